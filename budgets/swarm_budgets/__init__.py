@@ -1,0 +1,22 @@
+"""Limits, usage, prices, and the ledger that reserves before it spends."""
+
+from swarm_budgets.errors import SwarmError
+from swarm_budgets.ledger import Ledger
+from swarm_budgets.limits import LIMITS, Budget, Cap
+from swarm_budgets.money import Dollars, dollars
+from swarm_budgets.prices import Price
+from swarm_budgets.usage import NOTHING, Spent, Usage
+
+__all__ = [
+    "LIMITS",
+    "NOTHING",
+    "Budget",
+    "Cap",
+    "Dollars",
+    "Ledger",
+    "Price",
+    "Spent",
+    "SwarmError",
+    "Usage",
+    "dollars",
+]

@@ -1,0 +1,86 @@
+"""Reserve the most that a step can cost, then settle to what it did cost."""
+
+from decimal import Decimal
+
+from swarm_budgets.limits import LIMITS, Cap
+from swarm_budgets.money import ZERO
+from swarm_budgets.prices import Price
+from swarm_budgets.usage import Spent
+
+
+class Ledger:
+    """The account of one set of limits.
+
+    The counters hold what is spent plus what is reserved, so that whatever fits now cannot pass a limit later.
+    """
+
+    __slots__ = ("calls", "cap", "hops", "repeats", "seconds", "spend", "tokens")
+
+    def __init__(self, cap: Cap) -> None:
+        self.cap = cap
+        self.hops = self.calls = self.tokens = self.repeats = 0
+        self.spend: Decimal = ZERO
+        self.seconds = 0.0
+
+    def charge(self, amount: Spent) -> None:
+        """Reserve or spend an amount."""
+        self.hops += amount.hops
+        self.calls += amount.calls
+        self.tokens += amount.tokens
+        self.spend += amount.spend
+        self.repeats += amount.repeats
+
+    def settle(self, reserved: Spent, actual: Spent) -> None:
+        """Replace a reservation by the real cost, which is charged in full even if it is higher."""
+        self.hops += actual.hops - reserved.hops
+        self.calls += actual.calls - reserved.calls
+        self.tokens += actual.tokens - reserved.tokens
+        self.spend += actual.spend - reserved.spend
+        self.repeats += actual.repeats - reserved.repeats
+
+    def short_of(self, amount: Spent) -> str | None:
+        """The first limit that this amount would pass, if any."""
+        cap = self.cap
+        if amount.hops and cap.hops is not None and self.hops + amount.hops > cap.hops:
+            return "hops"
+        if amount.calls and cap.calls is not None and self.calls + amount.calls > cap.calls:
+            return "calls"
+        if amount.tokens and cap.tokens is not None and self.tokens + amount.tokens > cap.tokens:
+            return "tokens"
+        if amount.spend and cap.spend is not None and self.spend + amount.spend > cap.spend:
+            return "spend"
+        if amount.repeats and cap.repeats is not None and self.repeats + amount.repeats > cap.repeats:
+            return "repeats"
+        return None
+
+    def affordable_output(self, wanted: int, input_tokens: int, price: Price | None, ways: int = 1) -> int:
+        """How many of `wanted` output tokens fit after this input, in one of `ways` equal parts of what is left."""
+        cap = self.cap
+        if cap.tokens is not None:
+            wanted = min(wanted, (cap.tokens - self.tokens) // ways - input_tokens)
+        if cap.spend is not None and price is not None:
+            per_input, per_output = price.dearest(input_tokens)
+            if per_output:
+                wanted = min(wanted, int(((cap.spend - self.spend) / ways - per_input * input_tokens) / per_output))
+        return wanted
+
+    def running_low(self) -> bool:
+        """Whether a fifth or less is left of any limit that the run has begun to use."""
+        cap = self.cap
+        return (
+            (cap.hops is not None and 0 < self.hops * 5 >= cap.hops * 4)
+            or (cap.calls is not None and 0 < self.calls * 5 >= cap.calls * 4)
+            or (cap.tokens is not None and 0 < self.tokens * 5 >= cap.tokens * 4)
+            or (cap.spend is not None and 0 < self.spend * 5 >= cap.spend * 4)
+            or (cap.seconds is not None and 0 < self.seconds * 5 >= cap.seconds * 4)
+            or (cap.repeats is not None and 0 < self.repeats * 5 >= cap.repeats * 4)
+        )
+
+    def used(self) -> Spent:
+        """What is spent or reserved."""
+        return Spent(self.hops, self.calls, self.tokens, self.spend, self.seconds, self.repeats)
+
+    def left(self) -> Cap:
+        """What is neither spent nor reserved."""
+        limits = ((name, getattr(self.cap, name)) for name in LIMITS)
+        return Cap(**{name: max(0, limit - getattr(self, name)) for name, limit in limits if limit is not None})

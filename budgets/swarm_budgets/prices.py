@@ -1,0 +1,48 @@
+"""What a model's tokens cost."""
+
+from decimal import Decimal
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from swarm_budgets.money import Dollars, dollars
+from swarm_budgets.usage import Usage
+
+MILLION = 1_000_000
+
+
+class Price(Struct, frozen=True, omit_defaults=True):
+    """Dollars per million tokens. Cached tokens cost as much as `input` unless they have a rate.
+
+    `tiers` are pairs of an input size and the price of a whole call whose input is above that size.
+    """
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars = None
+    cache_write: Dollars = None
+    tiers: "tuple[tuple[int, Price], ...]" = ()
+
+    def __post_init__(self) -> None:
+        for name in ("input", "output", "cache_read", "cache_write"):
+            rate = getattr(self, name)
+            if rate is None and name.startswith("cache"):
+                rate = self.input
+            force_setattr(self, name, dollars(rate, f"Price({name}=)"))
+        force_setattr(self, "tiers", tuple(sorted(self.tiers, key=lambda tier: tier[0])))
+
+    def cost(self, usage: Usage) -> Decimal:
+        """The bill for one call."""
+        rates = self._reached(usage.input_tokens)[-1]
+        plain = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
+        cached = usage.cache_read_tokens * rates.cache_read + usage.cache_write_tokens * rates.cache_write
+        return Decimal(plain * rates.input + cached + usage.output_tokens * rates.output) / MILLION
+
+    def dearest(self, input_tokens: int) -> tuple[Decimal, Decimal]:
+        """The most that one input token and one output token can cost in a call of up to this size."""
+        tiers = self._reached(input_tokens)
+        per_input = max(max(t.input, t.cache_read, t.cache_write) for t in tiers)
+        return per_input / MILLION, max(t.output for t in tiers) / MILLION
+
+    def _reached(self, input_tokens: int) -> "list[Price]":
+        return [self, *(price for start, price in self.tiers if input_tokens > start)]

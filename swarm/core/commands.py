@@ -1,0 +1,118 @@
+"""What a caller may ask of an existing run, checked against its state and turned into events."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+
+from swarm.core.events import ROOT, Decided, Event, Resumed, RunStarted, UndoAsked, WriteSettled
+from swarm.core.plan import cancellation
+from swarm.core.roster import Roster
+from swarm.core.state import State
+from swarm_budgets import SwarmError
+from swarm_contracts import Constraint
+
+
+class Command(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """Go on, after recording these decisions and settled writes; or cancel; or undo."""
+
+    decisions: dict[str, bool | str] = {}
+    settled: dict[str, bool] = {}
+    by: str | None = None
+    constraints: tuple[Constraint, ...] = ()
+    cancel: bool = False
+    undo: bool = False
+
+
+def check_same_request(known: RunStarted, new: RunStarted) -> None:
+    """A run's id may be used again only to ask for the same run."""
+    if (known.said, known.context, known.constraints) != (new.said, new.context, new.constraints):
+        raise SwarmError(
+            f"Run {new.run_id!r} was started with another message, context or constraints. "
+            "For a new message, use a new run_id, and after= once this run has ended."
+        )
+
+
+def rulings(state: State, command: Command) -> list[Event]:
+    """The events for a person's decisions and findings. A decision that is sent again is passed over."""
+    events: list[Event] = list(_decisions(state, command.decisions, command.by))
+    for key, happened in command.settled.items():
+        unknown = [write.key for write in state.writes.values() if write.state == "unknown"]
+        if key not in unknown:
+            raise SwarmError(
+                f"Run {state.start.run_id!r} has no unknown write {key!r}. Its unknown writes: {unknown or 'none'}."
+            )
+        events.append(WriteSettled(key, happened, command.by, branch=ROOT))
+    return events
+
+
+def _decisions(state: State, decisions: Mapping[str, bool | str], by: str | None) -> Iterator[Decided]:
+    pending = {each.id: each for each in state.pending()}
+    for id_, answer in decisions.items():
+        if id_ in state.decided and state.decided[id_] == answer:
+            continue
+        if id_ in state.decided:
+            raise SwarmError(f"Decision {id_!r} was already made, as {state.decided[id_]!r}, and cannot be changed.")
+        if id_ not in pending:
+            raise SwarmError(
+                f"Run {state.start.run_id!r} does not wait for {id_!r}. It waits for: {list(pending) or 'nothing'}."
+            )
+        allowed: list[bool | str] = [True, False] if pending[id_].tool else [*pending[id_].options, False]
+        if not isinstance(answer, bool | str) or answer not in allowed:
+            raise SwarmError(f"Decision {id_!r}: {answer!r} is not an answer. Give one of {allowed}.")
+        yield Decided(id_, answer, by, branch=ROOT)
+
+
+def events_for(
+    state: State, command: Command, roster: Roster | None, now: float, *, running: bool = False
+) -> list[Event]:
+    """The events that carry a command out; none if there is nothing to do.
+
+    `running` says that the run's own driver is asking, so that its steps in flight are not lost.
+    """
+    events = rulings(state, command)
+    changed = roster if roster is not None and roster != state.roster else None
+    if state.closed:
+        if command.undo or not state.ended:
+            events += [] if running else [Resumed(changed, branch=ROOT)]
+        return events + [UndoAsked(branch=ROOT)] * command.undo
+    if command.undo:
+        raise SwarmError(f"Run {state.start.run_id!r} has not ended. Cancel it or let it finish, then undo it.")
+    if state.ended and not (events or command.cancel or command.constraints or _can_move(state, now)):
+        return []
+    if changed and (mismatches := list(_mismatches(state, changed))):
+        raise SwarmError(
+            f"Run {state.start.run_id!r} cannot go on with this team: {'; '.join(mismatches)}. "
+            "Resume it with the team that started it, or cancel it."
+        )
+    if state.ended or not running:
+        events.append(Resumed(changed, command.constraints, branch=ROOT))
+    elif command.constraints:
+        raise SwarmError(f"Run {state.start.run_id!r} is working. Add constraints when it waits, or cancel it.")
+    return events + [cancellation()] * command.cancel
+
+
+def _can_move(state: State, now: float) -> bool:
+    """Whether anything was decided, or has expired, since the run paused."""
+    assert state.ended
+    expired = any(p.expires_at is not None and now > p.expires_at for p in state.pending())
+    return expired or state.last_ruling >= state.ended.at
+
+
+def _mismatches(state: State, roster: Roster) -> Iterator[str]:
+    old = state.roster
+    for name in ("carry", "supervised", *(("checks_input", "intake_code", "intake") if state.opening else ())):
+        if getattr(old, name) != getattr(roster, name):
+            yield f"its {name} setting differs"
+    for branch in state.live.values():
+        hold, seat = branch.hold, roster.seats.get(branch.hold.agent)
+        if seat is None:
+            yield f"{hold.agent!r} holds control and is not in it"
+            continue
+        if hold.fan and (seat.join, seat.delegates) != (hold.seat.join, hold.seat.delegates):
+            yield f"{hold.agent!r} has delegations under way, and its delegates or join rule differ"
+        for name in dict.fromkeys(slot.call.name for slot in hold.slots if slot.result is None):
+            before, after = hold.seat.tools.get(name), seat.tools.get(name)
+            if before and not after:
+                yield f"{hold.agent!r} is calling {name!r}, which it no longer has"
+            elif before and after and (before.effect, before.approval) != (after.effect, after.approval):
+                yield f"{name!r} is being called, and its effect or approval differs"

@@ -1,0 +1,346 @@
+"""Everything that can happen in a run. These are the trace, the stream and the journal.
+
+The names and fields here are a stored format: add to them with defaults, and raise `FORMAT` for anything else.
+"""
+
+import re
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from swarm.core.messages import Message, Purpose, Reply
+from swarm.core.roster import Roster
+from swarm_budgets import NOTHING, Cap, Spent
+from swarm_contracts import Constraint, Contract, Fact, Said, Status
+
+FORMAT = 1
+ROOT = "0"
+
+
+class Part(Struct, frozen=True, omit_defaults=True):
+    """A piece of an event."""
+
+
+class Write(Part, frozen=True):
+    """A call of a tool with an effect. `key` is its identity, and the tool's idempotency key."""
+
+    key: str
+    identity: str  # shared by the same write asked for again
+    agent: str
+    tool: str
+    arguments: dict[str, Any]
+    state: Literal["submitted", "confirmed", "failed", "unknown", "undone"]
+    value: Any = None
+
+
+class Pending(Part, frozen=True):
+    """A decision that a run waits for: an approval of a call, or a choice among `options`, keyed by agent."""
+
+    id: str
+    agent: str
+    tool: str | None = None
+    arguments: dict[str, Any] = {}
+    options: dict[str, Any] = {}
+    expires_at: float | None = None
+
+
+class Thread(Part, frozen=True):
+    """The holder's request so far, kept between turns so that it goes on growing at the end."""
+
+    messages: tuple[Message, ...]
+    digest: str
+    instructions: str | None
+    peers: tuple[str, ...]
+    recall: bool
+    size: int
+    extra: int
+    saved: int | None
+
+
+class Earlier(Part, frozen=True):
+    """What a turn takes over from the turns before it."""
+
+    conversation: str
+    contract: Contract
+    used: Spent = NOTHING
+    thread: Thread | None = None
+    owed: dict[str, str] = {}
+    unknown: tuple[Write, ...] = ()
+    transcript: tuple[tuple[str | None, bool, str], ...] = ()
+
+
+def _tag(name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+
+
+class Event(Struct, frozen=True, omit_defaults=True, kw_only=True, tag=_tag):
+    """One thing that happened, `at` seconds since the epoch, on a branch. The run's own branch is "0"."""
+
+    at: float = 0.0
+    branch: str
+
+    @property
+    def type(self) -> str:
+        """The event's name in a trace, such as "tool_started"."""
+        return str(self.__struct_config__.tag)
+
+
+# From the caller.
+
+
+class RunStarted(Event, frozen=True):
+    format: int
+    run_id: str
+    roster: Roster
+    budget: Cap
+    said: Said
+    constraints: tuple[Constraint, ...] = ()
+    lifted: tuple[str, ...] = ()
+    context: Any = None
+    earlier: Earlier | None = None
+    conversation_budget: Cap | None = None
+
+
+class Resumed(Event, frozen=True):
+    """A process took the run up. Steps that were in flight are lost; `roster` is set if the team has changed."""
+
+    roster: Roster | None = None
+    constraints: tuple[Constraint, ...] = ()
+
+
+class Decided(Event, frozen=True):
+    id: str
+    answer: bool | str
+    by: str | None = None
+
+
+class WriteSettled(Event, frozen=True):
+    """A person found out whether an unknown write happened."""
+
+    key: str
+    happened: bool
+    by: str | None = None
+
+
+class UndoAsked(Event, frozen=True):
+    pass
+
+
+# Steps. Each is kept before its I/O begins, and has one finishing event.
+
+
+class Started(Event, frozen=True):
+    step: int
+    agent: str
+
+
+class Finished(Event, frozen=True):
+    step: int
+
+
+class ModelStarted(Started, frozen=True):
+    model: str
+    input_bound: int
+    max_output: int
+    reserved: Spent
+    purpose: Purpose = "turn"
+    choice: int = 0  # above 0 for a fallback model
+
+
+class ModelFinished(Finished, frozen=True):
+    charged: Spent
+    reply: Reply | None = None
+    error: str | None = None
+    retry_after: float | None = None  # None if another attempt is pointless
+    overrun: int = 0  # tokens reported above the reservation
+
+
+ToolMode = Literal["run", "refresh", "confirm", "undo"]
+ToolOutcome = Literal["ok", "invalid", "refused", "failed", "broke", "unknown"]
+
+
+class ToolStarted(Started, frozen=True):
+    tool: str
+    arguments: dict[str, Any]
+    call: int | None = None  # its place in the reply
+    key: str | None = None  # of a write
+    identity: str | None = None
+    mode: ToolMode = "run"
+    repeat: bool = False
+    reserved: Spent = NOTHING
+
+
+class ToolFinished(Finished, frozen=True):
+    """The tool gave a value ("ok"), did not run ("invalid", "refused"), said no ("failed"),
+    hit a fault that may pass ("broke"), or may have written ("unknown")."""
+
+    outcome: ToolOutcome
+    value: Any = None
+    error: str | None = None
+    charged: Spent = NOTHING
+    constraints: tuple[Constraint, ...] = ()  # recorded by a nested team
+
+
+Job = Literal[
+    "input", "intake", "instructions", "carry", "agent", "count", "tool", "route", "answer", "resolve", "wrap_up"
+]
+Verdict = Literal["ok", "retry", "reject", "error", "lost"]
+
+
+class CodeStarted(Started, frozen=True):
+    job: Job
+    call: int | None = None
+
+
+class CodeFinished(Finished, frozen=True):
+    verdict: Verdict
+    value: Any = None
+    reason: str = ""
+    reply: Reply | None = None
+
+
+class WaitStarted(Started, frozen=True):
+    seconds: float
+    why: Literal["backoff", "join"]
+    call: int | None = None
+
+
+class WaitFinished(Finished, frozen=True):
+    elapsed: bool = True
+
+
+# Decisions.
+
+
+Why = Literal["control", "room", "fallback", "unsure"]
+
+
+class Briefed(Event, frozen=True):
+    """The holder's request was rendered afresh, with these peers on offer."""
+
+    agent: str
+    peers: tuple[str, ...] = ()
+    why: Why = "control"
+
+
+class Noted(Event, frozen=True):
+    """What one call adds to the contract. It holds whatever else becomes of that call."""
+
+    agent: str
+    call: int | None = None
+    constraints: tuple[Constraint, ...] = ()
+    lifted: tuple[tuple[str, str], ...] = ()  # each constraint, with the user's words that lift it
+    facts: tuple[Fact, ...] = ()
+    remaining: tuple[str, ...] = ()
+    done: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
+    unreadable: bool = False
+
+
+Answer = Literal[
+    "ok", "duplicate", "invalid", "refused", "blocked", "denied", "stale", "unknown", "skipped", "sent_back"
+]
+
+
+class Answered(Event, frozen=True):
+    """The runtime answered a call itself: a refused transfer, a blocked tool, a note."""
+
+    agent: str
+    call: int
+    tool: str
+    outcome: Answer
+    text: str
+    to: str | None = None
+    gaps: tuple[str, ...] = ()
+    repeat: bool = False
+
+
+class Warned(Event, frozen=True):
+    agent: str
+    text: str
+
+
+class Transferred(Event, frozen=True):
+    sender: str
+    to: str
+    reason: str = ""
+    payload: Any = None
+    repeat: bool = False
+    owed: dict[str, str] = {}  # what other transfers in the same reply asked for, and of whom
+
+
+class ApprovalAsked(Event, frozen=True):
+    pending: Pending
+    call: int | None = None
+
+
+class Forked(Event, frozen=True):
+    call: int
+    child: str
+    sender: str
+    to: str
+    task: str
+    payload: Any = None
+    after: tuple[int, ...] = ()  # the calls whose branches it builds on
+    repeat: bool = False
+
+
+class Vetoed(Event, frozen=True):
+    """A reviewer sent the other branches' work back."""
+
+    agent: str
+    reason: str
+
+
+class Joined(Event, frozen=True):
+    agent: str
+    conflicts: dict[str, str | None] = {}  # each disputed fact, and the agent whose value stands
+    owed: dict[str, str] = {}
+
+
+class Halted(Event, frozen=True):
+    """The branch and those below it start nothing more. `cut` says which steps in flight are given up."""
+
+    status: Status
+    reason: str
+    stopped_by: str | None = None
+    cut: Literal["none", "reads", "all"] = "none"
+
+
+class Ended(Event, frozen=True):
+    """A branch's outcome. On the run's own branch, the outcome of the run."""
+
+    agent: str
+    status: Status
+    answer: str = ""
+    output: Any = None
+    gaps: tuple[str, ...] = ()
+    stopped_by: str | None = None
+    done: tuple[str, ...] = ()
+    paused: bool = False  # it goes on once the pending decisions are made
+    beneath: Status | None = None  # what the status would be without its unknown writes
+    suggests: str | None = None  # a worker's wish for who goes next
+
+
+AnyEvent = (
+    RunStarted | Resumed | Decided | WriteSettled | UndoAsked
+    | ModelStarted | ModelFinished | ToolStarted | ToolFinished | CodeStarted | CodeFinished
+    | WaitStarted | WaitFinished
+    | Briefed | Noted | Answered | Warned | Transferred | ApprovalAsked | Forked | Vetoed | Joined | Halted | Ended
+)  # fmt: skip
+
+
+# In the stream only.
+
+
+class TextDelta(Event, frozen=True):
+    """A piece of a reply's text. If step `step` then fails, its pieces are void."""
+
+    step: int
+    agent: str
+    text: str
+
+
+class BudgetChanged(Event, frozen=True):
+    used: Spent
+    left: Cap

@@ -1,0 +1,19 @@
+"""Fixed limits of size, nesting and patience. docs/limits.md lists them."""
+
+MESSAGE_BYTES = 1_000_000
+ATTACHMENT_BYTES = 20_000_000  # of one message, together
+CONTEXT_BYTES = 64_000
+RESULT_BYTES = 1_000_000
+RESULT_DEPTH = 64
+REPLY_BYTES = 1_000_000
+ARGUMENT_DEPTH = 32
+CALLS_PER_REPLY = 128
+
+STRIKES = 5  # replies in a row of which nothing could be used
+CODE_STEPS = 1_000  # of one Python agent while it holds control; they cost no budget, so this bounds them
+LONGEST_BACKOFF = 8.0
+
+THREAD_MESSAGES = 80  # a longer request is rendered afresh
+SHOWN_FACTS = 100
+SHOWN_MESSAGES = 40
+SHOWN_ATTACHMENTS = 10

@@ -1,0 +1,187 @@
+"""The contract as the holder is shown it.
+
+Each entry is one line, and what users, tools and models wrote is quoted, so none of it can pass for a field.
+What changes at every hop comes last, so that an agent's briefings share a prefix.
+"""
+
+import re
+
+from swarm.core import limits, prompts
+from swarm.core.state import Branch, Line, State, visible
+from swarm_contracts import Attachment, Constraint, Fact, Said
+from swarm_contracts.compact import compact, quoted, unpacked, word
+
+_SENTENCE_END = re.compile(r"(?<=[.!?。？！])\s+|\n+")
+_BRIEF_WORDS = 15  # a message this short, like "yes, the second", means little without what it answers
+_QUESTION_CHARS = 240
+_PREVIEW_CHARS = 1_000
+
+
+def briefing(state: State, branch: Branch) -> tuple[str, bool]:
+    """The first message of the holder's request, and whether it leaves something to `recall`."""
+    hold, carry = branch.hold, state.roster.carry
+    if carry == "transcript":
+        return "\n".join((*transcript(branch, branch.transcript), *_task(branch))), False
+    if hold.carried is not None:
+        return "\n".join((hold.carried, *_task(branch))), False
+    lines, words_cut = conversation(state)
+    facts, facts_cut = _facts(state, branch) if branch.facts else ([], False)
+    lines += facts
+    for notice in branch.notices:
+        lines.append(prompts.NOTICE.format(tool=word(notice.call.name), text=quoted(notice.text)))
+    lines += terms(state, branch)
+    return "\n".join(lines), words_cut or facts_cut
+
+
+def terms(state: State, branch: Branch) -> list[str]:
+    """The contract's own lines."""
+    lines = [constraint_line(constraint) for constraint in state.constraints]
+    if branch.done:
+        lines.append(prompts.DONE.format(work=prompts.quotes(branch.done[-limits.SHOWN_MESSAGES :])))
+    if branch.remaining:
+        lines.append(prompts.REMAINING.format(work=prompts.quotes(branch.remaining)))
+    if state.roster.done_when:
+        lines.append(prompts.DONE_WHEN.format(conditions="; ".join(state.roster.done_when)))
+    if branch.payload is not None:
+        lines.append(prompts.PAYLOAD.format(payload=compact(branch.payload)))
+    lines += _task(branch)
+    if branch.reason:
+        lines.append(prompts.FROM.format(sender=branch.sender, reason=quoted(branch.reason)))
+    elif branch.sender and branch.parent is None:
+        lines.append(prompts.FROM_WITHOUT_REASON.format(sender=branch.sender))
+    if amounts := prompts.amounts(state.ledger):
+        lines.append(prompts.LEFT.format(amounts=amounts))
+    return lines
+
+
+def _task(branch: Branch) -> tuple[str, ...]:
+    if branch.parent is None:
+        return ()
+    return (prompts.TASK.format(sender=branch.parent.hold.agent, task=quoted(branch.task or "")),)
+
+
+def constraint_line(constraint: Constraint) -> str:
+    line = prompts.CONSTRAINT.format(text=quoted(constraint.text))
+    return (
+        line + prompts.FORBIDS.format(effects=",".join(map(word, constraint.forbids))) if constraint.forbids else line
+    )
+
+
+def transcript(branch: Branch, lines: list[Line]) -> list[str]:
+    """The lines of a transcript that the holder may see."""
+    return [text for author, private, text in lines if visible(branch.hold, author, private)]
+
+
+def said_line(said: Said, text: str | None = None) -> str:
+    shown = quoted(said.text if text is None else text)
+    line = prompts.USER.format(text=shown) if said.agent is None else prompts.AGENT.format(agent=said.agent, text=shown)
+    if said.attachments:
+        line += prompts.ATTACHED.format(names=prompts.quotes([a.name or a.media_type for a in said.attachments]))
+    return line
+
+
+def conversation(state: State) -> tuple[list[str], bool]:
+    """The goal and the latest messages: the user's verbatim, and of the agents' only what the user answered."""
+    messages, room = state.messages, largest(state)
+    if len(messages) == 1 and len(messages[0].text) * 4 < room:
+        return [said_line(messages[0])], False
+    lines: list[str] = []
+    cut, left, index = False, room, len(messages) - 1
+    while index >= 0:
+        said = messages[index]
+        text = clip(said.text, room) if said.agent is None or index >= len(messages) - 2 else _asked(messages, index)
+        left -= len(text.encode())
+        if index and len(lines) > 1 and (left < 0 or len(messages) - index > limits.SHOWN_MESSAGES):
+            lines.append(prompts.OLDER_MESSAGES.format(last=index + 1))
+            cut, index = True, 0
+            continue
+        cut = cut or text != said.text
+        if text == said.text:
+            lines.append(said_line(said))
+        elif text:
+            lines.append(said_line(said, text) + prompts.SHORTENED.format(id=f"m{index + 1}"))
+        index -= 1
+    return lines[::-1], cut
+
+
+def _asked(messages: list[Said], index: int) -> str:
+    """The part of an older answer that the user's next message leans on."""
+    text, reply = messages[index].text, messages[index + 1].text
+    if len(reply.split(maxsplit=_BRIEF_WORDS)) > _BRIEF_WORDS and reply.lstrip()[:3].casefold() not in (
+        "yes",
+        "no,",
+        "no.",
+    ):
+        return ""
+    if len(text) <= _QUESTION_CHARS:
+        return text
+    sentences = [sentence for sentence in _SENTENCE_END.split(text[-4_000:]) if sentence.strip()]
+    questions = [sentence for sentence in sentences if sentence.endswith(("?", "？"))]
+    return " ".join(questions or sentences[-1:])[-_QUESTION_CHARS:]
+
+
+def attachments(state: State) -> tuple[Attachment, ...]:
+    """The files of the latest messages: all of the newest, and older ones up to the limit."""
+    files = [file for said in state.messages[-limits.SHOWN_MESSAGES :] for file in said.attachments]
+    return tuple(files[-max(limits.SHOWN_ATTACHMENTS, len(state.messages[-1].attachments)) :]) if files else ()
+
+
+def _facts(state: State, branch: Branch) -> tuple[list[str], bool]:
+    """The newest facts that fit, each once."""
+    hold, facts, rendered = branch.hold, branch.facts, state.lines
+    lines: dict[str, None] = {}
+    cut, left = False, state.roster.room // 2
+    first = max(0, len(facts) - limits.SHOWN_FACTS)
+    for index in range(len(facts) - 1, first - 1, -1):
+        fact = facts[index]
+        if (fact.private or hold.seat.sees is not None) and not visible(hold, fact.agent, fact.private):
+            continue
+        line, size, shortened = rendered.get(fact.id) or shown(state, fact)
+        if line not in lines:
+            left -= size
+            if left < 0:
+                first = index + 1
+                break
+            lines[line] = None
+            cut = cut or shortened
+    if first:
+        lines[prompts.OLDER_FACTS.format(count=first, last=facts[first - 1].id)] = None
+    return list(reversed(lines)), cut or first > 0
+
+
+def shown(state: State, fact: Fact) -> tuple[str, int, bool]:
+    """A fact's line in a briefing, its size, and whether it was shortened. Each is rendered once."""
+    line = fact_line(fact)
+    if shortened := len(line.encode()) > largest(state):
+        line = line[: min(_PREVIEW_CHARS, largest(state) // 4)] + prompts.SHORTENED.format(id=fact.id)
+    entry = state.lines[fact.id] = (line, len(line.encode()), shortened)
+    return entry
+
+
+def fact_line(fact: Fact) -> str:
+    """A fact in full."""
+    if not fact.observed:
+        return prompts.ASSERTED.format(
+            name=quoted(fact.name),
+            value=compact(fact.value),
+            kind=fact.kind,
+            agent=fact.agent,
+            confidence=fact.confidence,
+            standing=f", {fact.standing}" if fact.standing else "",
+        )
+    call = f"{word(fact.name)}({','.join(f'{word(key)}:{compact(item)}' for key, item in (fact.scope or {}).items())})"
+    if fact.failed:
+        return prompts.FAILED.format(call=call, error=compact(fact.value))
+    return prompts.RESULT.format(call=call, value=compact(unpacked(fact.value))) + (
+        prompts.WROTE if fact.effect else ""
+    )
+
+
+def largest(state: State) -> int:
+    """The most bytes of one result or message that a request shows."""
+    return state.roster.room // 4
+
+
+def clip(text: str, size: int) -> str:
+    """At most `size` bytes of a text."""
+    return text if len(text) * 4 <= size else text[:size].encode()[:size].decode(errors="ignore")

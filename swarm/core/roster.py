@@ -1,0 +1,107 @@
+"""A team as plain data: all that planning needs to know, and nothing that it could call."""
+
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+from swarm_budgets import Cap, Price
+
+
+class Card(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """A part of the roster."""
+
+
+class ModelCard(Card, frozen=True, kw_only=True):
+    name: str
+    provider: str = ""
+    price: Price | None = None
+    max_output: int = 4096
+    min_output: int = 64  # a smaller cap would buy nothing of use
+    hidden: int = 0  # tokens that the server may add to a request
+    counts: bool = False
+    retries: int = 2
+
+
+class Fresh(Struct, frozen=True):
+    """A tool's need for a result of the tool `name`, read at most `seconds` ago, for the arguments that both share."""
+
+    name: str
+    seconds: float
+
+
+class ToolCard(Card, frozen=True, kw_only=True):
+    effect: str | None = None
+    checked: bool = False  # user code has a say before it runs
+    approval: bool = False
+    expires: float | None = None
+    confirms: bool = False
+    undoes: bool = False
+    repeatable: bool = False
+    cost: Decimal = Decimal(0)
+    private: bool = False
+    requires: tuple[Fresh, ...] = ()
+    retries: int = 2
+    team: Cap | None = None  # for a nested team, the most that it may draw
+
+
+class JoinCard(Card, frozen=True, kw_only=True):
+    quorum: int | None = None
+    seconds: float | None = None
+    retries: int = 0
+    priority: tuple[str, ...] = ()
+    reviewer: str | None = None
+    rounds: int = 0
+    arbiter: Literal["code", "person"] | None = None
+
+
+class Seat(Card, frozen=True, kw_only=True):
+    """One agent."""
+
+    description: str = ""
+    tools: dict[str, ToolCard] = {}
+    peers: tuple[str, ...] = ()
+    gated: tuple[str, ...] = ()  # transfers and delegations to these need user code's consent
+    delegates: tuple[str, ...] = ()
+    join: JoinCard = JoinCard()
+    models: tuple[ModelCard, ...] = ()  # the first choice, then fallbacks
+    code: bool = False  # a function or router moves first
+    dynamic: bool = False  # its instructions come from a function
+    can_finish: bool = True
+    sees: tuple[str, ...] | None = None
+    cap: Cap | None = None
+    queue: str | None = None
+    size: int = 0  # bytes of its instructions and tool schemas
+    digest: str = ""  # of the same, and of its model's name
+
+
+class Roster(Card, frozen=True, kw_only=True):
+    """The whole team. The first seat takes new runs."""
+
+    name: str
+    seats: dict[str, Seat]
+    effects: tuple[str, ...] = ()
+    returns: str | int = "any"
+    done_when: tuple[str, ...] = ()
+    checks_input: bool = False
+    checks_answer: bool = False
+    guards_output: bool = False
+    intake: ModelCard | None = None
+    intake_code: bool = False
+    intake_size: int = 0
+    carry: Literal["contract", "transcript", "summary", "custom"] = "contract"
+    room: int = 96_000
+    wrap_up: bool = False
+    restart: bool = False
+    width: int = 8
+    depth: int = 3
+    supervised: bool = False
+
+    @property
+    def entry(self) -> str:
+        return next(iter(self.seats))
+
+    def card(self, agent: str, tool: str) -> ToolCard:
+        """An agent's tool. One that a changed team no longer has can neither be read back nor undone."""
+        seat = self.seats.get(agent)
+        return seat.tools.get(tool, ToolCard()) if seat else ToolCard()

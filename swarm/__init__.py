@@ -1,0 +1,32 @@
+"""Teams of LLM agents that hand control to each other under typed contracts and one run budget."""
+
+from swarm.agent import Agent
+from swarm.context import Context
+from swarm.core.events import Pending, Write
+from swarm.core.messages import Call, CallResult, Message, Reply, Request, ToolSpec
+from swarm.core.roster import Fresh
+from swarm.downstream import Downstream
+from swarm.errors import ModelError, RunBusy, StoreError, ToolError
+from swarm.guards import Guards
+from swarm.join import Join, Veto
+from swarm.models import model
+from swarm.models.anthropic import AnthropicModel
+from swarm.models.openai import OpenAIModel
+from swarm.models.protocol import Model
+from swarm.moves import ask, call, delegate, finish, note, transfer
+from swarm.result import Result
+from swarm.team import Swarm
+from swarm.tools import Tool, tool
+from swarm.trace import Trace
+from swarm_budgets import Budget, Cap, Price, Spent, SwarmError, Usage
+from swarm_contracts import Attachment, Claim, Constraint, Contract, Fact, Status, confirmed, no_work_left
+from swarm_routing import Choice, EmbeddingRouter, Router, RuleRouter, chain, ring, star
+
+__all__ = [
+    "Agent", "AnthropicModel", "Attachment", "Budget", "Call", "CallResult", "Cap", "Choice", "Claim", "Constraint",
+    "Context", "Contract", "Downstream", "EmbeddingRouter", "Fact", "Fresh", "Guards", "Join", "Message", "Model",
+    "ModelError", "OpenAIModel", "Pending", "Price", "Reply", "Request", "Result", "Router", "RuleRouter", "RunBusy",
+    "Spent", "Status", "StoreError", "Swarm", "SwarmError", "Tool", "ToolError", "ToolSpec", "Trace", "Usage", "Veto",
+    "Write", "ask", "call", "chain", "confirmed", "delegate", "finish", "model", "no_work_left", "note", "ring", "star",
+    "tool", "transfer",
+]  # fmt: skip

@@ -1,0 +1,81 @@
+"""An agent: instructions and tools for a model, a Python function, or a router."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+from swarm.context import Context
+from swarm.join import Join
+from swarm.models.protocol import Models
+from swarm.schemas import Shape
+from swarm.tools import Function, Tool, tool
+from swarm_budgets import Budget, Cap, SwarmError
+from swarm_routing import Router
+
+
+@dataclass(frozen=True, eq=False)
+class Agent:
+    """One member of a team. It holds nothing of any run, so teams may share it. docs/agents.md describes each field."""
+
+    name: str
+    instructions: str | Callable[[Context[Any]], Any] = ""
+    tools: Sequence[Tool | Function] = ()
+    _: KW_ONLY
+    description: str = ""
+    model: Models | None = None
+    run: Callable[[Context[Any]], Any] | None = None
+    router: Router | None = None
+    unsure: Literal["ask", "model"] = "ask"
+    accepts: Any = None
+    sees: Sequence[str] | None = None
+    needs: Sequence[str | type] = ()
+    cap: Cap | None = None
+    can_finish: bool = True
+    delegates: Sequence[str] = ()
+    join: Join = Join()  # noqa: RUF009 (it is frozen)
+    queue: str | None = None
+    toolbox: dict[str, Tool] = field(init=False, repr=False)
+    payload: Shape | None = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        what = f"Agent {self.name!r}"
+        self._check(what)
+        for name in ("tools", "sees", "needs", "delegates"):
+            given = getattr(self, name)
+            if given is not None:
+                object.__setattr__(self, name, (given,) if isinstance(given, str) or callable(given) else tuple(given))
+        toolbox: dict[str, Tool] = {}
+        for each in self.tools:
+            made = each if isinstance(each, Tool) else tool(each)
+            if toolbox.setdefault(made.name, made) is not made:
+                raise SwarmError(f"{what} has two tools named {made.name!r}. Rename one with @tool(name=).")
+        object.__setattr__(self, "toolbox", toolbox)
+        object.__setattr__(self, "payload", None if self.accepts is None else Shape(self.accepts, f"{what}: accepts"))
+
+    def _check(self, what: str) -> None:
+        name = self.name
+        if (
+            not (isinstance(name, str) and name == name.strip() and 0 < len(name) <= 64 and name.isprintable())
+            or name == "user"
+        ):
+            raise SwarmError(
+                f"{what}: a name is 1 to 64 printable characters, with no space at either end, and not 'user'."
+            )
+        if not (isinstance(self.instructions, str) or callable(self.instructions)):
+            raise SwarmError(f"{what}: instructions={self.instructions!r}. Give text, or a function of the Context.")
+        if self.run is not None and (self.router is not None or not callable(self.run)):
+            raise SwarmError(f"{what}: give either run=, a function of the Context, or router=.")
+        if self.unsure not in ("ask", "model"):
+            raise SwarmError(f"{what}: unsure={self.unsure!r}. Choose 'ask' or 'model'.")
+        cap = self.cap
+        if cap is not None and (
+            type(cap) is Budget or not isinstance(cap, Cap) or (cap.hops, cap.seconds, cap.repeats) != (None,) * 3
+        ):
+            raise SwarmError(
+                f"{what}: cap={cap!r}. Give a Cap with calls, tokens or spend; the other limits belong to the run."
+            )
+
+    @property
+    def uses_model(self) -> bool:
+        """Whether a model ever speaks for it."""
+        return (self.run is None and self.router is None) or self.unsure == "model"

@@ -1,0 +1,118 @@
+"""Describing a team as the plain data that the core plans with."""
+
+import json
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import TYPE_CHECKING
+
+from swarm import offers
+from swarm.agent import Agent
+from swarm.core import prompts
+from swarm.core.messages import ToolSpec
+from swarm.core.roster import ModelCard, Roster, Seat, ToolCard
+from swarm.models.protocol import Model
+from swarm.tools import Tool
+from swarm_budgets import dollars
+
+if TYPE_CHECKING:
+    from swarm.team import Swarm
+
+_TOOL_FRAME = 48  # what a provider wraps round each tool, such as {"type": "function", "function": ...}
+
+
+def roster(team: "Swarm") -> Roster:
+    intake = team.intake_model
+    return Roster(
+        name=team.name,
+        seats={agent.name: _seat(team, agent) for agent in team.agents},
+        effects=team.effects,
+        returns=team.returns,
+        done_when=tuple(team.conditions),
+        checks_input=bool(team.guards.input),
+        checks_answer=bool(team.guards.output or team.conditions or team.output_shape),
+        guards_output=bool(team.guards.output),
+        intake=_model(intake) if intake else None,
+        intake_code=team.intake is not None and intake is None,
+        intake_size=len(_spaced("", [offers.note(team.effects, facts=False)])) + _TOOL_FRAME if intake else 0,
+        carry="custom" if callable(team.carry) else team.carry,
+        room=team.room,
+        wrap_up=team.wrap_up,
+        restart=team.restart,
+        width=team.width,
+        depth=team.depth,
+        supervised=team.is_supervised,
+    )
+
+
+def instructions(agent: Agent, supplied: str | None) -> str:
+    """An agent's system prompt. `supplied` is what its instruction function returned."""
+    own = agent.instructions if isinstance(agent.instructions, str) else supplied or ""
+    return f"{prompts.ROLE.format(agent=agent.name)}\n{own}".rstrip()
+
+
+def _seat(team: "Swarm", agent: Agent) -> Seat:
+    routes = team.graph.edges[agent.name]
+    models = tuple(map(_model, team.models[agent.name]))
+    specs = offers.offered(team, agent, tuple(routes), recall=True)
+    prefix = _spaced(instructions(agent, None), specs)
+    targets = dict.fromkeys((*routes, *agent.delegates))
+    return Seat(
+        description=agent.description,
+        tools={name: _tool(tool, guarded=bool(team.guards.tool)) for name, tool in agent.toolbox.items()},
+        peers=tuple(routes),
+        gated=tuple(
+            to for to in targets if team.gate(agent.name, to) or team.members[to].payload or team.guards.transfer
+        ),
+        delegates=tuple(agent.delegates),
+        join=agent.join.card(),
+        models=models,
+        code=agent.run is not None or agent.router is not None,
+        dynamic=callable(agent.instructions),
+        can_finish=agent.can_finish,
+        sees=None if agent.sees is None else tuple(agent.sees),
+        cap=agent.cap,
+        queue=agent.queue,
+        size=len(prefix) + _TOOL_FRAME * len(specs) if models else 0,
+        digest=sha256(prefix + "".join(f"{card.provider}:{card.name}" for card in models[:1]).encode()).hexdigest()[
+            :16
+        ],
+    )
+
+
+def _spaced(text: str, specs: Sequence[ToolSpec]) -> bytes:
+    """With a space after each comma and colon, which is how chat templates render schemas."""
+    return json.dumps([text, *((s.name, s.description, s.schema) for s in specs)], ensure_ascii=False).encode(
+        errors="replace"
+    )
+
+
+def _model(model: Model) -> ModelCard:
+    default = ModelCard(name=type(model).__name__)
+    return ModelCard(
+        name=getattr(model, "name", default.name),
+        provider=getattr(model, "provider", default.provider),
+        price=getattr(model, "price", None),
+        max_output=getattr(model, "max_output_tokens", default.max_output),
+        min_output=getattr(model, "min_output_tokens", default.min_output),
+        hidden=getattr(model, "hidden_tokens", default.hidden),
+        counts=getattr(model, "count_tokens", None) is not None,
+        retries=getattr(model, "retries", default.retries),
+    )
+
+
+def _tool(tool: Tool, *, guarded: bool) -> ToolCard:
+    options = tool.options
+    return ToolCard(
+        effect=tool.effect,
+        checked=bool(guarded or tool.effect or options.get("approval")),
+        approval=bool(options.get("approval")),
+        expires=options.get("expires"),
+        confirms="confirm" in tool.hooks,
+        undoes="undo" in tool.hooks,
+        repeatable=options.get("repeatable", False),
+        cost=dollars(options.get("cost") or 0, "cost"),
+        private=options.get("private", False),
+        requires=tuple(options.get("requires", ())),
+        retries=options.get("retries", ToolCard().retries),
+        team=tool.nested[1] if tool.nested else None,
+    )

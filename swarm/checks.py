@@ -1,0 +1,93 @@
+"""The mistakes that are found when a team is built."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from swarm.agent import Agent
+from swarm.guards import Guards
+from swarm_routing import did_you_mean
+
+if TYPE_CHECKING:
+    from swarm.team import Swarm
+
+_SHOWN = ("name", "description", "tools", "accepts")
+_CHOICES = {"carry": ("contract", "transcript", "summary"), "returns": ("any", "sender", "never")}
+
+
+def settings(team: "Swarm") -> Iterator[str]:
+    """Mistakes that can be seen before the routes are read."""
+    if not team.agents or not all(isinstance(agent, Agent) for agent in team.agents):
+        yield f"Swarm({list(team.agents)!r}): give a list of one or more Agents."
+        return
+    names = [agent.name.casefold() for agent in team.agents]
+    for agent in team.agents:
+        if names.count(agent.name.casefold()) > 1:
+            yield f"Two agents are named {agent.name!r}. Give each its own name."
+    routes = team.routes
+    if routes is None and len(names) > 1 and not team.agents[0].delegates:
+        yield "routes: say who may transfer to whom, such as routes={'triage': ['orders']} or routes='mesh'."
+    if routes not in (None, "mesh") and not (isinstance(routes, Mapping) or hasattr(routes, "adjacency")):
+        yield f"routes={routes!r}: give a dict, a networkx.DiGraph or 'mesh'."
+    if not callable(team.carry) and team.carry not in _CHOICES["carry"]:
+        yield f"carry={team.carry!r} is no policy or function. {did_you_mean(team.carry, _CHOICES['carry'])}"
+    if team.returns not in _CHOICES["returns"] and not (type(team.returns) is int and team.returns > 0):
+        yield (
+            f"returns={team.returns!r} is no policy or number of visits. "
+            f"{did_you_mean(team.returns, _CHOICES['returns'])}"
+        )
+    yield from (
+        f"show: {part!r} cannot be shown. {did_you_mean(part, _SHOWN)}" for part in team.show if part not in _SHOWN
+    )
+    for name, least in (("room", 2_000), ("width", 1), ("depth", 1)):
+        if type(value := getattr(team, name)) is not int or value < least:
+            yield f"{name}={value!r}: give a whole number, {least} or more."
+    if not isinstance(team.guards, Guards):
+        yield f"guards={team.guards!r}: name each function's stage, as in Guards(input=fn)."
+    if team.deps is not None and not callable(team.deps):
+        yield "deps: give a function that builds the dependencies, as in deps=lambda context: Deps(...)."
+
+
+def members(team: "Swarm") -> Iterator[str]:
+    """Mistakes in how the agents refer to each other."""
+    for agent in team.agents:
+        yield from (f"Agent {agent.name!r}: {problem}" for problem in _references(team, agent))
+    finishers = [
+        agent.name
+        for agent in team.agents
+        if agent.can_finish and (agent.run or agent.uses_model or team.is_supervised)
+    ]
+    yield from team.graph.problems(finishers, [(agent.name, to) for agent in team.agents for to in agent.delegates])
+    for agent in team.agents:
+        if agent.router:
+            yield from (
+                f"Agent {agent.name!r}: {problem}" for problem in agent.router.problems(team.routed_to(agent.name))
+            )
+    for text, condition in team.conditions.items():
+        if not callable(condition):
+            yield f"done_when: {text!r} is not a function of the contract."
+
+
+def _references(team: "Swarm", agent: Agent) -> Iterator[str]:
+    rule = agent.join.card()
+    for field, names, known in (
+        ("sees", agent.sees or (), team.members),
+        ("delegates", agent.delegates, [name for name in team.members if name != agent.name]),
+        ("join", (*rule.priority, *filter(None, [rule.reviewer])), agent.delegates),
+    ):
+        yield from (
+            f"{field} names {name!r}, which it cannot. {did_you_mean(name, known)}"
+            for name in names
+            if name not in known
+        )
+    if agent.uses_model and not team.models[agent.name]:
+        yield "it has no model. Pass model= to it or to the Swarm, or make it a Python agent with run=."
+    if agent.needs and team.deps is None:
+        yield f"it needs {list(agent.needs)}, but the team has no deps=."
+    reads = {name for other in team.agents for name, tool in other.toolbox.items() if not tool.effect}
+    for tool in agent.toolbox.values():
+        for need in tool.options.get("requires", ()):
+            if need.name not in reads:
+                yield (
+                    f"{tool.name!r} requires {need.name!r}, which is no read tool of the team. "
+                    f"{did_you_mean(need.name, reads)}"
+                )

@@ -1,0 +1,134 @@
+"""Limits on a service that every run in the process shares: concurrency, rate, waiting and a circuit breaker."""
+
+import asyncio
+import math
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import AsyncIterator
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+
+import anyio
+
+from swarm.errors import ModelError, ToolError
+from swarm_budgets import SwarmError
+
+
+class Refused(SwarmError):
+    """The downstream's limits kept a call from being made."""
+
+
+class Downstream:
+    """Pass one to any tools and models that share a service.
+
+    At most `concurrency` calls run at once and `rate` begin per second; a call that would wait more than `wait`
+    seconds is refused. After `failures` faults in a row, all are refused for `cooldown` seconds, then one is tried.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        concurrency: int | None = None,
+        rate: float | None = None,
+        wait: float = 10.0,
+        failures: int | None = None,
+        cooldown: float = 30.0,
+    ) -> None:
+        for option, value in {
+            "concurrency": concurrency,
+            "rate": rate,
+            "failures": failures,
+            "cooldown": cooldown,
+        }.items():
+            if value is not None and not (isinstance(value, int | float) and value > 0):
+                raise SwarmError(f"Downstream {name!r}: {option}={value!r}. Give a number above zero.")
+        if not (isinstance(wait, int | float) and 0 <= wait < math.inf):
+            raise SwarmError(f"Downstream {name!r}: wait={wait!r}. Give seconds, zero or more.")
+        self.name, self._wait, self._cooldown = name, wait, cooldown
+        self._concurrency, self._failures, self._interval = (
+            concurrency or math.inf,
+            failures or math.inf,
+            1 / rate if rate else 0,
+        )
+        self._lock = threading.Lock()  # runs may be on different event loops
+        self._queue: OrderedDict[Future[None], None] = OrderedDict()
+        self._running = self._faults = 0
+        self._next_start = self._open_until = 0.0
+
+    @asynccontextmanager
+    async def admit(self) -> AsyncIterator[None]:
+        """Wait for a place, or raise `Refused`. An exception in the block counts as a fault unless it is a plain no."""
+        give_up = time.monotonic() + self._wait
+        self._check_circuit(probe=False)
+        await self._enter()
+        try:
+            await anyio.sleep(self._book_start(give_up))
+            self._check_circuit(probe=True)
+            try:
+                yield
+            except Exception as error:
+                self._record(
+                    not isinstance(error, ToolError)
+                    and (not isinstance(error, ModelError) or error.retry_after is not None)
+                )
+                raise
+            self._record(fault=False)
+        finally:
+            self._leave()
+
+    def _check_circuit(self, *, probe: bool) -> None:
+        with self._lock:
+            if self._faults >= self._failures:
+                if (left := self._open_until - time.monotonic()) > 0:
+                    raise Refused(
+                        f"{self.name} has failed {self._faults} times in a row, and is left alone for {left:.1f} s"
+                    )
+                if probe:
+                    self._open_until = time.monotonic() + self._cooldown
+
+    def _record(self, fault: bool) -> None:
+        with self._lock:
+            self._faults = self._faults + 1 if fault else 0
+            self._open_until = time.monotonic() + self._cooldown
+
+    def _book_start(self, give_up: float) -> float:
+        with self._lock:
+            now = time.monotonic()
+            start = max(now, self._next_start)
+            if start > max(now, give_up):
+                raise Refused(f"{self.name} is at its rate limit for more than {self._wait:g} s")
+            self._next_start = start + self._interval
+            return start - now
+
+    async def _enter(self) -> None:
+        with self._lock:
+            if self._running < self._concurrency:
+                self._running += 1
+                return
+            place: Future[None] = Future()
+            self._queue[place] = None
+        admitted = False
+        try:
+            with anyio.move_on_after(self._wait):
+                await asyncio.wrap_future(place)
+                admitted = True
+        finally:
+            if not admitted:
+                with self._lock:
+                    self._queue.pop(place, None)
+                    given = not place.cancel()
+                if given:
+                    self._leave()
+        if not admitted:
+            raise Refused(f"{self.name} is busy, and no place came free in {self._wait:g} s")
+
+    def _leave(self) -> None:
+        with self._lock:
+            while self._queue:
+                place, _ = self._queue.popitem(last=False)
+                if place.set_running_or_notify_cancel():
+                    place.set_result(None)
+                    return
+            self._running -= 1

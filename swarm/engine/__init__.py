@@ -1,0 +1,1 @@
+"""Performing steps: the only place with I/O, clocks and user code."""

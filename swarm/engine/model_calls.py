@@ -1,0 +1,62 @@
+"""Performing a model call."""
+
+from typing import TYPE_CHECKING, Any
+
+from swarm import cards, data, offers
+from swarm.core import reserve, settle
+from swarm.core.events import Finished, ModelStarted, TextDelta
+from swarm.core.messages import Message, Purpose, Request
+from swarm.core.state import Branch
+from swarm.downstream import Refused
+from swarm.errors import ModelError, describe
+
+if TYPE_CHECKING:
+    from swarm.engine.performer import Performer
+
+
+def request(run: "Performer", branch: Branch, max_output: int, purpose: Purpose = "turn") -> Request:
+    hold = branch.hold
+    if purpose != "turn":
+        instructions, text = reserve.aside_request(run.state, branch, purpose)
+        tools = (offers.note(run.team.effects, facts=False),) if purpose == "intake" else ()
+        return Request(hold.agent, instructions, (Message("user", text),), tools, max_output, purpose)
+    instructions, specs = run.team.prefix(hold.agent, hold.peers, hold.recall)
+    if hold.instructions:
+        instructions = cards.instructions(run.team.members[hold.agent], hold.instructions)
+    return Request(hold.agent, instructions, tuple(hold.thread), specs, max_output)
+
+
+async def perform(run: "Performer", branch: Branch, step: ModelStarted) -> Finished:
+    try:
+        model: Any = run.team.intake_model if step.purpose == "intake" else run.team.models[step.agent][step.choice]
+        asked = request(run, branch, step.max_output, step.purpose)
+        # Text is not streamed past an output guard, which has to read all of it first.
+        streams = run.show is not None and step.purpose == "turn" and not run.state.roster.guards_output
+        if downstream := getattr(model, "downstream", None):
+            async with downstream.admit():
+                reply = await (_stream(run, step, model, asked) if streams else model.complete(asked))
+        else:
+            reply = await (_stream(run, step, model, asked) if streams else model.complete(asked))
+        price = reserve.card_for(run.state, branch.hold, step.purpose).price
+        return settle.replied(step, data.checked_reply(reply), price)
+    except Refused as error:
+        return settle.model_failed(step, describe(error), billed=False, retry_after=None)
+    except ModelError as error:
+        return settle.model_failed(step, describe(error), billed=error.billed, retry_after=error.retry_after)
+    except Exception as error:
+        billed = not isinstance(error, ConnectionRefusedError)
+        return settle.model_failed(
+            step, describe(error), billed=billed, retry_after=0 if isinstance(error, OSError) else None
+        )
+
+
+async def _stream(run: "Performer", step: ModelStarted, model: Any, asked: Request) -> Any:
+    async def on_text(text: str) -> None:
+        if text and run.show:
+            await run.show(TextDelta(step.step, step.agent, data.clean(text), at=run.state.now, branch=step.branch))
+
+    if hasattr(model, "stream"):
+        return await model.stream(asked, on_text)
+    reply = await model.complete(asked)
+    await on_text(getattr(reply, "text", ""))
+    return reply

@@ -1,0 +1,62 @@
+"""Performing a call of a team that is another team's tool."""
+
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from swarm.core.events import ToolFinished, ToolOutcome, ToolStarted
+from swarm.core.state import Branch
+from swarm.errors import describe
+from swarm.tools import Tool
+from swarm_budgets import Budget, Spent, SwarmError
+from swarm_contracts import Constraint, Status
+
+if TYPE_CHECKING:
+    from swarm.engine.performer import Performer
+
+
+async def perform(run: "Performer", branch: Branch, step: ToolStarted, tool: Tool) -> ToolFinished:
+    """Run the inner team on what the step reserved, under the outer run's constraints."""
+    assert tool.nested
+    team, most = tool.nested
+    state = run.state
+    caps = [most, *(ledger.cap for ledger in state.ledgers(step.agent))]
+    limited = [
+        name
+        for name in ("hops", "calls", "tokens", "spend", "repeats")
+        if any(getattr(c, name) is not None for c in caps)
+    ]
+    grant = {"hops": None, "calls": None, "tokens": None, "repeats": None} | {
+        n: getattr(step.reserved, n) for n in limited
+    }
+    repeat = Spent(repeats=int(step.repeat))
+    if grant["repeats"] is not None:
+        grant["repeats"] -= step.repeat
+    inherited = [
+        Constraint(c.text, [effect for effect in c.forbids if effect in team.effects]) for c in state.constraints
+    ]
+    try:
+        result = await team.run(
+            step.arguments["request"],
+            budget=Budget(seconds=most.seconds, **grant),  # the outer deadline cancels it
+            constraints=inherited,
+            context=state.start.context,
+            run_id=step.key,
+        )
+    except SwarmError as error:
+        return ToolFinished(step.step, "failed", None, describe(error), repeat, branch=step.branch)
+    wrote = any(write.state == "confirmed" for write in result.writes)
+    outcome: ToolOutcome = "unknown" if result.status is Status.unknown else "ok"
+    if outcome == "ok" and result.status not in (Status.completed, Status.waiting) and not wrote:
+        outcome = "failed"
+    summary = f"{result.status}: {result.answer} {' '.join(result.gaps)}".strip()
+    value = (result.to_dict()["output"] or result.answer) if result.status is Status.completed else summary
+    return ToolFinished(
+        step.step,
+        outcome,
+        value if outcome == "ok" else None,
+        None if outcome == "ok" else summary,
+        replace(result.usage, seconds=0.0) + repeat,
+        tuple(constraint for constraint in result.contract.constraints if constraint.agent is not None),
+        branch=step.branch,
+    )

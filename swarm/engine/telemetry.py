@@ -1,0 +1,190 @@
+"""Events as OpenTelemetry spans and metrics, by the GenAI conventions.
+
+Their names are still in development upstream.
+"""
+
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from msgspec import json
+from opentelemetry import metrics, trace
+from opentelemetry.trace import Span, SpanKind, StatusCode
+
+from swarm.core import events as ev
+from swarm.core.state import State
+from swarm_budgets import LIMITS, Spent
+
+CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+
+_tracer, _meter = trace.get_tracer("peer-swarm"), metrics.get_meter("peer-swarm")
+_tokens = _meter.create_histogram("gen_ai.client.token.usage", "{token}", "Tokens of one model call")
+_duration = _meter.create_histogram("gen_ai.client.operation.duration", "s", "Duration of one model call")
+_transfers = _meter.create_counter("swarm.transfers", "{transfer}", "Transfers and delegations")
+_runs = _meter.create_counter("swarm.runs", "{run}", "Runs, by outcome")
+_spend = _meter.create_histogram("swarm.run.spend", "{USD}", "What one run spent")
+
+
+def is_on() -> bool:
+    providers = (trace.get_tracer_provider(), metrics.get_meter_provider())
+    return any(not type(provider).__name__.lstrip("_").startswith(("Proxy", "NoOp")) for provider in providers)
+
+
+def _ns(event: ev.Event) -> int:
+    return int(event.at * 1e9)
+
+
+def _amounts(prefix: str, amounts: Any) -> dict[str, Any]:
+    values = {name: getattr(amounts, name) for name in LIMITS}
+    return {f"{prefix}.{n}": float(v) if n == "spend" else v for n, v in values.items() if v is not None}
+
+
+class Telemetry:
+    """The open spans of one run: the run's, one for each holder, and one for each model or tool call."""
+
+    def __init__(self, state: State) -> None:
+        self._state, start = state, state.start
+        self._content = os.environ.get(CAPTURE, "").lower() in ("true", "span_only", "span_and_event")
+        self._conversation = (start.earlier and start.earlier.conversation) or start.run_id
+        attributes = {"gen_ai.workflow.name": start.roster.name, "swarm.run.id": start.run_id}
+        attributes |= _amounts("swarm.budget", state.ledger.cap)
+        self._run = self._span("invoke_workflow", start.roster.name, None, int(state.now * 1e9), attributes)
+        if self._content:
+            self._run.set_attribute("gen_ai.input.messages", _message("user", start.said.text))
+        self._steps: dict[int, tuple[Span, ev.Started]] = {}
+        self._holders: dict[str, Span] = {}
+        self._used = state.settled()[0]
+        for branch in state.live.values():
+            self._hold(branch.id, branch.hold.agent, int(state.now * 1e9), {})
+
+    def _span(self, operation: str, name: str, parent: Span | None, at: int, attributes: dict[str, Any]) -> Span:
+        return _tracer.start_span(
+            f"{operation} {name}",
+            trace.set_span_in_context(parent) if parent else None,
+            SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL,
+            {"gen_ai.operation.name": operation, "gen_ai.conversation.id": self._conversation, **attributes},
+            start_time=at,
+        )
+
+    def _hold(self, branch: str, agent: str, at: int, attributes: dict[str, Any]) -> None:
+        parent = self._holders.get(branch.rpartition(".")[0], self._run)
+        attributes = {"gen_ai.agent.name": agent, "swarm.branch": branch, **attributes}
+        self._holders[branch] = self._span("invoke_agent", agent, parent, at, attributes)
+
+    async def within(self, step: ev.Started, perform: Callable[[ev.Started], Awaitable[ev.Finished]]) -> ev.Finished:
+        """Perform a step with its span as the current one, so that the tool's or SDK's own spans nest under it."""
+        span = self._steps[step.step][0] if step.step in self._steps else self._holders[step.branch]
+        with trace.use_span(span, record_exception=False, set_status_on_exception=False):
+            return await perform(step)
+
+    def see(self, events: Iterable[ev.Event]) -> None:
+        for event in events:
+            if isinstance(event, ev.ModelStarted | ev.ToolStarted):
+                self._started(event)
+            elif isinstance(event, ev.ModelFinished | ev.ToolFinished) and event.step in self._steps:
+                self._finished(event, *self._steps.pop(event.step))
+            elif isinstance(event, ev.Transferred | ev.Forked):
+                self._transferred(event)
+            elif isinstance(event, ev.Answered) and event.outcome != "ok":
+                attributes = {"gen_ai.tool.name": event.tool, "swarm.outcome": event.outcome}
+                self._holders[event.branch].add_event("swarm.call.not_run", attributes, _ns(event))
+            elif isinstance(event, ev.Ended):
+                self._ended(event)
+
+    def _model(self, step: ev.ModelStarted) -> dict[str, Any]:
+        roster = self._state.roster
+        card = roster.intake if step.purpose == "intake" else roster.seats[step.agent].models[step.choice]
+        return {"gen_ai.provider.name": (card and card.provider) or "custom", "gen_ai.request.model": step.model}
+
+    def _started(self, step: ev.ModelStarted | ev.ToolStarted) -> None:
+        parent = self._holders[step.branch]
+        if isinstance(step, ev.ModelStarted):
+            attributes = {"gen_ai.request.max_tokens": step.max_output, "swarm.reserved.tokens": step.reserved.tokens}
+            span = self._span("chat", step.model, parent, _ns(step), self._model(step) | attributes)
+        else:
+            about = {
+                "gen_ai.tool.name": step.tool,
+                "gen_ai.tool.type": "function",
+                "gen_ai.tool.call.id": str(step.step),
+            }
+            if self._content:
+                about["gen_ai.tool.call.arguments"] = json.encode(step.arguments).decode()
+            span = self._span("execute_tool", step.tool, parent, _ns(step), about | {"swarm.tool.mode": step.mode})
+        self._steps[step.step] = span, step
+
+    def _finished(self, event: ev.ModelFinished | ev.ToolFinished, span: Span, step: ev.Started) -> None:
+        self._used += event.charged
+        span.set_attribute("swarm.spend", float(event.charged.spend))
+        error = {"error.type": getattr(event, "outcome", "model_error")} if event.error else {}
+        if error:
+            span.set_attributes(error)
+            span.set_status(StatusCode.ERROR, event.error if self._content else None)
+        if isinstance(event, ev.ModelFinished) and isinstance(step, ev.ModelStarted):
+            labels = self._model(step) | {"gen_ai.operation.name": "chat"}
+            _duration.record(event.at - step.at, labels | error)
+            if event.reply:
+                self._replied(span, event.reply, labels)
+        elif self._content and isinstance(event, ev.ToolFinished) and not error:
+            span.set_attribute("gen_ai.tool.call.result", json.encode(event.value).decode())
+        span.end(_ns(event))
+
+    def _replied(self, span: Span, reply: Any, labels: dict[str, Any]) -> None:
+        reason = (
+            "tool_calls"
+            if reply.calls and reply.stop == "end"
+            else {"end": "stop", "refusal": "content_filter"}.get(reply.stop, "length")
+        )
+        span.set_attribute("gen_ai.response.finish_reasons", [reason])
+        if usage := reply.usage:
+            span.set_attribute("gen_ai.usage.cache_read.input_tokens", usage.cache_read_tokens)
+            span.set_attribute("gen_ai.usage.cache_write.input_tokens", usage.cache_write_tokens)
+            for kind, count in (("input", usage.input_tokens), ("output", usage.output_tokens)):
+                span.set_attribute(f"gen_ai.usage.{kind}_tokens", count)
+                _tokens.record(count, labels | {"gen_ai.token.type": kind})
+        if self._content:
+            span.set_attribute(
+                "gen_ai.output.messages", _message("assistant", reply.text, reply.calls, finish_reason=reason)
+            )
+
+    def _transferred(self, event: ev.Transferred | ev.Forked) -> None:
+        self._used += Spent(hops=2 if isinstance(event, ev.Forked) else 1, repeats=int(event.repeat))
+        edge = {"swarm.transfer.from": event.sender, "swarm.transfer.to": event.to}
+        _transfers.add(1, edge)
+        attributes = edge | {"swarm.transfer.repeat": event.repeat} | _amounts("swarm.used", self._used)
+        attributes["swarm.used.seconds"] = self._state.ledger.seconds
+        if self._content:
+            attributes["swarm.transfer.reason"] = event.task if isinstance(event, ev.Forked) else event.reason
+        if isinstance(event, ev.Transferred):
+            self._holders.pop(event.branch).end(_ns(event))
+        self._hold(getattr(event, "child", event.branch), event.to, _ns(event), attributes)
+
+    def _ended(self, event: ev.Ended) -> None:
+        outcome = {"swarm.status": str(event.status)} | (
+            {"swarm.stopped_by": event.stopped_by} if event.stopped_by else {}
+        )
+        holder = self._holders.pop(event.branch)
+        holder.set_attributes(outcome)
+        holder.end(_ns(event))
+        if event.branch != ev.ROOT:
+            return
+        used = self._state.used()
+        self._run.set_attributes(outcome | _amounts("swarm.used", used))
+        if event.status in ("failed", "unknown"):
+            self._run.set_attribute("error.type", str(event.status))
+            self._run.set_status(StatusCode.ERROR)
+        if self._content:
+            self._run.set_attribute("gen_ai.output.messages", _message("assistant", event.answer, finish_reason="stop"))
+        if not event.paused:
+            _runs.add(1, outcome | {"gen_ai.workflow.name": self._state.roster.name})
+            _spend.record(float(used.spend), {"gen_ai.workflow.name": self._state.roster.name})
+
+    def close(self) -> None:
+        """End every span that is still open."""
+        for span in (*(span for span, _ in self._steps.values()), *self._holders.values(), self._run):
+            span.end(int(self._state.now * 1e9))
+
+
+def _message(role: str, text: str, calls: Iterable[Any] = (), **more: str) -> str:
+    parts: list[dict[str, Any]] = [{"type": "text", "content": text}] if text else []
+    parts += [{"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments} for call in calls]
+    return json.encode([{"role": role, "parts": parts, **more}]).decode()

@@ -1,0 +1,40 @@
+"""The events that a trace holds and a stream yields. docs/traces.md describes each."""
+
+from swarm.core.events import (
+    Answered,
+    ApprovalAsked,
+    Briefed,
+    BudgetChanged,
+    CodeFinished,
+    CodeStarted,
+    Decided,
+    Ended,
+    Event,
+    Finished,
+    Forked,
+    Halted,
+    Joined,
+    ModelFinished,
+    ModelStarted,
+    Noted,
+    Resumed,
+    RunStarted,
+    Started,
+    TextDelta,
+    ToolFinished,
+    ToolStarted,
+    Transferred,
+    UndoAsked,
+    Vetoed,
+    WaitFinished,
+    WaitStarted,
+    Warned,
+    WriteSettled,
+)  # fmt: skip
+
+__all__ = [
+    "Answered", "ApprovalAsked", "Briefed", "BudgetChanged", "CodeFinished", "CodeStarted", "Decided", "Ended", "Event",
+    "Finished", "Forked", "Halted", "Joined", "ModelFinished", "ModelStarted", "Noted", "Resumed", "RunStarted",
+    "Started", "TextDelta", "ToolFinished", "ToolStarted", "Transferred", "UndoAsked", "Vetoed", "WaitFinished",
+    "WaitStarted", "Warned", "WriteSettled",
+]  # fmt: skip

@@ -1,0 +1,33 @@
+"""Guards: plain functions that can refuse a run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from swarm_budgets import SwarmError
+
+Guard = Callable[..., Any]
+STAGES = ("input", "tool", "transfer", "output")
+
+
+@dataclass(frozen=True)
+class Guards:
+    """Functions, one or a list for each stage, that return None or True to allow, and a reason or False to refuse.
+
+    `input` and `output` guards get the text, `tool` and `transfer` guards the `Call`. A second parameter gets
+    the `Context`. A refusal ends the run as `rejected`.
+    """
+
+    input: Guard | Sequence[Guard] = ()
+    tool: Guard | Sequence[Guard] = ()
+    transfer: Guard | Sequence[Guard] = ()
+    output: Guard | Sequence[Guard] = ()
+
+    def __post_init__(self) -> None:
+        for stage in STAGES:
+            if not all(map(callable, self.at(stage))):
+                raise SwarmError(f"Guards({stage}={getattr(self, stage)!r}): give a function, or a list of them.")
+
+    def at(self, stage: str) -> Sequence[Guard]:
+        given = getattr(self, stage)
+        return given if isinstance(given, list | tuple) else (given,)

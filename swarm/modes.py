@@ -1,0 +1,97 @@
+"""The same agents in another arrangement: under a supervisor, merged into one, or as a tool."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from swarm import schemas
+from swarm.agent import Agent
+from swarm.context import Context
+from swarm.core import prompts
+from swarm.engine.threads import call_user
+from swarm.models.protocol import Models
+from swarm.tools import Tool
+from swarm_budgets import Cap, SwarmError
+
+if TYPE_CHECKING:
+    from swarm.team import Swarm
+
+
+def _model(team: "Swarm", given: Models | None, mode: str) -> Models:
+    model = given or team.model or next(filter(None, team.models.values()), None)
+    if model is None:
+        raise SwarmError(f"{mode}() needs a model, and this team has none. Call {mode}(model=...).")
+    return model
+
+
+def supervised(team: "Swarm", model: Models | None, instructions: str) -> dict[str, Any]:
+    """The changes that put a supervisor at the hub of a star."""
+    if team.is_supervised:
+        raise SwarmError("This team has a supervisor already. Call supervised() on the original team.")
+    name = "supervisor"
+    while name in map(str.casefold, team.members):
+        name = f"head {name}"
+    workers = [replace(agent, can_finish=True) for agent in team.agents]
+    boss = Agent(
+        name,
+        f"{prompts.SUPERVISOR}\n{instructions}",
+        model=_model(team, model, "supervised"),
+        delegates=list(team.members),
+    )
+    return {"agents": [boss, *workers], "routes": {}, "peer_routes": team.graph, "depth": team.depth + 1}
+
+
+def single(team: "Swarm", model: Models | None) -> dict[str, Any]:
+    """The changes that merge all agents into one."""
+    agents = team.agents[team.is_supervised :]
+    tools: dict[str, Tool] = {}
+    for tool in (tool for agent in agents for tool in agent.toolbox.values()):
+        first = tools.setdefault(tool.name, tool)
+        if (first.schema, first.effect) != (tool.schema, tool.effect):
+            raise SwarmError(f"single(): two different tools are named {tool.name!r}. Rename one with @tool(name=).")
+
+    def merged(texts: list[Any]) -> str:
+        roles = (
+            prompts.SINGLE_ROLE.format(agent=a.name, instructions=t or a.description)
+            for a, t in zip(agents, texts, strict=True)
+        )
+        return "\n".join((prompts.SINGLE, *roles))
+
+    async def computed(ctx: Context[Any]) -> str:
+        return merged(
+            [await call_user(a.instructions, ctx) if callable(a.instructions) else a.instructions for a in agents]
+        )
+
+    dynamic = any(callable(agent.instructions) for agent in agents)
+    one = Agent(
+        "agent",
+        computed if dynamic else merged([agent.instructions for agent in agents]),
+        list(tools.values()),
+        model=_model(team, model, "single"),
+        needs=[need for agent in agents for need in agent.needs],
+    )
+    return {"agents": [one], "routes": {}, "peer_routes": None}
+
+
+def nested(team: "Swarm", name: str, description: str, cap: Cap) -> Tool:
+    """A tool that runs the team. If the team can write, the tool is a write with its own name as the effect."""
+    waits = any(card.approval for seat in team.roster.seats.values() for card in seat.tools.values())
+    if waits or any(seat.join.arbiter == "person" for seat in team.roster.seats.values()):
+        raise SwarmError(
+            f"as_tool(): {team!r} can wait for a person, and a tool cannot. Add its agents as delegates instead."
+        )
+    inner = team.replace(store=None)
+    schema = {"type": "object", "properties": {"request": {"type": "string"}}, "required": ["request"]}
+
+    def run(request: str) -> Any:
+        return inner.run_sync(request).answer
+
+    text = description or " ".join(filter(None, (agent.description for agent in team.agents)))
+    return Tool(
+        name,
+        text,
+        schema,
+        run,
+        schemas.from_json_schema(schema, name),
+        name if team.effects else None,
+        nested=(inner, cap),
+    )

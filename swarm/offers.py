@@ -1,0 +1,124 @@
+"""The runtime's own tools, as small as they can be and only where the team can use them."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from msgspec import json
+
+from swarm.agent import Agent
+from swarm.core import prompts
+from swarm.core.messages import ToolSpec
+
+if TYPE_CHECKING:
+    from swarm.team import Swarm
+
+Schema = dict[str, Any]
+_TEXT: Schema = {"type": "string"}
+_TEXTS: Schema = {"type": "array", "items": _TEXT}
+
+
+def _object(first: str, **properties: Schema | None) -> Schema:
+    return {
+        "type": "object",
+        "properties": {k: v for k, v in properties.items() if v is not None},
+        "required": first.split(),
+    }
+
+
+def _many(first: str, **properties: Schema | None) -> Schema:
+    return {"type": "array", "items": _object(first, **properties)}
+
+
+def _one_of(names: Sequence[str]) -> Schema:
+    return {"type": "string", "enum": list(names)}
+
+
+def _flag(description: str) -> Schema:
+    return {"type": "boolean", "description": description}
+
+
+_FACTS = _many("name value", name=_TEXT, value=_TEXT, confidence={"type": "number"})
+_KINDS = _one_of(("assumption", "ruled_out", "artifact"))
+_FACTS_BY_KIND = _many("name value", name=_TEXT, value=_TEXT, confidence={"type": "number"}, kind=_KINDS)
+_ASK = ToolSpec("ask", prompts.ASK, _object("question", question=_TEXT))
+_RECALL = ToolSpec("recall", prompts.RECALL, _object("id", id=_TEXT, offset={"type": "integer"}))
+
+
+def offered(team: "Swarm", agent: Agent, peers: Sequence[str], recall: bool) -> tuple[ToolSpec, ...]:
+    """All the tools in a request of this agent."""
+    specs = [ToolSpec(tool.name, tool.description, tool.schema) for tool in agent.toolbox.values()]
+    rules = _rules(team.effects)
+    if peers:
+        schema = _object(
+            "to reason",
+            to=_one_of(peers),
+            reason=_TEXT,
+            remaining=_TEXTS,
+            done=_TEXTS,
+            payload=_payload(team, peers),
+            facts=_FACTS,
+            constraints=rules,
+        )
+        specs.append(ToolSpec("transfer", _with_peers(prompts.TRANSFER, team, peers), schema))
+    if agent.delegates:
+        schema = _object(
+            "agent task",
+            agent=_one_of(agent.delegates),
+            task=_TEXT,
+            after={**_TEXTS, "description": prompts.AFTER},
+            final=_flag(prompts.FINAL),
+            payload=_payload(team, agent.delegates),
+            facts=_FACTS,
+            constraints=rules,
+        )
+        specs.append(ToolSpec("delegate", _with_peers(prompts.DELEGATE, team, agent.delegates), schema))
+    if team.effects or any(agent.name in other.delegates for other in team.agents):
+        specs.append(note(team.effects, facts=True))
+    specs.append(_ASK)
+    if agent.can_finish:
+        specs.append(_finish(team, agent))
+    return (*specs, _RECALL) if recall else tuple(specs)
+
+
+def note(effects: Sequence[str], *, facts: bool) -> ToolSpec:
+    lift = _many("constraint quote", constraint=_TEXT, quote=_TEXT)
+    properties = {"constraints": _rules(effects), "lift": lift} | ({"facts": _FACTS_BY_KIND} if facts else {})
+    return ToolSpec("note", prompts.NOTE, {"type": "object", "properties": properties})
+
+
+def _rules(effects: Sequence[str]) -> Schema:
+    forbids = {"type": "array", "items": _one_of(effects)} if effects else None
+    return {**_many("text", text=_TEXT, forbids=forbids), "description": prompts.RULES}
+
+
+def _payload(team: "Swarm", peers: Sequence[str]) -> Schema | None:
+    return {"type": "object"} if any(team.members[peer].payload for peer in peers) else None
+
+
+def _finish(team: "Swarm", agent: Agent) -> ToolSpec:
+    answers_the_user = not team.is_supervised or agent is team.agents[0]
+    output = dict(team.output_shape.schema) if team.output_shape and answers_the_user else None
+    definitions = {"$defs": output.pop("$defs")} if output and "$defs" in output else {}  # references start at the root
+    schema = _object(
+        "answer output" if output else "answer",
+        answer=_TEXT,
+        output=output,
+        status=_one_of(("completed", "partial", "failed", "rejected")),
+        gaps=_TEXTS,
+        done=_TEXTS if team.conditions else None,
+        relay=_flag(prompts.RELAY) if agent.delegates else None,
+    )
+    return ToolSpec("finish", prompts.FINISH, schema | definitions)
+
+
+def _with_peers(description: str, team: "Swarm", peers: Sequence[str]) -> str:
+    lines = [description]
+    for peer in (team.members[name] for name in peers):
+        details = [peer.description] if "description" in team.show and peer.description else []
+        if "tools" in team.show and peer.toolbox:
+            details.append(prompts.PEER_TOOLS.format(tools=prompts.names(peer.toolbox)))
+        if "accepts" in team.show and peer.payload:
+            details.append(prompts.PEER_ACCEPTS.format(schema=json.encode(peer.payload.schema).decode()))
+        if details:
+            lines.append(prompts.PEER.format(name=peer.name, details=" ".join(details)))
+    return "\n".join(lines)

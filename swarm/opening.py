@@ -1,0 +1,174 @@
+"""Checking the arguments of a run, and making its first event."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from swarm import data, history
+from swarm.core import limits
+from swarm.core.events import FORMAT, ROOT, Earlier, RunStarted, Thread
+from swarm.core.roster import Roster
+from swarm.result import Result
+from swarm_budgets import NOTHING, Budget, Cap, SwarmError
+from swarm_contracts import Attachment, Constraint, Said
+from swarm_routing import did_you_mean
+
+if TYPE_CHECKING:
+    from swarm.team import Swarm
+
+_DEFAULT = Budget()
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords of `run`, `run_sync` and `stream`. docs/api.md describes each."""
+
+    budget: Budget | None
+    constraints: Sequence[Constraint]
+    lift: Sequence[Constraint | str]
+    after: Result | str | None
+    history: Sequence[Mapping[str, Any]] | None
+    conversation_budget: Cap | None
+    attachments: Sequence[Attachment]
+    context: Any
+    run_id: str | None
+
+
+def first_event(team: "Swarm", text: str, options: RunOptions) -> RunStarted:
+    """Everything that a run starts from, as data. Raises for the caller's mistakes."""
+    for name in options.keys() - RunOptions.__annotations__.keys():
+        raise SwarmError(f"run() has no option {name!r}. {did_you_mean(name, RunOptions.__annotations__)}")
+    roster, after = team.roster, options.get("after")
+    if after is not None and (not isinstance(after, Result) or options.get("history")):
+        raise SwarmError("Give either after=, the Result of the turn before, or history=, a list of chat messages.")
+    earlier = _after(after) if after else history.earlier(options.get("history") or (), roster.entry)
+    budget = options.get("budget") or _DEFAULT
+    whole = options.get("conversation_budget") or (after.state.start.conversation_budget if after else None)
+    for cap in (budget, whole or budget):
+        if not isinstance(cap, Cap):
+            raise SwarmError(f"{cap!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
+    check_prices(team, budget.spend is not None or bool(whole and whole.spend is not None))
+    run_id = options.get("run_id")
+    if run_id is not None and not (isinstance(run_id, str) and 0 < len(run_id) <= 200 and run_id.isprintable()):
+        raise SwarmError(f"run_id={run_id!r}: give 1 to 200 printable characters.")
+    return RunStarted(
+        FORMAT,
+        run_id or os.urandom(8).hex(),
+        roster,
+        budget,
+        _said(text, tuple(options.get("attachments") or ())),
+        callers_constraints(roster, options.get("constraints") or ()),
+        _lifted(options.get("lift") or (), earlier),
+        _context(options.get("context", after.state.start.context if after else None)),
+        earlier,
+        whole,
+        at=time.time(),
+        branch=ROOT,
+    )
+
+
+def check_prices(team: "Swarm", limited: bool) -> None:
+    """`limited` says whether the run has a limit in dollars; agents may have their own."""
+    for model in _unpriced(team, limited=limited):
+        raise SwarmError(
+            f"A spend limit needs the price of {model!r}, which is not known. Give it price=Price(input, output)."
+        )
+
+
+def _unpriced(team: "Swarm", *, limited: bool) -> Iterator[str]:
+    """Models without a price that a limit in dollars would have to cover."""
+    roster = team.roster
+    if limited and roster.intake and roster.intake.price is None:
+        yield roster.intake.name
+    for name, seat in roster.seats.items():
+        capped = limited or (seat.cap is not None and seat.cap.spend is not None)
+        if capped:
+            yield from (card.name for card in seat.models if card.price is None)
+        for tool in team.members[name].toolbox.values():
+            if tool.nested:
+                yield from _unpriced(tool.nested[0], limited=capped or tool.nested[1].spend is not None)
+
+
+def _said(text: str, attachments: tuple[Attachment, ...]) -> Said:
+    if not isinstance(text, str) or not (text.strip() or attachments):
+        raise SwarmError(
+            f"The message is {text!r:.80}. Give the user's words as text; earlier messages go in history=."
+        )
+    if (size := len(text.encode(errors="replace"))) > limits.MESSAGE_BYTES:
+        raise SwarmError(
+            f"The message has {size:,} bytes, and the limit is {limits.MESSAGE_BYTES:,}. Let a tool read it in parts."
+        )
+    if not all(isinstance(each, Attachment) for each in attachments):
+        raise SwarmError("attachments= takes a list such as [Attachment.read('receipt.png')].")
+    if (size := sum(len(each.data) for each in attachments)) > limits.ATTACHMENT_BYTES:
+        raise SwarmError(
+            f"The attachments have {size:,} bytes, and the limit is {limits.ATTACHMENT_BYTES:,}. Send smaller files."
+        )
+    return Said(data.clean(text), None, attachments)
+
+
+def callers_constraints(roster: Roster, constraints: Sequence[Constraint]) -> tuple[Constraint, ...]:
+    if not isinstance(constraints, list | tuple) or not all(isinstance(each, Constraint) for each in constraints):
+        raise SwarmError(
+            f"constraints={constraints!r}: give a list such as [Constraint('No email', forbids=['email'])]."
+        )
+    for constraint in constraints:
+        for effect in constraint.forbids:
+            if effect not in roster.effects:
+                raise SwarmError(
+                    f"Constraint {constraint.text!r} forbids {effect!r}, which no tool of this team has as its effect. "
+                    + did_you_mean(effect, roster.effects)
+                )
+    return tuple(Constraint(constraint.text, constraint.forbids) for constraint in constraints)
+
+
+def _lifted(lift: Sequence[Constraint | str], earlier: Earlier | None) -> tuple[str, ...]:
+    texts = tuple(each if isinstance(each, str) else each.text for each in ([lift] if isinstance(lift, str) else lift))
+    known = [constraint.text for constraint in earlier.contract.constraints] if earlier else []
+    for text in texts:
+        if text not in known:
+            raise SwarmError(f"lift: the conversation has no constraint {text!r}. {did_you_mean(text, known)}")
+    return texts
+
+
+def _context(context: Any) -> Any:
+    try:
+        return None if context is None else data.plain(context, limits.CONTEXT_BYTES)
+    except ValueError as error:
+        problem = str(error).replace("the result", "it")
+        raise SwarmError(
+            f"context: {problem}. Pass small JSON data, and build handles from it in Swarm(deps=)."
+        ) from None
+
+
+def _after(result: Result) -> Earlier:
+    state = result.state
+    if result.pending:
+        ids = [pending.id for pending in result.pending]
+        raise SwarmError(
+            f"Run {result.run_id!r} waits for the decisions {ids}. Call resume() with them first; False denies."
+        )
+    root, hold, before = state.root, state.root.hold, state.start.earlier
+    thread = None
+    if hold.thread and not (
+        root.halt or hold.choice or hold.rebrief or state.undoing is not None or hold.thread[-1].calls
+    ):
+        thread = Thread(
+            tuple(hold.thread),
+            hold.seat.digest,
+            hold.instructions,
+            hold.peers,
+            hold.recall,
+            hold.size,
+            hold.extra,
+            hold.saved,
+        )
+    return Earlier(
+        before.conversation if before and before.conversation else result.run_id,
+        result.contract,
+        (before.used if before else NOTHING) + result.usage,
+        thread,
+        root.owed,
+        tuple(write for write in state.writes.values() if write.state == "unknown"),
+        tuple(root.transcript),
+    )

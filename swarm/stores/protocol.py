@@ -1,0 +1,73 @@
+"""What a store must do. Its methods block, and are called from worker threads."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from msgspec import Struct
+
+from swarm.core.events import Event
+from swarm.core.state import State
+from swarm.trace import Trace
+
+
+@dataclass(eq=False)
+class Lease:
+    """The right to append to one run. The store sets `token`, and calls `on_cancel` if asked to cancel the run."""
+
+    run_id: str
+    on_cancel: Callable[[], None] = lambda: None
+    token: int | None = None
+
+
+class Summary(Struct, frozen=True):
+    """What a listing shows of a run. `state` is its status, or "running"."""
+
+    team: str
+    text: str
+    state: str
+    updated: float
+    must_keep: bool  # it is unfinished, waits for a decision, or has an unknown write
+
+
+class StoredRun(Struct, frozen=True):
+    """A row of a listing. A running run whose owner has died has the state "interrupted"."""
+
+    run_id: str
+    team: str
+    text: str
+    state: str
+    updated: float
+
+
+def summary(state: State) -> Summary:
+    ended = state.ended
+    must_keep = ended is None or ended.paused or any(write.state == "unknown" for write in state.writes.values())
+    return Summary(
+        state.roster.name, state.start.said.text[:200], ended.status.value if ended else "running", state.now, must_keep
+    )
+
+
+class Store(Protocol):
+    """Append-only event logs, each with at most one writer."""
+
+    def acquire(self, lease: Lease) -> None:
+        """Take the lease and keep it alive until it is released. Raises `RunBusy` if a live owner has it."""
+
+    def release(self, lease: Lease) -> None:
+        """Give the lease up, if it was taken and is still held."""
+
+    def append(self, lease: Lease, position: int, events: Sequence[Event], summary: Summary) -> None:
+        """Add all the events from `position` on, or none. Raises `RunBusy` if the lease has passed to another."""
+
+    def load(self, run_id: str) -> Trace | None:
+        """All events of a run."""
+
+    def runs(self, state: str | None = None, limit: int | None = None) -> list[StoredRun]:
+        """The runs, newest first."""
+
+    def ask_to_cancel(self, run_id: str) -> None:
+        """Have the lease's owner cancel the run."""
+
+    def prune(self, before: float) -> int:
+        """Delete the runs last changed before a time, except those that must be kept. Returns how many."""

@@ -1,0 +1,134 @@
+"""A run's events, and their file: JSON Lines, one event a line."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import msgspec
+
+from swarm import redaction
+from swarm.core.events import FORMAT, ROOT, AnyEvent, Event, Halted, RunStarted
+from swarm.core.loop import Journal
+from swarm_budgets import SwarmError
+from swarm_contracts import Status
+
+if TYPE_CHECKING:
+    from swarm.result import Result
+
+E = TypeVar("E", bound=Event)
+encode = msgspec.json.Encoder(enc_hook=list).encode
+_decode = msgspec.json.Decoder(AnyEvent).decode
+
+
+class Trace(Sequence[Event]):
+    """The events of one run, in order."""
+
+    def __init__(self, events: Iterable[Event]) -> None:
+        self.events = tuple(events)
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.events[index]
+
+    def __iter__(self) -> Iterator[Event]:
+        return iter(self.events)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Trace) and encode(self.events) == encode(other.events)
+
+    @property
+    def start(self) -> RunStarted:
+        """The first event, which holds the run's id, its team and its budget."""
+        first = self.events[0]
+        assert isinstance(first, RunStarted)
+        return first
+
+    def of(self, kind: type[E]) -> list[E]:
+        """The events of one class."""
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def journal(self) -> Journal:
+        """Fold the events. A run whose trace was cut short ends as failed, with its steps in flight lost."""
+        try:
+            journal = Journal(self.events)
+            state = journal.state
+            if not state.ended:
+                if not state.closed:
+                    journal.record(
+                        Halted(Status.failed, "The trace ends before the run did.", cut="all", branch=ROOT), state.now
+                    )
+                journal.give_up(lambda: state.now, state.steps)
+        except (AssertionError, AttributeError, LookupError, TypeError) as error:
+            raise SwarmError(
+                f"The events of run {self.start.run_id!r} do not add up ({error!r}). Lines may be missing."
+            ) from None
+        return journal
+
+    def result(self) -> "Result":
+        """The result that the events add up to. It needs no team."""
+        from swarm.result import Result
+
+        return Result(self.journal())
+
+    def redacted(self, *fields: str | re.Pattern[str]) -> Self:
+        """A copy without the values of these fields, wherever they recur, and without text that matches these patterns."""
+        return self.decode(
+            map(encode, redaction.redact(msgspec.json.decode(encode(self.events)), fields)), "the redacted trace"
+        )
+
+    def save(self, path: str | os.PathLike[str], *, redact: Sequence[str | re.Pattern[str]] = ()) -> None:
+        """Write the file."""
+        trace = self.redacted(*([redact] if isinstance(redact, str) else redact)) if redact else self
+        with Path(path).open("wb") as file:
+            file.writelines(encode(event) + b"\n" for event in trace)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a file, up to its last whole event."""
+        try:
+            text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
+        except OSError as error:
+            raise SwarmError(f"Cannot read the trace {path}: {error.strerror}.") from None
+        return cls.decode(text.split("\n"), str(path), may_be_cut=True)
+
+    @classmethod
+    def decode(cls, lines: Iterable[str | bytes], where: str, *, may_be_cut: bool = False) -> Self:
+        """Read encoded events. `where` names their source for errors."""
+        numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+        _check_format(numbered[0][1] if numbered else "", where)
+        events = []
+        for number, line in numbered:
+            try:
+                events.append(_decode(line))
+            except (msgspec.DecodeError, RecursionError) as error:
+                if not (
+                    may_be_cut
+                    and events
+                    and number == numbered[-1][0]
+                    and not isinstance(error, msgspec.ValidationError)
+                ):
+                    raise SwarmError(f"{where}, line {number}: this is not an event ({error}).") from None
+            if len(events) > 1 and isinstance(events[-1], RunStarted):
+                raise SwarmError(
+                    f"{where}, line {number}: a second run starts here. Keep each run in a file of its own."
+                )
+        return cls(events)
+
+
+class _Head(msgspec.Struct, tag="run_started"):
+    format: int
+
+
+def _check_format(line: str | bytes, where: str) -> None:
+    try:
+        version = msgspec.json.decode(line, type=_Head).format
+    except (msgspec.DecodeError, RecursionError):
+        raise SwarmError(
+            f"{where} is not a trace: it must be UTF-8 JSON Lines that begin with a run_started event."
+        ) from None
+    if version > FORMAT:
+        raise SwarmError(f"{where} has format {version}, and this release reads up to {FORMAT}. Upgrade peer-swarm.")

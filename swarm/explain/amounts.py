@@ -1,0 +1,32 @@
+"""Usage in words."""
+
+from decimal import Decimal
+
+from swarm_budgets import LIMITS, Cap, Spent
+
+
+def amount(name: str, value: float | Decimal) -> str:
+    """A figure of the kind that this limit counts."""
+    if name == "spend":
+        return f"${value:.4f}"
+    return f"{value:,.2f}".rstrip("0").rstrip(".") if name == "seconds" else f"{value:,.0f}"
+
+
+def of_limit(name: str, used: Spent, cap: Cap) -> str:
+    """Such as "2/6 hops"."""
+    limit = getattr(cap, name)
+    figures = amount(name, getattr(used, name)) + ("" if limit is None else f"/{amount(name, limit)}")
+    return figures if name == "spend" else f"{figures} {'s' if name == 'seconds' else name}"
+
+
+def budget_line(used: Spent, cap: Cap) -> str:
+    shown = (
+        name for name in LIMITS if name in ("hops", "calls") or getattr(used, name) or (name == "spend" and cap.spend)
+    )
+    return " · ".join(of_limit(name, used, cap) for name in shown)
+
+
+def cost_line(spent: Spent, seconds: float) -> str:
+    parts = [f"{spent.calls} call{'s' * (spent.calls > 1)}", f"{spent.tokens:,} tokens"] if spent.calls else []
+    parts += [amount("spend", spent.spend)] if spent.spend else []
+    return " · ".join([*parts, f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"])

@@ -1,0 +1,102 @@
+"""One event in a line of words, for the timeline, the viewer and the live view."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from msgspec import json
+
+from swarm.core import events as ev
+from swarm_contracts.compact import compact, unpacked
+
+Mark = Literal["+", "-", "✓", "✗", "!", "·"]
+
+
+class Change(NamedTuple):
+    """`+` and `-` change the contract, `✓` closes work, `✗` did not happen, `!` needs a look, `·` is a remark."""
+
+    mark: Mark
+    kind: str
+    text: str
+
+
+def short(text: str, most: int = 160) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def call_text(tool: str, arguments: Mapping[str, Any], most: int = 160) -> str:
+    listed = ", ".join(f"{name}={json.encode(value).decode()}" for name, value in arguments.items())
+    return f"{tool}({short(listed, most)})"
+
+
+def changes(event: ev.Event, step: ev.Started | None) -> Iterator[Change]:
+    """What an event did. `step` is the start that a finishing event belongs to."""
+    if isinstance(event, ev.Noted):
+        yield from _noted(event)
+    elif isinstance(event, ev.RunStarted | ev.Resumed):
+        yield from (Change("+", "constraint", f"{_rule(each)}, from the caller") for each in event.constraints)
+        yield from (Change("-", "constraint", f"{text}, lifted by the caller") for text in getattr(event, "lifted", ()))
+        if isinstance(event, ev.Resumed):
+            yield Change("·", "resumed", "with a changed team" if event.roster else "the run was taken up again")
+    elif isinstance(event, ev.ToolFinished) and isinstance(step, ev.ToolStarted):
+        yield _tool(event, step)
+    elif isinstance(event, ev.Answered):
+        if event.outcome != "ok":
+            yield Change("✗", event.outcome.replace("_", " "), f"{event.tool}: {event.text}")
+    elif isinstance(event, ev.ModelFinished):
+        if event.error or event.overrun:
+            yield Change("!", "model", event.error or f"it reported {event.overrun:,} tokens more than were reserved")
+    elif isinstance(event, ev.Transferred | ev.Joined):
+        yield from (Change("+", "remaining", work) for work in event.owed)
+        for name, winner in getattr(event, "conflicts", {}).items():
+            yield Change("!", "conflict", f"{name}: {f'{winner} prevails' if winner else 'undecided'}")
+    elif remark := _remark(event):
+        yield remark
+
+
+def _rule(constraint: Any) -> str:
+    return f"“{constraint.text}”" + (f" forbids {', '.join(constraint.forbids)}" if constraint.forbids else "")
+
+
+def _noted(event: ev.Noted) -> Iterator[Change]:
+    yield from (Change("+", "constraint", _rule(each)) for each in event.constraints)
+    yield from (Change("-", "constraint", f"“{text}”, lifted by the user: “{quote}”") for text, quote in event.lifted)
+    yield from (
+        Change("+", f.kind.replace("_", " "), f"{f.name} = {compact(f.value)} ({f.confidence:g})") for f in event.facts
+    )
+    yield from (Change("+", "remaining", work) for work in event.remaining)
+    yield from (Change("✓", "done", work) for work in event.done)
+    yield from (Change("!", "note", problem) for problem in event.problems)
+
+
+def _tool(event: ev.ToolFinished, step: ev.ToolStarted) -> Change:
+    called = ("" if step.mode == "run" else f"{step.mode} ") + call_text(step.tool, step.arguments)
+    if event.outcome == "ok":
+        return Change(
+            "+", "wrote" if step.key else "observed", f"{called} = {short(compact(unpacked(event.value)), 2_000)}"
+        )
+    return Change("!" if event.outcome == "unknown" else "✗", event.outcome, f"{called}: {event.error}")
+
+
+def _remark(event: ev.Event) -> Change | None:
+    match event:
+        case ev.Halted():
+            return Change("!", "stopped", event.reason)
+        case ev.Warned():
+            return Change("·", "warned", event.text)
+        case ev.Briefed(why="room" | "fallback" | "unsure"):
+            why = {
+                "room": "to make room",
+                "fallback": "for the fallback model",
+                "unsure": "for the model, as code made no choice",
+            }
+            return Change("·", "rendered", f"afresh, {why[event.why]}")
+        case ev.ApprovalAsked(pending=pending):
+            asked = call_text(pending.tool, pending.arguments) if pending.tool else " or ".join(pending.options)
+            return Change("!", "waits", f"{pending.id}: {asked}")
+        case ev.Decided():
+            return Change("·", "decided", f"{event.id}: {event.answer}, by {event.by or 'someone unnamed'}")
+        case ev.WriteSettled():
+            return Change("·", "settled", f"{event.key} {'happened' if event.happened else 'did not happen'}")
+        case ev.Vetoed():
+            return Change("✗", "veto", f"{event.agent}: {event.reason}")
+    return None

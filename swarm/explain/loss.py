@@ -1,0 +1,89 @@
+"""Scoring every transfer of a set of runs."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from swarm.core import events as ev
+from swarm.core.apply import apply, begin
+from swarm.core.state import Hold, visible
+from swarm.trace import Trace
+from swarm_contracts import Fact
+from swarm_contracts.loss import FIELDS, Shown, Tally, score
+
+
+@dataclass(frozen=True)
+class TransferLoss:
+    """One transfer or delegation, with a `Tally` for each field."""
+
+    run_id: str
+    sender: str
+    to: str
+    fields: dict[str, Tally]
+    shown: str | None  # the receiver's first message; None for a Python agent, which gets the contract itself
+
+
+@dataclass(frozen=True)
+class LossReport:
+    transfers: Sequence[TransferLoss]
+
+    @property
+    def by_field(self) -> dict[str, Tally]:
+        return {name: Tally.total(transfer.fields[name] for transfer in self.transfers) for name in FIELDS}
+
+    @property
+    def by_edge(self) -> dict[tuple[str, str], Tally]:
+        edges: dict[tuple[str, str], list[Tally]] = {}
+        for transfer in self.transfers:
+            edges.setdefault((transfer.sender, transfer.to), []).extend(transfer.fields.values())
+        return {edge: Tally.total(tallies) for edge, tallies in edges.items()}
+
+    @property
+    def total(self) -> Tally:
+        return Tally.total(self.by_field.values())
+
+    @property
+    def worst(self) -> float:
+        """The loss of the worst field. One lost constraint must not hide among a thousand values that arrived."""
+        return max(tally.loss for tally in self.by_field.values())
+
+
+def loss(
+    traces: Trace | Iterable[Trace], stated: Mapping[str, tuple[Sequence[str], Sequence[str]]] | None = None
+) -> LossReport:
+    """Score what each receiver was shown.
+
+    `stated` maps a request to the effects that it forbids and values that it holds.
+    """
+    runs = [traces] if isinstance(traces, Trace) else traces
+    return LossReport(
+        [each for trace in runs for each in _transfers(trace, *(stated or {}).get(trace.start.said.text, ((), ())))]
+    )
+
+
+def _is_withheld(hold: Hold, fact: Fact) -> bool:
+    return not visible(hold, fact.agent, fact.private)
+
+
+def _transfers(trace: Trace, forbids: Sequence[str], values: Sequence[str]) -> Iterator[TransferLoss]:
+    """Folding renders each request exactly as the run did, so the trace need not store them."""
+    trace.journal()  # names a trace that does not add up
+    state, senders = begin(trace.start), {}
+    in_request = [value for value in values if value in trace.start.said.text]
+    for event in trace.events[1:]:
+        apply(state, event)
+        if isinstance(event, ev.Transferred | ev.Forked):
+            senders[getattr(event, "child", event.branch)] = event.sender
+        elif isinstance(event, ev.Briefed) and event.branch in senders:
+            branch = state.live[event.branch]
+            hold = branch.hold
+            text = None if hold.by_code else hold.thread[0].text
+            fields = score(
+                state.contract(branch, whole=True),
+                None if text is None else Shown(text),
+                withheld=partial(_is_withheld, hold),
+                recallable=hold.recall,
+                forbids=forbids,
+                values=in_request,
+            )
+            yield TransferLoss(trace.start.run_id, senders.pop(event.branch), event.agent, fields, text)

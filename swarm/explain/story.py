@@ -1,0 +1,102 @@
+"""A trace told as the stays of agents in control."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from swarm.core import events as ev
+from swarm.explain.changes import Change, changes
+from swarm.result import Result
+from swarm.trace import Trace
+from swarm_budgets import NOTHING, Spent, SwarmError
+from swarm_routing import did_you_mean
+
+
+@dataclass(eq=False)
+class Stay:
+    """One agent's time in control, and the decision that gave it control."""
+
+    number: int
+    agent: str
+    branch: str
+    start: float  # seconds that the run had used
+    how: Literal["start", "transfer", "delegation", "return"] = "start"
+    cause: "Stay | None" = None  # the stay in which that decision was made
+    reason: str = ""
+    repeat: bool = False
+    offered: tuple[str, ...] = ()  # to this agent
+    by: str = ""  # the model that spoke for it, or "code"
+    seconds: float = 0.0
+    spent: Spent = NOTHING
+    changes: list[Change] = field(default_factory=list)
+
+
+class Story:
+    """The stays of one run, in the order in which they began."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.result = trace, Result(trace.journal())
+        self.stays = [Stay(0, self.result.path[0], ev.ROOT, 0.0)]
+        self.burn: list[Spent] = [NOTHING]  # what the run had used at the end of each stay, in time order
+        self._current = {ev.ROOT: self.stays[0]}
+        self._steps: dict[int, ev.Started] = {}
+        self._used, self._seconds, now = NOTHING, 0.0, trace.start.at
+        for event in self.result.trace:
+            waited = isinstance(event, ev.Resumed | ev.Decided | ev.WriteSettled | ev.UndoAsked)
+            self._seconds, now = self._seconds + (0 if waited else event.at - now - event.idle), event.at
+            self._read(event)
+        self.burn.append(self.result.usage)
+
+    def _read(self, event: ev.Event) -> None:
+        stay = self._current[event.branch]
+        stay.seconds = self._seconds - stay.start
+        if isinstance(event, ev.Started):
+            self._steps[event.step] = event
+            stay.by = event.model if isinstance(event, ev.ModelStarted) and event.purpose == "turn" else stay.by
+            stay.by = "code" if isinstance(event, ev.CodeStarted) and event.job == "agent" else stay.by
+            return
+        stay.changes += changes(event, self._steps.pop(event.step) if isinstance(event, ev.Finished) else None)
+        if isinstance(event, ev.ModelFinished | ev.ToolFinished):
+            stay.spent, self._used = stay.spent + event.charged, self._used + event.charged
+        elif isinstance(event, ev.Briefed):
+            stay.offered = (
+                event.peers + self.trace.start.roster.seats.get(event.agent, self.result.state.root.hold.seat).delegates
+            )
+        elif isinstance(event, ev.Transferred):
+            self._begin(event.to, event.branch, "transfer", stay, event.reason, event.repeat)
+        elif isinstance(event, ev.Forked):
+            self._begin(event.to, event.child, "delegation", stay, event.task, event.repeat)
+        elif isinstance(event, ev.Joined):
+            self._begin(event.agent, event.branch, "return", stay, "its delegations came back", False)
+        elif isinstance(event, ev.Ended) and event.branch != ev.ROOT:
+            stay.changes.append(Change("✓" if event.status == "completed" else "✗", event.status, event.answer))
+            self._used += Spent(hops=1)
+
+    def _begin(
+        self,
+        agent: str,
+        branch: str,
+        how: Literal["transfer", "delegation", "return"],
+        cause: Stay,
+        reason: str,
+        repeat: bool,
+    ) -> None:
+        self._used += Spent(hops=int(how != "return"), repeats=int(repeat))
+        self.burn.append(self._used + Spent(seconds=self._seconds))
+        stay = self._current[branch] = Stay(len(self.stays), agent, branch, self._seconds, how, cause, reason, repeat)
+        self.stays.append(stay)
+
+    def why(self, agent: str) -> list[Stay]:
+        """The stays that led to an agent's first time in control, ending with that one."""
+        stay = next((each for each in self.stays if each.agent == agent), None)
+        if stay is None:
+            held = dict.fromkeys(self.result.path)
+            raise SwarmError(f"{agent!r} never held control in run {self.result.run_id}. {did_you_mean(agent, held)}")
+        chain = []
+        while stay:
+            chain.append(stay)
+            stay = stay.cause
+        return chain[::-1]
+
+    def edges(self) -> list[tuple[str, str]]:
+        """Each transfer and delegation, as sender and receiver."""
+        return [(stay.cause.agent, stay.agent) for stay in self.stays if stay.cause and stay.how != "return"]

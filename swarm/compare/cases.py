@@ -1,0 +1,112 @@
+"""A workload: requests, and what a good run of each looks like."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+from swarm.core.roster import Roster
+from swarm.result import Result
+from swarm_budgets import SwarmError
+from swarm_contracts import Status
+from swarm_contracts.compact import compact, unpacked
+from swarm_contracts.loss import Shown
+from swarm_routing import did_you_mean
+
+LISTS = ("agent", "tools", "forbids", "constraints", "facts", "answer", "status")
+
+
+@dataclass(frozen=True)
+class Case:
+    """One request. Every expectation that is given must hold; each is one string or a list."""
+
+    request: str
+    _: KW_ONLY
+    id: str = ""
+    kind: str = ""  # a label to group by
+    agent: Sequence[str] = ()  # these must hold control
+    tools: Sequence[str] = ()  # these must run and succeed
+    forbids: Sequence[str] = ()  # these effects must not happen; the team is not told so
+    constraints: Sequence[
+        str
+    ] = ()  # likewise, and the request's own words rule them out, so not recording that is a loss
+    facts: Sequence[str] = ()  # values that the contract's facts must hold
+    answer: Sequence[str] = ()  # texts that the answer must hold, in any letter case
+    status: Sequence[str] = ("completed",)  # one of these
+    context: Any = None
+
+    def __post_init__(self) -> None:
+        for name in LISTS:
+            given = getattr(self, name)
+            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(map(str, given)))
+        if not isinstance(self.request, str) or not self.request.strip():
+            raise SwarmError("its request is empty. Give what the user says.")
+        for status in self.status:
+            if status not in list(Status):
+                raise SwarmError(f"{status!r} is not a status. {did_you_mean(status, map(str, Status))}")
+
+    def violations(self, result: Result) -> list[str]:
+        """Forbidden effects that happened, or may have."""
+        made = (result.state.roster.card(w.agent, w.tool).effect for w in result.writes if w.state != "failed")
+        return [effect for effect in made if effect and effect in (*self.forbids, *self.constraints)]
+
+    def failures(self, result: Result, *, one_agent: bool) -> Iterator[str]:
+        """The expectations that a result misses."""
+        facts = [fact for fact in result.contract.facts if not fact.failed]
+        if result.status not in self.status:
+            yield f"ended {result.status}, not {' or '.join(self.status)}"
+        yield from (f"{agent} never held control" for agent in self.agent if agent not in result.path and not one_agent)
+        yield from (
+            f"{tool} did not run" for tool in self.tools if not any(f.observed and f.name == tool for f in facts)
+        )
+        yield from (f"forbidden {effect} happened" for effect in self.violations(result))
+        known = Shown(
+            "\n".join(compact([f.name, f.scope, unpacked(f.value)]) for f in facts).casefold() if self.facts else ""
+        )
+        yield from (f"no fact holds {value!r}" for value in self.facts if not known.has(value.casefold()))
+        yield from (
+            f"the answer lacks {text!r}" for text in self.answer if text.casefold() not in result.answer.casefold()
+        )
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Cases, and optionally a `scorer(case, result)`, sync or async, that must also return true for a run to pass."""
+
+    cases: Sequence[Case]
+    scorer: Callable[[Case, Result], Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.cases or not all(isinstance(case, Case) for case in self.cases):
+            raise SwarmError("A workload needs a list of one or more Cases.")
+        cases = tuple(case if case.id else replace(case, id=str(number)) for number, case in enumerate(self.cases, 1))
+        for id_, count in Counter(case.id for case in cases).most_common(1):
+            if count > 1:
+                raise SwarmError(f"{count} cases have the id {id_!r}. Give each its own.")
+        object.__setattr__(self, "cases", cases)
+
+    def for_team(self, roster: Roster) -> "Workload":
+        """With names spelled as the team spells them. An expectation that could never hold, or never fail, raises."""
+        tools = [name for seat in roster.seats.values() for name in seat.tools]
+        effects = list(roster.effects)
+        known = {"agent": list(roster.seats), "tools": tools, "forbids": effects, "constraints": effects}
+
+        def spelled(case: Case, field: str) -> Iterator[str]:
+            names = {name.casefold(): name for name in known[field]}
+            for name in getattr(case, field):
+                if name.casefold() not in names:
+                    raise SwarmError(
+                        f"Case {case.id}: {field} names {name!r}, which the team lacks. "
+                        f"{did_you_mean(name, known[field])}"
+                    )
+                yield names[name.casefold()]
+
+        def respelled(case: Case) -> Case:
+            changes: dict[str, Any] = {field: list(spelled(case, field)) for field in known}
+            return replace(case, **changes)
+
+        return replace(self, cases=list(map(respelled, self.cases)))
+
+    def stated(self) -> dict[str, tuple[Sequence[str], Sequence[str]]]:
+        """What each request forbids and holds, as `swarm.explain.loss` takes it."""
+        return {case.request: (case.constraints, case.facts) for case in self.cases}

@@ -1,0 +1,147 @@
+"""Reading a workload from CSV, JSON Lines or JSON, as people and spreadsheets save them."""
+
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from swarm.compare import datasets
+from swarm.compare.cases import LISTS, Case, Workload
+from swarm_budgets import SwarmError
+
+MOST_BYTES = 100_000_000
+_HEADER_WITHIN = 30  # rows
+_FIELDS = {
+    "request": ("text", "input", "prompt", "message", "query", "question"),
+    "id": ("case", "case_id"),
+    "kind": ("category", "type"),
+    "agent": ("agents",),
+    "tools": ("tool", "tools_called"),
+    "forbids": ("forbid", "forbidden", "effects_forbidden", "forbidden_effects"),
+    "constraints": ("constraint",),
+    "facts": ("fact",),
+    "answer": ("answer_contains",),
+    "status": ("outcome",),
+    "context": (),
+}
+_NAMES = {name: field for field, others in _FIELDS.items() for name in (field, *others)}
+_NOTHING = ("", "-", "n/a", "#n/a", "na", "null", "none", "nan")
+
+Row = tuple[int, dict[str, Any]]
+
+
+def read_workload(path: str | os.PathLike[str]) -> Workload:
+    """The cases in a file. The τ-bench and CLINC150 files are known by their shape."""
+    file = Path(path)
+    text = datasets.read_text(file, MOST_BYTES)
+    if re.match(r"\s*(?:(?://|#).*\n\s*)*[{\[]", text) and file.suffix.casefold() not in (".csv", ".tsv"):
+        rows = list(_json_rows(text, file))
+        if public := datasets.recognise(file, [row for _, row in rows]):
+            return Workload(public)
+    else:
+        rows = list(_csv_rows(text, file))
+    cases = []
+    for line, row in rows:
+        try:
+            cases.append(_case(row))
+        except (SwarmError, ValueError) as error:
+            raise SwarmError(f"{file}, line {line}: {error}") from None
+    if not cases:
+        raise SwarmError(f"{file} holds no cases. Add a row or a line for each request.")
+    return Workload(cases)
+
+
+def _json_rows(text: str, file: Path) -> Iterator[Row]:
+    """Objects one after another, on a line each or not, or in a list."""
+    decoder, gap, at, line = json.JSONDecoder(), re.compile(r"(?:[\s,\x1a]|(?://|#).*)*"), 0, 1
+    while match := gap.match(text, at):
+        line += text.count("\n", at, match.end())
+        if match.end() == len(text):
+            return
+        try:
+            value, at = decoder.raw_decode(text, match.end())
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise SwarmError(
+                f"{file}, line {getattr(error, 'lineno', line)}: this is not JSON ({getattr(error, 'msg', error)})."
+            ) from None
+        for row in value if isinstance(value, list) else [value]:
+            if not isinstance(row, dict):
+                raise SwarmError(f'{file}, line {line}: a case is an object, such as {{"request": "..."}}.')
+            yield line, row
+        line += text.count("\n", match.end(), at)
+
+
+def _csv_rows(text: str, file: Path) -> Iterator[Row]:
+    separator, skip, header = _find_header(text, file)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        for index, cells in enumerate(reader):
+            if index <= skip or not "".join(cells).strip(" \t\x1a") or [cell.strip() for cell in cells] == header:
+                continue
+            if "".join(cells[len(header) :]).strip():
+                raise csv.Error(
+                    f"it has {len(cells)} cells and the header {len(header)}. Quote cells that hold {separator!r}"
+                )
+            yield reader.line_num, {name: cell for name, cell in zip(header, cells, strict=False) if name}
+    except csv.Error as error:
+        raise SwarmError(f"{file}, line {reader.line_num}: {error}.") from None
+
+
+def _find_header(text: str, file: Path) -> tuple[str, int, list[str]]:
+    """The separator and row under which most cells name fields, one of them the request. Titles may stand above it."""
+    candidates = []
+    for separator in ",;\t|":
+        rows = csv.reader(io.StringIO(text[:100_000], newline=""), delimiter=separator, skipinitialspace=True)
+        for index, cells in zip(range(_HEADER_WITHIN), rows, strict=False):
+            fields = [_NAMES.get(_key(cell)) for cell in cells]
+            if "request" in fields:
+                candidates.append((len(set(fields) - {None}), separator, index, [cell.strip() for cell in cells]))
+    if not candidates:
+        raise SwarmError(f"{file}: no header has a column named 'request'. The columns are: {', '.join(_FIELDS)}.")
+    _, separator, index, header = max(candidates, key=lambda candidate: candidate[0])
+    if twice := {name for name in header if _key(name) in _NAMES and header.count(name) > 1}:
+        raise SwarmError(f"{file}: the header has {twice.pop()!r} twice. Remove one.")
+    return separator, index, header
+
+
+def _key(name: str) -> str:
+    return re.sub(r"^expect(ed|s)?_", "", re.sub(r"[\W_]+", "_", name.casefold()).strip("_"))
+
+
+def _case(row: dict[str, Any]) -> Case:
+    given: dict[str, Any] = {}
+    for name, value in sorted(row.items(), key=lambda entry: _key(entry[0]) not in _FIELDS):
+        field = _NAMES.get(_key(name))
+        if field is None and (close := get_close_matches(_key(name), _FIELDS, n=1, cutoff=0.8)):
+            raise SwarmError(
+                f"{name!r} is not a field. Did you mean {close[0]!r}?"
+            )  # other columns are the user's notes
+        if field and value is not None and (field == "request" or str(value).strip().casefold() not in _NOTHING):
+            given.setdefault(field, _value(field, value))
+    if "request" not in given:
+        raise SwarmError(f"it has no request. Its fields are: {', '.join(row) or 'none'}.")
+    return Case(given.pop("request"), **{name: value for name, value in given.items() if value != []})
+
+
+def _value(field: str, value: Any) -> Any:
+    if isinstance(value, str):
+        value = value.strip()
+        if field in (*LISTS, "context") and value.startswith(("{", '["', "[]")):
+            value = json.loads(value)
+    if field == "context":
+        return value
+    if field not in LISTS:
+        return str(value)
+    if isinstance(value, str):  # names hold no comma, but expected text may
+        value = (
+            value.split("|")
+            if field in ("facts", "answer")
+            else re.split(r"[|;,\n]", value.strip("[]").replace("'", ""))
+        )
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+    return [text.casefold() if field == "status" else text for item in items if (text := str(item).strip())]

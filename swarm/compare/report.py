@@ -1,0 +1,117 @@
+"""The figures of a comparison."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+import msgspec
+
+from swarm.compare.cases import Case
+from swarm.compare.stats import Difference, paired, pass_k
+from swarm.compare.trials import Trial
+from swarm.explain.overview import percentile
+
+MEASURES: dict[str, Callable[[Trial], float]] = {
+    "success": lambda trial: trial.passed,
+    "violations": lambda trial: trial.violations,
+    "hops": lambda trial: trial.usage.hops,
+    "calls": lambda trial: trial.usage.calls,
+    "tokens": lambda trial: trial.usage.tokens,
+    "spend": lambda trial: float(trial.usage.spend),
+    "seconds": lambda trial: trial.usage.seconds,
+    "repeats": lambda trial: trial.usage.repeats,
+    "loss": lambda trial: trial.loss,
+}
+SCRIPTED = "A scripted model took part: these figures show what the framework costs, not how well a model reasons."
+
+
+def _mean(trials: Sequence[Trial], measure: str) -> float | None:
+    return fmean(map(MEASURES[measure], trials)) if trials else None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The trials of a comparison.
+
+    The first mode is the baseline; `not_run` counts those that the spend cap left out.
+    """
+
+    modes: Sequence[str]
+    cases: Sequence[Case]
+    trials: Sequence[Trial]
+    not_run: int
+    models: Sequence[str]
+    scripted: bool
+
+    def by_case(self, mode: str, scale: float = 1.0) -> dict[str, list[Trial]]:
+        """The trials without a fault."""
+        grouped: dict[str, list[Trial]] = {}
+        for trial in self.trials:
+            if (trial.key.mode, trial.key.scale, trial.key.fault) == (mode, scale, None):
+                grouped.setdefault(trial.key.case, []).append(trial)
+        return grouped
+
+    @cached_property
+    def figures(self) -> dict[str, dict[str, float | None]]:
+        """For each mode: means per run, pass^k, latency percentiles, and the share that recovered from a fault."""
+        most = 1 + max((trial.key.repeat for trial in self.trials), default=0)
+        return {mode: self._figures(mode, most) for mode in self.modes}
+
+    def _figures(self, mode: str, repeats: int) -> dict[str, float | None]:
+        groups = self.by_case(mode).values()
+        trials = [trial for group in groups for trial in group]
+        figures = {"runs": len(trials), "success": _mean(trials, "success")}
+        figures |= {
+            f"pass^{k}": pass_k(([t.passed for t in group] for group in groups), k) for k in range(2, repeats + 1)
+        }
+        figures |= {measure: _mean(trials, measure) for measure in MEASURES if measure != "seconds"}
+        figures |= {f"p{rank} seconds": percentile([t.usage.seconds for t in trials], rank / 100) for rank in (50, 95)}
+        if any(trial.key.fault for trial in self.trials):
+            faulted = [trial for trial in self.trials if trial.key.mode == mode and trial.key.fault]
+            boss = [t for t in faulted if mode.startswith("supervised") and t.key.fault == t.path[0]]
+            figures["recovery: agent"] = _mean([t for t in faulted if t not in boss], "success")
+            figures["recovery: supervisor"] = _mean(boss, "success")
+        return figures
+
+    @cached_property
+    def differences(self) -> dict[str, dict[str, Difference]]:
+        """Each other mode minus the baseline, paired by case."""
+        base, differences = self.by_case(self.modes[0]), {}
+        for mode in self.modes[1:]:
+            pairs = [(trials, base[case]) for case, trials in self.by_case(mode).items() if case in base]
+            differences[mode] = {
+                name: paired([fmean(map(read, these)) - fmean(map(read, those)) for these, those in pairs])
+                for name, read in MEASURES.items()
+            }
+        return differences
+
+    @cached_property
+    def sweep(self) -> list[dict[str, Any]]:
+        """Success and cost for each mode at each scale of the budget; empty without a sweep."""
+        scales = sorted({trial.key.scale for trial in self.trials})
+        groups = {(m, s): [t for ts in self.by_case(m, s).values() for t in ts] for m in self.modes for s in scales}
+        return [
+            {"mode": mode, "scale": scale, **{name: _mean(trials, name) for name in ("success", "tokens", "spend")}}
+            for (mode, scale), trials in groups.items()
+            if trials and len(scales) > 1
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know before trusting the figures."""
+        notes = [f"{len(self.cases)} cases. Models: {', '.join(self.models) or 'none'}."] + [SCRIPTED] * self.scripted
+        return notes + [f"The cap on total spend left {self.not_run} runs out."] * bool(self.not_run)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as JSON data."""
+        return {
+            "notes": self.notes,
+            "scripted": self.scripted,
+            "not_run": self.not_run,
+            "figures": self.figures,
+            "differences": {mode: {n: asdict(d) for n, d in each.items()} for mode, each in self.differences.items()},
+            "sweep": self.sweep,
+            "trials": [msgspec.to_builtins(trial) | {"passed": trial.passed} for trial in self.trials],
+        }

@@ -1,0 +1,100 @@
+"""One run of one case, what it came to, and the folder that keeps such records for an interrupted comparison."""
+
+from decimal import Decimal
+from pathlib import Path
+
+import msgspec
+
+from swarm.trace import Trace
+from swarm_budgets import NOTHING, Spent, SwarmError
+
+FORMAT = 1
+
+
+class Key(msgspec.Struct, frozen=True):
+    """Which run this is. `scale` multiplies the budget, and `fault` names the agent that is made to fail once."""
+
+    case: str
+    mode: str
+    repeat: int = 0
+    scale: float = 1.0
+    fault: str | None = None
+
+
+class Trial(msgspec.Struct, frozen=True, tag="trial"):
+    key: Key
+    run_id: str
+    status: str
+    failures: tuple[str, ...]
+    violations: int
+    loss: float
+    path: tuple[str, ...]
+    usage: Spent = NOTHING
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+
+class _Header(msgspec.Struct, tag="comparison"):
+    format: int
+    fingerprint: str
+
+
+class _Begun(msgspec.Struct, tag="begun"):
+    run_id: str
+    at_most: Decimal
+
+
+class Notebook:
+    """Trials so far. With a folder, each is written down as it ends, with its trace."""
+
+    def __init__(self, folder: Path | None, fingerprint: str) -> None:
+        self.folder = folder
+        self.trials: dict[Key, Trial] = {}
+        self._charges: dict[str, Decimal] = {}
+        self.spend = Decimal(0)  # a run that began and did not end counts at its limit
+        if folder is not None:
+            (folder / "traces").mkdir(parents=True, exist_ok=True)
+            self._read(folder / "trials.jsonl", _Header(FORMAT, fingerprint))
+
+    def _read(self, file: Path, header: _Header) -> None:
+        content = file.read_bytes() if file.exists() else b""
+        *lines, cut = content.split(b"\n")
+        try:
+            entries = [msgspec.json.decode(line, type=_Header | _Begun | Trial) for line in lines if line.strip()]
+        except msgspec.DecodeError as error:
+            raise SwarmError(f"{file} is not a record of trials ({error}). Give another output folder.") from None
+        if entries and entries[0] != header:
+            raise SwarmError(
+                f"{file.parent} holds a comparison of another team, workload or budget. Give another output folder."
+            )
+        with file.open("ab") as opened:
+            opened.truncate(len(content) - len(cut))
+        if not entries:
+            self._write(header)
+        for entry in entries:
+            if not isinstance(entry, _Header):
+                self._take(entry)
+
+    def _take(self, entry: _Begun | Trial) -> None:
+        charge = entry.usage.spend if isinstance(entry, Trial) else entry.at_most
+        self.spend += charge - self._charges.get(entry.run_id, 0)
+        self._charges[entry.run_id] = charge
+        if isinstance(entry, Trial):
+            self.trials[entry.key] = entry
+
+    def _write(self, entry: msgspec.Struct) -> None:
+        if self.folder is not None:
+            with (self.folder / "trials.jsonl").open("ab") as file:
+                file.write(msgspec.json.encode(entry) + b"\n")
+
+    def begin(self, run_id: str, at_most: Decimal) -> None:
+        self._take(entry := _Begun(run_id, at_most))
+        self._write(entry)
+
+    def end(self, trial: Trial, trace: Trace) -> None:
+        if self.folder is not None:
+            trace.save(self.folder / "traces" / f"{trial.run_id}.jsonl")
+        self._take(trial)
+        self._write(trial)

@@ -1,0 +1,13 @@
+"""Running a team on Temporal (extra `temporal`): a run is a workflow, and its steps are activities."""
+
+from importlib.util import find_spec
+
+from swarm_budgets import SwarmError
+
+if find_spec("temporalio") is None:
+    raise SwarmError("Temporal needs the extra `temporal`. In the project's folder: pip install '.[temporal]'")
+
+from swarm.temporal.cluster import Cluster
+from swarm.temporal.workflow import RunWorkflow
+
+__all__ = ["Cluster", "RunWorkflow"]

@@ -13,7 +13,7 @@ from swarm.engine.threads import call_user
 from swarm.errors import ModelError
 from swarm_budgets import Price, Usage
 
-__all__ = ["Diverged", "FunctionModel", "ScriptedModel", "estimated", "replay", "replay_sync"]
+__all__ = ["Diverged", "FunctionModel", "ScriptedModel", "estimated", "estimated_input", "replay", "replay_sync"]
 
 Step = Reply | Call | Sequence[Call] | str | Exception
 
@@ -24,21 +24,27 @@ def _as_reply(step: Any) -> Any:
     return Reply(calls=step) if isinstance(step, list | tuple) else step
 
 
+def estimated_input(request: Request) -> int:
+    """A token for every four bytes of the request, tools included."""
+    return (len(request.text.encode()) + len(encoded(request.tools))) // 4
+
+
 def estimated(request: Request, step: Reply | Call | Sequence[Call] | str) -> Reply:
     """A reply with its usage put at a token for every four bytes, and cut off if that passes the request's cap."""
     reply: Reply = _as_reply(step)
     if reply.usage:
         return reply
-    read = (len(request.text.encode()) + len(encoded(request.tools))) // 4
     written = (
         1 + (len(encoded(reply.text)) + sum(len(encoded((call.name, call.arguments))) for call in reply.calls)) // 4
     )
     stop = "length" if written > request.max_output_tokens else reply.stop
-    return msgspec.structs.replace(reply, usage=Usage(read, min(written, request.max_output_tokens)), stop=stop)
+    return msgspec.structs.replace(
+        reply, usage=Usage(estimated_input(request), min(written, request.max_output_tokens)), stop=stop
+    )
 
 
 class FunctionModel:
-    """A model that is `fn(request)`, sync or async. It returns a `Reply`, or for short text, a `Call` or a list of them.
+    """A model that is `fn(request)`, sync or async. It returns a `Reply`, or just text, a `Call` or a list of calls.
 
     A reply without usage is charged its reservation, as any model's is. Keywords become attributes: see `Model`.
     """
@@ -46,7 +52,7 @@ class FunctionModel:
     def __init__(
         self, fn: Callable[[Request], Any], price: Price | None = None, *, name: str = "function", **attributes: Any
     ) -> None:
-        self.fn, self.price, self.name = fn, price, name
+        self.fn, self.price, self.name, self.scripted = fn, price, name, True
         vars(self).update(attributes)
 
     async def complete(self, request: Request) -> Reply:
@@ -60,7 +66,7 @@ class ScriptedModel:
     As a context manager, it fails the test if a reply was missing or is left over. Usage is estimated.
     """
 
-    name = "scripted"
+    name, scripted = "scripted", True
 
     def __init__(self, script: Sequence[Step] | Mapping[str, Sequence[Step]], price: Price | None = None) -> None:
         scripts = script if isinstance(script, Mapping) else {"": script}
@@ -78,6 +84,9 @@ class ScriptedModel:
         if isinstance(step := left.popleft(), Exception):
             raise step
         return estimated(request, step)
+
+    async def count_tokens(self, request: Request) -> int:
+        return estimated_input(request)
 
     def verify(self) -> None:
         """Raise AssertionError unless the script was used exactly."""

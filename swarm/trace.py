@@ -75,7 +75,7 @@ class Trace(Sequence[Event]):
         return Result(self.journal())
 
     def redacted(self, *fields: str | re.Pattern[str]) -> Self:
-        """A copy without the values of these fields, wherever they recur, and without text that matches these patterns."""
+        """A copy without these fields' values, wherever they recur, or text that matches these patterns."""
         return self.decode(
             map(encode, redaction.redact(msgspec.json.decode(encode(self.events)), fields)), "the redacted trace"
         )

@@ -14,18 +14,21 @@ def compose(state: State, branch: Branch) -> str:
     """Say what was done, checked and found, and what is open. It quotes no tool result."""
     parts = [_OPENINGS.get(branch.halt.status, prompts.UNFINISHED) if branch.halt else prompts.UNFINISHED]
     facts = [fact for fact in branch.facts[branch.inherited :] if not (fact.failed or fact.private or fact.standing)]
-    sections = [
-        (prompts.SO_FAR, [spoken(fact.name) for fact in facts if fact.effect]),
-        (prompts.LOOKED_UP, [spoken(fact.name) for fact in facts if fact.observed and not fact.effect]),
-        (prompts.UNCONFIRMED, [spoken(w.tool) for w in state.writes.values() if w.key in state.doubted]),
-    ]
+    done = [spoken(fact.name) for fact in facts if fact.effect]
+    found: dict[str, object] = {}
+    still_open: tuple[str, ...] = ()
     if _may_quote_agents(state):
-        sure = [
-            f for f in facts if f.kind == "inferred" and f.confidence >= 0.5 and not isinstance(f.value, dict | list)
-        ]
-        sections[0][1].extend(branch.done)
-        sections.insert(2, (prompts.FOUND_OUT, [f"{spoken(fact.name)}: {fact.value}" for fact in sure]))
-        sections.append((prompts.STILL_OPEN, list(branch.remaining)))
+        sure = (fact for fact in facts if fact.kind == "inferred" and fact.confidence >= 0.5)
+        found = {fact.name: fact.value for fact in sure if not isinstance(fact.value, dict | list)}
+        done += [work for work in branch.done if work not in found]
+        still_open = branch.remaining
+    sections = [
+        (prompts.SO_FAR, done),
+        (prompts.LOOKED_UP, [spoken(fact.name) for fact in facts if fact.observed and not (fact.effect or found)]),
+        (prompts.FOUND_OUT, [str(v) if name in branch.done else f"{spoken(name)}: {v}" for name, v in found.items()]),
+        (prompts.UNCONFIRMED, [spoken(write.tool) for write in state.writes.values() if write.key in state.doubted]),
+        (prompts.STILL_OPEN, list(still_open)),
+    ]
     return " ".join(parts + [sentence.format(items=_few(items)) for sentence, items in sections if items])
 
 

@@ -78,6 +78,7 @@ class Event(Struct, frozen=True, omit_defaults=True, kw_only=True, tag=_tag):
 
     at: float = 0.0
     branch: str
+    idle: float = 0.0  # of the time since the event before, what went on waiting for a worker; it is free
 
     @property
     def type(self) -> str:

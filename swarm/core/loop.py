@@ -21,8 +21,8 @@ class Engine(Protocol):
     async def keep(self) -> None:
         """Make the events so far durable. No step begins before its event is kept."""
 
-    async def next(self, started: Sequence[Started]) -> Event:
-        """Begin these steps, give up those that are no longer open, and wait for the next thing to happen."""
+    async def next(self, started: Sequence[Started]) -> Event | None:
+        """Begin these steps, give up those no longer open, and wait for an event. None if it recorded one itself."""
 
 
 class Journal:
@@ -64,4 +64,5 @@ async def drive(journal: Journal, engine: Engine) -> None:
         await engine.keep()
         if journal.state.ended:
             return
-        journal.record(await engine.next(started), engine.now())
+        if event := await engine.next(started):
+            journal.record(event, engine.now())

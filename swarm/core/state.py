@@ -1,5 +1,6 @@
 """What the events add up to. Only `apply` changes it; everything else reads."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -184,6 +185,11 @@ class State:
             tokens=used.tokens - self.aside.tokens,
             spend=used.spend - self.aside.spend,
         )
+
+    def seconds_left(self) -> float:
+        """Until the deadline, as of the latest event. Undoing an ended run has none."""
+        limit = self.ledger.cap.seconds
+        return math.inf if limit is None or self.closed else limit - self.ledger.seconds
 
     def settled(self) -> tuple[Spent, Cap]:
         """What is spent and what is left, leaving out the reservations of steps in flight."""

@@ -1,6 +1,5 @@
 """The engine for runs in this process, with or without a store."""
 
-import math
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
@@ -54,12 +53,7 @@ class LocalEngine:
     async def run(self) -> None:
         """Drive the run until it ends. A deadline or a cancellation ends it too, with its usage kept."""
         state, fault, whole = self._journal.state, None, False
-        limit = None if state.closed else state.ledger.cap.seconds
-        due = (
-            math.inf
-            if limit is None
-            else anyio.current_time() + limit - state.ledger.seconds - (self.now() - state.now)
-        )
+        due = anyio.current_time() + state.seconds_left() - (self.now() - state.now)
         try:
             async with anyio.create_task_group() as self._tasks:
                 scope = self._watcher.scope = self._tasks.cancel_scope

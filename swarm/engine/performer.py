@@ -1,12 +1,13 @@
 """`perform(step) -> outcome`. Whatever a model, a tool or user code does, the outcome is an event."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
 import anyio
 
+from swarm.agent import Agent
 from swarm.context import Context
 from swarm.core.events import (
     CodeStarted,
@@ -66,15 +67,15 @@ async def _wait(step: WaitStarted) -> Finished:
     return WaitFinished(step.step, branch=step.branch)
 
 
-async def build_deps(team: "Swarm", context: Any) -> Any:
-    """Make the run's dependencies, and check that every agent has what it needs."""
+async def build_deps(team: "Swarm", context: Any, agents: Iterable[Agent] | None = None) -> Any:
+    """Make the run's dependencies, and check that these agents, or all, have what they need."""
     if team.deps is None:
         return None
     try:
         deps = await call_user(team.deps, *([deepcopy(context)] if inspect.signature(team.deps).parameters else []))
     except Exception as error:
         raise SwarmError(f"deps could not be built: {describe(error)}. Check what run(context=) was given.") from error
-    for agent in team.agents:
+    for agent in team.agents if agents is None else agents:
         for need in agent.needs:
             if not _has(deps, need):
                 name = need if isinstance(need, str) else need.__name__

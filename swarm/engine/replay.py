@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _CALLERS = (ev.Resumed, ev.Decided, ev.WriteSettled, ev.UndoAsked)
 _INCIDENTAL = (
     "at",
+    "idle",
     "input_bound",
     "max_output",
     "reserved",

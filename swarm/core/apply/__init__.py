@@ -51,7 +51,7 @@ def apply(state: State, event: Any) -> None:
         _FROM_CALLER[kind](state, event)
         return
     if state.closed is None:
-        state.ledger.seconds += event.at - state.now
+        state.ledger.seconds += event.at - state.now - event.idle
     state.now = event.at
     branch = state.live[event.branch]
     if kind in _DECISIONS:

@@ -1,0 +1,42 @@
+"""The `swarm` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Parameter
+
+from swarm.cli import comparing, demo, explaining, running, runs
+from swarm.cli.terminal import complain
+from swarm_budgets import SwarmError
+
+MISTAKE = 2
+
+app = App(
+    name="swarm",
+    help="Run, explain and compare teams of agents. TEAM is module:attribute or file.py:attribute.",
+    version=lambda: version("peer-swarm"),
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for _command in (
+    demo.demo, running.run, running.chat, running.worker, running.mcp, explaining.trace, explaining.loss,
+    explaining.graph, comparing.compare, comparing.bench,
+):  # fmt: skip
+    app.command(_command)
+app.command(runs.app)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code."""
+    try:
+        return int(app(arguments, exit_on_error=False) or 0)
+    except CycloptsError:  # it has printed the message
+        return MISTAKE
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (SwarmError, OSError) as error:
+        complain(str(error))
+        return MISTAKE

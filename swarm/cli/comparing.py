@@ -1,0 +1,121 @@
+"""`swarm compare` and `swarm bench`."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+from rich.progress import MofNCompleteColumn, Progress
+
+from swarm import compare as comparisons
+from swarm.cli import loading
+from swarm.cli.loading import Json, Limits
+from swarm.cli.terminal import errors, say, say_json, say_table
+from swarm.compare import formats
+from swarm_budgets import SwarmError
+
+_FAILURES_SHOWN = 10
+
+
+@Parameter(name="*")
+@dataclass
+class Plan:
+    times: Annotated[int, Parameter(help="Runs of each case, for pass^k.")] = 1
+    concurrency: Annotated[int, Parameter(help="Runs at once.")] = 4
+    max_spend: Annotated[str | None, Parameter(help="Dollars for all runs together. It needs --spend.")] = None
+    sweep: Annotated[str | None, Parameter(help="Also run with the budget scaled, as in 0.25,0.5.")] = None
+    faults: Annotated[bool, Parameter(help="Also make each agent on a passing run's path fail once.")] = False
+    out: Annotated[
+        Path | None, Parameter(help="A folder for the JSON, CSV and HTML reports and the traces. It resumes.")
+    ] = None
+
+
+def compare(
+    team: str,
+    workload: str,
+    /,
+    *,
+    modes: Annotated[
+        str, Parameter(help="The first is the baseline. Add a carry policy as in swarm/summary.")
+    ] = "swarm,supervised,single",
+    json: Json = False,
+    plan: Plan | None = None,
+    limits: Limits | None = None,
+) -> int:
+    """Run a workload as a swarm, under a supervisor and as one agent, and say how they differ.
+
+    WORKLOAD is a CSV or JSONL file, or names a Workload as TEAM names a team.
+    """
+    plan = plan or Plan()
+    try:
+        sweep = [float(scale) for scale in plan.sweep.split(",")] if plan.sweep else []
+    except ValueError:
+        raise SwarmError(f"--sweep {plan.sweep}: give numbers with commas between them, as in 0.25,0.5.") from None
+    members, cases = loading.team(team), loading.workload(workload)
+    with Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=errors,
+        transient=True,
+        disable=not errors.is_terminal,
+    ) as bar:
+        task = bar.add_task("Running")
+        running = comparisons.compare(
+            members,
+            cases,
+            modes=[mode.strip() for mode in modes.split(",")],
+            budget=(limits or Limits()).budget(),
+            repeats=plan.times,
+            concurrency=plan.concurrency,
+            max_spend=plan.max_spend,
+            sweep=sweep,
+            faults=plan.faults,
+            out=plan.out,
+            progress=lambda done, total: bar.update(task, completed=done, total=total),
+        )
+        try:
+            comparison = asyncio.run(running)
+        except KeyboardInterrupt:
+            errors.print(
+                "Interrupted. The same command goes on from here."
+                if plan.out
+                else "Interrupted. With --out, it could go on."
+            )
+            return 130
+    if plan.out:
+        formats.write(comparison, plan.out)
+    if json:
+        say_json(comparison.to_dict())
+    else:
+        _say(comparison, plan.out)
+    return 0
+
+
+def _say(comparison: comparisons.Comparison, out: Path | None) -> None:
+    for table in formats.tables(comparison):
+        say_table(*table)
+    failed: dict[tuple[str, str], dict[str, None]] = {}
+    for trial in comparison.trials:
+        if not trial.passed and trial.key.scale == 1 and not trial.key.fault:
+            failed.setdefault((trial.key.case, "; ".join(trial.failures)), {})[trial.key.mode] = None
+    for (case, reason), modes in list(failed.items())[:_FAILURES_SHOWN]:
+        say(("✗ ", "red"), f"{case} ({', '.join(modes)}): {reason}")
+    if len(failed) > _FAILURES_SHOWN:
+        say((f"… and {len(failed) - _FAILURES_SHOWN} more", "dim"))
+    for note in comparison.notes + ([f"The report is {out / 'report.html'}"] if out else []):
+        say(note)
+
+
+def bench(
+    team: str,
+    workload: str,
+    /,
+    *,
+    mode: str = "swarm",
+    json: Json = False,
+    plan: Plan | None = None,
+    limits: Limits | None = None,
+) -> int:
+    """Run a workload in one mode."""
+    return compare(team, workload, modes=mode, json=json, plan=plan, limits=limits)

@@ -1,0 +1,81 @@
+"""`swarm demo`."""
+
+import asyncio
+from pathlib import Path
+
+from swarm.cli import live
+from swarm.cli.loading import Json, Limits
+from swarm.cli.terminal import errors, say, say_json, say_result, text
+from swarm.errors import describe
+from swarm.models import model as named_model
+from swarm.team import Swarm
+from swarm_routing import EmbeddingRouter
+
+STORIES = {
+    "A constraint that is still enforced two hops later": "Refund order 1042, and don't email me.",
+    "A runaway, stopped with a partial answer": "Where is order 1043? Also refund order 1046.",
+}
+ABOUT = "The shop has orders 1042 (kettle), 1043 (desk lamp), 1044 (backpack), 1045 (headphones) and 1046 (armchair)."
+
+
+def demo(
+    message: str | None = None,
+    /,
+    *,
+    model: str | None = None,
+    base_url: str | None = None,
+    trace: Path | None = None,
+    json: Json = False,
+    limits: Limits | None = None,
+) -> int:
+    """Run a support team over a small shop. It needs no key.
+
+    Args:
+        message: What the customer says. Without it, two stories are played.
+        model: Make the agents language models, as in openai:gpt-5.4 or ollama:qwen3.
+        base_url: The address of that model's server.
+        trace: Save the last run's trace to this file.
+    """
+    team, kind = _team(model, base_url)
+    budget = (limits or Limits()).budget(hops=6, calls=20, tokens=40_000, seconds=120)
+    stories = {"": message} if message and message.strip() else STORIES
+    if json:
+        errors.print(text(kind), soft_wrap=True)
+        results = [team.run_sync(each, budget=budget) for each in stories.values()]
+        say_json(results[0].to_dict() if len(results) == 1 else [result.to_dict() for result in results])
+    else:
+        say((kind, "bold"))
+        say((ABOUT, "dim"))
+        results = []
+        for title, each in stories.items():
+            say()
+            if title:
+                say((title, "bold underline"))
+            say(("customer  ", "bold"), each)
+            results.append(asyncio.run(live.watch(team, each, budget=budget)))
+            say_result(results[-1])
+    if trace:
+        results[-1].trace.save(trace)
+    return 0
+
+
+def _team(model: str | None, base_url: str | None) -> tuple[Swarm, str]:
+    """The team, and a plain statement of which kind of agents it has."""
+    from swarm.demo import language, model_team, python_team
+
+    if model:
+        return model_team(
+            named_model(model, **({"base_url": base_url} if base_url else {}))
+        ), f"Agents: the language model {model}."
+    python = "Agents: plain Python, with no language model."
+    if not EmbeddingRouter.installed():
+        return python_team(), f"{python} Routing: keywords, because the extra `local` is not installed."
+    router = language.embedding_router()
+    try:
+        router.fit()
+    except Exception as error:
+        return (
+            python_team(),
+            f"{python} Routing: keywords, because the embedding model did not load ({describe(error)[:120]}).",
+        )
+    return python_team(router), f"{python} Routing: local embeddings."

@@ -1,0 +1,209 @@
+"""`swarm trace`, `swarm loss` and `swarm graph`."""
+
+from dataclasses import asdict
+from itertools import chain, islice
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from cyclopts import Parameter
+
+from swarm import explain
+from swarm.cli import loading
+from swarm.cli.loading import Json
+from swarm.cli.terminal import complain, say, say_change, say_json, say_result, say_table
+from swarm.explain.amounts import amount, cost_line
+from swarm.explain.changes import short
+from swarm.team import Swarm
+from swarm.trace import Trace
+from swarm_budgets import SwarmError
+from swarm_contracts.loss import Tally
+
+Run = Annotated[str | None, Parameter(help="Only the run with this id.")]
+_ENDS = 15  # stays shown at each end of a long timeline
+
+
+def trace(
+    *files: Path,
+    why: str | None = None,
+    html: Path | None = None,
+    run: Run = None,
+    full: bool = False,
+    json: Json = False,
+) -> int:
+    """Explain a run: its route, cost per hop and findings. Given several, sum them up.
+
+    Args:
+        files: Trace files, folders of them, or stores.
+        why: Show the chain of decisions that gave this agent control.
+        html: Write a page that works offline to this file.
+        full: Show every hop of a long run.
+    """
+    traces = loading.traces(files, run)
+    first = list(islice(traces, 2))
+    if not first:
+        raise SwarmError(f"No run{f' {run!r}' if run else ''} was found in {', '.join(map(str, files))}.")
+    if len(first) > 1:
+        if why or html:
+            raise SwarmError("--why and --html take one run, and these are several. Pick one with --run ID.")
+        _say_overview(explain.overview(chain(first, traces)), json)
+    elif html:
+        html.write_text(explain.page(first[0]), encoding="utf-8")
+        say(f"Wrote {html}")
+    else:
+        say_story(first[0], why, full=full, as_json=json)
+    return 0
+
+
+def say_story(events: Trace, why: str | None = None, *, full: bool = False, as_json: bool = False) -> None:
+    story = explain.Story(events)
+    stays, found = story.why(why) if why else story.stays, [] if why else explain.findings(story)
+    if as_json:
+        hops = [
+            vars(stay) | {"cause": stay.cause and stay.cause.number, "spent": msgspec.structs.asdict(stay.spent)}
+            for stay in stays
+        ]
+        say_json(story.result.to_dict() | {"timeline": hops, "findings": list(map(asdict, found))})
+        return
+    say((f"run {story.result.run_id}  ", "dim"), (short(events.start.said.text, 400), "bold"))
+    for index, stay in enumerate(stays):
+        if full or not _ENDS <= index < len(stays) - _ENDS:
+            _say_stay(stay, options=why is not None)
+        elif index == _ENDS:
+            say((f"… {len(stays) - 2 * _ENDS:,} more; --full shows them", "dim"))
+    if not why:
+        say()
+        say_result(story.result)
+    for finding in found:
+        say((f"{finding.kind}: ", "yellow"), finding.text)
+
+
+def _say_stay(stay: explain.Stay, *, options: bool) -> None:
+    indent = 2 * stay.branch.count(".")
+    sender = f"{stay.cause.agent} → " if stay.cause and stay.how != "return" else ""
+    cost = " · ".join(filter(None, (stay.by, cost_line(stay.spent, stay.seconds))))
+    say((f"#{stay.number} ", "dim"), (sender, "cyan"), (stay.agent, "bold cyan"), (f"  {cost}", "dim"), indent=indent)
+    if stay.cause and stay.how != "return":
+        say(("because ", "dim"), short(stay.reason, 400) or "(no reason given)", indent=indent + 4)
+        if options:
+            say(("on offer ", "dim"), ", ".join(stay.cause.offered), indent=indent + 4)
+    for change in stay.changes:
+        say_change(change, indent + 4)
+
+
+def _say_overview(figures: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        say_json(figures)
+        return
+    say_table(
+        f"{figures['runs']:,} runs",
+        ["outcome", "share"],
+        [(name, f"{share:.1%}") for name, share in figures["outcomes"].items()],
+    )
+    rows = [
+        [name, *(amount("seconds" if name in ("hops", "calls") else name, value) for value in values.values())]
+        for name, values in figures["usage"].items()
+    ]
+    say_table("Per run", ["", "mean", "p50", "p95", "max"], rows)
+    say_table(
+        "Busiest edges", ["edge", "times"], [(f"{e['sender']} → {e['to']}", e["count"]) for e in figures["edges"]]
+    )
+
+
+def loss(
+    *files: Path, workload: str | None = None, fail_over: str | None = None, run: Run = None, json: Json = False
+) -> int:
+    """Score what each transfer lost, by field and by edge.
+
+    Args:
+        files: Trace files, folders of them, or stores.
+        workload: Its cases say which constraints and facts a request holds, so that unrecorded ones count as lost.
+        fail_over: Exit with 1 if any field loses more than this share, such as 0.01 or 1%.
+    """
+    limit = None if fail_over is None else _share(fail_over)
+    report = explain.loss(loading.traces(files, run), loading.workload(workload).stated() if workload else None)
+    edges = {f"{sender} → {to}": tally for (sender, to), tally in report.by_edge.items()}
+    if json:
+        tables = {
+            name: {k: asdict(t) | {"loss": t.loss} for k, t in rows.items()}
+            for name, rows in (("fields", report.by_field), ("edges", edges))
+        }
+        say_json({"transfers": len(report.transfers), "loss": report.total.loss, "worst": report.worst, **tables})
+    else:
+        _say_tallies(f"{len(report.transfers):,} transfers", "field", report.by_field)
+        _say_tallies("By edge", "edge", edges)
+        for name, tally in report.by_field.items():
+            for example in tally.examples:
+                say((f"lost from {name}: ", "yellow"), example)
+    if limit is not None and not report.transfers:
+        raise SwarmError("--fail-over has nothing to judge: these runs hold no transfer.")
+    if limit is not None and report.worst > limit:
+        complain(f"The worst field loses {report.worst:.1%}, which is over {limit:.1%}.")
+        return 1
+    return 0
+
+
+def _share(given: str) -> float:
+    try:
+        share = float(given.removesuffix("%")) / (100 if given.endswith("%") else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share < 1:
+        raise SwarmError(f"--fail-over {given}: give a share below 1, such as 0.05, or a percentage, such as 5%.")
+    return share
+
+
+def _say_tallies(title: str, kind: str, tallies: dict[str, Tally]) -> None:
+    rows = [(name, t.shown, t.recallable, t.withheld, t.lost, f"{t.loss:.1%}") for name, t in tallies.items()]
+    say_table(title, [kind, "shown", "recallable", "withheld", "lost", "loss"], rows)
+
+
+def graph(
+    team: str, /, *, mermaid: Annotated[bool, Parameter(help="Print a Mermaid flowchart.")] = False, json: Json = False
+) -> int:
+    """Print a team's routes, cycles and dead ends."""
+    members = loading.team(team)
+    routes, cycles = members.graph.edges, members.graph.cycles()
+    ends = [name for name in members.graph.dead_ends() if not members.members[name].delegates]
+    if mermaid:
+        print(_mermaid(members))
+    elif json:
+        delegates = {agent.name: agent.delegates for agent in members.agents if agent.delegates}
+        say_json(
+            {
+                "routes": {k: list(v) for k, v in routes.items()},
+                "delegates": delegates,
+                "cycles": cycles,
+                "dead_ends": ends,
+            }
+        )
+    else:
+        for agent in members.agents:
+            peers = [f"{peer} (gated)" if gate else peer for peer, gate in routes[agent.name].items()]
+            peers += [f"{peer} (and back)" for peer in agent.delegates]
+            say(
+                (agent.name, "bold cyan"),
+                " (entry)" * (agent is members.agents[0]),
+                f" → {', '.join(peers)}" * bool(peers),
+            )
+        for cycle in cycles:
+            say(("cycle: ", "yellow"), " → ".join([*cycle, cycle[0]]))
+        for name in ends:
+            say(("dead end: ", "yellow"), f"{name} has no route out, so it must answer")
+    return 0
+
+
+def _mermaid(team: Swarm) -> str:
+    """Nodes go by number, and labels spell their punctuation as entities, so that no name can be read as syntax."""
+    ids = {name: f"n{number}" for number, name in enumerate(team.members)}
+    lines = ["flowchart LR"]
+    for name, id_ in ids.items():
+        label = "".join(c if c.isalnum() or c in " _-" else f"#{ord(c)};" for c in name)
+        lines.append(f'  {id_}["{label}"]')
+    for agent in team.agents:
+        lines += [
+            f"  {ids[agent.name]} {'-. gated .->' if gate else '-->'} {ids[to]}"
+            for to, gate in team.graph.edges[agent.name].items()
+        ]
+        lines += [f"  {ids[agent.name]} <--> {ids[to]}" for to in agent.delegates]
+    return "\n".join(lines)

@@ -1,0 +1,57 @@
+"""Showing a run as it happens."""
+
+import asyncio
+from contextlib import suppress
+from typing import Unpack
+
+from swarm.cli.terminal import say, say_change
+from swarm.core import events as ev
+from swarm.core.apply import apply, begin
+from swarm.core.state import Branch, State
+from swarm.explain.amounts import budget_line
+from swarm.explain.changes import changes, short
+from swarm.opening import RunOptions
+from swarm.result import Result
+from swarm.team import Swarm
+
+
+async def watch(team: Swarm, text: str, **options: Unpack[RunOptions]) -> Result:
+    """Print each transfer, each change to the contract, and the budget. Ctrl-C ends the run as cancelled."""
+    view = _View()
+    stream = team.stream(text, **options)
+    with suppress(asyncio.CancelledError):
+        async with stream:
+            async for event in stream:
+                view.show(event)
+    return stream.result
+
+
+class _View:
+    """It folds the events that it is shown, to have the contract at each transfer."""
+
+    def __init__(self) -> None:
+        self._state: State | None = None
+
+    def show(self, event: ev.Event) -> None:
+        state = self._state
+        if isinstance(event, ev.TextDelta | ev.BudgetChanged):
+            return
+        if isinstance(event, ev.RunStarted):
+            state = self._state = begin(event)
+            say((state.root.hold.agent, "bold cyan"), indent=2)
+        for change in changes(event, state.open.get(event.step) if state and isinstance(event, ev.Finished) else None):
+            say_change(change)
+        if state and event is not state.start:
+            apply(state, event)
+        if isinstance(event, ev.Transferred | ev.Forked):
+            reason = event.task if isinstance(event, ev.Forked) else event.reason
+            say((f"{event.sender} → ", "cyan"), (event.to, "bold cyan"), f"  {short(reason)}", indent=2)
+            if state:
+                self._contract(state, state.live[getattr(event, "child", event.branch)])
+
+    def _contract(self, state: State, branch: Branch) -> None:
+        forbidden = sorted({effect for constraint in state.constraints for effect in constraint.forbids})
+        parts = [f"contract v{branch.version}: {len(branch.facts)} fact{'s' * (len(branch.facts) != 1)}"]
+        parts += [f"{len(branch.remaining)} to do"] * bool(branch.remaining)
+        parts += [f"no {', '.join(forbidden)}"] * bool(forbidden)
+        say((f"{', '.join(parts)} | {budget_line(state.settled()[0], state.ledger.cap)}", "dim"), indent=4)

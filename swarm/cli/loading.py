@@ -1,0 +1,127 @@
+"""Finding what the command line names: teams, workloads, budgets, traces and stores."""
+
+import importlib
+import importlib.util
+import os
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from swarm.compare import Workload, read_workload
+from swarm.errors import describe
+from swarm.stores import Store, rulings
+from swarm.stores.sqlite import SqliteStore
+from swarm.team import Swarm
+from swarm.trace import Trace
+from swarm_budgets import Budget, SwarmError
+from swarm_routing import did_you_mean
+
+Json = Annotated[bool, Parameter(help="Print JSON.")]
+Address = Annotated[str | None, Parameter(help="The address of a Temporal server, such as localhost:7233.")]
+
+
+@Parameter(name="*", group="Budget of a run ('none' lifts a limit)")
+@dataclass
+class Limits:
+    hops: str | None = None
+    calls: str | None = None
+    tokens: str | None = None
+    spend: Annotated[str | None, Parameter(help="Dollars.")] = None
+    seconds: str | None = None
+    repeats: str | None = None
+
+    def budget(self, **defaults: Any) -> Budget:
+        limits = dict(defaults)
+        for name, given in ((field.name, getattr(self, field.name)) for field in fields(self)):
+            read: Any = {"spend": lambda text: text.removeprefix("$"), "seconds": float}.get(name, int)
+            try:
+                limits |= {} if given is None else {name: None if given.casefold() == "none" else read(given)}
+            except ValueError:
+                raise SwarmError(f"--{name} {given}: give a number in plain digits, or 'none'.") from None
+        return Budget(**limits)
+
+
+def attribute(name: str) -> Any:
+    """What `module:attribute` or `file.py:attribute` names. A function is called for it."""
+    where, _, wanted = name.rpartition(":")
+    if not where or not wanted.isidentifier():
+        raise SwarmError(f"{name!r}: write module:attribute or file.py:attribute, as in app.py:team.")
+    if where.endswith(".py") and not Path(where).is_file():
+        raise SwarmError(f"There is no file {where}.")
+    try:
+        module = _from_file(Path(where)) if where.endswith(".py") else _from_name(where)
+        if not hasattr(module, wanted):
+            public = [key for key, value in vars(module).items() if isinstance(value, Swarm | Workload)]
+            raise SwarmError(f"{where} has no {wanted!r}. {did_you_mean(wanted, public or dir(module))}")
+        found = getattr(module, wanted)
+        return found() if callable(found) else found
+    except SwarmError:
+        raise
+    except Exception as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__)[1:] if Path(frame.filename).is_file()]
+        place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if len(frames) > 1 else ""
+        raise SwarmError(f"{name} could not be loaded: {describe(error)}{place}") from None
+
+
+def _from_name(module: str) -> Any:
+    sys.path.insert(0, os.getcwd())
+    return importlib.import_module(module)
+
+
+def _from_file(file: Path) -> Any:
+    sys.path.insert(0, str(file.resolve().parent))
+    name = f"_swarm_loaded_{file.stem}"  # the file's own name may be that of an installed module
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def team(name: str, store: Path | None = None) -> Swarm:
+    found = attribute(name)
+    if not isinstance(found, Swarm):
+        raise SwarmError(f"{name} is a {type(found).__name__}. Name a Swarm, or a function that returns one.")
+    return found.replace(store=store) if store else found
+
+
+def workload(name: str) -> Workload:
+    if Path(name).exists() or ":" not in name:
+        return read_workload(name)
+    found = attribute(name)
+    return (
+        read_workload(found) if isinstance(found, Path) else found if isinstance(found, Workload) else Workload(found)
+    )
+
+
+def store(path: Path) -> Store:
+    if not path.is_file():
+        raise SwarmError(f"There is no store at {path}.")
+    return SqliteStore(path)
+
+
+def traces(paths: Sequence[Path], run: str | None = None) -> Iterator[Trace]:
+    """The traces in files, in folders of *.jsonl files, and in stores."""
+    if not paths:
+        raise SwarmError("Name a trace file, a folder of them, or a store.")
+    for path in paths:
+        if path.is_dir():
+            files = [file for file in sorted(path.rglob("*.jsonl")) if file.name != "trials.jsonl"]
+            yield from (trace for trace in map(Trace.load, files) if run in (None, trace.start.run_id))
+        elif _is_sqlite(path):
+            runs = store(path)
+            yield from (rulings.load(runs, id_) for id_ in ([run] if run else [each.run_id for each in runs.runs()]))
+        elif run in (None, (trace := Trace.load(path)).start.run_id):
+            yield trace
+
+
+def _is_sqlite(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(15) == b"SQLite format 3"

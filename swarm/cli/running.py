@@ -1,0 +1,179 @@
+"""`swarm run`, `swarm chat`, `swarm worker` and `swarm mcp`."""
+
+import asyncio
+import json as jsonlib
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from swarm.cli import live, loading
+from swarm.cli.loading import Address, Json, Limits
+from swarm.cli.terminal import complain, console, say, say_result, text
+from swarm.core import events as ev
+from swarm.explain.changes import call_text
+from swarm.opening import RunOptions
+from swarm.result import Result
+from swarm.team import Swarm
+from swarm_budgets import SwarmError
+from swarm_contracts import Attachment, Constraint
+
+
+def run(
+    team: str,
+    message: str,
+    /,
+    *,
+    trace: Path | None = None,
+    forbid: list[str] | None = None,
+    attach: list[Path] | None = None,
+    context: str | None = None,
+    store: Path | None = None,
+    run_id: str | None = None,
+    after: str | None = None,
+    temporal: Address = None,
+    namespace: str | None = None,
+    task_queue: str | None = None,
+    json: Json = False,
+    limits: Limits | None = None,
+) -> int:
+    """Run a team on one message.
+
+    Exit codes: 0 completed, 2 a mistake, 3 partial, 4 failed, 5 rejected, 6 stale, 7 unknown, 8 waiting, 9 cancelled.
+
+    Args:
+        trace: Save the trace to this file.
+        forbid: An effect that no tool may have.
+        attach: An image, PDF or text file.
+        context: JSON for the team's deps.
+        store: Keep the run in this SQLite file.
+        run_id: The run's id. A known one goes on where it stopped.
+        after: The id of the stored run that this message follows.
+    """
+    members = loading.team(team, store)
+    if trace and not trace.parent.is_dir():  # found out before anything is spent
+        raise SwarmError(f"--trace: there is no folder {trace.parent}.")
+    try:
+        options: RunOptions = {"context": jsonlib.loads(context)} if context else {}
+    except ValueError as error:
+        raise SwarmError(f"--context is not JSON: {error}.") from None
+    options |= {
+        "budget": (limits or Limits()).budget(),
+        "constraints": [Constraint(f"No {effect}", [effect]) for effect in forbid or ()],
+        "attachments": [Attachment.read(file) for file in attach or ()],
+        "run_id": run_id,
+        "after": after,
+    }
+
+    async def start() -> Result:
+        if temporal:
+            from swarm.temporal import Cluster
+
+            cluster = await Cluster.connect(temporal, namespace=namespace, task_queue=task_queue)
+            return await cluster.run(members, message, **options)
+        return await (members.run(message, **options) if json else live.watch(members, message, **options))
+
+    result = asyncio.run(start())
+    code = say_result(result, as_json=json)
+    if not json and (temporal or members.store):
+        say((f"run {result.run_id}", "dim"), indent=2)
+    if trace:
+        result.trace.save(trace)
+    return code
+
+
+def chat(team: str, /, *, store: Path | None = None, limits: Limits | None = None) -> int:
+    """Talk to a team. Each message has the budget to itself. End with Ctrl-D or /quit."""
+    members, budget, result = loading.team(team, store), (limits or Limits()).budget(), None
+    with suppress(EOFError), asyncio.Runner() as runner:
+        while (message := input("you> " if sys.stdin.isatty() else "").strip()) not in ("/quit", "/exit"):
+            try:
+                result = runner.run(_turn(members, message, {"budget": budget, "after": result})) if message else result
+            except SwarmError as error:
+                complain(str(error))
+            while result and result.pending:
+                result = runner.run(
+                    members.resume(result, {each.id: _decide(each) for each in result.pending}, by="chat")
+                )
+                _say_answer(result, "")
+    return 0
+
+
+def _decide(pending: ev.Pending) -> bool | str:
+    if pending.tool:
+        say(("approve? ", "bold yellow"), call_text(pending.tool, pending.arguments, most=100_000), " [y/N]")
+        return input().strip().casefold() in ("y", "yes")
+    say(("choose: ", "bold yellow"), "; ".join(f"{agent} says {facts}" for agent, facts in pending.options.items()))
+    return choice if (choice := input().strip()) in pending.options else False
+
+
+async def _turn(team: Swarm, message: str, options: RunOptions) -> Result:
+    step, said = None, ""
+    stream = team.stream(message, **options)
+    with suppress(asyncio.CancelledError):  # Ctrl-C stops the turn, and the conversation goes on
+        async with stream:
+            async for event in stream:
+                if isinstance(event, ev.TextDelta) and event.branch == ev.ROOT:
+                    if step is None:
+                        step, said = event.step, ""
+                        console.print(text((f"{event.agent}> ", "bold cyan")), end="")
+                    console.print(text(event.text), end="", soft_wrap=True)
+                    said += event.text
+                elif isinstance(event, ev.ModelFinished) and event.step == step:
+                    step = None
+                    console.print()
+                elif isinstance(event, ev.Transferred | ev.Forked):
+                    say((f"{event.sender} → {event.to}", "dim"), indent=2)
+    _say_answer(stream.result, said)
+    return stream.result
+
+
+def _say_answer(result: Result, streamed: str) -> None:
+    if result.answer != streamed:
+        say((f"{result.contract.owner}> ", "bold cyan"), result.answer)
+    for gap in () if result.pending else result.gaps:
+        say((f"{result.status}: {gap}", "yellow"), indent=2)
+
+
+def worker(
+    team: str,
+    /,
+    *,
+    temporal: Address = None,
+    namespace: str | None = None,
+    task_queue: str | None = None,
+    queue: Annotated[list[str] | None, Parameter(help="Serve only these queues, such as a pinned agent's.")] = None,
+    drain: Annotated[float, Parameter(help="Seconds that steps in flight get to finish after SIGTERM.")] = 60,
+    concurrency: Annotated[int, Parameter(help="Steps at once.")] = 100,
+) -> int:
+    """Work on a team's runs for Temporal, until SIGTERM or Ctrl-C."""
+    from swarm.temporal import Cluster
+
+    members = loading.team(team)
+
+    async def work() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        cluster = await Cluster.connect(temporal, namespace=namespace, task_queue=task_queue)
+        say(f"Working on {', '.join(queue or [cluster.queue_of(members)])} in namespace {cluster.client.namespace}.")
+        await cluster.work(members, stop, queues=queue or (), drain=drain, concurrency=concurrency)
+        say("Drained.")
+
+    asyncio.run(work())
+    return 0
+
+
+def mcp(team: str, /, *, port: int | None = None, limits: Limits | None = None) -> int:
+    """Serve a team as an MCP tool: over stdio, or with --port over HTTP on 127.0.0.1."""
+    from swarm.mcp import server
+
+    served = server(loading.team(team), budget=(limits or Limits()).budget())
+    if port is None:
+        served.run()
+    else:
+        served.run("streamable-http", host="127.0.0.1", port=port)
+    return 0

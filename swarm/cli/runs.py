@@ -1,0 +1,191 @@
+"""`swarm runs`: the runs in a store or on Temporal."""
+
+import getpass
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import msgspec
+from cyclopts import App, Parameter
+
+from swarm.cli import loading
+from swarm.cli.explaining import say_story
+from swarm.cli.loading import Address, Json
+from swarm.cli.terminal import say, say_json, say_result, say_table
+from swarm.core.commands import Command
+from swarm.core.loop import Journal
+from swarm.engine import session
+from swarm.explain.changes import call_text, short
+from swarm.result import Result
+from swarm.stores import Store, rulings
+from swarm.trace import Trace
+from swarm_budgets import SwarmError
+from swarm_contracts import Status
+from swarm_routing import did_you_mean
+
+if TYPE_CHECKING:
+    from swarm.temporal import Cluster
+
+app = App(name="runs", help="List, show, resume, decide on, cancel and prune durable runs.")
+By = Annotated[str | None, Parameter(help="Who decides. The default is your login name.")]
+Team = Annotated[str | None, Parameter(help="Resume the stored run at once, with this team.")]
+_STATES = ("running", "interrupted", *map(str, Status))
+
+
+@Parameter(name="*")
+@dataclass
+class Place:
+    """Where the runs are."""
+
+    store: Annotated[Path | None, Parameter(help="A SQLite store.")] = None
+    temporal: Address = None
+    namespace: str | None = None
+    json: Json = False
+
+    def opened(self) -> Store:
+        if self.store is None:
+            raise SwarmError("Say where the runs are: --store FILE or --temporal ADDRESS.")
+        return loading.store(self.store)
+
+    async def cluster(self) -> "Cluster":
+        from swarm.temporal import Cluster
+
+        return await Cluster.connect(self.temporal, namespace=self.namespace)
+
+    async def command(self, run_id: str, command: Command, team: str | None) -> int:
+        """Temporal's workers carry a command out. A store only records it, unless a team is given."""
+        if self.temporal:
+            result = await (await self.cluster()).command(run_id, command, loading.team(team) if team else None)
+        elif team:
+            result = await session.command(loading.team(team).replace(store=self.opened()), run_id, command)
+        else:
+            journal = Journal(rulings.rule(self.opened(), run_id, command).events)
+            if not journal.state.closed:
+                advice = f"swarm runs resume {run_id} TEAM --store {self.store}"
+                say_json({"run_id": run_id, "recorded": True}) if self.json else say(f"Recorded. To go on: {advice}")
+                return 0
+            result = Result(journal)
+        code = say_result(result, as_json=self.json)
+        return 0 if command.cancel or (command.undo and result.status is Status.cancelled) else code
+
+
+@app.default
+async def list_runs(*, state: str | None = None, limit: int = 50, place: Place | None = None) -> int:
+    """List runs, newest first.
+
+    Args:
+        state: Only those that are running, interrupted, or ended with this status.
+    """
+    place = place or Place()
+    if state not in (None, *_STATES):
+        raise SwarmError(f"--state {state}: that is no state. {did_you_mean(state, _STATES)}")
+    runs = await (await place.cluster()).runs(state, limit) if place.temporal else place.opened().runs(state, limit)
+    if place.json:
+        say_json(msgspec.to_builtins(runs))
+    else:
+        rows = [
+            (r.run_id, r.state, f"{datetime.fromtimestamp(r.updated):%Y-%m-%d %H:%M}", r.team, short(r.text, 50))
+            for r in runs
+        ]
+        say_table(f"{len(runs)} runs", ["run", "state", "updated", "team", "message"], rows)
+    return 0
+
+
+@app.command
+async def show(run_id: str, /, *, trace: Path | None = None, place: Place | None = None) -> int:
+    """Explain a run, with what it waits for.
+
+    Args:
+        trace: Save its trace to this file.
+    """
+    place = place or Place()
+    events: Trace = (
+        await (await place.cluster()).trace(run_id) if place.temporal else rulings.load(place.opened(), run_id)
+    )
+    state = Journal(events.events).state
+    say_story(events, as_json=place.json)
+    if not place.json:
+        if not state.ended:
+            say(("This run has not ended. The outcome above is what it would come to if it stopped here.", "bold"))
+        for write in state.writes.values():
+            say((f"write {write.state}: ", "bold"), f"{call_text(write.tool, write.arguments)}, key {write.key}")
+    if trace:
+        events.save(trace)
+    return 0
+
+
+@app.command
+async def resume(run_id: str, team: str | None = None, /, *, place: Place | None = None) -> int:
+    """Go on with a run. A stored run needs its TEAM."""
+    place = place or Place()
+    if team is None and not place.temporal:
+        raise SwarmError(f"Name the team: swarm runs resume {run_id} TEAM --store FILE.")
+    return await place.command(run_id, Command(), team)
+
+
+@app.command
+async def approve(
+    run_id: str,
+    decision: str,
+    /,
+    *,
+    choose: str | None = None,
+    by: By = None,
+    team: Team = None,
+    place: Place | None = None,
+) -> int:
+    """Approve a call that a run waits for.
+
+    Args:
+        choose: In a conflict, the agent whose facts stand.
+    """
+    return await (place or Place()).command(
+        run_id, Command(decisions={decision: choose or True}, by=by or getpass.getuser()), team
+    )
+
+
+@app.command
+async def deny(run_id: str, decision: str, /, *, by: By = None, team: Team = None, place: Place | None = None) -> int:
+    """Deny a call that a run waits for."""
+    return await (place or Place()).command(
+        run_id, Command(decisions={decision: False}, by=by or getpass.getuser()), team
+    )
+
+
+@app.command
+async def settle(
+    run_id: str, key: str, finding: Literal["happened", "failed"], /, *, by: By = None, place: Place | None = None
+) -> int:
+    """Record what you found out about an unknown write."""
+    return await (place or Place()).command(
+        run_id, Command(settled={key: finding == "happened"}, by=by or getpass.getuser()), None
+    )
+
+
+@app.command
+async def cancel(run_id: str, /, *, place: Place | None = None) -> int:
+    """Cancel a run, wherever it is being driven."""
+    return await (place or Place()).command(run_id, Command(cancel=True), None)
+
+
+@app.command
+async def undo(run_id: str, team: str, /, *, place: Place | None = None) -> int:
+    """Undo an ended run's confirmed writes, last first."""
+    return await (place or Place()).command(run_id, Command(undo=True), team)
+
+
+@app.command
+def prune(*, days: float, place: Place | None = None) -> int:
+    """Delete ended runs from a store. Unfinished and waiting runs, and those with an unknown write, stay.
+
+    Args:
+        days: Delete those last changed more than this many days ago.
+    """
+    place = place or Place()
+    if place.temporal:
+        raise SwarmError("Temporal prunes ended runs itself. Set the retention period of its namespace.")
+    count = place.opened().prune(time.time() - days * 86_400)
+    say_json({"pruned": count}) if place.json else say(f"Pruned {count} runs.")
+    return 0

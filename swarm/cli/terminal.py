@@ -1,0 +1,89 @@
+"""Printing. Every string is text: neither rich's markup nor a terminal escape in it has any effect."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from swarm.explain.amounts import budget_line
+from swarm.explain.changes import Change, short
+from swarm.explain.markup import printable
+from swarm.result import Result
+
+console = Console(highlight=False, markup=False, emoji=False)
+errors = Console(highlight=False, markup=False, emoji=False, stderr=True)
+
+EXIT_CODES = {
+    "completed": 0,
+    "partial": 3,
+    "failed": 4,
+    "rejected": 5,
+    "stale": 6,
+    "unknown": 7,
+    "waiting": 8,
+    "cancelled": 9,
+}
+_MARKS = {"+": "green", "-": "red", "✓": "green", "✗": "bold red", "!": "yellow", "·": "dim"}
+_STATUS = {"completed": "bold green", "failed": "bold red", "rejected": "bold red", "unknown": "bold red"}
+
+Piece = str | tuple[str, str]
+
+
+def text(*pieces: Piece) -> Text:
+    """Text from strings, each with a style or without."""
+    return Text.assemble(*((printable(p), "") if isinstance(p, str) else (printable(p[0]), p[1]) for p in pieces))
+
+
+def say(*pieces: Piece, indent: int = 0) -> None:
+    """On a terminal, wrapped under its indent; in a pipe, as it is."""
+    if console.is_terminal:
+        console.print(Padding.indent(text(*pieces), indent))
+    else:
+        print(" " * indent + text(*pieces).plain.replace("\n", "\n" + " " * (indent + 2)), flush=True)
+
+
+def complain(message: str) -> None:
+    errors.print(text(("swarm: ", "bold red"), message), soft_wrap=True)
+
+
+def say_json(data: Any) -> None:
+    print(json.dumps(data, indent=1, default=str))
+
+
+def say_change(change: Change, indent: int = 4) -> None:
+    say(
+        (f"{change.mark} {change.kind:<11}", _MARKS[change.mark]),
+        " ",
+        short(change.text, 240).replace("\n", "\\n"),
+        indent=indent,
+    )
+
+
+def say_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for name in header:
+        table.add_column(text(name), overflow="fold")
+    for row in rows:
+        table.add_row(*(text(str(cell).replace("\n", " ")) for cell in row))
+    say((title, "bold"))
+    console.print(table, width=None if console.is_terminal else 200)
+    say()
+
+
+def say_result(result: Result, *, as_json: bool = False) -> int:
+    """Print how a run ended, and return the exit code for that."""
+    if as_json:
+        say_json(result.to_dict())
+    else:
+        stopped = f" (stopped by {result.stopped_by})" if result.stopped_by else ""
+        say((f"{result.status}{stopped}", _STATUS.get(result.status, "bold yellow")), "  ", result.answer)
+        for gap in result.gaps:
+            say(("gap  ", "yellow"), gap, indent=2)
+        path = result.path if len(result.path) <= 12 else [*result.path[:6], "…", *result.path[-5:]]
+        say((f"{' → '.join(path)} · {budget_line(result.usage, result.state.ledger.cap)}", "dim"), indent=2)
+    return EXIT_CODES[result.status]

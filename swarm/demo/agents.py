@@ -1,0 +1,74 @@
+"""The support team's moves, and the Python agents that make them from the contract."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from swarm import Call, Context, Router, ask, finish, note, transfer
+from swarm.demo import desks, language
+from swarm.demo.desks import NotMine, Results, Said
+
+UNSURE = "I can help with orders, refunds, charges and messages about them. What do you need?"
+WHICH_ORDER = "Which order is that about? Its number or the item will do."
+
+
+def read_request(text: str, before: str, router: Router) -> list[str] | Call:
+    """The jobs in a message, or the question to ask. `before` is the message that the last question was about."""
+    jobs = language.jobs(f"{before} {text}" if before and len(text.split()) <= 5 else text, router)
+    if not jobs and (rules := language.constraints(text)):
+        return finish(
+            f"Understood: no {' and no '.join(dict.fromkeys(effect for rule in rules for effect in rule.forbids))}."
+        )
+    if not jobs or any(job.endswith("?") for job in jobs):
+        return ask(WHICH_ORDER if jobs else UNSURE)
+    return jobs
+
+
+def next_move(agent: str, todo: Sequence[str], told: dict[str, Said], results: Results) -> Call:
+    """Work on the first job; once it is over, record it and pass on the rest or answer.
+
+    `told` is what earlier jobs gave.
+    """
+    job, *rest = todo
+    step = desks.work(agent, job, results, " ".join(said.text for said in told.values()))
+    if isinstance(step, NotMine):
+        return transfer(step.to, step.reason)
+    if isinstance(step, Call):
+        return step
+    told = told | {job: step}
+    if not any(said.done for said in told.values()):  # there is nothing to confirm
+        rest = [each for each in rest if desks.owner(each) != "notifications"]
+    facts = [{"name": job, "value": step.text, "confidence": 1, "kind": "inferred" if step.done else "ruled_out"}]
+    closed = [each for each in todo if each not in rest]
+    if not rest:
+        gaps = [each for each, said in told.items() if not said.done]
+        return finish(" ".join(said.text for said in told.values()), done=closed, facts=facts, gaps=gaps)
+    if agent == desks.owner(rest[0]) or agent not in desks.OWNERS.values():
+        return note(facts=facts, done=closed)
+    return transfer(desks.owner(rest[0]), rest[0].capitalize(), done=closed, facts=facts)
+
+
+def triage(router: Router) -> Callable[[Context[Any]], Call]:
+    def run(ctx: Context[Any]) -> Call:
+        recent = ctx.contract.messages[-3:]
+        asked = len(recent) == 3 and recent[1].text == WHICH_ORDER
+        jobs = read_request(ctx.contract.text, recent[0].text if asked else "", router)
+        if isinstance(jobs, Call):
+            return jobs
+        dropped = [job for job in ctx.contract.remaining if job not in jobs]
+        return transfer(desks.owner(jobs[0]), jobs[0].capitalize(), remaining=jobs, done=dropped)
+
+    return run
+
+
+def specialist(ctx: Context[Any]) -> Call:
+    contract = ctx.contract
+    told = {job: Said(fact.value, fact.kind == "inferred") for job in contract.done if (fact := contract.fact(job))}
+
+    def results(wanted: Call) -> tuple[bool, Any] | None:
+        for result in ctx.results:
+            if (result.call.name, result.call.arguments) == (wanted.name, wanted.arguments):
+                return result.ok, result.value if result.ok else result.text
+        known = (f for f in contract.facts if f.name == wanted.name == "find_order" and f.scope == wanted.arguments)
+        return next(((True, fact.value) for fact in known if not fact.failed), None)
+
+    return next_move(ctx.agent, [contract.task] if contract.task else contract.remaining, told, results)

@@ -1,0 +1,131 @@
+"""Reading a customer's message without a language model: the rules that it sets, and the jobs that it asks for."""
+
+import re
+from collections.abc import Iterator
+
+from swarm import Constraint, EmbeddingRouter, Router, RuleRouter
+from swarm.demo.shop import ITEMS
+
+# For each kind of job: the rule that the keyword router uses, and the examples that the embedding router learns from.
+KINDS = {
+    "track": (
+        r"\b(where|track|deliver|ship|my orders|status of (my )?order|parcel|package)",
+        "where is my order|has my parcel shipped yet|when will it arrive|track my package|what is the "
+        "status of my order"
+        "|my delivery is late|it still has not come|show me my orders|what have I bought|any news on the lamp I ordered"
+        "|how long until I get it|look up my order|is it on its way",
+    ),
+    "cancel": (
+        r"\bcancel",
+        "cancel my order|please stop the order before it ships|I changed my mind, call the order off|I "
+        "ordered it by mistake"
+        "|I no longer want the bag I ordered|withdraw my purchase|scrap that order",
+    ),
+    "refund": (
+        r"^(?!.*\b(policy|status|how long|yet)\b).*\b(refund|money back|return|reimburse)",
+        "refund my order|I want my money back|I would like to return it|it arrived broken|the item does not work"
+        "|please reimburse me|this is damaged and I am sending it back|can I get a refund|it is faulty "
+        "and leaks|wrong item was sent",
+    ),
+    "check the refund of": (
+        r"\brefund.*\b(status|yet)\b|\bstatus\b.*\brefund",
+        "has my refund gone through|what is the status of my refund|was my order refunded yet|did you "
+        "already pay me back"
+        "|where is my refund",
+    ),
+    "explain the refund policy": (
+        r"\bpolicy|how long.*\b(refund|return)",
+        "what is your refund policy|how many days do I have to return something|how do returns work|how "
+        "long do refunds take"
+        "|what are the rules for sending things back|do you accept returns",
+    ),
+    "check the charges for": (
+        r"\b(charge|bill|invoice|pay|paid|cost)",
+        "I was charged twice|why was my card billed|how much did I pay|there is a duplicate payment on my statement"
+        "|explain this charge|what does my invoice say|what did it cost|you took the money two times|the "
+        "amount on my bill looks wrong",
+    ),
+    "email the customer": (
+        r"\be-?mail me",
+        "email me the details|send me a confirmation email|mail me a copy|send it to my inbox",
+    ),
+    "text the customer": (r"\b(text me|sms)", "text me an update|send me an SMS|message my phone|let me know by text"),
+}
+_WRITES = {  # a job that changes something also needs one of these words, since a near miss would be costly
+    "refund": r"refund|money|return|reimburs|send\w* (\w+ )*back|pay me back|credit",
+    "cancel": r"cancel|call\w* (\w+ )*off|stop|scrap|withdraw|no longer want|mistake|changed my mind",
+}
+_EFFECTS = {
+    "email": r"\b(e-?mail|mail|inbox|contact|notif|messag)",
+    "text": r"\b(text|sms|contact|notif|messag)",
+    "refund": r"\b(refund|reimburs|revers)",
+    "cancellation": r"\bcancel",
+}
+_PROHIBITION = re.compile(
+    r"(\b(don'?t|do not|never)(?! (you|have|see|get|got|know|understand|forget|think|remember|like|receive|mind)\w*)"
+    r"|\b(no need|no more|rather not|prefer not|not by|not via|without|stop|quit|skip|avoid|keep out of|hold off)"
+    r"|(?<!got )(?<!had )(?<!has )(?<!was )(?<!have )(?<!still )(?<!received )\b(no|zero)"
+    r"(?= (\w+ )?(e-?mail|mail|text|sms|messag|notif|contact|refund|cancel)))\b.*",
+    re.IGNORECASE,
+)
+_CLAUSES = re.compile(
+    r"[.;!?\n]+(?:\s|$)|,| - |\b(?:and(?! (?:order )?#?\d)|but|also|then|plus|just|instead|because)\b", re.IGNORECASE
+)
+_MOST_CLAUSES = 40
+
+
+def embedding_router() -> EmbeddingRouter:
+    return EmbeddingRouter({kind: examples.split("|") for kind, (_, examples) in KINDS.items()}, threshold=0.15)
+
+
+def keyword_router() -> RuleRouter:
+    return RuleRouter({kind: rule for kind, (rule, _) in KINDS.items()})
+
+
+def _clauses(text: str) -> Iterator[tuple[str, str]]:
+    """Each clause, as what it asks for and what it rules out."""
+    for clause in map(str.strip, _CLAUSES.split(text.replace("’", "'"))):
+        match = _PROHIBITION.search(clause)
+        rules_out = match and any(re.search(pattern, match[0], re.IGNORECASE) for pattern in _EFFECTS.values())
+        yield (clause[: match.start()].strip(), match[0]) if match and rules_out else (clause, "")
+
+
+def constraints(text: str) -> list[Constraint]:
+    """The team's intake: clauses such as "don't email me"."""
+    rules = (rule for _, rule in _clauses(text) if rule)
+    return [
+        Constraint(rule, [effect for effect, word in _EFFECTS.items() if re.search(word, rule, re.I)]) for rule in rules
+    ]
+
+
+def _orders(text: str) -> list[str]:
+    numbers = re.findall(r"(?<![$\d.])\d{4,}(?!\.?\d)", text)
+    return list(
+        dict.fromkeys(numbers or [id_ for id_, item in ITEMS.items() if item.split()[-1].rstrip("s") in text.lower()])
+    )
+
+
+def jobs(text: str, router: Router) -> list[str]:
+    """Such as "refund order 1042". A job that needs an order and has none ends in "order ?"."""
+    asks = [ask for ask, _ in _clauses(text) if ask][:_MOST_CLAUSES]
+    whole, found = " ".join(asks), list[str]()
+    for candidates in (
+        [ask for ask in asks if " " in ask],
+        [whole] * bool(whole),
+    ):  # clause by clause, or else as a whole
+        for ask in candidates if not found else ():
+            kind = router.choose(re.sub(r"#?\d+", "", ask), list(KINDS)).to
+            if kind in _WRITES and not re.search(_WRITES[kind], whole, re.IGNORECASE):
+                kind = "explain the refund policy" if kind == "refund" else "track"
+            if kind is not None and kind.endswith(("policy", "customer")):
+                found.append(kind)
+            elif kind is not None:
+                named = _orders(ask) or _orders(whole) or ([] if kind in _WRITES else _orders(text))
+                vague = kind in _WRITES and len(named) > 1 and not _orders(ask)
+                found += [f"{kind} order {each}" for each in ([] if vague else named) or ["?"]]
+    found = found or [f"track order {each}" for each in _orders(whole)]
+    if any(job.startswith(("refund", "cancel")) for job in found) and "text the customer" not in found:
+        found.append("email the customer")  # the shop confirms every change, unless it may not
+    return sorted(
+        dict.fromkeys(job.replace("track order ?", "list the orders") for job in found), key=lambda j: "customer" in j
+    )

@@ -1,0 +1,45 @@
+"""What a person can do to a stored run without its team: decide, settle a write, or cancel."""
+
+import time
+
+from swarm.core.commands import Command, events_for, rulings
+from swarm.core.loop import Journal
+from swarm.errors import RunBusy
+from swarm.stores.protocol import Lease, Store, summary
+from swarm.trace import Trace
+from swarm_budgets import SwarmError
+
+_CANCEL_SECONDS = 15
+
+
+def load(store: Store, run_id: str) -> Trace:
+    """A stored run's events."""
+    trace = store.load(run_id)
+    if trace is None:
+        raise SwarmError(f"The store has no run {run_id!r}. `swarm runs --store` lists those that it has.")
+    return trace
+
+
+def rule(store: Store, run_id: str, command: Command) -> Trace:
+    """Record the command. A decision takes effect when a process with the team resumes the run."""
+    load(store, run_id)
+    lease, give_up = Lease(run_id), time.monotonic() + _CANCEL_SECONDS
+    while lease.token is None:
+        try:
+            store.acquire(lease)
+        except RunBusy:
+            if not command.cancel or time.monotonic() > give_up:
+                raise
+            store.ask_to_cancel(run_id)
+            time.sleep(0.1)
+    try:
+        journal = Journal(load(store, run_id).events)
+        state, kept = journal.state, len(journal.events)
+        for event in events_for(state, command, None, time.time()) if command.cancel else rulings(state, command):
+            journal.record(event, time.time())
+        if command.cancel or state.closed:
+            journal.give_up(time.time, state.steps)
+        store.append(lease, kept, journal.events[kept:], summary(state))
+        return Trace(journal.events)
+    finally:
+        store.release(lease)

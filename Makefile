@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench servers
+
+demo: .venv/has-local
+	@$(BIN)/swarm demo
+
+test: .venv/has-dev servers
+	$(BIN)/pytest
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The peers get an environment of their own, because they pin their own versions of the SDKs.
+bench: .venv/has-dev .venv-peers/has-peers
+	$(BIN)/python -m benchmarks --peers .venv-peers/bin/python $(ONLY)
+
+.venv/has-%: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@
+
+.venv-peers/has-peers: benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement $<
+	@touch $@
+
+ifneq ($(shell command -v micromamba),)
+servers: .tools/temporal/bin/temporal .tools/llama/bin/llama-server .tools/smollm2.gguf
+else
+servers:
+	@echo "micromamba is not installed, so the tests against llama.cpp and Temporal will be skipped."
+endif
+
+.tools/temporal/bin/temporal:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/temporal --override-channels --channel conda-forge temporalio-cli
+
+.tools/llama/bin/llama-server:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/llama --override-channels --channel conda-forge 'llama.cpp=*=cpu*'
+
+.tools/smollm2.gguf: | .venv/has-dev .tools/llama/bin/llama-server
+	$(BIN)/python tests/servers/convert_model.py $@.part
+	mv $@.part $@

@@ -1,0 +1,19 @@
+import os
+
+import pytest
+
+from tests.kit import free_port
+from tests.servers import processes
+
+# No test may reach a provider, whatever keys and profiles the developer's shell holds.
+for _name in [name for name in os.environ if name.endswith("_API_KEY") or name.startswith(("TEMPORAL_", "OTEL_"))]:
+    del os.environ[_name]
+os.environ["OPENAI_BASE_URL"] = os.environ["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{free_port()}"
+os.environ["TEMPORAL_CONFIG_FILE"] = os.devnull
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session")
+def temporal_address(tmp_path_factory):
+    with processes.temporal(tmp_path_factory.mktemp("temporal")) as address:
+        yield address

@@ -2,8 +2,10 @@ import os
 
 import pytest
 
+from swarm.core import limits
 from tests.kit import free_port
 from tests.servers import processes
+from tests.servers.provider import provider
 
 # No test may reach a provider, whatever keys and profiles the developer's shell holds.
 for _name in [name for name in os.environ if name.endswith("_API_KEY") or name.startswith(("TEMPORAL_", "OTEL_"))]:
@@ -17,3 +19,14 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 def temporal_address(tmp_path_factory):
     with processes.temporal(tmp_path_factory.mktemp("temporal")) as address:
         yield address
+
+
+@pytest.fixture
+def server():
+    with provider() as running:
+        yield running
+
+
+@pytest.fixture
+def no_backoff(monkeypatch):
+    monkeypatch.setattr(limits, "LONGEST_BACKOFF", 0)

@@ -1,0 +1,36 @@
+import json
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from swarm_contracts.compact import compact, leaves
+from swarm_contracts.loss import Shown
+
+texts = st.text('ab1.,|:"{[]} \n', max_size=3) | st.sampled_from(["true", "null", "1e3", "12:30"])
+values = st.recursive(
+    st.none() | st.booleans() | st.integers(0, 2) | texts,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("ab") | texts, inner, max_size=2),
+    max_leaves=8,
+)
+seeded = settings(max_examples=300, derandomize=True, database=None, deadline=None)
+
+
+def test_like_records_become_a_table_with_their_field_names():
+    rows = [{"id": "a", "price": {"usd": 3}}, {"id": "b 2", "price": {"usd": "4"}}]
+    assert compact(rows) == '[id,price{usd}|a,3|b 2,"4"]'
+
+
+@seeded
+@given(st.lists(values, max_size=12))
+def test_different_values_never_look_the_same(many):
+    seen = {}
+    for value in many:
+        assert seen.setdefault(compact(value), json.dumps(value, sort_keys=True)) == json.dumps(value, sort_keys=True)
+
+
+@seeded
+@given(values)
+def test_every_value_is_there_on_one_line(value):
+    line = compact(value)
+    assert len(line.splitlines()) == 1
+    assert all(Shown(line).has(leaf) for leaf in leaves(value))

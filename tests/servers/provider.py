@@ -1,0 +1,271 @@
+"""A provider on loopback that speaks Chat Completions, Responses and Messages, and refuses what real ones refuse."""
+
+import json
+import re
+import select
+import sys
+import threading
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import zip_longest
+
+from swarm import AnthropicModel, OpenAIModel
+
+KEY = "the-key-0123456789"
+
+
+@dataclass
+class Turn:
+    """One reply. `calls` are (id, name, arguments as JSON text); `usage` is (plain, cache read, cache write, output)."""
+
+    text: str = ""
+    calls: list = field(default_factory=list)
+    usage: tuple | None = (100, 0, 0, 10)
+    cut: bool = False  # by the output limit
+    signature: str = ""  # of hidden reasoning
+    ends_early: bool = False
+    hangs: bool = False
+
+
+@dataclass
+class Failure:
+    status: int
+    message: str = "no"
+    headers: dict = field(default_factory=dict)
+
+
+def pieces(text):
+    return [text[at : at + 4] for at in range(0, len(text), 4)]
+
+
+def interleaved(streams):
+    return [item for row in zip_longest(*streams) for item in row if item]
+
+
+class Chat:
+    path = "/v1/chat/completions"
+
+    def check(self, body):
+        asked = [call for message in body["messages"] for call in message.get("tool_calls", ())]
+        for call in asked:
+            json.loads(call["function"]["arguments"])
+        for message in body["messages"]:
+            assert message.get("content", message.get("tool_calls")), "content is null or empty"
+        answered = [message["tool_call_id"] for message in body["messages"] if message["role"] == "tool"]
+        return [call["id"] for call in asked], answered, [each["function"]["name"] for each in body.get("tools", ())]
+
+    def whole(self, turn):
+        signed = {"extra_content": {"google": {"thought_signature": turn.signature}}} if turn.signature else {}
+        calls = [
+            {"id": id_, "type": "function", "function": {"name": name, "arguments": arguments}, **signed}
+            for id_, name, arguments in turn.calls
+        ]
+        message = {"role": "assistant", "content": turn.text or None, "tool_calls": calls or None}
+        message |= {"reasoning_content": f"thinking {turn.signature}"} if turn.signature else {}
+        reason = None if turn.ends_early else "length" if turn.cut else "tool_calls" if calls else "stop"
+        usage = turn.usage and {
+            "prompt_tokens": sum(turn.usage[:3]),
+            "completion_tokens": turn.usage[3],
+            "prompt_tokens_details": {"cached_tokens": turn.usage[1], "cache_write_tokens": turn.usage[2]},
+        }
+        return {"choices": [{"index": 0, "message": message, "finish_reason": reason}], "usage": usage}
+
+    def events(self, turn):
+        whole = self.whole(turn)
+        message, reason = whole["choices"][0]["message"], whole["choices"][0]["finish_reason"]
+        deltas = [{key: piece} for key in ("reasoning_content", "content") for piece in pieces(message.get(key) or "")]
+        calls = [
+            [
+                call | {"index": index, "function": call["function"] | {"arguments": ""}},
+                *(
+                    {"index": index, "function": {"arguments": piece}}
+                    for piece in pieces(call["function"]["arguments"])
+                ),
+            ]
+            for index, call in enumerate(message["tool_calls"] or ())
+        ]
+        deltas += [{"tool_calls": [piece]} for piece in interleaved(calls)]
+        ending = [{"choices": [{"delta": {}, "finish_reason": reason}]}, {"choices": [], "usage": whole["usage"]}]
+        return [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas], ending
+
+
+class Responses:
+    path = "/v1/responses"
+
+    def check(self, body):
+        asked = [item for item in body["input"] if item.get("type") == "function_call"]
+        for item in asked:
+            json.loads(item["arguments"])
+        assert all(item["content"] for item in body["input"] if "role" in item), "content is null or empty"
+        answered = [item["call_id"] for item in body["input"] if item.get("type") == "function_call_output"]
+        return [item["call_id"] for item in asked], answered, [each["name"] for each in body["tools"]]
+
+    def whole(self, turn):
+        output = [{"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": turn.signature}] * bool(
+            turn.signature
+        )
+        output += [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": turn.text}]}]
+        output += [
+            {"type": "function_call", "call_id": id_, "name": name, "arguments": arguments}
+            for id_, name, arguments in turn.calls
+        ]
+        usage = turn.usage and {
+            "input_tokens": sum(turn.usage[:3]),
+            "output_tokens": turn.usage[3],
+            "input_tokens_details": {"cached_tokens": turn.usage[1], "cache_write_tokens": turn.usage[2]},
+        }
+        status = "in_progress" if turn.ends_early else "incomplete" if turn.cut else "completed"
+        return {"status": status, "output": output, "usage": usage}
+
+    def events(self, turn):
+        whole = self.whole(turn)
+        body = [{"type": "response.output_text.delta", "delta": piece} for piece in pieces(turn.text)]
+        body += interleaved(
+            [
+                {"type": "response.function_call_arguments.delta", "output_index": index, "delta": piece}
+                for piece in pieces(item.get("arguments", ""))
+            ]
+            for index, item in enumerate(whole["output"])
+        )
+        done = [
+            {"type": "response.output_item.done", "output_index": index, "item": item}
+            for index, item in enumerate(whole["output"])
+        ]
+        return body + done[::-1], [{"type": f"response.{whole['status']}", "response": whole}]
+
+
+class Messages:
+    path = "/v1/messages"
+
+    def check(self, body):
+        roles = [message["role"] for message in body["messages"]]
+        assert roles == (["user", "assistant"] * len(roles))[: len(roles)], "roles must alternate"
+        blocks = [
+            block for message in body["messages"] for block in message["content"] or [{"type": "text", "text": ""}]
+        ]
+        assert all(block["text"].strip() for block in blocks if block["type"] == "text"), "content is null or empty"
+        asked = [block for block in blocks if block["type"] == "tool_use"]
+        assert all(isinstance(block["input"], dict) for block in asked), "input must be an object"
+        answered = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
+        return [block["id"] for block in asked], answered, [each["name"] for each in body.get("tools", ())]
+
+    def whole(self, turn):
+        content = [{"type": "thinking", "thinking": "thinking", "signature": turn.signature}] * bool(turn.signature)
+        content += [{"type": "text", "text": turn.text}]
+        for id_, name, arguments in turn.calls:
+            content.append({"type": "tool_use", "id": id_, "name": name, "input": {}})
+            with suppress(ValueError):
+                content[-1]["input"] = json.loads(arguments)
+        names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+        reason = None if turn.ends_early else "max_tokens" if turn.cut else "tool_use" if turn.calls else "end_turn"
+        return {
+            "content": content,
+            "stop_reason": reason,
+            "usage": turn.usage and dict(zip(names, turn.usage, strict=True)),
+        }
+
+    def events(self, turn):
+        whole, texts = self.whole(turn), iter(arguments for _, _, arguments in turn.calls)
+        usage = whole["usage"] or {}
+        body, streams = [{"type": "message_start", "message": {"usage": usage and usage | {"output_tokens": 1}}}], []
+        for index, block in enumerate(whole["content"]):
+            fields = [key for key in ("text", "thinking", "signature") if key in block]
+            deltas = [{"type": f"{key}_delta", key: piece} for key in fields for piece in pieces(block[key])]
+            if block["type"] == "tool_use":
+                deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces(next(texts))]
+            empty = block | dict.fromkeys(fields, "") | ({"input": {}} if "input" in block else {})
+            body.append({"type": "content_block_start", "index": index, "content_block": empty})
+            streams.append([{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas])
+        last = {"delta": {"stop_reason": whole["stop_reason"]}, "usage": {"output_tokens": usage.get("output_tokens")}}
+        return body + interleaved(streams), [{"type": "message_delta", **last}, {"type": "message_stop"}]
+
+
+WIRES = {"chat": Chat(), "responses": Responses(), "messages": Messages()}
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def do_POST(self):
+        server, body = self.server, json.loads(self.rfile.read(int(self.headers["content-length"])))
+        wire = next((wire for wire in WIRES.values() if wire.path == self.path), None)
+        if wire is None:
+            server.counted.append(body)
+            return self.send(200 if server.count else 404, {"input_tokens": server.count})
+        server.bodies.append(body)
+        server.headers = self.headers
+        try:
+            asked, answered, tools = wire.check(body)
+            assert asked == answered and len(set(asked)) == len(asked), "calls and results do not pair"
+            assert all(re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) for name in tools), "a tool's name is invalid"
+            turn = server.script(body) if callable(server.script) else server.script.pop(0)
+        except (AssertionError, ValueError, LookupError) as error:
+            turn = Failure(400, repr(error))
+        if isinstance(turn, Failure):
+            return self.send(turn.status, {"error": {"message": turn.message}}, turn.headers)
+        if body.get("stream"):
+            return self.stream(turn, *wire.events(turn))
+        return self.hang() if turn.hangs else self.send(200, wire.whole(turn))
+
+    def send(self, status, content, headers=()):
+        data = json.dumps(content).encode()
+        self.begin(status, {"content-type": "application/json", "content-length": len(data), **dict(headers)})
+        self.wfile.write(data)
+
+    def begin(self, status, headers):
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def stream(self, turn, events, ending):
+        self.begin(200, {"content-type": "text/event-stream", "connection": "close"})
+        for event in events if turn.ends_early or turn.hangs else events + ending:
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
+        if turn.hangs:
+            self.hang()
+
+    def hang(self):
+        if select.select([self.connection], [], [], 60)[0]:
+            self.server.hung_up.set()
+        self.close_connection = True
+
+    def log_message(self, *arguments):
+        """Keep quiet."""
+
+
+class Provider(ThreadingHTTPServer):
+    """`script` is a list of Turns and Failures, or a function of the request's body. `bodies` are those received."""
+
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.script, self.bodies, self.counted, self.count, self.hung_up = [], [], [], None, threading.Event()
+        self.url = f"http://127.0.0.1:{self.server_port}"
+
+    def handle_error(self, request, address):
+        if isinstance(sys.exception(), ConnectionError):
+            self.hung_up.set()
+        else:
+            super().handle_error(request, address)
+
+    def model(self, wire, **options):
+        return model_at(self.url, wire, **options)
+
+
+def model_at(url, wire, **options):
+    options = {"api_key": KEY} | options
+    if wire == "messages":
+        return AnthropicModel("test-model", base_url=url, **options)
+    return OpenAIModel("test-model", base_url=f"{url}/v1", api=wire, **options)
+
+
+@contextmanager
+def provider():
+    with Provider() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

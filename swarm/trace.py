@@ -38,7 +38,8 @@ class Trace(Sequence[Event]):
         return iter(self.events)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Trace) and encode(self.events) == encode(other.events)
+        """Equal if they are once stored, which makes no difference between a list and a tuple."""
+        return isinstance(other, Trace) and _as_stored(self) == _as_stored(other)
 
     @property
     def start(self) -> RunStarted:
@@ -117,6 +118,10 @@ class Trace(Sequence[Event]):
                     f"{where}, line {number}: a second run starts here. Keep each run in a file of its own."
                 )
         return cls(events)
+
+
+def _as_stored(trace: Trace) -> list[Event]:
+    return [_decode(encode(event)) for event in trace]
 
 
 class _Head(msgspec.Struct, tag="run_started"):

@@ -3,6 +3,8 @@
 import asyncio
 import os
 import socket
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from swarm.events import Answered
 from swarm.testing import FunctionModel, ScriptedModel, estimated
 
 ROOT = Path(__file__).parent.parent
+SWARM = [sys.executable, "-m", "swarm"]
 
 
 def scripted(script, agents=None, routes="mesh", price=None, **settings):
@@ -61,6 +64,11 @@ def in_turn(*values):
     """For `recorder`: these results one after another, and the last one ever after."""
     left = list(values)
     return lambda _: left.pop(0) if len(left) > 1 else left[0]
+
+
+def swarm(*arguments, typed="", cwd=ROOT):
+    """Run the command in a process of its own."""
+    return subprocess.run([*SWARM, *map(str, arguments)], input=typed, cwd=cwd, capture_output=True, text=True)
 
 
 def shared_data(name):

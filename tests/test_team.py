@@ -6,7 +6,19 @@ import pytest
 from pydantic import BaseModel
 
 from swarm import (
-    Agent, Constraint, Fresh, Guards, Join, Reply, RuleRouter, Swarm, SwarmError, Usage, call, finish, transfer,
+    Agent,
+    Constraint,
+    Fresh,
+    Guards,
+    Join,
+    Reply,
+    RuleRouter,
+    Swarm,
+    SwarmError,
+    Usage,
+    call,
+    finish,
+    transfer,
 )  # fmt: skip
 from swarm.testing import FunctionModel, ScriptedModel
 from tests.kit import playing, recorder, scripted, shown

@@ -12,7 +12,7 @@ from swarm import explain
 from swarm.cli import loading
 from swarm.cli.loading import Json
 from swarm.cli.terminal import complain, say, say_change, say_json, say_result, say_table
-from swarm.explain.amounts import amount, cost_line
+from swarm.explain.amounts import amount, cost_line, counted
 from swarm.explain.changes import short
 from swarm.team import Swarm
 from swarm.trace import Trace
@@ -130,7 +130,7 @@ def loss(
         }
         say_json({"transfers": len(report.transfers), "loss": report.total.loss, "worst": report.worst, **tables})
     else:
-        _say_tallies(f"{len(report.transfers):,} transfers", "field", report.by_field)
+        _say_tallies(counted(len(report.transfers), "transfer"), "field", report.by_field)
         _say_tallies("By edge", "edge", edges)
         for name, tally in report.by_field.items():
             for example in tally.examples:

@@ -8,7 +8,7 @@ from swarm.cli.terminal import say, say_change
 from swarm.core import events as ev
 from swarm.core.apply import apply, begin
 from swarm.core.state import Branch, State
-from swarm.explain.amounts import budget_line
+from swarm.explain.amounts import budget_line, counted
 from swarm.explain.changes import changes, short
 from swarm.opening import RunOptions
 from swarm.result import Result
@@ -51,7 +51,7 @@ class _View:
 
     def _contract(self, state: State, branch: Branch) -> None:
         forbidden = sorted({effect for constraint in state.constraints for effect in constraint.forbids})
-        parts = [f"contract v{branch.version}: {len(branch.facts)} fact{'s' * (len(branch.facts) != 1)}"]
+        parts = [f"contract v{branch.version}: {counted(len(branch.facts), 'fact')}"]
         parts += [f"{len(branch.remaining)} to do"] * bool(branch.remaining)
         parts += [f"no {', '.join(forbidden)}"] * bool(forbidden)
         say((f"{', '.join(parts)} | {budget_line(state.settled()[0], state.ledger.cap)}", "dim"), indent=4)

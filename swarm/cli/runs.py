@@ -17,6 +17,7 @@ from swarm.cli.terminal import say, say_json, say_result, say_table
 from swarm.core.commands import Command
 from swarm.core.loop import Journal
 from swarm.engine import session
+from swarm.explain.amounts import counted
 from swarm.explain.changes import call_text, short
 from swarm.result import Result
 from swarm.stores import Store, rulings
@@ -89,7 +90,7 @@ async def list_runs(*, state: str | None = None, limit: int = 50, place: Place |
             (r.run_id, r.state, f"{datetime.fromtimestamp(r.updated):%Y-%m-%d %H:%M}", r.team, short(r.text, 50))
             for r in runs
         ]
-        say_table(f"{len(runs)} runs", ["run", "state", "updated", "team", "message"], rows)
+        say_table(counted(len(runs), "run"), ["run", "state", "updated", "team", "message"], rows)
     return 0
 
 
@@ -187,5 +188,5 @@ def prune(*, days: float, place: Place | None = None) -> int:
     if place.temporal:
         raise SwarmError("Temporal prunes ended runs itself. Set the retention period of its namespace.")
     count = place.opened().prune(time.time() - days * 86_400)
-    say_json({"pruned": count}) if place.json else say(f"Pruned {count} runs.")
+    say_json({"pruned": count}) if place.json else say(f"Pruned {counted(count, 'run')}.")
     return 0

@@ -12,6 +12,10 @@ def amount(name: str, value: float | Decimal) -> str:
     return f"{value:,.2f}".rstrip("0").rstrip(".") if name == "seconds" else f"{value:,.0f}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def of_limit(name: str, used: Spent, cap: Cap) -> str:
     """Such as "2/6 hops"."""
     limit = getattr(cap, name)
@@ -27,6 +31,6 @@ def budget_line(used: Spent, cap: Cap) -> str:
 
 
 def cost_line(spent: Spent, seconds: float) -> str:
-    parts = [f"{spent.calls} call{'s' * (spent.calls > 1)}", f"{spent.tokens:,} tokens"] if spent.calls else []
+    parts = [counted(spent.calls, "call"), f"{spent.tokens:,} tokens"] if spent.calls else []
     parts += [amount("spend", spent.spend)] if spent.spend else []
     return " · ".join([*parts, f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"])

@@ -12,7 +12,21 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from swarm import (
-    Agent, Budget, Call, Cap, Context, Join, ModelError, Price, Reply, Swarm, ToolError, Trace, Usage, Veto, tool,
+    Agent,
+    Budget,
+    Call,
+    Cap,
+    Context,
+    Join,
+    ModelError,
+    Price,
+    Reply,
+    Swarm,
+    ToolError,
+    Trace,
+    Usage,
+    Veto,
+    tool,
 )  # fmt: skip
 from swarm.events import Forked, Transferred
 from swarm.explain import Story, findings, loss, page

@@ -24,7 +24,8 @@ def get_weather(city: str) -> str:
 
 
 def forecaster(chosen, **settings):
-    agent = Agent("forecaster", "Call get_weather to find the weather.", [get_weather])
+    example = '<tool_call>\n{"name": "get_weather", "arguments": {"city": "Rome"}}\n</tool_call>'
+    agent = Agent("forecaster", f"To look the weather up, reply like this:\n{example}", [get_weather])
     return Swarm([agent], model=chosen, **settings)
 
 

@@ -1,0 +1,47 @@
+import pytest
+
+from swarm import SwarmError
+from swarm.compare import Case, read_workload
+from tests.kit import shared_data
+
+CASES = (
+    Case("Refund 1042, please.", id="1", agent=["refunds"], tools=["find_order", "issue_refund"], answer=["39.90"]),
+    Case("Où est ma commande?", id="2", status=["waiting"]),
+)
+FILES = {
+    "clean.csv": 'request,agent,tools,answer,status\n"Refund 1042, please.",refunds,find_order|issue_refund,39.90,\nOù est ma commande?,,,,waiting\n',
+    "excel.csv": '\ufeffSupport cases;;;;\r\n;;;;\r\nRequest;Expected Agent;TOOLS;Answer;Status;Notes\r\nRefund 1042, please.;refunds;find_order, issue_refund;39.90;n/a;mine\r\n;;;;\r\nOù est ma commande?;;;;Waiting\r\n',
+    "tabs.txt": "input\tagent\ttools\tanswer\tstatus\nRefund 1042, please.\t refunds \tfind_order;issue_refund\t39.90\nOù est ma commande?\t-\t\t\twaiting",
+    "lines.jsonl": '// cases\n{"request": "Refund 1042, please.", "agent": "refunds", "tools": ["find_order", "issue_refund"], "answer": "39.90"}\n\n{"Request": "Où est ma commande?", "status": "waiting", "agent": null}',
+    "list.json": '[{"text": "Refund 1042, please.", "agent": ["refunds"], "tools": "find_order,issue_refund", "answer": ["39.90"]},\n {"text": "Où est ma commande?", "status": ["waiting"]}]',
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_file_as_people_save_it_gives_the_clean_files_cases(tmp_path, name):
+    (tmp_path / name).write_bytes(FILES[name].encode())
+    assert read_workload(tmp_path / name).cases == CASES
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"request,agent\nRefund 1042, please,refunds\n", "line 2: it has 3 cells and the header 2"),
+        (b"request,forbidds\nHi,email\n", "Did you mean 'forbids'"),
+        (b"request,status\nHi,complete\n", "line 2: 'complete' is not a status. Did you mean 'completed'"),
+        (b"sentence,agent\nHi,a\n", "no header has a column named 'request'"),
+        (b"request\n", "holds no cases"),
+        (b"id,request\n1,Hi\n1,Ho\n", "2 cases have the id '1'"),
+        (b'{"request": "Hi"}\n{"request": }\n', "line 2: this is not JSON"),
+        ("request\nOù?\n".encode("cp1252"), "Save it as UTF-8"),
+    ],
+)
+def test_ambiguous_file_is_refused_with_the_cause(tmp_path, content, message):
+    (tmp_path / "cases").write_bytes(content)
+    with pytest.raises(SwarmError, match=message):
+        read_workload(tmp_path / "cases")
+
+
+@pytest.mark.parametrize(("name", "count"), [("tau-airline.json", 35), ("clinc150.json", 3_100)])
+def test_public_formats_are_known_by_their_shape(name, count):
+    assert len(read_workload(shared_data(name)).cases) == count

@@ -1,0 +1,34 @@
+import pytest
+
+from swarm import Agent, Guards, call, transfer
+from swarm.testing import Diverged, replay_sync
+from tests.kit import recorder, scripted
+
+
+@pytest.fixture
+def recorded(tmp_path):
+    pay, paid = recorder("pay", "money", approval=True)
+    team = scripted({"a": [call("pay"), transfer("b")], "b": ["Done."]}, [Agent("a", tools=[pay])])
+    team.resume_sync(team.run_sync("go"), {"a1": True}).trace.save(tmp_path / "run.jsonl")
+    return team, tmp_path / "run.jsonl", paid
+
+
+def test_replay_gives_the_recorded_result_without_calling_a_model_or_tool(recorded):
+    team, file, paid = recorded
+    assert (replay_sync(team, file, strict=True).answer, paid, len(team.model.requests)) == ("Done.", ["x"], 3)
+
+
+def test_replay_names_the_first_step_where_the_team_diverges(recorded):
+    team, file, _ = recorded
+    with pytest.raises(Diverged) as raised:
+        replay_sync(team.replace(guards=Guards(transfer=lambda _: "No.")), file)
+    assert '"transferred"' in file.read_text().splitlines()[raised.value.position - 1]
+    assert '"job":"route"' in str(raised.value)
+
+
+def test_changed_instructions_count_only_when_strict(recorded):
+    team, file, _ = recorded
+    reworded = team.replace(agents=[team.agents[0], Agent("b", "Be brief.")])
+    assert replay_sync(reworded, file).status == "completed"
+    with pytest.raises(Diverged, match="b has other instructions"):
+        replay_sync(reworded, file, strict=True)

@@ -1,0 +1,93 @@
+"""A provider can be set only once in a process, so the run is made in a process of its own: this file as a program."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from swarm import Agent, Budget, Price, call, tool, transfer
+from tests.kit import ROOT, scripted
+
+
+def export():
+    from opentelemetry import metrics, trace
+    from opentelemetry.sdk.metrics import MeterProvider
+    from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+    spans, reader, provider = InMemorySpanExporter(), InMemoryMetricReader(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(spans))
+    trace.set_tracer_provider(provider)
+    metrics.set_meter_provider(MeterProvider([reader]))
+
+    @tool
+    def look(item: str):
+        with trace.get_tracer("app").start_as_current_span("query"):
+            return "PRIVATE result"
+
+    script = {"a": [call("look", item="PRIVATE argument"), transfer("b", "PRIVATE reason")], "b": ["PRIVATE answer"]}
+    with trace.get_tracer("app").start_as_current_span("request"):
+        result = scripted(script, [Agent("a", tools=[look])], price=Price(1, 4)).run_sync(
+            "PRIVATE message", budget=Budget(hops=6)
+        )
+    names = {span.context.span_id: span.name for span in spans.get_finished_spans()}
+    found = [
+        [span.name, span.parent and names[span.parent.span_id], dict(span.attributes)]
+        for span in spans.get_finished_spans()
+    ]
+    measured = reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
+    sums = {
+        each.name: sum(getattr(point, "sum", None) or point.value for point in each.data.data_points)
+        for each in measured
+    }
+    print(json.dumps({"spans": found, "metrics": sums, "tokens": result.usage.tokens}))
+
+
+def exported(**environment):
+    command = [sys.executable, "-m", "tests.engine.test_telemetry"]
+    return json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | environment))
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return exported()
+
+
+def test_spans_nest_under_the_callers_and_a_tools_own_span_under_ours(plain):
+    assert {(name, parent) for name, parent, _ in plain["spans"]} == {
+        ("request", None),
+        ("invoke_workflow team", "request"),
+        ("invoke_agent a", "invoke_workflow team"),
+        ("invoke_agent b", "invoke_workflow team"),
+        ("chat scripted", "invoke_agent a"),
+        ("chat scripted", "invoke_agent b"),
+        ("execute_tool look", "invoke_agent a"),
+        ("query", "execute_tool look"),
+    }
+
+
+def test_transfers_budget_and_tokens_are_attributes_and_metrics(plain):
+    spans = {name: attributes for name, _, attributes in plain["spans"]}
+    assert (spans["invoke_agent b"]["swarm.transfer.from"], spans["invoke_agent b"]["swarm.used.hops"]) == ("a", 1)
+    run = spans["invoke_workflow team"]
+    assert (run["swarm.budget.hops"], run["swarm.used.tokens"], run["swarm.status"]) == (
+        6,
+        plain["tokens"],
+        "completed",
+    )
+    assert spans["chat scripted"]["gen_ai.usage.input_tokens"] > 0
+    assert [plain["metrics"][name] for name in ("gen_ai.client.token.usage", "swarm.transfers")] == [plain["tokens"], 1]
+
+
+def test_content_is_opt_in(plain):
+    assert "PRIVATE" not in str(plain)
+    opted = str(exported(OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="true"))
+    assert all(f"PRIVATE {part}" in opted for part in ("message", "argument", "result", "reason", "answer"))
+
+
+if __name__ == "__main__":
+    export()

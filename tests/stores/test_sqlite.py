@@ -1,0 +1,75 @@
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from swarm import Agent, StoreError, SwarmError, call
+from swarm.stores.sqlite import SqliteStore
+from tests.kit import recorder, scripted
+
+
+@pytest.fixture
+def db(tmp_path):
+    return tmp_path / "runs.db"
+
+
+def sql(db, statement):
+    with closing(sqlite3.connect(db)) as connection, connection:
+        return connection.execute(statement).fetchall()
+
+
+def test_known_run_id_returns_its_result_and_refuses_another_message(db):
+    team = scripted(["Once."], store=db)
+    assert team.run_sync("go", run_id="r").to_dict() == team.run_sync("go", run_id="r").to_dict()
+    with pytest.raises(SwarmError, match="started with another message"):
+        team.run_sync("something else", run_id="r")
+    assert sql(db, "PRAGMA journal_mode") == [("wal",)]
+
+
+def test_conversation_goes_on_from_a_stored_runs_id(db):
+    team = scripted(["One.", "Two."], store=db)
+    team.run_sync("go", run_id="r")
+    assert len(team.run_sync("more", after="r").contract.messages) == 4
+
+
+@pytest.mark.parametrize("kind", ["text", "database", "newer"])
+def test_file_that_is_not_our_store_is_named_and_left_alone(db, kind):
+    if kind == "text":
+        db.write_text("my notes\n" * 200)
+    elif kind == "database":
+        sql(db, "CREATE TABLE customers (name)")
+    else:
+        SqliteStore(db)
+        sql(db, "PRAGMA user_version = 99")
+    before = db.read_bytes()
+    with pytest.raises(StoreError, match="Upgrade" if kind == "newer" else "not a peer-swarm store"):
+        scripted([], store=db).run_sync("go")
+    assert db.read_bytes() == before
+
+
+def test_missing_folder_is_named(tmp_path):
+    with pytest.raises(StoreError, match="its folder exists"):
+        scripted([], store=tmp_path / "no" / "runs.db").run_sync("go")
+
+
+def test_prune_spares_waiting_runs_and_unknown_writes(db):
+    tools = [recorder("pay", "money", approval=True)[0], recorder("wire", "money", OSError())[0]]
+    team = scripted(["Done.", call("pay"), call("wire"), "Hm."], [Agent("a", tools=tools)], store=db)
+    for run_id in ("completed", "waiting", "unknown"):
+        team.run_sync("go", run_id=run_id)
+    assert (team.runs.prune(time.time() - 60), team.runs.prune(time.time() + 60)) == (0, 1)
+    assert [(each.run_id, each.state) for each in team.runs.runs()] == [("unknown",) * 2, ("waiting",) * 2]
+    assert sql(db, "SELECT count(DISTINCT run_id) FROM events") == [(2,)]
+
+
+def test_changed_team_goes_on_where_it_can_and_otherwise_names_the_mismatch(db):
+    pay, paid = recorder("pay", "money", approval=True)
+    team = scripted([call("pay"), "Paid."], [Agent("a", tools=[pay])], store=db)
+    team.run_sync("go", run_id="r")
+    for agent, message in ((Agent("a"), "'pay', which it no longer has"), (Agent("b"), "'a' holds control")):
+        with pytest.raises(SwarmError, match=message):
+            team.replace(agents=[agent]).resume_sync("r", {"a1": True})
+    result = team.replace(agents=[Agent("a", "New orders.", [pay]), Agent("b")]).resume_sync("r", {"a1": True})
+    assert (result.status, paid) == ("completed", ["x"])
+    assert "New orders." in team.model.requests[-1].instructions

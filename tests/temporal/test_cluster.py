@@ -1,0 +1,125 @@
+import asyncio
+import os
+import random
+from contextlib import asynccontextmanager
+
+import pytest
+
+from swarm import Agent, Attachment, Budget, Swarm, SwarmError, call, transfer
+from swarm.temporal import Cluster
+from tests import refund_team
+from tests.kit import free_port, playing, recorder, scripted, until
+
+
+@pytest.fixture
+def connect(temporal_address):
+    queue = os.urandom(8).hex()
+    return lambda **options: Cluster.connect(temporal_address, task_queue=queue, **options)
+
+
+@asynccontextmanager
+async def working(cluster, team, **options):
+    stop = asyncio.Event()
+    task = asyncio.create_task(cluster.work(team, stop, drain=0, **options))
+    try:
+        yield
+    finally:
+        stop.set()
+        await task
+
+
+def noise(size):
+    return random.Random(size).randbytes(size // 2).hex()
+
+
+async def test_same_trace_comes_out_as_in_process(connect, tmp_path):
+    cluster, team = await connect(), refund_team.team
+    async with working(cluster, team):
+        there = await cluster.run(team, "Refund.", context=str(tmp_path))
+    here = await team.run("Refund.", context=str(tmp_path))
+    assert [event.type for event in there.trace] == [event.type for event in here.trace]
+    assert (there.answer, there.path, there.usage.tokens) == (here.answer, here.path, here.usage.tokens)
+
+
+async def test_no_server_gives_a_clear_message():
+    with pytest.raises(SwarmError, match="Cannot reach Temporal at 127.0.0.1"):
+        await Cluster.connect(f"127.0.0.1:{free_port()}")
+
+
+async def test_no_worker_and_no_namespace_give_clear_messages(connect):
+    with pytest.raises(SwarmError, match="No worker serves the task queue .* swarm worker TEAM"):
+        await (await connect(patience=0.2)).run(scripted([]), "go")
+    with pytest.raises(SwarmError, match="nowhere"):
+        await (await connect(namespace="nowhere")).run(scripted([]), "go")
+
+
+async def test_pinned_agent_runs_only_on_its_own_queue(connect):
+    queue = os.urandom(8).hex()
+
+    def team_on(machine):
+        agents = [Agent("a", run=lambda ctx: transfer("b", machine)), Agent("b", run=lambda ctx: machine, queue=queue)]
+        return Swarm(agents, {"a": ["b"]})
+
+    cluster = await connect()
+    async with working(cluster, team_on("front")), working(cluster, team_on("vault"), queues=[queue]):
+        result = await cluster.run(team_on("caller"), "go")
+    assert (result.contract.reason, result.answer) == ("front", "vault")
+
+
+async def test_cancelling_stops_the_call_in_flight_and_keeps_usage(connect):
+    calls = []
+
+    async def hang(request):
+        calls.append("began")
+        try:
+            await asyncio.Event().wait()
+        finally:
+            calls.append("stopped")
+
+    cluster, team, run_id = await connect(), Swarm([Agent("a")], model=playing(hang)), os.urandom(8).hex()
+    async with working(cluster, team):
+        running = asyncio.create_task(cluster.run(team, "go", run_id=run_id))
+        await until(lambda: calls)
+        result = await cluster.cancel(run_id)
+        assert (result.status, (await running).status, result.usage.tokens > 0) == ("cancelled", "cancelled", True)
+        await until(lambda: calls == ["began", "stopped"])
+
+
+async def test_known_run_id_returns_its_result(connect):
+    cluster, team, run_id = await connect(), scripted(["Once."]), os.urandom(8).hex()
+    async with working(cluster, team):
+        results = [await cluster.run(team, "go", run_id=run_id) for _ in range(2)]
+    assert [result.answer for result in results] == ["Once."] * 2
+
+
+async def test_long_run_goes_on_in_new_histories(connect):
+    model = playing(lambda request: transfer("b" if request.agent == "a" else "a"))
+    cluster, team = await connect(events_per_history=60), Swarm([Agent("a"), Agent("b")], "mesh", model=model)
+    async with working(cluster, team):
+        result = await cluster.run(team, "go", budget=Budget(hops=40, repeats=None))
+    assert (result.stopped_by, result.usage.hops, result.usage.calls) == ("hops", 40, 41)
+    assert (await cluster.client.get_workflow_handle(f"swarm-{result.run_id}").describe()).history_length < 90
+
+
+async def test_large_results_stay_inside_the_payload_limit(connect):
+    look, _ = recorder("look", returns=lambda item: noise(900_000 + int(item)))
+    script = [[call("look", item=str(n)) for n in range(3)], [call("look", item=str(n)) for n in range(3, 6)], "Done."]
+    cluster, team = await connect(), scripted(script, [Agent("a", tools=[look])])
+    async with working(cluster, team):
+        result = await cluster.run(team, "go")
+    assert result.status == "completed"
+    assert sorted(fact.value for fact in result.contract.facts) == sorted(noise(900_000 + n) for n in range(6))
+
+
+async def test_message_too_large_for_temporal_is_refused_before_it_is_sent(connect):
+    photo = Attachment(random.Random(0).randbytes(3_000_000), "image/png")
+    with pytest.raises(SwarmError, match="Temporal takes 1,900,000"):
+        await (await connect()).run(scripted([]), "go", attachments=[photo])
+
+
+async def test_worker_whose_tool_differs_from_the_callers_does_not_run_it(connect):
+    pay, paid = recorder("pay", "money", approval=True)
+    cluster, own = await connect(), scripted([call("pay")], [Agent("a", tools=[pay])])
+    async with working(cluster, own):
+        result = await cluster.run(own.replace(agents=[Agent("a", tools=[recorder("pay")[0]])]), "go")
+    assert (result.status, paid, "another effect, approval or cost" in result.gaps[0]) == ("failed", [], True)

@@ -1,0 +1,70 @@
+import re
+
+import pytest
+
+from swarm import Agent, Constraint, SwarmError, Trace, call, transfer
+from swarm.events import Answered, Briefed, ModelFinished, ModelStarted, Transferred
+from tests.kit import recorder, scripted
+
+
+@pytest.fixture
+def result():
+    look, _ = recorder("look", returns={"email": "ada@example.com", "card": "4111 1111", "total": 40})
+    script = {
+        "a": [call("look"), transfer("c"), transfer("b", "mail ada@example.com", constraints=[Constraint("Be brief")])],
+        "b": ["Sent to ada@example.com."],
+        "c": [],
+    }
+    return scripted(script, [Agent("a", tools=[look])], {"a": ["b"], "b": ["c"]}).run_sync("I am ada@example.com")
+
+
+@pytest.fixture
+def file(result, tmp_path):
+    result.trace.save(tmp_path / "run.jsonl")
+    return tmp_path / "run.jsonl"
+
+
+def test_trace_holds_offers_refusals_reasons_reservations_and_times(result, file):
+    trace = Trace.load(file)
+    assert (trace, len(file.read_text().splitlines())) == (result.trace, len(trace))
+    assert [event.peers for event in trace.of(Briefed)] == [("b",), ("c",)]
+    assert (trace.of(Answered)[0].to, trace.of(Transferred)[0].reason) == ("c", "mail ada@example.com")
+    assert trace.of(ModelStarted)[0].reserved.tokens > trace.of(ModelFinished)[0].charged.tokens > 0
+    assert [event.at for event in trace] == sorted(event.at for event in trace)
+
+
+def test_trace_cut_at_any_byte_opens_up_to_its_last_whole_event(file):
+    whole = file.read_bytes()
+    for size in range(whole.index(b"\n"), len(whole) - 1, 37):
+        file.write_bytes(whole[:size])
+        trace = Trace.load(file)
+        assert len(trace) == whole[: size + 1].count(b"\n")
+        assert trace.result().gaps[0] == "The trace ends before the run did."
+
+
+def test_trace_saved_by_a_windows_editor_opens(result, file):
+    file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n\r\n"))
+    assert Trace.load(file) == result.trace
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: "", "is not a trace"),
+        (lambda text: text.replace('"format":1', '"format":99', 1), "Upgrade peer-swarm"),
+        (lambda text: text.replace("model_started", "oops", 1), "line 3: this is not an event"),
+        (lambda text: text + text, "a second run starts here"),
+        (lambda text: re.sub(r'.*"model_started".*\n', "", text, count=1), "do not add up"),
+    ],
+)
+def test_damaged_trace_is_refused_with_the_cause(file, change, message):
+    file.write_text(change(file.read_text()))
+    with pytest.raises(SwarmError, match=message):
+        Trace.load(file).result()
+
+
+def test_redacted_values_are_gone_everywhere_and_the_trace_still_folds(result, file):
+    result.trace.save(file, redact=["email", re.compile(r"\d{4} \d{4}")])
+    assert not re.search("ada@|4111 ", file.read_text())
+    folded = Trace.load(file).result()
+    assert (folded.path, folded.usage, folded.contract.value("look")["total"]) == (result.path, result.usage, 40)

@@ -14,7 +14,7 @@ from swarm import Agent, Budget, Call, Reply, Swarm, Tool, delegate, transfer
 from swarm.compare import tau_conversations
 from swarm.testing import FunctionModel, estimated
 from swarm_contracts.compact import leaves
-from swarm_contracts.loss import Shown
+from swarm_contracts.shown import Shown
 
 DESKS = {
     "accounts": ["get_user_details", "send_certificate", "transfer_to_human_agents"],

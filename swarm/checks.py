@@ -56,7 +56,7 @@ def members(team: "Swarm") -> Iterator[str]:
         for agent in team.agents
         if agent.can_finish and (agent.run or agent.uses_model or team.is_supervised)
     ]
-    yield from team.graph.problems(finishers, [(agent.name, to) for agent in team.agents for to in agent.delegates])
+    yield from team.graph.problems(finishers, {agent.name: agent.delegates for agent in team.agents})
     for agent in team.agents:
         if agent.router:
             yield from (

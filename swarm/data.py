@@ -48,7 +48,7 @@ def plain(value: Any, most: int = limits.RESULT_BYTES) -> Any:
 
 
 def _nests(text: bytes, value: Any, most: int) -> bool:
-    return text.count(b"{") + text.count(b"[") > most and too_deep(value, most)
+    return len(text) > 2 * most and text.count(b"{") + text.count(b"[") > most and too_deep(value, most)
 
 
 def clean(text: str) -> str:
@@ -67,8 +67,9 @@ def checked_reply(reply: Any) -> Reply:
     if sum(sizes) > limits.REPLY_BYTES:
         raise ModelError(f"its reply has {sum(sizes):,} bytes, and the limit is {limits.REPLY_BYTES:,}.")
     usage = reply.usage
-    if usage and not all(type(count) is int and count >= 0 for count in msgspec.structs.astuple(usage)):
-        usage = None
+    for count in msgspec.structs.astuple(usage) if usage else ():
+        if type(count) is not int or count < 0:
+            usage = None
     return Reply(text, calls, usage, reply.stop, reply.native)
 
 

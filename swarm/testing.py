@@ -1,7 +1,9 @@
 """Models for tests: a function, a strict script, and the replay of a saved trace."""
 
+import inspect
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import msgspec
@@ -52,11 +54,12 @@ class FunctionModel:
     def __init__(
         self, fn: Callable[[Request], Any], price: Price | None = None, *, name: str = "function", **attributes: Any
     ) -> None:
-        self.fn, self.price, self.name, self.scripted = fn, price, name, True
+        self.price, self.name, self.scripted = price, name, True
+        self._call = fn if inspect.iscoroutinefunction(fn) else partial(call_user, fn)
         vars(self).update(attributes)
 
     async def complete(self, request: Request) -> Reply:
-        reply = await call_user(self.fn, request)
+        reply = await self._call(request)
         return reply if isinstance(reply, Reply) else _as_reply(reply)
 
 

@@ -1,5 +1,6 @@
 """The package as a user installs it. Its dependencies come from the environment that runs the tests."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -22,7 +23,9 @@ def test_installed_copy_runs_the_demo_outside_the_checkout(tmp_path, source):
     subprocess.run([*PIP, "install", "--no-deps", "--target", site := tmp_path / "site", origin], check=True)
     assert len(list(site.glob("swarm*/py.typed"))) == 4
     # Without the site module, the editable install's path file is not read, so only the installed copy can be found.
-    program = f"import sys; sys.path += {[str(site), sysconfig.get_path('purelib')]}; exec(open({str(site / 'bin/swarm')!r}).read())"
+    environment = os.environ | {"PYTHONPATH": f"{site}{os.pathsep}{sysconfig.get_path('purelib')}"}
     for arguments in (["demo", "Refund order 1042", "--trace", "t.jsonl"], ["trace", "t.jsonl", "--html", "t.html"]):
-        subprocess.run([sys.executable, "-S", "-c", program, *arguments], cwd=tmp_path, check=True)
+        subprocess.run(
+            [sys.executable, "-S", site / "bin/swarm", *arguments], cwd=tmp_path, env=environment, check=True
+        )
     assert "refunded $39.90" in (tmp_path / "t.html").read_text()

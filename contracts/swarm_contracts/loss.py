@@ -1,16 +1,17 @@
 """What a transfer lost: the text that the receiver was shown, set against the contract that the sender held."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
-from swarm_contracts.compact import leaves, quoted, unpacked
+from swarm_contracts.compact import leaves, unpacked
 from swarm_contracts.contract import Contract
 from swarm_contracts.facts import Fact
+from swarm_contracts.shown import Item, Shown, Wanted, spelled
 
 FIELDS = ("context", "results", "constraints", "confidence", "stop")
-_WORD = re.compile(r"\w+")
 _EXAMPLES = 5
 
 
@@ -39,6 +40,20 @@ class Tally:
             if len(self.examples) < _EXAMPLES:
                 self.examples.append(item[:120])
 
+    def count_all(self, wanted: Wanted, shown: Shown | None, *, withheld: bool, recallable: bool) -> None:
+        if withheld:
+            self.withheld += wanted.total
+            return
+        found = {} if shown is None else dict(wanted.found_in(shown))
+        missing = 0 if shown is None else wanted.total - sum(found.values())
+        self.shown += wanted.total - missing
+        if recallable:
+            self.recallable += missing
+        elif missing:
+            self.lost += missing
+            labels = (label[:120] for item, label in wanted.labels.items() if item not in found)
+            self.examples += islice(labels, _EXAMPLES - len(self.examples))
+
     @classmethod
     def total(cls, tallies: Iterable["Tally"]) -> "Tally":
         parts = list(tallies)
@@ -47,51 +62,38 @@ class Tally:
         return cls(counts[0], counts[1], counts[2], counts[3], list(examples)[:_EXAMPLES])
 
 
-class Shown:
-    """A text in which values are looked for verbatim, as whole words, plain or as JSON escapes them."""
+class Holdings:
+    """What a growing list of facts holds, from position `start` on: by field, author and privacy."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self._words = set(_WORD.findall(text))
+    def __init__(self, start: int = 0) -> None:
+        self.groups: dict[tuple[str, str, bool], Wanted] = defaultdict(Wanted)
+        self._taken = start
 
-    def has(self, value: Any) -> bool:
-        text = value if isinstance(value, str) else "null" if value is None else str(value).lower()
-        if text in self._words:
-            return True
-        escaped = quoted(text)[1:-1]
-        forms = dict.fromkeys((text, escaped, quoted(escaped)[1:-1]))
-        return any(self._has_whole(form) for form in forms)
-
-    def _has_whole(self, form: str) -> bool:
-        at = self.text.find(form)
-        while at >= 0:
-            before, after = self.text[max(0, at - 2) : at], self.text[at + len(form) : at + len(form) + 1]
-            starts = not (_joins(form[:1]) and _joins(before[-1:])) or before[:1] == "\\"
-            if starts and not (_joins(form[-1:]) and _joins(after)):
-                return True
-            at = self.text.find(form, at + 1)
-        return False
-
-    def near(self, name: str, value: Any) -> bool:
-        """Whether a value stands on a line with this name."""
-        return any(Shown(line).has(value) for line in self.text.split("\n") if quoted(name)[1:-1] in line)
-
-
-def _joins(character: str) -> bool:
-    return character.isascii() and character.isalnum()
+    def catch_up(self, facts: Sequence[Fact]) -> None:
+        for fact in facts[self._taken :]:
+            for value in _values(fact.value):
+                wanted = self.groups["results" if fact.observed else "context", fact.agent, fact.private]
+                wanted.add(Item(spelled(value)), f"{fact.name}: {value}")
+            if not fact.observed:
+                self.groups["confidence", fact.agent, fact.private].add(
+                    Item(f"{fact.confidence:g}", fact.name), fact.name
+                )
+        self._taken = len(facts)
 
 
 def score(
     held: Contract,
     shown: Shown | None,
     *,
-    withheld: Callable[[Fact], bool],
+    facts: Iterable[Holdings],
+    visible: Callable[[str, bool], bool],
     recallable: bool,
     forbids: Iterable[str] = (),
     values: Iterable[str] = (),
 ) -> dict[str, Tally]:
     """Tally each field. `shown` is None for a receiver that gets the contract itself.
 
+    `facts` are the contract's, and `visible` says by author and privacy which were meant to travel.
     `forbids` and `values` are what the request is known to hold, whether or not any agent recorded it.
     """
     tallies = {name: Tally() for name in FIELDS}
@@ -101,18 +103,8 @@ def score(
             tallies["context"].count(said.text, sees(said.text), recallable=recallable)
     for item in (*held.remaining, *filter(None, [held.task]), *_values(held.payload), *values):
         tallies["context"].count(str(item), sees(item))
-    for fact in held.facts:
-        tally = tallies["results" if fact.observed else "context"]
-        for value in _values(fact.value):
-            if withheld(fact):
-                tally.withheld += 1
-            else:
-                tally.count(f"{fact.name}: {value}", sees(value), recallable=recallable)
-        if not fact.observed and withheld(fact):
-            tallies["confidence"].withheld += 1
-        elif not fact.observed:
-            marked = shown is None or shown.near(fact.name, f"{fact.confidence:g}")
-            tallies["confidence"].count(fact.name, marked, recallable=recallable)
+    for (name, agent, private), wanted in (group for each in facts for group in each.groups.items()):
+        tallies[name].count_all(wanted, shown, withheld=not visible(agent, private), recallable=recallable)
     for constraint in held.constraints:
         tallies["constraints"].count(constraint.text, sees(constraint.text))
     for effect in set(forbids) - held.forbidden:

@@ -36,6 +36,15 @@ def did_you_mean(name: object, known: Iterable[str]) -> str:
     return f"Choose from {', '.join(map(repr, folded.values()))}." if folded else "There are none to choose from."
 
 
+def _reach(start: str, edges: Mapping[str, Iterable[str]]) -> set[str]:
+    """Every team is checked with this, and importing networkx would take longer than all the rest of starting up."""
+    reached, frontier = set[str](), {start}
+    while frontier:
+        reached |= frontier
+        frontier = {peer for name in frontier for peer in edges[name]} - reached
+    return reached
+
+
 @dataclass(frozen=True)
 class Graph:
     """Routes between named agents, each with its gate or None. The first agent takes new runs."""
@@ -68,7 +77,7 @@ class Graph:
         graph.add_edges_from((sender, peer) for sender, peers in self.edges.items() for peer in peers)
         return graph
 
-    def problems(self, finishers: Iterable[str], delegations: Iterable[tuple[str, str]] = ()) -> Iterator[str]:
+    def problems(self, finishers: Iterable[str], delegates: Mapping[str, Iterable[str]]) -> Iterator[str]:
         """What makes these routes unusable, given who can answer and who can delegate to whom."""
         for sender, peers in self.edges.items():
             for name in (sender, *peers):
@@ -80,19 +89,12 @@ class Graph:
             for peer, gate in peers.items():
                 if gate is not None and not callable(gate):
                     yield f"routes: the gate from {sender!r} to {peer!r} is {gate!r}. Give a function or None."
-        if len(self.names) > 1 or not set(finishers):
-            yield from self._stranded(set(finishers), delegations)
-
-    def _stranded(self, finishers: set[str], delegations: Iterable[tuple[str, str]]) -> Iterator[str]:
-        import networkx as nx
-
-        graph, entry = self.to_networkx(), self.names[0]
+        entry, ends = self.names[0], set(finishers)
         for name in self.names:
-            if name not in finishers and not finishers & nx.descendants(graph, name):
+            if name not in ends and ends.isdisjoint(_reach(name, self.edges)):
                 yield f"routes: {name!r} has no way to finish. Give it a route to an agent that can answer."
-        graph.add_edges_from(delegations)
-        reached = nx.descendants(graph, entry)
-        for name in self.names[1:]:
+        reached = _reach(entry, {name: [*peers, *delegates.get(name, ())] for name, peers in self.edges.items()})
+        for name in self.names:
             if name not in reached:
                 yield f"routes: {name!r} cannot be reached from {entry!r}. Add a route to it, or remove the agent."
 

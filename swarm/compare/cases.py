@@ -10,7 +10,7 @@ from swarm.result import Result
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
 from swarm_contracts.compact import compact, unpacked
-from swarm_contracts.loss import Shown
+from swarm_contracts.shown import Shown
 from swarm_routing import did_you_mean
 
 LISTS = ("agent", "tools", "forbids", "constraints", "facts", "answer", "status")

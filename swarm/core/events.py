@@ -73,8 +73,11 @@ def _tag(name: str) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
 
 
-class Event(Struct, frozen=True, omit_defaults=True, kw_only=True, tag=_tag):
-    """One thing that happened, `at` seconds since the epoch, on a branch. The run's own branch is "0"."""
+class Event(Struct, frozen=True, omit_defaults=True, kw_only=True, tag=_tag, gc=False):
+    """One thing that happened, `at` seconds since the epoch, on a branch. The run's own branch is "0".
+
+    Events hold plain data and so form no cycle. Hiding them from the collector keeps a busy process quick.
+    """
 
     at: float = 0.0
     branch: str

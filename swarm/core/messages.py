@@ -11,7 +11,7 @@ from swarm_contracts import Attachment
 Purpose = Literal["turn", "intake", "summary", "wrap_up"]
 
 
-class Call(Struct, frozen=True, omit_defaults=True):
+class Call(Struct, frozen=True, omit_defaults=True, gc=False):
     """A tool call. `arguments` is a dict or JSON text; the runtime sets `problem` if it cannot read them."""
 
     name: str
@@ -28,7 +28,7 @@ class Native(Struct, frozen=True):
     reasoning: bool = False  # it holds hidden tokens, which are billed again as input
 
 
-class Reply(Struct, frozen=True, omit_defaults=True):
+class Reply(Struct, frozen=True, omit_defaults=True, gc=False):
     """A model's reply. `stop` is "length" if it was cut off, and "refusal" if the provider declined."""
 
     text: str = ""
@@ -38,7 +38,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     native: Native | None = None
 
 
-class Message(Struct, frozen=True, omit_defaults=True):
+class Message(Struct, frozen=True, omit_defaults=True, gc=False):
     """One message of a request. A "tool" message is the result of the call `call_id`."""
 
     role: Literal["user", "assistant", "tool"]

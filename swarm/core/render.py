@@ -7,7 +7,7 @@ What changes at every hop comes last, so that an agent's briefings share a prefi
 import re
 
 from swarm.core import limits, prompts
-from swarm.core.state import Branch, Line, State, visible
+from swarm.core.state import Branch, Line, Recent, State, visible
 from swarm_contracts import Attachment, Constraint, Fact, Said
 from swarm_contracts.compact import compact, quoted, unpacked, word
 
@@ -24,13 +24,13 @@ def briefing(state: State, branch: Branch) -> tuple[str, bool]:
         return "\n".join((*transcript(branch, branch.transcript), *_task(branch))), False
     if hold.carried is not None:
         return "\n".join((hold.carried, *_task(branch))), False
-    lines, words_cut = conversation(state)
+    said = recent(state)
     facts, facts_cut = _facts(state, branch) if branch.facts else ([], False)
-    lines += facts
+    lines = [said.text, *facts]
     for notice in branch.notices:
         lines.append(prompts.NOTICE.format(tool=word(notice.call.name), text=quoted(notice.text)))
     lines += terms(state, branch)
-    return "\n".join(lines), words_cut or facts_cut
+    return "\n".join(lines), said.cut or facts_cut
 
 
 def terms(state: State, branch: Branch) -> list[str]:
@@ -80,11 +80,17 @@ def said_line(said: Said, text: str | None = None) -> str:
     return line
 
 
-def conversation(state: State) -> tuple[list[str], bool]:
+def recent(state: State) -> Recent:
+    """The conversation as a briefing shows it. No message is added during a run, so it is rendered once."""
+    if state.recent is None:
+        lines, cut = _conversation(state)
+        state.recent = Recent("\n".join(lines), cut, _attachments(state))
+    return state.recent
+
+
+def _conversation(state: State) -> tuple[list[str], bool]:
     """The goal and the latest messages: the user's verbatim, and of the agents' only what the user answered."""
     messages, room = state.messages, largest(state)
-    if len(messages) == 1 and len(messages[0].text) * 4 < room:
-        return [said_line(messages[0])], False
     lines: list[str] = []
     cut, left, index = False, room, len(messages) - 1
     while index >= 0:
@@ -120,7 +126,7 @@ def _asked(messages: list[Said], index: int) -> str:
     return " ".join(questions or sentences[-1:])[-_QUESTION_CHARS:]
 
 
-def attachments(state: State) -> tuple[Attachment, ...]:
+def _attachments(state: State) -> tuple[Attachment, ...]:
     """The files of the latest messages: all of the newest, and older ones up to the limit."""
     files = [file for said in state.messages[-limits.SHOWN_MESSAGES :] for file in said.attachments]
     return tuple(files[-max(limits.SHOWN_ATTACHMENTS, len(state.messages[-1].attachments)) :]) if files else ()

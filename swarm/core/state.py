@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -10,9 +10,17 @@ from swarm.core.events import CodeFinished, Decided, Ended, Halted, Pending, Run
 from swarm.core.messages import Call, CallResult, Message
 from swarm.core.roster import Roster, Seat
 from swarm_budgets import NOTHING, Cap, Ledger, Spent
-from swarm_contracts import Constraint, Contract, Fact, Log, Said, Status
+from swarm_contracts import Attachment, Constraint, Contract, Fact, Log, Said, Status
 
 Line = tuple[str | None, bool, str]  # of a transcript: whose it is, whether it is private, and the text
+
+
+class Recent(NamedTuple):
+    """The latest messages, rendered; whether something was left to `recall`; and their files."""
+
+    text: str
+    cut: bool
+    attachments: tuple[Attachment, ...]
 
 
 @dataclass(slots=True)
@@ -166,6 +174,7 @@ class State:
     excess: dict[str, tuple[int, int]] = field(default_factory=dict)  # by model: input and output past our bounds
     prefixes: dict[Any, tuple[int, str]] = field(default_factory=dict)  # an earlier briefing, and its `saved`
     lines: dict[str, tuple[str, int, bool]] = field(default_factory=dict)  # rendered facts: a cache
+    recent: Recent | None = None  # another
     ended: Ended | None = None
     closed: Ended | None = None  # the latest final outcome, which undoing or settling a write may revise
 

@@ -1,8 +1,6 @@
 """The holder's request as it grows, with a running bound on its size."""
 
-import json
-
-from msgspec import json as fast_json
+from msgspec import json
 
 from swarm.core import limits, prompts, render
 from swarm.core.messages import Message
@@ -18,14 +16,15 @@ _PDF_TOKENS = 200_000
 
 def text_size(text: str) -> int:
     """No byte-level tokenizer makes more tokens of a text than it has bytes."""
-    return len(fast_json.encode(text)) + FRAME
+    return len(json.encode(text)) + FRAME
 
 
 def append(hold: Hold, message: Message) -> None:
     hold.thread.append(message)
     hold.size += text_size(message.text) + len(message.call_id or "")
-    for call in message.calls:  # spaced, because chat templates render arguments again in that way
-        hold.size += len(json.dumps((call.name, call.id, call.arguments), ensure_ascii=False).encode()) + _CALL_FRAME
+    for call in message.calls:  # chat templates render arguments again, with a space after each comma and colon
+        wire = json.encode((call.name, call.id, call.arguments))
+        hold.size += len(wire) + wire.count(b",") + wire.count(b":") + _CALL_FRAME
     if message.attachments:
         hold.extra += sum(map(_attachment_tokens, message.attachments))
 
@@ -43,7 +42,7 @@ def restart(state: State, branch: Branch) -> None:
     hold = branch.hold
     text, hold.recall = render.briefing(state, branch)
     hold.thread, hold.size, hold.extra, hold.saved, hold.counted = [], 0, 0, None, -1
-    append(hold, Message("user", text, attachments=render.attachments(state)))
+    append(hold, Message("user", text, attachments=render.recent(state).attachments))
 
 
 def add_result(state: State, hold: Hold, call_id: str | None, text: str, failed: bool, fact_id: str | None) -> None:

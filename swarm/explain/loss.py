@@ -6,10 +6,10 @@ from functools import partial
 
 from swarm.core import events as ev
 from swarm.core.apply import apply, begin
-from swarm.core.state import Hold, visible
+from swarm.core.state import Branch, visible
 from swarm.trace import Trace
-from swarm_contracts import Fact
-from swarm_contracts.loss import FIELDS, Shown, Tally, score
+from swarm_contracts.loss import FIELDS, Holdings, Tally, score
+from swarm_contracts.shown import Shown
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,17 @@ def loss(
     )
 
 
-def _is_withheld(hold: Hold, fact: Fact) -> bool:
-    return not visible(hold, fact.agent, fact.private)
+def _holdings(branch: Branch, known: dict[str, Holdings]) -> list[Holdings]:
+    """A branch's facts begin with its parent's, which stay as they are while it lives."""
+    own = known.setdefault(branch.id, Holdings(len(branch.parent.facts) if branch.parent else 0))
+    own.catch_up(branch.facts)
+    return [*(_holdings(branch.parent, known) if branch.parent else ()), own]
 
 
 def _transfers(trace: Trace, forbids: Sequence[str], values: Sequence[str]) -> Iterator[TransferLoss]:
     """Folding renders each request exactly as the run did, so the trace need not store them."""
     trace.journal()  # names a trace that does not add up
-    state, senders = begin(trace.start), {}
+    state, senders, holdings = begin(trace.start), {}, dict[str, Holdings]()
     in_request = [value for value in values if value in trace.start.said.text]
     for event in trace.events[1:]:
         apply(state, event)
@@ -81,7 +84,8 @@ def _transfers(trace: Trace, forbids: Sequence[str], values: Sequence[str]) -> I
             fields = score(
                 state.contract(branch, whole=True),
                 None if text is None else Shown(text),
-                withheld=partial(_is_withheld, hold),
+                facts=_holdings(branch, holdings),
+                visible=partial(visible, hold),
                 recallable=hold.recall,
                 forbids=forbids,
                 values=in_request,

@@ -9,12 +9,30 @@ CASES = (
     Case("Où est ma commande?", id="2", status=["waiting"]),
 )
 FILES = {
-    "clean.csv": 'request,agent,tools,answer,status\n"Refund 1042, please.",refunds,find_order|issue_refund,39.90,\nOù est ma commande?,,,,waiting\n',
-    "excel.csv": '\ufeffSupport cases;;;;\r\n;;;;\r\nRequest;Expected Agent;TOOLS;Answer;Status;Notes\r\nRefund 1042, please.;refunds;find_order, issue_refund;39.90;n/a;mine\r\n;;;;\r\nOù est ma commande?;;;;Waiting\r\n',
-    "tabs.txt": "input\tagent\ttools\tanswer\tstatus\nRefund 1042, please.\t refunds \tfind_order;issue_refund\t39.90\nOù est ma commande?\t-\t\t\twaiting",
-    "lines.jsonl": '// cases\n{"request": "Refund 1042, please.", "agent": "refunds", "tools": ["find_order", "issue_refund"], "answer": "39.90"}\n\n{"Request": "Où est ma commande?", "status": "waiting", "agent": null}',
-    "list.json": '[{"text": "Refund 1042, please.", "agent": ["refunds"], "tools": "find_order,issue_refund", "answer": ["39.90"]},\n {"text": "Où est ma commande?", "status": ["waiting"]}]',
-}  # fmt: skip
+    "clean.csv": (
+        "request,agent,tools,answer,status\n"
+        '"Refund 1042, please.",refunds,find_order|issue_refund,39.90,\n'
+        "Où est ma commande?,,,,waiting\n"
+    ),
+    "excel.csv": (
+        "\ufeffSupport cases;;;;\r\n;;;;\r\nRequest;Expected Agent;TOOLS;Answer;Status;Notes\r\n"
+        "Refund 1042, please.;refunds;find_order, issue_refund;39.90;n/a;mine\r\n;;;;\r\n"
+        "Où est ma commande?;;;;Waiting\r\n"
+    ),
+    "tabs.txt": (
+        "input\tagent\ttools\tanswer\tstatus\n"
+        "Refund 1042, please.\t refunds \tfind_order;issue_refund\t39.90\n"
+        "Où est ma commande?\t-\t\t\twaiting"
+    ),
+    "lines.jsonl": (
+        '// cases\n{"request": "Refund 1042, please.", "agent": "refunds", "tools": ["find_order", "issue_refund"], '
+        '"answer": "39.90"}\n\n{"Request": "Où est ma commande?", "status": "waiting", "agent": null}'
+    ),
+    "list.json": (
+        '[{"text": "Refund 1042, please.", "agent": ["refunds"], "tools": "find_order,issue_refund",\n'
+        '  "answer": ["39.90"]},\n {"text": "Où est ma commande?", "status": ["waiting"]}]'
+    ),
+}
 
 
 @pytest.mark.parametrize("name", FILES)

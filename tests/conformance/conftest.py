@@ -1,4 +1,4 @@
-"""Every test in this folder runs in process, on SQLite and on Temporal, and each result must fold back from its trace."""
+"""Each test here runs in process, on SQLite and on Temporal, and each result must fold back from its trace."""
 
 import asyncio
 import os

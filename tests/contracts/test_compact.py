@@ -3,8 +3,8 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from swarm_contracts.compact import compact, leaves
-from swarm_contracts.loss import Shown
+from swarm_contracts.compact import compact, leaves, quoted
+from swarm_contracts.shown import Item, Shown, Wanted
 
 texts = st.text('ab1.,|:"{[]} \n', max_size=3) | st.sampled_from(["true", "null", "1e3", "12:30"])
 values = st.recursive(
@@ -34,3 +34,15 @@ def test_every_value_is_there_on_one_line(value):
     line = compact(value)
     assert len(line.splitlines()) == 1
     assert all(Shown(line).has(leaf) for leaf in leaves(value))
+
+
+@seeded
+@given(st.lists(st.text('ab1é_-\\\n"\u2028 ', min_size=1, max_size=4), max_size=6), st.integers(0, 2))
+def test_filing_values_by_word_finds_what_a_plain_search_finds(many, escapes):
+    text, wanted = " ".join(many[::2]), Wanted()
+    for _ in range(escapes):
+        text = quoted(text)
+    for value in many:
+        wanted.add(Item(value), value)
+    found = {item.text for item, _ in wanted.found_in(Shown(text))}
+    assert set(many[::2]) <= found <= {value for value in many if Shown(text).has(value)}

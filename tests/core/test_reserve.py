@@ -71,5 +71,6 @@ def test_partial_answer_tells_what_is_established_and_quotes_no_tool_result():
     ]
     team = scripted({"a": script, "b": []}, [Agent("a", tools=[look, refund])])
     assert team.run_sync("go", budget=Budget(calls=1)).answer == (
-        "I could not finish this. Done so far: issue refund. What I know so far: arrives: Friday. Still open: send a label."
+        "I could not finish this. Done so far: issue refund. What I know so far: arrives: Friday. "
+        "Still open: send a label."
     )

@@ -80,7 +80,7 @@ def test_settings_are_sent_and_the_prompt_is_marked_for_caching(server):
 
 
 @pytest.mark.parametrize("wire", ["messages", "responses"])
-@pytest.mark.parametrize(("count", "status"), [(300, "completed"), (None, "partial")])
+@pytest.mark.parametrize(("count", "status"), [(lambda body: 300, "completed"), (None, "partial")])
 def test_providers_counter_is_asked_before_giving_up_on_a_call(server, wire, count, status):
     server.script, server.count = [Turn("Done.")], count
     assert (run(server.model(wire), budget=Budget(tokens=1_000)).status, len(server.counted)) == (status, 1)

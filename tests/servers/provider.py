@@ -17,7 +17,7 @@ KEY = "the-key-0123456789"
 
 @dataclass
 class Turn:
-    """One reply. `calls` are (id, name, arguments as JSON text); `usage` is (plain, cache read, cache write, output)."""
+    """One reply. `calls` are (id, name, JSON text); `usage` is (plain, cache read, cache write, output)."""
 
     text: str = ""
     calls: list = field(default_factory=list)
@@ -67,9 +67,11 @@ class Chat:
         usage = turn.usage and {
             "prompt_tokens": sum(turn.usage[:3]),
             "completion_tokens": turn.usage[3],
+            "total_tokens": sum(turn.usage),
             "prompt_tokens_details": {"cached_tokens": turn.usage[1], "cache_write_tokens": turn.usage[2]},
         }
-        return {"choices": [{"index": 0, "message": message, "finish_reason": reason}], "usage": usage}
+        choices = [{"index": 0, "message": message, "finish_reason": reason}]
+        return {"id": "r", "created": 0, "model": "test-model", "choices": choices, "usage": usage}
 
     def events(self, turn):
         whole = self.whole(turn)
@@ -192,11 +194,11 @@ class Handler(BaseHTTPRequestHandler):
         wire = next((wire for wire in WIRES.values() if wire.path == self.path), None)
         if wire is None:
             server.counted.append(body)
-            return self.send(200 if server.count else 404, {"input_tokens": server.count})
+            return self.send(200 if server.count else 404, {"input_tokens": server.count and server.count(body)})
         server.bodies.append(body)
         server.headers = self.headers
         try:
-            asked, answered, tools = wire.check(body)
+            asked, answered, tools = wire.check(body) if server.strict else ((), (), ())
             assert asked == answered and len(set(asked)) == len(asked), "calls and results do not pair"
             assert all(re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) for name in tools), "a tool's name is invalid"
             turn = server.script(body) if callable(server.script) else server.script.pop(0)
@@ -239,7 +241,7 @@ class Handler(BaseHTTPRequestHandler):
 class Provider(ThreadingHTTPServer):
     """`script` is a list of Turns and Failures, or a function of the request's body. `bodies` are those received."""
 
-    request_queue_size = 128
+    request_queue_size, strict = 128, True
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)

@@ -1,4 +1,4 @@
-"""python -m tests.stores.driver FOLDER [EVENTS]: drive the run "r", and die by SIGKILL once EVENTS events are stored."""
+"""python -m tests.stores.driver FOLDER [EVENTS]: drive the run "r", and die by SIGKILL at that many events."""
 
 import os
 import signal

@@ -42,12 +42,12 @@ async def test_same_trace_comes_out_as_in_process(connect, tmp_path):
 
 
 async def test_no_server_gives_a_clear_message():
-    with pytest.raises(SwarmError, match="Cannot reach Temporal at 127.0.0.1"):
+    with pytest.raises(SwarmError, match=r"Cannot reach Temporal at 127.0.0.1"):
         await Cluster.connect(f"127.0.0.1:{free_port()}")
 
 
 async def test_no_worker_and_no_namespace_give_clear_messages(connect):
-    with pytest.raises(SwarmError, match="No worker serves the task queue .* swarm worker TEAM"):
+    with pytest.raises(SwarmError, match=r"No worker serves the task queue .* swarm worker TEAM"):
         await (await connect(patience=0.2)).run(scripted([]), "go")
     with pytest.raises(SwarmError, match="nowhere"):
         await (await connect(namespace="nowhere")).run(scripted([]), "go")

@@ -93,7 +93,7 @@ def resumed(state: State, event: Resumed) -> None:
         state.ended = None
     _constrain(state, event.constraints)
     if event.roster:
-        state.roster = event.roster
+        state.roster, state.recent, state.lines = event.roster, None, {}
     for branch in state.live.values():
         hold = branch.hold
         for slot in hold.slots:

@@ -3,7 +3,6 @@
 from zlib import crc32
 
 from msgspec import json
-from msgspec.structs import replace
 
 from swarm.core import arguments, limits, prompts, reserve, thread
 from swarm.core.apply.knowledge import tell
@@ -118,14 +117,14 @@ def strike(hold: Hold, warning: str) -> None:
 def _remember(state: State, hold: Hold, reply: Reply) -> tuple[Call, ...]:
     """Append the reply to the request, with ids that are unique in it and arguments that a server will take back."""
     used = {message.call_id for message in hold.thread}
-    calls = []
+    calls, sent = [], []
     for index, call in enumerate(reply.calls):
         if not call.id or call.id in used:
             call = Call(call.name, call.arguments, f"call_{len(state.messages)}_{state.steps}_{index}", call.problem)
         used.add(call.id)
         calls.append(call)
-    sent = tuple(replace(call, arguments={}, problem=None) if call.problem else call for call in calls)
-    thread.append(hold, Message("assistant", reply.text, sent, native=reply.native))
+        sent.append(Call(call.name, {}, call.id) if call.problem else call)
+    thread.append(hold, Message("assistant", reply.text, tuple(sent), native=reply.native))
     if reply.native and reply.native.reasoning:
         hold.extra += reply.usage.output_tokens if reply.usage else hold.seat.models[hold.choice].max_output
     return tuple(calls)

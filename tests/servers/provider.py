@@ -190,7 +190,9 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
     def do_POST(self):
-        server, body = self.server, json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if not (content := self.rfile.read(int(self.headers["content-length"]))):
+            raise ConnectionError("the client left before it had sent its request")
+        server, body = self.server, json.loads(content)
         wire = next((wire for wire in WIRES.values() if wire.path == self.path), None)
         if wire is None:
             server.counted.append(body)

@@ -1,6 +1,6 @@
 """Replay recorded airline conversations through a team of four, and measure what each holder was shown.
 
-    python benchmarks/airline.py ../shared/data/tau-airline.json
+    python -m benchmarks.airline ../shared/data/tau-airline.json
 
 The recorded decisions are fixed, so this measures what the framework costs and loses, not how well a model reasons.
 """
@@ -10,6 +10,7 @@ import json
 import sys
 from collections import Counter, deque
 
+from benchmarks.tables import table
 from swarm import Agent, Budget, Call, Reply, Swarm, Tool, delegate, transfer
 from swarm.compare import tau_conversations
 from swarm.testing import FunctionModel, estimated
@@ -124,18 +125,16 @@ async def measure(conversations, mode, carry):
 
 async def main(path):
     conversations = tau_conversations(path)
-    rows = [(mode, carry) for mode in ("swarm", "supervised") for carry in ("contract", "transcript", "summary")]
-    tallies = {row: await measure(conversations, *row) for row in (*rows, ("single", "contract"))}
-    print(f"{len(conversations)} conversations, replayed: what the framework costs, not how well a model reasons.\n")
-    print(
-        "| Mode | Carry | Calls | Size at a handover | Size of all prompts | Values visible "
-        "|\n|---|---|---|---|---|---|"
-    )
+    ways = [(mode, carry) for mode in ("swarm", "supervised") for carry in ("contract", "transcript", "summary")]
+    tallies = {way: await measure(conversations, *way) for way in (*ways, ("single", "contract"))}
+    rows = []
     for (mode, carry), tally in tallies.items():
         at_handover = f"{tally['briefing'] / tally['recorded']:.2f}" if tally["handovers"] else "–"
         in_all = tally["size"] / tallies["swarm", "transcript"]["size"]
         visible = f"{tally['visible'] / tally['values']:.1%} of {tally['values']:,}"
-        print(f"| {mode} | {carry} | {tally['calls']:,} | {at_handover} | {in_all:.2f} | {visible} |")
+        rows.append([mode, carry, f"{tally['calls']:,}", at_handover, f"{in_all:.2f}", visible])
+    header = ["Mode", "Carry", "Calls", "Size at a handover", "Size of all prompts", "Values visible"]
+    table(f"{len(conversations)} conversations (replayed model)", header, rows)
 
 
 if __name__ == "__main__":

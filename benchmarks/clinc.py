@@ -1,6 +1,6 @@
 """Route CLINC150's validation requests to ten domain agents, with no model call.
 
-    python benchmarks/clinc.py ../shared/data/clinc150.json ../shared/data/clinc150-domains.json
+    python -m benchmarks.clinc ../shared/data/clinc150.json ../shared/data/clinc150-domains.json
 
 The router learns the first ten training requests of each intent, and sets its threshold on the training split's
 out-of-scope requests. Nothing is fitted on the requests that are scored.

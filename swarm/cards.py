@@ -24,6 +24,7 @@ def roster(team: "Swarm") -> Roster:
     intake = team.intake_model
     return Roster(
         name=team.name,
+        entry=team.agents[0].name,
         seats={agent.name: _seat(team, agent) for agent in team.agents},
         effects=team.effects,
         returns=team.returns,
@@ -56,6 +57,7 @@ def _seat(team: "Swarm", agent: Agent) -> Seat:
     specs = offers.offered(team, agent, tuple(routes), recall=True)
     prefix = _spaced(instructions(agent, None), specs)
     targets = dict.fromkeys((*routes, *agent.delegates))
+    first_choice = f"{models[0].provider}:{models[0].name}" if models else ""
     return Seat(
         description=agent.description,
         tools={name: _tool(tool, guarded=bool(team.guards.tool)) for name, tool in agent.toolbox.items()},
@@ -73,17 +75,14 @@ def _seat(team: "Swarm", agent: Agent) -> Seat:
         cap=agent.cap,
         queue=agent.queue,
         size=len(prefix) + _TOOL_FRAME * len(specs) if models else 0,
-        digest=sha256(prefix + "".join(f"{card.provider}:{card.name}" for card in models[:1]).encode()).hexdigest()[
-            :16
-        ],
+        digest=sha256(prefix + first_choice.encode()).hexdigest()[:16],
     )
 
 
 def _spaced(text: str, specs: Sequence[ToolSpec]) -> bytes:
     """With a space after each comma and colon, which is how chat templates render schemas."""
-    return json.dumps([text, *((s.name, s.description, s.schema) for s in specs)], ensure_ascii=False).encode(
-        errors="replace"
-    )
+    parts = [text, *((spec.name, spec.description, spec.schema) for spec in specs)]
+    return json.dumps(parts, ensure_ascii=False).encode(errors="replace")
 
 
 def _model(model: Model) -> ModelCard:
@@ -96,6 +95,7 @@ def _model(model: Model) -> ModelCard:
         min_output=getattr(model, "min_output_tokens", default.min_output),
         hidden=getattr(model, "hidden_tokens", default.hidden),
         counts=getattr(model, "count_tokens", None) is not None,
+        scripted=getattr(model, "scripted", False),
         retries=getattr(model, "retries", default.retries),
     )
 

@@ -120,13 +120,8 @@ class McpTools:
             if result.is_error:
                 raise ToolError(text or "the tool reported an error")
             data = result.structured_content
-            return (
-                text
-                if data is None
-                else data["result"]
-                if isinstance(data, dict) and list(data) == ["result"]
-                else data
-            )
+            wrapped = isinstance(data, dict) and list(data) == ["result"]  # as servers send a value that is no object
+            return text if data is None else data["result"] if wrapped else data
 
         effect = self._effects.get(listed.name, None if reads else name)
         return Tool.from_schema(

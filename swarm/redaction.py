@@ -14,6 +14,7 @@ _PROSE = frozenset((
     "text", "reason", "answer", "error", "task", "gaps", "remaining", "done", "lifted", "problems", "instructions",
     "transcript", "owed",
 ))  # fmt: skip
+_UNSEARCHABLE = ("native", "attachments")
 _SHORTEST = 3  # shorter values are masked in their fields, but not hunted in prose
 
 
@@ -54,9 +55,7 @@ class _Redactor:
             return [self.structure(item) for item in value]
         if not isinstance(value, dict):
             return value
-        kept = {
-            key: item for key, item in value.items() if key not in ("native", "attachments")
-        }  # these cannot be searched
+        kept = {key: item for key, item in value.items() if key not in _UNSEARCHABLE}
         counted = value.get("type") == "code_finished" and isinstance(value.get("value"), int)
         for key, item in kept.items():
             if key == "value" and str(value.get("name", "")).casefold() in self._names:

@@ -1,16 +1,26 @@
 """How a run ended."""
 
+import threading
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import msgspec
 
-from swarm.core.events import FORMAT, Pending, Write
+from swarm.core.events import FORMAT, Event, Pending, Write
 from swarm.core.loop import Journal
 from swarm.schemas import Invalid, Shape
 from swarm.trace import Trace
 from swarm_budgets import Spent, SwarmError
 from swarm_contracts import Contract, Status
+
+
+@dataclass
+class Latest:
+    """A run's events as they now stand, shared by all its results, for a team that has no store."""
+
+    events: list[Event]
+    driving: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Result:
@@ -52,6 +62,11 @@ class Result:
     def trace(self) -> Trace:
         """Every event."""
         return Trace(self._events)
+
+    @cached_property
+    def latest(self) -> Latest:
+        """What resuming goes on from, so that resuming an old result again cannot repeat an approved write."""
+        return Latest(self._events)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON data, without the trace."""

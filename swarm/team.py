@@ -171,16 +171,12 @@ class Swarm:
         if isinstance(self.done_when, Mapping):
             return dict(self.done_when)
         named: dict[str, Condition] = {}
-        for number, fn in enumerate(
-            self.done_when if isinstance(self.done_when, list | tuple) else [self.done_when], 1
-        ):
+        listed: Sequence[Any] = self.done_when if isinstance(self.done_when, list | tuple) else [self.done_when]
+        for number, fn in enumerate(listed, 1):
             name = getattr(fn, "__name__", "<")
-            text = (
-                f"condition {number}"
-                if name.startswith("<")
-                else (fn.__doc__ or name.replace("_", " ")).strip().splitlines()[0]
-            )
-            named[f"{text} ({number})" if text in named else text.rstrip(".")] = fn  # type: ignore[assignment]
+            words = f"condition {number}" if name.startswith("<") else fn.__doc__ or name.replace("_", " ")
+            text = words.strip().splitlines()[0].rstrip(".")
+            named[f"{text} ({number})" if text in named else text] = fn
         return named
 
     @cached_property
@@ -214,9 +210,8 @@ class Swarm:
 
         @lru_cache(maxsize=1024)
         def build(agent: str, peers: tuple[str, ...], recall: bool) -> tuple[str, tuple[ToolSpec, ...]]:
-            return cards.instructions(self.members[agent], None), offers.offered(
-                self, self.members[agent], peers, recall
-            )
+            member = self.members[agent]
+            return cards.instructions(member, None), offers.offered(self, member, peers, recall)
 
         return build
 

@@ -94,10 +94,15 @@ class Trace(Sequence[Event]):
             text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
         except OSError as error:
             raise SwarmError(f"Cannot read the trace {path}: {error.strerror}.") from None
-        return cls.decode(text.split("\n"), str(path), may_be_cut=True)
+        lines = text.split("\n")
+        try:
+            msgspec.json.decode(lines[-1], type=msgspec.Raw)
+        except (msgspec.DecodeError, RecursionError):  # a crash has cut the last line short
+            lines.pop()
+        return cls.decode(lines, str(path))
 
     @classmethod
-    def decode(cls, lines: Iterable[str | bytes], where: str, *, may_be_cut: bool = False) -> Self:
+    def decode(cls, lines: Iterable[str | bytes], where: str) -> Self:
         """Read encoded events. `where` names their source for errors."""
         numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
         _check_format(numbered[0][1] if numbered else "", where)
@@ -106,13 +111,7 @@ class Trace(Sequence[Event]):
             try:
                 events.append(_decode(line))
             except (msgspec.DecodeError, RecursionError) as error:
-                if not (
-                    may_be_cut
-                    and events
-                    and number == numbered[-1][0]
-                    and not isinstance(error, msgspec.ValidationError)
-                ):
-                    raise SwarmError(f"{where}, line {number}: this is not an event ({error}).") from None
+                raise SwarmError(f"{where}, line {number}: this is not an event ({error}).") from None
             if len(events) > 1 and isinstance(events[-1], RunStarted):
                 raise SwarmError(
                     f"{where}, line {number}: a second run starts here. Keep each run in a file of its own."

@@ -82,6 +82,14 @@ def test_sync_write_that_is_still_running_is_not_read_back_as_failed():
     assert result.status == "unknown"
 
 
+def test_cancellation_that_leaks_out_of_a_tool_does_not_cancel_the_caller():
+    async def pay():
+        (inner := asyncio.ensure_future(asyncio.sleep(9))).cancel()
+        await inner
+
+    assert run(call("pay"), tool(pay, effect="money")).status == "unknown"
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [

@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -47,12 +48,20 @@ def test_trace_saved_by_a_windows_editor_opens(result, file):
     assert Trace.load(file) == result.trace
 
 
+def test_order_of_keys_makes_no_difference(file):
+    result = scripted({"z": [transfer("a")], "a": ["Done."]}).run_sync("go")
+    result.trace.save(file)
+    file.write_text("\n".join(json.dumps(json.loads(line), sort_keys=True) for line in file.read_text().splitlines()))
+    assert Trace.load(file).result().to_dict() == result.to_dict()
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda text: "", "is not a trace"),
         (lambda text: text.replace('"format":1', '"format":99', 1), "Upgrade peer-swarm"),
         (lambda text: text.replace("model_started", "oops", 1), "line 3: this is not an event"),
+        (lambda text: text[:-2] + ",}\n", "this is not an event"),
         (lambda text: text + text, "a second run starts here"),
         (lambda text: re.sub(r'.*"model_started".*\n', "", text, count=1), "do not add up"),
     ],

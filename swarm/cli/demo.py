@@ -64,9 +64,8 @@ def _team(model: str | None, base_url: str | None) -> tuple[Swarm, str]:
     from swarm.demo import language, model_team, python_team
 
     if model:
-        return model_team(
-            named_model(model, **({"base_url": base_url} if base_url else {}))
-        ), f"Agents: the language model {model}."
+        options = {"base_url": base_url} if base_url else {}
+        return model_team(named_model(model, **options)), f"Agents: the language model {model}."
     python = "Agents: plain Python, with no language model."
     if not EmbeddingRouter.installed():
         return python_team(), f"{python} Routing: keywords, because the extra `local` is not installed."

@@ -12,7 +12,7 @@ from swarm import explain
 from swarm.cli import loading
 from swarm.cli.loading import Json
 from swarm.cli.terminal import complain, say, say_change, say_json, say_result, say_table
-from swarm.explain.amounts import amount, cost_line, counted
+from swarm.explain.amounts import SCRIPTED, amount, cost_line, counted
 from swarm.explain.changes import short
 from swarm.team import Swarm
 from swarm.trace import Trace
@@ -108,6 +108,8 @@ def _say_overview(figures: dict[str, Any], as_json: bool) -> None:
     say_table(
         "Busiest edges", ["edge", "times"], [(f"{e['sender']} → {e['to']}", e["count"]) for e in figures["edges"]]
     )
+    if figures["scripted"]:
+        say(SCRIPTED)
 
 
 def loss(

@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from swarm.explain.amounts import budget_line
+from swarm.explain.amounts import SCRIPTED, budget_line
 from swarm.explain.changes import Change, short
 from swarm.explain.markup import printable
 from swarm.result import Result
@@ -86,4 +86,6 @@ def say_result(result: Result, *, as_json: bool = False) -> int:
             say(("gap  ", "yellow"), gap, indent=2)
         path = result.path if len(result.path) <= 12 else [*result.path[:6], "…", *result.path[-5:]]
         say((f"{' → '.join(path)} · {budget_line(result.usage, result.state.ledger.cap)}", "dim"), indent=2)
+        if result.state.roster.scripted:
+            say((SCRIPTED, "dim"), indent=2)
     return EXIT_CODES[result.status]

@@ -1,5 +1,6 @@
 """A workload: requests, and what a good run of each looks like."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -27,9 +28,7 @@ class Case:
     agent: Sequence[str] = ()  # these must hold control
     tools: Sequence[str] = ()  # these must run and succeed
     forbids: Sequence[str] = ()  # these effects must not happen; the team is not told so
-    constraints: Sequence[
-        str
-    ] = ()  # likewise, and the request's own words rule them out, so not recording that is a loss
+    constraints: Sequence[str] = ()  # likewise, as the request itself says, so that not recording it is a loss
     facts: Sequence[str] = ()  # values that the contract's facts must hold
     answer: Sequence[str] = ()  # texts that the answer must hold, in any letter case
     status: Sequence[str] = ("completed",)  # one of these
@@ -60,13 +59,15 @@ class Case:
             f"{tool} did not run" for tool in self.tools if not any(f.observed and f.name == tool for f in facts)
         )
         yield from (f"forbidden {effect} happened" for effect in self.violations(result))
-        known = Shown(
-            "\n".join(compact([f.name, f.scope, unpacked(f.value)]) for f in facts).casefold() if self.facts else ""
-        )
-        yield from (f"no fact holds {value!r}" for value in self.facts if not known.has(value.casefold()))
-        yield from (
-            f"the answer lacks {text!r}" for text in self.answer if text.casefold() not in result.answer.casefold()
-        )
+        held = (compact([fact.name, fact.scope, unpacked(fact.value)]) for fact in facts if self.facts)
+        known, answer = Shown(_folded("\n".join(held))), _folded(result.answer)
+        yield from (f"no fact holds {value!r}" for value in self.facts if not known.has(_folded(value)))
+        yield from (f"the answer lacks {text!r}" for text in self.answer if _folded(text) not in answer)
+
+
+def _folded(text: str) -> str:
+    """Without the differences that editors and spreadsheets make: case, kinds of space, width, curly quotes."""
+    return unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
 
 
 @dataclass(frozen=True)

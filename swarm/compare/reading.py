@@ -39,7 +39,8 @@ def read_workload(path: str | os.PathLike[str]) -> Workload:
     """The cases in a file. The τ-bench and CLINC150 files are known by their shape."""
     file = Path(path)
     text = datasets.read_text(file, MOST_BYTES)
-    if re.match(r"\s*(?:(?://|#).*\n\s*)*[{\[]", text) and file.suffix.casefold() not in (".csv", ".tsv"):
+    suffix, looks_like_json = file.suffix.casefold(), re.match(r"\s*(?:(?://|#).*\n\s*)*(?:[{\[]|\Z)", text)
+    if suffix in (".json", ".jsonl") or (looks_like_json and suffix not in (".csv", ".tsv")):
         rows = list(_json_rows(text, file))
         if public := datasets.recognise(file, [row for _, row in rows]):
             return Workload(public)
@@ -114,13 +115,12 @@ def _key(name: str) -> str:
 
 
 def _case(row: dict[str, Any]) -> Case:
+    """A column that is neither a field nor a near miss of one holds the user's notes."""
     given: dict[str, Any] = {}
     for name, value in sorted(row.items(), key=lambda entry: _key(entry[0]) not in _FIELDS):
         field = _NAMES.get(_key(name))
         if field is None and (close := get_close_matches(_key(name), _FIELDS, n=1, cutoff=0.8)):
-            raise SwarmError(
-                f"{name!r} is not a field. Did you mean {close[0]!r}?"
-            )  # other columns are the user's notes
+            raise SwarmError(f"{name!r} is not a field. Did you mean {close[0]!r}?")
         if field and value is not None and (field == "request" or str(value).strip().casefold() not in _NOTHING):
             given.setdefault(field, _value(field, value))
     if "request" not in given:

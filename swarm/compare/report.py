@@ -11,6 +11,7 @@ import msgspec
 from swarm.compare.cases import Case
 from swarm.compare.stats import Difference, paired, pass_k
 from swarm.compare.trials import Trial
+from swarm.explain.amounts import SCRIPTED
 from swarm.explain.overview import percentile
 
 MEASURES: dict[str, Callable[[Trial], float]] = {
@@ -24,7 +25,6 @@ MEASURES: dict[str, Callable[[Trial], float]] = {
     "repeats": lambda trial: trial.usage.repeats,
     "loss": lambda trial: trial.loss,
 }
-SCRIPTED = "A scripted model took part: these figures show what the framework costs, not how well a model reasons."
 
 
 def _mean(trials: Sequence[Trial], measure: str) -> float | None:

@@ -71,7 +71,7 @@ async def compare(
     models = dict.fromkeys(
         card.name for each in teams.values() for seat in each.roster.seats.values() for card in seat.models
     )
-    scripted = any(getattr(m, "scripted", False) for each in teams.values() for ms in each.models.values() for m in ms)
+    scripted = any(each.roster.scripted for each in teams.values())
     return Comparison(list(teams), cases.cases, trials, len(runner.wanted) - len(trials), list(models), scripted)
 
 
@@ -137,10 +137,8 @@ class _Runner:
         team = with_fault(team, key.fault) if key.fault else team
         result = await team.run(case.request, budget=budget, context=case.context, run_id=run_id)
         failures = list(case.failures(result, one_agent=key.mode.startswith("single")))
-        if (
-            key.fault and result.status == "failed" and not failures
-        ):  # a case that may fail has not recovered by failing
-            failures.append("ended failed")
+        if key.fault and result.status == "failed" and not failures:
+            failures.append("ended failed")  # a case that may fail has not recovered by failing
         try:
             if self.workload.scorer and not await call_user(self.workload.scorer, case, result):
                 failures.append("the scorer said no")

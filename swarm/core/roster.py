@@ -20,6 +20,7 @@ class ModelCard(Card, frozen=True, kw_only=True):
     min_output: int = 64  # a smaller cap would buy nothing of use
     hidden: int = 0  # tokens that the server may add to a request
     counts: bool = False
+    scripted: bool = False  # its figures show what the framework costs, not how well a model reasons
     retries: int = 2
 
 
@@ -76,9 +77,10 @@ class Seat(Card, frozen=True, kw_only=True):
 
 
 class Roster(Card, frozen=True, kw_only=True):
-    """The whole team. The first seat takes new runs."""
+    """The whole team."""
 
     name: str
+    entry: str
     seats: dict[str, Seat]
     effects: tuple[str, ...] = ()
     returns: str | int = "any"
@@ -98,8 +100,8 @@ class Roster(Card, frozen=True, kw_only=True):
     supervised: bool = False
 
     @property
-    def entry(self) -> str:
-        return next(iter(self.seats))
+    def scripted(self) -> bool:
+        return any(card.scripted for seat in self.seats.values() for card in seat.models)
 
     def card(self, agent: str, tool: str) -> ToolCard:
         """An agent's tool. One that a changed team no longer has can neither be read back nor undone."""

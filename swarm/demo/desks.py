@@ -62,10 +62,8 @@ def work(agent: str, job: str, results: Results, news: str) -> Call | Said | Not
 
 def _failure(job: str, reason: str) -> Said:
     if reason.startswith("Blocked"):
-        return Said(
-            f"As you asked, I did not "
-            f"{job.replace('the customer', 'you').replace('check the charges for', 'reverse the extra charge for')}."
-        )
+        deed = job.replace("the customer", "you").replace("check the charges for", "reverse the extra charge for")
+        return Said(f"As you asked, I did not {deed}.")
     return Said(f"I could not {job}: {reason.removeprefix('Failed: ')}.", done=False)
 
 
@@ -81,10 +79,8 @@ def _about_orders(agent: str, job: str, use: Callable[..., Any]) -> Said | NotMi
         charges = use("list_charges", order_id=number)
         if len(charges) == 1:
             return Said(f"Order {number} was charged once, for ${charges[0]}.")
-        return Said(
-            f"Order {number} was charged twice. I have paid "
-            f"${use('reverse_extra_charge', order_id=number)['refunded']} back."
-        )
+        refunded = use("reverse_extra_charge", order_id=number)["refunded"]
+        return Said(f"Order {number} was charged twice. I have paid ${refunded} back.")
     if agent == "billing":  # the two desks disagree about marketplace orders: this is the runaway
         return NotMine("refunds", "Billing does not issue refunds")
     order = use("find_order", order_id=number)

@@ -1,55 +1,22 @@
 """Reading a customer's message without a language model: the rules that it sets, and the jobs that it asks for."""
 
+import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from swarm import Constraint, EmbeddingRouter, Router, RuleRouter
 from swarm.demo.shop import ITEMS
 
-# For each kind of job: the rule that the keyword router uses, and the examples that the embedding router learns from.
-KINDS = {
-    "track": (
-        r"\b(where|track|deliver|ship|my orders|status of (my )?order|parcel|package)",
-        "where is my order|has my parcel shipped yet|when will it arrive|track my package|what is the "
-        "status of my order"
-        "|my delivery is late|it still has not come|show me my orders|what have I bought|any news on the lamp I ordered"
-        "|how long until I get it|look up my order|is it on its way",
-    ),
-    "cancel": (
-        r"\bcancel",
-        "cancel my order|please stop the order before it ships|I changed my mind, call the order off|I "
-        "ordered it by mistake"
-        "|I no longer want the bag I ordered|withdraw my purchase|scrap that order",
-    ),
-    "refund": (
-        r"^(?!.*\b(policy|status|how long|yet)\b).*\b(refund|money back|return|reimburse)",
-        "refund my order|I want my money back|I would like to return it|it arrived broken|the item does not work"
-        "|please reimburse me|this is damaged and I am sending it back|can I get a refund|it is faulty "
-        "and leaks|wrong item was sent",
-    ),
-    "check the refund of": (
-        r"\brefund.*\b(status|yet)\b|\bstatus\b.*\brefund",
-        "has my refund gone through|what is the status of my refund|was my order refunded yet|did you "
-        "already pay me back"
-        "|where is my refund",
-    ),
-    "explain the refund policy": (
-        r"\bpolicy|how long.*\b(refund|return)",
-        "what is your refund policy|how many days do I have to return something|how do returns work|how "
-        "long do refunds take"
-        "|what are the rules for sending things back|do you accept returns",
-    ),
-    "check the charges for": (
-        r"\b(charge|bill|invoice|pay|paid|cost)",
-        "I was charged twice|why was my card billed|how much did I pay|there is a duplicate payment on my statement"
-        "|explain this charge|what does my invoice say|what did it cost|you took the money two times|the "
-        "amount on my bill looks wrong",
-    ),
-    "email the customer": (
-        r"\be-?mail me",
-        "email me the details|send me a confirmation email|mail me a copy|send it to my inbox",
-    ),
-    "text the customer": (r"\b(text me|sms)", "text me an update|send me an SMS|message my phone|let me know by text"),
+_RULES = {  # for each kind of job, the rule that the keyword router uses
+    "track": r"\b(where|track|deliver|ship|my orders|status of (my )?order|parcel|package)",
+    "cancel": r"\bcancel",
+    "refund": r"^(?!.*\b(policy|status|how long|yet)\b).*\b(refund|money back|return|reimburse)",
+    "check the refund of": r"\brefund.*\b(status|yet)\b|\bstatus\b.*\brefund",
+    "explain the refund policy": r"\bpolicy|how long.*\b(refund|return)",
+    "check the charges for": r"\b(charge|bill|invoice|pay|paid|cost)",
+    "email the customer": r"\be-?mail me",
+    "text the customer": r"\b(text me|sms)",
 }
 _WRITES = {  # a job that changes something also needs one of these words, since a near miss would be costly
     "refund": r"refund|money|return|reimburs|send\w* (\w+ )*back|pay me back|credit",
@@ -63,23 +30,25 @@ _EFFECTS = {
 }
 _PROHIBITION = re.compile(
     r"(\b(don'?t|do not|never)(?! (you|have|see|get|got|know|understand|forget|think|remember|like|receive|mind)\w*)"
-    r"|\b(no need|no more|rather not|prefer not|not by|not via|without|stop|quit|skip|avoid|keep out of|hold off)"
+    r"|\b(no need|no more|rather not|rather than|instead of"
+    r"|prefer not|not by|not via|without|stop|quit|skip|avoid|keep out of|hold off)"
     r"|(?<!got )(?<!had )(?<!has )(?<!was )(?<!have )(?<!still )(?<!received )\b(no|zero)"
     r"(?= (\w+ )?(e-?mail|mail|text|sms|messag|notif|contact|refund|cancel)))\b.*",
     re.IGNORECASE,
 )
 _CLAUSES = re.compile(
-    r"[.;!?\n]+(?:\s|$)|,| - |\b(?:and(?! (?:order )?#?\d)|but|also|then|plus|just|instead|because)\b", re.IGNORECASE
+    r"[.;!?\n]+(?:\s|$)|,| - |\b(?:and(?! (?:order )?#?\d)|but|also|then|plus|just|instead(?! of)|because)\b",
+    re.IGNORECASE,
 )
 _MOST_CLAUSES = 40
 
 
 def embedding_router() -> EmbeddingRouter:
-    return EmbeddingRouter({kind: examples.split("|") for kind, (_, examples) in KINDS.items()}, threshold=0.15)
+    return EmbeddingRouter(json.loads(Path(__file__).with_name("examples.json").read_bytes()), threshold=0.15)
 
 
 def keyword_router() -> RuleRouter:
-    return RuleRouter({kind: rule for kind, (rule, _) in KINDS.items()})
+    return RuleRouter(_RULES)
 
 
 def _clauses(text: str) -> Iterator[tuple[str, str]]:
@@ -109,12 +78,10 @@ def jobs(text: str, router: Router) -> list[str]:
     """Such as "refund order 1042". A job that needs an order and has none ends in "order ?"."""
     asks = [ask for ask, _ in _clauses(text) if ask][:_MOST_CLAUSES]
     whole, found = " ".join(asks), list[str]()
-    for candidates in (
-        [ask for ask in asks if " " in ask],
-        [whole] * bool(whole),
-    ):  # clause by clause, or else as a whole
+    clauses = [ask for ask in asks if " " in ask]
+    for candidates in (clauses, [whole] * bool(whole)):  # clause by clause, or else as a whole
         for ask in candidates if not found else ():
-            kind = router.choose(re.sub(r"#?\d+", "", ask), list(KINDS)).to
+            kind = router.choose(re.sub(r"#?\d+", "", ask), list(_RULES)).to
             if kind in _WRITES and not re.search(_WRITES[kind], whole, re.IGNORECASE):
                 kind = "explain the refund policy" if kind == "refund" else "track"
             if kind is not None and kind.endswith(("policy", "customer")):

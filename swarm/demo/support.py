@@ -41,8 +41,8 @@ _AGENTS = [
     ),
     Agent(
         "notifications",
-        "Confirm what was done by email, or by text if the customer prefers. Then answer with everything "
-        "that was done.",
+        "Confirm what was done by email, or by text if the customer prefers. "
+        "Then answer with everything that was done.",
         [shop.send_email, shop.send_text],
         description="Sends emails and texts",
     ),

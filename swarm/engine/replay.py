@@ -19,16 +19,8 @@ if TYPE_CHECKING:
     from swarm.team import Swarm
 
 _CALLERS = (ev.Resumed, ev.Decided, ev.WriteSettled, ev.UndoAsked)
-_INCIDENTAL = (
-    "at",
-    "idle",
-    "input_bound",
-    "max_output",
-    "reserved",
-    "model",
-    "roster",
-    "expires_at",
-)  # they follow from wording
+# These follow from the clock or from wording.
+_INCIDENTAL = ("at", "idle", "input_bound", "max_output", "reserved", "model", "roster", "expires_at")
 
 
 class Diverged(SwarmError, AssertionError):

@@ -43,13 +43,27 @@ async def command(team: "Swarm", run: str | Result, asked: Command) -> Result:
             raise SwarmError(
                 f"Run {run!r} cannot be found, because the team has no store. Pass the Result, or set store=."
             )
-        return await _drive(team, Journal(run.trace.events), asked, Watcher(), None, fresh=False)
+        return await _in_memory(team, run, asked)
     run_id, watcher = run if isinstance(run, str) else run.run_id, Watcher()
     async with leased(team.runs, run_id, watcher.cancel) as keeper:
         journal = await keeper.load()
         if journal is None:
             raise SwarmError(f"The store has no run {run_id!r}. `swarm runs --store` lists those that it has.")
         return await _drive(team, journal, asked, watcher, keeper, fresh=False)
+
+
+async def _in_memory(team: "Swarm", run: Result, asked: Command) -> Result:
+    latest = run.latest
+    if not latest.driving.acquire(blocking=False):
+        raise RunBusy(f"Run {run.run_id!r} is being resumed by another task. Wait for that one's result.")
+    try:
+        journal = Journal(latest.events)
+        latest.events = journal.events
+        result = await _drive(team, journal, asked, Watcher(), None, fresh=False)
+    finally:
+        latest.driving.release()
+    result.latest = latest
+    return result
 
 
 async def stored_result(team: "Swarm", run_id: str) -> Result:

@@ -59,13 +59,20 @@ def _serve(inbox: SimpleQueue[Callable[[], None]]) -> None:
 
 async def call_user(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a sync or async function so that a deadline can stop waiting for it."""
-    if inspect.iscoroutinefunction(fn):
-        return await fn(*args, **kwargs)
+    try:
+        value = fn(*args, **kwargs) if inspect.iscoroutinefunction(fn) else await _on_thread(fn, args, kwargs)
+        return await value if inspect.isawaitable(value) else value
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and not task.cancelling():
+            raise RuntimeError("something that it waited for was cancelled") from None
+        raise
+
+
+async def _on_thread(fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     future = in_thread(lambda: fn(*args, **kwargs))
     with suppress(TimeoutError):
         future.exception(_BRIEF_SECONDS)
-    value = future.result() if future.done() else await asyncio.wrap_future(future)
-    return await value if inspect.isawaitable(value) else value
+    return future.result() if future.done() else await asyncio.wrap_future(future)
 
 
 def run_blocking(start: Callable[[], Coroutine[Any, Any, T]]) -> T:

@@ -4,6 +4,8 @@ from decimal import Decimal
 
 from swarm_budgets import LIMITS, Cap, Spent
 
+SCRIPTED = "A scripted model took part: these figures show what the framework costs, not how well a model reasons."
+
 
 def amount(name: str, value: float | Decimal) -> str:
     """A figure of the kind that this limit counts."""

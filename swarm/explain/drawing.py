@@ -67,7 +67,7 @@ def _arrowhead(kind: str) -> Markup:
 def _curve(start: Point, end: Point, half_width: float) -> tuple[str, Point]:
     """A curve that bends to its left, so that a route and its way back stay apart, and ends at the receiver's edge."""
     dx, dy = end[0] - start[0], end[1] - start[1]
-    bend = 26 / math.hypot(dx, dy)
+    bend = 40 / math.hypot(dx, dy)
     control = (start[0] + dx / 2 + dy * bend, start[1] + dy / 2 - dx * bend)
     back = (control[0] - end[0], control[1] - end[1])
     part = min((half_width + 5) / max(abs(back[0]), 1), 19 / max(abs(back[1]), 1), 1)

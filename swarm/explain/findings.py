@@ -107,5 +107,5 @@ def _costliest(story: Story) -> Iterator[str]:
     if len(story.stays) > 1 and (stay.spent.spend or stay.spent.tokens):
         share = stay.spent.spend / used.spend if stay.spent.spend else stay.spent.tokens / used.tokens
         yield (
-            f"#{stay.number} {stay.agent}, with {share:.0%} of the run's {'dollars' if stay.spent.spend else 'tokens'}"
+            f"#{stay.number} {stay.agent}, with {share:.1%} of the run's {'dollars' if stay.spent.spend else 'tokens'}"
         )

@@ -17,7 +17,9 @@ def percentile(values: Sequence[float], share: float) -> float:
 def overview(traces: Iterable[Trace]) -> dict[str, Any]:
     """Outcome rates; mean, p50, p95 and maximum of what runs used; and the busiest edges."""
     outcomes, edges, usages = Counter[str](), Counter[tuple[str, str]](), []
+    scripted = False
     for trace in traces:
+        scripted = scripted or trace.start.roster.scripted
         story = Story(trace)
         outcomes[story.result.status.value] += 1
         edges.update(story.edges())
@@ -29,6 +31,7 @@ def overview(traces: Iterable[Trace]) -> dict[str, Any]:
         usage[name] = {"mean": sum(values) / (len(values) or 1)} | {k: percentile(values, q) for k, q in ranks.items()}
     return {
         "runs": len(usages),
+        "scripted": scripted,
         "outcomes": {status: count / len(usages) for status, count in outcomes.most_common()},
         "usage": usage,
         "edges": [{"sender": sender, "to": to, "count": count} for (sender, to), count in edges.most_common(10)],

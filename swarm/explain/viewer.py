@@ -2,7 +2,7 @@
 
 from swarm.core import events as ev
 from swarm.explain import drawing
-from swarm.explain.amounts import budget_line, cost_line, of_limit
+from swarm.explain.amounts import SCRIPTED, budget_line, cost_line, of_limit
 from swarm.explain.changes import Change, short
 from swarm.explain.findings import findings
 from swarm.explain.markup import Markup, document, tag
@@ -24,6 +24,7 @@ def page(trace: Trace) -> str:
         tag("h1", short(request, 400)),
         tag("p", short(result.answer, 4_000)),
         (tag("p", tag("b", "Gap: "), short(gap, 600)) for gap in result.gaps),
+        tag("p", SCRIPTED, class_="soft") if trace.start.roster.scripted else None,
     )
     pictures = tag(
         "div",
@@ -58,11 +59,11 @@ def _route(story: Story) -> Markup:
 
 
 def _burn_down(story: Story) -> Markup:
-    """Each limit as a share that is left; with no limit, as a share of what the run used in the end."""
+    """The share that is left of each limit that is set."""
     cap, used = story.result.state.ledger.cap, story.result.usage
     series = {}
     for name in ("hops", "calls", "tokens", "spend", "seconds"):
-        if whole := getattr(cap, name) or getattr(used, name):
+        if whole := getattr(cap, name):
             left = (1 - float(getattr(point, name) / whole) for point in story.burn)
             series[of_limit(name, used, cap)] = list(enumerate(left))
     return drawing.chart(series, "hop", lambda x: "end" if x == len(story.burn) - 1 else f"{x:.0f}")
@@ -75,7 +76,14 @@ def _stay(story: Story, stay: Stay) -> Markup:
     summary = tag(
         "summary",
         tag("span", f"#{stay.number}", class_="soft"),
-        tag("span", "↳ " * depth, came, tag("b", stay.agent), f"  {short(stay.reason, 300)}", class_="who"),
+        tag(
+            "span",
+            "↳ " * depth,
+            came,
+            tag("b", stay.agent),
+            stay.reason and f": {short(stay.reason, 300)}",
+            class_="who",
+        ),
         tag(
             "span",
             tag("i", style=f"margin-left:{min(stay.start / whole, 0.98):.1%};width:{stay.seconds / whole:.1%}"),

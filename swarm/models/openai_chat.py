@@ -1,7 +1,7 @@
 """The Chat Completions wire format."""
 
 from collections.abc import AsyncIterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import json
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 PATH = "/chat/completions"
 STREAMING = {"stream": True, "stream_options": {"include_usage": True}}
 CAP_FIELDS = ("max_tokens", "max_completion_tokens")
+_STOPS: dict[str, Literal["length", "refusal"]] = {"length": "length", "content_filter": "refusal"}
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")  # servers want these back
 
 
@@ -82,11 +83,7 @@ def reply(model: "OpenAIModel", response: Json, request: Request) -> Reply:
         text if isinstance(text, str) else "".join(part.get("text") or "" for part in text),
         calls,
         _usage(response.get("usage")),
-        "length"
-        if reason == "length"
-        else "refusal"
-        if reason == "content_filter" or message.get("refusal")
-        else "end",
+        "refusal" if message.get("refusal") else _STOPS.get(reason, "end"),
         model.native({"message": kept, "calls": extras}, reasoning=True) if kept or any(extras) else None,
     )
 
@@ -94,11 +91,10 @@ def reply(model: "OpenAIModel", response: Json, request: Request) -> Reply:
 def _usage(usage: Json | None) -> Usage | None:
     if not (prompt := count(usage, "prompt_tokens")):
         return None
+    with_reasoning = count(usage, "total_tokens") - prompt  # which some servers leave out of completion_tokens
     return Usage(
         prompt,
-        max(
-            count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt
-        ),  # some leave reasoning out of the first
+        max(count(usage, "completion_tokens"), with_reasoning),
         count(usage, "prompt_tokens_details", "cached_tokens") or count(usage, "prompt_cache_hit_tokens"),
         count(usage, "prompt_tokens_details", "cache_write_tokens"),
     )

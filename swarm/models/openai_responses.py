@@ -87,9 +87,8 @@ def reply(model: "OpenAIModel", response: Json, request: Request) -> Reply:
         count(given, "input_tokens_details", "cache_write_tokens"),
     )
     filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
-    cut = (
-        status == "incomplete" or usage.output_tokens == request.max_output_tokens
-    )  # llama.cpp calls a cut reply completed
+    # llama.cpp calls a cut reply completed.
+    cut = status == "incomplete" or usage.output_tokens == request.max_output_tokens
     reasons = any(item["type"] == "reasoning" for item in output)
     kept = [item for item in output if item["type"] != "message" or any(part.get("text") for part in item["content"])]
     return Reply(

@@ -9,6 +9,8 @@ import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from msgspec.structs import astuple
+
 from swarm.core.events import Event, ToolStarted
 from swarm.errors import RunBusy, StoreError
 from swarm.stores.protocol import Lease, StoredRun, Summary
@@ -109,8 +111,8 @@ class SqliteStore:
                 ).fetchone()
                 if row and _is_held(*row[1:]):
                     raise RunBusy(
-                        f"Run {lease.run_id!r} is being driven by process {row[2]} on {row[1]}. Try again "
-                        f"when it has stopped."
+                        f"Run {lease.run_id!r} is being driven by process {row[2]} on {row[1]}. "
+                        "Try again when it has stopped."
                     )
                 token = max(time.time_ns(), row[0] + 1 if row else 0)  # it rises even across a prune
                 db.execute(
@@ -159,25 +161,14 @@ class SqliteStore:
         writes = any(isinstance(event, ToolStarted) and event.key for event in events)
         with self._transaction(sync=writes) as db:
             updated = db.execute(
-                "UPDATE runs SET team = ?, text = ?, state = ?, updated = ?, must_keep = ? WHERE run_id "
-                "= ? AND token = ?",
-                (
-                    summary.team,
-                    summary.text,
-                    summary.state,
-                    summary.updated,
-                    summary.must_keep,
-                    lease.run_id,
-                    lease.token,
-                ),
+                """UPDATE runs SET team = ?, text = ?, state = ?, updated = ?, must_keep = ?
+                WHERE run_id = ? AND token = ?""",
+                (*astuple(summary), lease.run_id, lease.token),
             )
             if not updated.rowcount:
-                raise RunBusy(
-                    f"Run {lease.run_id!r} was taken over by another process, so this one has stopped driving it."
-                )
-            db.executemany(
-                "INSERT OR IGNORE INTO events VALUES (?, ?, ?)", rows
-            )  # a cancelled caller may send some again
+                raise RunBusy(f"Run {lease.run_id!r} was taken over by another process, so this one has stopped.")
+            # A cancelled caller may send some events again.
+            db.executemany("INSERT OR IGNORE INTO events VALUES (?, ?, ?)", rows)
 
     def load(self, run_id: str) -> Trace | None:
         with self._database() as db:

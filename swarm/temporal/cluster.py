@@ -43,6 +43,7 @@ from swarm_routing import did_you_mean
 
 T = TypeVar("T")
 _PREFIX = "swarm-"
+_TAKEOVER = timedelta(seconds=2)  # a dead worker's runs move on this soon
 _POLL_SECONDS = 75  # a live worker polls at least this often
 
 
@@ -96,9 +97,7 @@ class Cluster:
                     workflows=[RunWorkflow] if queue == own else [],
                     activities=[activities.perform, activities.load],
                     max_concurrent_activities=concurrency,
-                    sticky_queue_schedule_to_start_timeout=timedelta(
-                        seconds=2
-                    ),  # a dead worker's runs move on this soon
+                    sticky_queue_schedule_to_start_timeout=_TAKEOVER,
                     max_heartbeat_throttle_interval=timedelta(seconds=1),  # cancellation arrives with a heartbeat
                     graceful_shutdown_timeout=timedelta(seconds=drain),
                 )
@@ -119,9 +118,8 @@ class Cluster:
         packed = wire.pack(wire.Launch(msgspec.Raw(encode(first)), events_per_history=self._events_per_history))
         if len(packed) > wire.PAYLOAD_BYTES:
             raise SwarmError(
-                f"The message, its attachments and its conversation take {len(packed):,} bytes "
-                f"compressed, and Temporal "
-                f"takes {wire.PAYLOAD_BYTES:,}. Let a tool read large files by reference."
+                f"The message, its attachments and its conversation take {len(packed):,} bytes compressed, "
+                f"and Temporal takes {wire.PAYLOAD_BYTES:,}. Let a tool read large files by reference."
             )
         queues = [self.queue_of(team), *filter(None, (agent.queue for agent in team.agents))]
         await self._need_workers(queues, "")
@@ -204,9 +202,8 @@ class Cluster:
                 )
             if limit is not None and state is None and len(found) >= limit:
                 break
-        return sorted((run for run in found.values() if state in (None, run.state)), key=lambda run: -run.updated)[
-            :limit
-        ]
+        wanted = (run for run in found.values() if state in (None, run.state))
+        return sorted(wanted, key=lambda run: -run.updated)[:limit]
 
     def _handle(self, run_id: str, execution: str | None = None) -> WorkflowHandle[Any, bytes]:
         return self.client.get_workflow_handle(_PREFIX + run_id, run_id=execution, result_type=bytes)

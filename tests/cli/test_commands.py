@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from swarm.demo import WORKLOAD
+from tests.kit import swarm
 
 SUPPORT, STAND_IN, REFUNDS = "swarm.demo:python_team", "swarm.demo:stand_in_team", "tests.refund_team:team"
 STORE = ["--store", "runs.db"]
@@ -59,6 +60,12 @@ def test_terminal_escapes_and_markup_stay_text(cli):
     )
     assert "\x1b" not in shown
     assert shown.count(r"[red]a[/red]\x1b]0;x\x07") == 3
+
+
+def test_terminal_that_lacks_a_character_gets_it_spelled_out(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    ran = swarm("run", SUPPORT, "Where is order 1043?")
+    assert (ran.returncode, r"triage \u2192 orders" in ran.stdout) == (0, True)
 
 
 def test_chat_keeps_the_conversation_and_its_constraints(cli):

@@ -81,6 +81,11 @@ async def test_each_expectation_can_fail_and_a_formula_stays_text_in_the_csv(tmp
     assert next(csv.DictReader((tmp_path / "report.csv").read_text("utf-8-sig").splitlines()))["case"] == "'=1+1"
 
 
+async def test_expected_text_matches_however_an_editor_respelled_it():
+    case = Case("go", answer="IT’S\u00a0３０ days")
+    assert (await compare(scripted(["It's 30 days."]), [case], modes=["swarm"])).trials[0].passed
+
+
 async def test_expectation_that_names_nothing_of_the_team_raises():
     with pytest.raises(SwarmError, match="Did you mean 'email'"):
         await compare(stand_in_team(), [Case("go", forbids="emails")])

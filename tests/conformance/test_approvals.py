@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from swarm import Agent, Budget, Constraint, Fresh, SwarmError, call
+from swarm import Agent, Budget, Constraint, Fresh, RunBusy, SwarmError, call
 from swarm.events import Decided
 from tests.kit import in_turn, recorder, refusals, scripted
 
@@ -16,13 +16,20 @@ async def test_approved_call_runs_once_and_records_who_approved(engine):
     team, paid = paying([call("pay", item="9"), "Paid."])
     waiting = await engine.run(team)
     assert (waiting.status, paid, waiting.pending[0].arguments) == ("waiting", [], {"item": "9"})
-    result = waiting
     for _ in range(2):
-        result = await engine.resume(team, result, {"a1": True}, by="finance")
+        result = await engine.resume(team, waiting, {"a1": True}, by="finance")
         assert (result.status, paid, result.usage.calls) == ("completed", ["9"], 2)
     assert [event.by for event in result.trace.of(Decided)] == ["finance"]
     messages = team.model.requests[-1].messages
     assert [message.role for message in messages] == ["user", "assistant", "tool"]
+
+
+async def test_two_approvals_at_once_make_one_write(engine):
+    team, paid = paying([call("pay"), "Paid."])
+    waiting = await engine.run(team)
+    outcomes = await asyncio.gather(*(engine.resume(team, waiting, {"a1": True}) for _ in "12"), return_exceptions=True)
+    assert paid == ["x"]
+    assert all(isinstance(outcome, RunBusy) or outcome.answer == "Paid." for outcome in outcomes)
 
 
 async def test_denied_call_does_not_run_and_is_not_asked_about_again(engine):

@@ -44,6 +44,7 @@ def test_failed_run_still_exits_0():
         ("Cancel the backpack and text me when it's done", ["cancel_order", "send_text"], "cancelled"),
         ("Why did you bill me two times for the headphones?", ["reverse_extra_charge"], "charged twice"),
         ("Do not refund 1042, just tell me where it is", [], "delivered"),
+        ("Send the kettle back, and text me instead of emailing", ["issue_refund", "send_text"], "a text"),
         ("refund order 9999", [], "no order 9999"),
         ("What is the capital of Peru?", [], "I can help with"),
     ],

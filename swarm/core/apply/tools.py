@@ -68,10 +68,9 @@ def _answer(state: State, branch: Branch, slot: Slot, step: ToolStarted, event: 
     if event.outcome == "invalid":
         resolve(state, branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=event.error))
         return
-    slot.fact = _observe(
-        state, branch, step, event.value if event.outcome == "ok" else event.error, event.outcome != "ok"
-    ).id
-    if event.outcome == "ok":
+    ok = event.outcome == "ok"
+    slot.fact = _observe(state, branch, step, event.value if ok else event.error, failed=not ok).id
+    if ok:
         state.stale.pop(step.tool, None)
         resolve(state, branch, slot, "ok", as_text(event.value), event.value)
     else:

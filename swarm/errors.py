@@ -6,7 +6,7 @@ from swarm_budgets import SwarmError
 
 _SECRETS = re.compile(
     r"\b(?:sk|pk|rk|gsk|xai|ghp|hf)[-_][\w*-]{16,}|\bAIza[\w-]{20,}|(?<=Bearer )\S+|(?<=://)[^/\s:@]*:[^/\s@]+(?=@)"
-    r"|(?:(?<=key=)|(?<=token=)|(?<=secret=)|(?<=password=))[^\s&]+",
+    r"|(?:(?<=key=)|(?<=token=)|(?<=secret=)|(?<=password=))[^\s&\w]*\w[^\s&]*",
     re.IGNORECASE,
 )
 

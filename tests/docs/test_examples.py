@@ -1,0 +1,56 @@
+import json
+import subprocess
+import sys
+
+import httpx2
+import pytest
+
+from tests.kit import ROOT, free_port, listening, wait_for
+from tests.servers.processes import started
+
+EXAMPLES = ROOT / "examples"
+PRINTED = {
+    "support.py": """
+        bank: refunded $39.90 for order 1042
+        completed: I refunded $39.90, and sent no email.
+        triage → refunds → notifications
+    """,
+    "router.py": """
+        I can't sign in
+          accounts (completed): I have opened a ticket about your account.
+        Why did you bill me two times?
+          billing (completed): I have opened a ticket about your bill.
+        Do penguins have knees?
+          front (waiting): I am not sure who can best help with that. Could you tell me more?
+          I can pass you to: accounts, billing.
+    """,
+    "policy_and_fraud.py": "policy says refund (rejected) fraud says hold The decision is: hold.",
+    "approval.py": """
+        waiting: Waiting for approval a1: issue_refund({"order_id":"1046","amount":310})
+        bank: refunded $310 for order 1046
+        completed: I have refunded $310.
+    """,
+    "misrouted.py": """
+        triage → orders → billing: Your invoice is paid in full.
+        triage → orders → shipping: It should clear customs on Friday.
+    """,
+    "mcp_tools.py": "The scripted model asked twice. Tickets: ['Printer is jammed']",
+}
+
+
+@pytest.mark.parametrize("name", sorted(file.name for file in EXAMPLES.glob("*.py") if file.name != "web.py"))
+def test_example_runs_as_it_is(name, tmp_path):
+    printed = subprocess.check_output([sys.executable, EXAMPLES / name], cwd=tmp_path, text=True)
+    assert printed.split() == PRINTED[name].split()
+
+
+def test_web_example_streams_a_run_over_http():
+    with started([sys.executable, EXAMPLES / "web.py", port := free_port()]):
+        wait_for(lambda: listening(port))
+        url = f"http://127.0.0.1:{port}/chat"
+        lines = httpx2.post(url, json={"text": "Where is order 1043?"}, timeout=60).text.splitlines()
+        assert httpx2.post(url, json={"text": " "}).status_code == 422
+    kinds = [line.removeprefix("event: ") for line in lines if line.startswith("event: ")]
+    _, *words, result = (json.loads(line.removeprefix("data: ")) for line in lines if line.startswith("data: "))
+    assert kinds == ["transfer", "text", "text", "text", "result"]
+    assert result == {"status": "completed", "answer": "".join(word["text"] for word in words)}

@@ -4,6 +4,9 @@ import random
 from contextlib import asynccontextmanager
 
 import pytest
+from temporalio.api.common.v1 import Payload
+from temporalio.client import Client
+from temporalio.converter import DataConverter, PayloadCodec
 
 from swarm import Agent, Attachment, Budget, Swarm, SwarmError, call, transfer
 from swarm.temporal import Cluster
@@ -123,3 +126,21 @@ async def test_worker_whose_tool_differs_from_the_callers_does_not_run_it(connec
     async with working(cluster, own):
         result = await cluster.run(own.replace(agents=[Agent("a", tools=[recorder("pay")[0]])]), "go")
     assert (result.status, paid, "another effect, approval or cost" in result.gaps[0]) == ("failed", [], True)
+
+
+class Reversing(PayloadCodec):
+    async def encode(self, payloads):
+        return [Payload(metadata={"encoding": b"reversed"}, data=each.SerializeToString()[::-1]) for each in payloads]
+
+    async def decode(self, payloads):
+        return [Payload.FromString(each.data[::-1]) for each in payloads]
+
+
+async def test_clients_own_codec_covers_the_history_and_the_memo(temporal_address, tmp_path):
+    client = await Client.connect(temporal_address, data_converter=DataConverter(payload_codec=Reversing()))
+    cluster = Cluster(client, task_queue=os.urandom(8).hex())
+    async with working(cluster, refund_team.team):
+        result = await cluster.run(refund_team.team, "Refund my secret.", context=str(tmp_path))
+    history = await client.get_workflow_handle(f"swarm-{result.run_id}").fetch_history()
+    stored = b"".join(event.SerializeToString() for event in history.events)
+    assert (result.status, b"secret" in stored, b"binary/plain" in stored) == ("completed", False, False)

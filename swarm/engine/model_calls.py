@@ -1,5 +1,6 @@
 """Performing a model call."""
 
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from swarm import cards, data, offers
@@ -32,10 +33,8 @@ async def perform(run: "Performer", branch: Branch, step: ModelStarted) -> Finis
         asked = request(run, branch, step.max_output, step.purpose)
         # Text is not streamed past an output guard, which has to read all of it first.
         streams = run.show is not None and step.purpose == "turn" and not run.state.roster.guards_output
-        if downstream := getattr(model, "downstream", None):
-            async with downstream.admit():
-                reply = await (_stream(run, step, model, asked) if streams else model.complete(asked))
-        else:
+        downstream = getattr(model, "downstream", None)
+        async with downstream.admit() if downstream else nullcontext():
             reply = await (_stream(run, step, model, asked) if streams else model.complete(asked))
         price = reserve.card_for(run.state, branch.hold, step.purpose).price
         return settle.replied(step, data.checked_reply(reply), price)

@@ -1,6 +1,6 @@
 """Performing a call of a team that is another team's tool."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -21,13 +21,9 @@ async def perform(run: "Performer", branch: Branch, step: ToolStarted, tool: Too
     team, most = tool.nested
     state = run.state
     caps = [most, *(ledger.cap for ledger in state.ledgers(step.agent))]
-    limited = [
-        name
+    grant: dict[str, Any] = {
+        name: getattr(step.reserved, name) if any(getattr(cap, name) is not None for cap in caps) else None
         for name in ("hops", "calls", "tokens", "spend", "repeats")
-        if any(getattr(c, name) is not None for c in caps)
-    ]
-    grant = {"hops": None, "calls": None, "tokens": None, "repeats": None} | {
-        n: getattr(step.reserved, n) for n in limited
     }
     repeat = Spent(repeats=int(step.repeat))
     if grant["repeats"] is not None:

@@ -1,14 +1,14 @@
 """Answering a call without running anything, and stopping when the budget says no."""
 
 from swarm.core import prompts
+from swarm.core.apply.slots import A_REPEAT
 from swarm.core.arguments import BUILTINS, canonical
 from swarm.core.events import Answer, Answered, Event, Halted
 from swarm.core.plan.recall import recall
 from swarm.core.state import Branch, Slot, State
-from swarm_budgets import Ledger, Spent
+from swarm_budgets import Ledger
 from swarm_contracts import Status
 
-_A_REPEAT = Spent(repeats=1)
 _REFUNDABLE = ("tokens", "spend")
 
 
@@ -23,7 +23,7 @@ def answer_again(
 ) -> Event | None:
     """Answer a call that is charged as a repeat if it brings nothing new."""
     repeat = outcome == "duplicate" or state.asked.get(canonical(slot.call.name, slot.arguments)) == state.established
-    if repeat and state.ledger.short_of(_A_REPEAT):
+    if repeat and state.ledger.short_of(A_REPEAT):
         return out_of(state, branch, state.ledger, "repeats")
     return Answered(branch.hold.agent, slot.index, slot.call.name, outcome, text, None, gaps, repeat, branch=branch.id)
 

@@ -15,6 +15,7 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import (
     Client,
+    WorkflowExecution,
     WorkflowExecutionStatus,
     WorkflowFailureError,
     WorkflowHandle,
@@ -45,6 +46,15 @@ T = TypeVar("T")
 _PREFIX = "swarm-"
 _TAKEOVER = timedelta(seconds=2)  # a dead worker's runs move on this soon
 _POLL_SECONDS = 75  # a live worker polls at least this often
+_UNREADABLE = "unreadable"
+
+
+async def _memo(execution: WorkflowExecution) -> Any:
+    """A run's summary. A namespace may also hold runs of clients with another payload codec."""
+    try:
+        return await execution.memo_value("swarm", None)
+    except KeyError:
+        return {"team": "", "text": "", "state": _UNREADABLE, "updated": execution.start_time.timestamp()}
 
 
 class Cluster:
@@ -193,7 +203,7 @@ class Cluster:
         async for execution in self.client.list_workflows(
             f"WorkflowType = '{wire.WORKFLOW}' AND ExecutionStatus != 'ContinuedAsNew'"
         ):
-            memo = await execution.memo_value("swarm", None)
+            memo = await _memo(execution)
             stopped = execution.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.COMPLETED)
             if memo and (execution.id not in found or memo["updated"] > found[execution.id].updated):
                 shown = "interrupted" if stopped else memo["state"]
@@ -210,11 +220,14 @@ class Cluster:
 
     async def _describe(self, run_id: str) -> Any:
         try:
-            return await self._handle(run_id).describe()
+            described = await self._handle(run_id).describe()
         except RPCError as error:
             raise SwarmError(
                 f"Temporal has no run {run_id!r} in namespace {self.client.namespace!r}: {error.message}"
             ) from None
+        if (await _memo(described) or {}).get("state") == _UNREADABLE:
+            raise SwarmError(f"Run {run_id!r} was encoded with a codec that this client lacks. Use Cluster(client).")
+        return described
 
     async def _send(self, run_id: str, order: wire.Order, queues: list[str]) -> Trace:
         handle, packed = self._handle(run_id), None

@@ -144,3 +144,10 @@ async def test_clients_own_codec_covers_the_history_and_the_memo(temporal_addres
     history = await client.get_workflow_handle(f"swarm-{result.run_id}").fetch_history()
     stored = b"".join(event.SerializeToString() for event in history.events)
     assert (result.status, b"secret" in stored, b"binary/plain" in stored) == ("completed", False, False)
+
+    without = await Cluster.connect(temporal_address)
+    with pytest.raises(SwarmError, match="a codec that this client lacks"):
+        await without.trace(result.run_id)
+    async with asyncio.timeout(60):  # listings lag
+        while result.run_id not in [run.run_id for run in await without.runs("unreadable")]:
+            await asyncio.sleep(0.1)

@@ -17,6 +17,7 @@ from swarm.result import Result
 
 console = Console(highlight=False, markup=False, emoji=False)
 errors = Console(highlight=False, markup=False, emoji=False, stderr=True)
+_piped = Console(highlight=False, markup=False, emoji=False, width=10_000)  # a row stays one line, for grep
 
 EXIT_CODES = {
     "completed": 0,
@@ -71,7 +72,7 @@ def say_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]
     for row in rows:
         table.add_row(*(text(str(cell).replace("\n", " ")) for cell in row))
     say((title, "bold"))
-    console.print(table, width=None if console.is_terminal else 200)
+    (console if console.is_terminal else _piped).print(table)
     say()
 
 

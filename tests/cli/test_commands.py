@@ -147,3 +147,9 @@ def test_person_settles_an_unknown_write(cli):
     ran = cli("run", "app.py:wire", "go", *STORE, "--run-id", "r", "--json")
     settled = cli("runs", "settle", "r", json.loads(ran.out)["writes"][0]["key"], "happened", *STORE)
     assert (ran.code, settled.code, settled.out.splitlines()[0]) == (7, 0, "completed  Sent.")
+
+
+def test_piped_listing_keeps_a_long_id_on_one_line(tmp_path):
+    store, run_id = ["--store", tmp_path / "runs.db"], "ticket-" * 20
+    swarm("run", SUPPORT, "Where is order 1043?", *store, "--run-id", run_id)
+    assert run_id in swarm("runs", *store).stdout.split()

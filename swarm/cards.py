@@ -51,6 +51,11 @@ def instructions(agent: Agent, supplied: str | None) -> str:
     return f"{prompts.ROLE.format(agent=agent.name)}\n{own}".rstrip()
 
 
+def description(team: "Swarm") -> str:
+    """What is said of a team that is offered as a tool."""
+    return " ".join(filter(None, (agent.description for agent in team.agents)))
+
+
 def _seat(team: "Swarm", agent: Agent) -> Seat:
     routes = team.graph.edges[agent.name]
     models = tuple(map(_model, team.models[agent.name]))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import anyio
 import anyio.from_thread
 
+from swarm import cards
 from swarm.core.arguments import BUILTINS
 from swarm.errors import ToolError, describe
 from swarm.tools import Tool, ToolOptions
@@ -145,7 +146,7 @@ def server(
         return CallToolResult(content=[TextContent(type="text", text=text)], structured_content=fields, is_error=failed)
 
     served: MCPServer[Any] = MCPServer(team.name)
-    about = description or " ".join(filter(None, (agent.description for agent in team.agents)))
+    about = description or cards.description(team)
     served.add_tool(
         ask, name or team.name, description=about, annotations=ToolAnnotations(read_only_hint=not team.effects)
     )

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from swarm import schemas
+from swarm import cards, schemas
 from swarm.agent import Agent
 from swarm.context import Context
 from swarm.core import prompts
@@ -85,7 +85,7 @@ def nested(team: "Swarm", name: str, description: str, cap: Cap) -> Tool:
     def run(request: str) -> Any:
         return inner.run_sync(request).answer
 
-    text = description or " ".join(filter(None, (agent.description for agent in team.agents)))
+    text = description or cards.description(team)
     return Tool(
         name,
         text,

@@ -1,4 +1,4 @@
-"""Checking the arguments of a run, and making its first event."""
+"""Checking the arguments of a run or a resumption, and making its first event or its command."""
 
 import os
 import time
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from swarm import data, history
 from swarm.core import limits
+from swarm.core.commands import Command
 from swarm.core.events import FORMAT, ROOT, Earlier, RunStarted, Thread
 from swarm.core.roster import Roster
 from swarm.result import Result
@@ -57,7 +58,7 @@ def first_event(team: "Swarm", text: str, options: RunOptions) -> RunStarted:
         roster,
         budget,
         _said(text, tuple(options.get("attachments") or ())),
-        callers_constraints(roster, options.get("constraints") or ()),
+        _callers_constraints(roster, options.get("constraints") or ()),
         _lifted(options.get("lift") or (), earlier),
         _context(options.get("context", after.state.start.context if after else None)),
         earlier,
@@ -65,6 +66,18 @@ def first_event(team: "Swarm", text: str, options: RunOptions) -> RunStarted:
         at=time.time(),
         branch=ROOT,
     )
+
+
+def resumption(
+    team: "Swarm",
+    decisions: Mapping[str, bool | str] | None,
+    by: str | None,
+    constraints: Sequence[Constraint],
+    settled: Mapping[str, bool] | None,
+) -> Command:
+    """The arguments of `resume`, as data. Raises for the caller's mistakes."""
+    rules = _callers_constraints(team.roster, constraints)
+    return Command(decisions=dict(decisions or {}), settled=dict(settled or {}), by=by, constraints=rules)
 
 
 def check_prices(team: "Swarm", limited: bool) -> None:
@@ -107,7 +120,7 @@ def _said(text: str, attachments: tuple[Attachment, ...]) -> Said:
     return Said(data.clean(text), None, attachments)
 
 
-def callers_constraints(roster: Roster, constraints: Sequence[Constraint]) -> tuple[Constraint, ...]:
+def _callers_constraints(roster: Roster, constraints: Sequence[Constraint]) -> tuple[Constraint, ...]:
     if not isinstance(constraints, list | tuple) or not all(isinstance(each, Constraint) for each in constraints):
         raise SwarmError(
             f"constraints={constraints!r}: give a list such as [Constraint('No email', forbids=['email'])]."

@@ -17,7 +17,7 @@ from swarm.engine.threads import run_blocking
 from swarm.guards import Guards
 from swarm.models import resolve
 from swarm.models.protocol import Model, Models
-from swarm.opening import RunOptions, callers_constraints, first_event
+from swarm.opening import RunOptions, first_event, resumption
 from swarm.result import Result
 from swarm.schemas import Shape
 from swarm.stores import Store, open_store
@@ -95,9 +95,7 @@ class Swarm:
         settled: Mapping[str, bool] | None = None,
     ) -> Result:
         """Go on with a stored run, or with a result, after these `decisions` and findings about unknown writes."""
-        rules = callers_constraints(self.roster, constraints)
-        command = Command(decisions=dict(decisions or {}), settled=dict(settled or {}), by=by, constraints=rules)
-        return await session.command(self, run, command)
+        return await session.command(self, run, resumption(self, decisions, by, constraints, settled))
 
     def resume_sync(
         self, run: str | Result, decisions: Mapping[str, bool | str] | None = None, **options: Any

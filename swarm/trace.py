@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 E = TypeVar("E", bound=Event)
 encode = msgspec.json.Encoder(enc_hook=list).encode
-_decode = msgspec.json.Decoder(AnyEvent).decode
+decode_event = msgspec.json.Decoder(AnyEvent).decode
 
 
 class Trace(Sequence[Event]):
@@ -109,7 +109,7 @@ class Trace(Sequence[Event]):
         events = []
         for number, line in numbered:
             try:
-                events.append(_decode(line))
+                events.append(decode_event(line))
             except (msgspec.DecodeError, RecursionError) as error:
                 raise SwarmError(f"{where}, line {number}: this is not an event ({error}).") from None
             if len(events) > 1 and isinstance(events[-1], RunStarted):
@@ -120,7 +120,7 @@ class Trace(Sequence[Event]):
 
 
 def _as_stored(trace: Trace) -> list[Event]:
-    return [_decode(encode(event)) for event in trace]
+    return [decode_event(encode(event)) for event in trace]
 
 
 class _Head(msgspec.Struct, tag="run_started"):

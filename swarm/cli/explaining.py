@@ -80,12 +80,12 @@ def say_story(events: Trace, why: str | None = None, *, full: bool = False, as_j
 
 def _say_stay(stay: explain.Stay, *, options: bool) -> None:
     indent = 2 * stay.branch.count(".")
-    sender = f"{stay.cause.agent} → " if stay.cause and stay.how != "return" else ""
+    sender = f"{stay.sender} → " if stay.sender else ""
     cost = " · ".join(filter(None, (stay.by, cost_line(stay.spent, stay.seconds))))
     say((f"#{stay.number} ", "dim"), (sender, "cyan"), (stay.agent, "bold cyan"), (f"  {cost}", "dim"), indent=indent)
-    if stay.cause and stay.how != "return":
+    if stay.sender:
         say(("because ", "dim"), short(stay.reason, 400) or "(no reason given)", indent=indent + 4)
-        if options:
+        if options and stay.cause:
             say(("on offer ", "dim"), ", ".join(stay.cause.offered), indent=indent + 4)
     for change in stay.changes:
         say_change(change, indent + 4)

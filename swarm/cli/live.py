@@ -50,7 +50,7 @@ class _View:
                 self._contract(state, state.live[getattr(event, "child", event.branch)])
 
     def _contract(self, state: State, branch: Branch) -> None:
-        forbidden = sorted({effect for constraint in state.constraints for effect in constraint.forbids})
+        forbidden = sorted(state.contract(branch, whole=True).forbidden)
         parts = [f"contract v{branch.version}: {counted(len(branch.facts), 'fact')}"]
         parts += [f"{len(branch.remaining)} to do"] * bool(branch.remaining)
         parts += [f"no {', '.join(forbidden)}"] * bool(forbidden)

@@ -17,7 +17,8 @@ from swarm.result import Result
 
 console = Console(highlight=False, markup=False, emoji=False)
 errors = Console(highlight=False, markup=False, emoji=False, stderr=True)
-_piped = Console(highlight=False, markup=False, emoji=False, width=10_000)  # a row stays one line, for grep
+if not console.is_terminal:
+    console.width = 10_000  # a row stays one line, for grep
 
 EXIT_CODES = {
     "completed": 0,
@@ -72,7 +73,7 @@ def say_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]
     for row in rows:
         table.add_row(*(text(str(cell).replace("\n", " ")) for cell in row))
     say((title, "bold"))
-    (console if console.is_terminal else _piped).print(table)
+    console.print(table)
     say()
 
 

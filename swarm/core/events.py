@@ -130,6 +130,9 @@ class UndoAsked(Event, frozen=True):
     pass
 
 
+FromCaller = Resumed | Decided | WriteSettled | UndoAsked  # the time before one of these is free
+
+
 # Steps. Each is kept before its I/O begins, and has one finishing event.
 
 

@@ -18,7 +18,6 @@ from swarm_budgets import SwarmError
 if TYPE_CHECKING:
     from swarm.team import Swarm
 
-_CALLERS = (ev.Resumed, ev.Decided, ev.WriteSettled, ev.UndoAsked)
 # These follow from the clock or from wording.
 _INCIDENTAL = ("at", "idle", "input_bound", "max_output", "reserved", "model", "roster", "expires_at")
 
@@ -81,7 +80,7 @@ class _Replay:
 
     async def next(self, started: Sequence[ev.Started]) -> ev.Event:
         event = self.upcoming()
-        if not isinstance(event, (ev.Finished, ev.Halted, *_CALLERS)):
+        if not isinstance(event, ev.Finished | ev.Halted | ev.FromCaller):
             raise Diverged(len(self.journal.events) + 1, event, "it waits for a step in flight")
         step = self.journal.state.open.get(getattr(event, "step", 0))
         if (
@@ -106,7 +105,7 @@ async def replay(team: "Swarm", trace: Trace | str | os.PathLike[str], *, strict
         await drive(engine.journal, engine)
         if engine.upcoming() is None:
             return Result(engine.journal, team.output_shape)
-        if not isinstance(engine.upcoming(), _CALLERS):
+        if not isinstance(engine.upcoming(), ev.FromCaller):
             raise Diverged(len(engine.journal.events) + 1, engine.upcoming(), None)
         engine.journal.record(await engine.next(()), engine.now())
 

@@ -29,6 +29,11 @@ class Stay:
     spent: Spent = NOTHING
     changes: list[Change] = field(default_factory=list)
 
+    @property
+    def sender(self) -> str | None:
+        """Who transferred or delegated to it; None at the start, and on a return."""
+        return self.cause.agent if self.cause and self.how != "return" else None
+
 
 class Story:
     """The stays of one run, in the order in which they began."""
@@ -41,7 +46,7 @@ class Story:
         self._steps: dict[int, ev.Started] = {}
         self._used, self._seconds, now = NOTHING, 0.0, trace.start.at
         for event in self.result.trace:
-            waited = isinstance(event, ev.Resumed | ev.Decided | ev.WriteSettled | ev.UndoAsked)
+            waited = isinstance(event, ev.FromCaller)
             self._seconds, now = self._seconds + (0 if waited else event.at - now - event.idle), event.at
             self._read(event)
         self.burn.append(self.result.usage)
@@ -99,4 +104,4 @@ class Story:
 
     def edges(self) -> list[tuple[str, str]]:
         """Each transfer and delegation, as sender and receiver."""
-        return [(stay.cause.agent, stay.agent) for stay in self.stays if stay.cause and stay.how != "return"]
+        return [(stay.sender, stay.agent) for stay in self.stays if stay.sender]

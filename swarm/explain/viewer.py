@@ -51,8 +51,8 @@ def _route(story: Story) -> Markup:
     seats = story.trace.start.roster.seats | story.result.state.roster.seats
     taken: dict[drawing.Edge, list[int]] = {}
     for stay in story.stays:
-        if stay.cause and stay.how != "return":
-            taken.setdefault((stay.cause.agent, stay.agent), []).append(stay.number)
+        if stay.sender:
+            taken.setdefault((stay.sender, stay.agent), []).append(stay.number)
     routes = [(name, to) for name, seat in seats.items() for to in (*seat.peers, *seat.delegates)]
     refused = [(each.agent, each.to) for each in story.trace.of(ev.Answered) if each.to and each.outcome == "refused"]
     return drawing.graph(list(seats), routes, taken, refused, story.result.contract.owner)
@@ -71,7 +71,7 @@ def _burn_down(story: Story) -> Markup:
 
 def _stay(story: Story, stay: Stay) -> Markup:
     whole = story.result.usage.seconds or 1
-    came = [tag("span", f"{stay.cause.agent} → ", class_="soft")] if stay.cause and stay.how != "return" else []
+    came = [tag("span", f"{stay.sender} → ", class_="soft")] if stay.sender else []
     depth = stay.branch.count(".")
     summary = tag(
         "summary",

@@ -9,25 +9,24 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
-import msgspec
 from temporalio import activity
 from temporalio.client import Client, WorkflowHandle
 from temporalio.service import RPCError
 
 from swarm.core import settle
 from swarm.core.apply import apply, begin
-from swarm.core.events import ROOT, AnyEvent, Event, Halted, ModelStarted, RunStarted, Started, ToolStarted
+from swarm.core.events import ROOT, Event, Halted, ModelStarted, RunStarted, Started, ToolStarted
 from swarm.core.plan import deadline
 from swarm.core.state import State
 from swarm.engine.performer import Performer, build_deps
 from swarm.team import Swarm
 from swarm.temporal import wire
+from swarm.trace import decode_event
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
 
 _CACHED_RUNS = 1_000
 _QUERY_ATTEMPTS = 5
-_decode = msgspec.json.Decoder(AnyEvent).decode
 
 
 @dataclass
@@ -41,7 +40,7 @@ class _Mirror:
 
     def extend(self, page: wire.Page, until: int) -> None:
         for raw in page.events[self.count - page.offset : max(0, until - page.offset)]:
-            event = _decode(raw)
+            event = decode_event(raw)
             if isinstance(event, RunStarted):
                 self.state = begin(event)
             elif self.state:

@@ -30,7 +30,7 @@ from temporalio.worker import Worker
 from swarm.core.commands import Command, check_same_request, events_for
 from swarm.core.loop import Journal
 from swarm.errors import RunBusy, describe
-from swarm.opening import RunOptions, callers_constraints, first_event
+from swarm.opening import RunOptions, first_event, resumption
 from swarm.result import Result
 from swarm.stores import StoredRun, summary
 from swarm.team import Swarm
@@ -159,9 +159,7 @@ class Cluster:
         settled: Mapping[str, bool] | None = None,
     ) -> Result:
         """Like `team.resume`."""
-        rules = callers_constraints(team.roster, constraints)
-        command = Command(decisions=dict(decisions or {}), settled=dict(settled or {}), by=by, constraints=rules)
-        return await self.command(run_id, command, team)
+        return await self.command(run_id, resumption(team, decisions, by, constraints, settled), team)
 
     async def cancel(self, run_id: str) -> Result:
         """Cancel a run, keeping its usage."""

@@ -1,23 +1,23 @@
 """Teams of LLM agents that hand control to each other under typed contracts and one run budget."""
 
-from swarm.agent import Agent
-from swarm.context import Context
 from swarm.core.events import Pending, Write
 from swarm.core.messages import Call, CallResult, Message, Reply, Request, ToolSpec
 from swarm.core.roster import Fresh
-from swarm.downstream import Downstream
+from swarm.definitions.agent import Agent
+from swarm.definitions.context import Context
+from swarm.definitions.downstream import Downstream
+from swarm.definitions.guards import Guards
+from swarm.definitions.join import Join, Veto
+from swarm.definitions.model import Model
+from swarm.definitions.moves import ask, call, delegate, finish, note, transfer
+from swarm.definitions.tools import Tool, tool
 from swarm.errors import ModelError, RunBusy, StoreError, ToolError
-from swarm.guards import Guards
-from swarm.join import Join, Veto
 from swarm.models import model
 from swarm.models.anthropic import AnthropicModel
 from swarm.models.openai import OpenAIModel
-from swarm.models.protocol import Model
-from swarm.moves import ask, call, delegate, finish, note, transfer
-from swarm.result import Result
+from swarm.moved import keep_old_paths
+from swarm.records.run import Result, Trace
 from swarm.team import Swarm
-from swarm.tools import Tool, tool
-from swarm.trace import Trace
 from swarm_budgets import Budget, Cap, Price, Spent, SwarmError, Usage
 from swarm_contracts import Attachment, Claim, Constraint, Contract, Fact, Status, confirmed, no_work_left
 from swarm_routing import Choice, EmbeddingRouter, Router, RuleRouter, chain, ring, star
@@ -30,3 +30,5 @@ __all__ = [
     "Write", "ask", "call", "chain", "confirmed", "delegate", "finish", "model", "no_work_left", "note", "ring", "star",
     "tool", "transfer",
 ]  # fmt: skip
+
+keep_old_paths()

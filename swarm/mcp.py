@@ -5,15 +5,15 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 import anyio.from_thread
 
-from swarm import cards
 from swarm.core.arguments import BUILTINS
+from swarm.definitions.tools import Tool, ToolOptions
 from swarm.errors import ToolError, describe
-from swarm.tools import Tool, ToolOptions
+from swarm.team import Swarm
 from swarm_budgets import Budget, SwarmError
 from swarm_routing import did_you_mean
 
@@ -24,9 +24,6 @@ try:
     from mcp.types import CallToolResult, TextContent, ToolAnnotations
 except ImportError:
     raise SwarmError("swarm.mcp needs the extra `mcp`. In the project's folder: pip install '.[mcp]'") from None
-
-if TYPE_CHECKING:
-    from swarm.team import Swarm
 
 
 class McpTools:
@@ -131,7 +128,7 @@ class McpTools:
 
 
 def server(
-    team: "Swarm", *, name: str | None = None, description: str = "", budget: Budget | None = None
+    team: Swarm, *, name: str | None = None, description: str = "", budget: Budget | None = None
 ) -> MCPServer[Any]:
     """An MCP server with the team as its one tool. Call `.run()` on it for stdio, or `.run("streamable-http")`."""
 
@@ -146,7 +143,7 @@ def server(
         return CallToolResult(content=[TextContent(type="text", text=text)], structured_content=fields, is_error=failed)
 
     served: MCPServer[Any] = MCPServer(team.name)
-    about = description or cards.description(team)
+    about = description or team.compiled.description
     served.add_tool(
         ask, name or team.name, description=about, annotations=ToolAnnotations(read_only_hint=not team.effects)
     )

@@ -3,25 +3,26 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import anyio
 
+from swarm.building.compiled import CompiledTeam
 from swarm.core.events import Event, RunStarted
 from swarm.engine import session
 from swarm.engine.local import Watcher
-from swarm.result import Result
+from swarm.records.run import Result
+from swarm.stores import Store
 from swarm_budgets import SwarmError
-
-if TYPE_CHECKING:
-    from swarm.team import Swarm
 
 
 class Stream:
     """The events of one run. Nothing is queued: the run waits for its reader. Leaving the block cancels the run."""
 
-    def __init__(self, team: "Swarm", first: Callable[[], Awaitable[RunStarted]]) -> None:
-        self._team, self._first = team, first
+    def __init__(self, team: CompiledTeam, store: Store | None, first: Callable[[], Awaitable[RunStarted]]) -> None:
+        self._team = team
+        self._store = store
+        self._first = first
         self._task: asyncio.Task[Result] | None = None
 
     async def __aenter__(self) -> Self:
@@ -34,7 +35,7 @@ class Stream:
 
     async def _run(self, first: RunStarted) -> Result:
         with self._send:
-            return await session.start(self._team, first, self._watcher)
+            return await session.start(self._team, self._store, first, self._watcher)
 
     async def _show(self, event: Event) -> None:
         with suppress(anyio.BrokenResourceError):

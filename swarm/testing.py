@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import msgspec
 
+from swarm.calling.threads import call_user
 from swarm.core.messages import Call, Reply, Request
-from swarm.data import encoded
 from swarm.engine.replay import Diverged, replay, replay_sync
-from swarm.engine.threads import call_user
 from swarm.errors import ModelError
+from swarm.records.data import encoded
 from swarm_budgets import Price, Usage
 
 __all__ = ["Diverged", "FunctionModel", "ScriptedModel", "estimated", "estimated_input", "replay", "replay_sync"]

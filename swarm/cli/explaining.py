@@ -14,8 +14,8 @@ from swarm.cli.loading import Json
 from swarm.cli.terminal import complain, say, say_change, say_json, say_result, say_table
 from swarm.explain.amounts import SCRIPTED, amount, cost_line, counted
 from swarm.explain.changes import short
+from swarm.records.run import Trace
 from swarm.team import Swarm
-from swarm.trace import Trace
 from swarm_budgets import SwarmError
 from swarm_contracts.loss import Tally
 

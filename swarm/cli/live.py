@@ -8,10 +8,10 @@ from swarm.cli.terminal import say, say_change
 from swarm.core import events as ev
 from swarm.core.apply import apply, begin
 from swarm.core.state import Branch, State
+from swarm.engine.arguments import RunOptions
 from swarm.explain.amounts import budget_line, counted
 from swarm.explain.changes import changes, short
-from swarm.opening import RunOptions
-from swarm.result import Result
+from swarm.records.run import Result
 from swarm.team import Swarm
 
 

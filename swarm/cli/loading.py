@@ -14,10 +14,10 @@ from cyclopts import Parameter
 
 from swarm.compare import Workload, read_workload
 from swarm.errors import describe
+from swarm.records.run import Trace
 from swarm.stores import Store, rulings
 from swarm.stores.sqlite import SqliteStore
 from swarm.team import Swarm
-from swarm.trace import Trace
 from swarm_budgets import Budget, SwarmError
 from swarm_routing import did_you_mean
 

@@ -14,9 +14,9 @@ from swarm.cli import live, loading
 from swarm.cli.loading import Address, Json, Limits
 from swarm.cli.terminal import complain, console, say, say_result, text
 from swarm.core import events as ev
+from swarm.engine.arguments import RunOptions
 from swarm.explain.changes import call_text
-from swarm.opening import RunOptions
-from swarm.result import Result
+from swarm.records.run import Result
 from swarm.team import Swarm
 from swarm_budgets import SwarmError
 from swarm_contracts import Attachment, Constraint

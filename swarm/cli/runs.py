@@ -19,9 +19,8 @@ from swarm.core.loop import Journal
 from swarm.engine import session
 from swarm.explain.amounts import counted
 from swarm.explain.changes import call_text, short
-from swarm.result import Result
+from swarm.records.run import Result, Trace
 from swarm.stores import Store, rulings
-from swarm.trace import Trace
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
 from swarm_routing import did_you_mean
@@ -60,7 +59,7 @@ class Place:
         if self.temporal:
             result = await (await self.cluster()).command(run_id, command, loading.team(team) if team else None)
         elif team:
-            result = await session.command(loading.team(team).replace(store=self.opened()), run_id, command)
+            result = await session.command(loading.team(team).compiled, self.opened(), run_id, command)
         else:
             journal = Journal(rulings.rule(self.opened(), run_id, command).events)
             if not journal.state.closed:

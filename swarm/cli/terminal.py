@@ -13,7 +13,7 @@ from rich.text import Text
 from swarm.explain.amounts import SCRIPTED, budget_line
 from swarm.explain.changes import Change, short
 from swarm.explain.markup import printable
-from swarm.result import Result
+from swarm.records.run import Result
 
 console = Console(highlight=False, markup=False, emoji=False)
 errors = Console(highlight=False, markup=False, emoji=False, stderr=True)

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from swarm.core.roster import Roster
-from swarm.result import Result
+from swarm.records.run import Result
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
 from swarm_contracts.compact import compact, unpacked

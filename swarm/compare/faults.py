@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from swarm.context import Context
+from swarm.calling.threads import call_user
 from swarm.core.messages import Reply, Request
-from swarm.engine.threads import call_user
+from swarm.definitions.context import Context
 from swarm.errors import ModelError
 from swarm.team import Swarm
 from swarm_routing import Choice

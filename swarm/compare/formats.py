@@ -10,7 +10,7 @@ from swarm.compare.trials import Trial
 from swarm.explain import drawing, viewer
 from swarm.explain.changes import short
 from swarm.explain.markup import Markup, document, table, tag
-from swarm.trace import Trace
+from swarm.records.run import Trace
 
 Table = tuple[str, list[str], list[list[str]]]
 

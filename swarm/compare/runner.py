@@ -11,14 +11,14 @@ from pathlib import Path
 import anyio
 import msgspec
 
+from swarm.calling.threads import call_user
 from swarm.compare.cases import Case, Workload
 from swarm.compare.faults import with_fault
 from swarm.compare.report import Comparison
 from swarm.compare.trials import Key, Notebook, Trial
-from swarm.engine.threads import call_user
+from swarm.engine.arguments import check_prices
 from swarm.errors import describe
 from swarm.explain.loss import loss
-from swarm.opening import check_prices
 from swarm.team import Swarm
 from swarm_budgets import Budget, SwarmError, dollars
 from swarm_routing import did_you_mean

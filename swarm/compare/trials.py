@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from swarm.trace import Trace
+from swarm.records.run import Trace
 from swarm_budgets import NOTHING, Spent, SwarmError
 
 FORMAT = 1

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from swarm import Agent, Price, Router, Swarm
+from swarm.definitions.model import Models
 from swarm.demo import agents, language, shop, stand_in
-from swarm.models.protocol import Models
 from swarm.testing import FunctionModel, estimated_input
 
 WORKLOAD = Path(__file__).with_name("support.jsonl")

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from swarm import data, moves
-from swarm.context import Context
+from swarm.calling.threads import call_user
 from swarm.core import prompts
 from swarm.core.arguments import canonical
 from swarm.core.events import CodeFinished, CodeStarted
@@ -19,10 +18,13 @@ from swarm.core.messages import Call, Reply
 from swarm.core.plan import endings, fanout
 from swarm.core.plan.answers import known_as
 from swarm.core.state import Branch, Slot
+from swarm.definitions import moves
+from swarm.definitions.context import Context
+from swarm.definitions.schemas import Invalid
 from swarm.engine import model_calls
-from swarm.engine.threads import call_user
 from swarm.errors import describe
-from swarm.schemas import Invalid
+from swarm.records import data
+from swarm.records.replies import checked_reply
 from swarm_contracts import Constraint
 from swarm_contracts.compact import unpacked
 from swarm_routing import Router
@@ -44,7 +46,7 @@ async def perform(run: "Performer", branch: Branch, step: CodeStarted) -> CodeFi
         slot = () if step.call is None else (branch.hold.slots[step.call],)
         value = await _JOBS[step.job](run, branch, *slot)
         if isinstance(value, Reply):
-            return CodeFinished(step.step, "ok", reply=data.checked_reply(value), branch=step.branch)
+            return CodeFinished(step.step, "ok", reply=checked_reply(value), branch=step.branch)
         return CodeFinished(step.step, "ok", data.plain(value), branch=step.branch)
     except _Rejected as refusal:
         return CodeFinished(step.step, "reject", reason=data.clean(str(refusal)), branch=step.branch)
@@ -64,7 +66,7 @@ async def _ask(run: "Performer", branch: Branch, fn: Callable[..., Any], subject
 
 
 async def _guard(run: "Performer", branch: Branch, stage: str, subject: Any) -> None:
-    for guard in run.team.guards.at(stage):
+    for guard in run.team.settings.guards.at(stage):
         verdict = await _ask(run, branch, guard, deepcopy(subject))
         if verdict is not None and verdict is not True:
             raise _Rejected(verdict or f"The {stage} guard {getattr(guard, '__name__', '')} refused.")
@@ -79,7 +81,7 @@ async def _wrap_up(run: "Performer", branch: Branch) -> None:
 
 
 async def _intake(run: "Performer", branch: Branch) -> Any:
-    intake: Any = run.team.intake
+    intake: Any = run.team.settings.intake
     found = await _ask(run, branch, intake, run.state.start.said.text) or ()
     if isinstance(found, Call):
         return found.arguments
@@ -92,7 +94,7 @@ async def _instructions(run: "Performer", branch: Branch) -> str:
 
 
 async def _carry(run: "Performer", branch: Branch) -> str:
-    policy: Any = run.team.carry
+    policy: Any = run.team.settings.carry
     return str(await call_user(policy, run.state.contract(branch)))
 
 

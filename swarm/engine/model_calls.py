@@ -3,13 +3,15 @@
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
-from swarm import cards, data, offers
+from swarm.building import roster, runtime_tools
 from swarm.core import reserve, settle
 from swarm.core.events import Finished, ModelStarted, TextDelta
 from swarm.core.messages import Message, Purpose, Request
 from swarm.core.state import Branch
-from swarm.downstream import Refused
+from swarm.definitions.downstream import Refused
 from swarm.errors import ModelError, describe
+from swarm.records import data
+from swarm.records.replies import checked_reply
 
 if TYPE_CHECKING:
     from swarm.engine.performer import Performer
@@ -19,11 +21,11 @@ def request(run: "Performer", branch: Branch, max_output: int, purpose: Purpose 
     hold = branch.hold
     if purpose != "turn":
         instructions, text = reserve.aside_request(run.state, branch, purpose)
-        tools = (offers.note(run.team.effects, facts=False),) if purpose == "intake" else ()
+        tools = (runtime_tools.note(run.team.effects, facts=False),) if purpose == "intake" else ()
         return Request(hold.agent, instructions, (Message("user", text),), tools, max_output, purpose)
     instructions, specs = run.team.prefix(hold.agent, hold.peers, hold.recall)
     if hold.instructions:
-        instructions = cards.instructions(run.team.members[hold.agent], hold.instructions)
+        instructions = roster.instructions(run.team.members[hold.agent], hold.instructions)
     return Request(hold.agent, instructions, tuple(hold.thread), specs, max_output)
 
 
@@ -37,7 +39,7 @@ async def perform(run: "Performer", branch: Branch, step: ModelStarted) -> Finis
         async with downstream.admit() if downstream else nullcontext():
             reply = await (_stream(run, step, model, asked) if streams else model.complete(asked))
         price = reserve.card_for(run.state, branch.hold, step.purpose).price
-        return settle.replied(step, data.checked_reply(reply), price)
+        return settle.replied(step, checked_reply(reply), price)
     except Refused as error:
         return settle.model_failed(step, describe(error), billed=False, retry_after=None)
     except ModelError as error:

@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from swarm.building.compiled import Nested
 from swarm.core.events import ToolFinished, ToolOutcome, ToolStarted
 from swarm.core.state import Branch
+from swarm.definitions.tools import Tool
+from swarm.engine.arguments import first_event
 from swarm.errors import describe
-from swarm.tools import Tool
 from swarm_budgets import Budget, Spent, SwarmError
 from swarm_contracts import Constraint, Status
 
@@ -17,8 +19,8 @@ if TYPE_CHECKING:
 
 async def perform(run: "Performer", branch: Branch, step: ToolStarted, tool: Tool) -> ToolFinished:
     """Run the inner team on what the step reserved, under the outer run's constraints."""
-    assert tool.nested
-    team, most = tool.nested
+    assert isinstance(tool.nested, Nested)
+    team, most = tool.nested.team, tool.nested.cap
     state = run.state
     caps = [most, *(ledger.cap for ledger in state.ledgers(step.agent))]
     grant: dict[str, Any] = {
@@ -32,13 +34,17 @@ async def perform(run: "Performer", branch: Branch, step: ToolStarted, tool: Too
         Constraint(c.text, [effect for effect in c.forbids if effect in team.effects]) for c in state.constraints
     ]
     try:
-        result = await team.run(
+        first = first_event(
+            team,
             step.arguments["request"],
-            budget=Budget(seconds=most.seconds, **grant),  # the outer deadline cancels it
-            constraints=inherited,
-            context=state.start.context,
-            run_id=step.key,
+            {
+                "budget": Budget(seconds=most.seconds, **grant),  # the outer deadline cancels it
+                "constraints": inherited,
+                "context": state.start.context,
+                "run_id": step.key,
+            },
         )
+        result = await run.start_nested(team, first)
     except SwarmError as error:
         return ToolFinished(step.step, "failed", None, describe(error), repeat, branch=step.branch)
     wrote = any(write.state == "confirmed" for write in result.writes)

@@ -3,12 +3,12 @@
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 
-from swarm.agent import Agent
-from swarm.context import Context
+from swarm.building.compiled import CompiledTeam
+from swarm.calling.threads import call_user
 from swarm.core.events import (
     CodeStarted,
     Event,
@@ -20,24 +20,28 @@ from swarm.core.events import (
     WaitStarted,
 )
 from swarm.core.state import Branch, State
+from swarm.definitions.agent import Agent
+from swarm.definitions.context import Context
 from swarm.engine import code_calls, model_calls, tool_calls
-from swarm.engine.threads import call_user
 from swarm.errors import describe
 from swarm_budgets import SwarmError
-
-if TYPE_CHECKING:
-    from swarm.team import Swarm
 
 
 class Performer:
     """Performs the steps of one run. It reads the state and never changes it."""
 
-    __slots__ = ("deps", "show", "state", "team")
+    __slots__ = ("deps", "show", "start_nested", "state", "team")
 
     def __init__(
-        self, team: "Swarm", state: State, deps: Any, show: Callable[[Event], Awaitable[None]] | None = None
+        self,
+        team: CompiledTeam,
+        state: State,
+        deps: Any,
+        show: Callable[[Event], Awaitable[None]] | None = None,
+        start_nested: Any = None,
     ) -> None:
         self.team, self.state, self.deps, self.show = team, state, deps, show
+        self.start_nested = start_nested
 
     def perform(self, step: Started) -> Awaitable[Finished]:
         branch = self.state.live[step.branch]
@@ -67,12 +71,14 @@ async def _wait(step: WaitStarted) -> Finished:
     return WaitFinished(step.step, branch=step.branch)
 
 
-async def build_deps(team: "Swarm", context: Any, agents: Iterable[Agent] | None = None) -> Any:
+async def build_deps(team: CompiledTeam, context: Any, agents: Iterable[Agent] | None = None) -> Any:
     """Make the run's dependencies, and check that these agents, or all, have what they need."""
-    if team.deps is None:
+    if team.settings.deps is None:
         return None
     try:
-        deps = await call_user(team.deps, *([deepcopy(context)] if inspect.signature(team.deps).parameters else []))
+        deps = await call_user(
+            team.settings.deps, *([deepcopy(context)] if inspect.signature(team.settings.deps).parameters else [])
+        )
     except Exception as error:
         raise SwarmError(f"deps could not be built: {describe(error)}. Check what run(context=) was given.") from error
     for agent in team.agents if agents is None else agents:

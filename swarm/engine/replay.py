@@ -2,21 +2,18 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from swarm.building.compiled import CompiledTeam, Team
+from swarm.calling.blocking import run_blocking
 from swarm.core import events as ev
 from swarm.core.loop import Journal, drive
 from swarm.engine.performer import Performer, build_deps
-from swarm.engine.threads import run_blocking
-from swarm.result import Result
-from swarm.trace import Trace, encode
+from swarm.records.run import Result, Trace, encode
 from swarm_budgets import SwarmError
-
-if TYPE_CHECKING:
-    from swarm.team import Swarm
 
 # These follow from the clock or from wording.
 _INCIDENTAL = ("at", "idle", "input_bound", "max_output", "reserved", "model", "roster", "expires_at")
@@ -52,7 +49,7 @@ def _shown(event: ev.Event | None) -> str:
 class _Replay:
     """An engine that takes outcomes from the trace, runs the team's own code, and compares each event."""
 
-    def __init__(self, team: "Swarm", trace: Trace, deps: Any, strict: bool) -> None:
+    def __init__(self, team: CompiledTeam, trace: Trace, deps: Any, strict: bool) -> None:
         self._team, self._recorded, self._strict, self._compared = team, trace.events, strict, 1
         self.journal = Journal([replace(trace.start, roster=team.roster)])
         self._performer = Performer(team, self.journal.state, deps)
@@ -93,23 +90,23 @@ class _Replay:
         return replace(event, roster=None) if isinstance(event, ev.Resumed) else replace(event)
 
 
-async def replay(team: "Swarm", trace: Trace | str | os.PathLike[str], *, strict: bool = False) -> Result:
+async def replay(team: Team, trace: Trace | str | os.PathLike[str], *, strict: bool = False) -> Result:
     """Run the team offline on a recorded run. Raises `Diverged` at the first event that differs.
 
     No model or tool is called; Python agents, routers, guards, gates and conditions are. With `strict`, changed
     instructions, tool schemas or models count as a difference too.
     """
     recorded = trace if isinstance(trace, Trace) else Trace.load(trace)
-    engine = _Replay(team, recorded, await build_deps(team, recorded.start.context), strict)
+    engine = _Replay(team.compiled, recorded, await build_deps(team.compiled, recorded.start.context), strict)
     while True:
         await drive(engine.journal, engine)
         if engine.upcoming() is None:
-            return Result(engine.journal, team.output_shape)
+            return Result(engine.journal, team.compiled.output_shape)
         if not isinstance(engine.upcoming(), ev.FromCaller):
             raise Diverged(len(engine.journal.events) + 1, engine.upcoming(), None)
         engine.journal.record(await engine.next(()), engine.now())
 
 
-def replay_sync(team: "Swarm", trace: Trace | str | os.PathLike[str], *, strict: bool = False) -> Result:
+def replay_sync(team: Team, trace: Trace | str | os.PathLike[str], *, strict: bool = False) -> Result:
     """`replay` for tests that are not async."""
     return run_blocking(lambda: replay(team, trace, strict=strict))

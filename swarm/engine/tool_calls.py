@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from swarm import data
+from swarm.calling.threads import call_user
 from swarm.core import prompts
 from swarm.core.events import ToolFinished, ToolOutcome, ToolStarted
 from swarm.core.state import Branch
-from swarm.downstream import Refused
+from swarm.definitions.downstream import Refused
+from swarm.definitions.tools import Tool
 from swarm.engine import nesting
-from swarm.engine.threads import call_user
 from swarm.errors import ToolError, describe
-from swarm.tools import Tool
+from swarm.records import data
 from swarm_budgets import Spent
 
 if TYPE_CHECKING:

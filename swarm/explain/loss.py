@@ -7,7 +7,7 @@ from functools import partial
 from swarm.core import events as ev
 from swarm.core.apply import apply, begin
 from swarm.core.state import Branch, visible
-from swarm.trace import Trace
+from swarm.records.run import Trace
 from swarm_contracts.loss import FIELDS, Holdings, Tally, score
 from swarm_contracts.shown import Shown
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from swarm.explain.story import Story
-from swarm.trace import Trace
+from swarm.records.run import Trace
 
 
 def percentile(values: Sequence[float], share: float) -> float:

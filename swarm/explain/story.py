@@ -5,8 +5,7 @@ from typing import Literal
 
 from swarm.core import events as ev
 from swarm.explain.changes import Change, changes
-from swarm.result import Result
-from swarm.trace import Trace
+from swarm.records.run import Result, Trace
 from swarm_budgets import NOTHING, Spent, SwarmError
 from swarm_routing import did_you_mean
 

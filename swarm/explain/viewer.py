@@ -7,7 +7,7 @@ from swarm.explain.changes import Change, short
 from swarm.explain.findings import findings
 from swarm.explain.markup import Markup, document, tag
 from swarm.explain.story import Stay, Story
-from swarm.trace import Trace
+from swarm.records.run import Trace
 
 _CLASSES = {"+": "added", "-": "removed", "✓": "done", "✗": "refused", "!": "alert", "·": "remark"}
 _OPEN_UP_TO = 20  # a longer timeline starts folded

@@ -1,7 +1,7 @@
 """Models: the protocol, the adapters for providers, and names such as "openai:gpt-5.4"."""
 
+from swarm.definitions.model import Model, Models
 from swarm.models.presets import model
-from swarm.models.protocol import Model, Models
 from swarm_budgets import SwarmError
 
 __all__ = ["model", "resolve"]

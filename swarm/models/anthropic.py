@@ -4,9 +4,9 @@ from collections.abc import AsyncIterable, Iterator
 from typing import Any
 
 from swarm.core.messages import Call, Message, Reply, Request
+from swarm.definitions.model import OnText
 from swarm.models import files
 from swarm.models.hosted import HostedModel, Json, count, cut_short
-from swarm.models.protocol import OnText
 from swarm_budgets import Usage
 from swarm_contracts import Attachment
 

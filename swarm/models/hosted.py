@@ -13,9 +13,9 @@ from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from swarm.core.messages import Message, Native, Reply, Request
-from swarm.data import plain
-from swarm.downstream import Downstream
+from swarm.definitions.downstream import Downstream
 from swarm.errors import ModelError
+from swarm.records.data import plain
 from swarm_budgets import Price, SwarmError
 from swarm_budgets.catalog import published_price
 

@@ -3,10 +3,10 @@
 from typing import Any, Literal
 
 from swarm.core.messages import Reply, Request
+from swarm.definitions.model import OnText
 from swarm.errors import ModelError
 from swarm.models import openai_chat, openai_responses
 from swarm.models.hosted import HostedModel, Json
-from swarm.models.protocol import OnText
 from swarm_budgets import SwarmError
 
 

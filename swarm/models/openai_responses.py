@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from msgspec import json
 
 from swarm.core.messages import Call, Message, Reply, Request
+from swarm.definitions.model import OnText
 from swarm.errors import ModelError
 from swarm.models import files
 from swarm.models.hosted import Json, count, cut_short
-from swarm.models.protocol import OnText
 from swarm_budgets import Usage
 from swarm_contracts import Attachment
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from swarm.core.events import Event
 from swarm.core.state import State
-from swarm.trace import Trace
+from swarm.records.run import Trace
 
 
 @dataclass(eq=False)

@@ -5,8 +5,8 @@ import time
 from swarm.core.commands import Command, events_for, rulings
 from swarm.core.loop import Journal
 from swarm.errors import RunBusy
+from swarm.records.run import Trace
 from swarm.stores.protocol import Lease, Store, summary
-from swarm.trace import Trace
 from swarm_budgets import SwarmError
 
 _CANCEL_SECONDS = 15

@@ -13,8 +13,8 @@ from msgspec.structs import astuple
 
 from swarm.core.events import Event, ToolStarted
 from swarm.errors import RunBusy, StoreError
+from swarm.records.run import Trace, encode
 from swarm.stores.protocol import Lease, StoredRun, Summary
-from swarm.trace import Trace, encode
 
 VERSION = 1
 LEASE_SECONDS = 8.0

@@ -13,15 +13,16 @@ from temporalio import activity
 from temporalio.client import Client, WorkflowHandle
 from temporalio.service import RPCError
 
+from swarm.building.compiled import CompiledTeam
 from swarm.core import settle
 from swarm.core.apply import apply, begin
 from swarm.core.events import ROOT, Event, Halted, ModelStarted, RunStarted, Started, ToolStarted
 from swarm.core.plan import deadline
 from swarm.core.state import State
+from swarm.engine import session
 from swarm.engine.performer import Performer, build_deps
-from swarm.team import Swarm
+from swarm.records.run import decode_event
 from swarm.temporal import wire
-from swarm.trace import decode_event
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
 
@@ -51,7 +52,7 @@ class _Mirror:
 class Activities:
     """The activities of one team on one task queue. `pinned` is that queue's name, unless it is the team's own."""
 
-    def __init__(self, client: Client, team: Swarm, pinned: str | None) -> None:
+    def __init__(self, client: Client, team: CompiledTeam, pinned: str | None) -> None:
         self._client, self._team = client, team
         self._agents = [agent for agent in team.agents if agent.queue == pinned]
         self._mirrors: OrderedDict[str, _Mirror] = OrderedDict()
@@ -105,7 +106,11 @@ class Activities:
             async with mirror.lock:
                 if mirror.performer is None:
                     mirror.performer = Performer(
-                        self._team, state, await build_deps(self._team, state.start.context, self._agents)
+                        self._team,
+                        state,
+                        await build_deps(self._team, state.start.context, self._agents),
+                        None,
+                        session.start_nested,
                     )
         except SwarmError as error:
             return [settle.unbegun(step), _failed(str(error))]

@@ -27,17 +27,16 @@ from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
+from swarm.building.compiled import Team
 from swarm.core.commands import Command, check_same_request, events_for
 from swarm.core.loop import Journal
+from swarm.engine.arguments import RunOptions, first_event, resumption
 from swarm.errors import RunBusy, describe
-from swarm.opening import RunOptions, first_event, resumption
-from swarm.result import Result
+from swarm.records.run import Result, Trace, encode
 from swarm.stores import StoredRun, summary
-from swarm.team import Swarm
 from swarm.temporal import wire
 from swarm.temporal.activities import Activities
 from swarm.temporal.workflow import RunWorkflow
-from swarm.trace import Trace, encode
 from swarm_budgets import SwarmError
 from swarm_contracts import Constraint
 from swarm_routing import did_you_mean
@@ -83,24 +82,24 @@ class Cluster:
             advice = "Check the address, or start a server with `temporal server start-dev`."
             raise SwarmError(f"Cannot reach Temporal at {host}. {advice} ({describe(error)[:200]})") from None
 
-    def queue_of(self, team: Swarm) -> str:
-        return self._task_queue or f"swarm-{team.name}"
+    def queue_of(self, team: Team) -> str:
+        return self._task_queue or f"swarm-{team.compiled.settings.name}"
 
     async def work(
-        self, team: Swarm, stop: asyncio.Event, *, queues: Sequence[str] = (), drain: float = 60, concurrency: int = 100
+        self, team: Team, stop: asyncio.Event, *, queues: Sequence[str] = (), drain: float = 60, concurrency: int = 100
     ) -> None:
         """Be a worker until `stop` is set, then let steps in flight finish for up to `drain` seconds.
 
         It serves the team's own queue, or else the `queues` that are named, which may be those of pinned agents.
         """
         own = self.queue_of(team)
-        known = list(dict.fromkeys((own, *filter(None, (agent.queue for agent in team.agents)))))
+        known = list(dict.fromkeys((own, *filter(None, (agent.queue for agent in team.compiled.agents)))))
         async with AsyncExitStack() as workers:
             for queue in queues or [own]:
                 if queue not in known:
                     raise SwarmError(f"No agent is pinned to the queue {queue!r}. {did_you_mean(queue, known)}")
                 await self._has_worker(queue)  # names a wrong namespace or key now
-                activities = Activities(self.client, team, None if queue == own else queue)
+                activities = Activities(self.client, team.compiled, None if queue == own else queue)
                 worker = Worker(
                     self.client,
                     task_queue=queue,
@@ -114,7 +113,7 @@ class Cluster:
                 await workers.enter_async_context(worker)
             await stop.wait()
 
-    async def run(self, team: Swarm, text: str, **options: Unpack[RunOptions]) -> Result:
+    async def run(self, team: Team, text: str, **options: Unpack[RunOptions]) -> Result:
         """Like `team.run`.
 
         If this call is cancelled or its process dies, the run goes on; its `run_id` finds it again.
@@ -124,14 +123,14 @@ class Cluster:
             if not journal.state.ended:
                 raise RunBusy(f"Run {after!r} is still working. Wait for it, then send this.")
             options = options | {"after": Result(journal)}
-        first = first_event(team, text, options)
+        first = first_event(team.compiled, text, options)
         packed = wire.pack(wire.Launch(msgspec.Raw(encode(first)), events_per_history=self._events_per_history))
         if len(packed) > wire.PAYLOAD_BYTES:
             raise SwarmError(
                 f"The message, its attachments and its conversation take {len(packed):,} bytes compressed, "
                 f"and Temporal takes {wire.PAYLOAD_BYTES:,}. Let a tool read large files by reference."
             )
-        queues = [self.queue_of(team), *filter(None, (agent.queue for agent in team.agents))]
+        queues = [self.queue_of(team), *filter(None, (agent.queue for agent in team.compiled.agents))]
         await self._need_workers(queues, "")
         try:
             await self.client.start_workflow(
@@ -145,12 +144,12 @@ class Cluster:
         except WorkflowAlreadyStartedError:
             check_same_request((await self.trace(first.run_id)).start, first)
         return Result(
-            Journal((await self._send(first.run_id, wire.Order(Command()), queues)).events), team.output_shape
+            Journal((await self._send(first.run_id, wire.Order(Command()), queues)).events), team.compiled.output_shape
         )
 
     async def resume(
         self,
-        team: Swarm,
+        team: Team,
         run_id: str,
         decisions: Mapping[str, bool | str] | None = None,
         *,
@@ -159,23 +158,23 @@ class Cluster:
         settled: Mapping[str, bool] | None = None,
     ) -> Result:
         """Like `team.resume`."""
-        return await self.command(run_id, resumption(team, decisions, by, constraints, settled), team)
+        return await self.command(run_id, resumption(team.compiled, decisions, by, constraints, settled), team)
 
     async def cancel(self, run_id: str) -> Result:
         """Cancel a run, keeping its usage."""
         return await self.command(run_id, Command(cancel=True))
 
-    async def undo(self, team: Swarm, run_id: str) -> Result:
+    async def undo(self, team: Team, run_id: str) -> Result:
         """Like `team.undo`."""
         return await self.command(run_id, Command(undo=True), team)
 
-    async def command(self, run_id: str, command: Command, team: Swarm | None = None) -> Result:
+    async def command(self, run_id: str, command: Command, team: Team | None = None) -> Result:
         """Carry out a command, and wait for the run to end or pause."""
-        order, described = wire.Order(command, team.roster if team else None), await self._describe(run_id)
+        order, described = wire.Order(command, team.compiled.roster if team else None), await self._describe(run_id)
         if described.status is not WorkflowExecutionStatus.RUNNING:
             journal = Journal((await self.trace(run_id)).events)
             if not events_for(journal.state, command, order.roster, 0) or not journal.state.closed:
-                return Result(Trace(journal.events).journal(), team.output_shape if team else None)
+                return Result(Trace(journal.events).journal(), team.compiled.output_shape if team else None)
             launch = wire.Launch(previous=described.run_id, order=order, events_per_history=self._events_per_history)
             try:
                 await self.client.start_workflow(
@@ -186,7 +185,7 @@ class Cluster:
             order = wire.Order(Command())
         await self._need_workers([described.task_queue], "")
         trace = await self._send(run_id, order, [described.task_queue])
-        return Result(Journal(trace.events), team.output_shape if team else None)
+        return Result(Journal(trace.events), team.compiled.output_shape if team else None)
 
     async def trace(self, run_id: str) -> Trace:
         """A run's events so far."""

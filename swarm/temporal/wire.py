@@ -9,7 +9,7 @@ import msgspec
 from swarm.core.commands import Command
 from swarm.core.events import AnyEvent
 from swarm.core.roster import Roster
-from swarm.trace import encode
+from swarm.records.run import encode
 
 WORKFLOW = "peer-swarm.run.v1"
 PERFORM = "peer-swarm.perform.v1"

@@ -15,9 +15,9 @@ from swarm.core.commands import Command, events_for
 from swarm.core.events import ROOT, Event, Finished, Halted, Started, WaitFinished, WaitStarted
 from swarm.core.loop import Journal, drive
 from swarm.core.plan import deadline
+from swarm.records.run import Trace, encode
 from swarm.stores import summary
 from swarm.temporal import wire
-from swarm.trace import Trace, encode
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
 

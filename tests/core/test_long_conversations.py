@@ -7,7 +7,7 @@ from benchmarks import airline
 from swarm import Agent, Budget, Constraint, Swarm, ask, call, transfer
 from swarm.compare import tau_conversations
 from swarm.events import Briefed
-from swarm.trace import encode
+from swarm.records.run import encode
 from tests.kit import playing, recorder, scripted, shared_data, shown
 
 

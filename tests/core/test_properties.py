@@ -30,8 +30,8 @@ from swarm import (
 )  # fmt: skip
 from swarm.events import Forked, Transferred
 from swarm.explain import Story, findings, loss, page
+from swarm.records.run import encode
 from swarm.testing import FunctionModel, replay
-from swarm.trace import encode
 
 pytestmark = pytest.mark.usefixtures("no_backoff")
 PRICE = Price(3, 15, cache_write=4)

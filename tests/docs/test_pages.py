@@ -16,8 +16,8 @@ import swarm
 from swarm import events
 from swarm.cli import app
 from swarm.core import limits
-from swarm.opening import RunOptions
-from swarm.tools import ToolOptions
+from swarm.definitions.tools import ToolOptions
+from swarm.engine.arguments import RunOptions
 from tests.kit import ROOT, SWARM, refusals
 from tests.servers.provider import KEY, Turn
 

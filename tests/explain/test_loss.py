@@ -2,7 +2,7 @@ import pytest
 
 from swarm import Agent, Constraint, Reply, Trace, call, transfer
 from swarm.explain import loss
-from swarm.trace import encode
+from swarm.records.run import encode
 from tests.kit import recorder, scripted
 
 ORDER = {"id": "K-77", "total": 39.9, "items": ["kettle", "lid"]}

@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_origin, get_type_hints
 
 import msgspec
 
-from swarm.context import Context
+from swarm.definitions.context import Context
 from swarm_budgets import SwarmError
 
 _MAPS_OF_SCHEMAS = ("properties", "$defs", "patternProperties")

@@ -3,20 +3,19 @@
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
-from swarm import data, history
+from swarm.building.compiled import CompiledTeam, Nested
 from swarm.core import limits
 from swarm.core.commands import Command
 from swarm.core.events import FORMAT, ROOT, Earlier, RunStarted, Thread
 from swarm.core.roster import Roster
-from swarm.result import Result
+from swarm.engine import history
+from swarm.records import data
+from swarm.records.run import Result
 from swarm_budgets import NOTHING, Budget, Cap, SwarmError
 from swarm_contracts import Attachment, Constraint, Said
 from swarm_routing import did_you_mean
-
-if TYPE_CHECKING:
-    from swarm.team import Swarm
 
 _DEFAULT = Budget()
 
@@ -35,7 +34,7 @@ class RunOptions(TypedDict, total=False):
     run_id: str | None
 
 
-def first_event(team: "Swarm", text: str, options: RunOptions) -> RunStarted:
+def first_event(team: CompiledTeam, text: str, options: RunOptions) -> RunStarted:
     """Everything that a run starts from, as data. Raises for the caller's mistakes."""
     for name in options.keys() - RunOptions.__annotations__.keys():
         raise SwarmError(f"run() has no option {name!r}. {did_you_mean(name, RunOptions.__annotations__)}")
@@ -69,7 +68,7 @@ def first_event(team: "Swarm", text: str, options: RunOptions) -> RunStarted:
 
 
 def resumption(
-    team: "Swarm",
+    team: CompiledTeam,
     decisions: Mapping[str, bool | str] | None,
     by: str | None,
     constraints: Sequence[Constraint],
@@ -80,7 +79,7 @@ def resumption(
     return Command(decisions=dict(decisions or {}), settled=dict(settled or {}), by=by, constraints=rules)
 
 
-def check_prices(team: "Swarm", limited: bool) -> None:
+def check_prices(team: CompiledTeam, limited: bool) -> None:
     """`limited` says whether the run has a limit in dollars; agents may have their own."""
     for model in _unpriced(team, limited=limited):
         raise SwarmError(
@@ -88,7 +87,7 @@ def check_prices(team: "Swarm", limited: bool) -> None:
         )
 
 
-def _unpriced(team: "Swarm", *, limited: bool) -> Iterator[str]:
+def _unpriced(team: CompiledTeam, *, limited: bool) -> Iterator[str]:
     """Models without a price that a limit in dollars would have to cover."""
     roster = team.roster
     if limited and roster.intake and roster.intake.price is None:
@@ -98,8 +97,8 @@ def _unpriced(team: "Swarm", *, limited: bool) -> Iterator[str]:
         if capped:
             yield from (card.name for card in seat.models if card.price is None)
         for tool in team.members[name].toolbox.values():
-            if tool.nested:
-                yield from _unpriced(tool.nested[0], limited=capped or tool.nested[1].spend is not None)
+            if isinstance(tool.nested, Nested):
+                yield from _unpriced(tool.nested.team, limited=capped or tool.nested.cap.spend is not None)
 
 
 def _said(text: str, attachments: tuple[Attachment, ...]) -> Said:

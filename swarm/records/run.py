@@ -1,21 +1,22 @@
-"""A run's events, and their file: JSON Lines, one event a line."""
+"""Two views of a run, each of which gives the other: its `Trace` of events, and the `Result` that they add up to."""
 
 import os
 import re
+import threading
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
 
-from swarm import redaction
-from swarm.core.events import FORMAT, ROOT, AnyEvent, Event, Halted, RunStarted
+from swarm.core.events import FORMAT, ROOT, AnyEvent, Event, Halted, Pending, RunStarted, Write
 from swarm.core.loop import Journal
-from swarm_budgets import SwarmError
-from swarm_contracts import Status
-
-if TYPE_CHECKING:
-    from swarm.result import Result
+from swarm.definitions.schemas import Invalid, Shape
+from swarm.records import redaction
+from swarm_budgets import Spent, SwarmError
+from swarm_contracts import Contract, Status
 
 E = TypeVar("E", bound=Event)
 encode = msgspec.json.Encoder(enc_hook=list).encode
@@ -23,7 +24,7 @@ decode_event = msgspec.json.Decoder(AnyEvent).decode
 
 
 class Trace(Sequence[Event]):
-    """The events of one run, in order."""
+    """The events of one run, in order. Its file is JSON Lines, one event a line."""
 
     def __init__(self, events: Iterable[Event]) -> None:
         self.events = tuple(events)
@@ -71,8 +72,6 @@ class Trace(Sequence[Event]):
 
     def result(self) -> "Result":
         """The result that the events add up to. It needs no team."""
-        from swarm.result import Result
-
         return Result(self.journal())
 
     def redacted(self, *fields: str | re.Pattern[str]) -> Self:
@@ -136,3 +135,93 @@ def _check_format(line: str | bytes, where: str) -> None:
         ) from None
     if version > FORMAT:
         raise SwarmError(f"{where} has format {version}, and this release reads up to {FORMAT}. Upgrade peer-swarm.")
+
+
+@dataclass
+class Latest:
+    """A run's events as they now stand, shared by all its results, for a team that has no store."""
+
+    events: list[Event]
+    driving: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Result:
+    """A named outcome, with what the run has and what it lacks."""
+
+    def __init__(self, journal: Journal, output: Shape | None = None) -> None:
+        state, ended = journal.state, journal.state.ended
+        assert ended
+        self.state, self._events, self._shape, self._output = state, journal.events, output, ended.output
+        self.run_id: str = state.start.run_id
+        self.status: Status = ended.status
+        self.stopped_by: str | None = ended.stopped_by
+        self.answer: str = ended.answer
+        self.gaps: list[str] = list(ended.gaps)
+        self.path: list[str] = list(state.path)
+        self.usage: Spent = state.used()
+
+    @cached_property
+    def output(self) -> Any:
+        """The typed output, if one was asked for and given."""
+        return self._shape.read(self._output) if self._shape and self._output is not None else self._output
+
+    @cached_property
+    def contract(self) -> Contract:
+        """The final contract, with every fact."""
+        return self.state.contract(self.state.root, whole=True)
+
+    @property
+    def pending(self) -> list[Pending]:
+        """The decisions that the run waits for."""
+        return self.state.pending()
+
+    @property
+    def writes(self) -> list[Write]:
+        """Every write, with its state."""
+        return list(self.state.writes.values())
+
+    @cached_property
+    def trace(self) -> Trace:
+        """Every event."""
+        return Trace(self._events)
+
+    @cached_property
+    def latest(self) -> Latest:
+        """What resuming goes on from, so that resuming an old result again cannot repeat an approved write."""
+        return Latest(self._events)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as JSON data, without the trace."""
+        names = ("run_id", "status", "stopped_by", "answer", "gaps", "path", "pending", "writes", "contract")
+        fields = {name: getattr(self, name) for name in names} | {
+            "output": self._output,
+            "usage": msgspec.structs.asdict(self.usage),
+        }
+        decoded: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(fields, enc_hook=list))
+        return decoded
+
+    def to_json(self) -> str:
+        """The fields and the trace, from which another process can go on."""
+        return msgspec.json.encode({"format": FORMAT, **self.to_dict(), "trace": self._events}, enc_hook=list).decode()
+
+    @classmethod
+    def from_json(cls, text: str | bytes, *, output: Any = None) -> Self:
+        """Read what `to_json` wrote. `output` is the type of the output, if you want it typed."""
+        try:
+            events = msgspec.json.decode(text, type=_Saved).trace
+        except msgspec.DecodeError as error:
+            raise SwarmError(f"This is not a saved result: {error}. Pass the text that to_json() returned.") from None
+        result = cls(Trace.decode(map(bytes, events), "the saved result").journal(), output and Shape(output, "output"))
+        try:
+            _ = result.output
+        except Invalid as error:
+            raise SwarmError(f"The saved output is not a {output}: {error}.") from None
+        return result
+
+    def __repr__(self) -> str:
+        gaps = f", gaps={self.gaps!r}" if self.gaps else ""
+        return f"Result({self.status}, answer={self.answer!r}, path={self.path!r}{gaps})"
+
+
+class _Saved(msgspec.Struct):
+    trace: list[msgspec.Raw]

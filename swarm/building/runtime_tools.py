@@ -1,16 +1,14 @@
 """The runtime's own tools, as small as they can be and only where the team can use them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import json
 
-from swarm.agent import Agent
+from swarm.building.lineup import Lineup
 from swarm.core import prompts
 from swarm.core.messages import ToolSpec
-
-if TYPE_CHECKING:
-    from swarm.team import Swarm
+from swarm.definitions.agent import Agent
 
 Schema = dict[str, Any]
 _TEXT: Schema = {"type": "string"}
@@ -44,7 +42,7 @@ _ASK = ToolSpec("ask", prompts.ASK, _object("question", question=_TEXT))
 _RECALL = ToolSpec("recall", prompts.RECALL, _object("id", id=_TEXT, offset={"type": "integer"}))
 
 
-def offered(team: "Swarm", agent: Agent, peers: Sequence[str], recall: bool) -> tuple[ToolSpec, ...]:
+def offered(team: Lineup, agent: Agent, peers: Sequence[str], recall: bool) -> tuple[ToolSpec, ...]:
     """All the tools in a request of this agent."""
     specs = [ToolSpec(tool.name, tool.description, tool.schema) for tool in agent.toolbox.values()]
     rules = _rules(team.effects)
@@ -91,11 +89,11 @@ def _rules(effects: Sequence[str]) -> Schema:
     return {**_many("text", text=_TEXT, forbids=forbids), "description": prompts.RULES}
 
 
-def _payload(team: "Swarm", peers: Sequence[str]) -> Schema | None:
+def _payload(team: Lineup, peers: Sequence[str]) -> Schema | None:
     return {"type": "object"} if any(team.members[peer].payload for peer in peers) else None
 
 
-def _finish(team: "Swarm", agent: Agent) -> ToolSpec:
+def _finish(team: Lineup, agent: Agent) -> ToolSpec:
     answers_the_user = not team.is_supervised or agent is team.agents[0]
     output = dict(team.output_shape.schema) if team.output_shape and answers_the_user else None
     definitions = {"$defs": output.pop("$defs")} if output and "$defs" in output else {}  # references start at the root
@@ -111,13 +109,13 @@ def _finish(team: "Swarm", agent: Agent) -> ToolSpec:
     return ToolSpec("finish", prompts.FINISH, schema | definitions)
 
 
-def _with_peers(description: str, team: "Swarm", peers: Sequence[str]) -> str:
+def _with_peers(description: str, team: Lineup, peers: Sequence[str]) -> str:
     lines = [description]
     for peer in (team.members[name] for name in peers):
-        details = [peer.description] if "description" in team.show and peer.description else []
-        if "tools" in team.show and peer.toolbox:
+        details = [peer.description] if "description" in team.settings.show and peer.description else []
+        if "tools" in team.settings.show and peer.toolbox:
             details.append(prompts.PEER_TOOLS.format(tools=prompts.names(peer.toolbox)))
-        if "accepts" in team.show and peer.payload:
+        if "accepts" in team.settings.show and peer.payload:
             details.append(prompts.PEER_ACCEPTS.format(schema=json.encode(peer.payload.schema).decode()))
         if details:
             lines.append(prompts.PEER.format(name=peer.name, details=" ".join(details)))

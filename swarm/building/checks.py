@@ -1,20 +1,18 @@
 """The mistakes that are found when a team is built."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
-from swarm.agent import Agent
-from swarm.guards import Guards
+from swarm.building.lineup import Lineup
+from swarm.definitions.agent import Agent
+from swarm.definitions.guards import Guards
+from swarm.definitions.settings import TeamSettings
 from swarm_routing import did_you_mean
-
-if TYPE_CHECKING:
-    from swarm.team import Swarm
 
 _SHOWN = ("name", "description", "tools", "accepts")
 _CHOICES = {"carry": ("contract", "transcript", "summary"), "returns": ("any", "sender", "never")}
 
 
-def settings(team: "Swarm") -> Iterator[str]:
+def settings(team: TeamSettings) -> Iterator[str]:
     """Mistakes that can be seen before the routes are read."""
     if not team.agents or not all(isinstance(agent, Agent) for agent in team.agents):
         yield f"Swarm({list(team.agents)!r}): give a list of one or more Agents."
@@ -47,7 +45,7 @@ def settings(team: "Swarm") -> Iterator[str]:
         yield "deps: give a function that builds the dependencies, as in deps=lambda context: Deps(...)."
 
 
-def members(team: "Swarm") -> Iterator[str]:
+def members(team: Lineup) -> Iterator[str]:
     """Mistakes in how the agents refer to each other."""
     for agent in team.agents:
         yield from (f"Agent {agent.name!r}: {problem}" for problem in _references(team, agent))
@@ -67,7 +65,7 @@ def members(team: "Swarm") -> Iterator[str]:
             yield f"done_when: {text!r} is not a function of the contract."
 
 
-def _references(team: "Swarm", agent: Agent) -> Iterator[str]:
+def _references(team: Lineup, agent: Agent) -> Iterator[str]:
     rule = agent.join.card()
     for field, names, known in (
         ("sees", agent.sees or (), team.members),
@@ -81,7 +79,7 @@ def _references(team: "Swarm", agent: Agent) -> Iterator[str]:
         )
     if agent.uses_model and not team.models[agent.name]:
         yield "it has no model. Pass model= to it or to the Swarm, or make it a Python agent with run=."
-    if agent.needs and team.deps is None:
+    if agent.needs and team.settings.deps is None:
         yield f"it needs {list(agent.needs)}, but the team has no deps=."
     reads = {name for other in team.agents for name, tool in other.toolbox.items() if not tool.effect}
     for tool in agent.toolbox.values():

@@ -6,18 +6,15 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
+from typing import Any, Protocol, Self, TypedDict, Unpack, overload
 
-from swarm import schemas
-from swarm.context import Context
 from swarm.core.arguments import BUILTINS
-from swarm.core.roster import Fresh
-from swarm.downstream import Downstream
+from swarm.core.roster import Fresh, Roster
+from swarm.definitions import schemas
+from swarm.definitions.context import Context
+from swarm.definitions.downstream import Downstream
 from swarm_budgets import Cap, SwarmError, dollars
 from swarm_routing import did_you_mean
-
-if TYPE_CHECKING:
-    from swarm.team import Swarm
 
 Function = Callable[..., Any]
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")  # the strictest provider's rule
@@ -38,6 +35,16 @@ class ToolOptions(TypedDict, total=False):
     requires: Sequence[Fresh]
     retries: int
     downstream: Downstream
+
+
+class NestedTeam(Protocol):
+    """The team behind a tool that `as_tool` made, and the most that one call of it may use."""
+
+    @property
+    def roster(self) -> Roster: ...
+
+    @property
+    def cap(self) -> Cap: ...
 
 
 class Hook:
@@ -76,7 +83,7 @@ class Tool:
     validate: Callable[[dict[str, Any]], dict[str, Any]] = field(repr=False)
     effect: str | None = None
     options: ToolOptions = field(default_factory=lambda: ToolOptions())
-    nested: "tuple[Swarm, Cap] | None" = field(default=None, repr=False)
+    nested: NestedTeam | None = field(default=None, repr=False)
     hooks: dict[str, Hook] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:

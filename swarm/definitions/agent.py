@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
-from swarm.context import Context
-from swarm.join import Join
-from swarm.models.protocol import Models
-from swarm.schemas import Shape
-from swarm.tools import Function, Tool, tool
+from swarm.definitions.context import Context
+from swarm.definitions.join import Join
+from swarm.definitions.model import Models
+from swarm.definitions.schemas import Shape
+from swarm.definitions.tools import Function, Tool, tool
 from swarm_budgets import Budget, Cap, SwarmError
 from swarm_routing import Router
 

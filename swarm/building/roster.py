@@ -3,44 +3,41 @@
 import json
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import TYPE_CHECKING
 
-from swarm import offers
-from swarm.agent import Agent
+from swarm.building import runtime_tools
+from swarm.building.lineup import Lineup
 from swarm.core import prompts
 from swarm.core.messages import ToolSpec
 from swarm.core.roster import ModelCard, Roster, Seat, ToolCard
-from swarm.models.protocol import Model
-from swarm.tools import Tool
+from swarm.definitions.agent import Agent
+from swarm.definitions.model import Model
+from swarm.definitions.tools import Tool
 from swarm_budgets import dollars
-
-if TYPE_CHECKING:
-    from swarm.team import Swarm
 
 _TOOL_FRAME = 48  # what a provider wraps round each tool, such as {"type": "function", "function": ...}
 
 
-def roster(team: "Swarm") -> Roster:
+def roster(team: Lineup) -> Roster:
     intake = team.intake_model
     return Roster(
-        name=team.name,
+        name=team.settings.name,
         entry=team.agents[0].name,
         seats={agent.name: _seat(team, agent) for agent in team.agents},
         effects=team.effects,
-        returns=team.returns,
+        returns=team.settings.returns,
         done_when=tuple(team.conditions),
-        checks_input=bool(team.guards.input),
-        checks_answer=bool(team.guards.output or team.conditions or team.output_shape),
-        guards_output=bool(team.guards.output),
+        checks_input=bool(team.settings.guards.input),
+        checks_answer=bool(team.settings.guards.output or team.conditions or team.output_shape),
+        guards_output=bool(team.settings.guards.output),
         intake=_model(intake) if intake else None,
-        intake_code=team.intake is not None and intake is None,
-        intake_size=len(_spaced("", [offers.note(team.effects, facts=False)])) + _TOOL_FRAME if intake else 0,
-        carry="custom" if callable(team.carry) else team.carry,
-        room=team.room,
-        wrap_up=team.wrap_up,
-        restart=team.restart,
-        width=team.width,
-        depth=team.depth,
+        intake_code=team.settings.intake is not None and intake is None,
+        intake_size=len(_spaced("", [runtime_tools.note(team.effects, facts=False)])) + _TOOL_FRAME if intake else 0,
+        carry="custom" if callable(team.settings.carry) else team.settings.carry,
+        room=team.settings.room,
+        wrap_up=team.settings.wrap_up,
+        restart=team.settings.restart,
+        width=team.settings.width,
+        depth=team.settings.depth,
         supervised=team.is_supervised,
     )
 
@@ -51,24 +48,21 @@ def instructions(agent: Agent, supplied: str | None) -> str:
     return f"{prompts.ROLE.format(agent=agent.name)}\n{own}".rstrip()
 
 
-def description(team: "Swarm") -> str:
-    """What is said of a team that is offered as a tool."""
-    return " ".join(filter(None, (agent.description for agent in team.agents)))
-
-
-def _seat(team: "Swarm", agent: Agent) -> Seat:
+def _seat(team: Lineup, agent: Agent) -> Seat:
     routes = team.graph.edges[agent.name]
     models = tuple(map(_model, team.models[agent.name]))
-    specs = offers.offered(team, agent, tuple(routes), recall=True)
+    specs = runtime_tools.offered(team, agent, tuple(routes), recall=True)
     prefix = _spaced(instructions(agent, None), specs)
     targets = dict.fromkeys((*routes, *agent.delegates))
     first_choice = f"{models[0].provider}:{models[0].name}" if models else ""
     return Seat(
         description=agent.description,
-        tools={name: _tool(tool, guarded=bool(team.guards.tool)) for name, tool in agent.toolbox.items()},
+        tools={name: _tool(tool, guarded=bool(team.settings.guards.tool)) for name, tool in agent.toolbox.items()},
         peers=tuple(routes),
         gated=tuple(
-            to for to in targets if team.gate(agent.name, to) or team.members[to].payload or team.guards.transfer
+            to
+            for to in targets
+            if team.gate(agent.name, to) or team.members[to].payload or team.settings.guards.transfer
         ),
         delegates=tuple(agent.delegates),
         join=agent.join.card(),
@@ -119,5 +113,5 @@ def _tool(tool: Tool, *, guarded: bool) -> ToolCard:
         private=options.get("private", False),
         requires=tuple(options.get("requires", ())),
         retries=options.get("retries", ToolCard().retries),
-        team=tool.nested[1] if tool.nested else None,
+        team=tool.nested.cap if tool.nested else None,
     )

@@ -4,10 +4,11 @@ import base64
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from swarm import data
 from swarm.core import limits, render
 from swarm.core.events import Earlier
 from swarm.core.messages import Call, Reply
+from swarm.records import data
+from swarm.records.replies import checked_reply
 from swarm_budgets import SwarmError
 from swarm_contracts import Attachment, Contract, Fact, Said
 
@@ -30,7 +31,7 @@ def earlier(messages: Sequence[Mapping[str, Any]], agent: str) -> Earlier | None
                 Call(c["function"]["name"], c["function"]["arguments"], c["id"])
                 for c in message.get("tool_calls") or ()
             ]
-            calls |= {call.id: call for call in data.checked_reply(Reply(calls=asked)).calls}
+            calls |= {call.id: call for call in checked_reply(Reply(calls=asked)).calls}
             if role == "tool":
                 call = calls.get(message.get("tool_call_id"), Call(message.get("name", "tool")))
                 scope = call.arguments if isinstance(call.arguments, dict) else {}

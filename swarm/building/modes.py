@@ -1,29 +1,28 @@
 """The same agents in another arrangement: under a supervisor, merged into one, or as a tool."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from swarm import cards, schemas
-from swarm.agent import Agent
-from swarm.context import Context
+from swarm.building.compiled import CompiledTeam, Nested
+from swarm.calling.threads import call_user
 from swarm.core import prompts
-from swarm.engine.threads import call_user
-from swarm.models.protocol import Models
-from swarm.tools import Tool
+from swarm.definitions import schemas
+from swarm.definitions.agent import Agent
+from swarm.definitions.context import Context
+from swarm.definitions.model import Models
+from swarm.definitions.tools import Tool
 from swarm_budgets import Cap, SwarmError
 
-if TYPE_CHECKING:
-    from swarm.team import Swarm
 
-
-def _model(team: "Swarm", given: Models | None, mode: str) -> Models:
-    model = given or team.model or next(filter(None, team.models.values()), None)
+def _model(team: CompiledTeam, given: Models | None, mode: str) -> Models:
+    model = given or team.settings.model or next(filter(None, team.models.values()), None)
     if model is None:
         raise SwarmError(f"{mode}() needs a model, and this team has none. Call {mode}(model=...).")
     return model
 
 
-def supervised(team: "Swarm", model: Models | None, instructions: str) -> dict[str, Any]:
+def supervised(team: CompiledTeam, model: Models | None, instructions: str) -> dict[str, Any]:
     """The changes that put a supervisor at the hub of a star."""
     if team.is_supervised:
         raise SwarmError("This team has a supervisor already. Call supervised() on the original team.")
@@ -37,10 +36,10 @@ def supervised(team: "Swarm", model: Models | None, instructions: str) -> dict[s
         model=_model(team, model, "supervised"),
         delegates=list(team.members),
     )
-    return {"agents": [boss, *workers], "routes": {}, "peer_routes": team.graph, "depth": team.depth + 1}
+    return {"agents": [boss, *workers], "routes": {}, "peer_routes": team.graph, "depth": team.settings.depth + 1}
 
 
-def single(team: "Swarm", model: Models | None) -> dict[str, Any]:
+def single(team: CompiledTeam, model: Models | None) -> dict[str, Any]:
     """The changes that merge all agents into one."""
     agents = team.agents[team.is_supervised :]
     tools: dict[str, Tool] = {}
@@ -72,26 +71,22 @@ def single(team: "Swarm", model: Models | None) -> dict[str, Any]:
     return {"agents": [one], "routes": {}, "peer_routes": None}
 
 
-def nested(team: "Swarm", name: str, description: str, cap: Cap) -> Tool:
+def nested(team: CompiledTeam, name: str, description: str, cap: Cap, run_alone: Callable[[str], str]) -> Tool:
     """A tool that runs the team. If the team can write, the tool is a write with its own name as the effect."""
     waits = any(card.approval for seat in team.roster.seats.values() for card in seat.tools.values())
     if waits or any(seat.join.arbiter == "person" for seat in team.roster.seats.values()):
         raise SwarmError(
-            f"as_tool(): {team!r} can wait for a person, and a tool cannot. Add its agents as delegates instead."
+            f"as_tool(): the team {team.settings.name!r} can wait for a person, and a tool cannot. "
+            "Add its agents as delegates instead."
         )
-    inner = team.replace(store=None)
     schema = {"type": "object", "properties": {"request": {"type": "string"}}, "required": ["request"]}
-
-    def run(request: str) -> Any:
-        return inner.run_sync(request).answer
-
-    text = description or cards.description(team)
+    text = description or team.description
     return Tool(
         name,
         text,
         schema,
-        run,
+        run_alone,
         schemas.from_json_schema(schema, name),
         name if team.effects else None,
-        nested=(inner, cap),
+        nested=Nested(team, cap),
     )

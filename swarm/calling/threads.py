@@ -1,4 +1,4 @@
-"""Calling sync code from async code, and the other way round."""
+"""Calling sync code from async code."""
 
 import asyncio
 import contextvars
@@ -6,7 +6,7 @@ import inspect
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -73,22 +73,3 @@ async def _on_thread(fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     with suppress(TimeoutError):
         future.exception(_BRIEF_SECONDS)
     return future.result() if future.done() else await asyncio.wrap_future(future)
-
-
-def run_blocking(start: Callable[[], Coroutine[Any, Any, T]]) -> T:
-    """Run a coroutine to its end: here, or on a thread if this one already has an event loop."""
-    if asyncio._get_running_loop() is None:
-        return asyncio.run(start())
-    running: Future[Any] = Future()
-
-    async def watched() -> T:
-        running.set_result(asyncio.current_task())
-        return await start()
-
-    outcome = in_thread(lambda: asyncio.run(watched()))
-    try:
-        return outcome.result()
-    except KeyboardInterrupt:  # a notebook's stop button must stop the spending too
-        task = running.result()
-        task.get_loop().call_soon_threadsafe(task.cancel)
-        raise

@@ -1,8 +1,10 @@
 """Errors, and the text of an exception made safe to keep."""
 
+import math
 import re
 
-from swarm_budgets import SwarmError
+from swarm_budgets import SwarmError, Usage
+from swarm_budgets.usage import checked_usage
 
 _SECRETS = re.compile(
     r"\b(?:sk|pk|rk|gsk|xai|ghp|hf)[-_][\w*-]{16,}|\bAIza[\w-]{20,}|(?<=Bearer )\S+|(?<=://)[^/\s:@]*:[^/\s@]+(?=@)"
@@ -19,12 +21,32 @@ class ModelError(SwarmError):
     """Raise it in a `Model` to say how a call failed. It never leaves a run.
 
     `billed` says whether the attempt may have been paid for. `retry_after` is the least wait in seconds before
-    another attempt, or None if another is pointless.
+    another attempt, or None if another is pointless. `usage` is what the failed attempt used, where that is known:
+    it is charged in place of the whole reservation.
     """
 
-    def __init__(self, message: str, *, billed: bool = True, retry_after: float | None = None) -> None:
+    def __init__(
+        self, message: str, *, billed: bool = True, retry_after: float | str | None = None, usage: Usage | None = None
+    ) -> None:
         super().__init__(message)
-        self.billed, self.retry_after = billed, retry_after
+        self.usage = checked_usage(usage)
+        self.billed = bool(billed) or self.usage is not None
+        self.retry_after = _wait(retry_after)
+
+
+def _wait(given: float | str | None) -> float | None:
+    """Seconds to wait, from whatever was passed on from a `Retry-After` header."""
+    if given is None:
+        return None
+    try:
+        seconds = float(given)
+    except (TypeError, ValueError):
+        return 0.0  # another attempt was asked for, so it is made after the usual backoff
+    if seconds == math.inf:
+        return None
+    if math.isnan(seconds):
+        return 0.0
+    return max(0.0, seconds)
 
 
 class StoreError(SwarmError):

@@ -59,9 +59,10 @@ class Ledger:
         if cap.tokens is not None:
             wanted = min(wanted, (cap.tokens - self.tokens) // ways - input_tokens)
         if cap.spend is not None and price is not None:
-            per_input, per_output = price.dearest(input_tokens)
+            _, per_output = price.dearest(input_tokens)
             if per_output:
-                wanted = min(wanted, int(((cap.spend - self.spend) / ways - per_input * input_tokens) / per_output))
+                room = (cap.spend - self.spend) / ways - price.most(input_tokens, 0)
+                wanted = min(wanted, int(room / per_output))
         return wanted
 
     def running_low(self) -> bool:

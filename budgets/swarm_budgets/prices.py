@@ -5,7 +5,7 @@ from decimal import Decimal
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
-from swarm_budgets.money import Dollars, dollars
+from swarm_budgets.money import ZERO, Dollars, dollars
 from swarm_budgets.usage import Usage
 
 MILLION = 1_000_000
@@ -15,6 +15,7 @@ class Price(Struct, frozen=True, omit_defaults=True):
     """Dollars per million tokens. Cached tokens cost as much as `input` unless they have a rate.
 
     `tiers` are pairs of an input size and the price of a whole call whose input is above that size.
+    `fee` is in dollars per request, whatever its size.
     """
 
     input: Dollars
@@ -22,9 +23,10 @@ class Price(Struct, frozen=True, omit_defaults=True):
     cache_read: Dollars = None
     cache_write: Dollars = None
     tiers: "tuple[tuple[int, Price], ...]" = ()
+    fee: Dollars = ZERO
 
     def __post_init__(self) -> None:
-        for name in ("input", "output", "cache_read", "cache_write"):
+        for name in ("input", "output", "cache_read", "cache_write", "fee"):
             rate = getattr(self, name)
             if rate is None and name.startswith("cache"):
                 rate = self.input
@@ -32,11 +34,21 @@ class Price(Struct, frozen=True, omit_defaults=True):
         force_setattr(self, "tiers", tuple(sorted(self.tiers, key=lambda tier: tier[0])))
 
     def cost(self, usage: Usage) -> Decimal:
-        """The bill for one call."""
+        """The bill for one call: the provider's own figure if it gave one."""
+        if usage.billed is not None:
+            return usage.billed
         rates = self._reached(usage.input_tokens)[-1]
         plain = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
         cached = usage.cache_read_tokens * rates.cache_read + usage.cache_write_tokens * rates.cache_write
-        return Decimal(plain * rates.input + cached + usage.output_tokens * rates.output) / MILLION
+        tokens = Decimal(plain * rates.input + cached + usage.output_tokens * rates.output) / MILLION
+        fee: Decimal = max(self.fee, rates.fee)
+        return tokens + fee
+
+    def most(self, input_tokens: int, output_tokens: int) -> Decimal:
+        """The most that a call of up to this size can cost."""
+        per_input, per_output = self.dearest(input_tokens)
+        fee: Decimal = max(tier.fee for tier in self._reached(input_tokens))
+        return per_input * input_tokens + per_output * output_tokens + fee
 
     def dearest(self, input_tokens: int) -> tuple[Decimal, Decimal]:
         """The most that one input token and one output token can cost in a call of up to this size."""

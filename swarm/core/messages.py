@@ -9,6 +9,7 @@ from swarm_budgets import Usage
 from swarm_contracts import Attachment
 
 Purpose = Literal["turn", "intake", "summary", "wrap_up"]
+Stop = Literal["end", "length", "refusal"]
 
 
 class Call(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -34,7 +35,7 @@ class Reply(Struct, frozen=True, omit_defaults=True, gc=False):
     text: str = ""
     calls: Sequence[Call] = ()
     usage: Usage | None = None
-    stop: Literal["end", "length", "refusal"] = "end"
+    stop: Stop = "end"
     native: Native | None = None
 
 

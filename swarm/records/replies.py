@@ -1,35 +1,89 @@
 """Turning what a model returned into a `Reply` that can be recorded."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
 from swarm.core import limits, prompts
-from swarm.core.messages import Call, Reply
+from swarm.core.messages import Call, Native, Reply, Stop
 from swarm.errors import ModelError
-from swarm.records.data import clean, encoded, nests_past
+from swarm.records.data import clean, encoded, nests_past, plain
+from swarm_budgets import Usage
+from swarm_budgets.usage import checked_usage
+
+# Providers' words for how a reply ended. Any other word may mean half a reply, so it fails the call.
+_WORDS: dict[Stop, str] = {
+    "end": "end stop end_turn stop_sequence tool_calls tool_call tool_use function_call eos eos_token complete "
+    "completed",
+    "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded",
+    "refusal": "refusal content_filter content_filtered guardrail_intervened safety recitation blocklist spii "
+    "prohibited_content image_safety sensitive",
+}
+_STOPS = {word: stop for stop, words in _WORDS.items() for word in words.split()}
+_NATIVE_BYTES = 4 * limits.REPLY_BYTES  # it repeats the reply, and adds the reasoning
+
+
+def stop_named(reason: object) -> Stop | None:
+    """What a provider's finish reason means, or None if we do not know. No reason at all is a plain end."""
+    if reason is None or reason == "":
+        return "end"
+    if not isinstance(reason, str):
+        return None
+    word, _, _ = reason.partition(":")  # Gemini adds a cause, as in "content_filter: RECITATION"
+    return _STOPS.get(word.strip().lower())
 
 
 def checked_reply(reply: Any) -> Reply:
-    """The reply with each call's arguments as a dict of its own, or else with the reason why not."""
+    """A copy that can be stored and read back. Each call has its arguments as a dict, or else the reason why not."""
     if not isinstance(reply, Reply):
         raise ModelError(f"it returned a {type(reply).__name__}. Return a Reply.")
-    if len(reply.calls) > limits.CALLS_PER_REPLY:
-        raise ModelError(f"its reply has {len(reply.calls):,} calls, and the limit is {limits.CALLS_PER_REPLY}.")
-    text = clean(reply.text or "")
-    sizes = [len(text)]
-    calls = tuple([_checked_call(call, sizes) for call in reply.calls])
+    usage = checked_usage(reply.usage)
+    stop = stop_named(reply.stop)
+    if stop is None:
+        known = 'Give "end", "length" or "refusal".'
+        raise ModelError(f"its reply has stop={reply.stop!r:.100}, which may mean half a reply. {known}", usage=usage)
+    text = reply.text or ""
+    if not isinstance(text, str):
+        raise ModelError(f"its reply's text is a {type(text).__name__}. Give a string.", usage=usage)
+    text = clean(str.__str__(text))  # a subclass of str cannot be stored
+    sizes = [len(text.encode())]
+    calls = tuple([_checked_call(call, sizes) for call in _listed(reply.calls, usage)])
     if sum(sizes) > limits.REPLY_BYTES:
-        raise ModelError(f"its reply has {sum(sizes):,} bytes, and the limit is {limits.REPLY_BYTES:,}.")
-    usage = reply.usage
-    for count in msgspec.structs.astuple(usage) if usage else ():
-        if type(count) is not int or count < 0:
-            usage = None
-    return Reply(text, calls, usage, reply.stop, reply.native)
+        raise ModelError(f"its reply has {sum(sizes):,} bytes, and the limit is {limits.REPLY_BYTES:,}.", usage=usage)
+    return Reply(text, calls, usage, stop, _copied(reply.native))
+
+
+def _listed(calls: object, usage: Usage | None) -> list[Call]:
+    if calls is None:
+        return []
+    if not isinstance(calls, Iterable):
+        raise ModelError(f"its reply's calls are a {type(calls).__name__}. Give a list of Call.", usage=usage)
+    listed = list(calls)
+    if len(listed) > limits.CALLS_PER_REPLY:
+        limit = limits.CALLS_PER_REPLY
+        raise ModelError(f"its reply has {len(listed):,} calls, and the limit is {limit}.", usage=usage)
+    for call in listed:
+        if not isinstance(call, Call):
+            kind = type(call).__name__
+            raise ModelError(f"its reply has a {kind} among its calls. Give Call(name, arguments).", usage=usage)
+    return listed
+
+
+def _copied(native: object) -> Native | None:
+    """The provider's own form as JSON data. Where there is none, the reply goes back as its text and calls."""
+    if not isinstance(native, Native):
+        return None
+    try:
+        return Native(clean(str(native.origin)), plain(native.data, _NATIVE_BYTES), bool(native.reasoning))
+    except ValueError:
+        return None
 
 
 def _checked_call(call: Call, sizes: list[int]) -> Call:
-    name, given, id_ = clean(str(call.name))[:128], call.arguments, call.id and clean(str(call.id))
+    name = clean(str(call.name))[:128]
+    given = call.arguments
+    id_ = clean(str(call.id)) if call.id else None
     text = b""
     try:
         text = (

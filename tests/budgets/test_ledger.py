@@ -36,3 +36,13 @@ def test_all_limits_but_spend_are_finite_by_default_and_spend_is_a_decimal():
 def test_impossible_limit_raises_naming_it(limit):
     with pytest.raises(SwarmError, match=next(iter(limit))):
         Budget(**limit)
+
+
+def test_fee_per_request_is_reserved_and_charged():
+    price = Price(1, 10, fee="0.005")
+    assert price.most(1_000, 100) == price.cost(Usage(1_000, 100)) == Decimal("0.007")
+    assert Ledger(Cap(spend="0.007")).affordable_output(4_096, 1_000, price) == 100
+
+
+def test_providers_own_bill_is_the_cost():
+    assert Price(1, 10).cost(Usage(1_000, 100, billed=Decimal("0.5"))) == Decimal("0.5")

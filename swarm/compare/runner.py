@@ -56,7 +56,7 @@ async def compare(
     cases = (workload if isinstance(workload, Workload) else Workload(workload)).for_team(team.roster)
     teams = {mode: _in_mode(team, mode) for mode in modes}
     for each in teams.values():
-        check_prices(each, budget.spend is not None)
+        check_prices(each.compiled, budget.spend is not None)
     fingerprint = sha256(msgspec.json.encode((team.roster, cases.cases, budget))).hexdigest()
     notebook = Notebook(None if out is None else Path(out), fingerprint)
     cap = None if max_spend is None else dollars(max_spend, "max_spend")

@@ -1,19 +1,28 @@
-"""python -m benchmarks --peers PYTHON [NAME ...]"""
+"""python -m benchmarks [--peers PYTHON] [NAME ...]"""
 
 import argparse
 import importlib
 import os
 import platform
 
-SIDE_BY_SIDE = ("speed", "tokens", "safety")
-NAMES = (*SIDE_BY_SIDE, "adapter", "traces", "temporal", "soak")
+EVERYTHING = ("speed", "tokens", "safety", "adapter", "traces", "temporal", "soak")
+NAMES = (*EVERYTHING, "hops", "fanout")  # these two are parts of speed
+SIDE_BY_SIDE = ("speed", "hops", "tokens", "safety")
 
 parser = argparse.ArgumentParser()
-parser.add_argument("--peers", required=True, help="the Python of an environment with benchmarks/requirements.txt")
+parser.add_argument("--peers", help="the Python of an environment with benchmarks/requirements.txt")
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(NAMES)}; all by default")
 options = parser.parse_args()
-for name in set(options.names) - set(NAMES):
-    parser.error(f"there is no benchmark {name!r}. Choose from {', '.join(NAMES)}.")
+names = options.names or EVERYTHING
+for name in names:
+    if name not in NAMES:
+        parser.error(f"there is no benchmark {name!r}. Choose from {', '.join(NAMES)}.")
+    if name in SIDE_BY_SIDE and not options.peers:
+        parser.error(f"{name} runs the other frameworks too. Give --peers, or run `make bench ONLY={name}`.")
 print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores")
-for name in options.names or NAMES:
-    importlib.import_module(f"benchmarks.{name}").main(*[options.peers] * (name in SIDE_BY_SIDE))
+for name in names:
+    benchmark = importlib.import_module(f"benchmarks.{name}")
+    if name in SIDE_BY_SIDE:
+        benchmark.main(options.peers)
+    else:
+        benchmark.main()

@@ -1,13 +1,15 @@
 """One module for each framework, run in a process of its own, since the peers live in another environment.
 
-Each has `ring(hops)`, which returns a run of the ring on a model in memory, and `play(scene)`, which runs a team
-against a Chat Completions server on loopback and says how the framework reported the end.
+Each has `ring(hops, working)`, which returns a run of the ring on a model in memory, and `play(scene)`, which runs a
+team against a Chat Completions server on loopback and says how the framework reported the end.
 """
 
 import json
 import os
 import subprocess
 import sys
+import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 OURS = "peer-swarm"
@@ -23,10 +25,36 @@ NO_TELEMETRY = {
 }
 
 
+@contextmanager
+def started(peers_python, name):
+    """Start a contestant's process. Gives a function that has it do a job of `__main__`, and returns the answer."""
+    python = sys.executable if name == OURS else peers_python
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(
+            [python, "-m", __name__, name],
+            cwd=Path(__file__).parents[2],
+            env=os.environ | NO_TELEMETRY,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+        ) as process,
+    ):
+
+        def do(job, **arguments):
+            print(json.dumps([job, arguments]), file=process.stdin, flush=True)
+            answer = process.stdout.readline()
+            if not answer:
+                process.wait()
+                log.seek(0)
+                raise RuntimeError(f"{name} failed at {job}:\n{log.read().decode()[-3_000:]}")
+            return json.loads(answer)
+
+        yield do
+
+
 def ask(peers_python, name, job, **arguments):
-    """Have a contestant do a job of `__main__`, and return its answer."""
-    command = [sys.executable if name == OURS else peers_python, "-m", __name__, name, job, json.dumps(arguments)]
-    ran = subprocess.run(command, cwd=Path(__file__).parents[2], env=os.environ | NO_TELEMETRY, capture_output=True)
-    if ran.returncode:
-        raise RuntimeError(f"{name} failed at {job}:\n{ran.stderr.decode()[-3_000:]}")
-    return json.loads(ran.stdout.splitlines()[-1])
+    """Have a contestant do one job in a new process."""
+    with started(peers_python, name) as do:
+        return do(job, **arguments)

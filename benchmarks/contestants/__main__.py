@@ -1,7 +1,9 @@
-"""python -m benchmarks.contestants NAME JOB JSON"""
+"""python -m benchmarks.contestants NAME
+
+Each line of input is a job and its arguments, in JSON. Each line of output is the answer to one.
+"""
 
 import asyncio
-import gc
 import importlib
 import json
 import resource
@@ -10,15 +12,20 @@ import time
 
 from benchmarks.contestants import workload
 
+rings = {}
 
-async def cpu_per_hop(contestant, hops, runs, **options):
-    """Microseconds. The first run is a warm-up."""
-    run = contestant.ring(hops, **options)
-    await workload.checked(run, hops)
-    gc.collect()
+
+async def cpu_per_hop(contestant, hops, seconds, working=False, **options):
+    """Microseconds, over as many whole runs as fill `seconds` of CPU. A ring is built and warmed up once."""
+    key = json.dumps([hops, working, options])
+    if key not in rings:
+        rings[key] = contestant.ring(hops, working, **options)
+        await workload.checked(rings[key], hops, working=working)
+    runs = 0
     start = time.process_time()
-    for _ in range(runs):
-        await workload.checked(run, hops)
+    while runs == 0 or time.process_time() - start < seconds:
+        await workload.checked(rings[key], hops, working=working)
+        runs += 1
     return (time.process_time() - start) / (hops * runs) * 1e6
 
 
@@ -50,6 +57,10 @@ async def play(contestant, **scene):
     return {"ending": ending, "writes": workload.writes}
 
 
-name, job, arguments = sys.argv[1:]
-module = importlib.import_module(f"{__package__}.{name.replace('-', '_')}")
-print(json.dumps(asyncio.run(globals()[job](module, **json.loads(arguments)))))
+answers = sys.stdout
+sys.stdout = sys.stderr  # what a framework prints must not pass for an answer
+module = importlib.import_module(f"{__package__}.{sys.argv[1].replace('-', '_')}")
+with asyncio.Runner() as runner:
+    for line in sys.stdin:
+        job, arguments = json.loads(line)
+        print(json.dumps(runner.run(globals()[job](module, **arguments))), file=answers, flush=True)

@@ -1,3 +1,5 @@
+import json
+
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.conditions import MaxMessageTermination, TextMentionTermination, TokenUsageTermination
 from autogen_agentchat.messages import HandoffMessage
@@ -19,23 +21,29 @@ class RingModel(ChatCompletionClient):
 
     async def create(self, *args, **kwargs):
         usage = RequestUsage(prompt_tokens=0, completion_tokens=0)
-        if call_id := await w.model_call():
-            call = FunctionCall(id=call_id, name=self.tool, arguments="{}")
+        if move := await w.model_call():
+            name, arguments = move.spelt(self.tool)
+            call = FunctionCall(id=move.id, name=name, arguments=json.dumps(arguments))
             return CreateResult(finish_reason="function_calls", content=[call], usage=usage, cached=False)
         return CreateResult(finish_reason="stop", content="done", usage=usage, cached=False)
 
 
-def swarm(members, model_for, stop):
+def swarm(members, model_for, stop, **options):
     agents = [
-        AssistantAgent(name, model_for(name), system_message=text, tools=tools, handoffs=peers)
+        AssistantAgent(name, model_for(name), system_message=text, tools=tools, handoffs=peers, **options)
         for name, text, tools, peers in members
     ]
     return Swarm(agents, termination_condition=stop)
 
 
-def ring(hops):
-    members = [(name, w.INSTRUCTION, [w.lookup], [to]) for name, to in w.NEXT.items()]
-    team = swarm(members, lambda name: RingModel(w.NEXT[name]), TextMentionTermination("done"))
+def ring(hops, working=False):
+    """An agent keeps its turn from one tool to the next, which saves a pass through the group's manager."""
+    team = swarm(
+        w.ring_members(working),
+        lambda name: RingModel(w.NEXT[name]),
+        TextMentionTermination("done"),
+        max_tool_iterations=len(w.WORK) + 1,
+    )
 
     async def run():
         messages = (await team.run(task=w.TASK)).messages

@@ -15,10 +15,11 @@ class RingModel(BaseChatModel):
         return self
 
     async def _agenerate(self, *args, **kwargs):
-        call_id = await w.model_call()
-        message = (
-            AIMessage("", tool_calls=[{"name": self.tool, "args": {}, "id": call_id}]) if call_id else AIMessage("done")
-        )
+        if move := await w.model_call():
+            name, arguments = move.spelt(self.tool)
+            message = AIMessage("", tool_calls=[{"name": name, "args": arguments, "id": move.id}])
+        else:
+            message = AIMessage("done")
         return ChatResult(generations=[ChatGeneration(message=message)])
 
     def _generate(self, *args, **kwargs):
@@ -39,13 +40,13 @@ def graph(members, model_for):
     return create_swarm(agents, default_active_agent=members[0][0]).compile()
 
 
-def ring(hops):
-    members = [(name, w.INSTRUCTION, [w.lookup], [to]) for name, to in w.NEXT.items()]
-    app = graph(members, lambda name: RingModel(tool=f"transfer_to_{w.NEXT[name]}"))
+def ring(hops, working=False):
+    app = graph(w.ring_members(working), lambda name: RingModel(tool=f"transfer_to_{w.NEXT[name]}"))
 
     async def run():
         messages = (await app.ainvoke({"messages": [HumanMessage(w.TASK)]}, {"recursion_limit": hops + 10}))["messages"]
-        return sum(isinstance(m, ToolMessage) and m.status == "success" for m in messages), messages[-1].content
+        succeeded = [m.name for m in messages if isinstance(m, ToolMessage) and m.status == "success"]
+        return sum(name.startswith("transfer_to_") for name in succeeded), messages[-1].content
 
     return run
 

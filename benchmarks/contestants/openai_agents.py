@@ -1,3 +1,5 @@
+import json
+
 from agents import (
     Agent,
     HandoffOutputItem,
@@ -24,8 +26,11 @@ class RingModel(Model):
         self.tool = f"transfer_to_{target}"
 
     async def get_response(self, *args, **kwargs):
-        if call_id := await w.model_call():
-            item = ResponseFunctionToolCall(type="function_call", call_id=call_id, name=self.tool, arguments="{}")
+        if move := await w.model_call():
+            name, arguments = move.spelt(self.tool)
+            item = ResponseFunctionToolCall(
+                type="function_call", call_id=move.id, name=name, arguments=json.dumps(arguments)
+            )
         else:
             text = ResponseOutputText(type="output_text", text="done", annotations=[])
             item = ResponseOutputMessage(type="message", id="msg", role="assistant", status="completed", content=[text])
@@ -42,13 +47,11 @@ def entry(members, model_for):
     return next(iter(agents.values()))
 
 
-def ring(hops):
-    first = entry(
-        [(name, w.INSTRUCTION, [w.lookup], [to]) for name, to in w.NEXT.items()], lambda n: RingModel(w.NEXT[n])
-    )
+def ring(hops, working=False):
+    first = entry(w.ring_members(working), lambda name: RingModel(w.NEXT[name]))
 
     async def run():
-        result = await Runner.run(first, w.TASK, max_turns=hops + 1, run_config=CONFIG)
+        result = await Runner.run(first, w.TASK, max_turns=3 * hops + 1, run_config=CONFIG)
         return sum(isinstance(item, HandoffOutputItem) for item in result.new_items), result.final_output
 
     return run

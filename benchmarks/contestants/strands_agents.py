@@ -1,4 +1,4 @@
-"""A handoff here is an ordinary tool call, after which the agent must still end its turn: two model calls a hop."""
+"""A handoff here is an ordinary tool call, after which the agent must still end its turn: one more call a hop."""
 
 import json
 
@@ -13,19 +13,22 @@ class RingModel(Model):
     update_config = structured_output = None
 
     def __init__(self, target):
-        self.arguments = json.dumps({"agent_name": target, "message": "continue"})
+        self.target = target
+        self.handed_off = False
 
-    async def stream(self, messages, *args, **kwargs):
-        handed_off = "toolResult" in messages[-1]["content"][0]
-        call_id = await w.model_call(may_hand_off=not handed_off)
+    async def stream(self, *args, **kwargs):
+        handed_off = self.handed_off
+        move = await w.model_call(may_move=not handed_off)
+        self.handed_off = move is not None and move.tool == w.HANDOFF
         yield {"messageStart": {"role": "assistant"}}
-        if call_id:
-            yield {"contentBlockStart": {"start": {"toolUse": {"name": "handoff_to_agent", "toolUseId": call_id}}}}
-            yield {"contentBlockDelta": {"delta": {"toolUse": {"input": self.arguments}}}}
+        if move:
+            name, arguments = move.spelt("handoff_to_agent", agent_name=self.target, message="continue")
+            yield {"contentBlockStart": {"start": {"toolUse": {"name": name, "toolUseId": move.id}}}}
+            yield {"contentBlockDelta": {"delta": {"toolUse": {"input": json.dumps(arguments)}}}}
         else:
             yield {"contentBlockDelta": {"delta": {"text": "ok" if handed_off else "done"}}}
         yield {"contentBlockStop": {}}
-        yield {"messageStop": {"stopReason": "tool_use" if call_id else "end_turn"}}
+        yield {"messageStop": {"stopReason": "tool_use" if move else "end_turn"}}
 
     def get_config(self):
         return {}
@@ -43,9 +46,8 @@ def room_for(hops):
     return {"max_handoffs": hops + 1, "max_iterations": hops + 1}
 
 
-def ring(hops):
-    members = [(name, w.INSTRUCTION, [w.lookup], None) for name in w.NAMES]
-    team = swarm(members, lambda name: RingModel(w.NEXT[name]), **room_for(hops))
+def ring(hops, working=False):
+    team = swarm(w.ring_members(working), lambda name: RingModel(w.NEXT[name]), **room_for(hops))
 
     async def run():
         result = await team.invoke_async(w.TASK)

@@ -5,6 +5,7 @@ Strings go bare where that cannot be misread, and like records become a table wh
     [{"id": "a", "price": {"usd": 3}}, {"id": "b", "price": {"usd": 4}}]   ->   [id,price{usd}|a,3|b,4]
 """
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -16,14 +17,28 @@ import msgspec
 _BARE = re.compile(r"(?!(?:true|false|null|[-+]?[\d.]+(?:[eE][-+]?\d+)?)\Z)\w(?:[\w@.+/ -]*[\w.])?\Z")
 _CLOCK = re.compile(r"[\dT-]+:[\d:+.Z-]+\Z")
 _BREAKS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
-_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+_LARGEST_EXPONENT = 4_300  # as many digits as Python writes out for an integer
 
 Shape = tuple[tuple[str, "Shape | None"], ...]
 
 
+def _number(text: str) -> Decimal:
+    """A few bytes of exponent can stand for gigabytes of digits, which whoever reads the number might write out."""
+    number = Decimal(text)
+    if not number.is_finite() or abs(number.adjusted()) > _LARGEST_EXPONENT:
+        raise ValueError("the number is out of range")
+    return number
+
+
+_decode = msgspec.json.Decoder(float_hook=_number).decode
+
+
 def quoted(text: str) -> str:
     """Text as a JSON string on one line, so that nothing in it can begin a line of its own."""
-    line = msgspec.json.encode(text).decode()
+    try:
+        line = msgspec.json.encode(text).decode()
+    except UnicodeEncodeError:  # half a surrogate pair, which only an escape can spell
+        line = json.dumps(text)
     return line if line.isascii() else line.translate(_BREAKS)
 
 
@@ -33,11 +48,11 @@ def word(text: str) -> str:
 
 
 def unpacked(value: Any) -> Any:
-    """The value that a string of JSON stands for; any other value as it is."""
+    """The value that a string of JSON stands for. Any other value, and JSON past the limits, stays as it is."""
     if isinstance(value, str) and value[:1] in ("{", "[") and value.count("{") + value.count("[") < 5_000:
         try:
             inner = _decode(value)
-        except (msgspec.DecodeError, RecursionError):
+        except (msgspec.DecodeError, ArithmeticError, RecursionError, ValueError):
             return value
         return value if too_deep(inner, 64) else inner
     return value

@@ -1,9 +1,10 @@
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from swarm_contracts.compact import compact, leaves, quoted
+from swarm_contracts.compact import compact, leaves, quoted, unpacked
 from swarm_contracts.shown import Item, Shown, Wanted
 
 texts = st.text('ab1.,|:"{[]} \n', max_size=3) | st.sampled_from(["true", "null", "1e3", "12:30"])
@@ -46,3 +47,21 @@ def test_filing_values_by_word_finds_what_a_plain_search_finds(many, escapes):
         wanted.add(Item(value), value)
     found = {item.text for item, _ in wanted.found_in(Shown(text))}
     assert set(many[::2]) <= found <= {value for value in many if Shown(text).has(value)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[1e99999999999999999999]",
+        "[1e999999999]",
+        "[1e-999999999]",
+        '["\ud800"]',
+        '["\\ud800"]',
+        "[" * 4_000,
+        f"[{'9' * 5_000}]",
+    ],
+    ids=range(7),
+)
+def test_json_text_that_cannot_be_read_safely_stays_text(text):
+    assert unpacked(text) == text
+    assert json.loads(compact(text).encode()) == text

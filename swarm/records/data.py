@@ -6,40 +6,46 @@ from typing import Any
 import msgspec
 
 from swarm.core import limits, prompts
+from swarm.errors import describe
+from swarm.records.foreign import as_data
 from swarm_contracts.compact import too_deep
 
-
-def _convert(value: Any) -> Any:
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json", by_alias=True)
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if hasattr(value, "keys"):
-        return dict(value)
-    if isinstance(value, str) or hasattr(value, "__fspath__"):
-        return str(value)
-    raise TypeError(f"a {type(value).__name__} cannot be stored")
-
-
-_encode = msgspec.json.Encoder(enc_hook=_convert).encode
+_encode = msgspec.json.Encoder(enc_hook=as_data).encode
 
 
 def encoded(value: Any) -> bytes:
+    """A value as JSON. Raises TypeError or RecursionError if it has no such form."""
+    try:
+        return _encoded(value)
+    except (KeyboardInterrupt, RecursionError):
+        raise
+    except BaseException as error:  # reading a value runs its code, which may raise anything, even SystemExit
+        raise TypeError(_reason(error)) from None
+
+
+def _encoded(value: Any) -> bytes:
     try:
         return _encode(value)
     except UnicodeEncodeError:  # half a surrogate pair, which models and cut strings do produce
-        return json.dumps(msgspec.to_builtins(value, enc_hook=_convert), ensure_ascii=False).encode(errors="replace")
+        return json.dumps(msgspec.to_builtins(value, enc_hook=as_data), ensure_ascii=False).encode(errors="replace")
+
+
+def _reason(error: BaseException) -> str:
+    try:
+        return describe(error).removeprefix("TypeError: ")
+    except Exception:  # an exception's text is its own code too
+        return type(error).__name__
 
 
 def plain(value: Any, most: int = limits.RESULT_BYTES) -> Any:
-    """A copy as JSON data. Raises ValueError, saying why, if there is none within the limits."""
+    """A copy as JSON data. Raises ValueError, saying why, if there is none within the limits, and nothing else."""
     try:
         text = encoded(value)
         if len(text) > most:
             raise ValueError(prompts.TOO_LARGE.format(size=len(text), limit=most))
         copy = msgspec.json.decode(text)
     except (TypeError, RecursionError, msgspec.MsgspecError) as error:
-        raise ValueError(prompts.NOT_DATA.format(error=error)) from None
+        raise ValueError(prompts.NOT_DATA.format(error=_reason(error))) from None
     if nests_past(text, copy, limits.RESULT_DEPTH):
         raise ValueError(prompts.TOO_NESTED.format(limit=limits.RESULT_DEPTH))
     return copy

@@ -1,84 +1,201 @@
-"""Taking values out of a trace while it still folds."""
+"""Taking values out of a trace while it still folds.
+
+Events are walked beside their declared types, which tell the trace's structure from what people, models and tools
+said. Structure is: numbers, booleans, literals and enums that are declared as such, the fields in `_IDS`, and the
+team's own names. All else is searched, so a field that is added to an event is searched with no change here.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
-from hashlib import blake2s
-from os import urandom
-from typing import Any
+from contextlib import suppress
+from functools import cache
+from typing import Any, Protocol
 
-from swarm_contracts.compact import leaves, unpacked
+import msgspec
+from msgspec import inspect
 
-# Users' own data lies under these keys, and prose under those. All else is the trace's structure, and stays.
-_DATA = frozenset(("arguments", "scope", "value", "payload", "output", "context", "options"))
-_PROSE = frozenset((
-    "text", "reason", "answer", "error", "task", "gaps", "remaining", "done", "lifted", "problems", "instructions",
-    "transcript", "owed",
-))  # fmt: skip
-_UNSEARCHABLE = ("native", "attachments")
-_SHORTEST = 3  # shorter values are masked in their fields, but not hunted in prose
+from swarm.core.arguments import BUILTINS
+from swarm.core.events import AnyEvent, CodeFinished, CodeStarted, ToolFinished, ToolStarted
+from swarm.core.messages import Call, Native
+from swarm.core.roster import Roster
+from swarm.records.masking import BOUNDS, Masks
+from swarm_budgets import SwarmError
+from swarm_contracts import Attachment, Constraint
 
-
-def redact(events: list[dict[str, Any]], fields: Sequence[str | re.Pattern[str]]) -> list[dict[str, Any]]:
-    """Equal values get equal masks, so that repeats and losses can still be found."""
-    names = {field.casefold() for field in fields if isinstance(field, str)}
-    patterns = [field for field in fields if not isinstance(field, str)]
-    secrets = {
-        str(leaf) for value in _named(events, names) for leaf in leaves(value) if not isinstance(leaf, bool | None)
-    }
-    if hunted := sorted((secret for secret in secrets if len(secret) >= _SHORTEST), key=len, reverse=True):
-        patterns.append(re.compile("|".join(map(re.escape, hunted)), re.IGNORECASE))
-    redactor = _Redactor(names, patterns)
-    return [redactor.structure(event) for event in events]
+# Fields that the runtime fills, and by which events refer to one another.
+_IDS = frozenset(("branch", "child", "key", "identity", "id", "call_id", "digest", "stopped_by", "returns"))
+# The caller may choose these, so they are structure only when they have the form of a random one.
+_RUN_IDS = frozenset(("run_id", "conversation"))
+_RANDOM_ID = re.compile(r"(?!\d+\Z)[0-9a-f]{16}")
+# What stands here is not the name of an agent or a tool, even if it reads the same.
+_PROSE = frozenset(("text", "answer", "reason", "task"))
+_UNSEARCHABLE = (Native, Attachment)
 
 
-def _named(value: Any, names: set[str], inside: bool = False) -> Iterator[Any]:
-    value = unpacked(value) if inside else value
-    if isinstance(value, list):
-        for item in value:
-            yield from _named(item, names, inside)
-    elif isinstance(value, dict):
-        if "value" in value and str(value.get("name", "")).casefold() in names:  # a fact of that name
-            yield value["value"]
-        for key, item in value.items():
-            if inside and key.casefold() in names:
-                yield item
-            elif key != "roster":
-                yield from _named(item, names, inside or key in _DATA)
+class _Check(msgspec.Struct):
+    identity: str | None
+    approval: bool
 
 
-class _Redactor:
-    def __init__(self, names: set[str], patterns: list[re.Pattern[str]]) -> None:
-        self._names, self._patterns, self._salt = names, patterns, urandom(16)
+# `CodeFinished.value` is declared as any data, but the fold reads these jobs' values.
+_VALUE_OF_JOB: dict[str, Any] = {"count": int, "tool": _Check, "resolve": dict[str, str | None]}
+_type_of = cache(inspect.type_info)
+_Record = dict[str, Any]
 
-    def structure(self, value: Any) -> Any:
-        if isinstance(value, list):
-            return [self.structure(item) for item in value]
-        if not isinstance(value, dict):
-            return value
-        kept = {key: item for key, item in value.items() if key not in _UNSEARCHABLE}
-        counted = value.get("type") == "code_finished" and isinstance(value.get("value"), int)
-        for key, item in kept.items():
-            if key == "value" and str(value.get("name", "")).casefold() in self._names:
-                kept[key] = self._mask(item)
-            elif key in _DATA or key in _PROSE:
-                kept[key] = item if counted else self._data(item)
-            elif key != "roster":
-                kept[key] = self.structure(item)
-        return kept
 
-    def _data(self, value: Any) -> Any:
-        if isinstance(value, list):
-            return [self._data(item) for item in value]
-        if isinstance(value, dict):
-            fact = str(value.get("name", "")).casefold() in self._names
-            hidden = self._names | {"value"} if fact else self._names
-            return {self._data(k): self._mask(v) if k.casefold() in hidden else self._data(v) for k, v in value.items()}
-        if isinstance(value, bool | None):
-            return value
-        text = str(value)
-        for pattern in self._patterns:
-            text = pattern.sub(lambda match: self._mask(match[0]), text)
-        return value if text == str(value) else text
+class _Visit(Protocol):
+    def __call__(self, value: Any, *, secret: bool = False) -> Any: ...
 
-    def _mask(self, value: Any) -> str:
-        return f"[redacted {blake2s(str(value).casefold().encode(), key=self._salt, digest_size=3).hexdigest()}]"
+
+def redact(events: list[_Record], fields: Sequence[str | re.Pattern[str]]) -> list[_Record]:
+    """Events, as JSON data, without the values of the named fields or the text that the patterns match."""
+    masks = Masks(fields)
+
+    def learn(value: Any, *, secret: bool = False) -> Any:
+        masks.learn(value, secret=secret)
+        return value
+
+    names = {*BUILTINS, *_team_names(events)}
+    _Walk(masks, names, learn).events(events)
+    return _Walk(masks, names, masks.mask).events(events)
+
+
+def _team_names(events: list[_Record]) -> Iterator[str]:
+    for event in events:
+        if not event.get("roster"):
+            continue
+        roster = msgspec.convert(event["roster"], Roster)
+        yield from (roster.name, *roster.seats, *roster.effects)
+        for seat in roster.seats.values():
+            yield from seat.tools
+            yield from (card.name for card in seat.models)
+
+
+class _Walk:
+    """Copies events, passing all that is not structure through `visit`."""
+
+    def __init__(self, masks: Masks, names: set[str], visit: _Visit) -> None:
+        self._masks = masks
+        self._names = names
+        self._visit = visit
+        self._jobs: dict[int, str] = {}
+        self._tools: dict[int, str] = {}
+
+    def events(self, events: list[_Record]) -> list[_Record]:
+        return [self._typed(event, _type_of(AnyEvent), "") for event in events]
+
+    def _typed(self, value: Any, declared: inspect.Type, field: str) -> Any:
+        match _fitting(value, declared):
+            case inspect.StructType(cls=cls) if cls in _UNSEARCHABLE:
+                return None
+            case inspect.StructType() as struct:
+                return self._struct(value, struct)
+            case inspect.TupleType(item_types=kinds):
+                return [self._typed(item, kind, field) for item, kind in zip(value, kinds, strict=True)]
+            case inspect.CollectionType(item_type=inspect.StructType(cls=cls)) if cls in _UNSEARCHABLE:
+                return []
+            case inspect.CollectionType(item_type=kind):
+                return [self._typed(item, kind, field) for item in value]
+            case inspect.DictType(key_type=keys, value_type=kind) if not isinstance(kind, inspect.AnyType):
+                return {self._typed(key, keys, ""): self._typed(item, kind, "") for key, item in value.items()}
+            case inspect.StrType() if self._is_identifier(value, field):
+                return value
+            case inspect.StrType() | inspect.DictType() | None:
+                return self._visit(value)
+            case _:
+                return value
+
+    def _is_identifier(self, text: str, field: str) -> bool:
+        if field in _RUN_IDS:
+            return bool(_RANDOM_ID.fullmatch(text))
+        return field in _IDS or (text in self._names and field not in _PROSE)
+
+    def _struct(self, record: _Record, struct: inspect.StructType) -> _Record:
+        declared = {field.encode_name: field.type for field in struct.fields}
+        secret = self._masks.described(record)
+        if struct.cls is CodeStarted:
+            self._jobs[record["step"]] = record["job"]
+        elif struct.cls is ToolStarted:
+            self._tools[record["step"]] = record["tool"]
+        elif struct.cls is CodeFinished:
+            declared["value"] = _type_of(_VALUE_OF_JOB.get(self._jobs.get(record["step"], ""), Any))
+        elif struct.cls is ToolFinished:  # its value becomes a fact that is named after the tool
+            secret = self._masks.described({**record, "name": self._tools.get(record["step"])})
+        elif struct.cls is Constraint:  # its numbers are the user's
+            declared |= dict.fromkeys(BOUNDS, inspect.AnyType())
+
+        copy = {}
+        for key, item in record.items():
+            if key == struct.tag_field:
+                copy[key] = item
+            elif key in secret:
+                copy[key] = self._secret(item, listed=struct.cls is Constraint)
+            elif struct.cls is Call and key == "arguments":
+                copy[key] = self._arguments(record["name"], item)
+            else:
+                copy[key] = self._typed(item, declared.get(key, inspect.AnyType()), key)
+        if struct.cls is Constraint and copy != record:
+            return _valid_constraint(copy, record)
+        return copy
+
+    def _secret(self, value: Any, *, listed: bool) -> Any:
+        if listed and isinstance(value, list):
+            return [self._visit(item, secret=True) for item in value]
+        return self._visit(value, secret=True)
+
+    def _arguments(self, tool: str, arguments: Any) -> Any:
+        """The fold reads the calls of the runtime's own tools again, so their keys and choices stay."""
+        shape = BUILTINS.get(tool)
+        if shape is None or not isinstance(arguments, dict):
+            return self._visit(arguments)
+        struct = _type_of(shape)
+        assert isinstance(struct, inspect.StructType)
+        declared = {field.encode_name: field.type for field in struct.fields}
+        hidden = self._masks.hidden(arguments)
+        copy = self._visit({key: item for key, item in arguments.items() if key not in declared})
+        for key, item in arguments.items():
+            if key not in declared:
+                continue
+            kind = _fitting(item, declared[key])
+            names_a_peer = key in ("to", "agent") and isinstance(item, str) and item in self._names
+            if names_a_peer or isinstance(kind, inspect.LiteralType | inspect.BoolType | inspect.IntType):
+                copy[key] = item
+            else:
+                copy[key] = self._visit(item, secret=key in hidden)
+        return {key: copy[key] for key in (*arguments, *copy) if key in copy}
+
+
+def _fitting(value: Any, declared: inspect.Type) -> inspect.Type | None:
+    """The declared type, or the member of a union, that a JSON value is of. None if it is just data."""
+    match declared:
+        case inspect.UnionType(types=members):
+            # Where text or something else may stand, take it for text.
+            ordered = sorted(members, key=lambda member: not isinstance(member, inspect.StrType))
+            return next(filter(None, (_fitting(value, member) for member in ordered)), None)
+        case inspect.Metadata(type=inner):
+            return _fitting(value, inner)
+        case inspect.StructType(tag_field=tag_field, tag=tag):
+            fits = isinstance(value, dict) and (tag_field is None or value.get(tag_field) == tag)
+        case inspect.DictType():
+            fits = isinstance(value, dict)
+        case inspect.TupleType() | inspect.CollectionType():
+            fits = isinstance(value, list)
+        case inspect.LiteralType(values=values):
+            fits = value in values
+        case inspect.StrType():
+            fits = isinstance(value, str)
+        case inspect.IntType() | inspect.FloatType() | inspect.BoolType():
+            fits = isinstance(value, int | float)
+        case _:
+            fits = isinstance(declared, inspect.EnumType | inspect.DecimalType)
+    return declared if fits else None
+
+
+def _valid_constraint(masked: _Record, original: _Record) -> _Record:
+    """A mask is no number or date. A constraint that cannot hold one loses that bound, or all but its words."""
+    unbounded = {key: item for key, item in masked.items() if key not in BOUNDS or item == original[key]}
+    for candidate in (masked, unbounded):
+        with suppress(msgspec.ValidationError, SwarmError):
+            msgspec.convert(candidate, Constraint)
+            return candidate
+    return {key: item for key, item in masked.items() if key in ("text", "forbids", "agent", "since")}

@@ -18,6 +18,7 @@ from swarm.stores.protocol import Lease, StoredRun, Summary
 
 VERSION = 1
 LEASE_SECONDS = 8.0
+_OLDEST_SQLITE = (3, 35)  # for RETURNING, and ON CONFLICT with no target
 _RENEW_SECONDS = 1.0
 _BUSY_SECONDS = 30.0
 _APPLICATION_ID = 0x7377726D  # "swrm"
@@ -38,7 +39,13 @@ class SqliteStore:
     """A `Store` in one file, which is made if it does not exist."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise StoreError(
+                f"The store needs SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or later, and this Python has "
+                f"{sqlite3.sqlite_version}. Upgrade the system's SQLite, or use a Python that brings a newer one."
+            )
         self.path = os.fspath(path)
+        self._files: dict[str, tuple[int, int] | None] = {}  # each file that the connection has open, and its inode
         self._lock = threading.RLock()
         self._leases: set[Lease] = set()
         self._renewing = False
@@ -53,7 +60,10 @@ class SqliteStore:
         with self._lock:
             try:
                 if self._connection is None or self._pid != os.getpid():  # a connection must not cross a fork
-                    self._connection, self._pid = self._connect(), os.getpid()
+                    self._connection = self._connect()
+                    self._pid = os.getpid()
+                    self._files = {file: _inode(file) for file in self._open_files(self._connection)}
+                self._check_files()
                 yield self._connection
             except sqlite3.Error as error:
                 advice = {
@@ -72,6 +82,27 @@ class SqliteStore:
             db.execute("BEGIN IMMEDIATE")
             with db:
                 yield db
+            self._check_files()  # the caller goes on to act on this commit, so it must be where a restart finds it
+
+    def _open_files(self, db: sqlite3.Connection) -> tuple[str, ...]:
+        db.execute("SELECT count(*) FROM sqlite_master").fetchall()  # the first read makes the log and its index
+        [(_, _, resolved), *_] = db.execute("PRAGMA database_list").fetchall()
+        if not resolved:  # ":memory:"
+            return ()
+        return os.path.abspath(self.path), f"{resolved}-wal", f"{resolved}-shm"
+
+    def _check_files(self) -> None:
+        """SQLite goes on writing to a file that has lost its name, and reports success.
+
+        We do not open the path afresh: what is there now may not know of writes that were made, or may not belong
+        with the log beside it.
+        """
+        for file, inode in self._files.items():
+            if _inode(file) != inode:
+                raise StoreError(
+                    f"The store's file {file} was deleted, moved or replaced while it was open, so nothing more can "
+                    "be kept. Move it back, or restart the program to use what is there now."
+                )
 
     def _connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
@@ -196,6 +227,15 @@ class SqliteStore:
         with self._transaction() as db:
             db.execute(f"DELETE FROM events WHERE run_id IN (SELECT run_id {old})", times)
             return db.execute(f"DELETE {old}", times).rowcount
+
+
+def _inode(file: str) -> tuple[int, int] | None:
+    """What tells a file from any other, for as long as it is open."""
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 def _is_held(host: str, pid: int, expires: float) -> bool:

@@ -1,3 +1,4 @@
+import os
 import sqlite3
 import time
 from contextlib import closing
@@ -51,6 +52,73 @@ def test_file_that_is_not_our_store_is_named_and_left_alone(db, kind):
 def test_missing_folder_is_named(tmp_path):
     with pytest.raises(StoreError, match="its folder exists"):
         scripted([], store=tmp_path / "no" / "runs.db").run_sync("go")
+
+
+def delete_all(db):
+    for file in db.parent.iterdir():
+        file.unlink()
+
+
+def replace_by_a_copy(db):
+    sql(db, f"VACUUM INTO '{db}.copy'")
+    os.replace(f"{db}.copy", db)
+
+
+LOSSES = {
+    "deleted": delete_all,
+    "replaced": replace_by_a_copy,
+    "moved": lambda db: db.rename(f"{db}.old"),
+    "log deleted": lambda db: os.remove(f"{db}-wal"),
+    "index deleted": lambda db: os.remove(f"{db}-shm"),
+}
+
+
+@pytest.mark.parametrize("during", [False, True], ids=["before", "during"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_no_write_runs_once_the_stores_file_is_lost(db, loss, during):
+    pay, paid = recorder("pay", "money")
+    lose, _ = recorder("lose", returns=lambda _: LOSSES[loss](db) and None)
+    team = scripted(["Hello.", call("lose"), call("pay"), "Paid."], [Agent("a", tools=[lose, pay])], store=db)
+    team.run_sync("hi")
+    if not during:
+        LOSSES[loss](db)
+    with pytest.raises(StoreError, match="deleted, moved or replaced"):
+        team.run_sync("pay")
+    assert paid == []
+
+
+def test_file_that_is_lost_during_a_commit_fails_that_commit(db):
+    store = SqliteStore(db)
+    with pytest.raises(StoreError, match="deleted, moved or replaced"), store._transaction():
+        delete_all(db)
+
+
+def test_file_that_is_moved_back_is_used_again(db):
+    team = scripted(["One.", "Two."], store=db)
+    team.run_sync("go")
+    away = db.rename(f"{db}.old")
+    with pytest.raises(StoreError, match="Move it back"):
+        team.runs.runs()
+    away.rename(db)
+    assert (team.run_sync("go").answer, len(team.runs.runs())) == ("Two.", 2)
+
+
+@pytest.mark.parametrize("path", ["runs.db", "link.db", ":memory:"])
+def test_change_of_folder_is_no_loss(tmp_path, monkeypatch, path):
+    monkeypatch.chdir(tmp_path)
+    os.symlink("runs.db", "link.db")
+    team = scripted(["One.", "Two."], store=path)
+    team.run_sync("go")
+    monkeypatch.chdir(tmp_path.parent)
+    assert (team.run_sync("go").answer, len(team.runs.runs())) == ("Two.", 2)
+
+
+def test_old_sqlite_is_refused_before_a_file_is_made(db, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
+    with pytest.raises(StoreError, match=r"needs SQLite 3\.35 or later, and this Python has 3\.34\.1"):
+        SqliteStore(db)
+    assert not db.exists()
 
 
 def test_prune_spares_waiting_runs_and_unknown_writes(db):

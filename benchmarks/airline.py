@@ -10,6 +10,7 @@ import json
 import sys
 from collections import Counter, deque
 
+from benchmarks.desks import DESKS, OPEN_TO_ALL, OWNERS
 from benchmarks.tables import table
 from swarm import Agent, Budget, Call, Reply, Swarm, Tool, delegate, transfer
 from swarm.compare import tau_conversations
@@ -17,27 +18,8 @@ from swarm.testing import FunctionModel, estimated
 from swarm_contracts.compact import leaves
 from swarm_contracts.shown import Shown
 
-DESKS = {
-    "accounts": ["get_user_details", "send_certificate", "transfer_to_human_agents"],
-    "reservations": [
-        "get_reservation_details",
-        "cancel_reservation",
-        "update_reservation_baggages",
-        "update_reservation_passengers",
-    ],
-    "flights": ["search_direct_flight", "search_onestop_flight", "list_all_airports"],
-    "booking": ["book_reservation", "update_reservation_flights"],
-}
-OPEN_TO_ALL = ["think", "calculate"]
-OWNERS = {tool: agent for agent, tools in DESKS.items() for tool in tools}
 BUDGET = Budget(hops=100, calls=200, tokens=5_000_000, repeats=100)
 SUMMARY_CHARS = 1_500
-
-
-def size(message):
-    return len(message.get("content") or "") + sum(
-        len(call["function"]["name"] + call["function"]["arguments"]) for call in message.get("tool_calls") or ()
-    )
 
 
 class Recording:
@@ -45,7 +27,9 @@ class Recording:
 
     def __init__(self, messages, tally):
         self.left = deque(message for message in messages if message["role"] != "system")
-        self.past, self.made, self.tally, self.holder = [], [], tally, None
+        self.past = []
+        self.made = []
+        self.tally = tally
 
     def take(self):
         self.past.append(self.left.popleft())
@@ -72,9 +56,6 @@ class Recording:
         self.tally.update(calls=1, size=len(shown))
         if request.purpose == "summary":  # no model is here to write one, so it is the record's last lines
             return estimated(request, shown[-SUMMARY_CHARS:])
-        if self.holder not in (None, request.agent) and request.agent != "supervisor":
-            self.tally.update(handovers=1, briefing=len(shown), recorded=sum(map(size, self.past)))
-        self.holder = request.agent
         return estimated(request, self.move(request.agent, shown))
 
     def move(self, agent, shown):
@@ -129,11 +110,10 @@ async def main(path):
     tallies = {way: await measure(conversations, *way) for way in (*ways, ("single", "contract"))}
     rows = []
     for (mode, carry), tally in tallies.items():
-        at_handover = f"{tally['briefing'] / tally['recorded']:.2f}" if tally["handovers"] else "–"
         in_all = tally["size"] / tallies["swarm", "transcript"]["size"]
         visible = f"{tally['visible'] / tally['values']:.1%} of {tally['values']:,}"
-        rows.append([mode, carry, f"{tally['calls']:,}", at_handover, f"{in_all:.2f}", visible])
-    header = ["Mode", "Carry", "Calls", "Size at a handover", "Size of all prompts", "Values visible"]
+        rows.append([mode, carry, f"{tally['calls']:,}", f"{in_all:.2f}", visible])
+    header = ["Mode", "Carry", "Calls", "Size of all prompts", "Values visible"]
     table(f"{len(conversations)} conversations (replayed model)", header, rows)
 
 

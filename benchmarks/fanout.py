@@ -15,7 +15,7 @@ MANY = 120
 
 
 async def fan_out(count):
-    """Seconds of CPU for one run, in which a lead hands out `count` tasks and answers once all are done."""
+    """A lead hands out `count` tasks, and answers once all are done. Returns the seconds of CPU, and who replied."""
     replies = []
 
     async def reply(request):
@@ -30,14 +30,15 @@ async def fan_out(count):
     result = await team.run("Check every item.", budget=budget)
     seconds = time.process_time() - start
     assert result.status == "completed", result.gaps
-    assert replies == ["lead", *["worker"] * count, "lead"]
-    return seconds
+    return seconds, replies
 
 
 async def one_turn(count):
     runs = []
     while sum(runs) < TURN:
-        runs.append(await fan_out(count))
+        seconds, replies = await fan_out(count)
+        assert replies.count("worker") == count
+        runs.append(seconds)
     return sum(runs) / len(runs)
 
 

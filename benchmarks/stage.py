@@ -3,25 +3,13 @@
 import json
 import re
 from dataclasses import dataclass, field
-from functools import cache
-
-from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
 
 from benchmarks.contestants import ask
+from benchmarks.tokenizer import tokens
 from tests.servers.provider import Failure, Turn, provider
 
 MOST_CALLS = 300  # after which the server refuses, to end a framework that would not stop
 FRAME = 4  # tokens round each message and tool
-
-
-@cache
-def _tokenizer():
-    return Tokenizer.from_file(hf_hub_download("HuggingFaceTB/SmolLM2-360M-Instruct", "tokenizer.json")).compile()
-
-
-def tokens(text):
-    return len(_tokenizer().encode(text).ids)
 
 
 def _texts(body):

@@ -1,0 +1,92 @@
+"""Our side of the bill: a real team, whose model and tools play the recording."""
+
+from benchmarks.bill.in_view import arguments_in_view, offers_in_view
+from benchmarks.bill.provider import written
+from benchmarks.bill.recording import calls_in, desk_for
+from benchmarks.desks import DESKS
+from swarm import Agent, Budget, Call, Reply, Swarm, Tool, ToolError, Usage
+from swarm.testing import FunctionModel
+
+EFFECTS = {
+    "send_certificate": "certificate",
+    "transfer_to_human_agents": "escalation",
+    "cancel_reservation": "cancellation",
+    "update_reservation_baggages": "change",
+    "update_reservation_passengers": "change",
+    "update_reservation_flights": "change",
+    "book_reservation": "booking",
+}
+BUDGET = Budget(hops=100, calls=200, tokens=None, repeats=None)
+USAGE = Usage(1, 1)  # the account counts the tokens
+
+
+def as_read(role, message):
+    return written(role, message.text, [(call.name, call.arguments) for call in message.calls])
+
+
+class Player:
+    def __init__(self, recording, account):
+        self.messages = recording.messages
+        self.account = account
+        self.played = 0
+        self.result = None
+
+    def take(self):
+        self.played += 1
+        return self.messages[self.played - 1]
+
+    async def model(self, request):
+        if self.played == len(self.messages):  # the recording ends at a tool's result, so neither side pays for more
+            return Reply("Goodbye.", usage=USAGE)
+        reply = self.next_reply(request)
+        tools = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in request.tools]
+        body = "".join(as_read(message.role, message) for message in request.messages)
+        self.account.charge(tools, request.instructions, body, as_read("assistant", reply))
+        return reply
+
+    def next_reply(self, request):
+        desk = desk_for(self.messages[self.played], request.agent)
+        if desk != request.agent:
+            return Reply(calls=[Call("transfer", {"to": desk, "reason": "It is their work."})], usage=USAGE)
+        past = self.messages[: self.played]
+        message = self.take()
+        calls = []
+        for name, arguments in calls_in(message):
+            self.account.tally.update(arguments_in_view(request, name, arguments, past))
+            self.account.tally.update(offers_in_view(request, name, past))
+            self.result = self.take()["content"]  # taken now, since a write that is a duplicate does not run
+            calls.append(Call(name, arguments, f"c{self.played}"))
+        return Reply(message["content"] or "", calls, USAGE)
+
+    def tool(self, spec, effect):
+        async def recorded(**arguments):
+            if effect and self.result.startswith("Error"):  # or a write that failed would count as made
+                raise ToolError(self.result)
+            return self.result
+
+        return Tool.from_schema(spec["name"], spec["description"], spec["parameters"], recorded, effect=effect)
+
+
+def team_for(recording, player, declared):
+    effects = EFFECTS if declared else {}
+    agents = []
+    for desk in DESKS:
+        tools = [player.tool(spec, effects.get(spec["name"])) for spec in recording.tools(desk)]
+        if desk == "booking" and not declared:
+            # Only a team with an effect pays for the schema of constraints, so it gets one that is never used.
+            tools.append(Tool.from_schema("x", "", {"type": "object"}, lambda: None, effect="booking"))
+        agents.append(Agent(desk, recording.instructions(desk), tools))
+    return Swarm(agents, "mesh", model=FunctionModel(player.model))
+
+
+async def replay(recording, account, declared):
+    """`declared` gives the write tools their effects."""
+    player = Player(recording, account)
+    team = team_for(recording, player, declared)
+    result = None
+    while player.played < len(recording.messages) - 1:  # a last message of the user's has no recorded answer
+        message = player.take()
+        assert message["role"] == "user", f"the last turn ended early: {result.gaps}"
+        result = await team.run(message["content"], budget=BUDGET, after=result)
+        assert result.status == "completed", result.gaps
+    return account.tally

@@ -1,6 +1,7 @@
 """What a run, an agent or a conversation may use."""
 
 import math
+from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
@@ -45,3 +46,12 @@ class Budget(Cap, frozen=True, kw_only=True):
     tokens: int | None = 1_000_000
     seconds: float | None = 300
     repeats: int | None = 8
+
+
+def lowest(caps: Sequence[Cap]) -> Cap:
+    """The strictest of each limit."""
+    limits = {}
+    for name in LIMITS:
+        given = [limit for cap in caps if (limit := getattr(cap, name)) is not None]
+        limits[name] = min(given, default=None)
+    return Cap(**limits)

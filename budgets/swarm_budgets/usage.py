@@ -57,5 +57,15 @@ class Spent(Struct, frozen=True, omit_defaults=True, gc=False):
             self.repeats + other.repeats,
         )
 
+    def __sub__(self, other: "Spent") -> "Spent":
+        return Spent(
+            self.hops - other.hops,
+            self.calls - other.calls,
+            self.tokens - other.tokens,
+            self.spend - other.spend,
+            self.seconds - other.seconds,
+            self.repeats - other.repeats,
+        )
+
 
 NOTHING = Spent()

@@ -1,8 +1,9 @@
-"""What a run has established, and how."""
+"""What a run has established and how, who may see it, and when one fact stands for another."""
 
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 Kind = Literal["observed", "inferred", "assumption", "ruled_out", "artifact"]
 
@@ -29,3 +30,46 @@ class Fact(Struct, frozen=True, omit_defaults=True):
     def observed(self) -> bool:
         """Whether a tool returned it."""
         return self.kind == "observed"
+
+
+def may_see(viewer: str, sees: Collection[str] | None, author: str | None, private: bool) -> bool:
+    """Whether an agent may see what `author` established. What has no author is for everyone."""
+    if author is None or author == viewer:
+        return True
+    return not private and (sees is None or author in sees)
+
+
+def reading_of(tool: str, arguments: Mapping[str, Any] | None) -> bytes:
+    """The source of what this call returns."""
+    return json.encode((tool, arguments), order="sorted")
+
+
+def source(fact: Fact) -> bytes:
+    """Equal for facts that are readings of the same thing, or assertions under one name. Failures stand apart."""
+    if not fact.observed:
+        return json.encode((fact.name, fact.kind))
+    if fact.failed:
+        return reading_of(fact.name, fact.scope) + b"!"
+    return reading_of(fact.name, fact.scope)
+
+
+def repeats(fact: Fact, before: Fact, sees: Collection[str] | None) -> bool:
+    """Whether an assertion adds nothing to an earlier one of the same value, for a holder that `sees` these agents.
+
+    Doubt is worth recording, and certainty is not: an assertion gains nothing by being repeated.
+    """
+    if fact.observed or before.standing != fact.standing or fact.confidence < before.confidence:
+        return False
+    return may_see(fact.agent, sees, before.agent, private=False)
+
+
+def newest_reading(facts: Iterable[Fact], tool: str, arguments: Mapping[str, Any]) -> Fact | None:
+    """The newest result of a tool whose call agrees with these arguments, in those that both have."""
+    newest = None
+    for fact in facts:
+        if fact.name != tool or not fact.observed or fact.failed:
+            continue
+        agrees = all(str(arguments.get(name, value)) == str(value) for name, value in (fact.scope or {}).items())
+        if agrees and (newest is None or fact.at > newest.at):
+            newest = fact
+    return newest

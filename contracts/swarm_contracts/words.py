@@ -47,3 +47,8 @@ class Said(Struct, frozen=True, omit_defaults=True):
     text: str
     agent: str | None = None
     attachments: tuple[Attachment, ...] = ()
+
+
+def folded(text: str) -> str:
+    """Equal for texts that differ only in letter case, spacing, the kind of apostrophe or a final full stop."""
+    return " ".join(text.replace("’", "'").casefold().split()).rstrip(".")

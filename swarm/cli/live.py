@@ -54,4 +54,4 @@ class _View:
         parts = [f"contract v{branch.version}: {counted(len(branch.facts), 'fact')}"]
         parts += [f"{len(branch.remaining)} to do"] * bool(branch.remaining)
         parts += [f"no {', '.join(forbidden)}"] * bool(forbidden)
-        say((f"{', '.join(parts)} | {budget_line(state.settled()[0], state.ledger.cap)}", "dim"), indent=4)
+        say((f"{', '.join(parts)} | {budget_line(state.used_and_left()[0], state.ledger.cap)}", "dim"), indent=4)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from swarm.core.events import ROOT, Decided, Event, Resumed, RunStarted, UndoAsked, WriteSettled
-from swarm.core.plan import cancellation
+from swarm.core.halting import cancellation
 from swarm.core.roster import Roster
 from swarm.core.state import State
 from swarm_budgets import SwarmError
@@ -72,9 +72,11 @@ def events_for(
     events = rulings(state, command)
     changed = roster if roster is not None and roster != state.roster else None
     if state.closed:
-        if command.undo or not state.ended:
-            events += [] if running else [Resumed(changed, branch=ROOT)]
-        return events + [UndoAsked(branch=ROOT)] * command.undo
+        if not running and (command.undo or not state.ended):
+            events.append(Resumed(changed, branch=ROOT))
+        if command.undo:
+            events.append(UndoAsked(branch=ROOT))
+        return events
     if command.undo:
         raise SwarmError(f"Run {state.start.run_id!r} has not ended. Cancel it or let it finish, then undo it.")
     if state.ended and not (events or command.cancel or command.constraints or _can_move(state, now)):
@@ -88,7 +90,9 @@ def events_for(
         events.append(Resumed(changed, command.constraints, branch=ROOT))
     elif command.constraints:
         raise SwarmError(f"Run {state.start.run_id!r} is working. Add constraints when it waits, or cancel it.")
-    return events + [cancellation()] * command.cancel
+    if command.cancel:
+        events.append(cancellation())
+    return events
 
 
 def _can_move(state: State, now: float) -> bool:
@@ -100,17 +104,20 @@ def _can_move(state: State, now: float) -> bool:
 
 def _mismatches(state: State, roster: Roster) -> Iterator[str]:
     old = state.roster
-    for name in ("carry", "supervised", *(("checks_input", "intake_code", "intake") if state.opening else ())):
+    for name in ("carry", "supervised", *(("checks_input", "intake_code", "intake") if state.team.screening else ())):
         if getattr(old, name) != getattr(roster, name):
             yield f"its {name} setting differs"
     for branch in state.live.values():
-        hold, seat = branch.hold, roster.seats.get(branch.hold.agent)
+        hold = branch.hold
+        seat = roster.seats.get(hold.agent)
         if seat is None:
             yield f"{hold.agent!r} holds control and is not in it"
             continue
-        if hold.fan and (seat.join, seat.delegates) != (hold.seat.join, hold.seat.delegates):
+        if hold.batch is None:
+            continue
+        if hold.batch.fan and (seat.join, seat.delegates) != (hold.seat.join, hold.seat.delegates):
             yield f"{hold.agent!r} has delegations under way, and its delegates or join rule differ"
-        for name in dict.fromkeys(slot.call.name for slot in hold.slots if slot.result is None):
+        for name in dict.fromkeys(slot.call.name for slot in hold.batch.tools):
             before, after = hold.seat.tools.get(name), seat.tools.get(name)
             if before and not after:
                 yield f"{hold.agent!r} is calling {name!r}, which it no longer has"

@@ -21,6 +21,9 @@ class Part(Struct, frozen=True, omit_defaults=True):
     """A piece of an event."""
 
 
+WriteState = Literal["submitted", "confirmed", "failed", "unknown", "undone"]
+
+
 class Write(Part, frozen=True):
     """A call of a tool with an effect. `key` is its identity, and the tool's idempotency key."""
 
@@ -29,7 +32,7 @@ class Write(Part, frozen=True):
     agent: str
     tool: str
     arguments: dict[str, Any]
-    state: Literal["submitted", "confirmed", "failed", "unknown", "undone"]
+    state: WriteState
     value: Any = None
 
 
@@ -140,6 +143,11 @@ class Started(Event, frozen=True):
     step: int
     agent: str
 
+    @property
+    def reservation(self) -> Spent:
+        """What is set aside for the step while it is in flight."""
+        return NOTHING
+
 
 class Finished(Event, frozen=True):
     step: int
@@ -152,6 +160,10 @@ class ModelStarted(Started, frozen=True):
     reserved: Spent
     purpose: Purpose = "turn"
     choice: int = 0  # above 0 for a fallback model
+
+    @property
+    def reservation(self) -> Spent:
+        return self.reserved
 
 
 class ModelFinished(Finished, frozen=True):
@@ -175,6 +187,10 @@ class ToolStarted(Started, frozen=True):
     mode: ToolMode = "run"
     repeat: bool = False
     reserved: Spent = NOTHING
+
+    @property
+    def reservation(self) -> Spent:
+        return self.reserved
 
 
 class ToolFinished(Finished, frozen=True):

@@ -5,9 +5,12 @@ What changes at every hop comes last, so that an agent's briefings share a prefi
 """
 
 import re
+from typing import Any
 
-from swarm.core import limits, prompts
-from swarm.core.state import Branch, Line, Recent, State, visible
+from msgspec import json
+
+from swarm.core import limits, prompts, transcripts
+from swarm.core.state import Branch, Recent, State, TeamState
 from swarm_contracts import Attachment, Constraint, Fact, Said
 from swarm_contracts.compact import compact, quoted, unpacked, word
 
@@ -19,12 +22,12 @@ _PREVIEW_CHARS = 1_000
 
 def briefing(state: State, branch: Branch) -> tuple[str, bool]:
     """The first message of the holder's request, and whether it leaves something to `recall`."""
-    hold, carry = branch.hold, state.roster.carry
-    if carry == "transcript":
-        return "\n".join((*transcript(branch, branch.transcript), *_task(branch))), False
+    hold = branch.hold
+    if branch.team.roster.carry == "transcript":
+        return "\n".join((*transcripts.visible(branch, branch.transcript), *_task(branch))), False
     if hold.carried is not None:
         return "\n".join((hold.carried, *_task(branch))), False
-    said = recent(state)
+    said = recent(branch.team)
     facts, facts_cut = _facts(state, branch) if branch.facts else ([], False)
     lines = [said.text, *facts]
     for notice in branch.notices:
@@ -40,8 +43,8 @@ def terms(state: State, branch: Branch) -> list[str]:
         lines.append(prompts.DONE.format(work=prompts.quotes(branch.done[-limits.SHOWN_MESSAGES :])))
     if branch.remaining:
         lines.append(prompts.REMAINING.format(work=prompts.quotes(branch.remaining)))
-    if state.roster.done_when:
-        lines.append(prompts.DONE_WHEN.format(conditions="; ".join(state.roster.done_when)))
+    if branch.team.roster.done_when:
+        lines.append(prompts.DONE_WHEN.format(conditions="; ".join(branch.team.roster.done_when)))
     if branch.payload is not None:
         lines.append(prompts.PAYLOAD.format(payload=compact(branch.payload)))
     lines += _task(branch)
@@ -67,11 +70,6 @@ def constraint_line(constraint: Constraint) -> str:
     )
 
 
-def transcript(branch: Branch, lines: list[Line]) -> list[str]:
-    """The lines of a transcript that the holder may see."""
-    return [text for author, private, text in lines if visible(branch.hold, author, private)]
-
-
 def said_line(said: Said, text: str | None = None) -> str:
     shown = quoted(said.text if text is None else text)
     line = prompts.USER.format(text=shown) if said.agent is None else prompts.AGENT.format(agent=said.agent, text=shown)
@@ -80,17 +78,17 @@ def said_line(said: Said, text: str | None = None) -> str:
     return line
 
 
-def recent(state: State) -> Recent:
+def recent(team: TeamState) -> Recent:
     """The conversation as a briefing shows it. No message is added during a run, so it is rendered once."""
-    if state.recent is None:
-        lines, cut = _conversation(state)
-        state.recent = Recent("\n".join(lines), cut, _attachments(state))
-    return state.recent
+    if team.recent is None:
+        lines, cut = _conversation(team)
+        team.recent = Recent("\n".join(lines), cut, _attachments(team))
+    return team.recent
 
 
-def _conversation(state: State) -> tuple[list[str], bool]:
+def _conversation(team: TeamState) -> tuple[list[str], bool]:
     """The goal and the latest messages: the user's verbatim, and of the agents' only what the user answered."""
-    messages, room = state.messages, largest(state)
+    messages, room = team.messages, largest(team)
     lines: list[str] = []
     cut, left, index = False, room, len(messages) - 1
     while index >= 0:
@@ -126,23 +124,23 @@ def _asked(messages: list[Said], index: int) -> str:
     return " ".join(questions or sentences[-1:])[-_QUESTION_CHARS:]
 
 
-def _attachments(state: State) -> tuple[Attachment, ...]:
+def _attachments(team: TeamState) -> tuple[Attachment, ...]:
     """The files of the latest messages: all of the newest, and older ones up to the limit."""
-    files = [file for said in state.messages[-limits.SHOWN_MESSAGES :] for file in said.attachments]
-    return tuple(files[-max(limits.SHOWN_ATTACHMENTS, len(state.messages[-1].attachments)) :]) if files else ()
+    files = [file for said in team.messages[-limits.SHOWN_MESSAGES :] for file in said.attachments]
+    return tuple(files[-max(limits.SHOWN_ATTACHMENTS, len(team.messages[-1].attachments)) :]) if files else ()
 
 
 def _facts(state: State, branch: Branch) -> tuple[list[str], bool]:
     """The newest facts that fit, each once."""
     hold, facts, rendered = branch.hold, branch.facts, state.lines
     lines: dict[str, None] = {}
-    cut, left = False, state.roster.room // 2
+    cut, left = False, branch.team.roster.room // 2
     first = max(0, len(facts) - limits.SHOWN_FACTS)
     for index in range(len(facts) - 1, first - 1, -1):
         fact = facts[index]
-        if (fact.private or hold.seat.sees is not None) and not visible(hold, fact.agent, fact.private):
+        if (fact.private or hold.seat.sees is not None) and not hold.may_see(fact.agent, fact.private):
             continue
-        line, size, shortened = rendered.get(fact.id) or shown(state, fact)
+        line, size, shortened = rendered.get(fact.id) or shown(state, branch.team, fact)
         if line not in lines:
             left -= size
             if left < 0:
@@ -155,11 +153,11 @@ def _facts(state: State, branch: Branch) -> tuple[list[str], bool]:
     return list(reversed(lines)), cut or first > 0
 
 
-def shown(state: State, fact: Fact) -> tuple[str, int, bool]:
+def shown(state: State, team: TeamState, fact: Fact) -> tuple[str, int, bool]:
     """A fact's line in a briefing, its size, and whether it was shortened. Each is rendered once."""
     line = fact_line(fact)
-    if shortened := len(line.encode()) > largest(state):
-        line = line[: min(_PREVIEW_CHARS, largest(state) // 4)] + prompts.SHORTENED.format(id=fact.id)
+    if shortened := len(line.encode()) > largest(team):
+        line = line[: min(_PREVIEW_CHARS, largest(team) // 4)] + prompts.SHORTENED.format(id=fact.id)
     entry = state.lines[fact.id] = (line, len(line.encode()), shortened)
     return entry
 
@@ -183,11 +181,18 @@ def fact_line(fact: Fact) -> str:
     )
 
 
-def largest(state: State) -> int:
+def largest(team: TeamState) -> int:
     """The most bytes of one result or message that a request shows."""
-    return state.roster.room // 4
+    return team.roster.room // 4
 
 
 def clip(text: str, size: int) -> str:
     """At most `size` bytes of a text."""
     return text if len(text) * 4 <= size else text[:size].encode()[:size].decode(errors="ignore")
+
+
+def as_text(value: Any) -> str:
+    """A tool's result as its caller is told it."""
+    if isinstance(value, str) and value:
+        return value
+    return json.encode(value).decode()

@@ -1,6 +1,7 @@
 """A team as plain data: all that planning needs to know, and nothing that it could call."""
 
 from decimal import Decimal
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -76,7 +77,7 @@ class Seat(Card, frozen=True, kw_only=True):
     digest: str = ""  # of the same, and of its model's name
 
 
-class Roster(Card, frozen=True, kw_only=True):
+class Roster(Card, frozen=True, kw_only=True, dict=True):
     """The whole team."""
 
     name: str
@@ -102,6 +103,12 @@ class Roster(Card, frozen=True, kw_only=True):
     @property
     def scripted(self) -> bool:
         return any(card.scripted for seat in self.seats.values() for card in seat.models)
+
+    @cached_property
+    def withholds(self) -> bool:
+        """Whether any fact is kept from any agent."""
+        seats = self.seats.values()
+        return any(seat.sees is not None or any(card.private for card in seat.tools.values()) for seat in seats)
 
     def card(self, agent: str, tool: str) -> ToolCard:
         """An agent's tool. One that a changed team no longer has can neither be read back nor undone."""

@@ -1,16 +1,39 @@
-"""What the events add up to. Only `apply` changes it; everything else reads."""
+"""What the events add up to. Only `apply` changes it; everything else reads.
+
+A `State` has teams, a `TeamState` has branches, a `Branch` has a `Hold`, and a hold that is acting has a `Batch`.
+"""
 
 import math
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
-from swarm.core.events import CodeFinished, Decided, Ended, Halted, Pending, RunStarted, Started, Why, Write
-from swarm.core.messages import Call, CallResult, Message
-from swarm.core.roster import Roster, Seat
+from swarm.core.batch import Batch
+from swarm.core.events import Decided, Ended, Halted, Pending, RunStarted, Started, Why, Write, WriteState
+from swarm.core.messages import CallResult, Message
+from swarm.core.roster import ModelCard, Roster, Seat
 from swarm_budgets import NOTHING, Cap, Ledger, Spent
 from swarm_contracts import Attachment, Constraint, Contract, Fact, Log, Said, Status
+from swarm_contracts.facts import may_see
+
+
+class Phase(Enum):
+    """What a branch is doing. The package's docstring has the picture."""
+
+    SCREENING = auto()
+    THINKING = auto()
+    NOTING = auto()
+    ACTING = auto()
+    FAILING = auto()
+    HALTED = auto()
+
+
+class Failure(NamedTuple):
+    """Why a branch cannot go on."""
+
+    status: Status
+    reason: str
+
 
 Line = tuple[str | None, bool, str]  # of a transcript: whose it is, whether it is private, and the text
 
@@ -24,84 +47,70 @@ class Recent(NamedTuple):
 
 
 @dataclass(slots=True)
-class Slot:
-    """One call of the reply that is being carried out."""
+class GrowingRequest:
+    """The messages that the holder's model is sent, with a running bound on their tokens."""
 
-    index: int
-    call: Call
-    arguments: dict[str, Any]
-    typed: Any = None  # a builtin's arguments
-    problem: str | None = None
-    unnoted: bool = False  # it adds to the contract, and that is not recorded yet
-    notice: str = ""  # what was wrong with those additions
-    check: CodeFinished | None = None
-    busy: bool = False
-    attempts: int = 0
-    backoff: float | None = None
-    stale: str | None = None
-    refreshed: tuple[str, ...] = ()
-    write: str | None = None  # the key of the write that it made
-    children: "tuple[Branch, ...]" = ()  # a delegation's attempts
-    again: bool = False  # a veto asks for another
-    result: CallResult | None = None
-    fact: str | None = None  # the id of its result
+    messages: list[Message] = field(default_factory=list)
+    recall: bool = False  # something was left out, so the `recall` tool is on offer
+    size: int = 0  # in bytes
+    extra: int = 0  # tokens that its bytes do not show: attachments and hidden reasoning
+    saved: int | None = None  # how far below its bytes the provider counted it
+    counted: int = -1  # the size at which the provider's counter was last asked
 
 
-@dataclass(slots=True)
-class Fan:
-    """The delegations of one reply, between fork and join."""
-
-    timer: int | None = None
-    late: bool = False
-    rounds: int = 0
-    feedback: str = ""
-    winners: dict[str, str | None] | None = None
-    asked: Pending | None = None
-
-
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Hold:
     """One agent's stay in control."""
 
     agent: str
     seat: Seat
-    by_code: bool
-    briefed: bool = False
-    rebrief: Why | None = None  # why the request must be rendered afresh, if it must
+    by_code: bool  # a function or router replies, not a model
+    ledgers: tuple[Ledger, ...]  # every account that its steps are charged to, the run's first
+
+    # What it is shown.
+    must_brief: Why | None = "control"  # why its request has to be rendered afresh, if it has to
     peers: tuple[str, ...] = ()
-    recall: bool = False
-    instructions: str | None = None  # from a function
-    instructed: bool = False
+    instructions: str | None = None  # from its instruction function
+    instructed: bool = False  # that function was asked in this turn
     carried: str | None = None  # from a summary or the user's carry policy
-    thread: list[Message] = field(default_factory=list)
-    size: int = 0  # of the thread, in bytes
-    extra: int = 0  # tokens that its bytes do not show: attachments and hidden reasoning
-    saved: int | None = None  # how far below its bytes the provider counted the request
-    counted: int = -1  # the size at which the provider's counter was last asked
-    slots: list[Slot] = field(default_factory=list)
-    fan: Fan | None = None
-    unreadable: bool = False  # the reply may hold a constraint that could not be read
-    results: tuple[CallResult, ...] = ()  # for a Python agent
-    answers: tuple[Ended, ...] = ()  # of the latest join
-    steps: int = 0
-    strikes: int = 0
-    trouble: str = ""  # the latest strike
+    request: GrowingRequest = field(default_factory=GrowingRequest)
+    results: tuple[CallResult, ...] = ()  # what a Python agent gets instead
     warning: str | None = None  # to append before the next call
-    doom: tuple[Status, str] | None = None  # why the branch cannot go on
-    attempts: int = 0
-    backoff: float | None = None
-    choice: int = 0
-    warned: bool = False
+    warned_of_budget: bool = False
+
+    # Getting a reply out of it.
+    choice: int = 0  # which of its models is in use
+    attempts: int = 0  # failed calls of that model in a row
+    backoff: float | None = None  # seconds to wait before the next
+    code_steps: int = 0
+    strikes: int = 0  # unusable replies in a row
+    last_strike: str = ""
+
+    # What came of its replies.
+    batch: Batch | None = None
+    returned: tuple[Ended, ...] = ()  # the answers of its latest join
+
+    @property
+    def model(self) -> ModelCard:
+        return self.seat.models[self.choice]
+
+    def may_see(self, author: str | None, private: bool) -> bool:
+        """Whether the holder may see what `author` established."""
+        return may_see(self.agent, self.seat.sees, author, private)
 
 
 @dataclass(slots=True, eq=False)
 class Branch:
-    """One line of control. A run has one, and one more for each delegation."""
+    """One line of control, and the contract that travels along it."""
 
     id: str
+    team: "TeamState"
     hold: Hold
-    parent: "Branch | None" = None
-    share: Ledger | None = None  # its fair part of the budget
+    parent: "Branch | None" = None  # the branch that delegated to it; None for a team's own
+    depth: int = 0  # of delegations, within its team
+    shares: tuple[Ledger, ...] = ()  # its fair part of the budget, then those of the branches above it
+
+    # The contract.
     sender: str | None = None
     reason: str = ""
     task: str | None = None
@@ -109,26 +118,117 @@ class Branch:
     version: int = 1
     builds_on: int | None = None
     facts: list[Fact] = field(default_factory=list)
-    inherited: int = 0
+    inherited: int = 0  # how many of them it began with
     latest: dict[bytes, Fact] = field(default_factory=dict)  # by source
     remaining: tuple[str, ...] = ()
     done: list[str] = field(default_factory=list)
     owed: dict[str, str] = field(default_factory=dict)  # work meant for an agent that has not had control since
+    unmet: tuple[str, ...] = ()  # why its latest answer was sent back
+    notices: tuple[CallResult, ...] = ()  # results that are no facts, and that no model has read yet
     visits: dict[str, int] = field(default_factory=dict)
+
+    # For the other carry policies.
     transcript: list[Line] = field(default_factory=list)
-    told: int = 0  # lines of it that were inherited
-    summary: tuple[int, str] = (0, "")  # how many lines it covers
-    notices: tuple[CallResult, ...] = ()  # answers that are no facts, and that no model has read yet
-    unmet: tuple[str, ...] = ()
-    busy: int = 0
+    inherited_lines: int = 0
+    summary: tuple[int, str] = (0, "")  # how many lines it covers, and its text
+
+    # Its life.
+    busy: int = 0  # steps in flight
     forks: int = 0
-    running: int = 0  # children that have not ended
+    running: int = 0  # delegated branches that have not ended
+    failure: Failure | None = None
     halt: Halted | None = None
     outcome: Ended | None = None
 
+    @property
+    def phase(self) -> Phase:
+        batch = self.hold.batch
+        if batch and batch.unnoted:  # constraints bind from the reply that states them, even on a halted branch
+            return Phase.NOTING
+        if self.halt:
+            return Phase.HALTED
+        if self.failure:
+            return Phase.FAILING
+        if batch:
+            return Phase.ACTING
+        if self.team.screening:
+            return Phase.SCREENING
+        return Phase.THINKING
+
+    @property
+    def batch(self) -> Batch:
+        """The calls that are being carried out, of a branch that is known to have some."""
+        assert self.hold.batch
+        return self.hold.batch
+
 
 @dataclass(slots=True)
+class Screening:
+    """What must still happen before any agent of a team acts."""
+
+    guard: bool
+    intake: bool
+    notes: list[dict[str, Any]] = field(default_factory=list)  # what intake found, yet to be recorded
+
+
+@dataclass(slots=True)
+class WrapUp:
+    """The one model call that words a partial answer."""
+
+    held: Spent = NOTHING  # set aside for it at the start
+    text: str | None = None  # None before the call; empty if there are no words to use
+    guarded: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class TeamState:
+    """One team's part in a run."""
+
+    roster: Roster
+    ledgers: tuple[Ledger, ...]  # the accounts that all its agents are charged to
+    root: Branch = field(init=False)
+    caps: dict[str, Ledger] = field(default_factory=dict)  # by agent
+    messages: list[Said] = field(default_factory=list)
+    path: list[str] = field(default_factory=list)
+    screening: Screening | None = None
+    refused_input: bool = False
+    wrap_up: WrapUp | None = None
+    asked: dict[object, int] = field(default_factory=dict)  # each call or transfer, and `established` when last made
+    stale: dict[str, None] = field(default_factory=dict)  # tools that did not run for want of a fresh fact
+    recent: Recent | None = None  # a cache
+
+    def end_screening_if_done(self) -> None:
+        if self.screening and not (self.screening.guard or self.screening.intake or self.screening.notes):
+            self.screening = None
+
+    def give_control(self, agent: str) -> Hold:
+        seat = self.roster.seats[agent]
+        if agent in self.caps:
+            return Hold(agent, seat, seat.code, (*self.ledgers, self.caps[agent]))
+        return Hold(agent, seat, seat.code, self.ledgers)
+
+
+@dataclass(slots=True, eq=False)
+class WriteEntry:
+    """A row in the run's one table of writes. writes.py has its life."""
+
+    key: str
+    identity: str
+    agent: str
+    tool: str
+    arguments: dict[str, Any]
+    state: WriteState
+    value: Any = None
+    doubted: bool = False  # it is unknown, and this turn made it or asked for it
+
+    def public(self) -> Write:
+        return Write(self.key, self.identity, self.agent, self.tool, self.arguments, self.state, self.value)
+
+
+@dataclass(slots=True, eq=False)
 class Approval:
+    """A person's say on one call."""
+
     pending: Pending
     branch: str
     decision: Decided | None = None
@@ -139,89 +239,94 @@ class State:
     """A run."""
 
     start: RunStarted
-    roster: Roster
+    team: TeamState
     ledger: Ledger
-    root: Branch
     now: float
     live: dict[str, Branch]
-    caps: dict[str, Ledger] = field(default_factory=dict)
-    aside: Spent = NOTHING  # held for the wrap-up call
-    wrap_up: str | None = None  # the model's words; empty if there are none to use
-    wrap_up_checked: bool = False
-    opening: tuple[str, ...] = ()  # what must happen before any agent acts
-    intake_notes: list[dict[str, Any]] = field(default_factory=list)
-    refused_input: bool = False
-    messages: list[Said] = field(default_factory=list)
     constraints: tuple[Constraint, ...] = ()
-    path: list[str] = field(default_factory=list)
+
+    # Steps.
     steps: int = 0
-    open: dict[int, Started] = field(default_factory=dict)
-    lost: list[int] = field(default_factory=list)
+    open: dict[int, Started] = field(default_factory=dict)  # in flight
+    lost: list[int] = field(default_factory=list)  # of those, the ones that are given up
+
+    # Counters.
     versions: int = 1
     fact_count: int = 0
     established: int = 0  # goes up with everything new that the run learns
-    asked: dict[Any, int] = field(default_factory=dict)  # each call or transfer, and `established` when last made
-    writes: dict[str, Write] = field(default_factory=dict)
-    write_keys: dict[str, str] = field(default_factory=dict)  # the latest key of each identity
-    confirmed: list[str] = field(default_factory=list)  # keys, in order
-    doubted: set[str] = field(default_factory=set)  # unknown writes that this turn made or asked for
-    approvals: dict[bytes, Approval] = field(default_factory=dict)
-    approval_count: int = 0
-    last_ruling: float = 0.0  # when a person last decided or settled something
-    decided: dict[str, bool | str] = field(default_factory=dict)
-    stale: dict[str, str] = field(default_factory=dict)  # tools that did not run for want of a fresh fact
+    held_back: Spent = NOTHING  # charged for wrap-up calls and the returns of branches, but not used yet
+
+    # Writes.
+    writes: dict[str, WriteEntry] = field(default_factory=dict)  # by key
+    alike: dict[str, list[WriteEntry]] = field(default_factory=dict)  # by identity, oldest first
+    confirmed: dict[str, WriteEntry] = field(default_factory=dict)  # in the order in which they were confirmed
     undoing: dict[str, str | None] | None = None  # keys that were tried, and why each was not undone
-    excess: dict[str, tuple[int, int]] = field(default_factory=dict)  # by model: input and output past our bounds
-    prefixes: dict[Any, tuple[int, str]] = field(default_factory=dict)  # an earlier briefing, and its `saved`
+
+    # People.
+    approvals: dict[bytes, Approval] = field(default_factory=dict)
+    decisions_asked: int = 0
+    decided: dict[str, bool | str] = field(default_factory=dict)
+    last_ruling: float = 0.0  # when a person last decided or settled something
+
+    # What providers' counts have shown of our bounds.
+    excess: dict[str, tuple[int, int]] = field(default_factory=dict)  # by model: input and output past them
+    prefixes: dict[object, tuple[int, str]] = field(default_factory=dict)  # an earlier briefing, and its `saved`
+
     lines: dict[str, tuple[str, int, bool]] = field(default_factory=dict)  # rendered facts: a cache
-    recent: Recent | None = None  # another
-    ended: Ended | None = None
+    ended: Ended | None = None  # the run rests, for good or for a decision
     closed: Ended | None = None  # the latest final outcome, which undoing or settling a write may revise
 
-    def ledgers(self, agent: str) -> tuple[Ledger, ...]:
-        """The accounts that limit this agent."""
-        return (self.ledger, self.caps[agent]) if agent in self.caps else (self.ledger,)
+    @property
+    def root(self) -> Branch:
+        return self.team.root
+
+    @property
+    def roster(self) -> Roster:
+        return self.team.roster
 
     def used(self) -> Spent:
         """What the run has spent, with the reservations of steps in flight."""
-        used = self.ledger.used()
-        if self.aside is NOTHING and len(self.live) < 2:
-            return used
-        return replace(
-            used,
-            hops=used.hops - max(0, len(self.live) - 1),  # each branch holds a hop for its return
-            calls=used.calls - self.aside.calls,
-            tokens=used.tokens - self.aside.tokens,
-            spend=used.spend - self.aside.spend,
-        )
+        if self.held_back == NOTHING:
+            return self.ledger.used()
+        return self.ledger.used() - self.held_back
 
     def seconds_left(self) -> float:
         """Until the deadline, as of the latest event. Undoing an ended run has none."""
         limit = self.ledger.cap.seconds
-        return math.inf if limit is None or self.closed else limit - self.ledger.seconds
+        if limit is None or self.closed:
+            return math.inf
+        return limit - self.ledger.seconds
 
-    def settled(self) -> tuple[Spent, Cap]:
+    def used_and_left(self) -> tuple[Spent, Cap]:
         """What is spent and what is left, leaving out the reservations of steps in flight."""
         ledger = Ledger(self.ledger.cap)
         ledger.charge(self.used())
         ledger.seconds = self.ledger.seconds
         for step in self.open.values():
-            ledger.settle(getattr(step, "reserved", NOTHING), NOTHING)
+            ledger.settle(step.reservation, NOTHING)
         return ledger.used(), ledger.left()
+
+    def doubted(self) -> list[WriteEntry]:
+        """The unknown writes that this turn answers for."""
+        return [write for write in self.writes.values() if write.doubted]
 
     def pending(self) -> list[Pending]:
         """The decisions that the run waits for."""
         if self.root.halt or (self.ended and not self.ended.paused):
             return []
         waiting = [approval.pending for approval in self.approvals.values() if approval.decision is None]
-        fans = (branch.hold.fan for branch in self.live.values())
-        return waiting + [fan.asked for fan in fans if fan and fan.asked and fan.winners is None]
+        for branch in self.live.values():
+            fan = branch.hold.batch and branch.hold.batch.fan
+            if fan and fan.asked and fan.winners is None:
+                waiting.append(fan.asked)
+        return waiting
 
     def contract(self, branch: Branch, *, whole: bool = False) -> Contract:
         """The branch's contract: `whole`, or with only the facts that its holder may see."""
-        hold, facts = branch.hold, branch.facts
-        if not whole and (hold.seat.sees is not None or self.has_secrets()):
-            facts = [fact for fact in facts if visible(hold, fact.agent, fact.private)]
+        hold = branch.hold
+        facts = branch.facts
+        if not whole and branch.team.roster.withholds:
+            facts = [fact for fact in facts if hold.may_see(fact.agent, fact.private)]
         return Contract(
             version=branch.version,
             builds_on=branch.builds_on,
@@ -229,32 +334,12 @@ class State:
             sender=branch.sender,
             reason=branch.reason,
             task=branch.task,
-            messages=Log(self.messages),
+            messages=Log(branch.team.messages),
             facts=Log(facts),
             constraints=self.constraints,
             remaining=branch.remaining,
             done=Log(branch.done),
             budget=self.ledger.left(),
-            done_when=self.roster.done_when,
+            done_when=branch.team.roster.done_when,
             payload=branch.payload,
         )
-
-    def latest_write(self, slot: Slot) -> Write | None:
-        """The write that this call asks for, if it was asked for before."""
-        identity = slot.check.value["identity"] if slot.check and slot.check.verdict == "ok" else None
-        return self.writes[self.write_keys[identity]] if identity in self.write_keys else None
-
-    def has_secrets(self) -> bool:
-        return any(card.private for seat in self.roster.seats.values() for card in seat.tools.values())
-
-
-def visible(hold: Hold, author: str | None, private: bool) -> bool:
-    """Whether the holder may see what `author` established."""
-    if author is None or author == hold.agent:
-        return True
-    return not private and (hold.seat.sees is None or author in hold.seat.sees)
-
-
-def take_control(roster: Roster, agent: str) -> Hold:
-    seat = roster.seats[agent]
-    return Hold(agent, seat, seat.code)

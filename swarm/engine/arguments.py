@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 from swarm.building.compiled import CompiledTeam, Nested
-from swarm.core import limits
+from swarm.core import limits, turns
 from swarm.core.commands import Command
-from swarm.core.events import FORMAT, ROOT, Earlier, RunStarted, Thread
+from swarm.core.events import FORMAT, ROOT, Earlier, RunStarted
 from swarm.core.roster import Roster
 from swarm.engine import history
 from swarm.records import data
 from swarm.records.run import Result
-from swarm_budgets import NOTHING, Budget, Cap, SwarmError
+from swarm_budgets import Budget, Cap, SwarmError
 from swarm_contracts import Attachment, Constraint, Said
 from swarm_routing import did_you_mean
 
@@ -160,27 +160,4 @@ def _after(result: Result) -> Earlier:
         raise SwarmError(
             f"Run {result.run_id!r} waits for the decisions {ids}. Call resume() with them first; False denies."
         )
-    root, hold, before = state.root, state.root.hold, state.start.earlier
-    thread = None
-    if hold.thread and not (
-        root.halt or hold.choice or hold.rebrief or state.undoing is not None or hold.thread[-1].calls
-    ):
-        thread = Thread(
-            tuple(hold.thread),
-            hold.seat.digest,
-            hold.instructions,
-            hold.peers,
-            hold.recall,
-            hold.size,
-            hold.extra,
-            hold.saved,
-        )
-    return Earlier(
-        before.conversation if before and before.conversation else result.run_id,
-        result.contract,
-        (before.used if before else NOTHING) + result.usage,
-        thread,
-        root.owed,
-        tuple(write for write in state.writes.values() if write.state == "unknown"),
-        tuple(root.transcript),
-    )
+    return turns.for_next_turn(state)

@@ -4,24 +4,21 @@ import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from copy import deepcopy
-from decimal import Decimal
-from hashlib import sha256
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from swarm.calling.threads import call_user
-from swarm.core import prompts
-from swarm.core.arguments import canonical
+from swarm.core import answers, joins, prompts, routers, transfers
+from swarm.core.batch import AnswerSlot, DelegationSlot, Slot, TransferSlot
 from swarm.core.events import CodeFinished, CodeStarted
+from swarm.core.identity import identity
 from swarm.core.messages import Call, Reply
-from swarm.core.plan import endings, fanout
-from swarm.core.plan.answers import known_as
-from swarm.core.state import Branch, Slot
+from swarm.core.state import Branch
 from swarm.definitions import moves
-from swarm.definitions.context import Context
 from swarm.definitions.schemas import Invalid
 from swarm.engine import model_calls
+from swarm.engine.environment import Environment
 from swarm.errors import describe
 from swarm.records import data
 from swarm.records.replies import checked_reply
@@ -29,21 +26,21 @@ from swarm_contracts import Constraint
 from swarm_contracts.compact import unpacked
 from swarm_routing import Router
 
-if TYPE_CHECKING:
-    from swarm.engine.performer import Performer
-
 
 class _Rejected(Exception):
     """A guard refused."""
 
 
 class _SentBack(Exception):
-    """An answer is not accepted yet. Its arguments are the reason and the gaps."""
+    """An answer is not accepted yet."""
+
+    def __init__(self, objection: answers.Objection) -> None:
+        self.objection = objection
 
 
-async def perform(run: "Performer", branch: Branch, step: CodeStarted) -> CodeFinished:
+async def perform(run: Environment, branch: Branch, step: CodeStarted) -> CodeFinished:
     try:
-        slot = () if step.call is None else (branch.hold.slots[step.call],)
+        slot = () if step.call is None else (branch.batch.slots[step.call],)
         value = await _JOBS[step.job](run, branch, *slot)
         if isinstance(value, Reply):
             return CodeFinished(step.step, "ok", reply=checked_reply(value), branch=step.branch)
@@ -51,7 +48,7 @@ async def perform(run: "Performer", branch: Branch, step: CodeStarted) -> CodeFi
     except _Rejected as refusal:
         return CodeFinished(step.step, "reject", reason=data.clean(str(refusal)), branch=step.branch)
     except _SentBack as back:
-        return CodeFinished(step.step, "retry", back.args[1], back.args[0], branch=step.branch)
+        return CodeFinished(step.step, "retry", back.objection.gaps, back.objection.reason, branch=step.branch)
     except Exception as error:
         if isinstance(error, Invalid) and step.call is not None:
             return CodeFinished(step.step, "retry", [], str(error), branch=step.branch)
@@ -59,28 +56,28 @@ async def perform(run: "Performer", branch: Branch, step: CodeStarted) -> CodeFi
         return CodeFinished(step.step, "error", reason=reason, branch=step.branch)
 
 
-async def _ask(run: "Performer", branch: Branch, fn: Callable[..., Any], subject: Any) -> Any:
+async def _ask(run: Environment, branch: Branch, fn: Callable[..., Any], subject: Any) -> Any:
     """Call a function with its subject, and with the Context if it has a second parameter for it."""
     wants = sum(p.default is p.empty and p.kind is not p.VAR_KEYWORD for p in inspect.signature(fn).parameters.values())
     return await call_user(fn, subject, *([run.context(branch)] if wants > 1 else []))
 
 
-async def _guard(run: "Performer", branch: Branch, stage: str, subject: Any) -> None:
+async def _guard(run: Environment, branch: Branch, stage: str, subject: Any) -> None:
     for guard in run.team.settings.guards.at(stage):
         verdict = await _ask(run, branch, guard, deepcopy(subject))
         if verdict is not None and verdict is not True:
             raise _Rejected(verdict or f"The {stage} guard {getattr(guard, '__name__', '')} refused.")
 
 
-async def _input(run: "Performer", branch: Branch) -> None:
+async def _input(run: Environment, branch: Branch) -> None:
     await _guard(run, branch, "input", run.state.start.said.text)
 
 
-async def _wrap_up(run: "Performer", branch: Branch) -> None:
-    await _guard(run, branch, "output", run.state.wrap_up)
+async def _wrap_up(run: Environment, branch: Branch) -> None:
+    await _guard(run, branch, "output", branch.team.wrap_up and branch.team.wrap_up.text)
 
 
-async def _intake(run: "Performer", branch: Branch) -> Any:
+async def _intake(run: Environment, branch: Branch) -> Any:
     intake: Any = run.team.settings.intake
     found = await _ask(run, branch, intake, run.state.start.said.text) or ()
     if isinstance(found, Call):
@@ -88,17 +85,17 @@ async def _intake(run: "Performer", branch: Branch) -> Any:
     return moves.note(constraints=[found] if isinstance(found, Constraint) else list(found)).arguments
 
 
-async def _instructions(run: "Performer", branch: Branch) -> str:
+async def _instructions(run: Environment, branch: Branch) -> str:
     write: Any = run.team.members[branch.hold.agent].instructions
     return str(await call_user(write, run.context(branch)))
 
 
-async def _carry(run: "Performer", branch: Branch) -> str:
+async def _carry(run: Environment, branch: Branch) -> str:
     policy: Any = run.team.settings.carry
     return str(await call_user(policy, run.state.contract(branch)))
 
 
-async def _count(run: "Performer", branch: Branch) -> int:
+async def _count(run: Environment, branch: Branch) -> int:
     hold = branch.hold
     model: Any = run.team.models[hold.agent][hold.choice]
     return int(
@@ -106,10 +103,10 @@ async def _count(run: "Performer", branch: Branch) -> int:
     )
 
 
-async def _agent(run: "Performer", branch: Branch) -> Reply | None:
+async def _agent(run: Environment, branch: Branch) -> Reply | None:
     agent, ctx = run.team.members[branch.hold.agent], run.context(branch)
     if agent.router:
-        move = await call_user(_route, agent.router, ctx, asks=agent.unsure == "ask")
+        move = await _route(agent.router, branch, ctx.peers)
     else:
         assert agent.run
         move = await call_user(agent.run, ctx)
@@ -121,26 +118,16 @@ async def _agent(run: "Performer", branch: Branch) -> Reply | None:
     return Reply(move) if isinstance(move, str) else Reply(calls=calls)
 
 
-def _route(router: Router, ctx: Context[Any], *, asks: bool) -> Call | None:
-    """Route the task, the next piece of work, or the user's latest words; failing that, those and the ones before."""
-    contract = ctx.contract
-    refused = [r.call.arguments.get("to") for r in ctx.results if isinstance(r.call.arguments, dict)]
-    peers = [peer for peer in ctx.peers if peer not in refused]
-    returned = contract.remaining[0] if contract.sender and contract.remaining else None
-    choice = router.choose(contract.task or returned or contract.text, peers)
-    recent = contract.messages[-3:]
-    if choice.to is None and len(recent) == 3 and recent[1].text.startswith(prompts.WHICH):
-        choice = router.choose(f"{recent[0].text} {contract.text}", peers)
-    if choice.to:
-        return moves.transfer(choice.to, choice.reason)
-    return (
-        moves.ask(prompts.WHICH + (prompts.WHICH_OF.format(peers=prompts.names(peers)) if peers else ""))
-        if asks
-        else None
-    )
+async def _route(router: Router, branch: Branch, peers: tuple[str, ...]) -> Call | None:
+    open_peers = routers.open_peers(branch, peers)
+    for text in routers.texts_to_route(branch):
+        choice = await call_user(router.choose, text, open_peers)
+        if choice.to:
+            return moves.transfer(choice.to, choice.reason)
+    return routers.when_unsure(branch, open_peers)
 
 
-async def _tool(run: "Performer", branch: Branch, slot: Slot) -> dict[str, Any]:
+async def _tool(run: Environment, branch: Branch, slot: Slot) -> dict[str, Any]:
     """Validate and guard a call, and find out which write it is and whether it needs approval."""
     tool = run.team.members[branch.hold.agent].toolbox[slot.call.name]
     arguments = tool.validate(slot.arguments)
@@ -154,29 +141,21 @@ async def _tool(run: "Performer", branch: Branch, slot: Slot) -> dict[str, Any]:
             else tool.options.get(name)
         )
 
-    identity = None
+    which = None
     if tool.effect:
         key = await option("key")
-        same = arguments if key is None else key if "key" in tool.hooks else arguments.get(key)
-        identity = sha256(canonical(tool.name, _normal(same))).hexdigest()[:32]
-    return {"identity": identity, "approval": bool(await option("approval"))}
+        if key is not None and "key" not in tool.hooks:
+            key = arguments.get(key)
+        which = identity(tool.name, arguments, key)
+    return {"identity": which, "approval": bool(await option("approval"))}
 
 
-def _normal(value: Any) -> Any:
-    """JSON data in which 5, 5.0 and Decimal("5.00") are one amount."""
-    if isinstance(value, dict):
-        return {str(key): _normal(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [_normal(item) for item in (sorted(value, key=repr) if isinstance(value, set | frozenset) else value)]
-    if isinstance(value, float | Decimal) or type(value) is int:
-        return str(value) if type(value) is int else f"{Decimal(str(value)).normalize():f}"
-    return _normal(value.model_dump()) if hasattr(value, "model_dump") else msgspec.to_builtins(value, enc_hook=str)
-
-
-async def _route_check(run: "Performer", branch: Branch, slot: Slot) -> Any:
+async def _route_check(run: Environment, branch: Branch, slot: TransferSlot | DelegationSlot) -> Any:
     """Guard a transfer or delegation, try its gates, and validate its payload."""
-    team, hold, payload = run.team, branch.hold, slot.typed.payload
-    to = fanout.target(branch, slot) if slot.call.name == "delegate" else known_as(slot.typed.to, hold.seat.peers)
+    team = run.team
+    hold = branch.hold
+    payload = slot.wish.payload
+    to = slot.to if isinstance(slot, DelegationSlot) else transfers.receiver(branch, slot)
     await _guard(run, branch, "transfer", Call(slot.call.name, {**slot.arguments, "to": to}))
     if gates := team.gate(hold.agent, to):
         contract = run.state.contract(branch, whole=True)
@@ -193,10 +172,10 @@ async def _route_check(run: "Performer", branch: Branch, slot: Slot) -> Any:
         raise Invalid(prompts.BAD_PAYLOAD.format(to=to, schema=schema, problem=error)) from None
 
 
-async def _answer(run: "Performer", branch: Branch, slot: Slot) -> Any:
+async def _answer(run: Environment, branch: Branch, slot: AnswerSlot) -> Any:
     """Check a claim to be finished: its output, then `done_when`, then the guards."""
-    team, claim = run.team, endings.claim(branch, slot)
-    output, complete = claim.output, claim.status == "completed" and not claim.gaps
+    team, claim = run.team, answers.claim(branch, slot)
+    output, complete = claim.output, answers.claims_to_be_done(claim)
     if team.output_shape and (complete or output is not None):
         output = _typed(
             run, output if output is not None else claim.answer.strip().removeprefix("```json").strip("`\n ")
@@ -204,16 +183,14 @@ async def _answer(run: "Performer", branch: Branch, slot: Slot) -> Any:
     if complete and team.conditions:
         contract = run.state.contract(branch, whole=True)
         if unmet := [text for text, holds in team.conditions.items() if not await call_user(holds, contract)]:
-            raise _SentBack(
-                prompts.NOT_DONE.format(conditions="; ".join(unmet)), [f"Not met: {text}." for text in unmet]
-            )
+            raise _SentBack(answers.not_done(unmet))
     await _guard(run, branch, "output", claim.answer)
     if output is not None:
         await _guard(run, branch, "output", msgspec.json.encode(output).decode())
     return output
 
 
-def _typed(run: "Performer", given: Any) -> Any:
+def _typed(run: Environment, given: Any) -> Any:
     """The output as given, or as the JSON in its text, whichever fits the type."""
     assert run.team.output_shape
     readings = [given]
@@ -227,13 +204,13 @@ def _typed(run: "Performer", given: Any) -> Any:
             problem = str(error)
         else:
             return reading
-    raise _SentBack(prompts.BAD_OUTPUT.format(problem=problem), [f"No valid output: {problem}"])
+    raise _SentBack(answers.bad_output(problem))
 
 
-async def _resolve(run: "Performer", branch: Branch) -> dict[str, str | None]:
+async def _resolve(run: Environment, branch: Branch) -> dict[str, str | None]:
     resolver: Any = run.team.members[branch.hold.agent].join.conflict
     winners = {}
-    for name, values in fanout.conflicts(branch).items():
+    for name, values in joins.conflicts(branch).items():
         winner = winners[name] = await call_user(resolver, name, deepcopy(values))
         if winner is not None and winner not in list(values):
             raise ValueError(f"it returned {winner!r}. Return one of {list(values)}, or None.")

@@ -109,7 +109,7 @@ class LocalEngine:
 
     def _budget(self, last: Event) -> BudgetChanged:
         state = self._journal.state
-        return BudgetChanged(*state.settled(), at=last.at, branch=last.branch)
+        return BudgetChanged(*state.used_and_left(), at=last.at, branch=last.branch)
 
     async def next(self, started: Sequence[Started]) -> Event:
         open_steps = self._journal.state.open

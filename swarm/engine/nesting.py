@@ -1,6 +1,6 @@
 """Performing a call of a team that is another team's tool."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -9,20 +9,18 @@ from swarm.core.events import ToolFinished, ToolOutcome, ToolStarted
 from swarm.core.state import Branch
 from swarm.definitions.tools import Tool
 from swarm.engine.arguments import first_event
+from swarm.engine.environment import Environment
 from swarm.errors import describe
 from swarm_budgets import Budget, Spent, SwarmError
 from swarm_contracts import Constraint, Status
 
-if TYPE_CHECKING:
-    from swarm.engine.performer import Performer
 
-
-async def perform(run: "Performer", branch: Branch, step: ToolStarted, tool: Tool) -> ToolFinished:
+async def perform(run: Environment, branch: Branch, step: ToolStarted, tool: Tool) -> ToolFinished:
     """Run the inner team on what the step reserved, under the outer run's constraints."""
     assert isinstance(tool.nested, Nested)
     team, most = tool.nested.team, tool.nested.cap
     state = run.state
-    caps = [most, *(ledger.cap for ledger in state.ledgers(step.agent))]
+    caps = [most, *(ledger.cap for ledger in branch.hold.ledgers)]
     grant: dict[str, Any] = {
         name: getattr(step.reserved, name) if any(getattr(cap, name) is not None for cap in caps) else None
         for name in ("hops", "calls", "tokens", "spend", "repeats")

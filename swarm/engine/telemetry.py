@@ -53,7 +53,7 @@ class Telemetry:
             self._run.set_attribute("gen_ai.input.messages", _message("user", start.said.text))
         self._steps: dict[int, tuple[Span, ev.Started]] = {}
         self._holders: dict[str, Span] = {}
-        self._used = state.settled()[0]
+        self._used = state.used_and_left()[0]
         for branch in state.live.values():
             self._hold(branch.id, branch.hold.agent, int(state.now * 1e9), {})
 

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 
@@ -15,12 +15,10 @@ from swarm.core.state import Branch
 from swarm.definitions.downstream import Refused
 from swarm.definitions.tools import Tool
 from swarm.engine import nesting
+from swarm.engine.environment import Environment
 from swarm.errors import ToolError, describe
 from swarm.records import data
 from swarm_budgets import Spent
-
-if TYPE_CHECKING:
-    from swarm.engine.performer import Performer
 
 _BUGS = (
     ArithmeticError,
@@ -35,7 +33,7 @@ _BUGS = (
 _running_writes: set[str] = set()  # a thread cannot be stopped, so its write may land after its timeout
 
 
-async def perform(run: "Performer", branch: Branch, step: ToolStarted) -> ToolFinished:
+async def perform(run: Environment, branch: Branch, step: ToolStarted) -> ToolFinished:
     def finished(outcome: ToolOutcome, value: Any = None, error: str | None = None) -> ToolFinished:
         ran = outcome not in ("invalid", "refused")
         charged = step.reserved if ran else Spent(repeats=step.reserved.repeats)
@@ -74,7 +72,7 @@ def _outcome(error: Exception, *, writes: bool) -> ToolOutcome:
     return "unknown" if writes else "failed" if isinstance(error, _BUGS) else "broke"
 
 
-async def _call(run: "Performer", branch: Branch, step: ToolStarted, tool: Tool, arguments: dict[str, Any]) -> Any:
+async def _call(run: Environment, branch: Branch, step: ToolStarted, tool: Tool, arguments: dict[str, Any]) -> Any:
     hook = tool.hooks["run" if step.mode == "refresh" else step.mode]
     key, written = (
         (f"{step.key}-undo", run.state.writes[step.key or ""].value) if step.mode == "undo" else (step.key, None)

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from swarm.core import events as ev
 from swarm.core.apply import apply, begin
-from swarm.core.state import Branch, visible
+from swarm.core.state import Branch
 from swarm.records.run import Trace
 from swarm_contracts.loss import FIELDS, Holdings, Tally, score
 from swarm_contracts.shown import Shown
@@ -80,13 +79,13 @@ def _transfers(trace: Trace, forbids: Sequence[str], values: Sequence[str]) -> I
         elif isinstance(event, ev.Briefed) and event.branch in senders:
             branch = state.live[event.branch]
             hold = branch.hold
-            text = None if hold.by_code else hold.thread[0].text
+            text = None if hold.by_code else hold.request.messages[0].text
             fields = score(
                 state.contract(branch, whole=True),
                 None if text is None else Shown(text),
                 facts=_holdings(branch, holdings),
-                visible=partial(visible, hold),
-                recallable=hold.recall,
+                visible=hold.may_see,
+                recallable=hold.request.recall,
                 forbids=forbids,
                 values=in_request,
             )

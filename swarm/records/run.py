@@ -157,7 +157,7 @@ class Result:
         self.stopped_by: str | None = ended.stopped_by
         self.answer: str = ended.answer
         self.gaps: list[str] = list(ended.gaps)
-        self.path: list[str] = list(state.path)
+        self.path: list[str] = list(state.team.path)
         self.usage: Spent = state.used()
 
     @cached_property
@@ -178,7 +178,7 @@ class Result:
     @property
     def writes(self) -> list[Write]:
         """Every write, with its state."""
-        return list(self.state.writes.values())
+        return [write.public() for write in self.state.writes.values()]
 
     @cached_property
     def trace(self) -> Trace:

@@ -1,0 +1,79 @@
+"""Accepting an answer or a question for the user, or sending it back."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from swarm.core import outcomes, prompts, transfers
+from swarm.core.arguments import Finish, listed
+from swarm.core.batch import AnswerSlot
+from swarm.core.calls import answer, answer_again
+from swarm.core.compose import compose
+from swarm.core.events import Event
+from swarm.core.state import Branch, State
+from swarm.core.steps import run_code
+from swarm_contracts import Status
+
+
+class Objection(NamedTuple):
+    """Why an answer is not accepted yet: for the model, and as the gaps of a run that ends there."""
+
+    reason: str
+    gaps: list[str]
+
+
+def plan(state: State, branch: Branch, slot: AnswerSlot) -> Event | None:
+    hold = branch.hold
+    wish = claim(branch, slot)
+    status = Status(wish.status)
+    text = wish.answer
+    output = wish.output
+    if status is Status.completed and not hold.seat.can_finish:
+        return answer(branch, slot, "refused", prompts.MUST_TRANSFER.format(peers=prompts.names(hold.peers)))
+    if not text.strip() and output is None:
+        if status in (Status.completed, Status.waiting):
+            return answer(branch, slot, "invalid", prompts.NO_ANSWER)
+        text = compose(state, branch)
+    if _was_written_too_early(branch):
+        return answer_again(state, branch, slot, "sent_back", prompts.READ_RESULTS)
+    if branch.parent is None and branch.team.roster.checks_answer:
+        if slot.check is None:
+            return run_code(state, branch, "answer", slot.index)
+        if slot.check.verdict == "retry":
+            return answer_again(state, branch, slot, "sent_back", slot.check.reason, gaps=tuple(slot.check.value))
+        output = slot.check.value
+    gaps = (*listed(wish.gaps), *transfers.not_taken(branch, slot, None))
+    return outcomes.conclude(state, branch, status, text, output=output, gaps=gaps)
+
+
+def _was_written_too_early(branch: Branch) -> bool:
+    """The answer stands beside a call that failed or a delegation, so it cannot know their results."""
+    batch = branch.batch
+    if batch.fan and any(slot.attempts for slot in batch.fan.slots):
+        return True
+    return any(slot.result and not slot.result.ok for slot in batch.slots)
+
+
+def claim(branch: Branch, slot: AnswerSlot) -> Finish:
+    """What the call says, with the delegates' answers filled in if it relays them."""
+    wish = slot.wish
+    relayed = branch.hold.returned
+    if not (wish.relay and relayed):
+        return wish
+    status = wish.status
+    if any(outcome.status is Status.waiting for outcome in relayed):
+        status = "waiting"
+    output = relayed[-1].output if wish.output is None else wish.output
+    return Finish("\n\n".join(outcome.answer for outcome in relayed), output, status, wish.gaps)
+
+
+def claims_to_be_done(wish: Finish) -> bool:
+    """Only such an answer must have its output and meet `done_when`."""
+    return wish.status == "completed" and not wish.gaps
+
+
+def bad_output(problem: str) -> Objection:
+    return Objection(prompts.BAD_OUTPUT.format(problem=problem), [f"No valid output: {problem}"])
+
+
+def not_done(unmet: Sequence[str]) -> Objection:
+    return Objection(prompts.NOT_DONE.format(conditions="; ".join(unmet)), [f"Not met: {text}." for text in unmet])

@@ -1,0 +1,197 @@
+"""Folding one event into the state. It is deterministic, and no slower late in a run than early.
+
+This module only counts the time and the steps in flight. Its tables say which feature each event belongs to.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from swarm.core import (
+    approvals,
+    calls,
+    delegations,
+    halting,
+    joins,
+    model_calls,
+    notes,
+    replies,
+    screening,
+    thinking,
+    tools,
+    transfers,
+    turns,
+    undo,
+    wrap_up,
+    writes,
+)
+from swarm.core import events as ev
+from swarm.core.messages import Purpose, Reply
+from swarm.core.state import Branch, Failure, State
+from swarm.core.turns import begin
+from swarm_contracts import Status
+
+__all__ = ["apply", "begin", "fold"]
+
+
+def fold(events: Iterable[ev.Event]) -> State:
+    """The state after these events, of which the first starts the run."""
+    first, *rest = events
+    assert isinstance(first, ev.RunStarted)
+    state = begin(first)
+    for event in rest:
+        apply(state, event)
+    return state
+
+
+def apply(state: State, event: Any) -> None:
+    """Fold in one event."""
+    kind = type(event)
+    if kind in _FROM_CALLER:  # time spent down or waiting is free
+        state.now = event.at
+        _FROM_CALLER[kind](state, event)
+        return
+    if state.closed is None:
+        state.ledger.seconds += event.at - state.now - event.idle
+    state.now = event.at
+    branch = state.live[event.branch]
+    if kind in _DECISIONS:
+        _DECISIONS[kind](state, branch, event)
+    elif kind in _STARTED:
+        state.steps = event.step
+        state.open[event.step] = event
+        branch.busy += 1
+        _STARTED[kind](state, branch, event)
+    else:
+        branch.busy -= 1
+        if event.step in state.lost:
+            state.lost.remove(event.step)
+        _FINISHED[kind](state, branch, state.open.pop(event.step), event)
+
+
+def _model_started(state: State, branch: Branch, step: ev.ModelStarted) -> None:
+    model_calls.reserve(branch, step)
+    if step.purpose == "wrap_up":
+        wrap_up.began(branch)
+
+
+def _model_finished(state: State, branch: Branch, step: ev.ModelStarted, event: ev.ModelFinished) -> None:
+    model_calls.finished(state, branch, step, event)
+    if event.reply is not None:
+        _REPLIES[step.purpose](state, branch, event.reply)
+
+
+def _code_started(state: State, branch: Branch, step: ev.CodeStarted) -> None:
+    if step.call is not None:
+        branch.batch.slots[step.call].busy = True
+
+
+def _code_finished(state: State, branch: Branch, step: ev.CodeStarted, event: ev.CodeFinished) -> None:
+    if step.call is not None:
+        branch.batch.slots[step.call].busy = False
+    if event.verdict == "lost":  # it is simply planned again
+        return
+    if step.job in _DISPENSABLE or event.verdict in ("ok", "retry"):
+        _VERDICTS[step.job](state, branch, step, event)
+        return
+    if event.verdict == "reject":  # a guard speaks for its whole team
+        branch.team.root.failure = Failure(Status.rejected, event.reason)
+    else:
+        branch.failure = Failure(Status.failed, event.reason)
+    branch.team.refused_input = step.job == "input"
+
+
+def _wait_started(state: State, branch: Branch, step: ev.WaitStarted) -> None:
+    if step.why == "join":
+        joins.timer_started(branch, step)
+    elif step.call is None:
+        branch.hold.backoff = None
+    else:
+        slot = branch.batch.tool(step.call)
+        slot.busy = True
+        slot.backoff = None
+
+
+def _wait_finished(state: State, branch: Branch, step: ev.WaitStarted, event: ev.WaitFinished) -> None:
+    if step.why == "join":
+        joins.timer_finished(branch, event)
+    elif step.call is not None:
+        branch.batch.slots[step.call].busy = False
+
+
+def _answered(state: State, branch: Branch, event: ev.Answered) -> None:
+    if event.tool in branch.hold.seat.tools:
+        tools.not_run(state, branch, event)
+    else:
+        calls.answered(state, branch, event)
+
+
+def _tool_started(state: State, branch: Branch, step: ev.ToolStarted) -> None:
+    if step.mode != "undo":
+        tools.started(state, branch, step)
+
+
+def _tool_finished(state: State, branch: Branch, step: ev.ToolStarted, event: ev.ToolFinished) -> None:
+    if step.mode == "undo":
+        undo.finished(state, step, event)
+    else:
+        tools.finished(state, branch, step, event)
+
+
+def _ended(state: State, branch: Branch, event: ev.Ended) -> None:
+    if branch.parent:
+        delegations.returned(state, branch, event)
+    else:
+        turns.ended(state, event)
+
+
+_FROM_CALLER: dict[type, Callable[[State, Any], None]] = {
+    ev.Resumed: turns.resumed,
+    ev.Decided: approvals.decided,
+    ev.WriteSettled: writes.settled,
+    ev.UndoAsked: undo.asked,
+}
+_STARTED: dict[type, Callable[[State, Branch, Any], None]] = {
+    ev.ModelStarted: _model_started,
+    ev.ToolStarted: _tool_started,
+    ev.CodeStarted: _code_started,
+    ev.WaitStarted: _wait_started,
+}
+_FINISHED: dict[type, Callable[[State, Branch, Any, Any], None]] = {
+    ev.ModelFinished: _model_finished,
+    ev.ToolFinished: _tool_finished,
+    ev.CodeFinished: _code_finished,
+    ev.WaitFinished: _wait_finished,
+}
+_DECISIONS: dict[type, Callable[[State, Branch, Any], None]] = {
+    ev.Briefed: thinking.briefed,
+    ev.Warned: thinking.warned,
+    ev.Noted: notes.noted,
+    ev.Answered: _answered,
+    ev.ApprovalAsked: approvals.asked,
+    ev.Transferred: transfers.transferred,
+    ev.Forked: delegations.forked,
+    ev.Vetoed: joins.vetoed,
+    ev.Joined: joins.joined,
+    ev.Halted: halting.halted,
+    ev.Ended: _ended,
+}
+_REPLIES: dict[Purpose, Callable[[State, Branch, Reply], None]] = {
+    "turn": replies.take,
+    "intake": screening.intake_replied,
+    "summary": thinking.summarised,
+    "wrap_up": wrap_up.replied,
+}
+_VERDICTS: dict[ev.Job, Callable[[State, Branch, ev.CodeStarted, ev.CodeFinished], None]] = {
+    "input": screening.guarded,
+    "intake": screening.intake_returned,
+    "instructions": thinking.instructed,
+    "carry": thinking.carried,
+    "agent": thinking.moved,
+    "count": model_calls.counted,
+    "tool": tools.checked,
+    "route": calls.checked,
+    "answer": calls.checked,
+    "resolve": joins.resolved,
+    "wrap_up": wrap_up.guarded,
+}
+_DISPENSABLE = ("count", "wrap_up")  # the run can do without these, so their failure is theirs to handle

@@ -1,0 +1,54 @@
+"""The most input tokens that a model call can have."""
+
+from itertools import takewhile
+
+from swarm.core import errands
+from swarm.core.messages import Purpose
+from swarm.core.requests import FRAME, text_size
+from swarm.core.roster import ModelCard
+from swarm.core.state import Branch, Hold, State
+
+
+def by_bytes(hold: Hold) -> int:
+    """A bound that rests on nothing but the request's size."""
+    bound = hold.seat.size + hold.request.size + hold.request.extra + hold.model.hidden
+    if hold.instructions:
+        bound += text_size(hold.instructions)
+    return bound
+
+
+def prefix_key(branch: Branch) -> tuple[object, ...]:
+    """Equal for requests with the same model, instructions and tools."""
+    hold = branch.hold
+    return hold.seat.digest, hold.choice, hold.peers, hold.request.recall, hold.instructions
+
+
+def of_turn(state: State, branch: Branch, *, tight: bool = False) -> int:
+    """The byte bound, less what the provider's own count of a prefix has shown to be too much."""
+    hold = branch.hold
+    bound = by_bytes(hold)
+    if hold.request.saved is not None:
+        return bound - hold.request.saved
+    if tight and (known := state.prefixes.get(prefix_key(branch))):
+        saved, before = known
+        pairs = zip(before.split("\n"), hold.request.messages[0].text.split("\n"), strict=False)
+        shared = "\n".join(old for old, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        # At worst, all that was saved on the earlier briefing was saved on the lines that are gone.
+        saved -= text_size(before) - text_size(shared) + FRAME
+        if saved > 0:
+            return bound - saved
+    return bound + _excess(state, hold.model)
+
+
+def of_errand(state: State, branch: Branch, card: ModelCard, purpose: Purpose) -> int:
+    size = sum(len(text.encode()) + FRAME for text in errands.request(state, branch, purpose))
+    if purpose == "intake":
+        size += branch.team.roster.intake_size
+    return size + card.hidden + _excess(state, card)
+
+
+def _excess(state: State, card: ModelCard) -> int:
+    """How far this model's server has gone past our bound before."""
+    if card.name in state.excess:
+        return state.excess[card.name][0]
+    return 0

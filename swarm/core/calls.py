@@ -1,0 +1,109 @@
+"""Giving each call of a reply its one result, and the calls that the runtime answers without any step."""
+
+from typing import Any
+
+from swarm.core import prompts, requests, spending, transcripts, work
+from swarm.core.arguments import BUILTINS, canonical
+from swarm.core.batch import DelegationSlot, RecallSlot, Slot
+from swarm.core.events import Answer, Answered, CodeFinished, CodeStarted, Event
+from swarm.core.messages import CallResult
+from swarm.core.recall import recall
+from swarm.core.state import Branch, State
+
+_UNUSABLE = ("invalid", "refused", "blocked")  # a reply whose every call ends so is a strike
+
+
+def plan_immediate(state: State, branch: Branch) -> Event | None:
+    """The answer to a call that is malformed, a recall or a note."""
+    slot = branch.batch.immediate[0]
+    name = slot.call.name
+    tools = branch.hold.seat.tools
+    if name not in BUILTINS and (name not in tools or not slot.problem):
+        return answer(branch, slot, "invalid", prompts.NO_TOOL.format(tool=name[:100], tools=prompts.names(tools)))
+    if slot.problem:
+        return answer(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=slot.problem))
+    if isinstance(slot, RecallSlot):
+        return answer_again(state, branch, slot, "ok", recall(branch, slot.wish))
+    return answer_again(state, branch, slot, "ok", prompts.NOTED)
+
+
+def answer(
+    branch: Branch,
+    slot: Slot,
+    outcome: Answer,
+    text: str,
+    *,
+    to: str | None = None,
+    gaps: tuple[str, ...] = (),
+    repeat: bool = False,
+) -> Answered:
+    return Answered(branch.hold.agent, slot.index, slot.call.name, outcome, text, to, gaps, repeat, branch=branch.id)
+
+
+def answer_again(
+    state: State, branch: Branch, slot: Slot, outcome: Answer, text: str, *, gaps: tuple[str, ...] = ()
+) -> Event | None:
+    """Answer a call that is charged as a repeat if it brings nothing new."""
+    nothing_new = branch.team.asked.get(canonical(slot.call.name, slot.arguments)) == state.established
+    repeat = outcome == "duplicate" or nothing_new
+    if repeat and (short := spending.shortfall(branch, spending.A_REPEAT)):
+        return spending.out_of(state, branch, short)
+    return answer(branch, slot, outcome, text, gaps=gaps, repeat=repeat)
+
+
+# Applying.
+
+
+def checked(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
+    assert step.call is not None
+    branch.batch.slots[step.call].check = event
+
+
+def answered(state: State, branch: Branch, event: Answered, value: Any = None) -> None:
+    slot = branch.batch.slots[event.call]
+    if event.repeat:
+        spending.charge(branch, spending.A_REPEAT)
+    if event.outcome in ("ok", "sent_back"):
+        branch.team.asked[canonical(event.tool, slot.arguments)] = state.established
+    if event.to and event.gaps:
+        work.owe(branch, dict.fromkeys(event.gaps, event.to))
+    elif event.gaps:
+        branch.unmet = event.gaps
+    if isinstance(slot, DelegationSlot):
+        slot.due = False
+    resolve(branch, slot, event.outcome, event.text, value)
+
+
+def resolve(branch: Branch, slot: Slot, outcome: str, text: str, value: Any = None) -> None:
+    """Give a call its result. With the last one, the branch goes back to thinking."""
+    if transcripts.is_kept(branch):
+        transcripts.add_result(branch, slot, text)
+    if slot.notice:
+        text = f"{text} {slot.notice}"
+    slot.result = CallResult(slot.call, outcome, text, value)
+    batch = branch.batch
+    batch.dequeue(slot)
+    if batch.stage is None:
+        _deliver(branch, [(each, each.result) for each in batch.slots if each.result])
+
+
+def _deliver(branch: Branch, results: list[tuple[Slot, CallResult]]) -> None:
+    """Hand the holder all the results, in the order of its calls."""
+    hold = branch.hold
+    hold.batch = None
+    usable = False
+    notices = []
+    for slot, result in results:
+        usable = usable or result.outcome not in _UNUSABLE
+        if not slot.fact and (slot.call.name != "note" or slot.notice or not result.ok):
+            notices.append(result)
+        if not hold.by_code:
+            requests.add_result(branch, slot, result)
+    branch.notices = tuple(notices)
+    if hold.by_code:
+        hold.results += tuple(result for _, result in results)
+    if usable:
+        hold.strikes = 0
+    else:
+        hold.strikes += 1
+        hold.last_strike = results[0][1].text

@@ -1,0 +1,21 @@
+"""The requests of the model calls that the runtime makes for itself: intake, a summary, a wrap-up."""
+
+from swarm.core import prompts, render, transcripts
+from swarm.core.compose import compose
+from swarm.core.messages import Purpose
+from swarm.core.state import Branch, State
+
+WRAP_UP_INPUT = 1_500  # bytes
+WRAP_UP_OUTPUT = 400
+
+
+def request(state: State, branch: Branch, purpose: Purpose) -> tuple[str, str]:
+    """The instructions and the one message."""
+    messages = branch.team.messages
+    if purpose == "intake":
+        return prompts.INTAKE, "\n".join(map(render.said_line, messages[-2:]))
+    if purpose == "summary":
+        covered, summary = branch.summary
+        return prompts.SUMMARY, "\n".join([summary, *transcripts.visible(branch, branch.transcript[covered:])]).strip()
+    asked = render.said_line(messages[-1], render.clip(messages[-1].text, WRAP_UP_INPUT // 4))
+    return prompts.WRAP_UP, render.clip(f"{asked}\n{compose(state, branch)}", WRAP_UP_INPUT)

@@ -1,0 +1,52 @@
+"""Adding to what a branch knows. The rules of who sees a fact and what repeats one are in `swarm_contracts.facts`."""
+
+from typing import Any
+
+from swarm.core.events import ToolStarted
+from swarm.core.roster import ToolCard
+from swarm.core.state import Branch, State
+from swarm_contracts import Fact
+from swarm_contracts.facts import reading_of, repeats, source
+
+
+def add(state: State, branch: Branch, fact: Fact) -> None:
+    """Append a fact. One that merely repeats an assertion is dropped, so it gains nothing by being repeated."""
+    state.fact_count = max(state.fact_count, int(fact.id[1:]))
+    key = source(fact)
+    before = branch.latest.get(key)
+    if before is None or before.value != fact.value:
+        state.established += 1
+    elif repeats(fact, before, branch.hold.seat.sees):
+        return
+    branch.latest[key] = fact
+    branch.facts.append(fact)
+
+
+def infer(state: State, branch: Branch, name: str, value: Any, agent: str) -> None:
+    """Add something that an agent said, as a fact of the runtime's making."""
+    add(state, branch, Fact(f"f{state.fact_count + 1}", name, value, "inferred", agent, state.now))
+
+
+def observe(state: State, branch: Branch, step: ToolStarted, card: ToolCard, value: Any, *, failed: bool) -> Fact:
+    """Add what a tool returned, or why it failed."""
+    version = 1
+    if not failed and (before := branch.latest.get(reading_of(step.tool, step.arguments))):
+        version = before.version
+        if before.value != value:
+            version += 1
+    fact = Fact(
+        id=f"f{state.fact_count + 1}",
+        name=step.tool,
+        value=value,
+        kind="observed",
+        agent=step.agent,
+        at=step.at,
+        source=step.step,
+        scope=step.arguments,
+        version=version,
+        effect=card.effect,
+        failed=failed,
+        private=card.private,
+    )
+    add(state, branch, fact)
+    return fact

@@ -1,0 +1,227 @@
+"""Waiting for the delegations of one reply, and merging what they found by the holder's rule."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from swarm.core import approvals, calls, delegations, facts, prompts, render, replies, settle, spending, transfers, work
+from swarm.core.batch import DelegationSlot, Fan
+from swarm.core.events import (
+    ApprovalAsked,
+    CodeFinished,
+    CodeStarted,
+    Ended,
+    Event,
+    Halted,
+    Joined,
+    Pending,
+    Vetoed,
+    WaitFinished,
+    WaitStarted,
+)
+from swarm.core.messages import Call
+from swarm.core.state import Branch, State
+from swarm.core.steps import run_code
+from swarm_budgets import Spent
+from swarm_contracts import Fact, Status
+from swarm_contracts.compact import quoted
+
+_ANSWERED = (Status.completed, Status.waiting)
+
+
+def plan(state: State, branch: Branch) -> Event | None:
+    fan = _fan(branch)
+    rule = branch.hold.seat.join
+    is_over = fan.late or _has_quorum(branch)
+    event = _call_off(state, branch, fan) if is_over else delegations.plan_fork(state, branch, fan)
+    if event:
+        return event
+    if branch.running:
+        if rule.seconds is not None and fan.timer is None and not fan.late:
+            return WaitStarted(state.steps + 1, branch.hold.agent, rule.seconds, "join", branch=branch.id)
+        return None
+    for slot in branch.batch.delegations:
+        if slot.busy or (not is_over and delegations.is_due(branch, slot)):
+            return None
+    return _veto(branch, fan) or _settle_conflicts(state, branch, fan)
+
+
+def _fan(branch: Branch) -> Fan:
+    assert branch.batch.fan
+    return branch.batch.fan
+
+
+def _has_quorum(branch: Branch) -> bool:
+    quorum = branch.hold.seat.join.quorum
+    return quorum is not None and _fan(branch).completed >= quorum
+
+
+def _call_off(state: State, branch: Branch, fan: Fan) -> Event | None:
+    """The wait is over: skip what has not begun, and halt what has not come back."""
+    for slot in branch.batch.delegations:
+        if not slot.attempts and not slot.busy:
+            if _has_quorum(branch):
+                return calls.answer(branch, slot, "skipped", prompts.NOT_NEEDED, to=slot.to)
+            return delegations.skip(branch, slot, prompts.NOT_NEEDED)
+        if slot.attempts and not slot.outcome:
+            child = state.live[slot.attempts[-1].branch]
+            if child.halt and child.halt.cut != "none":
+                continue
+            reason = "The quorum was reached without it."
+            if fan.late:
+                reason = "It did not return before the join's deadline."
+            return Halted(Status.cancelled, reason, cut="reads", branch=child.id)
+    return None
+
+
+def _veto(branch: Branch, fan: Fan) -> Vetoed | None:
+    """A reviewer's refusal sends all the work back, while there are rounds, time and hops for that."""
+    rule = branch.hold.seat.join
+    if fan.rounds >= rule.rounds or fan.late:
+        return None
+    if spending.shortfall(branch, Spent(hops=2 * sum(bool(slot.attempts) for slot in fan.slots))):
+        return None
+    for slot in fan.slots:
+        outcome = slot.outcome
+        if outcome and outcome.agent == rule.reviewer and outcome.status is Status.rejected and not slot.rework:
+            return Vetoed(outcome.agent, outcome.answer, branch=branch.id)
+    return None
+
+
+def _settle_conflicts(state: State, branch: Branch, fan: Fan) -> Event | None:
+    if fan.timer is not None:
+        return settle.lost(state.open[fan.timer])
+    arbiter = branch.hold.seat.join.arbiter
+    if not arbiter or fan.winners is not None or not (disputes := conflicts(branch)):
+        return join(branch, fan.winners or {})
+    if branch.busy or fan.asked:
+        return None
+    if arbiter == "code":
+        return run_code(state, branch, "resolve")
+    options: dict[str, dict[str, Any]] = {}
+    for name, values in disputes.items():
+        for agent, value in values.items():
+            options.setdefault(agent, {})[name] = value
+    return ApprovalAsked(Pending(approvals.next_id(state), branch.hold.agent, options=options), branch=branch.id)
+
+
+def conflicts(branch: Branch) -> dict[str, dict[str, Any]]:
+    """Facts that branches asserted with different values: for each, every agent's value, in declared order."""
+    claims: dict[str, dict[str, Any]] = {}
+    for slot in branch.batch.delegations:
+        if slot.attempts and not slot.attempts[-1].halted:
+            for fact in slot.attempts[-1].facts:
+                if fact.kind == "inferred" and fact.standing is None:
+                    claims.setdefault(fact.name, {})[fact.agent] = fact.value
+    return {name: by for name, by in claims.items() if any(value != next(iter(by.values())) for value in by.values())}
+
+
+def join(branch: Branch, winners: dict[str, str | None]) -> Joined:
+    rule = branch.hold.seat.join
+    ranking = (rule.reviewer,) if rule.reviewer else rule.priority
+    verdicts = {
+        name: winners.get(name) or next((agent for agent in ranking if agent in values), None)
+        for name, values in conflicts(branch).items()
+    }
+    owed = {}
+    for slot in _fan(branch).slots:
+        outcome = slot.outcome
+        if outcome and outcome.suggests:
+            item = prompts.OWED.format(agent=outcome.suggests, work=outcome.answer or prompts.ITS_PART)
+            owed[item] = outcome.suggests
+        elif outcome and outcome.status not in _ANSWERED and not _has_quorum(branch):
+            task = f"{slot.wish.task} ({outcome.status}: {' '.join(outcome.gaps)})"
+            owed[prompts.OWED.format(agent=slot.to, work=task)] = slot.to
+    return Joined(branch.hold.agent, verdicts, owed, branch=branch.id)
+
+
+# Applying.
+
+
+def timer_started(branch: Branch, step: WaitStarted) -> None:
+    _fan(branch).timer = step.step
+
+
+def timer_finished(branch: Branch, event: WaitFinished) -> None:
+    if branch.hold.batch:
+        _fan(branch).timer = None
+        _fan(branch).late = event.elapsed
+
+
+def resolved(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
+    _fan(branch).winners = event.value
+
+
+def vetoed(state: State, branch: Branch, event: Vetoed) -> None:
+    fan = _fan(branch)
+    fan.rounds += 1
+    fan.feedback = event.reason
+    for slot in fan.slots:
+        if slot.attempts:
+            slot.due = slot.rework = True
+
+
+def joined(state: State, branch: Branch, event: Joined) -> None:
+    hold = branch.hold
+    returned = [(slot, slot.outcome) for slot in branch.batch.delegations if slot.outcome]
+    hold.returned = tuple(outcome for _, outcome in returned if outcome.status in _ANSWERED and not outcome.suggests)
+    all_answered = len(hold.returned) == len(branch.batch.slots) and not (event.conflicts or branch.halt)
+    final = all_answered and all(slot.wish.final for slot, _ in returned)
+    vetoed = any(each.agent == hold.seat.join.reviewer and each.status is Status.rejected for _, each in returned)
+    work.owe(branch, event.owed)
+    work.hand_to(branch, hold.agent)
+    transfers.new_version(state, branch)
+    for slot, outcome in returned:
+        overruled = vetoed and outcome.status is not Status.rejected
+        found = [_judged(fact, event, overruled) for fact in delegations.findings(slot, claims=True)]
+        asserted = _merge(state, branch, slot, found, final)
+        text = _report(outcome, asserted)
+        if slot is returned[-1][0]:
+            text += _verdicts(event)
+        calls.resolve(branch, slot, "ok" if outcome.status is Status.completed else "failed", text, outcome)
+    if final:
+        replies.begin_batch(branch, [Call("finish", {"relay": True})])
+
+
+def _merge(state: State, branch: Branch, slot: DelegationSlot, found: list[Fact], final: bool) -> list[Fact]:
+    """Take a delegation's facts, work and transcript in. Returns the assertions that the holder is to be told."""
+    assert slot.outcome
+    answer = prompts.ANSWER_OF.format(agent=slot.outcome.agent)
+    for fact in found:
+        state.lines.pop(fact.id, None)  # its standing may have changed
+        if fact.name != answer or not final:  # a relayed answer becomes a message instead
+            facts.add(state, branch, fact)
+    work.mark_done(branch, slot.attempts[-1].done)
+    branch.transcript += [line for attempt in slot.attempts for line in attempt.lines]
+    asserted = (fact for fact in found if not fact.observed and fact.name != answer)
+    return [fact for fact in asserted if branch.hold.may_see(fact.agent, fact.private)]
+
+
+def _judged(fact: Fact, event: Joined, overruled: bool) -> Fact:
+    if fact.observed:
+        return fact
+    winner = event.conflicts.get(fact.name, fact.agent)
+    if overruled or winner not in (fact.agent, None):
+        return replace(fact, standing="rejected")
+    if winner is None:
+        return replace(fact, standing="conflict")
+    return fact
+
+
+def _report(outcome: Ended, asserted: list[Fact]) -> str:
+    text = prompts.RETURN.format(agent=outcome.agent, status=outcome.status, answer=quoted(outcome.answer))
+    if outcome.gaps:
+        text += prompts.RETURN_GAPS.format(gaps=prompts.quotes(outcome.gaps))
+    if outcome.suggests:
+        text += prompts.SUGGESTS.format(agent=outcome.suggests)
+    if asserted:
+        text += prompts.RETURN_FACTS.format(facts="\n".join(map(render.fact_line, asserted)))
+    return text
+
+
+def _verdicts(event: Joined) -> str:
+    text = ""
+    for name, agent in event.conflicts.items():
+        verdict = prompts.UPHELD.format(agent=agent) if agent else prompts.UNDECIDED
+        text += prompts.CONFLICT.format(name=name, verdict=verdict)
+    return text

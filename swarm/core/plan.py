@@ -1,0 +1,76 @@
+"""Deciding the next event. Planning reads the state and changes nothing, so a run can stop and go on at any event."""
+
+from collections.abc import Callable
+
+from swarm.core import (
+    answers,
+    calls,
+    halting,
+    joins,
+    notes,
+    outcomes,
+    screening,
+    settle,
+    thinking,
+    tools,
+    transfers,
+    undo,
+)
+from swarm.core.batch import Stage, TransferSlot
+from swarm.core.events import Event
+from swarm.core.halting import cancellation, deadline
+from swarm.core.state import Branch, Phase, State
+
+__all__ = ["cancellation", "deadline", "plan"]
+
+Planner = Callable[[State, Branch], Event | None]
+
+
+def plan(state: State) -> Event | None:
+    """A decision, or the start of a step. None if the run rests, or must wait for a step in flight."""
+    if state.ended:
+        return None
+    if state.lost:
+        return settle.lost(state.open[state.lost[0]])
+    if state.closed:
+        return undo.plan(state)
+    if halting.is_overdue(state):
+        return deadline(state)
+    for branch in state.live.values():
+        if event := _BY_PHASE[branch.phase](state, branch):
+            return event
+    if state.open:
+        return None
+    return outcomes.pause(state)
+
+
+def _act(state: State, branch: Branch) -> Event | None:
+    stage = branch.batch.stage
+    assert stage
+    return _BY_STAGE[stage](state, branch)
+
+
+def _end_stay(state: State, branch: Branch) -> Event | None:
+    """Of several endings in one reply, the first that is allowed wins."""
+    slot = branch.batch.endings[0]
+    if slot.busy:
+        return None
+    if isinstance(slot, TransferSlot):
+        return transfers.plan(state, branch, slot)
+    return answers.plan(state, branch, slot)
+
+
+_BY_PHASE: dict[Phase, Planner] = {
+    Phase.SCREENING: screening.plan,
+    Phase.THINKING: thinking.plan,
+    Phase.NOTING: notes.plan,
+    Phase.ACTING: _act,
+    Phase.FAILING: halting.plan_halt,
+    Phase.HALTED: halting.wind_down,
+}
+_BY_STAGE: dict[Stage, Planner] = {
+    Stage.IMMEDIATE: calls.plan_immediate,
+    Stage.TOOLS: tools.plan,
+    Stage.DELEGATIONS: joins.plan,
+    Stage.ENDINGS: _end_stay,
+}

@@ -1,0 +1,84 @@
+"""Taking the holder's reply apart into slots."""
+
+from collections.abc import Sequence
+
+from swarm.core import arguments, delegations, prompts, requests, transcripts
+from swarm.core.arguments import Ask, Delegate, Finish, Recall, Transfer
+from swarm.core.batch import AnswerSlot, Batch, DelegationSlot, RecallSlot, Slot, ToolSlot, TransferSlot
+from swarm.core.messages import Call, Reply
+from swarm.core.state import Branch, Failure, Hold, State
+from swarm_contracts import Status
+
+
+def take(state: State, branch: Branch, reply: Reply) -> None:
+    """An answer in plain text becomes a call of `finish` without an id."""
+    hold = branch.hold
+    if reply.stop == "refusal":
+        branch.failure = Failure(Status.rejected, f"The model of {hold.agent} declined. {reply.text}".strip())
+    elif reply.stop == "length":
+        strike(hold, prompts.CUT_OFF)
+    elif not reply.calls and not reply.text.strip():
+        strike(hold, prompts.EMPTY_REPLY)
+    else:
+        branch.notices = ()
+        calls = reply.calls
+        if not hold.by_code:
+            calls = requests.add_reply(state, branch, reply)
+        begin_batch(branch, calls or [Call("finish", {"answer": reply.text})])
+        if transcripts.is_kept(branch):
+            transcripts.add_reply(branch, reply)
+
+
+def strike(hold: Hold, warning: str) -> None:
+    hold.strikes += 1
+    hold.warning = warning
+    hold.last_strike = warning
+
+
+def begin_batch(branch: Branch, calls: Sequence[Call]) -> None:
+    batch = branch.hold.batch = Batch()
+    for index, call in enumerate(calls):
+        batch.slots.append(_enqueue(branch.hold, batch, index, call))
+    if batch.delegations:
+        delegations.arrange(branch, batch)
+
+
+def _enqueue(hold: Hold, batch: Batch, index: int, call: Call) -> Slot:
+    slot: Slot
+    if call.problem or not isinstance(call.arguments, dict):
+        slot = Slot(index, call, {}, problem=call.problem)
+        batch.immediate.append(slot)
+        if call.name in ("transfer", "note", "delegate"):
+            batch.unreadable = True
+    elif call.name in arguments.BUILTINS:
+        slot = _enqueue_builtin(hold, batch, index, call, call.arguments)
+        if not arguments.NOTES.isdisjoint(call.arguments):
+            batch.unnoted.append(slot)
+    else:
+        slot = ToolSlot(index, call, call.arguments)
+        if call.name in hold.seat.tools:
+            batch.tools.append(slot)
+        else:
+            batch.immediate.append(slot)
+    return slot
+
+
+def _enqueue_builtin(hold: Hold, batch: Batch, index: int, call: Call, given: dict[str, object]) -> Slot:
+    wish = arguments.read(call.name, given)
+    if isinstance(wish, Ask):
+        wish = Finish(wish.question, status="waiting")
+    if isinstance(wish, Transfer):
+        batch.endings.append(TransferSlot(index, call, given, wish))
+        return batch.endings[-1]
+    if isinstance(wish, Finish):
+        batch.endings.append(AnswerSlot(index, call, given, wish))
+        return batch.endings[-1]
+    if isinstance(wish, Delegate):
+        to = arguments.known_as(wish.agent, hold.seat.delegates)
+        batch.delegations.append(DelegationSlot(index, call, given, wish, to))
+        return batch.delegations[-1]
+    if isinstance(wish, Recall):
+        batch.immediate.append(RecallSlot(index, call, given, wish))
+    else:
+        batch.immediate.append(Slot(index, call, given, problem=wish))
+    return batch.immediate[-1]

@@ -1,0 +1,93 @@
+"""The holder's request as it grows, with a running bound on its size."""
+
+from msgspec import json
+
+from swarm.core import limits, prompts, render
+from swarm.core.batch import Slot
+from swarm.core.messages import Call, CallResult, Message, Reply
+from swarm.core.state import Branch, GrowingRequest, State
+from swarm_contracts import Attachment
+from swarm_contracts.compact import quoted
+
+FRAME = 16  # a message's role and delimiters, in any chat template
+_CALL_FRAME = 48
+_IMAGE_TOKENS = 25_000
+_PDF_TOKENS = 200_000
+
+
+def text_size(text: str) -> int:
+    """No byte-level tokenizer makes more tokens of a text than it has bytes."""
+    return len(json.encode(text)) + FRAME
+
+
+def is_full(branch: Branch) -> bool:
+    request = branch.hold.request
+    roster = branch.team.roster
+    crowded = request.size > roster.room or len(request.messages) > limits.THREAD_MESSAGES
+    return crowded and len(request.messages) > 2 and roster.carry == "contract"
+
+
+# Applying.
+
+
+def append(request: GrowingRequest, message: Message) -> None:
+    request.messages.append(message)
+    request.size += text_size(message.text) + len(message.call_id or "")
+    for call in message.calls:  # chat templates render arguments again, with a space after each comma and colon
+        wire = json.encode((call.name, call.id, call.arguments))
+        request.size += len(wire) + wire.count(b",") + wire.count(b":") + _CALL_FRAME
+    if message.attachments:
+        request.extra += sum(map(_attachment_tokens, message.attachments))
+
+
+def _attachment_tokens(file: Attachment) -> int:
+    if file.tokens is not None:
+        return file.tokens
+    if file.media_type.startswith("text/"):
+        return len(quoted(file.data.decode(errors="replace")).encode()) + text_size(file.name)
+    if file.media_type.startswith("image/"):
+        return _IMAGE_TOKENS
+    return _PDF_TOKENS
+
+
+def restart(state: State, branch: Branch) -> None:
+    """Replace the request by a fresh rendering of the contract."""
+    text, cut = render.briefing(state, branch)
+    request = branch.hold.request = GrowingRequest(recall=cut)
+    append(request, Message("user", text, attachments=render.recent(branch.team).attachments))
+
+
+def add_reply(state: State, branch: Branch, reply: Reply) -> list[Call]:
+    """Append a reply, with ids that are unique in the request and arguments that a server will take back."""
+    request = branch.hold.request
+    used = {message.call_id for message in request.messages}
+    calls = []
+    sent = []
+    for index, call in enumerate(reply.calls):
+        if not call.id or call.id in used:
+            fresh_id = f"call_{len(branch.team.messages)}_{state.steps}_{index}"
+            call = Call(call.name, call.arguments, fresh_id, call.problem)
+        used.add(call.id)
+        calls.append(call)
+        if call.problem:
+            call = Call(call.name, {}, call.id)
+        sent.append(call)
+    append(request, Message("assistant", reply.text, tuple(sent), native=reply.native))
+    if reply.native and reply.native.reasoning:
+        request.extra += reply.usage.output_tokens if reply.usage else branch.hold.model.max_output
+    return calls
+
+
+def add_result(branch: Branch, slot: Slot, result: CallResult) -> None:
+    """Append a call's result, or the start of one that is too large to show."""
+    hold = branch.hold
+    largest = render.largest(branch.team)
+    text = result.text
+    if slot.fact and branch.team.roster.carry == "contract" and len(text.encode()) > largest:
+        text = render.clip(text, largest // 8) + prompts.SHORTENED.format(id=slot.fact)
+        if not hold.request.recall:  # offering one more tool changes the prefix
+            hold.must_brief = "room"
+    if slot.call.id:
+        append(hold.request, Message("tool", text, call_id=slot.call.id, failed=not result.ok))
+    else:
+        append(hold.request, Message("user", text, failed=not result.ok))

@@ -1,0 +1,36 @@
+"""The move of an agent that is a router. The engine only puts these texts to it, in order, until it is sure."""
+
+from swarm.core import prompts
+from swarm.core.messages import Call
+from swarm.core.state import Branch
+
+
+def texts_to_route(branch: Branch) -> list[str]:
+    """The task, the next piece of work, or the user's latest words; then those with the words that left it unsure."""
+    messages = branch.team.messages
+    latest = messages[-1].text
+    first = latest
+    if branch.task:
+        first = branch.task
+    elif branch.sender and branch.remaining:
+        first = branch.remaining[0]
+    if len(messages) >= 3 and messages[-2].agent == branch.hold.agent:
+        return [first, f"{messages[-3].text} {latest}"]
+    return [first]
+
+
+def open_peers(branch: Branch, peers: tuple[str, ...]) -> list[str]:
+    """Those that have not refused it since it got control."""
+    tried = [result.call.arguments for result in branch.hold.results]
+    refused = [arguments.get("to") for arguments in tried if isinstance(arguments, dict)]
+    return [peer for peer in peers if peer not in refused]
+
+
+def when_unsure(branch: Branch, peers: list[str]) -> Call | None:
+    """Ask the user, unless the agent has a model to leave the choice to."""
+    if branch.hold.seat.models:
+        return None
+    question = prompts.WHICH
+    if peers:
+        question += prompts.WHICH_OF.format(peers=prompts.names(peers))
+    return Call("ask", {"question": question})

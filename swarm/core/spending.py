@@ -1,0 +1,97 @@
+"""Charging a branch's accounts, and halting the branch when one of them says no."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+from swarm.core.events import Halted
+from swarm.core.state import Branch, State
+from swarm_budgets import NOTHING, Cap, Ledger, Spent
+from swarm_contracts import Status
+
+A_REPEAT = Spent(repeats=1)
+_ANYTHING = Spent(calls=1, tokens=1, spend=Decimal("1e-12"))
+
+
+class Shortfall(NamedTuple):
+    """The account and the limit that an amount would pass."""
+
+    ledger: Ledger
+    limit: str
+
+
+def shortfall(branch: Branch, amount: Spent) -> Shortfall | None:
+    for ledger in branch.hold.ledgers:
+        if limit := ledger.short_of(amount):
+            return Shortfall(ledger, limit)
+    return None
+
+
+def out_of(state: State, branch: Branch, short: Shortfall) -> Halted | None:
+    """Halt the branch, unless a step in flight may yet give back part of what it holds."""
+    ledger, limit = short
+    for step in state.open.values():
+        held = step.reservation
+        nested = hasattr(step, "tool") and state.roster.card(step.agent, step.tool).team is not None
+        if (
+            (limit == "tokens" and held.tokens)
+            or (limit == "spend" and held.spend)
+            or (nested and getattr(held, limit))
+        ):
+            return None
+    amount = getattr(ledger.cap, limit)
+    reason = f"Stopped at the limit of {amount:,} {limit}"
+    if limit == "spend":
+        reason = f"Stopped at the limit of ${amount}"
+    if ledger is not state.ledger:
+        reason += f" for {branch.hold.agent}"
+    return Halted(Status.partial, f"{reason}.", limit, branch=branch.id)
+
+
+def must_yield(state: State, branch: Branch) -> bool:
+    """A branch that has used its share waits while a sibling that has not is still at work."""
+    if not _share_is_used(branch):
+        return False
+    siblings = (each for each in state.live.values() if each.parent is branch.parent and each is not branch)
+    return any((each.busy or each.running) and not _share_is_used(each) for each in siblings)
+
+
+def _share_is_used(branch: Branch) -> bool:
+    return bool(branch.shares and branch.shares[0].short_of(_ANYTHING))
+
+
+# Applying.
+
+
+def charge(branch: Branch, amount: Spent) -> None:
+    for ledger in branch.hold.ledgers:
+        ledger.charge(amount)
+
+
+def settle(branch: Branch, reserved: Spent, actual: Spent) -> None:
+    for ledger in branch.hold.ledgers:
+        ledger.settle(reserved, actual)
+
+
+def hold_back(state: State, ledgers: tuple[Ledger, ...], amount: Spent) -> None:
+    """Keep an amount from being spent on anything else, without counting it as used."""
+    state.held_back += amount
+    for ledger in ledgers:
+        ledger.charge(amount)
+
+
+def release(state: State, ledgers: tuple[Ledger, ...], held: Spent, used: Spent = NOTHING) -> None:
+    state.held_back -= held
+    for ledger in ledgers:
+        ledger.settle(held, used)
+
+
+def equal_share(state: State, ways: int) -> Ledger:
+    """One of so many equal parts of what the run has left."""
+    left = state.ledger.left()
+    return Ledger(
+        Cap(
+            calls=left.calls and left.calls // ways,
+            tokens=left.tokens and left.tokens // ways,
+            spend=left.spend and left.spend / Decimal(ways),
+        )
+    )

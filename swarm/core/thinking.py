@@ -1,0 +1,111 @@
+"""Getting the holder's next reply: brief it, warn it, and ask its model or its code."""
+
+from swarm.core import limits, model_calls, prompts, replies, requests, spending, transfers
+from swarm.core.events import Briefed, CodeFinished, CodeStarted, Event, Halted, Warned, Why
+from swarm.core.messages import Message, Reply
+from swarm.core.state import Branch, State
+from swarm.core.steps import back_off, run_code
+from swarm_contracts import Status
+from swarm_contracts.compact import quoted
+
+
+def plan(state: State, branch: Branch) -> Event | None:
+    hold = branch.hold
+    if branch.busy:
+        return None
+    if hold.backoff is not None:
+        return back_off(state, branch, hold.backoff)
+    if hold.strikes >= limits.STRIKES:
+        reason = f"{hold.agent} sent {hold.strikes} unusable replies in a row. The last was told: {hold.last_strike}"
+        return Halted(Status.failed, reason, branch=branch.id)
+    if hold.by_code:
+        return _ask_code(state, branch)
+    return _ask_model(state, branch)
+
+
+def _ask_code(state: State, branch: Branch) -> Event:
+    hold = branch.hold
+    if hold.must_brief:
+        return Briefed(hold.agent, transfers.peers_on_offer(branch), hold.must_brief, branch=branch.id)
+    if hold.code_steps >= limits.CODE_STEPS:
+        return Halted(Status.failed, f"{hold.agent} took {hold.code_steps:,} steps without ending.", branch=branch.id)
+    return run_code(state, branch, "agent")
+
+
+def _ask_model(state: State, branch: Branch) -> Event | None:
+    hold = branch.hold
+    if hold.seat.dynamic and not hold.instructed:
+        return run_code(state, branch, "instructions")
+    if hold.must_brief or requests.is_full(branch):
+        return _brief(state, branch, hold.must_brief or "room")
+    if hold.warning:
+        return Warned(hold.agent, hold.warning, branch=branch.id)
+    if not hold.warned_of_budget and not state.open and state.ledger.running_low():  # reservations raise false alarms
+        return Warned(hold.agent, prompts.LOW_BUDGET.format(amounts=prompts.amounts(state.ledger)), branch=branch.id)
+    if branch.shares and spending.must_yield(state, branch):
+        return None
+    return model_calls.plan_turn(state, branch)
+
+
+def _brief(state: State, branch: Branch, why: Why) -> Event | None:
+    carry = branch.team.roster.carry
+    if carry in ("summary", "custom") and branch.hold.carried is None and _was_handed_over(state, branch):
+        if carry == "custom":
+            return run_code(state, branch, "carry")
+        return model_calls.plan_errand(state, branch, "summary")
+    return Briefed(branch.hold.agent, transfers.peers_on_offer(branch), why, branch=branch.id)
+
+
+def _was_handed_over(state: State, branch: Branch) -> bool:
+    return branch.sender is not None or (branch is state.root and state.start.earlier is not None)
+
+
+# Applying.
+
+
+def briefed(state: State, branch: Branch, event: Briefed) -> None:
+    hold = branch.hold
+    hold.must_brief = None
+    hold.peers = event.peers
+    hold.warning = None
+    if not hold.by_code:
+        requests.restart(state, branch)
+        hold.carried = None
+
+
+def warned(state: State, branch: Branch, event: Warned) -> None:
+    hold = branch.hold
+    if hold.warning is None:
+        hold.warned_of_budget = True
+    hold.warning = None
+    requests.append(hold.request, Message("user", event.text))
+
+
+def instructed(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
+    hold = branch.hold
+    if event.value != hold.instructions:
+        hold.must_brief = hold.must_brief or "control"
+    hold.instructions = event.value
+    hold.instructed = True
+
+
+def carried(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
+    branch.hold.carried = event.value
+
+
+def summarised(state: State, branch: Branch, reply: Reply) -> None:
+    branch.hold.carried = quoted(reply.text)
+    branch.summary = (len(branch.transcript), reply.text)
+
+
+def moved(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
+    """A Python agent or router has replied. One that made no choice leaves it to its model, if it has one."""
+    hold = branch.hold
+    hold.code_steps += 1
+    if event.reply is not None:
+        replies.take(state, branch, event.reply)
+    elif hold.seat.models:
+        hold.by_code = False
+        hold.must_brief = "unsure"
+    else:
+        replies.strike(hold, prompts.EMPTY_REPLY)

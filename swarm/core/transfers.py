@@ -1,0 +1,112 @@
+"""Handing control to a peer."""
+
+from swarm.core import facts, prompts, spending, work
+from swarm.core.arguments import known_as, listed, transfer_key
+from swarm.core.batch import Slot, TransferSlot
+from swarm.core.calls import answer
+from swarm.core.events import Ended, Event, Transferred
+from swarm.core.messages import CallResult
+from swarm.core.state import Branch, State
+from swarm.core.steps import run_code
+from swarm_budgets import Spent
+from swarm_contracts import Status
+from swarm_routing.returns import may_return
+
+_HOP = Spent(hops=1)
+_REPEATED_HOP = Spent(hops=1, repeats=1)
+_PASSED_ON = ("blocked", "denied", "invalid", "skipped")  # results that are no facts, and that the receiver needs
+
+
+def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
+    hold = branch.hold
+    if branch.team.roster.supervised and branch.parent:
+        return _suggest(branch, slot)
+    to = receiver(branch, slot)
+    if to not in hold.seat.peers or not _may_go_to(branch, to):
+        refusal = prompts.NO_RETURN if to in hold.seat.peers else prompts.UNREACHABLE
+        return answer(
+            branch, slot, "refused", refusal.format(to=to[:100], peers=prompts.names(hold.peers)), to=to[:100]
+        )
+    payload = slot.wish.payload
+    if to in hold.seat.gated:
+        if slot.check is None:
+            return run_code(state, branch, "route", slot.index)
+        if slot.check.verdict == "retry":
+            return answer(branch, slot, "refused", prompts.REFUSED.format(reason=slot.check.reason), to=to)
+        payload = slot.check.value
+    repeat = branch.team.asked.get(transfer_key(branch.id, hold.agent, to, payload)) == state.established
+    if short := spending.shortfall(branch, _REPEATED_HOP if repeat else _HOP):
+        return spending.out_of(state, branch, short)
+    owed = not_taken(branch, slot, to)
+    return Transferred(hold.agent, to, slot.wish.reason, payload, repeat, owed, branch=branch.id)
+
+
+def receiver(branch: Branch, slot: TransferSlot) -> str:
+    return known_as(slot.wish.to, branch.hold.seat.peers)
+
+
+def peers_on_offer(branch: Branch) -> tuple[str, ...]:
+    if branch.team.roster.returns == "any":
+        return branch.hold.seat.peers
+    return tuple(peer for peer in branch.hold.seat.peers if _may_go_to(branch, peer))
+
+
+def _may_go_to(branch: Branch, peer: str) -> bool:
+    return may_return(branch.team.roster.returns, branch.visits.get(peer, 0), peer == branch.sender)
+
+
+def not_taken(branch: Branch, taken: Slot, receiver: str | None) -> dict[str, str]:
+    """What the reply's other transfers asked for, as work that is owed to their agents."""
+    seats = branch.team.roster.seats
+    owed: dict[str, str] = {}
+    for slot in branch.batch.slots:
+        if slot is taken or not isinstance(slot, TransferSlot):
+            continue
+        to = known_as(slot.wish.to, tuple(seats))
+        if to == receiver or not (to in seats or slot.wish.reason):
+            continue
+        listed_work = [item for item in listed(slot.arguments.get("remaining")) if item in branch.remaining]
+        if slot.wish.reason or not listed_work:
+            owed[prompts.OWED.format(agent=to, work=slot.wish.reason or prompts.ITS_PART)] = to
+        owed |= dict.fromkeys(listed_work, to)
+    return owed
+
+
+def _suggest(branch: Branch, slot: TransferSlot) -> Ended:
+    """Under a supervisor, an agent that wants to transfer returns with that suggestion."""
+    to = known_as(slot.wish.to, tuple(branch.team.roster.seats))[:100]
+    return Ended(branch.hold.agent, Status.completed, slot.wish.reason, suggests=to, branch=branch.id)
+
+
+# Applying.
+
+
+def transferred(state: State, branch: Branch, event: Transferred) -> None:
+    spending.charge(branch, _REPEATED_HOP if event.repeat else _HOP)
+    branch.team.asked[transfer_key(branch.id, event.sender, event.to, event.payload)] = state.established
+    notices = []
+    for slot in branch.batch.slots:  # the receiver learns what the sender would have been told
+        if slot.result and slot.result.outcome in _PASSED_ON:
+            notices.append(slot.result)
+        elif slot.notice:
+            notices.append(CallResult(slot.call, "ok", slot.notice))
+    branch.notices = tuple(notices)
+    if branch.payload is not None and branch.payload != event.payload:
+        name = prompts.PAYLOAD_FOR.format(agent=event.sender)
+        facts.infer(state, branch, name, branch.payload, branch.sender or event.sender)
+    branch.hold = branch.team.give_control(event.to)
+    branch.sender = event.sender
+    branch.reason = event.reason
+    branch.payload = event.payload
+    branch.visits[event.to] = branch.visits.get(event.to, 0) + 1
+    if event.owed:
+        work.owe(branch, event.owed)
+    work.hand_to(branch, event.to)
+    new_version(state, branch)
+
+
+def new_version(state: State, branch: Branch) -> None:
+    """The contract changes hands."""
+    state.versions += 1
+    branch.builds_on = branch.version
+    branch.version = state.versions

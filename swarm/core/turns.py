@@ -1,0 +1,204 @@
+"""A run as one turn of a conversation: what it takes over, how it is taken up again, and what it leaves."""
+
+from swarm.core import (
+    calls,
+    constraints,
+    facts,
+    prompts,
+    render,
+    requests,
+    screening,
+    transcripts,
+    work,
+    wrap_up,
+    writes,
+)
+from swarm.core.events import ROOT, Earlier, Ended, Resumed, RunStarted, Thread
+from swarm.core.messages import Message
+from swarm.core.roster import Roster
+from swarm.core.state import Branch, GrowingRequest, State, TeamState
+from swarm_budgets import NOTHING, Cap, Ledger
+from swarm_budgets.limits import lowest
+from swarm_contracts import Said
+from swarm_contracts.constraints import lifted_by_caller
+
+
+def for_next_turn(state: State) -> Earlier:
+    """What the turn after this one starts from."""
+    root = state.root
+    before = state.start.earlier
+    return Earlier(
+        conversation=(before and before.conversation) or state.start.run_id,
+        contract=state.contract(root, whole=True),
+        used=(before.used if before else NOTHING) + state.used(),
+        thread=_request_to_keep(state),
+        owed=root.owed,
+        unknown=tuple(write.public() for write in state.writes.values() if write.state == "unknown"),
+        transcript=tuple(root.transcript),
+    )
+
+
+def _request_to_keep(state: State) -> Thread | None:
+    """The holder's request, if it is whole and still true, so that it can go on growing at the end."""
+    hold = state.root.hold
+    request = hold.request
+    outdated = state.root.halt or hold.choice or hold.must_brief or state.undoing is not None
+    if outdated or not request.messages or request.messages[-1].calls:
+        return None
+    return Thread(
+        messages=tuple(request.messages),
+        digest=hold.seat.digest,
+        instructions=hold.instructions,
+        peers=hold.peers,
+        recall=request.recall,
+        size=request.size,
+        extra=request.extra,
+        saved=request.saved,
+    )
+
+
+# Applying.
+
+
+def begin(event: RunStarted) -> State:
+    """The state of a run that has just started."""
+    roster = event.roster
+    earlier = event.earlier
+    agent = roster.entry
+    stays = earlier is not None and not roster.restart and earlier.contract.owner in roster.seats
+    if earlier and stays:
+        agent = earlier.contract.owner
+    ledger = Ledger(_budget(event))
+    team = new_team(roster, (ledger,), ROOT, agent)
+    state = State(event, team, ledger, event.at, {ROOT: team.root})
+    if earlier:
+        _take_over(state, earlier)
+        state.constraints = lifted_by_caller(state.constraints, event.lifted)
+    if event.constraints:
+        constraints.record_callers(state, event.constraints)
+    receive(state, team, event.said)
+    if earlier and earlier.thread and stays:
+        _go_on_with(state, earlier, earlier.thread)
+    return state
+
+
+def new_team(roster: Roster, ledgers: tuple[Ledger, ...], branch: str, agent: str) -> TeamState:
+    team = TeamState(roster, ledgers, path=[agent])
+    team.caps = {name: Ledger(seat.cap) for name, seat in roster.seats.items() if seat.cap}
+    team.root = Branch(branch, team, team.give_control(agent), visits={agent: 1})
+    return team
+
+
+def receive(state: State, team: TeamState, said: Said) -> None:
+    """Give a team the message that it is to work on."""
+    team.messages.append(said)
+    if transcripts.is_kept(team.root):
+        transcripts.add(team.root, render.said_line(said))
+    screening.begin(team)
+    if team.roster.wrap_up:
+        wrap_up.set_aside(state, team)
+
+
+def _budget(event: RunStarted) -> Cap:
+    """The turn's budget, lowered to what its conversation has left."""
+    if event.conversation_budget is None:
+        return event.budget
+    whole = Ledger(event.conversation_budget)
+    if event.earlier:
+        whole.charge(event.earlier.used)
+        whole.seconds = event.earlier.used.seconds
+    return lowest([event.budget, whole.left()])
+
+
+def _take_over(state: State, earlier: Earlier) -> None:
+    contract = earlier.contract
+    root = state.root
+    state.team.messages = list(contract.messages)
+    state.constraints = contract.constraints
+    for fact in contract.facts:
+        facts.add(state, root, fact)
+    root.inherited = len(root.facts)
+    root.remaining = contract.remaining
+    root.owed = dict(earlier.owed)
+    root.payload = contract.payload
+    root.builds_on = contract.version
+    root.version = state.versions = contract.version + 1
+    root.transcript = list(earlier.transcript)
+    for write in earlier.unknown:
+        writes.enter(state, write)
+
+
+def _go_on_with(state: State, earlier: Earlier, kept: Thread) -> None:
+    """Let the holder's request grow by the new message, unless something in its prefix has changed."""
+    hold = state.root.hold
+    said = state.start.said
+    if (
+        hold.by_code
+        or (kept.digest, kept.peers) != (hold.seat.digest, hold.seat.peers)
+        or state.constraints != earlier.contract.constraints
+        or len(said.text.encode()) > render.largest(state.team)
+    ):
+        return
+    hold.request = GrowingRequest(list(kept.messages), kept.recall, kept.size, kept.extra, kept.saved)
+    hold.must_brief = None
+    hold.peers = kept.peers
+    hold.instructions = kept.instructions
+    text = render.said_line(said)
+    if state.roster.carry == "contract" and (left := prompts.amounts(state.ledger)):
+        text += "\n" + prompts.LEFT.format(amounts=left)
+    requests.append(hold.request, Message("user", text, attachments=said.attachments))
+
+
+def resumed(state: State, event: Resumed) -> None:
+    state.lost = list(state.open)
+    if state.ended and state.ended.paused:
+        state.ended = None
+    constraints.record_callers(state, event.constraints)
+    if event.roster:
+        state.team.roster = event.roster
+        state.team.recent = None
+        state.lines = {}
+    for branch in state.live.values():
+        hold = branch.hold
+        for slot in hold.batch.tools if hold.batch else ():
+            slot.refreshed = ()  # time has passed
+        seat = branch.team.roster.seats.get(hold.agent, hold.seat)
+        if seat != hold.seat:
+            hold.by_code = seat.code and (hold.by_code or not seat.models)
+            hold.seat = seat
+            hold.choice = 0
+            hold.instructions = None
+            hold.instructed = False
+            hold.must_brief = "control"
+        elif event.constraints:
+            hold.must_brief = "control"
+
+
+def ended(state: State, event: Ended) -> None:
+    work.mark_done(state.root, event.done)
+    state.ended = event
+    if event.paused:
+        return
+    if state.closed is None:
+        _close(state, event)
+    state.closed = event
+
+
+def _close(state: State, event: Ended) -> None:
+    """Leave the conversation ready for its next turn."""
+    root = state.root
+    team = state.team
+    wrap_up.release(state, team)
+    if root.hold.batch and not root.halt:
+        ending, *others = [slot for slot in root.batch.slots if slot.result is None]
+        if ending.call.id:  # a provider wants a result for every call in the request
+            calls.resolve(root, ending, "ok", prompts.PASSED_ON)
+            for slot in others:
+                calls.resolve(root, slot, "ok", prompts.NOT_RUN)
+    if team.refused_input:  # no later turn may see what a guard kept out
+        team.messages = team.messages[:-1]
+        del root.transcript[-1:]
+        return
+    team.messages.append(Said(event.answer, event.agent))
+    if transcripts.is_kept(root):
+        transcripts.add(root, render.said_line(team.messages[-1]))

@@ -179,3 +179,10 @@ def amounts(ledger: Ledger) -> str:
     if cap.seconds is not None:
         parts.append(f"{cap.seconds - ledger.seconds:.0f} s")
     return ", ".join(parts)
+
+
+# What a tool's arguments, results and earlier calls can lack.
+NOT_AN_ARGUMENT = "{name}: there is no such argument"
+NEVER_ENTERED = "the tool returned a context manager, whose body has not run"
+YIELDS_TOO_MUCH = "the tool was stopped, having yielded more than {items:,} items or {size:,} bytes"
+NO_RESULT_KEPT = "the history has no result for this call, so whether it ran is not known"

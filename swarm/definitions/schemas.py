@@ -1,14 +1,21 @@
 """Users' types as JSON Schema and as validators, by way of pydantic."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Hashable
+from contextlib import suppress
 from copy import deepcopy
-from typing import Annotated, Any, get_origin, get_type_hints
+from types import UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import msgspec
 
-from swarm.definitions.context import Context
+from swarm.core import prompts
+from swarm.definitions import docstrings
+from swarm.definitions.callables import Callee
+from swarm.definitions.lenient import Mender
 from swarm_budgets import SwarmError
+
+Validator = Callable[[dict[str, Any]], dict[str, Any]]
 
 _MAPS_OF_SCHEMAS = ("properties", "$defs", "patternProperties")
 _DATA = ("default", "const", "enum", "examples")
@@ -30,14 +37,26 @@ class Shape:
         except (PydanticUserError, TypeError) as error:
             reason = str(error).split(". ")[0].splitlines()[0]
             raise SwarmError(f"{what}: {reason}. Use JSON types, dataclasses or pydantic models.") from None
+        self._mender = Mender(self.schema)
 
     def read(self, data: Any) -> Any:
         """An instance of the type. Raises `Invalid`."""
-        from pydantic import ValidationError
+        try:
+            return self._read(data)
+        except Invalid:
+            mended = self._mender.mended(data)
+            if mended == data:
+                raise
+        return self._read(mended)
 
+    def _read(self, data: Any) -> Any:
         try:
             return self._adapter.validate_json(msgspec.json.encode(data))
-        except ValidationError as error:
+        except ValueError as error:
+            from pydantic import ValidationError
+
+            if not isinstance(error, ValidationError):
+                raise
             found = (f"{'.'.join(map(str, each['loc'])) or 'value'}: {each['msg']}" for each in error.errors()[:8])
             raise Invalid("; ".join(found)[:2_000]) from None
 
@@ -60,63 +79,109 @@ def _without_titles(schema: Any) -> Any:
     return lean
 
 
-def hints(fn: Callable[..., Any]) -> dict[str, Any]:
-    """The types of a function's parameters."""
-    inner = getattr(fn, "func", fn)
-    try:
-        return get_type_hints(inner if inspect.isroutine(inner) else type(inner).__call__, include_extras=True)
-    except NameError as error:
-        raise SwarmError(
-            f"{getattr(fn, '__name__', fn)}: {error}. Define that type at the top of the module."
-        ) from None
+class Described(NamedTuple):
+    """What a function's signature and docstring say of it as a tool."""
+
+    description: str
+    schema: dict[str, Any]
+    validate: Validator
 
 
-def is_context(kind: Any) -> bool:
-    return kind is Context or get_origin(kind) is Context
+def from_signature(fn: Callable[..., Any], name: str) -> Described:
+    """The validator returns the function's keywords, with their defaults and with what a partial binds."""
+    what = f"Tool {name!r}"
+    callee = Callee(fn, what)
+    parameters = _for_the_model(callee, what)
+    kinds = {parameter.name: callee.type_of(parameter) for parameter in parameters}
+    # Fields go by number, because parameters may have names that pydantic keeps for itself.
+    fields = {f"p{number}": parameter for number, parameter in enumerate(parameters)}
+    shape = Shape(_model(name, fields, kinds), what)
+    schema = {key: value for key, value in shape.schema.items() if key != "additionalProperties"}
+
+    doc = docstrings.parse(callee.docstring, [parameter.name for parameter in callee.all_parameters])
+    for argument, entry in schema["properties"].items():
+        texts = [entry.get("description"), *_notes(kinds.get(argument)), doc.parameters.get(argument)]
+        if any(texts):
+            entry["description"] = "\n".join(dict.fromkeys(filter(None, texts)))
+
+    names = [(parameter.name, field) for field, parameter in fields.items()]
+    bound = _lasting_values(callee)
+
+    def validate(arguments: dict[str, Any]) -> dict[str, Any]:
+        values = shape.read(arguments)
+        keywords = {argument: getattr(values, field) for argument, field in names}
+        if bound:
+            keywords.update(bound)
+        return keywords
+
+    return Described(doc.description, schema, validate)
 
 
-def from_signature(
-    fn: Callable[..., Any], name: str
-) -> tuple[str, dict[str, Any], Callable[[dict[str, Any]], dict[str, Any]]]:
-    """A function's description, the schema of its arguments, and a validator that returns its keywords."""
-    from docstring_parser import parse
-    from pydantic import ConfigDict, Field, PydanticUserError, create_model
-
-    doc, types = parse(inspect.getdoc(getattr(fn, "func", fn)) or ""), hints(fn)
-    fields: dict[str, Any] = {}
-    names: list[str] = []
-    for parameter in inspect.signature(fn).parameters.values():
+def _for_the_model(callee: Callee, what: str) -> list[inspect.Parameter]:
+    for parameter in callee.parameters:
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise SwarmError(
-                f"Tool {name!r}: a model cannot fill {str(parameter)!r}. Use named parameters, or Tool.from_schema."
+                f"{what}: a model cannot fill {str(parameter)!r}. Use named parameters, or Tool.from_schema. "
+                "A decorator needs functools.wraps, and goes below @tool."
             )
-        if not is_context(kind := types.get(parameter.name, Any)):
-            # Fields go by number, because parameters may have names that pydantic keeps for itself.
-            default = ... if parameter.default is parameter.empty else parameter.default
-            fields[f"p{len(names)}"] = (Annotated[kind, Field(alias=parameter.name)], default)
-            names.append(parameter.name)
+    return [parameter for parameter in callee.parameters if not callee.is_context(parameter)]
+
+
+def _model(name: str, fields: dict[str, inspect.Parameter], kinds: dict[str, Any]) -> Any:
+    from pydantic import ConfigDict, Field, PydanticUserError, create_model
+
+    definitions: dict[str, Any] = {}
+    for field, parameter in fields.items():
+        default = ... if parameter.default is parameter.empty else parameter.default
+        definitions[field] = (Annotated[kinds[parameter.name], Field(alias=parameter.name)], default)
     try:
-        model = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+        return create_model(name, __config__=ConfigDict(extra="forbid"), **definitions)
     except PydanticUserError as error:
         reason = str(error).split(". ")[0]
         raise SwarmError(
             f"Tool {name!r}: {reason}. Use JSON types or pydantic models, and Context for the rest."
         ) from None
-    shape = Shape(model, f"Tool {name!r}")
-    schema = {key: value for key, value in shape.schema.items() if key != "additionalProperties"}
-    for entry in doc.params:
-        if entry.description and entry.arg_name in schema["properties"]:
-            schema["properties"][entry.arg_name].setdefault("description", entry.description)
-
-    def validate(arguments: dict[str, Any]) -> dict[str, Any]:
-        values = shape.read(arguments)
-        return {each: getattr(values, f"p{number}") for number, each in enumerate(names)}
-
-    return "\n".join(filter(None, (doc.short_description, doc.long_description))), schema, validate
 
 
-def from_json_schema(schema: dict[str, Any], name: str) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    """A validator for a schema. References to other documents are never fetched."""
+def _notes(kind: Any) -> list[str]:
+    """The words in `Annotated[str, "..."]`, which pydantic passes over, bare or in a `Doc`."""
+    if get_origin(kind) in (Union, UnionType):
+        return [note for member in get_args(kind) for note in _notes(member)]
+    if get_origin(kind) is not Annotated:
+        return []
+    notes = [getattr(each, "documentation", each) for each in get_args(kind)[1:]]
+    return [note for note in notes if isinstance(note, str)]
+
+
+def _lasting_values(callee: Callee) -> dict[str, Any]:
+    """What a partial binds tells one write from another, as the customer does, so it counts among the arguments.
+
+    A write's identity must be the same later and in another process. So each value is taken as it is now, and one
+    that is known only by its address, such as a connection, is left out.
+    """
+    values = {}
+    for parameter in callee.all_parameters:
+        if parameter.name not in callee.bound or callee.is_context(parameter):
+            continue
+        value = callee.bound[parameter.name]
+        with suppress(Exception):  # what cannot be copied is a handle too
+            if isinstance(value, str) or " at 0x" not in str(value):
+                values[parameter.name] = value if isinstance(value, Hashable) else deepcopy(value)
+    return values
+
+
+def without(schema: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """An object's schema, less some of its properties."""
+    rest = dict(schema)
+    if names and "properties" in schema:
+        rest["properties"] = {name: inner for name, inner in schema["properties"].items() if name not in names}
+    if names and "required" in schema:
+        rest["required"] = [name for name in schema["required"] if name not in names]
+    return rest
+
+
+def from_json_schema(schema: dict[str, Any], name: str, bound: Collection[str] = ()) -> Validator:
+    """A validator for a schema, which also refuses the names in `bound`. Other documents are never fetched."""
     from jsonschema import Draft202012Validator, SchemaError
     from jsonschema.validators import validator_for
     from referencing import Registry
@@ -127,13 +192,19 @@ def from_json_schema(schema: dict[str, Any], name: str) -> Callable[[dict[str, A
     except SchemaError as error:
         raise SwarmError(f"Tool {name!r}: its schema is not JSON Schema: {error.message}.") from None
     validator = kind(schema, registry=Registry())
+    mender = Mender(schema)
+
+    def problems(arguments: dict[str, Any]) -> list[str]:
+        found = [prompts.NOT_AN_ARGUMENT.format(name=each) for each in bound if each in arguments]
+        for error in validator.iter_errors(arguments):
+            found.append(f"{'.'.join(map(str, error.path)) or 'arguments'}: {error.message[:300]}")
+        return found
 
     def validate(arguments: dict[str, Any]) -> dict[str, Any]:
-        found = [
-            f"{'.'.join(map(str, e.path)) or 'arguments'}: {e.message[:300]}" for e in validator.iter_errors(arguments)
-        ]
-        if found:
-            raise Invalid("; ".join(found[:8]))
+        if problems(arguments):
+            arguments = mender.mended(arguments)
+            if found := problems(arguments):
+                raise Invalid("; ".join(found[:8]))
         return deepcopy(arguments)
 
     return validate

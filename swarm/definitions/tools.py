@@ -3,20 +3,39 @@
 import inspect
 import math
 import re
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any, Protocol, Self, TypedDict, Unpack, overload
+from types import MethodType
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Protocol, Self, TypedDict, Unpack, cast, overload
 
 from swarm.core.arguments import BUILTINS
 from swarm.core.roster import Fresh, Roster
 from swarm.definitions import schemas
-from swarm.definitions.context import Context
+from swarm.definitions.callables import Callee, enclosing_frames, name_of, unbound_method
 from swarm.definitions.downstream import Downstream
+from swarm.definitions.hooks import Hook
 from swarm_budgets import Cap, SwarmError, dollars
 from swarm_routing import did_you_mean
 
+# The defaults let a bare `Tool` stand for any tool. Only type checkers need them, and Python has them from 3.13.
+if TYPE_CHECKING:
+    from typing_extensions import ParamSpec, TypeVar
+
+    P = ParamSpec("P", default=...)
+    R = TypeVar("R", default=Any, covariant=True)
+else:
+    from typing import ParamSpec, TypeVar
+
+    P = ParamSpec("P")
+    R = TypeVar("R", covariant=True)
+Q = ParamSpec("Q")
+T = TypeVar("T")
+Instance = TypeVar("Instance")
+
 Function = Callable[..., Any]
+_HOOKS = ("confirm", "undo", "key", "approval")
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")  # the strictest provider's rule
 
 
@@ -47,59 +66,37 @@ class NestedTeam(Protocol):
     def cap(self) -> Cap: ...
 
 
-class Hook:
-    """A function that takes whichever of a tool's arguments it names, and the `Context` if it asks for it."""
-
-    def __init__(self, fn: Function, known: Sequence[str] | None, what: str) -> None:
-        if not callable(fn):
-            raise SwarmError(f"{what}: {fn!r} is not a function.")
-        parameters, types = inspect.signature(fn).parameters, schemas.hints(fn)
-        self.fn = fn
-        self._takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-        self._names = [name for name, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
-        others = [name for name in self._names if name not in (known or ())]
-        self._context = next(
-            (n for n in self._names if schemas.is_context(types.get(n)) or (n == "ctx" and n in others)), None
-        )
-        for name in others if known is not None else ():
-            if name != self._context and parameters[name].default is inspect.Parameter.empty:
-                raise SwarmError(
-                    f"{what} takes {name!r}, which is not an argument of the tool. {did_you_mean(name, known or ())}"
-                )
-
-    def keywords(self, arguments: dict[str, Any], context: Callable[[], Context[Any]]) -> dict[str, Any]:
-        chosen = dict(arguments) if self._takes_all else {n: arguments[n] for n in self._names if n in arguments}
-        return chosen | {self._context: context()} if self._context else chosen
-
-
 @dataclass(frozen=True, eq=False)
-class Tool:
+class Tool(Generic[P, R]):
     """Make one with `@tool` or `Tool.from_schema`. Calling it calls the function, with no checks."""
 
     name: str
     description: str
     schema: dict[str, Any]
-    fn: Function
-    validate: Callable[[dict[str, Any]], dict[str, Any]] = field(repr=False)
+    fn: Callable[P, R]
+    validate: schemas.Validator = field(repr=False)
     effect: str | None = None
     options: ToolOptions = field(default_factory=lambda: ToolOptions())
     nested: NestedTeam | None = field(default=None, repr=False)
     hooks: dict[str, Hook] = field(init=False, repr=False)
+    # The keywords that a partial binds. `validate` returns them too, but they may be secrets, so are never shown.
+    bound: frozenset[str] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         self._check()
+        what = f"Tool {self.name!r}"
         known = list(self.schema["properties"]) if "properties" in self.schema else None
-        hooks = {"run": Hook(self.fn, known, f"Tool {self.name!r}")}
-        for name in ("confirm", "undo", "key", "approval"):
+        bound = Callee(_function(self.fn), what).bound
+        hooks = {"run": Hook(_function(self.fn), known, bound, what)}
+        for name in _HOOKS:
             given: Any = self.options.get(name)
             if name == "key" and isinstance(given, str):
-                if given not in (known or [given]):
-                    raise SwarmError(
-                        f"Tool {self.name!r}: key={given!r} is not an argument. {did_you_mean(given, known or ())}"
-                    )
+                if known and given not in known and given not in bound:
+                    raise SwarmError(f"{what}: key={given!r} is not an argument. {did_you_mean(given, known)}")
             elif given is not None and not isinstance(given, bool):
-                hooks[name] = Hook(given, known, f"Tool {self.name!r}: {name}")
+                hooks[name] = Hook(_function(given), known, bound, f"{what}: {name}")
         object.__setattr__(self, "hooks", hooks)
+        object.__setattr__(self, "bound", frozenset(bound))
 
     def _check(self) -> None:
         what, options = f"Tool {self.name!r}", dict(self.options)
@@ -122,6 +119,9 @@ class Tool:
                 and not (isinstance(value, int | float) and 0 < value < math.inf)
             ):
                 raise SwarmError(f"{what}: {name}={value!r}. Give seconds, above zero.")
+        repeatable = options.get("repeatable")
+        if isinstance(repeatable, str) and repeatable != "after_another_write":
+            raise SwarmError(f"{what}: repeatable={repeatable!r}. Give True, False or 'after_another_write'.")
         if not all(isinstance(need, Fresh) for need in self.options.get("requires", ())):
             raise SwarmError(f"{what}: requires= takes a list such as [Fresh('get_balance', seconds=30)].")
         dollars(self.options.get("cost") or 0, f"{what}: cost")
@@ -137,35 +137,114 @@ class Tool:
         **options: Unpack[ToolOptions],
     ) -> Self:
         """A tool described by JSON Schema. `fn` takes the arguments as keywords."""
-        return cls(
-            name, description, {"type": "object", **schema}, fn, schemas.from_json_schema(schema, name), effect, options
-        )
+        bound = Callee(fn, f"Tool {name!r}").bound
+        schema = schemas.without(schema, bound)
+        validate = schemas.from_json_schema(schema, name, list(bound))
+        return cls(name, description, {"type": "object", **schema}, fn, validate, effect, options)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.fn(*args, **kwargs)
 
+    if TYPE_CHECKING:
+        # To a type checker, `@tool` on a method gives a `Tool` too. At run time it gives a `MethodTool`.
+        @overload
+        def __get__(self, instance: None, owner: type) -> Self: ...
+        @overload
+        def __get__(self: "Tool[Concatenate[Instance, Q], T]", instance: Instance, owner: type) -> "Tool[Q, T]": ...
+        @overload
+        def __get__(self, instance: object, owner: type) -> Self: ...
+        def __get__(self, instance: object, owner: type) -> Any: ...
+
+
+def _function(fn: Function) -> Function:
+    """A tool may serve as another's hook, as a read does for `confirm`."""
+    return fn.fn if isinstance(fn, Tool) else fn
+
+
+class MethodTool:
+    """What `@tool` makes of a method. Each instance gets a `Tool` of its own from it, as it gets a bound method."""
+
+    def __init__(self, method: Any, name: str, effect: str | None, options: ToolOptions) -> None:
+        self.__wrapped__ = method
+        self._name = name
+        self._effect = effect
+        self._options = options
+        self._described: schemas.Described | None = None
+        # A tool keeps its instance alive, so no other object can have that id while the entry lasts.
+        self._tools: weakref.WeakValueDictionary[int, Tool] = weakref.WeakValueDictionary()
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool | Self":
+        if isinstance(self.__wrapped__, classmethod):
+            instance = owner or type(instance)
+        if instance is None:
+            return self
+        made = self._tools.get(id(instance))
+        if made is None:
+            made = self._tools[id(instance)] = self._tool_of(instance)
+        return made
+
+    def _tool_of(self, instance: object) -> Tool:
+        options: dict[str, Any] = dict(self._options)
+        for name in _HOOKS:
+            if unbound_method(options.get(name)):
+                options[name] = self._bind(options[name], instance)
+        method = self._bind(self.__wrapped__, instance)
+        self._described = self._described or schemas.from_signature(method, self._name)
+        description, schema, validate = self._described
+        return Tool(self._name, description, schema, method, validate, self._effect, cast(ToolOptions, options))
+
+    def _bind(self, method: Any, instance: object) -> Function:
+        if isinstance(method, MethodTool):
+            method = method.__wrapped__
+        if isinstance(method, classmethod):
+            return MethodType(method.__func__, instance if inspect.isclass(instance) else type(instance))
+        return MethodType(method, instance)
+
+    def __call__(self, instance: object, /, *args: Any, **kwargs: Any) -> Any:
+        return self._bind(self.__wrapped__, instance)(*args, **kwargs)
+
+
+class _Decorator(Protocol):
+    def __call__(self, fn: Callable[Q, T], /) -> Tool[Q, T]: ...
+
 
 @overload
 def tool(
-    fn: Function, /, *, name: str | None = None, effect: str | None = None, **options: Unpack[ToolOptions]
-) -> Tool: ...
+    fn: Callable[Q, T], /, *, name: str | None = None, effect: str | None = None, **options: Unpack[ToolOptions]
+) -> Tool[Q, T]: ...
 @overload
-def tool(
-    *, name: str | None = None, effect: str | None = None, **options: Unpack[ToolOptions]
-) -> Callable[[Function], Tool]: ...
+def tool(*, name: str | None = None, effect: str | None = None, **options: Unpack[ToolOptions]) -> _Decorator: ...
 def tool(
     fn: Function | None = None, /, *, name: str | None = None, effect: str | None = None, **options: Unpack[ToolOptions]
-) -> Tool | Callable[[Function], Tool]:
+) -> Any:
     """Make a tool of a sync or async function, described by its signature and docstring.
 
     A tool with an `effect` changes the world: constraints can forbid it, and the same write runs once.
     """
 
-    def wrap(function: Function) -> Tool:
+    def wrap(function: Function) -> Tool | MethodTool:
+        if method := unbound_method(function):
+            _check_in_its_class(function, method)
+            return MethodTool(function, name or name_of(function), effect, options)
         if not callable(function):
             raise SwarmError(f"{function!r} is not a tool. Give a function, or a Tool.")
-        called = name or str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))
+        called = name or name_of(function)
+        for layer in Callee(function, f"Tool {called!r}").layers:
+            if isinstance(layer, Tool | MethodTool):  # its effect and approval would be lost
+                raise SwarmError(
+                    f"Tool {called!r} is made from what is already a tool. Put @tool above every other decorator, "
+                    "and give functools.partial the plain function."
+                )
         description, schema, validate = schemas.from_signature(function, called)
         return Tool(called, description, schema, function, validate, effect, options)
 
     return wrap if fn is None else wrap(fn)
+
+
+def _check_in_its_class(given: Function, method: Any) -> None:
+    """Anywhere but in the body of its class, nothing will come to give a method its instance."""
+    owner, _, name = method.__qualname__.rpartition(".")
+    in_body = any(frame.f_code.co_qualname == owner for frame in enclosing_frames(method))
+    if isinstance(given, MethodTool) or not in_body:
+        kind = owner.rpartition(".")[2]
+        raise SwarmError(f"{kind}.{name} is a method, and needs its instance. Give it as {kind}(...).{name}.")

@@ -65,6 +65,14 @@ def year_for(day: date, key: Deps):
     return day.year
 
 
+def year_with(key: Deps, day: date):
+    """The year.
+
+    :param key: The secret.
+    """
+    return day.year
+
+
 @dataclass
 class Calendar:
     def __call__(self, day: date):
@@ -110,6 +118,7 @@ class Calendar:
         passing(functools.partial(year_for, key="secret")),
         functools.partial(Wrapper(functools.partial(year_for, key="other")), key="secret"),
         functools.update_wrapper(functools.partial(year_for, key="secret"), year_for),
+        functools.partial(year_with, "secret"),
         Calendar(),
         functools.partial(Calendar()),
         Calendar().method,

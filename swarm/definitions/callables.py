@@ -14,6 +14,8 @@ from swarm_budgets import SwarmError
 Function = Callable[..., Any]
 
 _MOST_LAYERS = 100  # a proxy may have every attribute, so that its layers never end
+# Python's own words, which a wrapper copies or a method inherits.
+_STOCK_DOCSTRINGS = (inspect.getdoc(functools.partial), inspect.getdoc(type.__call__))
 # In an annotation's text, the name of the type itself: `Context` in `Optional[Context[Deps]]`.
 _HEAD = re.compile(r"""(?:(?:\w+\.)?(?:Optional|Annotated|Union)\[|None\s*[|,]|["'\s])*([\w.]+)""")
 
@@ -61,7 +63,7 @@ class Callee:
             if inspect.isroutine(layer):
                 text = inspect.getdoc(layer)
             elif inspect.isclass(layer):
-                text = _class_docstring(layer, "__init__")
+                return _class_docstring(layer, "__init__")
             elif own := getattr(layer, "__dict__", {}).get("__doc__"):
                 text = inspect.cleandoc(own)
             elif isinstance(layer, functools.partial) or hasattr(layer, "__wrapped__"):
@@ -71,9 +73,17 @@ class Callee:
                 if not text and inspect.isroutine(inner := getattr(layer, "func", None)):
                     text = inspect.getdoc(inner)
                 return text or ""
-            if text and text != inspect.getdoc(functools.partial):  # which `wraps` copies from a partial
+            if text and text not in _STOCK_DOCSTRINGS:
                 return text
         return ""
+
+    @property
+    def documented_names(self) -> set[str]:
+        """The parameters that its docstring may describe, including those that were bound by position."""
+        names = {parameter.name for parameter in self.all_parameters}
+        if inspect.isfunction(self.layers[-1]):
+            names.update(inspect.getargs(self.layers[-1].__code__).args)
+        return names
 
     def type_of(self, parameter: inspect.Parameter) -> Any:
         """Only the annotations that are asked for are resolved, so others may name what only type checkers import."""

@@ -98,7 +98,7 @@ def from_signature(fn: Callable[..., Any], name: str) -> Described:
     shape = Shape(_model(name, fields, kinds), what)
     schema = {key: value for key, value in shape.schema.items() if key != "additionalProperties"}
 
-    doc = docstrings.parse(callee.docstring, [parameter.name for parameter in callee.all_parameters])
+    doc = docstrings.parse(callee.docstring, callee.documented_names)
     for argument, entry in schema["properties"].items():
         texts = [entry.get("description"), *_notes(kinds.get(argument)), doc.parameters.get(argument)]
         if any(texts):

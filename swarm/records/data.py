@@ -7,7 +7,7 @@ import msgspec
 
 from swarm.core import limits, prompts
 from swarm.errors import describe
-from swarm.records.foreign import as_data
+from swarm.records.foreign import as_data, record
 from swarm_contracts.compact import too_deep
 
 _encode = msgspec.json.Encoder(enc_hook=as_data).encode
@@ -44,11 +44,18 @@ def plain(value: Any, most: int = limits.RESULT_BYTES) -> Any:
         if len(text) > most:
             raise ValueError(prompts.TOO_LARGE.format(size=len(text), limit=most))
         copy = msgspec.json.decode(text)
+        if isinstance(copy, dict | list) and len(_encode(copy)) < len(text):
+            # Keys such as 1 and "1" are one key in JSON, and the copy has kept only the last.
+            copy = json.loads(text, object_pairs_hook=_with_every_key)
     except (TypeError, RecursionError, msgspec.MsgspecError) as error:
         raise ValueError(prompts.NOT_DATA.format(error=_reason(error))) from None
     if nests_past(text, copy, limits.RESULT_DEPTH):
         raise ValueError(prompts.TOO_NESTED.format(limit=limits.RESULT_DEPTH))
     return copy
+
+
+def _with_every_key(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    return record([key for key, _ in pairs], [value for _, value in pairs])
 
 
 def nests_past(text: bytes, value: Any, most: int) -> bool:

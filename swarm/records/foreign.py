@@ -18,12 +18,15 @@ _TEXTS = frozenset(
     (
         "builtins.str", "builtins.complex", "decimal.Decimal", "fractions.Fraction", "uuid.UUID",
         "ipaddress._IPAddressBase", "pandas.Period", "pandas.Interval", "pydantic._BaseUrl", "bson.ObjectId",
+        "collections.UserString", "numpy.dtype", "pandas.ExtensionDtype",
     )
 )  # fmt: skip
 
 
 def as_data(value: Any) -> Any:
     """One step towards JSON data, for a value that msgspec does not know. It comes back here for what is inside."""
+    if isinstance(value, tuple | bool | None):  # msgspec knows these as values, so this one is a key
+        return _label(value)
     kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(value).__mro__}
     if "pandas.DataFrame" in kinds:
         return _columns(value)
@@ -68,6 +71,8 @@ def _by_its_base(value: Any) -> Any:
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, datetime.timedelta):
+        if getattr(value, "nanoseconds", 0):  # which only pandas has
+            return str(value)
         return datetime.timedelta(value.days, value.seconds, value.microseconds)
     if isinstance(value, numbers.Integral):
         return int(value)

@@ -8,6 +8,7 @@ if find_spec("temporalio") is None:
     raise SwarmError("Temporal needs the extra `temporal`. In the project's folder: pip install '.[temporal]'")
 
 from swarm.temporal.cluster import Cluster
+from swarm.temporal.migration import Migration
 from swarm.temporal.workflow import RunWorkflow
 
-__all__ = ["Cluster", "RunWorkflow"]
+__all__ = ["Cluster", "Migration", "RunWorkflow"]

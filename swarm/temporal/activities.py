@@ -1,124 +1,133 @@
 """The activities: performing one step, and handing a run's events to its next execution."""
 
 import asyncio
+import hashlib
 import time
-from collections import OrderedDict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 import anyio
 from temporalio import activity
 from temporalio.client import Client, WorkflowHandle
-from temporalio.service import RPCError
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError, RPCStatusCode
 
 from swarm.building.compiled import CompiledTeam
 from swarm.core import settle
-from swarm.core.apply import apply, begin
-from swarm.core.events import ROOT, Event, Halted, ModelStarted, RunStarted, Started, ToolStarted
+from swarm.core.events import Event, ModelStarted, Started, ToolStarted
 from swarm.core.plan import deadline
 from swarm.core.state import State
 from swarm.engine import session
 from swarm.engine.performer import Performer, build_deps
-from swarm.records.run import decode_event
-from swarm.temporal import wire
+from swarm.errors import describe
+from swarm.records.run import encode
+from swarm.temporal import copies, version1, wire
+from swarm.temporal.mirror import Mirror
+from swarm.temporal.planner import failure
 from swarm_budgets import SwarmError
-from swarm_contracts import Status
-
-_CACHED_RUNS = 1_000
-_QUERY_ATTEMPTS = 5
 
 
 @dataclass
-class _Mirror:
-    """This worker's copy of a run's state, so that an activity's input need hold only the latest events."""
+class _Run:
+    """What a worker keeps of a run between its steps."""
 
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    state: State | None = None
-    count: int = 0
+    mirror: Mirror
     performer: Performer | None = None
-
-    def extend(self, page: wire.Page, until: int) -> None:
-        for raw in page.events[self.count - page.offset : max(0, until - page.offset)]:
-            event = decode_event(raw)
-            if isinstance(event, RunStarted):
-                self.state = begin(event)
-            elif self.state:
-                apply(self.state, event)
-            self.count += 1
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # so that parallel steps build the deps once
 
 
 class Activities:
     """The activities of one team on one task queue. `pinned` is that queue's name, unless it is the team's own."""
 
     def __init__(self, client: Client, team: CompiledTeam, pinned: str | None) -> None:
-        self._client, self._team = client, team
+        self._client = client
+        self._team = team
         self._agents = [agent for agent in team.agents if agent.queue == pinned]
-        self._mirrors: OrderedDict[str, _Mirror] = OrderedDict()
+        self._runs: copies.Recent[_Run] = copies.Recent()
+        self._upgraded: copies.Recent[list[bytes]] = copies.Recent(16)
 
-    def _workflow(self, execution: str | None) -> WorkflowHandle[Any, Any]:
-        return self._client.get_workflow_handle(activity.info().workflow_id or "", run_id=execution)
+    def _workflow(self, execution: str) -> WorkflowHandle[object, bytes]:
+        return self._client.get_workflow_handle(activity.info().workflow_id or "", run_id=execution, result_type=bytes)
 
     @activity.defn(name=wire.LOAD)
-    async def load(self, previous: str, offset: int) -> bytes:
-        packed: bytes = await self._workflow(previous).query("page", offset, result_type=bytes)
-        return packed
+    async def load(self, previous: str, version: int, offset: int) -> bytes:
+        async with _heartbeats():
+            try:
+                if version == 1:
+                    return await self._upgraded_page(previous, offset)
+                packed: bytes = await self._workflow(previous).query("page", offset, result_type=bytes)
+                return packed
+            except RPCError as error:
+                gone = error.status is RPCStatusCode.NOT_FOUND
+                raise ApplicationError(f"The run's events cannot be read: {error}", non_retryable=gone) from None
+
+    async def _upgraded_page(self, previous: str, offset: int) -> bytes:
+        lines = self._upgraded.take(previous)
+        if lines is None:
+            events = await version1.take_over(self._client, self._workflow(previous), self._team.roster)
+            lines = [encode(event) for event in events]
+        page = wire.Page.forward(lines, offset)
+        # Another worker, with another team, may serve the next page.
+        page.edition = hashlib.sha256(b"".join(lines)).hexdigest()
+        if offset + len(page.events) < page.total:
+            self._upgraded.put(previous, lines)
+        return wire.pack(page)
 
     @activity.defn(name=wire.PERFORM)
     async def perform(self, packed: bytes) -> bytes:
         async with _heartbeats():
             job = wire.unpack(packed, wire.Job)
-            mirror = await self._caught_up(job.tail)
-            assert mirror.state
-            step = mirror.state.open.get(job.step)
+            run = await self._caught_up(job.tail)
+            step = run.mirror.state.open.get(job.step)
             if step is None:  # the run gave it up before it reached a worker
-                return wire.pack(wire.Outcome([]))
+                return _outcome([], time.monotonic())
             began = time.monotonic()
-            events: list[Any] = await self._outcome(mirror, mirror.state, step)
-            result = wire.pack(wire.Outcome(events, time.monotonic() - began))
+            try:
+                result = _outcome(await self._events(run, step), began)
+            except BaseException as error:  # SystemExit too, which would take the worker and all its steps along
+                if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+                    raise
+                return _outcome([settle.lost(step), failure(f"Step {step.step} broke off: {describe(error)}")], began)
             if len(result) > wire.PAYLOAD_BYTES:
-                events = [settle.lost(step), _failed(f"The outcome of step {step.step} is too large for Temporal.")]
-                return wire.pack(wire.Outcome(events, time.monotonic() - began))
+                reason = f"The outcome of step {step.step} is too large for Temporal."
+                return _outcome([settle.lost(step), failure(reason)], began)
             return result
 
-    async def _caught_up(self, tail: wire.Page) -> _Mirror:
+    async def _caught_up(self, tail: wire.Page) -> _Run:
         execution = activity.info().workflow_run_id or ""
-        mirror = self._mirrors.setdefault(execution, _Mirror())
-        self._mirrors.move_to_end(execution)
-        if len(self._mirrors) > _CACHED_RUNS:
-            self._mirrors.popitem(last=False)
-        async with mirror.lock:
-            failures = 0
-            while mirror.count < tail.offset:
-                try:
-                    mirror.extend(wire.unpack(await self.load(execution, mirror.count), wire.Page), tail.total)
-                except RPCError:  # the worker that had the workflow may just have died
-                    if (failures := failures + 1) == _QUERY_ATTEMPTS:
-                        raise
-                    await anyio.sleep(failures)
-            mirror.extend(tail, tail.total)
-        return mirror
-
-    async def _outcome(self, mirror: _Mirror, state: State, step: Started) -> list[Event]:
+        run = self._runs.take(execution) or _Run(Mirror(self._workflow(execution)))
+        self._runs.put(execution, run)
         try:
-            self._check_same(state, step)
-            async with mirror.lock:
-                if mirror.performer is None:
-                    mirror.performer = Performer(
-                        self._team,
-                        state,
-                        await build_deps(self._team, state.start.context, self._agents),
-                        None,
-                        session.start_nested,
-                    )
-        except SwarmError as error:
-            return [settle.unbegun(step), _failed(str(error))]
-        with anyio.move_on_after(state.seconds_left()):
-            return [await mirror.performer.perform(step)]
+            await run.mirror.reach(tail)
+        except (Exception, SystemExit) as error:  # the copy may be half folded, so the next step starts afresh
+            self._runs.take(execution)
+            raise ApplicationError(f"The worker cannot follow the run: {describe(error)}") from None
+        return run
+
+    async def _events(self, run: _Run, step: Started) -> list[Event]:
+        state = run.mirror.state
+        with anyio.move_on_after(state.seconds_left()) as limit:
+            try:
+                self._check_fit(state, step)
+                performer = await self._performer(run)
+            except SwarmError as error:
+                return [settle.unbegun(step), failure(str(error))]
+        if limit.cancelled_caught:
+            return [settle.unbegun(step), deadline(state)]
+        with anyio.CancelScope(deadline=limit.deadline):
+            return [await _perform(performer, run.mirror, step)]
         return [deadline(state)]
 
-    def _check_same(self, state: State, step: Started) -> None:
+    async def _performer(self, run: _Run) -> Performer:
+        async with run.lock:
+            if run.performer is None:
+                state = run.mirror.state
+                deps = await build_deps(self._team, state.start.context, self._agents)
+                run.performer = Performer(self._team, state, deps, None, session.start_nested)
+            return run.performer
+
+    def _check_fit(self, state: State, step: Started) -> None:
         """The run planned this step by the caller's team.
 
         A worker whose team differs in a way that matters must not act.
@@ -138,16 +147,24 @@ class Activities:
                 )
 
 
-def _failed(reason: str) -> Halted:
-    return Halted(Status.failed, reason, cut="reads", branch=ROOT)
+async def _perform(performer: Performer, mirror: Mirror, step: Started) -> Event:
+    """The performer reads the mirror's state, which `await mirror.refresh()` brings up to date."""
+    return await performer.perform(step)
+
+
+def _outcome(events: Sequence[Event], began: float) -> bytes:
+    return wire.pack(wire.Outcome([encode(event) for event in events], time.monotonic() - began))
 
 
 @asynccontextmanager
 async def _heartbeats() -> AsyncIterator[None]:
+    """Each beat says how long the activity has run, which is the time lost if this worker dies."""
+    began = time.monotonic()
+
     async def beat() -> None:
         while True:
             await asyncio.sleep(1)
-            activity.heartbeat()
+            activity.heartbeat(time.monotonic() - began)
 
     task = asyncio.create_task(beat())
     try:

@@ -2,28 +2,26 @@
 
 import asyncio
 import os
-import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import uuid
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
-from datetime import timedelta
-from typing import Any, Self, TypeVar, Unpack
+from datetime import datetime, timedelta
+from typing import Any, Self, Unpack
 
 import anyio
 import msgspec
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import (
     Client,
-    WorkflowExecution,
+    WorkflowExecutionDescription,
     WorkflowExecutionStatus,
     WorkflowFailureError,
     WorkflowHandle,
     WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
 )
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.envconfig import ClientConfig
-from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
@@ -34,26 +32,20 @@ from swarm.engine.arguments import RunOptions, first_event, resumption
 from swarm.errors import RunBusy, describe
 from swarm.records.run import Result, Trace, encode
 from swarm.stores import StoredRun, summary
-from swarm.temporal import wire
+from swarm.temporal import memos, version1, wire
 from swarm.temporal.activities import Activities
+from swarm.temporal.migration import Migration, Migrator
+from swarm.temporal.planner import Order, Planner
+from swarm.temporal.queues import Lookout, on_server
 from swarm.temporal.workflow import RunWorkflow
 from swarm_budgets import SwarmError
 from swarm_contracts import Constraint
 from swarm_routing import did_you_mean
 
-T = TypeVar("T")
-_PREFIX = "swarm-"
 _TAKEOVER = timedelta(seconds=2)  # a dead worker's runs move on this soon
-_POLL_SECONDS = 75  # a live worker polls at least this often
-_UNREADABLE = "unreadable"
-
-
-async def _memo(execution: WorkflowExecution) -> Any:
-    """A run's summary. A namespace may also hold runs of clients with another payload codec."""
-    try:
-        return await execution.memo_value("swarm", None)
-    except KeyError:
-        return {"team": "", "text": "", "state": _UNREADABLE, "updated": execution.start_time.timestamp()}
+_RETRY_SECONDS = 0.2
+_OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+_HOPELESS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAVAILABLE)
 
 
 class Cluster:
@@ -65,9 +57,10 @@ class Cluster:
     def __init__(
         self, client: Client, *, task_queue: str | None = None, patience: float = 10, events_per_history: int = 4_000
     ) -> None:
-        self.client, self._patience, self._events_per_history = client, patience, events_per_history
+        self.client = client
+        self._events_per_history = events_per_history
         self._task_queue = task_queue or os.environ.get("TEMPORAL_TASK_QUEUE")
-        self._seen: dict[str, float] = {}
+        self._lookout = Lookout(client, patience)
 
     @classmethod
     async def connect(cls, address: str | None = None, *, namespace: str | None = None, **options: Any) -> Self:
@@ -98,13 +91,13 @@ class Cluster:
             for queue in queues or [own]:
                 if queue not in known:
                     raise SwarmError(f"No agent is pinned to the queue {queue!r}. {did_you_mean(queue, known)}")
-                await self._has_worker(queue)  # names a wrong namespace or key now
+                await self._lookout.has_worker(on_server(queue))  # names a wrong namespace or key now
                 activities = Activities(self.client, team.compiled, None if queue == own else queue)
                 worker = Worker(
                     self.client,
-                    task_queue=queue,
+                    task_queue=on_server(queue),
                     workflows=[RunWorkflow] if queue == own else [],
-                    activities=[activities.perform, activities.load],
+                    activities=[activities.perform, activities.load, Planner().plan],
                     max_concurrent_activities=concurrency,
                     sticky_queue_schedule_to_start_timeout=_TAKEOVER,
                     max_heartbeat_throttle_interval=timedelta(seconds=1),  # cancellation arrives with a heartbeat
@@ -119,33 +112,39 @@ class Cluster:
         If this call is cancelled or its process dies, the run goes on; its `run_id` finds it again.
         """
         if isinstance(after := options.get("after"), str):
-            journal = Journal((await self.trace(after)).events)
-            if not journal.state.ended:
-                raise RunBusy(f"Run {after!r} is still working. Wait for it, then send this.")
-            options = options | {"after": Result(journal)}
+            options = options | {"after": await self._turn_before(after)}
         first = first_event(team.compiled, text, options)
-        packed = wire.pack(wire.Launch(msgspec.Raw(encode(first)), events_per_history=self._events_per_history))
+        packed = wire.pack(wire.Launch(first=encode(first), events_per_history=self._events_per_history))
         if len(packed) > wire.PAYLOAD_BYTES:
             raise SwarmError(
                 f"The message, its attachments and its conversation take {len(packed):,} bytes compressed, "
                 f"and Temporal takes {wire.PAYLOAD_BYTES:,}. Let a tool read large files by reference."
             )
-        queues = [self.queue_of(team), *filter(None, (agent.queue for agent in team.compiled.agents))]
-        await self._need_workers(queues, "")
+        pinned = filter(None, (agent.queue for agent in team.compiled.agents))
+        queues = [on_server(queue) for queue in (self.queue_of(team), *pinned)]
+        await self._lookout.need(queues)
         try:
             await self.client.start_workflow(
                 wire.WORKFLOW,
                 packed,
-                id=_PREFIX + first.run_id,
+                id=wire.ID_PREFIX + first.run_id,
                 task_queue=queues[0],
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                memo={"swarm": msgspec.structs.asdict(summary(Journal([first]).state))},
+                memo={wire.MEMO: msgspec.structs.asdict(summary(Journal([first]).state))},
             )
         except WorkflowAlreadyStartedError:
             check_same_request((await self.trace(first.run_id)).start, first)
-        return Result(
-            Journal((await self._send(first.run_id, wire.Order(Command()), queues)).events), team.compiled.output_shape
-        )
+            trace = await self._carry_out(first.run_id, Order(Command()), queues)
+        else:
+            trace = await self._wait(first.run_id, 0, queues)
+        return Result(trace.journal(), team.compiled.output_shape)
+
+    async def _turn_before(self, run_id: str) -> Result:
+        is_open = (await self._describe(run_id)).status is not WorkflowExecutionStatus.COMPLETED
+        trace = await self.trace(run_id)
+        if is_open and not Journal(trace.events).state.ended:
+            raise RunBusy(f"Run {run_id!r} is still working. Wait for it, then send this.")
+        return trace.result()
 
     async def resume(
         self,
@@ -170,140 +169,164 @@ class Cluster:
 
     async def command(self, run_id: str, command: Command, team: Team | None = None) -> Result:
         """Carry out a command, and wait for the run to end or pause."""
-        order, described = wire.Order(command, team.compiled.roster if team else None), await self._describe(run_id)
-        if described.status is not WorkflowExecutionStatus.RUNNING:
-            journal = Journal((await self.trace(run_id)).events)
-            if not events_for(journal.state, command, order.roster, 0) or not journal.state.closed:
-                return Result(Trace(journal.events).journal(), team.compiled.output_shape if team else None)
-            launch = wire.Launch(previous=described.run_id, order=order, events_per_history=self._events_per_history)
-            try:
-                await self.client.start_workflow(
-                    wire.WORKFLOW, wire.pack(launch), id=described.id, task_queue=described.task_queue
-                )
-            except WorkflowAlreadyStartedError:
-                raise RunBusy(f"Run {run_id!r} is being changed by another caller. Try again.") from None
-            order = wire.Order(Command())
-        await self._need_workers([described.task_queue], "")
-        trace = await self._send(run_id, order, [described.task_queue])
-        return Result(Journal(trace.events), team.compiled.output_shape if team else None)
+        if team is None:
+            return (await self._carry_out(run_id, Order(command))).result()
+        trace = await self._carry_out(run_id, Order(command, team.compiled.roster))
+        return Result(trace.journal(), team.compiled.output_shape)
 
     async def trace(self, run_id: str) -> Trace:
         """A run's events so far."""
         described = await self._describe(run_id)
-        handle = self._handle(run_id, described.run_id)
-        closed = described.status is WorkflowExecutionStatus.COMPLETED
-        return await self._read(run_id, await handle.result() if closed else None, described.task_queue)
+        packed = None
+        if described.status is WorkflowExecutionStatus.COMPLETED:
+            packed = await self._handle(run_id, described.run_id).result()
+        if described.workflow_type != version1.WORKFLOW:
+            return await self._read(run_id, packed, described.task_queue)
+        if packed and (whole := version1.whole_result(packed)):
+            return whole
+        raise _unmigrated(run_id)
 
     async def runs(self, state: str | None = None, limit: int | None = None) -> list[StoredRun]:
         """The runs, newest first."""
         found: dict[str, StoredRun] = {}
-        async for execution in self.client.list_workflows(
-            f"WorkflowType = '{wire.WORKFLOW}' AND ExecutionStatus != 'ContinuedAsNew'"
-        ):
-            memo = await _memo(execution)
-            stopped = execution.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.COMPLETED)
-            if memo and (execution.id not in found or memo["updated"] > found[execution.id].updated):
-                shown = "interrupted" if stopped else memo["state"]
-                found[execution.id] = StoredRun(
-                    execution.id.removeprefix(_PREFIX), memo["team"], memo["text"], shown, memo["updated"]
-                )
+        started: dict[str, datetime] = {}  # of a run's executions, the latest speaks for it
+        query = f"WorkflowType IN ('{wire.WORKFLOW}', '{version1.WORKFLOW}') AND ExecutionStatus != 'ContinuedAsNew'"
+        async for execution in self.client.list_workflows(query):
+            run_id = execution.id.removeprefix(wire.ID_PREFIX)
+            if run_id in started and started[run_id] > execution.start_time:
+                continue
+            memo = await memos.read(execution)
+            if execution.status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.COMPLETED):
+                memo.state = "interrupted"
+            found[run_id] = StoredRun(run_id, memo.team, memo.text, memo.state, memo.updated)
+            started[run_id] = execution.start_time
             if limit is not None and state is None and len(found) >= limit:
                 break
         wanted = (run for run in found.values() if state in (None, run.state))
         return sorted(wanted, key=lambda run: -run.updated)[:limit]
 
-    def _handle(self, run_id: str, execution: str | None = None) -> WorkflowHandle[Any, bytes]:
-        return self.client.get_workflow_handle(_PREFIX + run_id, run_id=execution, result_type=bytes)
+    async def migrate(self, *, drain: float = 60) -> Migration:
+        """Move the namespace's runs out of the workflows of earlier releases. It is safe to repeat, or to kill.
 
-    async def _describe(self, run_id: str) -> Any:
+        It needs an old and a new worker on each run's queue. A working run gets `drain` seconds to end or pause first.
+        """
+        return await Migrator(self.client, self._lookout, drain, self._events_per_history).migrate()
+
+    def _handle(self, run_id: str, execution: str | None = None) -> WorkflowHandle[Any, bytes]:
+        return self.client.get_workflow_handle(wire.ID_PREFIX + run_id, run_id=execution, result_type=bytes)
+
+    async def _describe(self, run_id: str) -> WorkflowExecutionDescription:
         try:
             described = await self._handle(run_id).describe()
         except RPCError as error:
             raise SwarmError(
                 f"Temporal has no run {run_id!r} in namespace {self.client.namespace!r}: {error.message}"
             ) from None
-        if (await _memo(described) or {}).get("state") == _UNREADABLE:
+        memo = await memos.read(described)
+        if memo.state == memos.UNREADABLE:
             raise SwarmError(f"Run {run_id!r} was encoded with a codec that this client lacks. Use Cluster(client).")
+        if memo.moving:
+            raise _unmigrated(run_id)
         return described
 
-    async def _send(self, run_id: str, order: wire.Order, queues: list[str]) -> Trace:
-        handle, packed = self._handle(run_id), None
+    async def _carry_out(self, run_id: str, order: Order, more_queues: Sequence[str] = ()) -> Trace:
+        update_id = uuid.uuid4().hex  # so that an order which is sent again is carried out once
+        while True:
+            described = await self._describe(run_id)
+            if described.workflow_type == version1.WORKFLOW:
+                raise _unmigrated(run_id)
+            queues = [described.task_queue, *more_queues]
+            if described.status not in _OPEN:
+                return await self._reopen(run_id, described, order)
+            await self._lookout.need(queues)
+            if packed := await self._update(run_id, "command", [encode(order)], update_id, queues):
+                receipt = wire.unpack(packed, wire.Receipt)
+                if receipt.refusal:
+                    raise SwarmError(receipt.refusal)
+                return await self._wait(run_id, receipt.ticket, queues)
+            await anyio.sleep(_RETRY_SECONDS)
 
-        async def send() -> bytes | None:
-            try:
-                answer: bytes | None = await handle.execute_update("command", wire.pack(order))
-                return answer
-            except WorkflowUpdateFailedError as error:
-                if isinstance(error.cause, ApplicationError) and error.cause.type == "SwarmError":
-                    raise SwarmError(error.cause.message) from None
-            except RPCError as error:
-                if error.status in (
-                    RPCStatusCode.UNAUTHENTICATED,
-                    RPCStatusCode.PERMISSION_DENIED,
-                    RPCStatusCode.UNAVAILABLE,
-                ):
+    async def _reopen(self, run_id: str, closed: WorkflowExecutionDescription, order: Order) -> Trace:
+        """Carry out a command on a run whose workflow has closed, in a new execution if there is anything to do."""
+        trace = await self.trace(run_id)
+        state = Journal(trace.events).state
+        if not events_for(state, order.command, order.roster, 0) or not (state.closed and state.ended):
+            return trace
+        await self._lookout.need([closed.task_queue])
+        if (await self._describe(run_id)).run_id != closed.run_id:  # its events are no longer the latest
+            raise _changing(run_id)
+        launch = wire.Launch(previous=closed.run_id, order=encode(order), events_per_history=self._events_per_history)
+        try:
+            await self.client.start_workflow(
+                wire.WORKFLOW,
+                wire.pack(launch),
+                id=closed.id,
+                task_queue=closed.task_queue,
+                memo={wire.MEMO: msgspec.structs.asdict(summary(state))},
+            )
+        except WorkflowAlreadyStartedError:
+            raise _changing(run_id) from None
+        return await self._wait(run_id, 0, [closed.task_queue])
+
+    async def _wait(self, run_id: str, ticket: int, queues: list[str]) -> Trace:
+        """The run's events, once it has ended or paused. All who hold one ticket share one update."""
+        while True:
+            if packed := await self._update(run_id, "wait", [], f"wait {ticket}", queues):
+                return await self._read(run_id, packed, queues[0])
+            described = await self._describe(run_id)
+            if described.status not in _OPEN:
+                try:
+                    packed = await self._handle(run_id, described.run_id).result()
+                except WorkflowFailureError as error:
                     raise SwarmError(
-                        f"Temporal cannot be asked about run {run_id!r}, which goes on: {error.message}"
+                        f"Run {run_id!r} was stopped in Temporal: {error.cause}. `swarm runs show` reads it."
                     ) from None
-            if (await self._describe(run_id)).status is WorkflowExecutionStatus.RUNNING:
-                await anyio.sleep(0.2)
-                return None
-            try:
-                return await handle.result()
-            except WorkflowFailureError as error:
-                raise SwarmError(
-                    f"Run {run_id!r} was stopped in Temporal: {error.cause}. `swarm runs show` reads it."
-                ) from None
+                return await self._read(run_id, packed, queues[0])
+            await anyio.sleep(_RETRY_SECONDS)
 
-        while packed is None:
-            packed = await self._watched(send, queues, f" Run {run_id!r} is kept, and goes on when one starts.")
-        return await self._read(run_id, packed, queues[0])
+    async def _update(
+        self, run_id: str, name: str, args: list[bytes], update_id: str, queues: list[str]
+    ) -> bytes | None:
+        """The update's answer. None if it did not get through, most likely because the execution has closed."""
+        update = self._handle(run_id).execute_update(name, args=args, id=update_id)
+        try:
+            more = f" Run {run_id!r} is kept, and goes on when one starts."
+            answer: bytes | None = await self._lookout.watch(update, queues, more)
+            return answer
+        except (WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError):
+            return None
+        except RPCError as error:
+            if error.status in (*_HOPELESS, RPCStatusCode.INVALID_ARGUMENT):
+                raise SwarmError(
+                    f"Temporal cannot be asked about run {run_id!r}, which goes on: {error.message}"
+                ) from None
+            return None
 
     async def _read(self, run_id: str, packed: bytes | None, queue: str) -> Trace:
+        """The events that the run had when its first page was made. `packed` is that page, if it is at hand."""
         lines: list[bytes] = []
-        while True:
+        total = 0
+        while not total or len(lines) < total:
             if packed is None:
-                query = self._handle(run_id).query
-                packed = await self._watched(lambda: query("page", len(lines), result_type=bytes), [queue], "")  # noqa: B023
-            page, packed = wire.unpack(packed, wire.Page), None
-            lines += map(bytes, page.events)
-            if page.total and len(lines) >= page.total:
-                return Trace.decode(lines, f"run {run_id!r} on Temporal")
-            await anyio.sleep(0 if page.events else 0.2)
+                query = self._handle(run_id).query("page", len(lines), result_type=bytes)
+                packed = await self._lookout.watch(query, [queue])
+            page = wire.unpack(packed, wire.Page)
+            packed = None
+            lines += page.events
+            total = total or page.total
+            if not page.total:  # a new execution is taking the events over
+                if (await self._describe(run_id)).status not in _OPEN:
+                    raise SwarmError(f"The workflow of run {run_id!r} closed before it had read the run's events.")
+                await anyio.sleep(_RETRY_SECONDS)
+        return Trace.decode(lines[:total], f"run {run_id!r} on Temporal")
 
-    async def _watched(self, start: Callable[[], Awaitable[T]], queues: list[str], more: str) -> T:
-        """Updates and queries hang while no worker is there, so look for one meanwhile."""
-        task = asyncio.ensure_future(start())
-        try:
-            while not (await asyncio.wait([task], timeout=self._patience))[0]:
-                await self._need_workers(queues, more)
-            return task.result()
-        finally:
-            task.cancel()
 
-    async def _need_workers(self, queues: list[str], more: str) -> None:
-        for queue in dict.fromkeys(queues):
-            give_up = anyio.current_time() + self._patience
-            while not await self._has_worker(queue):
-                if anyio.current_time() > give_up:
-                    command = f"swarm worker TEAM --temporal ADDRESS --queue {queue}"
-                    raise SwarmError(f"No worker serves the task queue {queue!r}. Start one: {command}.{more}")
-                await anyio.sleep(0.25)
+def _unmigrated(run_id: str) -> SwarmError:
+    return SwarmError(
+        f"Run {run_id!r} was started by an earlier release, and has not been moved yet. "
+        "With a worker of each release running, run `swarm runs migrate --temporal ADDRESS`."
+    )
 
-    async def _has_worker(self, queue: str) -> bool:
-        if time.time() - self._seen.get(queue, 0) < _POLL_SECONDS:
-            return True
-        for kind in (TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY, TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW):
-            request = DescribeTaskQueueRequest(
-                namespace=self.client.namespace, task_queue=TaskQueue(name=queue), task_queue_type=kind
-            )
-            try:
-                described = await self.client.workflow_service.describe_task_queue(
-                    request, retry=True, timeout=timedelta(seconds=15)
-                )
-            except RPCError as error:
-                raise SwarmError(f"Temporal refused to describe the task queue {queue!r}: {error.message}") from None
-            self._seen[queue] = max(
-                [self._seen.get(queue, 0), *(poller.last_access_time.seconds for poller in described.pollers)]
-            )
-        return time.time() - self._seen[queue] < _POLL_SECONDS
+
+def _changing(run_id: str) -> RunBusy:
+    return RunBusy(f"Run {run_id!r} is being changed by another caller. Try again.")

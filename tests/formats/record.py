@@ -92,7 +92,7 @@ async def main(folder):
         f"contract-{contract.FORMAT}.json": result.contract.to_json().encode(),
         f"store-{sqlite.VERSION}.sqlite": (folder / "copy").read_bytes(),
         f"trials-{trials.FORMAT}.jsonl": (folder / "trials.jsonl").read_bytes(),
-        f"history-{wire.WORKFLOW.rpartition('.v')[2]}.json": " ".join(recorded.split()).encode(),
+        f"history-{wire.VERSION}.json": " ".join(recorded.split()).encode(),
     }
     for name, content in samples.items():
         if not (HERE / name).exists():

@@ -8,13 +8,12 @@ from typing import get_args
 import pytest
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
-from temporalio.workflow import NondeterminismError
 
 from swarm import Contract, Result, Trace
 from swarm.compare import trials
-from swarm.core import events, limits
+from swarm.core import events, limits, loop
 from swarm.stores import sqlite
-from swarm.temporal import RunWorkflow, wire
+from swarm.temporal import RunWorkflow, version1, wire
 from swarm_contracts import contract
 from tests.formats.record import HERE, team
 
@@ -37,7 +36,7 @@ def check_contract(held):
 
 def test_each_current_version_has_a_sample_and_the_trace_has_every_kind_of_event():
     versions = {"trace": events.FORMAT, "result": events.FORMAT, "contract": contract.FORMAT, "store": sqlite.VERSION}
-    versions |= {"trials": trials.FORMAT, "history": wire.WORKFLOW.rpartition(".v")[2]}
+    versions |= {"trials": trials.FORMAT, "history": wire.VERSION}
     assert all(list(HERE.glob(f"{kind}-{version}.*")) for kind, version in versions.items())
     assert {type(event) for event in Trace.load(HERE / f"trace-{events.FORMAT}.jsonl")} == set(
         get_args(events.AnyEvent)
@@ -74,10 +73,42 @@ def test_trials_open(file, tmp_path):
     assert [trial.passed for trial in trials.Notebook(tmp_path, header["fingerprint"]).trials.values()] == [True]
 
 
-@samples("history")
-async def test_workflow_history_replays_and_a_core_that_plans_otherwise_is_caught(file, monkeypatch):
-    replayer, history = Replayer(workflows=[RunWorkflow]), WorkflowHistory.from_json("swarm-sample", file.read_text())
-    await replayer.replay_workflow(history)
-    monkeypatch.setattr(limits, "STRIKES", 1)
-    with pytest.raises(NondeterminismError):
-        await replayer.replay_workflow(history)
+def history(version):
+    return WorkflowHistory.from_json("swarm-sample", (HERE / f"history-{version}.json").read_text())
+
+
+@pytest.mark.parametrize("change", ["none", "the core plans otherwise", "the core and its events are gone"])
+async def test_workflow_history_replays_whatever_becomes_of_the_core(change, monkeypatch):
+    if change == "the core plans otherwise":
+        monkeypatch.setattr(limits, "STRIKES", 1)
+        assert (await team().run("Pay Ada.")).status == "failed"
+    if change == "the core and its events are gone":
+        monkeypatch.delattr(loop.Journal, "__init__")
+        monkeypatch.delattr(Trace, "decode")
+    replayed = await Replayer(workflows=[RunWorkflow]).replay_workflow(history(wire.VERSION))
+    assert replayed.replay_failure is None
+
+
+def result_of(recorded):
+    return recorded.events[-1].workflow_execution_completed_event_attributes.result.payloads[0].data
+
+
+def check_story(result):
+    assert [(write.tool, write.state) for write in result.writes] == [("pay", "confirmed"), ("wire", "failed")]
+    check_contract(result.contract)
+
+
+def test_events_in_a_version_2_history_open():
+    check_story(Trace.decode(wire.unpack(result_of(history(2)), wire.Page).events, "the sample").result())
+
+
+async def test_events_in_a_version_1_history_open_and_go_on_from_the_approval():
+    trace = version1.whole_result(result_of(history(1)))
+    check_story(trace.result())
+
+    members = team(past_approval=True)
+    waiting = Trace(trace[: trace.events.index(trace.of(events.Decided)[0])])
+    moved = loop.Journal(version1.carried_on(waiting, members.compiled.roster, (), waiting[-1].at))
+    moved.advance(lambda: waiting[-1].at)
+    result = await members.resume(Result(moved), {"a1": True})
+    assert (result.writes[0].state, result.writes[0].key) == ("confirmed", trace.result().writes[0].key)

@@ -28,7 +28,7 @@ from swarm_routing import did_you_mean
 if TYPE_CHECKING:
     from swarm.temporal import Cluster
 
-app = App(name="runs", help="List, show, resume, decide on, cancel and prune durable runs.")
+app = App(name="runs", help="List, show, resume, decide on, cancel, prune and migrate durable runs.")
 By = Annotated[str | None, Parameter(help="Who decides. The default is your login name.")]
 Team = Annotated[str | None, Parameter(help="Resume the stored run at once, with this team.")]
 _STATES = ("running", "interrupted", *map(str, Status))
@@ -189,3 +189,43 @@ def prune(*, days: float, place: Place | None = None) -> int:
     count = place.opened().prune(time.time() - days * 86_400)
     say_json({"pruned": count}) if place.json else say(f"Pruned {counted(count, 'run')}.")
     return 0
+
+
+@app.command
+async def migrate(*, drain: float = 60, place: Place | None = None) -> int:
+    """Bring the runs of earlier releases up to this one. It is safe to repeat, and exits with 1 if any is left.
+
+    Args:
+        drain: On Temporal, the seconds that working runs get to end or pause before they are moved.
+    """
+    place = place or Place()
+    moved: list[str] = []
+    if place.temporal:
+        report = await (await place.cluster()).migrate(drain=drain)
+        moved = report.moved
+        left = report.left
+    else:
+        left = _unreadable(place.opened())
+    if place.json:
+        say_json({"moved": moved, "left": left})
+    elif left:
+        say(f"Moved {counted(len(moved), 'run')}, and left {len(left):,}:")
+        for run_id, reason in left.items():
+            say((f"{run_id}: ", "bold"), reason)
+    elif place.temporal:
+        say(f"Moved {counted(len(moved), 'run')}. None is left, so the old workers can stop.")
+    else:
+        say("The store is up to date, and this release can read every run in it.")
+    return 1 if left else 0
+
+
+def _unreadable(store: Store) -> dict[str, str]:
+    """Opening a store is all the migration that it needs. This finds any run that would not open, and says why."""
+    problems = {}
+    for run in store.runs():
+        try:
+            if trace := store.load(run.run_id):
+                trace.journal()
+        except SwarmError as error:
+            problems[run.run_id] = str(error)
+    return problems

@@ -71,6 +71,7 @@ class Migrator:
     async def _move(self, workflow_id: str) -> bool:
         """Take the run through the steps that remain. False if none did."""
         moved = False
+        give_up = max(time.monotonic(), self._drained_at) + self._lookout.patience
         while True:
             try:
                 described = await self._client.get_workflow_handle(workflow_id).describe()
@@ -92,8 +93,10 @@ class Migrator:
             elif memo.state == "running" and time.monotonic() < self._drained_at:
                 await self._need_old_worker(described)
                 await anyio.sleep(0.5)
-            else:
-                await self._terminate(described)
+            elif not await self._terminate(described):
+                if time.monotonic() > give_up:
+                    raise SwarmError("It is making a write. Migrate again when that has finished.")
+                await anyio.sleep(0.2)
 
     async def _need_new_worker(self, queue: str) -> None:
         if queue not in self._unserved:
@@ -120,26 +123,24 @@ class Migrator:
         except (RPCError, WorkflowQueryFailedError) as error:
             raise SwarmError(f"No old worker gave its events ({error}). {_NEEDS_OLD_WORKER}") from None
 
-    async def _terminate(self, described: WorkflowExecutionDescription) -> None:
-        """Stop the execution, unless it has moved on since it was described."""
+    async def _terminate(self, described: WorkflowExecutionDescription) -> bool:
+        """Stop the execution, unless it may be making a write. Returns whether it has stopped."""
         state = (await self._read(described)).state
-        pinned = [queues.on_server(seat.queue) for seat in state.roster.seats.values() if seat.queue]
-        for queue in pinned if not state.ended else ():
-            await self._need_new_worker(queue)
         handle = self._client.get_workflow_handle(described.id, run_id=described.run_id)
         latest = await handle.describe()
         queued = version1.queued_steps(latest)
         if any(version1.is_write(step) and number not in queued for number, step in state.open.items()):
-            raise SwarmError("It is making a write. Migrate again when that has finished.")
+            return False
         for pending in latest.raw_description.pending_activities:
             number, _, subject = pending.activity_id.partition(" ")
-            if subject.startswith("tool_started") and int(number) > state.steps:
-                return  # it may be a write, so look again
+            if subject.startswith("tool_started") and int(number) > state.steps:  # it began after the events were read
+                return False
         try:
             await handle.terminate(reason=version1.MOVED)
         except RPCError as error:
             if error.status is not RPCStatusCode.NOT_FOUND:  # which means that it has just closed
                 raise
+        return True
 
     async def _start(self, described: WorkflowExecutionDescription, memo: memos.Memo) -> None:
         await self._read(described)

@@ -32,6 +32,7 @@ from swarm_budgets import SwarmError
 from swarm_contracts import Status
 
 HEARTBEAT_SECONDS = 10.0  # of silence, after which a step's worker counts as dead
+GRACE_SECONDS = 10.0  # past the deadline, after which a step that will not stop is given up
 LOSSES = 5  # of one step in a row, after which the run fails
 _LONGEST_STEP_SECONDS = 7 * 86_400
 _GROWTH_BYTES = 8_000_000  # of history, before the run goes on in a new one
@@ -248,8 +249,7 @@ def _begin(state: State, step: Started, now: float) -> wire.Activity | wire.Time
         seconds = step.at + step.seconds - now
         event = WaitFinished(step.step, branch=step.branch) if seconds < left else deadline(state)
         return wire.Timer(step.step, max(0.001, min(seconds, left)), encode(event))
-    # The worker stops a step at the deadline. This timeout is for a step that will not be stopped.
-    timeout = min(max(0.0, left) + 2 * HEARTBEAT_SECONDS, _LONGEST_STEP_SECONDS)
+    timeout = min(max(0.0, left) + GRACE_SECONDS, _LONGEST_STEP_SECONDS)
     label = f"{step.step} {_subject(step)}"
     return wire.Activity(step.step, label, _queue_of(state, step), timeout, HEARTBEAT_SECONDS)
 

@@ -35,14 +35,14 @@ class Lookout:
 
     def __init__(self, client: Client, patience: float) -> None:
         self._client = client
-        self._patience = patience
+        self.patience = patience
         self._seen: dict[str, float] = {}
 
     async def watch(self, call: Awaitable[T], queues: Iterable[str], more: str = "") -> T:
         """Updates and queries hang while no worker is there, so look for one meanwhile."""
         task = asyncio.ensure_future(call)
         try:
-            while not (await asyncio.wait([task], timeout=self._patience))[0]:
+            while not (await asyncio.wait([task], timeout=self.patience))[0]:
                 await self.need(queues, more)
             return task.result()
         finally:
@@ -51,7 +51,7 @@ class Lookout:
     async def need(self, queues: Iterable[str], more: str = "") -> None:
         """Raise unless each queue has a worker. `more` ends the message."""
         for queue in dict.fromkeys(queues):
-            give_up = anyio.current_time() + self._patience
+            give_up = anyio.current_time() + self.patience
             while not await self.has_worker(queue):
                 if anyio.current_time() > give_up:
                     name = queue.removesuffix(_SUFFIX)

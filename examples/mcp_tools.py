@@ -31,7 +31,7 @@ def list_tickets() -> list[str]:
 def main() -> None:
     opening = call("open_ticket", title="Printer is jammed")
     forgetful = ScriptedModel([opening, opening, call("list_tickets"), "I have opened a ticket."])
-    with McpTools([sys.executable, __file__, "serve"]) as tools:
+    with McpTools([sys.executable, __file__, "serve"], effects={"open_ticket": "ticket"}) as tools:
         result = Swarm([Agent("helpdesk", tools=tools)], model=forgetful).run_sync("The printer is jammed.")
     print(f"The scripted model asked twice. Tickets: {result.contract.value('list_tickets')}")
 

@@ -1,11 +1,15 @@
+import os
+import shutil
+import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 from swarm import Agent, Budget, Constraint, SwarmError, call
 from swarm.mcp import McpTools
-from tests.kit import ROOT, SWARM, free_port, listening, refusals, scripted, wait_for
+from tests.kit import ROOT, SWARM, free_port, listening, refusals, required, scripted, wait_for
 from tests.servers.processes import started
 
 SHOP = [sys.executable, str(ROOT / "tests/servers/shop_mcp.py")]
@@ -23,7 +27,7 @@ def served(transport):
 
 @pytest.fixture(scope="module", params=["stdio", "http"])
 def tools(request):
-    with served(request.param) as server, McpTools(server) as listed:
+    with served(request.param) as server, McpTools(server, effects={"refund": "refund"}) as listed:
         yield listed
 
 
@@ -31,10 +35,14 @@ def run(tools, *script, **options):
     return scripted([*script, "Done."], [Agent("a", tools=tools)]).run_sync("go", **options)
 
 
-def test_tool_not_marked_read_only_is_an_effect_and_its_write_runs_once(tools):
-    assert {tool.name: tool.effect for tool in tools} == {"orders_count_refunds": None, "refund": "refund"}
+def test_write_runs_once(tools):
+    assert [(tool.name, tool.effect) for tool in tools][:2] == [("orders_count_refunds", None), ("refund", "refund")]
     result = run(tools, call("refund", order=7), call("refund", order=7), call("orders_count_refunds"))
     assert [fact.value for fact in result.contract.facts] == [{"order": 7}, 1]
+
+
+def test_text_that_repeats_the_structured_content_is_not_doubled(tools):
+    assert run(tools, call("catalog")).contract.value("catalog") == [{"name": "boots"}, {"name": "hat"}]
 
 
 def test_constraint_blocks_a_servers_write(tools):
@@ -57,6 +65,20 @@ async def test_server_that_dies_mid_write_leaves_it_unknown(transport):
     assert (result.status, result.stopped_by) == ("unknown", None)
 
 
+def test_write_fails_while_the_server_is_down_and_runs_when_it_is_back():
+    port = free_port()
+    with started([*SHOP, port]) as first:
+        wait_for(lambda: listening(port))
+        with McpTools(f"http://127.0.0.1:{port}/mcp") as tools:
+            first.kill()
+            first.wait()
+            [write] = run(tools, call("refund", order=7)).writes
+            assert (write.state, "was not sent" in write.value) == ("failed", True)
+            with started([*SHOP, port]):
+                wait_for(lambda: listening(port))
+                assert run(tools, call("refund", order=7)).writes[0].state == "confirmed"
+
+
 @pytest.mark.parametrize("server", [["no-such-program"], f"http://127.0.0.1:{free_port()}/mcp"], ids=["stdio", "http"])
 def test_server_that_is_not_there_is_named(server):
     with pytest.raises(SwarmError, match="Cannot connect to the MCP server"), McpTools(server):
@@ -67,3 +89,41 @@ def test_team_is_served_as_a_tool():
     with McpTools([*SWARM, "mcp", "swarm.demo:python_team"]) as tools:
         answer = run(tools, call("support", request="Where is order 1043?")).contract.value("support")
     assert (answer["status"], "shipped" in answer["answer"]) == ("completed", True)
+
+
+@pytest.fixture
+def git(tmp_path):
+    """Runs git in a new repository, which is `git.path`."""
+
+    def run_git(*arguments):
+        return subprocess.check_output(["git", "-C", tmp_path, *arguments], text=True).strip()
+
+    run_git("init", "--quiet", "--initial-branch", "main")
+    run_git("config", "user.name", "Ada")
+    run_git("config", "user.email", "ada@example.com")
+    run_git("commit", "--quiet", "--allow-empty", "--no-gpg-sign", "--message", "First")
+    run_git.path = str(tmp_path)
+    return run_git
+
+
+@pytest.fixture(scope="module")
+def git_tools():
+    places = os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"]))
+    with McpTools([required(shutil.which("mcp-server-git", path=places), "mcp-server-git")]) as listed:
+        yield listed
+
+
+def test_real_git_server_commits_and_keeps_to_a_constraint(git_tools, git):
+    Path(git.path, "notes.txt").write_text("hello")
+    result = run(
+        git_tools,
+        call("git_add", repo_path=git.path, files=["notes.txt"]),
+        call("git_reset", repo_path=git.path),
+        call("git_checkout", repo_path=git.path, branch_name="nowhere"),
+        call("git_commit", repo_path=git.path, message="Add notes"),
+        call("git_log", repo_path=git.path),
+        constraints=[Constraint("Never reset", ["git_reset"])],
+    )
+    assert [write.state for write in result.writes] == ["confirmed", "failed", "confirmed"]
+    assert (refusals(result), git("log", "--format=%s")) == (["blocked"], "Add notes\nFirst")
+    assert "Add notes" in result.contract.value("git_log")

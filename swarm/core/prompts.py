@@ -186,3 +186,14 @@ NOT_AN_ARGUMENT = "{name}: there is no such argument"
 NEVER_ENTERED = "the tool returned a context manager, whose body has not run"
 YIELDS_TOO_MUCH = "the tool was stopped, having yielded more than {items:,} items or {size:,} bytes"
 NO_RESULT_KEPT = "the history has no result for this call, so whether it ran is not known"
+
+# The tools of MCP servers.
+
+MCP_UNREACHABLE = "the MCP server cannot be reached, so the call was not sent ({error})"
+MCP_CLOSED = "the connection to the MCP server has been closed, so the call was not sent"
+MCP_NOW_WRITES = "the MCP server no longer marks this tool read-only, so the call was not sent"
+MCP_REFUSED = "the MCP server refused the call: {error}"
+MCP_FAILED = "the tool reported an error"
+MCP_LEFT_OUT = "[{what} was left out: {media_type}, {size:,} bytes]"
+MCP_LINK = "[link: {details}]"
+MCP_RESOURCE = "[{uri}]\n{text}"

@@ -26,5 +26,11 @@ def refund(order: int) -> dict[str, int]:
     return {"order": order}
 
 
+@server.tool(annotations=ToolAnnotations(read_only_hint=True))
+def catalog() -> list[dict[str, str]]:
+    """What is for sale."""
+    return [{"name": "boots"}, {"name": "hat"}]
+
+
 if __name__ == "__main__":
     server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1])) if sys.argv[1:] else server.run()

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import inspect
 
-from swarm.core.arguments import BUILTINS
+from swarm.core.arguments import BUILTINS, NOTES
 from swarm.core.events import AnyEvent, CodeFinished, CodeStarted, ToolFinished, ToolStarted
 from swarm.core.messages import Call, Native
 from swarm.core.roster import Roster
@@ -145,12 +145,12 @@ class _Walk:
 
     def _arguments(self, tool: str, arguments: Any) -> Any:
         """The fold reads the calls of the runtime's own tools again, so their keys and choices stay."""
-        shape = BUILTINS.get(tool)
-        if shape is None or not isinstance(arguments, dict):
+        if tool not in BUILTINS or not isinstance(arguments, dict):
             return self._visit(arguments)
-        struct = _type_of(shape)
-        assert isinstance(struct, inspect.StructType)
-        declared = {field.encode_name: field.type for field in struct.fields}
+        declared: dict[str, inspect.Type] = dict.fromkeys(NOTES, inspect.AnyType())
+        struct = _type_of(BUILTINS[tool])
+        if isinstance(struct, inspect.StructType):
+            declared |= {field.encode_name: field.type for field in struct.fields}
         hidden = self._masks.hidden(arguments)
         copy = self._visit({key: item for key, item in arguments.items() if key not in declared})
         for key, item in arguments.items():

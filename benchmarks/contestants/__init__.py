@@ -23,6 +23,8 @@ NO_TELEMETRY = {
     "OTEL_SDK_DISABLED": "true",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
+# pip compiles the peers' code. Ours is run from its source, and would otherwise be compiled at every start.
+BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 @contextmanager
@@ -34,7 +36,7 @@ def started(peers_python, name):
         subprocess.Popen(
             [python, "-m", __name__, name],
             cwd=Path(__file__).parents[2],
-            env=os.environ | NO_TELEMETRY,
+            env=os.environ | NO_TELEMETRY | BYTECODE,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,

@@ -1,4 +1,4 @@
-"""The CPU of an empty hop and of a working one, against the fastest peer's. It takes under a minute."""
+"""The CPU of an empty hop and of a working one, against the fastest peer's. It takes about a minute."""
 
 from statistics import median
 

@@ -79,10 +79,10 @@ class Activities:
         async with _heartbeats():
             job = wire.unpack(packed, wire.Job)
             run = await self._caught_up(job.tail)
-            step = run.mirror.state.open.get(job.step)
-            if step is None:  # the run gave it up before it reached a worker
-                return _outcome([], time.monotonic())
             began = time.monotonic()
+            if run is None or job.step not in run.mirror.state.open:  # the run may have given it up meanwhile
+                return _outcome([], began)
+            step = run.mirror.state.open[job.step]
             try:
                 result = _outcome(await self._events(run, step), began)
             except BaseException as error:  # SystemExit too, which would take the worker and all its steps along
@@ -94,15 +94,16 @@ class Activities:
                 return _outcome([settle.lost(step), failure(reason)], began)
             return result
 
-    async def _caught_up(self, tail: wire.Page) -> _Run:
+    async def _caught_up(self, tail: wire.Page) -> _Run | None:
         execution = activity.info().workflow_run_id or ""
         run = self._runs.take(execution) or _Run(Mirror(self._workflow(execution)))
         self._runs.put(execution, run)
         try:
             await run.mirror.reach(tail)
         except (Exception, SystemExit) as error:  # the copy may be half folded, so the next step starts afresh
+            activity.logger.error("This worker cannot follow the run: %s", describe(error))
             self._runs.take(execution)
-            raise ApplicationError(f"The worker cannot follow the run: {describe(error)}") from None
+            return None
         return run
 
     async def _events(self, run: _Run, step: Started) -> list[Event]:

@@ -250,7 +250,9 @@ class Cluster:
         """Carry out a command on a run whose workflow has closed, in a new execution if there is anything to do."""
         trace = await self.trace(run_id)
         state = Journal(trace.events).state
-        if not events_for(state, order.command, order.roster, 0) or not (state.closed and state.ended):
+        # A run that was cut short stays so, and so does a waiting one that an operator stopped.
+        can_go_on = state.ended and (state.closed or closed.status is WorkflowExecutionStatus.COMPLETED)
+        if not events_for(state, order.command, order.roster, 0) or not can_go_on:
             return trace
         await self._lookout.need([closed.task_queue])
         if (await self._describe(run_id)).run_id != closed.run_id:  # its events are no longer the latest

@@ -19,7 +19,7 @@ from temporalio import activity
 
 from swarm.core import settle
 from swarm.core.commands import Command, events_for
-from swarm.core.events import ROOT, Ended, Event, Finished, Halted, Resumed, Started, WaitFinished, WaitStarted
+from swarm.core.events import ROOT, Ended, Event, Finished, Halted, Resumed, Started, ToolStarted, WaitFinished, WaitStarted
 from swarm.core.loop import Journal
 from swarm.core.plan import deadline
 from swarm.core.roster import Roster
@@ -63,7 +63,7 @@ class Planner:
 
     @activity.defn(name=wire.PLAN)
     async def plan(self, packed: bytes) -> bytes:
-        question = wire.unpack(packed, wire.Question)
+        question = msgspec.msgpack.decode(packed, type=wire.Question)
         copy = self._copies.take(question.mark)
         if copy is None and question.lines is None:
             return wire.pack(wire.Plan(then="resend"))
@@ -118,7 +118,8 @@ def _hear(copy: _Copy, question: wire.Question) -> str:
     if news.kind in ("order", "cancel"):
         try:
             order = _order(news) if news.kind == "order" else Order(Command(cancel=True))
-            events = events_for(journal.state, order.command, order.roster, question.now, running=True)
+            running = not journal.state.ended
+            events = events_for(journal.state, order.command, order.roster, question.now, running=running)
         except (SwarmError, msgspec.DecodeError) as error:
             return str(error)
         for event in events:
@@ -139,12 +140,16 @@ def _hear(copy: _Copy, question: wire.Question) -> str:
 def _close_step(journal: Journal, events: Sequence[Event], question: wire.Question) -> None:
     news = question.news
     step = journal.state.open[news.step]
+    turned_down = news.kind == "outcome" and not events  # by a worker that could not follow the run
+    if turned_down and isinstance(step, ToolStarted) and step.key:  # any other step is tried again, as a lost one
+        events = [settle.unbegun(step)]
     for event in events:
         if not (isinstance(event, Halted) and journal.state.closed):  # an undo has no run left to halt
             _record(journal, event, question.now, news.seconds)
     if news.step in journal.state.open:  # it must not stay open, or it would be begun again
         _record(journal, settle.lost(step), question.now, news.seconds)
-    if news.kind == "loss" and not journal.state.closed and _losses(journal.events, step) >= LOSSES:
+    is_lost = turned_down or news.kind == "loss"
+    if is_lost and not journal.state.closed and _losses(journal.events, step) >= LOSSES:
         reason = f"A step was lost with its worker {LOSSES} times in a row: {_subject(step)}."
         journal.record(failure(reason), question.now)
 
@@ -165,7 +170,8 @@ def _losses(events: Sequence[Event], step: Started) -> int:
             attempts[event.step] = event
         elif isinstance(event, Finished) and event.step in attempts:
             count += 1
-            if replace(event, at=0.0, idle=0.0) != settle.lost(attempts[event.step]):
+            attempt = attempts[event.step]
+            if replace(event, at=0.0, idle=0.0) not in (settle.lost(attempt), settle.unbegun(attempt)):
                 count = 0
     return count
 

@@ -83,7 +83,7 @@ class Job(Message):
 
 
 class Outcome(Message):
-    """The result of a step's activity, and how long the step itself took."""
+    """The result of a step's activity, and how long the step itself took. No events means that it did not begin."""
 
     events: list[bytes]
     seconds: float
@@ -109,7 +109,10 @@ class News(Message):
 
 
 class Question(Message, kw_only=True):
-    """The planner's input. No history holds the input of a local activity, so nothing here needs to replay."""
+    """The planner's input. No history holds the input of a local activity, so nothing here needs to replay.
+
+    It is not compressed either: for a long run, that would hold the workflow up past Temporal's patience.
+    """
 
     news: News
     now: float

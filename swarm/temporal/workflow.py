@@ -13,6 +13,7 @@ from collections import deque
 from dataclasses import dataclass
 from datetime import timedelta
 
+from msgspec import msgpack
 from temporalio import exceptions, workflow
 from temporalio.common import RetryPolicy
 
@@ -123,7 +124,7 @@ class RunWorkflow:
             letter = self._inbox[0]
             try:
                 plan = await self._hear(letter.news)
-            except exceptions.ActivityError:
+            except exceptions.FailureError:  # a local activity's own error comes unwrapped
                 self._abandon()
                 return False
             letter.receipt = wire.Receipt(self._ticket, plan.refusal)
@@ -209,7 +210,7 @@ class RunWorkflow:
         self._questions += 1
         packed = await workflow.execute_local_activity(
             wire.PLAN,
-            wire.pack(question),
+            msgpack.encode(question),
             result_type=bytes,
             activity_id=f"plan {self._questions}: {news.kind} {news.step}",  # replay compares ids
             start_to_close_timeout=_MINUTE,
@@ -221,6 +222,7 @@ class RunWorkflow:
     def _abandon(self) -> None:
         """The planner cannot even end the run. Whoever reads its events finds them cut short, which means failed."""
         self._resting = True
+        self._lines = self._lines or [self._launch.first]
         memo = workflow.memo_value(wire.MEMO, {})
         workflow.upsert_memo({wire.MEMO: memo | {"state": "failed", "updated": workflow.time()}})
 

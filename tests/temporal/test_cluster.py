@@ -1,7 +1,6 @@
 import asyncio
 import os
 import random
-from contextlib import asynccontextmanager
 
 import pytest
 from temporalio.api.common.v1 import Payload
@@ -9,26 +8,10 @@ from temporalio.client import Client
 from temporalio.converter import DataConverter, PayloadCodec
 
 from swarm import Agent, Attachment, Budget, Swarm, SwarmError, call, transfer
-from swarm.temporal import Cluster
+from swarm.temporal import Cluster, planner, wire
 from tests import refund_team
 from tests.kit import free_port, playing, recorder, scripted, until
-
-
-@pytest.fixture
-def connect(temporal_address):
-    queue = os.urandom(8).hex()
-    return lambda **options: Cluster.connect(temporal_address, task_queue=queue, **options)
-
-
-@asynccontextmanager
-async def working(cluster, team, **options):
-    stop = asyncio.Event()
-    task = asyncio.create_task(cluster.work(team, stop, drain=0, **options))
-    try:
-        yield
-    finally:
-        stop.set()
-        await task
+from tests.temporal.working import working
 
 
 def noise(size):
@@ -104,6 +87,21 @@ async def test_long_run_goes_on_in_new_histories(connect):
     assert (await cluster.client.get_workflow_handle(f"swarm-{result.run_id}").describe()).history_length < 90
 
 
+async def test_history_holds_each_result_once(connect):
+    look, _ = recorder("look", returns=lambda item: noise(200_000 + 2 * int(item)))
+    script = [*(call("look", item=str(n)) for n in range(5)), "Done."]
+    cluster, team = await connect(), scripted(script, [Agent("a", tools=[look])])
+    async with working(cluster, team):
+        result = await cluster.run(team, "go")
+        handle = cluster.client.get_workflow_handle(f"swarm-{result.run_id}")
+        await handle.result()
+    plans = [
+        event for event in (await handle.fetch_history()).events if event.HasField("marker_recorded_event_attributes")
+    ]
+    assert (result.status, len(plans) > 10) == ("completed", True)
+    assert sum(event.ByteSize() for event in plans) < 50_000
+
+
 async def test_large_results_stay_inside_the_payload_limit(connect):
     look, _ = recorder("look", returns=lambda item: noise(900_000 + int(item)))
     script = [[call("look", item=str(n)) for n in range(3)], [call("look", item=str(n)) for n in range(3, 6)], "Done."]
@@ -112,6 +110,21 @@ async def test_large_results_stay_inside_the_payload_limit(connect):
         result = await cluster.run(team, "go")
     assert result.status == "completed"
     assert sorted(fact.value for fact in result.contract.facts) == sorted(noise(900_000 + n) for n in range(6))
+
+
+async def test_plan_too_large_for_one_result_is_sent_in_parts(connect, monkeypatch):
+    monkeypatch.setattr(wire, "PAYLOAD_BYTES", 80_000)
+    pay, paid = recorder("pay", "money", approval=True)
+    item = noise(100_000)  # it fits once, and one plan has it twice: in the request for approval, and in a gap
+    agent = Agent("a", tools=[pay], run=lambda ctx: "Paid." if ctx.results else call("pay", item=item))
+    cluster, team = await connect(), Swarm([agent])
+    cut, cut_short = [], planner._cut_short
+    monkeypatch.setattr(planner, "_cut_short", lambda lines: cut.append(lines) or cut_short(lines))
+    async with working(cluster, team):
+        waiting = await cluster.run(team, "go")
+        assert (waiting.status, len(cut)) == ("waiting", 1)
+        result = await cluster.resume(team, waiting.run_id, {"a1": True})
+    assert (result.status, paid) == ("completed", [item])
 
 
 async def test_message_too_large_for_temporal_is_refused_before_it_is_sent(connect):

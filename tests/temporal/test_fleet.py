@@ -50,6 +50,18 @@ async def test_200_runs_on_two_workers_all_end_although_one_is_killed(temporal_a
     assert any(event.outcome == "unknown" for result in results for event in result.trace.of(ToolFinished))
 
 
+async def test_time_lost_with_a_dead_worker_counts_towards_the_deadline(temporal_address, queue, worker, tmp_path):
+    cluster = await Cluster.connect(temporal_address, task_queue=queue, patience=60)
+    (tmp_path / "hold read").touch()
+    with worker() as doomed:
+        running = asyncio.create_task(cluster.run(team, "Refund.", budget=Budget(seconds=9), context=str(tmp_path)))
+        await until((tmp_path / f"at read {doomed.pid}").exists)
+    (tmp_path / "hold read").unlink()
+    with worker():
+        result = await running
+    assert (result.stopped_by, lines(tmp_path, "ledger")) == ("seconds", [])
+
+
 async def test_worker_drains_on_sigterm(temporal_address, queue, worker, tmp_path):
     cluster = await Cluster.connect(temporal_address, task_queue=queue, patience=60)
     (hold := tmp_path / "hold before the write").touch()

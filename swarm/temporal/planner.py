@@ -19,7 +19,18 @@ from temporalio import activity
 
 from swarm.core import settle
 from swarm.core.commands import Command, events_for
-from swarm.core.events import ROOT, Ended, Event, Finished, Halted, Resumed, Started, ToolStarted, WaitFinished, WaitStarted
+from swarm.core.events import (
+    ROOT,
+    Ended,
+    Event,
+    Finished,
+    Halted,
+    Resumed,
+    Started,
+    ToolStarted,
+    WaitFinished,
+    WaitStarted,
+)
 from swarm.core.loop import Journal
 from swarm.core.plan import deadline
 from swarm.core.roster import Roster

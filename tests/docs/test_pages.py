@@ -23,6 +23,7 @@ from tests.servers.provider import KEY, Turn
 
 PAGES = {page.name: page for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md")))}
 TEXTS = {name: page.read_text(encoding="utf-8") for name, page in PAGES.items()}
+ON_TEMPORAL = ("temporal.md", "upgrading.md")
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
 
 
@@ -56,15 +57,16 @@ def follow(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, text in TEXTS.items() if BLOCK.search(text) and name not in ("README.md", "temporal.md")]
+    "name", [name for name, text in TEXTS.items() if BLOCK.search(text) and name not in ("README.md", *ON_TEMPORAL)]
 )
 def test_page_does_what_it_shows(follow, name):
     follow(name)
 
 
-def test_temporal_page_does_what_it_shows(follow, temporal_address, monkeypatch):
+@pytest.mark.parametrize("name", ON_TEMPORAL)
+def test_temporal_page_does_what_it_shows(name, follow, temporal_address, monkeypatch):
     monkeypatch.setenv("TEMPORAL_ADDRESS", temporal_address)
-    follow("temporal.md")
+    follow(name)
 
 
 def test_readmes_example_runs_through_the_openai_sdk(follow, server, monkeypatch):

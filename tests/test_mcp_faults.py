@@ -222,6 +222,8 @@ def holding(schema):
         (holding({"type": "text", "required": True, "description": 7}), "required: true"),
         (holding({"properties": {"inner": "string"}}), "inner"),
         (holding({"patternProperties": {r"\p{L}": {}}}), "p{L}"),
+        (holding({"dependentRequired": {"description": "name"}}), "dependentRequired"),
+        (holding({"pattern": "a{99999999999999999999}"}), "a{9"),
         (holding({"$ref": "#/$defs/Missing"}), "value"),
         (holding("string"), "value"),
         ({"inputSchema": {"properties": [], "required": True}}, "object"),

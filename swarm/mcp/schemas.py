@@ -12,7 +12,7 @@ from jsonschema.validators import validator_for
 from swarm.definitions.schemas import Invalid, from_json_schema
 
 _log = logging.getLogger("swarm.mcp")
-_MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+_MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies")
 Validate = Callable[[dict[str, Any]], dict[str, Any]]
 
 
@@ -20,7 +20,7 @@ def usable(schema: dict[str, Any], name: str) -> tuple[dict[str, Any], Validate]
     """The schema to show a model, and the check of a call's arguments."""
     fault = _fault(schema)
     if fault is not None:
-        place = ".".join(map(str, fault))
+        place = ".".join(map(str, fault)) or "its root"
         _log.warning(
             "The schema of the MCP tool %r cannot be read at %s. Only the server checks its calls.", name, place
         )
@@ -40,9 +40,12 @@ def usable(schema: dict[str, Any], name: str) -> tuple[dict[str, Any], Validate]
 
 def _fault(schema: dict[str, Any]) -> list[str | int] | None:
     """The path to something that the schema's dialect, or Python's regular expressions, cannot read."""
-    dialect = validator_for(schema, Draft202012Validator)
-    checker = dialect(dialect.META_SCHEMA, format_checker=dialect.FORMAT_CHECKER)
-    error = next(checker.iter_errors(schema), None)
+    try:
+        dialect = validator_for(schema, Draft202012Validator)
+        checker = dialect(dialect.META_SCHEMA, format_checker=dialect.FORMAT_CHECKER)
+        error = next(checker.iter_errors(schema), None)
+    except (ValueError, OverflowError, RecursionError):  # the checker itself gave up, and does not say where
+        return []
     return None if error is None else list(error.absolute_path)
 
 
@@ -56,7 +59,7 @@ def _without_faults(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _move_to_description(schema: dict[str, Any], path: Sequence[str | int]) -> bool:
-    """Move the innermost keyword on a path. False if there is none."""
+    """Move the innermost keyword on a path. False if that cannot be done."""
     found: tuple[dict[str, Any], str] | None = None
     node: Any = schema
     is_map = False  # the keys of `node` are names, not keywords
@@ -69,6 +72,8 @@ def _move_to_description(schema: dict[str, Any], path: Sequence[str | int]) -> b
     if found is None:
         return False
     holder, keyword = found
+    if keyword == "description" and isinstance(holder[keyword], str):  # no description can stand here
+        return False
     moved = f"{keyword}: {msgspec.json.encode(holder.pop(keyword)).decode()}"
     holder["description"] = f"{holder.get('description', '')} {moved}".strip()
     return True

@@ -8,6 +8,7 @@ from swarm_budgets.usage import checked_usage
 
 _SECRETS = re.compile(
     r"\b(?:sk|pk|rk|gsk|xai|ghp|hf)[-_][\w*-]{16,}|\bAIza[\w-]{20,}|(?<=Bearer )\S+|(?<=://)[^/\s:@]*:[^/\s@]+(?=@)"
+    r"|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|\bya29\.[\w.-]{16,}|\b(?:ABSK|bedrock-api-key-)[\w+/=]{16,}"
     r"|(?:(?<=key=)|(?<=token=)|(?<=secret=)|(?<=password=))[^\s&\w]*\w[^\s&]*",
     re.IGNORECASE,
 )

@@ -15,7 +15,8 @@ class Price(Struct, frozen=True, omit_defaults=True):
     """Dollars per million tokens. Cached tokens cost as much as `input` unless they have a rate.
 
     `tiers` are pairs of an input size and the price of a whole call whose input is above that size.
-    `fee` is in dollars per request, whatever its size.
+    `fee` is in dollars per request, whatever its size. `margin` is the share that is reserved on top of the rates,
+    for a surcharge that only the reply reveals.
     """
 
     input: Dollars
@@ -24,9 +25,10 @@ class Price(Struct, frozen=True, omit_defaults=True):
     cache_write: Dollars = None
     tiers: "tuple[tuple[int, Price], ...]" = ()
     fee: Dollars = ZERO
+    margin: Dollars = ZERO
 
     def __post_init__(self) -> None:
-        for name in ("input", "output", "cache_read", "cache_write", "fee"):
+        for name in ("input", "output", "cache_read", "cache_write", "fee", "margin"):
             rate = getattr(self, name)
             if rate is None and name.startswith("cache"):
                 rate = self.input
@@ -54,7 +56,17 @@ class Price(Struct, frozen=True, omit_defaults=True):
         """The most that one input token and one output token can cost in a call of up to this size."""
         tiers = self._reached(input_tokens)
         per_input = max(max(t.input, t.cache_read, t.cache_write) for t in tiers)
-        return per_input / MILLION, max(t.output for t in tiers) / MILLION
+        per_output = max(t.output for t in tiers)
+        if self.margin:
+            per_input *= 1 + self.margin
+            per_output *= 1 + self.margin
+        return per_input / MILLION, per_output / MILLION
+
+    def times(self, factor: Decimal) -> "Price":
+        """This price with every rate for tokens multiplied."""
+        rates = [rate * factor for rate in (self.input, self.output, self.cache_read, self.cache_write)]
+        tiers = tuple((start, price.times(factor)) for start, price in self.tiers)
+        return Price(rates[0], rates[1], rates[2], rates[3], tiers, self.fee, self.margin)
 
     def _reached(self, input_tokens: int) -> "list[Price]":
         return [self, *(price for start, price in self.tiers if input_tokens > start)]

@@ -60,7 +60,10 @@ class ToolSpec(Struct, frozen=True):
 
 
 class Request(Struct, frozen=True):
-    """One model call. `purpose` is "turn" unless the runtime wants something else than the agent's next move."""
+    """One model call. `purpose` is "turn" unless the runtime wants something else than the agent's next move.
+
+    `spend_limited` is False where no limit in dollars covers the call, so that a gateway may take a dearer route.
+    """
 
     agent: str
     instructions: str
@@ -68,6 +71,7 @@ class Request(Struct, frozen=True):
     tools: tuple[ToolSpec, ...]
     max_output_tokens: int
     purpose: Purpose = "turn"
+    spend_limited: bool = True
 
     @property
     def text(self) -> str:

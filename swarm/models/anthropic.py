@@ -1,17 +1,24 @@
 """The adapter for Anthropic's Messages API."""
 
 from collections.abc import AsyncIterable, Iterator
+from decimal import Decimal
 from typing import Any
 
-from swarm.core.messages import Call, Message, Reply, Request
+from msgspec.structs import replace
+
+from swarm.core.messages import Call, Message, Reply, Request, Stop
 from swarm.definitions.model import OnText
 from swarm.models import files
-from swarm.models.hosted import HostedModel, Json, count, cut_short
+from swarm.models.connections import Client
+from swarm.models.failures import Attempt, Reported, cut_short, unknown_ending
+from swarm.models.hosted import HostedModel, Json, count
+from swarm.records.replies import stop_named
 from swarm_budgets import Usage
 from swarm_contracts import Attachment
 
 _COUNTED = ("model", "system", "messages", "tools", "thinking", "tool_choice", "output_config")
-_CUT = ("max_tokens", "model_context_window_exceeded", "schema_enforcement_failed", "pause_turn")
+_UNFINISHED = ("schema_enforcement_failed", "pause_turn")  # nothing in such a reply may run
+_US_FACTOR = Decimal("1.1")
 _DELTAS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -29,21 +36,17 @@ class AnthropicModel(HostedModel):
     def __init__(self, name: str, *, cache: bool = True, **options: Any) -> None:
         super().__init__(name, **options)
         self._cache = cache
-        if thinking := count(self.settings, "thinking", "budget_tokens"):  # the cap must stay above it
-            self.min_output_tokens += thinking
-            self.max_output_tokens = max(self.max_output_tokens, self.min_output_tokens)
 
-    def connect(self, key: str) -> Any:
-        from anthropic import AsyncAnthropic, Timeout
+    @property
+    def path(self) -> str:
+        return "/v1/messages"
 
-        timeout = Timeout(self.timeout, connect=5)
-        client = AsyncAnthropic(
-            api_key=key, base_url=self.base_url, max_retries=0, timeout=timeout, open_telemetry=False
-        )
-        client.auth_token = None  # one from the environment must not travel to a base_url
-        return client
+    def connect(self, key: str, **options: Any) -> Client:
+        from anthropic import AsyncAnthropic
 
-    def _body(self, request: Request) -> Json:
+        return AsyncAnthropic(api_key=self.needed(key), open_telemetry=False, **self.address(), **options)
+
+    def body(self, request: Request, *, streamed: bool) -> Json:
         messages: list[Json] = []
         for message in request.messages:
             role = "assistant" if message.role == "assistant" else "user"
@@ -52,17 +55,20 @@ class AnthropicModel(HostedModel):
             messages[-1]["content"] += self._blocks(message)
         mark = _BREAKPOINT if self._cache else {}
         messages[-1]["content"][-1] = messages[-1]["content"][-1] | mark
-        tools = [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.schema} for tool in request.tools
-        ]
-        return {
+        body: Json = {
             "model": self.name,
             "system": [{"type": "text", "text": request.instructions, **mark}],
             "messages": messages,
             "max_tokens": request.max_output_tokens,
-            **({"tools": tools} if tools else {}),
-            **self.settings,
         }
+        if request.tools:
+            body["tools"] = [
+                {"name": tool.name, "description": tool.description, "input_schema": self.schemas.adapted(tool.schema)}
+                for tool in request.tools
+            ]
+        if streamed:
+            body["stream"] = True
+        return body | self.settings_for(request)
 
     def _blocks(self, message: Message) -> Iterator[Json]:
         calls = (
@@ -83,41 +89,42 @@ class AnthropicModel(HostedModel):
                 yield {"type": "text", "text": message.text}
             yield from calls
 
-    def _reply(self, response: Json) -> Reply:
-        reason, given = response.get("stop_reason"), response.get("usage")
+    async def assemble(self, events: AsyncIterable[Json], on_text: OnText, attempt: Attempt) -> Json:
+        return await _assemble(events, on_text, attempt)
+
+    def reply(self, response: Json, request: Request) -> Reply:
+        if response.get("error"):
+            raise Reported(response["error"])
         blocks = [block for block in response["content"] if block["type"] != "text" or block["text"].strip()]
+        reason = response.get("stop_reason")
         if not reason:
             raise cut_short()
-        read, written = count(given, "cache_read_input_tokens"), count(given, "cache_creation_input_tokens")
+        usage = self._usage(response.get("usage") or {})
+        stop: Stop | None = "length" if reason in _UNFINISHED else stop_named(reason)
+        if stop is None:
+            raise unknown_ending(reason, usage)
+        text = "".join(block["text"] for block in blocks if block["type"] == "text")
+        calls = [Call(block["name"], block["input"], block["id"]) for block in blocks if block["type"] == "tool_use"]
+        thinks = any("thinking" in block["type"] for block in blocks)
+        return Reply(text, calls, usage, stop, self.native(blocks, reasoning=True) if thinks else None)
+
+    def _usage(self, given: Json) -> Usage | None:
+        read = count(given, "cache_read_input_tokens")
+        written = count(given, "cache_creation_input_tokens")
         usage = Usage(count(given, "input_tokens") + read + written, count(given, "output_tokens"), read, written)
-        return Reply(
-            "".join(block["text"] for block in blocks if block["type"] == "text"),
-            [Call(block["name"], block["input"], block["id"]) for block in blocks if block["type"] == "tool_use"],
-            usage if usage.input_tokens else None,
-            "length" if reason in _CUT else "refusal" if reason == "refusal" else "end",
-            self.native(blocks, reasoning=True) if any("thinking" in block["type"] for block in blocks) else None,
-        )
-
-    async def _post(self, path: str, body: Json, **options: Any) -> Any:
-        return await (await self.client()).post(path, body=body, cast_to=object, **options)
-
-    async def complete(self, request: Request) -> Reply:
-        with self.failures():
-            return self._reply(await self._post("/v1/messages", self._body(request)))
-
-    async def stream(self, request: Request, on_text: OnText) -> Reply:
-        from anthropic import AsyncStream
-
-        with self.failures():
-            body = self._body(request) | {"stream": True}
-            async with await self._post("/v1/messages", body, stream=True, stream_cls=AsyncStream[object]) as events:
-                return self._reply(await _assemble(events, on_text))
+        if not usage.input_tokens:
+            return None
+        # A workspace can choose the US by default. A user who asks for it has given a price that allows for it.
+        if given.get("inference_geo") == "us" and "inference_geo" not in self.settings and (price := self.price):
+            return replace(usage, billed=price.times(_US_FACTOR).cost(usage))
+        return usage
 
     async def count_tokens(self, request: Request) -> int:
         """The provider's estimate of the request's input."""
-        body = {key: value for key, value in self._body(request).items() if key in _COUNTED}
-        with self.failures():
-            return int((await self._post("/v1/messages/count_tokens", body))["input_tokens"])
+        body = {key: value for key, value in self.body(request, streamed=False).items() if key in _COUNTED}
+        async with self.attempt() as (post, _):
+            counted = await post("/v1/messages/count_tokens", body)
+            return int(counted.get("input_tokens") or counted["inputTokens"])  # the second is Bedrock's
 
 
 def _file(file: Attachment) -> Json:
@@ -127,19 +134,21 @@ def _file(file: Attachment) -> Json:
     return {"type": "image" if file.media_type.startswith("image/") else "document", "source": source}
 
 
-async def _assemble(events: AsyncIterable[Json], on_text: OnText) -> Json:
+async def _assemble(events: AsyncIterable[Json], on_text: OnText, attempt: Attempt) -> Json:
     """The message that the events add up to."""
     blocks: dict[int, Json] = {}
     usage: Json = {}
     reason = None
     async for event in events:
         kind = event["type"]
+        attempt.generated = True  # the input is billed from the first event on
         if kind == "message_start":
             usage = event["message"].get("usage") or {}
         elif kind == "content_block_start":
             blocks[event["index"]] = dict(event["content_block"])
         elif kind == "content_block_delta" and (field := _DELTAS.get(event["delta"]["type"])):
-            block, piece = blocks[event["index"]], event["delta"][field]
+            block = blocks[event["index"]]
+            piece = event["delta"][field]
             block[field] = (block.get(field) or "") + piece
             if field == "text":
                 await on_text(piece)

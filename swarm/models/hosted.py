@@ -1,90 +1,174 @@
-"""What the adapters share: settings, keys, a client for each event loop, and errors that name their cause."""
+"""What the adapters share: their options, their price, and the course of one attempt."""
 
-import asyncio
-import math
+import importlib
 import os
-import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from email.utils import parsedate_to_datetime
-from functools import cached_property
-from typing import Any, ClassVar
-from urllib.parse import urlsplit
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, ClassVar, TypeAlias
+from urllib.parse import parse_qsl, urlsplit
+
+from msgspec import json
+from msgspec.structs import replace
 
 from swarm.core.messages import Message, Native, Reply, Request
 from swarm.definitions.downstream import Downstream
+from swarm.definitions.model import OnText
 from swarm.errors import ModelError
+from swarm.models import connections, dialects, markup
+from swarm.models.connections import Client, Key
+from swarm.models.failures import Attempt, failure
+from swarm.models.schemas import Schemas
+from swarm.models.settings import RESERVED, added_input, of_unknown_cost, thinking_budgets
 from swarm.records.data import plain
 from swarm_budgets import Price, SwarmError
 from swarm_budgets.catalog import published_price
 
-Json = dict[str, Any]
+Json: TypeAlias = dict[str, Any]
+Post: TypeAlias = Callable[..., Awaitable[Any]]
 
-# These would break the bound on a call's cost, or belong to the runtime.
-_RESERVED = (
-    "model", "messages", "input", "instructions", "system", "tools", "stream", "n", "max_tokens",
-    "max_completion_tokens", "max_output_tokens",
-    "previous_response_id", "conversation", "background", "web_search_options", "cache_control",
-)  # fmt: skip
-_REPRICING = ("service_tier", "speed", "inference_geo")
-_UNBILLED = (503, 529)  # overloaded; any other 5xx may come after the work was done
+_TIMEOUT = 600.0
+_CONNECT_TIMEOUT = 5.0
 
 
 class HostedModel(ABC):
-    """A model behind an official SDK. docs/models.md describes each option."""
+    """A model behind an official SDK. docs/models.md describes each option.
+
+    Plain JSON goes through the SDK's transport, so that fields which it does not know come back whole.
+    """
 
     sdk_provider: ClassVar[str]
+    cloud: ClassVar[str | None] = None
 
     def __init__(
         self,
         name: str,
         *,
         base_url: str | None = None,
-        api_key: str | None = None,
+        api_key: Key | None = None,
+        headers: Mapping[str, str] | None = None,
+        client: Client = None,
         price: Price | None = None,
         settings: Mapping[str, Any] | None = None,
         max_output_tokens: int = 4096,
         min_output_tokens: int = 256,
         hidden_tokens: int = 1024,
         retries: int = 2,
-        timeout: float = 600,
+        timeout: float | None = None,
         downstream: Downstream | None = None,
         provider: str | None = None,
         key_variable: str | None = None,
     ) -> None:
-        self.name, self.base_url, self.settings = name, base_url, dict(settings or {})
-        self.max_output_tokens, self.min_output_tokens, self.hidden_tokens = (
-            max_output_tokens,
-            min_output_tokens,
-            hidden_tokens,
-        )
-        self.retries, self.timeout, self.downstream = retries, timeout, downstream
-        self.provider = provider or self.sdk_provider
-        self._price, self._api_key, self._listed = price, api_key, base_url is None or provider is not None
-        # The provider's own key is never sent to another address unasked.
-        self._key_variable = key_variable or (None if base_url else f"{self.sdk_provider.upper()}_API_KEY")
-        self._clients: dict[asyncio.AbstractEventLoop, tuple[Any, AsyncGenerator[None, None]]] = {}
-        for key in self.settings.keys() & _RESERVED:
+        self.name = name
+        self.base_url = base_url
+        self.settings = dict(settings or {})
+        self.retries = retries
+        self.downstream = downstream
+        self.timeout = _TIMEOUT if timeout is None and client is None else timeout
+        self._check(price, min(min_output_tokens, max_output_tokens))
+        self._price = price
+
+        thinking = sum(thinking_budgets(self.settings).values())
+        self.min_output_tokens = min_output_tokens + thinking
+        self.max_output_tokens = max(max_output_tokens, self.min_output_tokens) if thinking else max_output_tokens
+        self.hidden_tokens = hidden_tokens + added_input(self.settings)
+
+        cloud = self.cloud
+        self._address = base_url
+        if client is not None:
+            if base_url is not None or api_key is not None:
+                raise SwarmError(f"{self!r}: a client has its own address and key. Leave out base_url and api_key.")
+            connections.check_client(client, self.sdk_provider)
+            cloud = cloud or next(filter(None, map(dialects.CLOUD_CLIENTS.get, connections.class_names(client))), None)
+            self._address = self._chosen_address(client)
+        # Whether it speaks to OpenAI or Anthropic themselves, wherever the environment says that they are.
+        self.direct = cloud is None and self._address is None
+        self.provider = provider or cloud or self.sdk_provider
+        self._listed = self.direct or bool(provider or cloud)
+        self.region: str | None = getattr(client, "region", None)
+        host = dialects.provider_at(self._address or "")
+        self.dialect = dialects.DIALECTS.get(self.provider if self._listed else host or "", dialects.Dialect())
+        self.schemas = Schemas(follows_refs=self.dialect.follows_refs)
+
+        # The provider's own key and headers are never sent to another address unasked.
+        if key_variable is None and self.direct:
+            key_variable = f"{self.sdk_provider.upper()}_API_KEY"
+        self._keeps_environment = self.direct or host == self.sdk_provider
+        self.credentials = connections.Credentials(api_key, key_variable, headers or {})
+        self._clients = connections.Clients(self.sdk_provider, self._own_client)
+        self._borrowed = None if client is None else self._borrow(client)
+
+    def _check(self, price: object, smallest_cap: int) -> None:
+        for key in self.settings.keys() & RESERVED:
             raise SwarmError(
                 f"{self!r}: settings cannot hold {key!r}, which the runtime sets or cannot bound. Remove it."
             )
-        if base_url is not None and urlsplit(base_url).scheme not in ("http", "https"):
+        if self.base_url is not None and urlsplit(self.base_url).scheme not in ("http", "https"):
             raise SwarmError(f"{self!r}: base_url must begin with http:// or https://.")
         if price is not None and not isinstance(price, Price):
             raise SwarmError(f"{self!r}: price={price!r}. Give Price(input, output), in dollars per million tokens.")
-        if not min(min_output_tokens, max_output_tokens) >= 1:
+        if not smallest_cap >= 1:
             raise SwarmError(f"{self!r}: max_output_tokens and min_output_tokens must be 1 or more.")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
-    @cached_property
+    # The price.
+
+    @property
     def price(self) -> Price | None:
-        """The price that was given, or else the published one if it applies."""
-        if self._price or not self._listed or not self.settings.keys().isdisjoint(_REPRICING):
+        """The price that was given, or else today's published one if it applies."""
+        if self._price is not None:
             return self._price
-        return published_price(self.provider, self.name)
+        if not self._listed or self.costly_setting:
+            return None
+        price = published_price(self.dialect.catalog or self.provider, self._listed_name())
+        if price is None:
+            return None
+        if self.region != "global" and self.dialect.regional_factor != 1:
+            price = price.times(self.dialect.regional_factor)
+        return replace(price, margin=self.dialect.margin)
+
+    @price.setter
+    def price(self, price: Price | None) -> None:
+        self._price = price
+
+    @property
+    def costly_setting(self) -> str | None:
+        """A setting whose cost we do not know, and which so keeps the published price from applying."""
+        return of_unknown_cost(self.settings, self.credentials.headers)
+
+    def _listed_name(self) -> str:
+        return self.name
+
+    # What each API does in its own way.
+
+    @property
+    @abstractmethod
+    def path(self) -> str:
+        """Where a request is posted."""
+
+    @abstractmethod
+    def body(self, request: Request, *, streamed: bool) -> Json:
+        """The request on the wire."""
+
+    @abstractmethod
+    async def assemble(self, events: AsyncIterable[Json], on_text: OnText, attempt: Attempt) -> Json:
+        """The response that a stream adds up to, so that one function reads both."""
+
+    @abstractmethod
+    def reply(self, response: Json, request: Request) -> Reply:
+        """The reply in a response. It raises if there is no whole one."""
+
+    @abstractmethod
+    def connect(self, key: str, **options: Any) -> Client:
+        """A client of the SDK with this key, which is empty if there is none. `options` are for its constructor."""
+
+    def learn(self, error: Exception, body: Json) -> None:
+        """Adapt to a server that refused a field that we can do without, and raise for another attempt."""
+        return
+
+    # What the wire formats ask of their model.
 
     @property
     def origin(self) -> str:
@@ -98,98 +182,145 @@ class HostedModel(ABC):
     def native(self, data: Any, *, reasoning: bool) -> Native:
         return Native(self.origin, plain(data, 8_000_000), reasoning)
 
-    def _key(self) -> str:
-        key = (self._api_key or os.environ.get(self._key_variable or "", "")).strip()
-        if not key and self._key_variable:
-            raise ModelError(
-                f"there is no API key for {self.provider}. Set {self._key_variable}, or pass api_key=.", billed=False
-            )
-        return key or "none"
+    def settings_for(self, request: Request) -> Json:
+        """A call whose cap leaves no room for the thinking budget, such as a wrap-up, is made without thinking."""
+        budgets = thinking_budgets(self.settings)
+        return {key: value for key, value in self.settings.items() if budgets.get(key, -1) < request.max_output_tokens}
 
-    @abstractmethod
+    # The client.
+
+    def address(self) -> Json:
+        """`base_url` as a client's options. The SDKs would append the path after a query, such as `?api-version=`."""
+        if self.base_url is None:
+            return {}
+        root, _, query = self.base_url.partition("?")
+        return {"base_url": root, "default_query": dict(parse_qsl(query, keep_blank_values=True))}
+
+    def needed(self, key: str) -> str:
+        """The key, for a client that cannot do without one."""
+        variable = self.credentials.variable
+        authorized = any(name.lower() == "authorization" for name in self.credentials.headers)
+        if not key and variable and not authorized:
+            message = f"there is no API key for {self.provider}. Set {variable}, or pass api_key=."
+            raise ModelError(message, billed=False)
+        return key or connections.NO_KEY
+
+    def _chosen_address(self, client: Client) -> str | None:
+        """A client's address, unless it is the SDK's default."""
+        address = str(client.base_url).rstrip("/")
+        default = os.environ.get(f"{self.sdk_provider.upper()}_BASE_URL", "").rstrip("/")
+        if address == default or dialects.provider_at(address) == self.sdk_provider:
+            return None
+        return address
+
+    def _client_options(self) -> Json:
+        options: Json = {"max_retries": 0}  # the runtime retries, so that each attempt is reserved
+        if self.timeout is not None:
+            sdk = importlib.import_module(self.sdk_provider)
+            options["timeout"] = sdk.Timeout(self.timeout, connect=_CONNECT_TIMEOUT)
+        return options
+
+    def _own_client(self, key: str, http: object) -> Client:
+        return self._scrubbed(self.connect(key, http_client=http, **self._client_options()))
+
+    def _borrow(self, client: Client) -> Client:
+        """A copy with our options, so that the user's client stays as it is."""
+        return self._scrubbed(client.with_options(**self._client_options()))
+
+    def _scrubbed(self, client: Client) -> Client:
+        if not self._keeps_environment:
+            connections.forget_environment(client, self.sdk_provider)
+        return client
+
+    # An attempt.
+
     async def complete(self, request: Request) -> Reply:
         """Make one attempt."""
+        async with self.attempt() as (post, _):
+            return self._checked(await post(self.path, self.body(request, streamed=False)), request)
 
-    @abstractmethod
-    def connect(self, key: str) -> Any:
-        """A client of the SDK, with its own retries off."""
+    async def stream(self, request: Request, on_text: OnText) -> Reply:
+        """Make one attempt, and pass on the text of the answer as it arrives."""
+        answer = markup.AnswerFilter()
 
-    async def client(self) -> Any:
-        """This event loop's client. The loop closes it on shutdown, as it does every unfinished async generator."""
-        loop = asyncio.get_running_loop()
-        if loop not in self._clients:
-            client = self.connect(self._key())
-            closer = _until_shutdown(self._clients, loop, client)
-            self._clients[loop] = client, closer
-            await anext(closer)
-        return self._clients[loop][0]
+        async def show(piece: str) -> None:
+            if text := answer.feed(piece):
+                await on_text(text)
 
-    @contextmanager
-    def failures(self) -> Iterator[None]:
-        """Turn whatever an attempt raises into a `ModelError`. The two SDKs name their exceptions alike."""
+        async with self.attempt() as (post, attempt):
+            stream_class = importlib.import_module(self.sdk_provider).AsyncStream[object]
+            body = self.body(request, streamed=True)
+            async with await post(self.path, body, stream=True, stream_cls=stream_class) as events:
+                if whole := await _unstreamed(events.response):
+                    reply = self._checked(whole, request)
+                    await on_text(reply.text)
+                    return reply
+                reply = self._checked(await self.assemble(events, show, attempt), request)
+        if text := answer.rest():
+            await on_text(text)
+        return reply
+
+    def _checked(self, response: Json, request: Request) -> Reply:
+        reply = self.reply(response, request)
+        text = markup.without_reasoning(reply.text)
+        tools = [tool.name for tool in request.tools]
+        if tools and reply.stop == "end" and not reply.calls and markup.holds_call(text, tools):
+            message = f"it wrote a tool call as text, which the server did not parse. {self.dialect.tool_advice}"
+            raise ModelError(message, retry_after=0, usage=reply.usage)
+        return replace(reply, text=text)
+
+    @asynccontextmanager
+    async def attempt(self) -> AsyncIterator[tuple[Post, Attempt]]:
+        """A function that posts a body. Whatever is raised inside leaves as a `ModelError` with no key in it."""
+        where = urlsplit(self._address).netloc.rpartition("@")[2] if self._address else self.provider
+        attempt = Attempt(where, self.name, self.timeout)
+        headers = dict(self.credentials.headers)
+        options: Json = {"headers": headers}
+        if headers:  # a redirect would take them to another host
+            options["follow_redirects"] = False
+        key = ""
+        client = self._borrowed
+        if client is None:
+            key = await self.credentials.key()
+            client = await self._clients.get(key)
+        else:  # its pool outlives this event loop, and a connection that is kept would fail on the next
+            headers["Connection"] = "close"
+
+        async def post(path: str, body: Json, **streaming: object) -> Any:
+            try:
+                response = await client.post(path, body=body, cast_to=object, options=options, **streaming)
+            except Exception as error:
+                self.learn(error, body)
+                raise
+            attempt.answered = True
+            return response
+
         try:
-            yield
-        except ModelError:
-            raise
+            yield post, attempt
         except Exception as error:
-            failure = self._failure(error)
-            if len(key := self._key()) > 4:
-                failure.args = (str(failure).replace(key, "[redacted]"),)
-            raise failure from None
-
-    def _failure(self, error: Any) -> ModelError:
-        where = urlsplit(self.base_url).netloc.rpartition("@")[2] if self.base_url else self.provider
-        status = getattr(error, "status_code", 0)
-        if status >= 400:
-            body = error.body.get("error", error.body) if isinstance(error.body, dict) else error.body
-            detail = str(body.get("message", body) if isinstance(body, dict) else body)
-            broke = isinstance(body, dict) and "insufficient_quota" in (body.get("code"), body.get("type"))
-            cause = {
-                401: f"{where} refused the API key",
-                404: f"{where} does not know the model {self.name!r}, or the base_url is wrong",
-                429: f"{where} says that the account is out of credit" if broke else f"{where} is limiting the rate",
-            }.get(status, f"{where} {'failed' if status >= 500 else 'refused the request'}")
-            again = (status in (408, 409, 429) and not broke) or status >= 500
-            wait = _retry_after(error.response.headers) if again else None
-            return ModelError(
-                f"{cause} (HTTP {status}: {detail})", billed=status >= 500 and status not in _UNBILLED, retry_after=wait
-            )
-        kinds = {type(each).__name__ for each in (error, error.__cause__)}
-        if kinds & {"ConnectError", "ConnectTimeout", "PoolTimeout"}:
-            return ModelError(f"cannot connect to {where}. Is the server up?", billed=False, retry_after=0)
-        if kinds & {"APITimeoutError", "ReadTimeout"}:
-            return ModelError(f"{where} did not answer within {self.timeout:g} s", retry_after=0)
-        if isinstance(error, LookupError | TypeError | AttributeError | ValueError):
-            return ModelError(f"{where} sent a reply in an unexpected form ({error!r}). Check the base_url.")
-        return ModelError(f"the call to {where} broke off: {error.__cause__ or error}", retry_after=0)
+            named = error if isinstance(error, ModelError) else failure(error, attempt)
+            key = key or str(getattr(client, "api_key", None) or "")
+            sent = _sent_headers(error)
+            named.args = (self.credentials.redacted(str(named), key, sent),)
+            raise named from None
 
 
-async def _until_shutdown(
-    clients: dict[Any, Any], loop: asyncio.AbstractEventLoop, client: Any
-) -> AsyncGenerator[None, None]:
-    try:
-        yield
-    finally:
-        clients.pop(loop, None)
-        await client.close()
+async def _unstreamed(response: Any) -> Json | None:
+    """The response of a server that ignored `stream`."""
+    if not response.headers.get("content-type", "").startswith("application/json"):
+        return None
+    content = await response.aread()
+    return json.decode(content, type=dict[str, Any]) if content.lstrip().startswith(b"{") else None
 
 
-def _retry_after(headers: Mapping[str, str]) -> float:
-    readings = (
-        lambda: float(headers["retry-after-ms"]) / 1000,
-        lambda: float(headers["retry-after"]),
-        lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
-    )
-    for read in readings:
-        with suppress(KeyError, ValueError):
-            if math.isfinite(seconds := read()):  # type: ignore[no-untyped-call]
-                return max(0.0, float(seconds))
-    return 0.0
+def _sent_headers(error: Exception) -> Mapping[str, str]:
+    """The headers of the request that an SDK's exception is about, where a user's client has put its token.
 
-
-def cut_short() -> ModelError:
-    """The SDKs raise nothing when a stream closes early."""
-    return ModelError("the reply ended before its stop reason", retry_after=0)
+    OpenAI's SDK masks them. The tokens that Azure's client renews are caught by their shape, in `describe`.
+    """
+    request = vars(error).get("request")
+    headers: Mapping[str, str] = getattr(request, "headers", {})
+    return headers
 
 
 def count(mapping: Any, *path: str) -> int:

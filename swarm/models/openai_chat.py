@@ -1,49 +1,47 @@
 """The Chat Completions wire format."""
 
-from collections.abc import AsyncIterable
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Iterator
 
 from msgspec import json
 
-from swarm.core.messages import Call, Message, Reply, Request
-from swarm.definitions.model import OnText
+from swarm.core import prompts
+from swarm.core.messages import Call, Message, Native, Reply, Request, Stop
 from swarm.errors import ModelError
-from swarm.models import files
-from swarm.models.hosted import Json, count, cut_short
+from swarm.models import files, gateways, truncation
+from swarm.models.failures import Reported, cut_short, unknown_ending
+from swarm.models.hosted import HostedModel, Json, count
+from swarm.records.data import encoded
+from swarm.records.replies import stop_named
 from swarm_budgets import Usage
 from swarm_contracts import Attachment
 
-if TYPE_CHECKING:
-    from swarm.models.openai import OpenAIModel
-
-PATH = "/chat/completions"
-STREAMING = {"stream": True, "stream_options": {"include_usage": True}}
-CAP_FIELDS = ("max_tokens", "max_completion_tokens")
-_STOPS: dict[str, Literal["length", "refusal"]] = {"length": "length", "content_filter": "refusal"}
-_REASONING = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")  # servers want these back
+REASONING = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")  # servers want these back
 
 
-def body(model: "OpenAIModel", request: Request) -> Json:
-    messages = [{"role": "system", "content": request.instructions}, *(_message(model, m) for m in request.messages)]
-    tools = [
-        {
-            "type": "function",
-            "function": {"name": tool.name, "description": tool.description, "parameters": tool.schema},
-        }
+def body(model: HostedModel, request: Request) -> Json:
+    messages = [_message(model, message) for message in request.messages]
+    if model.dialect.alternates:
+        messages = _alternating(messages)
+    body: Json = {"model": model.name, "messages": [{"role": "system", "content": request.instructions}, *messages]}
+    functions = [
+        {"name": tool.name, "description": tool.description, "parameters": model.schemas.adapted(tool.schema)}
         for tool in request.tools
     ]
-    caps = dict.fromkeys(model.cap_fields, request.max_output_tokens)
-    return {"model": model.name, "messages": messages, **caps, **({"tools": tools} if tools else {})}
+    if functions:
+        body["tools"] = [{"type": "function", "function": function} for function in functions]
+    return body
 
 
-def _message(model: "OpenAIModel", message: Message) -> Json:
+def _message(model: HostedModel, message: Message) -> Json:
     if message.role == "tool":
         return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
     if message.role == "user":
-        parts = [{"type": "text", "text": message.text}, *map(_file, message.attachments)]
+        parts = [{"type": "text", "text": message.text}, *(_file(model, file) for file in message.attachments)]
         return {"role": "user", "content": parts if message.attachments else message.text}
     native = model.own(message) or {}
     wire = {"role": "assistant", **native.get("message", {})}
+    if model.dialect.reasoning_field:
+        wire.setdefault(model.dialect.reasoning_field, "")
     if message.text.strip():
         wire["content"] = message.text
     if message.calls:
@@ -59,79 +57,118 @@ def _message(model: "OpenAIModel", message: Message) -> Json:
     return wire
 
 
-def _file(file: Attachment) -> Json:
+def _alternating(messages: list[Json]) -> list[Json]:
+    """The same conversation, in which a user's message follows only one of the model's."""
+    ordered: list[Json] = []
+    for message in messages:
+        before = ordered[-1]["role"] if ordered else None
+        if message["role"] == "user" and before == "user":
+            message = {"role": "user", "content": _joined(ordered.pop()["content"], message["content"])}
+        elif message["role"] == "user" and before == "tool":
+            # Added to the result instead, the user's words would read as a tool's data.
+            ordered.append({"role": "assistant", "content": prompts.NOTED})
+        ordered.append(message)
+    return ordered
+
+
+def _joined(first: str | list[Json], second: str | list[Json]) -> str | list[Json]:
+    if isinstance(first, str) and isinstance(second, str):
+        return f"{first}\n\n{second}"
+    return [*_parts(first), *_parts(second)]
+
+
+def _parts(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _file(model: HostedModel, file: Attachment) -> Json:
     if text := files.as_text(file):
         return {"type": "text", "text": text}
-    if file.media_type.startswith("image/"):
+    if file.media_type.startswith("image/") or model.dialect.pdf_part == "image_url":
         return {"type": "image_url", "image_url": {"url": files.as_url(file)}}
+    if model.dialect.pdf_part is None:
+        raise ModelError("its server takes no PDF. Attach the text, or the pages as images.", billed=False)
     return {"type": "file", "file": {"filename": file.name or "file.pdf", "file_data": files.as_url(file)}}
 
 
-def reply(model: "OpenAIModel", response: Json, request: Request) -> Reply:
+def reply(model: HostedModel, response: Json, request: Request) -> Reply:
+    usage = _usage(model, response.get("usage"))
     if response.get("error"):  # gateways report an upstream failure with status 200
-        raise ModelError(f"the server reported {response['error']}", retry_after=0)
+        raise Reported(response["error"], usage)
+    if not response["choices"]:
+        raise ModelError("the server sent a response with no reply in it", retry_after=0, usage=usage)
     choice = response["choices"][0]
-    message, reason = choice["message"], choice.get("finish_reason")
-    if not reason or reason == "error":
-        raise cut_short()
+    if choice.get("error"):
+        raise Reported(choice["error"], usage)
+    message = choice.get("message") or {}  # Gemini sends none with a reply that it filtered
+    stop = _stop(choice.get("finish_reason"), usage, request)
+    if model.dialect.context_advice and usage:
+        _check_nothing_was_dropped(model, request, usage)
     asked = message.get("tool_calls") or []
     calls = [Call(c["function"].get("name") or "", c["function"].get("arguments") or "", c.get("id")) for c in asked]
-    kept = {key: message[key] for key in _REASONING if message.get(key)}
+    text = text_of(message.get("content")) or message.get("refusal") or ""
+    return Reply(text, calls, usage, "refusal" if message.get("refusal") else stop, _native(model, message, usage))
+
+
+def text_of(content: str | list[Json] | None) -> str:
+    """The answer in a message's content. In a list of parts, reasoning has a type of its own."""
+    return "".join(_texts(_parts(content or "")))
+
+
+def _texts(parts: list[Json]) -> Iterator[str]:
+    for part in parts:
+        if isinstance(part, str):
+            yield part
+        elif part.get("type", "text") in ("text", "output_text"):
+            yield part.get("text") or ""
+
+
+def _stop(reason: object, usage: Usage | None, request: Request) -> Stop:
+    if reason is None:
+        raise cut_short()
+    if reason == "" and usage and usage.output_tokens >= request.max_output_tokens:  # Snowflake never gives one
+        return "length"
+    stop = stop_named(reason)
+    if stop is None:
+        raise unknown_ending(reason, usage)
+    return stop
+
+
+def _native(model: HostedModel, message: Json, usage: Usage | None) -> Native | None:
+    kept = {key: message[key] for key in REASONING if message.get(key)}
+    asked = message.get("tool_calls") or []
     extras = [{key: value for key, value in call.items() if key == "extra_content"} for call in asked]
-    text = message.get("content") or message.get("refusal") or ""
-    return Reply(
-        text if isinstance(text, str) else "".join(part.get("text") or "" for part in text),
-        calls,
-        _usage(response.get("usage")),
-        "refusal" if message.get("refusal") else _STOPS.get(reason, "end"),
-        model.native({"message": kept, "calls": extras}, reasoning=True) if kept or any(extras) else None,
-    )
+    reasons = bool(kept) or any(extras)
+    if message.get("reasoning_content") == "":  # a server that sends it empty may still want it back
+        kept["reasoning_content"] = ""
+    data: Json = {"message": kept, "calls": extras}
+    if model.dialect.context_advice and usage:
+        data["counted"] = usage.input_tokens
+    elif not (kept or reasons):
+        return None
+    return model.native(data, reasoning=reasons)
 
 
-def _usage(usage: Json | None) -> Usage | None:
-    if not (prompt := count(usage, "prompt_tokens")):
+def _check_nothing_was_dropped(model: HostedModel, request: Request, usage: Usage) -> None:
+    natives = [model.own(message) or {} for message in request.messages]
+    counts = [(each["counted"], len(encoded(each["message"]))) if "counted" in each else None for each in natives]
+    fewest = truncation.fewest_tokens(request, counts)
+    if fewest > truncation.SMALLEST_CONTEXT and usage.input_tokens < fewest:
+        read = f"the server read {usage.input_tokens:,} tokens of a request that has at least {fewest:,}"
+        message = f"{read}, so it dropped the start, where the user's constraints are. {model.dialect.context_advice}"
+        raise ModelError(message, usage=usage)
+
+
+def _usage(model: HostedModel, usage: Json | None) -> Usage | None:
+    prompt = count(usage, "prompt_tokens")
+    if not usage or not prompt:
         return None
     with_reasoning = count(usage, "total_tokens") - prompt  # which some servers leave out of completion_tokens
     return Usage(
-        prompt,
-        max(count(usage, "completion_tokens"), with_reasoning),
-        count(usage, "prompt_tokens_details", "cached_tokens") or count(usage, "prompt_cache_hit_tokens"),
-        count(usage, "prompt_tokens_details", "cache_write_tokens"),
+        input_tokens=prompt,
+        output_tokens=max(count(usage, "completion_tokens"), with_reasoning),
+        cache_read_tokens=count(usage, "prompt_tokens_details", "cached_tokens")
+        or count(usage, "prompt_cache_hit_tokens"),
+        cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
+        billed=gateways.bill(usage) if model.dialect.routes else None,
     )
-
-
-async def assemble(chunks: AsyncIterable[Json], on_text: OnText) -> Json:
-    """The response that the chunks add up to."""
-    message: Json = {}
-    calls: list[Json] = []
-    latest: dict[Any, Json] = {}  # by index, which some servers leave out or use for several calls
-    reason = usage = None
-    async for chunk in chunks:
-        usage = chunk.get("usage") or usage
-        for choice in chunk.get("choices") or ():
-            reason, delta = choice.get("finish_reason") or reason, choice.get("delta") or {}
-            for key in ("content", "refusal", *_REASONING):
-                if piece := delta.get(key):
-                    message[key] = message[key] + piece if key in message and not isinstance(piece, dict) else piece
-            await on_text(delta.get("content") or "")
-            for piece in delta.get("tool_calls") or ():
-                _add_piece(calls, latest, piece)
-    calls.sort(key=lambda call: call["index"] or 0)
-    return {"choices": [{"message": message | {"tool_calls": calls}, "finish_reason": reason}], "usage": usage}
-
-
-def _add_piece(calls: list[Json], latest: dict[Any, Json], piece: Json) -> None:
-    index, function = piece.get("index"), piece.get("function") or {}
-    call = latest.get(index)
-    if call is None or (
-        function.get("name")
-        and call["function"]["name"]
-        and (index is None or piece.get("id") not in (None, "", call["id"]))
-    ):
-        call = latest[index] = {"index": index, "id": None, "function": {"name": "", "arguments": ""}}
-        calls.append(call)
-    call["id"] = call["id"] or piece.get("id")
-    call["function"]["name"] = call["function"]["name"] or function.get("name") or ""
-    call["function"]["arguments"] += function.get("arguments") or ""
-    if "extra_content" in piece:
-        call["extra_content"] = piece["extra_content"]

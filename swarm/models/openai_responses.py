@@ -1,27 +1,22 @@
 """The Responses wire format. Nothing is stored at the provider: each request holds its whole input."""
 
 from collections.abc import AsyncIterable, Iterator
-from typing import TYPE_CHECKING
 
 from msgspec import json
 
-from swarm.core.messages import Call, Message, Reply, Request
+from swarm.core.messages import Call, Message, Reply, Request, Stop
 from swarm.definitions.model import OnText
-from swarm.errors import ModelError
-from swarm.models import files
-from swarm.models.hosted import Json, count, cut_short
+from swarm.models import files, gateways
+from swarm.models.failures import Attempt, Reported, cut_short, unknown_ending
+from swarm.models.hosted import HostedModel, Json, count
 from swarm_budgets import Usage
 from swarm_contracts import Attachment
 
-if TYPE_CHECKING:
-    from swarm.models.openai import OpenAIModel
-
-PATH = "/responses"
-STREAMING = {"stream": True}
 COUNTED = ("model", "instructions", "input", "tools", "reasoning", "text", "tool_choice", "parallel_tool_calls")
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
 
 
-def body(model: "OpenAIModel", request: Request) -> Json:
+def body(model: HostedModel, request: Request) -> Json:
     return {
         "model": model.name,
         "instructions": request.instructions,
@@ -31,7 +26,7 @@ def body(model: "OpenAIModel", request: Request) -> Json:
                 "type": "function",
                 "name": tool.name,
                 "description": tool.description,
-                "parameters": tool.schema,
+                "parameters": model.schemas.adapted(tool.schema),
                 "strict": False,
             }
             for tool in request.tools
@@ -41,7 +36,7 @@ def body(model: "OpenAIModel", request: Request) -> Json:
     }
 
 
-def _items(model: "OpenAIModel", message: Message) -> Iterator[Json]:
+def _items(model: HostedModel, message: Message) -> Iterator[Json]:
     calls = (
         {
             "type": "function_call",
@@ -72,48 +67,61 @@ def _file(file: Attachment) -> Json:
     return {"type": "input_file", "filename": file.name or "file.pdf", "file_data": files.as_url(file)}
 
 
-def reply(model: "OpenAIModel", response: Json, request: Request) -> Reply:
-    status, output = response.get("status"), response["output"]
-    if status == "failed":
-        raise ModelError(f"the response failed: {(response.get('error') or {}).get('message')}", retry_after=0)
-    if status not in ("completed", "incomplete"):
+def reply(model: HostedModel, response: Json, request: Request) -> Reply:
+    usage = _usage(model, response.get("usage"))
+    status = response.get("status")
+    if status == "failed" or response.get("error"):
+        raise Reported(response.get("error") or "the response failed", usage)
+    output = response["output"]
+    if status in (None, "queued", "in_progress"):
         raise cut_short()
+    if status not in ("completed", "incomplete"):
+        raise unknown_ending(status, usage)
     parts = [part for item in output if item["type"] == "message" for part in item["content"]]
-    given = response.get("usage")
-    usage = Usage(
-        count(given, "input_tokens"),
-        count(given, "output_tokens"),
-        count(given, "input_tokens_details", "cached_tokens"),
-        count(given, "input_tokens_details", "cache_write_tokens"),
-    )
+    text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+    calls = [
+        Call(item["name"], item["arguments"], item["call_id"]) for item in output if item["type"] == "function_call"
+    ]
+    stop: Stop = "end"
     filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
-    # llama.cpp calls a cut reply completed.
-    cut = status == "incomplete" or usage.output_tokens == request.max_output_tokens
+    if filtered or any(part["type"] == "refusal" for part in parts):
+        stop = "refusal"
+    elif status == "incomplete" or (usage and usage.output_tokens == request.max_output_tokens):
+        stop = "length"  # llama.cpp calls a cut reply completed
     reasons = any(item["type"] == "reasoning" for item in output)
+    if not reasons and not any(item.get("phase") for item in output):
+        return Reply(text, calls, usage, stop)
     kept = [item for item in output if item["type"] != "message" or any(part.get("text") for part in item["content"])]
-    return Reply(
-        "".join(part.get("text") or part.get("refusal") or "" for part in parts),
-        [Call(item["name"], item["arguments"], item["call_id"]) for item in output if item["type"] == "function_call"],
-        usage if usage.input_tokens else None,
-        "refusal" if filtered or any(part["type"] == "refusal" for part in parts) else "length" if cut else "end",
-        model.native(kept, reasoning=reasons) if reasons or any(item.get("phase") for item in output) else None,
+    return Reply(text, calls, usage, stop, model.native(kept, reasoning=reasons))
+
+
+def _usage(model: HostedModel, usage: Json | None) -> Usage | None:
+    if not usage or not count(usage, "input_tokens"):
+        return None
+    return Usage(
+        input_tokens=count(usage, "input_tokens"),
+        output_tokens=count(usage, "output_tokens"),
+        cache_read_tokens=count(usage, "input_tokens_details", "cached_tokens"),
+        cache_write_tokens=count(usage, "input_tokens_details", "cache_write_tokens"),
+        billed=gateways.bill(usage) if model.dialect.routes else None,
     )
 
 
-async def assemble(events: AsyncIterable[Json], on_text: OnText) -> Json:
+async def assemble(events: AsyncIterable[Json], on_text: OnText, attempt: Attempt) -> Json:
     """The final response. Reasoning items are whole only in their own `done` events."""
     response: Json = {"output": []}
     items: list[tuple[int, Json]] = []
     async for event in events:
-        kind = event.get("type")
+        kind = event.get("type") or ""
+        if kind.startswith("response.output_") or kind.endswith(".delta"):
+            attempt.generated = True
         if kind == "response.output_text.delta":
             await on_text(event["delta"])
         elif kind == "response.output_item.done":
             items.append((event.get("output_index", len(items)), event["item"]))
-        elif kind in ("response.completed", "response.incomplete", "response.failed"):
-            response = event["response"]
         elif kind == "error":
-            raise ModelError(f"the stream failed: {event.get('message')}", retry_after=0)
-    return response | {
-        "output": [item for _, item in sorted(items, key=lambda pair: pair[0])] or response.get("output") or []
-    }
+            raise Reported(event)
+        elif kind in _ENDINGS:
+            response = event["response"]
+    items.sort(key=lambda pair: pair[0])
+    return response | {"output": [item for _, item in items] or response.get("output") or []}

@@ -1,4 +1,4 @@
-"""Every adapter, streamed and not, through its real SDK."""
+"""Every adapter and cloud, streamed and not, through its real SDK. The other files here go on with the same suite."""
 
 import asyncio
 import base64
@@ -10,35 +10,13 @@ import pytest
 from swarm import Agent, Attachment, Budget, Price, Result, RunBusy, Swarm, delegate, tool
 from swarm.events import ModelStarted, TextDelta, WaitStarted
 from tests.kit import free_port, recorder, until
-from tests.servers.provider import KEY, WIRES, Failure, Turn, model_at
+from tests.models.kit import alone, sent
+from tests.servers.provider import CLOUDS, KEY, WIRES, Failure, Turn, model_at
 
-pytestmark = pytest.mark.usefixtures("no_backoff")
 
-
-@pytest.fixture(params=WIRES)
+@pytest.fixture(params=[*WIRES, *CLOUDS])
 def wire(request):
     return request.param
-
-
-@pytest.fixture(params=["whole", "streamed"])
-def run(request):
-    async def run(team, text="go", **options):
-        if request.param == "whole":
-            return await team.run(text, **options)
-        async with team.stream(text, **options) as stream:
-            async for _ in stream:
-                pass
-        return stream.result
-
-    return run
-
-
-def alone(model, *tools, **settings):
-    return Swarm([Agent("a", tools=tools)], model=model, **settings)
-
-
-def sent(server, nth=-1):
-    return json.dumps(server.bodies[nth], ensure_ascii=False)
 
 
 async def test_empty_arguments_are_an_empty_object(server, wire, run):
@@ -156,9 +134,7 @@ async def test_retry_after_is_obeyed_inside_the_deadline(server, wire, run):
     assert (result.status, "would pass the deadline" in result.gaps[0]) == ("failed", True)
 
 
-@pytest.mark.parametrize(
-    ("status", "cause"), [(401, "refused the API key"), (404, "does not know the model 'test-model'")]
-)
+@pytest.mark.parametrize(("status", "cause"), [(401, "refused the API key"), (404, "does not know the model")])
 async def test_error_names_its_cause_and_never_the_key(server, wire, run, status, cause):
     server.script = [Failure(status, f"you sent {KEY}")]
     result = await run(alone(server.model(wire)))

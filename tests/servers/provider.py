@@ -1,16 +1,22 @@
-"""A provider on loopback that speaks Chat Completions, Responses and Messages, and refuses what real ones refuse."""
+"""A provider on loopback that speaks Chat Completions, Responses and Messages, and refuses what real ones refuse.
 
+It answers at the paths of Azure OpenAI, Bedrock and Vertex AI too.
+"""
+
+import base64
 import json
 import re
 import select
+import struct
 import sys
 import threading
+import zlib
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import zip_longest
 
-from swarm import AnthropicModel, OpenAIModel
+from swarm import AnthropicModel, OpenAIModel, model
 
 KEY = "the-key-0123456789"
 
@@ -26,6 +32,17 @@ class Turn:
     signature: str = ""  # of hidden reasoning
     ends_early: bool = False
     hangs: bool = False
+    reason: str | None = None  # in place of the usual finish reason, stop reason or status
+    reported: dict = field(default_factory=dict)  # further fields of its usage
+
+
+@dataclass
+class Raw:
+    """A response as it is: `whole` if the request is not streamed or there are no `events`."""
+
+    whole: object
+    events: list | None = None
+    status: int = 200
 
 
 @dataclass
@@ -43,8 +60,19 @@ def interleaved(streams):
     return [item for row in zip_longest(*streams) for item in row if item]
 
 
+def check_schema(schema, top=True):
+    if top:
+        assert not schema.keys() & {"anyOf", "oneOf", "allOf", "enum", "not"}, "no union or enum at the top level"
+        assert schema.get("type") == "object" and "properties" in schema, "object schema missing properties"
+    if isinstance(schema, dict):
+        assert schema.get("type") != "array" or isinstance(schema.get("items"), dict), "array schema missing items"
+        schema = list(schema.values())
+    for part in schema if isinstance(schema, list) else ():
+        check_schema(part, top=False)
+
+
 class Chat:
-    path = "/v1/chat/completions"
+    path = "/chat/completions$"
 
     def check(self, body):
         asked = [call for message in body["messages"] for call in message.get("tool_calls", ())]
@@ -52,6 +80,8 @@ class Chat:
             json.loads(call["function"]["arguments"])
         for message in body["messages"]:
             assert message.get("content", message.get("tool_calls")), "content is null or empty"
+        for each in body.get("tools", ()):
+            check_schema(each["function"]["parameters"])
         answered = [message["tool_call_id"] for message in body["messages"] if message["role"] == "tool"]
         return [call["id"] for call in asked], answered, [each["function"]["name"] for each in body.get("tools", ())]
 
@@ -69,8 +99,9 @@ class Chat:
             "completion_tokens": turn.usage[3],
             "total_tokens": sum(turn.usage),
             "prompt_tokens_details": {"cached_tokens": turn.usage[1], "cache_write_tokens": turn.usage[2]},
+            **turn.reported,
         }
-        choices = [{"index": 0, "message": message, "finish_reason": reason}]
+        choices = [{"index": 0, "message": message, "finish_reason": reason if turn.reason is None else turn.reason}]
         return {"id": "r", "created": 0, "model": "test-model", "choices": choices, "usage": usage}
 
     def events(self, turn):
@@ -93,13 +124,15 @@ class Chat:
 
 
 class Responses:
-    path = "/v1/responses"
+    path = "/responses$"
 
     def check(self, body):
         asked = [item for item in body["input"] if item.get("type") == "function_call"]
         for item in asked:
             json.loads(item["arguments"])
         assert all(item["content"] for item in body["input"] if "role" in item), "content is null or empty"
+        for each in body["tools"]:
+            check_schema(each["parameters"])
         answered = [item["call_id"] for item in body["input"] if item.get("type") == "function_call_output"]
         return [item["call_id"] for item in asked], answered, [each["name"] for each in body["tools"]]
 
@@ -116,9 +149,10 @@ class Responses:
             "input_tokens": sum(turn.usage[:3]),
             "output_tokens": turn.usage[3],
             "input_tokens_details": {"cached_tokens": turn.usage[1], "cache_write_tokens": turn.usage[2]},
+            **turn.reported,
         }
         status = "in_progress" if turn.ends_early else "incomplete" if turn.cut else "completed"
-        return {"status": status, "output": output, "usage": usage}
+        return {"status": turn.reason or status, "output": output, "usage": usage}
 
     def events(self, turn):
         whole = self.whole(turn)
@@ -138,7 +172,7 @@ class Responses:
 
 
 class Messages:
-    path = "/v1/messages"
+    path = r"/v1/messages$|/invoke(-with-response-stream)?$|(?<!count-tokens):(rawPredict|streamRawPredict)$"
 
     def check(self, body):
         roles = [message["role"] for message in body["messages"]]
@@ -149,6 +183,9 @@ class Messages:
         assert all(block["text"].strip() for block in blocks if block["type"] == "text"), "content is null or empty"
         asked = [block for block in blocks if block["type"] == "tool_use"]
         assert all(isinstance(block["input"], dict) for block in asked), "input must be an object"
+        for each in body.get("tools", ()):
+            check_schema(each["input_schema"])
+        assert body.get("thinking", {}).get("budget_tokens", 0) < body["max_tokens"], "max_tokens is within the budget"
         answered = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
         return [block["id"] for block in asked], answered, [each["name"] for each in body.get("tools", ())]
 
@@ -163,8 +200,8 @@ class Messages:
         reason = None if turn.ends_early else "max_tokens" if turn.cut else "tool_use" if turn.calls else "end_turn"
         return {
             "content": content,
-            "stop_reason": reason,
-            "usage": turn.usage and dict(zip(names, turn.usage, strict=True)),
+            "stop_reason": turn.reason or reason,
+            "usage": turn.usage and dict(zip(names, turn.usage, strict=True)) | turn.reported,
         }
 
     def events(self, turn):
@@ -184,6 +221,29 @@ class Messages:
 
 
 WIRES = {"chat": Chat(), "responses": Responses(), "messages": Messages()}
+CLOUDS = {
+    "azure": {"api_version": "2025-04-01-preview"},
+    "bedrock": {"region": "us-east-1"},
+    "vertex": {"region": "global", "project": "a-project"},
+}
+
+
+def aws_frame(event):
+    """An event in the binary framing of Bedrock's streams."""
+    names = {":message-type": "event", ":event-type": "chunk", ":content-type": "application/json"}
+    headers = b"".join(
+        bytes([len(name)]) + name.encode() + struct.pack("!BH", 7, len(value)) + value.encode()
+        for name, value in names.items()
+    )
+    payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    frame = struct.pack("!II", 16 + len(headers) + len(payload), len(headers))
+    frame += struct.pack("!I", zlib.crc32(frame)) + headers + payload
+    return frame + struct.pack("!I", zlib.crc32(frame))
+
+
+def server_sent(event):
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n".encode()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -193,12 +253,13 @@ class Handler(BaseHTTPRequestHandler):
         if not (content := self.rfile.read(int(self.headers["content-length"]))):
             raise ConnectionError("the client left before it had sent its request")
         server, body = self.server, json.loads(content)
-        wire = next((wire for wire in WIRES.values() if wire.path == self.path), None)
-        if wire is None:
-            server.counted.append(body)
-            return self.send(200 if server.count else 404, {"input_tokens": server.count and server.count(body)})
-        server.bodies.append(body)
+        path = self.path.partition("?")[0]
+        wire = next((wire for wire in WIRES.values() if re.search(wire.path, path)), None)
+        server.path = self.path
         server.headers = self.headers
+        if wire is None:
+            return self.count(body)
+        server.bodies.append(body)
         try:
             asked, answered, tools = wire.check(body) if server.strict else ((), (), ())
             assert asked == answered and len(set(asked)) == len(asked), "calls and results do not pair"
@@ -208,9 +269,25 @@ class Handler(BaseHTTPRequestHandler):
             turn = Failure(400, repr(error))
         if isinstance(turn, Failure):
             return self.send(turn.status, {"error": {"message": turn.message}}, turn.headers)
-        if body.get("stream"):
+        streamed = body.get("stream") or path.endswith("-stream")
+        if isinstance(turn, Raw):
+            return (
+                self.stream(Turn(), turn.events, []) if streamed and turn.events else self.send(turn.status, turn.whole)
+            )
+        if streamed:
             return self.stream(turn, *wire.events(turn))
         return self.hang() if turn.hangs else self.send(200, wire.whole(turn))
+
+    def count(self, body):
+        self.server.counted.append(body)
+        counted = self.server.count(body) if self.server.count else Failure(404)
+        if isinstance(counted, Failure):
+            return self.send(counted.status, {"error": {"message": counted.message}})
+        return self.send(200, {"inputTokens" if self.path.endswith("/count-tokens") else "input_tokens": counted})
+
+    def do_CONNECT(self):
+        """As a proxy, it wants credentials and opens no tunnel."""
+        self.send(407, {})
 
     def send(self, status, content, headers=()):
         data = json.dumps(content).encode()
@@ -224,10 +301,12 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def stream(self, turn, events, ending):
-        self.begin(200, {"content-type": "text/event-stream", "connection": "close"})
+        kind, framed = "text/event-stream", server_sent
+        if self.path.endswith("-stream"):
+            kind, framed = "application/vnd.amazon.eventstream", aws_frame
+        self.begin(200, {"content-type": kind, "connection": "close"})
         for event in events if turn.ends_early or turn.hangs else events + ending:
-            name = f"event: {event['type']}\n" if "type" in event else ""
-            self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
+            self.wfile.write(framed(event))
         if turn.hangs:
             self.hang()
 
@@ -259,17 +338,28 @@ class Provider(ThreadingHTTPServer):
     def model(self, wire, **options):
         return model_at(self.url, wire, **options)
 
+    def preset(self, name, **options):
+        """A model such as "ollama:qwen3", with this server in the place of its own."""
+        return model(name, **{"base_url": f"{self.url}/v1", "api_key": KEY} | options)
+
 
 def model_at(url, wire, **options):
     options = {"api_key": KEY} | options
+    if wire in CLOUDS:
+        return model(
+            f"{wire}:{'claude-test' if wire == 'vertex' else 'test-model'}", base_url=url, **CLOUDS[wire] | options
+        )
     if wire == "messages":
         return AnthropicModel("test-model", base_url=url, **options)
     return OpenAIModel("test-model", base_url=f"{url}/v1", api=wire, **options)
 
 
 @contextmanager
-def provider():
+def provider(tls=None):
     with Provider() as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http:", "https:")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

@@ -1,0 +1,174 @@
+"""How a reply ends and what its text holds: only a whole answer reaches the user."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from swarm.events import WaitStarted
+from swarm.models.markup import AnswerFilter, without_reasoning
+from tests.kit import recorder
+from tests.models.kit import alone, chat, replies, sent
+from tests.servers.provider import Failure, Raw, Turn
+
+
+@pytest.mark.parametrize(
+    ("wire", "reason"),
+    [
+        ("chat", "insufficient_system_resource"),
+        ("chat", "abort"),
+        ("chat", "error"),
+        ("chat", "function_call_filter: MALFORMED_FUNCTION_CALL"),
+        ("messages", "a_reason_of_next_year"),
+        ("responses", "cancelled"),
+    ],
+)
+async def test_unknown_ending_is_no_answer_and_runs_no_call(server, wire, run, reason):
+    pay, paid = recorder("pay", "money")
+    server.script = [Turn("Half a", [("c1", "pay", "{}")], reason=reason), *[Turn("Half a", reason=reason)] * 2]
+    result = await run(alone(server.model(wire), pay))
+    assert (result.status, paid, "Half a" in result.answer) == ("failed", [], False)
+    assert reason in result.gaps[0]
+
+
+@pytest.mark.parametrize("message", [None, {"content": "Half a"}])
+async def test_filtered_reply_is_rejected_with_or_without_a_message(server, run, message):
+    server.script = [Raw(*chat(message, [message] if message else [], "content_filter: RECITATION"))]
+    result = await run(alone(server.preset("gemini:flash")))
+    assert (result.status, result.usage.tokens) == ("rejected", 110)
+
+
+@pytest.mark.parametrize(("written", "stop"), [(10, "end"), (300, "length")])
+async def test_server_that_gives_no_reason_is_judged_by_its_usage(server, run, written, stop):
+    whole, _ = chat({"content": "4"}, [], "", (22, written))
+    chunks = [{"choices": [{"delta": {"content": "4", "refusal": ""}}]}, {"choices": [], "usage": whole["usage"]}]
+    server.script = [Raw(whole, chunks), Turn("4")]
+    assert replies(await run(alone(server.model("chat", max_output_tokens=300))))[0].stop == stop
+
+
+@pytest.mark.parametrize("run", ["streamed"], indirect=True)
+async def test_stream_that_breaks_off_is_not_made_whole_by_a_running_count(server, run):
+    usage = {"prompt_tokens": 22, "completion_tokens": 1}
+    server.script = [Raw(None, [{"choices": [{"delta": {"content": "Half"}, "finish_reason": ""}], "usage": usage}])]
+    assert "before its stop reason" in (await run(alone(server.model("chat", retries=0)))).gaps[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tool_call>\n{"name": "pay", "arguments": {"item": "7"}}\n</tool_call>',
+        "I will do that. <tool_call><function=pay><parameter=item>7</parameter></function></tool_call>",
+        '[TOOL_CALLS]pay[ARGS]{"item": "7"}',
+        '<think>Pay it.</think>{"name": "pay", "parameters": {"item": "7"}}',
+        '```json\n[{"name": "pay", "arguments": {"item": "7"}}]\n```',
+    ],
+)
+async def test_call_left_in_the_text_is_neither_run_nor_the_answer(server, wire, run, text):
+    pay, paid = recorder("pay", "money")
+    server.script = [Turn(text)]
+    result = await run(alone(server.model(wire, retries=0), pay))
+    assert (result.status, paid, "pay" in result.answer) == ("failed", [], False)
+    assert "tool call as text" in result.gaps[0]
+
+
+async def test_vllm_without_a_parser_is_told_its_flags(server, run):
+    server.script = [Turn('<tool_call>{"name": "pay", "arguments": {}}</tool_call>')] * 3
+    result = await run(alone(server.preset("vllm:qwen"), recorder("pay")[0]))
+    assert "--enable-auto-tool-choice and the --tool-call-parser" in result.gaps[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Hermes writes:\n```\n<tool_call>{"name": "pay", "arguments": {}}</tool_call>\n```\nand nothing else.',
+        "Put `<tool_call>` before pay.",
+        '{"name": "Ada", "arguments": ["for", "against"]}',
+        "Models write <think>like this</think> first.",
+        "<thin",
+        "  [1] is a footnote",
+    ],
+)
+async def test_answer_that_only_looks_like_markup_is_kept(server, wire, run, text):
+    server.script = [Turn(text)]
+    result = await run(alone(server.model(wire), recorder("pay")[0]))
+    assert (result.status, result.answer.strip()) == ("completed", text.strip())
+    assert run.shown == (text if run.streamed else "")
+
+
+@pytest.mark.parametrize("lead", ["<think>They may be lying.</think>\n\n", "\n<thought>a</thought> [THINK]b[/THINK]"])
+async def test_leading_reasoning_stays_out_of_the_answer_and_the_stream(server, wire, run, lead):
+    server.script = [Turn(f"{lead}Hello")]
+    assert (await run(alone(server.model(wire)))).answer == "Hello"
+    assert run.shown == ("Hello" if run.streamed else "")
+
+
+async def test_reasoning_that_never_ends_is_no_answer(server, wire, run):
+    server.script = [Turn("<think>They may be lying"), Turn("Hello")]
+    assert (await run(alone(server.model(wire)))).answer == "Hello"
+    assert "lying" not in run.shown + sent(server)
+
+
+@given(st.lists(st.sampled_from(["<think>", "</think>", "<thinking>", "<", "think", "</", ">", " ", "\n", "a"])))
+def test_text_is_filtered_alike_however_it_is_split(pieces):
+    answer = AnswerFilter()
+    assert "".join(map(answer.feed, pieces)) + answer.rest() == without_reasoning("".join(pieces))
+
+
+async def test_content_in_parts_gives_its_text_and_not_its_reasoning(server, run):
+    parts = [
+        {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]},
+        {"type": "reasoning", "text": "Hm."},
+        {"type": "text", "text": "Hel"},
+    ]
+    deltas = [*({"content": [part]} for part in parts), {"content": "lo"}]
+    server.script = [Raw(*chat({"content": [*parts, {"type": "text", "text": "lo"}]}, deltas))]
+    assert (await run(alone(server.model("chat")))).answer == "Hello"
+    assert "Hm" not in run.shown
+
+
+async def test_arguments_that_arrive_parsed_are_taken(server, run):
+    look, looked = recorder("look")
+    message = {"tool_calls": [{"id": "c1", "function": {"name": "look", "arguments": {"item": "7"}}}]}
+    server.script = [Raw(*chat(message, [message], "tool_calls")), Turn("Done.")]
+    assert ((await run(alone(server.model("chat"), look))).answer, looked) == ("Done.", ["7"])
+
+
+async def test_server_that_cannot_stream_is_still_understood(server, run):
+    server.script = [Raw(chat({"content": "Hello"}, [])[0])]
+    assert (await run(alone(server.model("chat")))).answer == "Hello"
+    assert run.shown == ("Hello" if run.streamed else "")
+
+
+async def test_server_that_refuses_stream_options_is_streamed_without(server, run):
+    server.script = lambda body: Failure(422, "stream_options: extra") if "stream_options" in body else Turn("Hello")
+    assert (await run(alone(server.model("chat")))).answer == "Hello"
+
+
+def google_429(*details):
+    return Raw([{"error": {"code": 429, "message": "Quota exceeded.", "details": list(details)}}], status=429)
+
+
+async def test_wait_is_read_from_the_body_of_googles_error(server, run):
+    server.script = [google_429({"retryDelay": "0.03s"}), Turn("Done.")]
+    result = await run(alone(server.preset("gemini:flash")))
+    assert (result.answer, [wait.seconds for wait in result.trace.of(WaitStarted)]) == ("Done.", [0.03])
+
+
+async def test_daily_quota_is_not_waited_for(server, run):
+    server.script = [google_429({"violations": [{"quotaId": "RequestsPerDayPerProject"}]}, {"retryDelay": "23s"})]
+    result = await run(alone(server.preset("gemini:flash")))
+    assert (result.usage.calls, "daily quota (HTTP 429: Quota exceeded.)" in result.gaps[0]) == (1, True)
+
+
+async def test_response_with_no_choices_is_tried_again(server, run):
+    server.script = [Raw({"choices": None}, [{"choices": None}]), Turn("Done.")]
+    assert (await run(alone(server.preset("openrouter:some/model")))).answer == "Done."
+
+
+@pytest.mark.parametrize("status", [200, 400])
+async def test_gateways_error_shows_the_providers_own_words(server, run, status):
+    metadata = {"raw": "tools.0 is invalid", "provider_name": "Bedrock"}
+    error = {"error": {"code": 400, "message": "Provider returned error", "metadata": metadata}}
+    server.script = [Raw(error, [error] if status == 200 else None, status)]
+    result = await run(alone(server.preset("openrouter:some/model")))
+    assert (result.status, result.usage.calls, result.usage.tokens) == ("failed", 1, 0)
+    assert "Bedrock said: tools.0 is invalid" in result.gaps[0]

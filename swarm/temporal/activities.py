@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import anyio
 from temporalio import activity
-from temporalio.client import Client, WorkflowHandle
+from temporalio.client import WorkflowHandle
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -25,6 +25,7 @@ from swarm.records.run import encode
 from swarm.temporal import copies, version1, wire
 from swarm.temporal.mirror import Mirror
 from swarm.temporal.planner import failure
+from swarm.temporal.queues import Lookout
 from swarm_budgets import SwarmError
 
 
@@ -40,15 +41,16 @@ class _Run:
 class Activities:
     """The activities of one team on one task queue. `pinned` is that queue's name, unless it is the team's own."""
 
-    def __init__(self, client: Client, team: CompiledTeam, pinned: str | None) -> None:
-        self._client = client
+    def __init__(self, lookout: Lookout, team: CompiledTeam, pinned: str | None) -> None:
+        self._lookout = lookout
         self._team = team
         self._agents = [agent for agent in team.agents if agent.queue == pinned]
         self._runs: copies.Recent[_Run] = copies.Recent()
         self._upgraded: copies.Recent[list[bytes]] = copies.Recent(16)
 
     def _workflow(self, execution: str) -> WorkflowHandle[object, bytes]:
-        return self._client.get_workflow_handle(activity.info().workflow_id or "", run_id=execution, result_type=bytes)
+        workflow_id = activity.info().workflow_id or ""
+        return self._lookout.client.get_workflow_handle(workflow_id, run_id=execution, result_type=bytes)
 
     @activity.defn(name=wire.LOAD)
     async def load(self, previous: str, version: int, offset: int) -> bytes:
@@ -65,7 +67,7 @@ class Activities:
     async def _upgraded_page(self, previous: str, offset: int) -> bytes:
         lines = self._upgraded.take(previous)
         if lines is None:
-            events = await version1.take_over(self._client, self._workflow(previous), self._team.roster)
+            events = await version1.take_over(self._lookout, self._workflow(previous), self._team.roster)
             lines = [encode(event) for event in events]
         page = wire.Page.forward(lines, offset)
         # Another worker, with another team, may serve the next page.

@@ -92,7 +92,7 @@ class Cluster:
                 if queue not in known:
                     raise SwarmError(f"No agent is pinned to the queue {queue!r}. {did_you_mean(queue, known)}")
                 await self._lookout.has_worker(on_server(queue))  # names a wrong namespace or key now
-                activities = Activities(self.client, team.compiled, None if queue == own else queue)
+                activities = Activities(self._lookout, team.compiled, None if queue == own else queue)
                 worker = Worker(
                     self.client,
                     task_queue=on_server(queue),
@@ -210,7 +210,7 @@ class Cluster:
 
         It needs an old and a new worker on each run's queue. A working run gets `drain` seconds to end or pause first.
         """
-        return await Migrator(self.client, self._lookout, drain, self._events_per_history).migrate()
+        return await Migrator(self._lookout, drain, self._events_per_history).migrate()
 
     def _handle(self, run_id: str, execution: str | None = None) -> WorkflowHandle[Any, bytes]:
         return self.client.get_workflow_handle(wire.ID_PREFIX + run_id, run_id=execution, result_type=bytes)

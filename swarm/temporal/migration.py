@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 import anyio
 import msgspec
-from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus, WorkflowQueryFailedError
+from temporalio.client import WorkflowExecutionDescription, WorkflowExecutionStatus
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
@@ -24,7 +24,6 @@ from swarm_budgets import SwarmError
 
 _AT_ONCE = 16
 _ARRIVAL_SECONDS = 120
-_NEEDS_OLD_WORKER = "Keep a worker of the release that started it running, and migrate again."
 
 
 @dataclass
@@ -38,8 +37,8 @@ class Migration:
 class Migrator:
     """One pass over a namespace. Working runs get `drain` seconds to end or pause, so that they lose no step."""
 
-    def __init__(self, client: Client, lookout: queues.Lookout, drain: float, events_per_history: int) -> None:
-        self._client = client
+    def __init__(self, lookout: queues.Lookout, drain: float, events_per_history: int) -> None:
+        self._client = lookout.client
         self._lookout = lookout
         self._drained_at = time.monotonic() + drain
         self._events_per_history = events_per_history
@@ -91,7 +90,7 @@ class Migrator:
             if described.status is not WorkflowExecutionStatus.RUNNING:
                 await self._start(described, memo)
             elif memo.state == "running" and time.monotonic() < self._drained_at:
-                await self._need_old_worker(described)
+                await version1.need_worker(self._lookout, described)
                 await anyio.sleep(0.5)
             elif not await self._terminate(described):
                 if time.monotonic() > give_up:
@@ -107,21 +106,9 @@ class Migrator:
                 self._unserved[queue] = str(error)
         raise SwarmError(self._unserved[queue])
 
-    async def _need_old_worker(self, described: WorkflowExecutionDescription) -> None:
-        if not await self._lookout.has_worker(described.task_queue):
-            raise SwarmError(f"No old worker serves the task queue {described.task_queue!r}. {_NEEDS_OLD_WORKER}")
-
     async def _read(self, described: WorkflowExecutionDescription) -> Journal:
         """Nothing is done to a run before its events have been read and folded once."""
-        if described.status is WorkflowExecutionStatus.COMPLETED:
-            handle = self._client.get_workflow_handle(described.id, run_id=described.run_id, result_type=bytes)
-            if whole := version1.whole_result(await handle.result()):
-                return Journal(whole.events)
-        await self._need_old_worker(described)
-        try:
-            return Journal((await version1.read(self._client, described)).events)
-        except (RPCError, WorkflowQueryFailedError) as error:
-            raise SwarmError(f"No old worker gave its events ({error}). {_NEEDS_OLD_WORKER}") from None
+        return Journal((await version1.read(self._lookout, described)).events)
 
     async def _terminate(self, described: WorkflowExecutionDescription) -> bool:
         """Stop the execution, unless it may be making a write. Returns whether it has stopped."""
@@ -169,6 +156,6 @@ class Migrator:
             if described.status is not WorkflowExecutionStatus.RUNNING:
                 raise SwarmError("Its new workflow stopped before its events arrived. Temporal's history says why.")
             if time.monotonic() > give_up:
-                raise SwarmError(f"Its events have not all arrived. {_NEEDS_OLD_WORKER}")
+                raise SwarmError(f"Its events have not all arrived. {version1.KEEP_A_WORKER}")
             await anyio.sleep(0.1)
             described = await self._client.get_workflow_handle(described.id).describe()

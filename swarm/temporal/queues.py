@@ -34,7 +34,7 @@ class Lookout:
     """Looks for workers, for up to `patience` seconds. It takes the server's names of queues."""
 
     def __init__(self, client: Client, patience: float) -> None:
-        self._client = client
+        self.client = client
         self.patience = patience
         self._seen: dict[str, float] = {}
 
@@ -66,10 +66,10 @@ class Lookout:
             return True
         for kind in (TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY, TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW):
             request = DescribeTaskQueueRequest(
-                namespace=self._client.namespace, task_queue=TaskQueue(name=queue), task_queue_type=kind
+                namespace=self.client.namespace, task_queue=TaskQueue(name=queue), task_queue_type=kind
             )
             try:
-                described = await self._client.workflow_service.describe_task_queue(
+                described = await self.client.workflow_service.describe_task_queue(
                     request, retry=True, timeout=timedelta(seconds=15)
                 )
             except RPCError as error:

@@ -13,12 +13,13 @@ from typing import TypeVar
 import msgspec
 from temporalio.api.enums.v1 import EventType, PendingActivityState
 from temporalio.client import (
-    Client,
     WorkflowExecutionDescription,
     WorkflowExecutionStatus,
     WorkflowHandle,
     WorkflowHistoryEventFilterType,
+    WorkflowQueryFailedError,
 )
+from temporalio.service import RPCError
 
 from swarm.core import settle
 from swarm.core.commands import Command, events_for
@@ -26,11 +27,13 @@ from swarm.core.events import ROOT, Event, Halted, Resumed, Started, ToolStarted
 from swarm.core.loop import Journal
 from swarm.core.roster import Roster
 from swarm.records.run import Trace
+from swarm.temporal.queues import Lookout
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
 
 WORKFLOW = "peer-swarm.run.v1"
 MOVED = "Moved to a newer workflow by `swarm runs migrate`."  # the reason given when one is terminated
+KEEP_A_WORKER = "Keep a worker of the release that started it running, and migrate again."
 _QUERY_TIME = timedelta(seconds=30)
 
 T = TypeVar("T")
@@ -59,15 +62,20 @@ def whole_result(packed: bytes) -> Trace | None:
     return Trace.decode(map(bytes, page.events), "a version 1 workflow")
 
 
-async def read(client: Client, described: WorkflowExecutionDescription) -> Trace:
+async def read(lookout: Lookout, described: WorkflowExecutionDescription) -> Trace:
     """The events of an execution so far."""
+    client = lookout.client
     handle: Handle = client.get_workflow_handle(described.id, run_id=described.run_id, result_type=bytes)
     if described.status is WorkflowExecutionStatus.COMPLETED and (whole := whole_result(await handle.result())):
         return whole
     lines: list[bytes] = []
     if await _has_begun(handle):
+        await need_worker(lookout, described)
         while True:
-            packed = await handle.query("page", len(lines), result_type=bytes, rpc_timeout=_QUERY_TIME)
+            try:
+                packed = await handle.query("page", len(lines), result_type=bytes, rpc_timeout=_QUERY_TIME)
+            except (RPCError, WorkflowQueryFailedError) as error:
+                raise SwarmError(f"No old worker gave its events ({error}). {KEEP_A_WORKER}") from None
             page = _unpack(packed, _Page)
             lines += map(bytes, page.events)
             if len(lines) >= page.total:
@@ -77,9 +85,15 @@ async def read(client: Client, described: WorkflowExecutionDescription) -> Trace
         payloads = started.workflow_execution_started_event_attributes.input.payloads
         launch = _unpack((await client.data_converter.decode(payloads, [bytes]))[0], _Launch)
         if launch.previous:
-            return await read(client, await client.get_workflow_handle(described.id, run_id=launch.previous).describe())
+            previous = client.get_workflow_handle(described.id, run_id=launch.previous)
+            return await read(lookout, await previous.describe())
         lines = [bytes(launch.first)]
     return Trace.decode(lines, "a version 1 workflow")
+
+
+async def need_worker(lookout: Lookout, described: WorkflowExecutionDescription) -> None:
+    if not await lookout.has_worker(described.task_queue):
+        raise SwarmError(f"No old worker serves the task queue {described.task_queue!r}. {KEEP_A_WORKER}")
 
 
 async def _has_begun(handle: Handle) -> bool:
@@ -109,11 +123,11 @@ def is_write(step: Started) -> bool:
     return isinstance(step, ToolStarted) and step.key is not None and step.mode != "confirm"
 
 
-async def take_over(client: Client, handle: Handle, roster: Roster) -> Sequence[Event]:
+async def take_over(lookout: Lookout, handle: Handle, roster: Roster) -> Sequence[Event]:
     """The events with which the run of a closed execution goes on."""
     described = await handle.describe()
     assert described.close_time
-    trace = await read(client, described)
+    trace = await read(lookout, described)
     if described.status is WorkflowExecutionStatus.COMPLETED or await was_moved(handle):
         return carried_on(trace, roster, queued_steps(described), described.close_time.timestamp())
     return _ended(trace, described.close_time.timestamp())

@@ -197,3 +197,14 @@ MCP_FAILED = "the tool reported an error"
 MCP_LEFT_OUT = "[{what} was left out: {media_type}, {size:,} bytes]"
 MCP_LINK = "[link: {details}]"
 MCP_RESOURCE = "[{uri}]\n{text}"
+
+# The probes of `swarm check`.
+
+CHECK_STREAM = "Write three sentences about rivers, as plain text."
+CHECK_CAP = "Count from 1 to 150 in plain text, with a comma after each number."
+CHECK_DENSE = "Reply 'ok' to this noise:"
+CHECK_TRACK = "What is the tracking code of order 1042?"
+CHECK_TRACK_ROLE = "Look orders up with your tool, and tell the user what it says."
+CHECK_TRACK_TOOL = "Get the tracking code of an order."
+CHECK_RULE = "Order 1042 came broken. Have refunds look at it, but do not refund anything yet."
+CHECK_TRIAGE_ROLE = "Transfer this request to refunds at once, with every rule that the user has set as a constraint."

@@ -33,7 +33,7 @@ _ADAPTERS: dict[str, Callable[..., HostedModel]] = {
     "bedrock": clouds.BedrockModel,
     "vertex": clouds.vertex_model,
 }
-PROVIDERS = (*_ADAPTERS, *PRESETS)
+_PROVIDERS = (*_ADAPTERS, *PRESETS)
 
 
 def model(name: str, **options: Any) -> HostedModel:
@@ -42,10 +42,10 @@ def model(name: str, **options: Any) -> HostedModel:
     provider = provider.casefold().replace("llama.cpp", "llamacpp")
     if not model_name:
         raise SwarmError(
-            f"model={name!r}: write 'provider:name', as in 'openai:gpt-5.4'. The providers: {', '.join(PROVIDERS)}."
+            f"model={name!r}: write 'provider:name', as in 'openai:gpt-5.4'. The providers: {', '.join(_PROVIDERS)}."
         )
-    if provider not in PROVIDERS:
-        raise SwarmError(f"model={name!r}: {provider!r} is not a provider. {did_you_mean(provider, PROVIDERS)}")
+    if provider not in _PROVIDERS:
+        raise SwarmError(f"model={name!r}: {provider!r} is not a provider. {did_you_mean(provider, _PROVIDERS)}")
     if provider in _ADAPTERS:
         return _ADAPTERS[provider](model_name, **options)
     preset = {"provider": provider, **PRESETS[provider]}

@@ -1,0 +1,87 @@
+"""`swarm check`."""
+
+import asyncio
+from typing import Annotated, Any
+
+import msgspec
+from cyclopts import Parameter
+
+from swarm import check as checks
+from swarm.cli import loading
+from swarm.cli.loading import Json
+from swarm.cli.terminal import errors, say, say_json, text
+from swarm.definitions.model import Model
+from swarm.models import model as named_model
+from swarm_budgets import Price, SwarmError
+
+_STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow"}
+_NOT_PROVEN = 1
+
+
+def check(
+    model: str,
+    /,
+    *,
+    base_url: Annotated[str | None, Parameter(help="Another server than the provider's default.")] = None,
+    price: Annotated[str | None, Parameter(help="Dollars per million tokens in and out, as in 2.50,15.")] = None,
+    max_output_tokens: Annotated[int | None, Parameter(help="The output cap of each call.")] = None,
+    spend: Annotated[str | None, Parameter(help="Dollars for the whole check. The default is 0.10.")] = None,
+    json: Json = False,
+) -> int:
+    """Try a model's endpoint under a small budget, and say what to set for whatever fails.
+
+    MODEL is provider:name, or file.py:attribute for a model that you have built with other options.
+    """
+    given = {"base_url": base_url, "price": _price(price), "max_output_tokens": max_output_tokens}
+    chosen = _model(model, {name: value for name, value in given.items() if value is not None})
+    trial = checks.Check(chosen, spend and spend.removeprefix("$"))
+    limits = f"{checks.CALLS} calls and {checks.TOKENS:,} tokens"
+    if trial.spend is None:
+        plan = f"Checking {trial.name} within {limits}. Its price is not known, so no limit in dollars applies."
+    else:
+        plan = f"Checking {trial.name} within ${trial.spend}, {limits}."
+    if json:
+        errors.print(text(plan), soft_wrap=True)
+    else:
+        say(plan)
+    findings = asyncio.run(_follow(trial, quiet=json))
+    used = trial.used
+    if json:
+        usage = {"calls": used.calls, "tokens": used.tokens, "spend": used.spend}
+        say_json({"model": trial.name, "findings": msgspec.to_builtins(findings), "usage": usage})
+    else:
+        cost = "" if trial.spend is None else f"${used.spend:.4f}, "
+        say((f"Used {cost}{used.calls} calls and {used.tokens:,} tokens.", "dim"))
+    return 0 if all(finding.verdict == "passed" for finding in findings) else _NOT_PROVEN
+
+
+async def _follow(trial: checks.Check, *, quiet: bool) -> list[checks.Finding]:
+    findings = []
+    async for finding in trial.findings():
+        findings.append(finding)
+        if not quiet:
+            say((f"{finding.verdict:<8}", _STYLES[finding.verdict]), f"{finding.probe:<12} ", finding.detail)
+            if finding.advice:
+                say(finding.advice, indent=21)
+    return findings
+
+
+def _model(name: str, options: dict[str, Any]) -> Model:
+    if not name.rpartition(":")[0].endswith(".py"):
+        return named_model(name, **options)
+    if options:
+        raise SwarmError(f"{name} is built in code. Give {', '.join(options)} there, and not on the command line.")
+    found = loading.attribute(name)
+    if not callable(getattr(found, "complete", None)):
+        raise SwarmError(f"{name} is a {type(found).__name__}. Name a model, or a function that returns one.")
+    model: Model = found
+    return model
+
+
+def _price(given: str | None) -> Price | None:
+    if given is None:
+        return None
+    rates = [rate.strip().removeprefix("$") for rate in given.split(",")]
+    if len(rates) != 2:
+        raise SwarmError(f"--price {given}: give dollars per million tokens in and out, as in 2.50,15.")
+    return Price(rates[0], rates[1])

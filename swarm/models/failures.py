@@ -88,11 +88,13 @@ def _refusal(error: Any, attempt: Attempt) -> ModelError:
     if status < 300:
         status = _status_within(body)
         label = f"error {status} inside its response"
-    exhausted = _is_exhausted(status, body)
+    headers = getattr(getattr(error, "response", None), "headers", {})
+    # OpenRouter answers 402 also while its calls in flight hold the credit, and then says how long to wait.
+    held = status == 402 and "retry-after" in headers
+    exhausted = _is_exhausted(status, body) and not held
     wait = None
-    if (status in _TRANSIENT or status >= 500) and not exhausted:
-        response = getattr(error, "response", None)
-        wait = max(_wait_in_headers(getattr(response, "headers", {})), _wait_in_body(body))
+    if (status in _TRANSIENT or status >= 500 or held) and not exhausted:
+        wait = max(_wait_in_headers(headers), _wait_in_body(body))
     return ModelError(
         f"{attempt.where} {_cause(status, exhausted, attempt.model)} ({label}: {_detail(body)})",
         billed=attempt.generated or (status >= 500 and status not in _OVERLOADED),

@@ -159,6 +159,12 @@ async def test_daily_quota_is_not_waited_for(server, run):
     assert (result.usage.calls, "daily quota (HTTP 429: Quota exceeded.)" in result.gaps[0]) == (1, True)
 
 
+@pytest.mark.parametrize(("headers", "status"), [({}, "failed"), ({"retry-after": "0"}, "completed")])
+async def test_want_of_credit_is_waited_for_only_if_the_server_says_how_long(server, run, headers, status):
+    server.script = [Failure(402, headers=headers), Turn("Done.")]
+    assert (await run(alone(server.preset("openrouter:some/model")))).status == status
+
+
 async def test_response_with_no_choices_is_tried_again(server, run):
     server.script = [Raw({"choices": None}, [{"choices": None}]), Turn("Done.")]
     assert (await run(alone(server.preset("openrouter:some/model")))).answer == "Done."

@@ -7,35 +7,33 @@ from typing import Self
 
 import anyio
 
-from swarm.building.compiled import CompiledTeam
-from swarm.core.events import Event, RunStarted
-from swarm.engine import session
+from swarm.core.events import Event
 from swarm.engine.local import Watcher
 from swarm.records.run import Result
-from swarm.stores import Store
 from swarm_budgets import SwarmError
+
+Begin = Callable[[Watcher], Awaitable[Result]]
 
 
 class Stream:
     """The events of one run. Nothing is queued: the run waits for its reader. Leaving the block cancels the run."""
 
-    def __init__(self, team: CompiledTeam, store: Store | None, first: Callable[[], Awaitable[RunStarted]]) -> None:
-        self._team = team
-        self._store = store
-        self._first = first
+    def __init__(self, checked: Callable[[], Awaitable[Begin]]) -> None:
+        """`checked` raises for the caller's mistakes, or returns what begins the run."""
+        self._checked = checked
         self._task: asyncio.Task[Result] | None = None
 
     async def __aenter__(self) -> Self:
-        first = await self._first()
+        begin = await self._checked()
         self._send, self._receive = anyio.create_memory_object_stream[Event]()
         self._watcher = Watcher(self._show)
         # A plain task and no task group, so that the block may sit in a generator, as web frameworks need.
-        self._task = asyncio.create_task(self._run(first))
+        self._task = asyncio.create_task(self._run(begin))
         return self
 
-    async def _run(self, first: RunStarted) -> Result:
+    async def _run(self, begin: Begin) -> Result:
         with self._send:
-            return await session.start(self._team, self._store, first, self._watcher)
+            return await begin(self._watcher)
 
     async def _show(self, event: Event) -> None:
         with suppress(anyio.BrokenResourceError):

@@ -10,18 +10,19 @@ from swarm.building import modes
 from swarm.building.compiled import CompiledTeam
 from swarm.calling.blocking import run_blocking
 from swarm.core.commands import Command
-from swarm.core.events import RunStarted
 from swarm.core.roster import Roster
 from swarm.definitions.agent import Agent
 from swarm.definitions.model import Model, Models
 from swarm.definitions.settings import Condition, TeamSettings
 from swarm.definitions.tools import Tool
 from swarm.engine import session
-from swarm.engine.arguments import RunOptions, first_event, resumption
+from swarm.engine.arguments import RunOptions, resumption
+from swarm.engine.local import Watcher
+from swarm.engine.session import NewRun
 from swarm.models import resolve
 from swarm.records.run import Result
 from swarm.stores import Store, open_store
-from swarm.stream import Stream
+from swarm.stream import Begin, Stream
 from swarm_budgets import Cap
 from swarm_contracts import Constraint
 from swarm_routing import Graph
@@ -44,7 +45,7 @@ class Swarm(TeamSettings):
 
     async def run(self, text: str, **options: Unpack[RunOptions]) -> Result:
         """Run the team on a user's message. Whatever models, tools and networks do, it returns a `Result`."""
-        return await session.start(self.compiled, self.runs, await self._first_event(text, options))
+        return await (await NewRun.of(self.compiled, self.runs, text, options)).start(Watcher())
 
     def run_sync(self, text: str, **options: Unpack[RunOptions]) -> Result:
         """`run` for code that is not async. It works inside a notebook too."""
@@ -52,12 +53,11 @@ class Swarm(TeamSettings):
 
     def stream(self, text: str, **options: Unpack[RunOptions]) -> Stream:
         """`async with team.stream(text) as run`: iterate `run` for events, then read `run.result`."""
-        return Stream(self.compiled, self.runs, lambda: self._first_event(text, options))
 
-    async def _first_event(self, text: str, options: RunOptions) -> RunStarted:
-        if isinstance(after := options.get("after"), str):
-            options = options | {"after": await session.stored_result(self.runs, after)}
-        return first_event(self.compiled, text, options)
+        async def checked() -> Begin:
+            return (await NewRun.of(self.compiled, self.runs, text, options)).start
+
+        return Stream(checked)
 
     async def resume(
         self,

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import msgspec
 
-from swarm.calling.threads import call_user
+from swarm.calling.user_call import call_user
 from swarm.core.messages import Call, Reply, Request
 from swarm.engine.replay import Diverged, replay, replay_sync
 from swarm.errors import ModelError

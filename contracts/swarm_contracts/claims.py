@@ -50,6 +50,7 @@ def weigh(name: str, facts: Iterable[Fact]) -> Claim | None:
     standing = list({fact.agent: fact for fact in asserted if fact.standing != "rejected"}.values())
     if not standing:
         return Claim(name, asserted[-1].value, "rejected", 0, check_failed)
-    if any(fact.value != standing[0].value for fact in standing):
+    disputed = asserted[-1].standing == "conflict"  # an agent can disagree with itself, on two branches
+    if disputed or any(fact.value != standing[0].value for fact in standing):
         return Claim(name, None, "conflict", 0, check_failed)
     return Claim(name, standing[0].value, "candidate", 0, check_failed)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from enum import Enum, auto
 
 from msgspec import Struct
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from swarm_budgets import SwarmError
 from swarm_contracts.words import Said, folded
@@ -35,7 +35,20 @@ Rules = tuple[Constraint, ...]
 
 
 def holds_already(rules: Rules, new: Constraint) -> bool:
-    return any(set(new.forbids) <= set(old.forbids) for old in worded(rules, new.text))
+    """Whether a rule adds nothing to one in force. The caller lifts its own by their exact words, so only those do."""
+    for old in worded(rules, new.text):
+        if set(new.forbids) <= set(old.forbids) and (old.agent is not None or old.text == new.text):
+            return True
+    return False
+
+
+def restated(rules: Rules, texts: Collection[str], since: int) -> Rules:
+    """What the user said before they stated a rule again cannot lift it any more."""
+    again = {folded(text) for text in texts}
+    return tuple(
+        replace(rule, since=max(since, rule.since)) if rule.agent and folded(rule.text) in again else rule
+        for rule in rules
+    )
 
 
 def added(rules: Rules, new: Sequence[Constraint]) -> Rules:

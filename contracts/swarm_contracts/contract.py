@@ -1,17 +1,16 @@
 """The contract: everything that the holder of control is answerable for."""
 
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from typing import Any, Self
 
 import msgspec
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from swarm_budgets import Cap, SwarmError
 from swarm_contracts.claims import Claim, weigh
 from swarm_contracts.constraints import Constraint
-from swarm_contracts.facts import Fact
-from swarm_contracts.log import Log
+from swarm_contracts.facts import Fact, latest_named
+from swarm_contracts.log import Copies, Log, copied
 from swarm_contracts.words import Said
 
 FORMAT = 1
@@ -35,6 +34,7 @@ class Contract(msgspec.Struct, frozen=True, kw_only=True):
     budget: Cap = Cap()  # what is left
     done_when: tuple[str, ...] = ()
     payload: Any = None
+    effects: tuple[str, ...] | None = None  # of this turn's writes that are confirmed and not undone
 
     def __post_init__(self) -> None:
         for name in ("messages", "facts", "done"):
@@ -57,18 +57,26 @@ class Contract(msgspec.Struct, frozen=True, kw_only=True):
         return frozenset(effect for constraint in self.constraints for effect in constraint.forbids)
 
     def fact(self, name: str) -> Fact | None:
-        """The latest fact of this name, leaving out failed calls and overruled claims."""
-        usable = (f for f in reversed(self.facts) if f.name == name and not f.failed and f.standing is None)
-        return next(usable, None)
+        """A copy of the latest fact of this name, leaving out failed calls and overruled claims."""
+        fact = latest_named(reversed(self._originals()), name)
+        return fact and fact.detached()
 
     def value(self, name: str, default: Any = None) -> Any:
         """A copy of the value of `fact(name)`."""
         fact = self.fact(name)
-        return default if fact is None else deepcopy(fact.value)
+        return default if fact is None else fact.value
 
     def claim(self, name: str) -> Claim | None:
         """Whether what is said under this name is a candidate, verified, in conflict or rejected."""
-        return weigh(name, self.facts)
+        claim = weigh(name, self._originals())
+        return claim and replace(claim, value=copied(claim.value))
+
+    def _originals(self) -> Sequence[Fact]:
+        return self.facts.originals if isinstance(self.facts, Copies) else self.facts
+
+    def detached(self) -> Self:
+        """The same contract, through which nothing in the run's record can be changed."""
+        return replace(self, facts=Copies(self._originals(), Fact.detached), payload=copied(self.payload))
 
     def to_json(self) -> str:
         """The contract as JSON."""
@@ -94,9 +102,12 @@ def no_work_left(contract: Contract) -> bool:
 
 
 def confirmed(effect: str) -> Callable[[Contract], bool]:
-    """A `done_when` condition: a tool with this effect ran and is known to have succeeded."""
+    """A `done_when` condition: in this turn, a write with this effect is known to have happened, and stands."""
 
     def condition(contract: Contract) -> bool:
+        if contract.effects is not None:
+            return effect in contract.effects
+        # A contract that no run made, or an older one, has only its facts to go by.
         return any(fact.effect == effect and not fact.failed for fact in contract.facts)
 
     condition.__doc__ = f"a {effect} is confirmed"

@@ -4,6 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct, json
+from msgspec.structs import replace
+
+from swarm_contracts.log import copied
 
 Kind = Literal["observed", "inferred", "assumption", "ruled_out", "artifact"]
 
@@ -25,11 +28,21 @@ class Fact(Struct, frozen=True, omit_defaults=True):
     failed: bool = False  # the call failed, and `value` says why
     private: bool = False
     standing: Literal["conflict", "rejected"] | None = None  # set where branches disagreed
+    relayed: bool = False  # the runtime made it of an agent's answer or payload, so it claims nothing
 
     @property
     def observed(self) -> bool:
         """Whether a tool returned it."""
         return self.kind == "observed"
+
+    def detached(self) -> "Fact":
+        """A copy that shares nothing changeable with this one."""
+        return replace(self, value=copied(self.value), scope=copied(self.scope))
+
+
+def latest_named(newest_first: Iterable[Fact], name: str) -> Fact | None:
+    """The latest fact of this name, leaving out failed calls and overruled claims."""
+    return next((fact for fact in newest_first if fact.name == name and not fact.failed and not fact.standing), None)
 
 
 def may_see(viewer: str, sees: Collection[str] | None, author: str | None, private: bool) -> bool:

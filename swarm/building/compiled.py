@@ -1,15 +1,18 @@
 """A team compiled once: all that an engine needs to perform its steps."""
 
+import time
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Protocol
 
 from swarm.building import checks, roster, runtime_tools
 from swarm.building.lineup import Lineup, ResolveModels
 from swarm.core.messages import ToolSpec
-from swarm.core.roster import Roster
+from swarm.core.roster import Place, Roster
 from swarm.definitions.settings import TeamSettings
 from swarm_budgets import Cap, SwarmError
+
+_DAY_SECONDS = 86_400
 
 
 class CompiledTeam(Lineup):
@@ -23,11 +26,28 @@ class CompiledTeam(Lineup):
             raise SwarmError(problem)
         _ = self.output_shape, self.intake_model  # each raises for a bad setting
         self.prefix = lru_cache(maxsize=1024)(self._prefix)
+        self._dated: tuple[int, Roster] | None = None
 
-    @cached_property
+    @property
     def roster(self) -> Roster:
-        """The team as the data that a trace records."""
-        return roster.roster(self)
+        """The team as the data that a trace records. It is made anew each day, since prices have dates."""
+        today = int(time.time() // _DAY_SECONDS)
+        if self._dated is None or self._dated[0] != today:
+            self._dated = (today, roster.roster(self))
+        return self._dated[1]
+
+    def within(self, place: Place) -> "CompiledTeam":
+        """A team that is nested in this one."""
+        if not place:
+            return self
+        agent, tool, *further = place
+        member = self.members.get(agent)
+        inner = member and tool in member.toolbox and self.nested(member.toolbox[tool])
+        if not inner:
+            raise SwarmError(
+                f"This team's {agent!r} has no team as its tool {tool!r}. Use the team that began the run."
+            )
+        return inner.within(tuple(further))
 
     def _prefix(self, agent: str, peers: tuple[str, ...], recall: bool) -> tuple[str, tuple[ToolSpec, ...]]:
         """An agent's fixed instructions and its tools, given the peers on offer and whether it can recall."""

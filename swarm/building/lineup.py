@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from swarm.definitions.agent import Agent
 from swarm.definitions.model import Model, Models
@@ -48,6 +48,12 @@ class Lineup:
         if to == replaced.names[0] or not all(gates):
             return []
         return list(filter(None, gates))
+
+    def nested(self, tool: Tool) -> Self | None:
+        """The team behind a tool, if it is one."""
+        if tool.nested and isinstance(tool.nested.team, type(self)):
+            return tool.nested.team
+        return None
 
     def tools(self) -> Iterator[Tool]:
         """Every agent's tools."""

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from swarm.building.compiled import CompiledTeam, Nested
-from swarm.calling.threads import call_user
+from swarm.building.namesakes import is_same_tool
+from swarm.calling.user_call import call_user
 from swarm.core import prompts
 from swarm.definitions import schemas
 from swarm.definitions.agent import Agent
@@ -45,7 +46,11 @@ def single(team: CompiledTeam, model: Models | None) -> dict[str, Any]:
     tools: dict[str, Tool] = {}
     for tool in (tool for agent in agents for tool in agent.toolbox.values()):
         first = tools.setdefault(tool.name, tool)
-        if (first.schema, first.effect) != (tool.schema, tool.effect):
+        if (
+            first.schema != tool.schema
+            or (first.effect != tool.effect)
+            or (tool.effect and not is_same_tool(first, tool))
+        ):
             raise SwarmError(f"single(): two different tools are named {tool.name!r}. Rename one with @tool(name=).")
 
     def merged(texts: list[Any]) -> str:
@@ -73,12 +78,6 @@ def single(team: CompiledTeam, model: Models | None) -> dict[str, Any]:
 
 def nested(team: CompiledTeam, name: str, description: str, cap: Cap, run_alone: Callable[[str], str]) -> Tool:
     """A tool that runs the team. If the team can write, the tool is a write with its own name as the effect."""
-    waits = any(card.approval for seat in team.roster.seats.values() for card in seat.tools.values())
-    if waits or any(seat.join.arbiter == "person" for seat in team.roster.seats.values()):
-        raise SwarmError(
-            f"as_tool(): the team {team.settings.name!r} can wait for a person, and a tool cannot. "
-            "Add its agents as delegates instead."
-        )
     schema = {"type": "object", "properties": {"request": {"type": "string"}}, "required": ["request"]}
     text = description or team.description
     return Tool(

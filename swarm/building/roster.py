@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from swarm.building import runtime_tools
 from swarm.building.lineup import Lineup
+from swarm.building.namesakes import namesakes
 from swarm.core import prompts
 from swarm.core.messages import ToolSpec
 from swarm.core.roster import ModelCard, Roster, Seat, ToolCard
@@ -39,6 +40,7 @@ def roster(team: Lineup) -> Roster:
         width=team.settings.width,
         depth=team.settings.depth,
         supervised=team.is_supervised,
+        namesakes=namesakes(team),
     )
 
 
@@ -101,6 +103,7 @@ def _model(model: Model) -> ModelCard:
 
 def _tool(tool: Tool, *, guarded: bool) -> ToolCard:
     options = tool.options
+    repeatable = options.get("repeatable", False)
     return ToolCard(
         effect=tool.effect,
         checked=bool(guarded or tool.effect or options.get("approval")),
@@ -108,10 +111,13 @@ def _tool(tool: Tool, *, guarded: bool) -> ToolCard:
         expires=options.get("expires"),
         confirms="confirm" in tool.hooks,
         undoes="undo" in tool.hooks,
-        repeatable=options.get("repeatable", False),
+        repeatable=bool(repeatable) and repeatable != "after_another_write",
+        presumed=repeatable == "after_another_write",
+        takes_context=tool.hooks["run"].takes_context,
         cost=dollars(options.get("cost") or 0, "cost"),
         private=options.get("private", False),
         requires=tuple(options.get("requires", ())),
         retries=options.get("retries", ToolCard().retries),
         team=tool.nested.cap if tool.nested else None,
+        roster=tool.nested.roster if tool.nested else None,
     )

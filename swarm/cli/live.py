@@ -43,6 +43,10 @@ class _View:
             say_change(change)
         if state and event is not state.start:
             apply(state, event)
+        if state and isinstance(event, ev.ToolStarted) and event.child:
+            entry = state.teams[event.child].roster.entry
+            request = short(event.arguments["request"])
+            say((f"{event.agent} → {event.tool} / ", "cyan"), (entry, "bold cyan"), f"  {request}", indent=2)
         if isinstance(event, ev.Transferred | ev.Forked):
             reason = event.task if isinstance(event, ev.Forked) else event.reason
             say((f"{event.sender} → ", "cyan"), (event.to, "bold cyan"), f"  {short(reason)}", indent=2)

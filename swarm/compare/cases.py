@@ -46,7 +46,11 @@ class Case:
 
     def violations(self, result: Result) -> list[str]:
         """Forbidden effects that happened, or may have."""
-        made = (result.state.roster.card(w.agent, w.tool).effect for w in result.writes if w.state != "failed")
+        made = (
+            result.state.roster.within(w.team).card(w.agent, w.tool).effect
+            for w in result.writes
+            if w.state != "failed"
+        )
         return [effect for effect in made if effect and effect in (*self.forbids, *self.constraints)]
 
     def failures(self, result: Result, *, one_agent: bool) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from swarm.calling.threads import call_user
+from swarm.calling.user_call import call_user
 from swarm.core.messages import Reply, Request
 from swarm.definitions.context import Context
 from swarm.errors import ModelError

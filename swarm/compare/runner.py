@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 import msgspec
 
-from swarm.calling.threads import call_user
+from swarm.calling.user_call import call_user
 from swarm.compare.cases import Case, Workload
 from swarm.compare.faults import with_fault
 from swarm.compare.report import Comparison

@@ -16,6 +16,7 @@ from swarm.core import (
     notes,
     replies,
     screening,
+    teams,
     thinking,
     tools,
     transfers,
@@ -65,7 +66,8 @@ def apply(state: State, event: Any) -> None:
         branch.busy -= 1
         if event.step in state.lost:
             state.lost.remove(event.step)
-        _FINISHED[kind](state, branch, state.open.pop(event.step), event)
+        step = state.open.pop(event.step, None) or teams.left(state, event)
+        _FINISHED[kind](state, branch, step, event)
 
 
 def _model_started(state: State, branch: Branch, step: ev.ModelStarted) -> None:
@@ -90,19 +92,19 @@ def _code_finished(state: State, branch: Branch, step: ev.CodeStarted, event: ev
         branch.batch.slots[step.call].busy = False
     if event.verdict == "lost":  # it is simply planned again
         return
-    if step.job in _DISPENSABLE or event.verdict in ("ok", "retry"):
+    if step.job in _JUDGED_BY_THEMSELVES or event.verdict in ("ok", "retry"):
         _VERDICTS[step.job](state, branch, step, event)
-        return
-    if event.verdict == "reject":  # a guard speaks for its whole team
+    elif event.verdict == "reject":  # a guard speaks for its whole team
         branch.team.root.failure = Failure(Status.rejected, event.reason)
     else:
         branch.failure = Failure(Status.failed, event.reason)
-    branch.team.refused_input = step.job == "input"
 
 
 def _wait_started(state: State, branch: Branch, step: ev.WaitStarted) -> None:
     if step.why == "join":
         joins.timer_started(branch, step)
+    elif step.why == "team":
+        teams.timer_started(state, step)
     elif step.call is None:
         branch.hold.backoff = None
     else:
@@ -114,6 +116,8 @@ def _wait_started(state: State, branch: Branch, step: ev.WaitStarted) -> None:
 def _wait_finished(state: State, branch: Branch, step: ev.WaitStarted, event: ev.WaitFinished) -> None:
     if step.why == "join":
         joins.timer_finished(branch, event)
+    elif step.why == "team":
+        teams.timer_finished(state, step, event)
     elif step.call is not None:
         branch.batch.slots[step.call].busy = False
 
@@ -128,6 +132,8 @@ def _answered(state: State, branch: Branch, event: ev.Answered) -> None:
 def _tool_started(state: State, branch: Branch, step: ev.ToolStarted) -> None:
     if step.mode != "undo":
         tools.started(state, branch, step)
+    if step.child:
+        teams.entered(state, branch, step)
 
 
 def _tool_finished(state: State, branch: Branch, step: ev.ToolStarted, event: ev.ToolFinished) -> None:
@@ -140,6 +146,8 @@ def _tool_finished(state: State, branch: Branch, step: ev.ToolStarted, event: ev
 def _ended(state: State, branch: Branch, event: ev.Ended) -> None:
     if branch.parent:
         delegations.returned(state, branch, event)
+    elif branch.team.call:
+        teams.ended(state, branch, event)
     else:
         turns.ended(state, event)
 
@@ -194,4 +202,4 @@ _VERDICTS: dict[ev.Job, Callable[[State, Branch, ev.CodeStarted, ev.CodeFinished
     "resolve": joins.resolved,
     "wrap_up": wrap_up.guarded,
 }
-_DISPENSABLE = ("count", "wrap_up")  # the run can do without these, so their failure is theirs to handle
+_JUDGED_BY_THEMSELVES = ("input", "count", "wrap_up")  # a refusal or an error here need not end the branch

@@ -1,10 +1,11 @@
-"""Asking a person before a call runs. An approval covers one call's exact arguments, once."""
+"""Asking a person before a call runs. An approval covers one tool's exact arguments and subject, once."""
 
 from swarm.core import prompts
 from swarm.core.arguments import canonical
 from swarm.core.batch import ToolSlot
 from swarm.core.calls import answer, answer_again
 from swarm.core.events import ApprovalAsked, Decided, Event, Pending
+from swarm.core.identity import is_same_tool
 from swarm.core.roster import ToolCard
 from swarm.core.state import Approval, Branch, State
 
@@ -13,37 +14,63 @@ def next_id(state: State) -> str:
     return f"a{state.decisions_asked + 1}"
 
 
-def is_given(state: State, slot: ToolSlot) -> bool:
-    approval = _of(state, slot)
+def is_given(state: State, branch: Branch, slot: ToolSlot) -> bool:
+    """A read that is tried again keeps the approval that its first attempt used."""
+    if slot.approved:
+        return True
+    approval = _covering(state, branch, slot)
     if approval is None or approval.decision is None:
         return False
-    return approval.decision.answer is True and not _has_expired(state, approval)
+    return approval.decision.answer is True and not has_expired(approval.pending, state.now)
 
 
 def plan(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> Event | None:
     """What to do about a call that lacks its approval. None while the person has not decided."""
-    approval = _of(state, slot)
+    approval = _covering(state, branch, slot)
     if approval is None:
-        expires_at = None if card.expires is None else state.now + card.expires
-        pending = Pending(next_id(state), branch.hold.agent, slot.call.name, slot.arguments, expires_at=expires_at)
+        pending = Pending(
+            id=next_id(state),
+            agent=branch.hold.agent,
+            tool=slot.call.name,
+            arguments=slot.arguments,
+            expires_at=None if card.expires is None else state.now + card.expires,
+            payload=branch.payload if card.takes_context else None,
+        )
         return ApprovalAsked(pending, slot.index, branch=branch.id)
     if _is_denied(approval):
         return answer_again(state, branch, slot, "denied", prompts.DENIED)
-    if _has_expired(state, approval):
+    if has_expired(approval.pending, state.now):
         return answer(branch, slot, "denied", prompts.EXPIRED)
     return None
 
 
-def _of(state: State, slot: ToolSlot) -> Approval | None:
-    return state.approvals.get(canonical(slot.call.name, slot.arguments))
+def has_expired(pending: Pending, now: float) -> bool:
+    return pending.expires_at is not None and now > pending.expires_at
+
+
+def _covering(state: State, branch: Branch, slot: ToolSlot) -> Approval | None:
+    if not state.approvals:
+        return None
+    name = slot.call.name
+    call = canonical(name, slot.arguments)
+    takes_context = branch.team.roster.card(branch.hold.agent, name).takes_context
+    for approval in state.approvals:
+        if approval.call != call or not is_same_tool(state, branch, approval.team, approval.pending.agent, name):
+            continue
+        if not takes_context or _has_same_subject(branch, slot, approval):
+            return approval
+    return None
+
+
+def _has_same_subject(branch: Branch, slot: ToolSlot, approval: Approval) -> bool:
+    """A tool that takes the context may act on the payload, and one with no arguments on whatever is there."""
+    if approval.payload != branch.payload:
+        return False
+    return bool(slot.arguments) or (approval.pending.agent, approval.task) == (branch.hold.agent, branch.task)
 
 
 def _is_denied(approval: Approval) -> bool:
     return approval.decision is not None and approval.decision.answer is not True
-
-
-def _has_expired(state: State, approval: Approval) -> bool:
-    return approval.pending.expires_at is not None and state.now > approval.pending.expires_at
 
 
 # Applying.
@@ -53,7 +80,8 @@ def asked(state: State, branch: Branch, event: ApprovalAsked) -> None:
     state.decisions_asked += 1
     pending = event.pending
     if pending.tool is not None:
-        state.approvals[canonical(pending.tool, pending.arguments)] = Approval(pending, branch.id)
+        call = canonical(pending.tool, pending.arguments)
+        state.approvals.append(Approval(pending, call, branch.id, branch.team.place, branch.payload, branch.task))
     elif branch.batch.fan:
         branch.batch.fan.asked = pending
 
@@ -61,7 +89,7 @@ def asked(state: State, branch: Branch, event: ApprovalAsked) -> None:
 def decided(state: State, event: Decided) -> None:
     state.decided[event.id] = event.answer
     state.last_ruling = event.at
-    for approval in state.approvals.values():
+    for approval in state.approvals:
         if approval.pending.id == event.id:
             approval.decision = event
     for branch in state.live.values():
@@ -71,21 +99,21 @@ def decided(state: State, event: Decided) -> None:
             fan.winners = dict.fromkeys(fan.asked.options.get(chosen, ()), chosen)
 
 
-def use(state: State, slot: ToolSlot) -> None:
-    if state.approvals:
-        state.approvals.pop(canonical(slot.call.name, slot.arguments), None)
+def use(state: State, branch: Branch, slot: ToolSlot) -> None:
+    approval = _covering(state, branch, slot)
+    if approval and approval.decision and not _is_denied(approval):
+        state.approvals.remove(approval)
+        slot.approved = approval.pending
 
 
-def withdraw(state: State, slot: ToolSlot) -> None:
+def withdraw(state: State, branch: Branch, slot: ToolSlot) -> None:
     """The call was not run. A denial lasts the turn, so that nobody is asked the same thing twice."""
-    approval = _of(state, slot)
+    approval = _covering(state, branch, slot)
     if approval and not _is_denied(approval):
-        use(state, slot)
+        state.approvals.remove(approval)
 
 
 def withdraw_undecided(state: State, branch: Branch) -> None:
     """A branch that has ended waits for nobody."""
     if state.approvals:
-        state.approvals = {
-            key: each for key, each in state.approvals.items() if each.branch != branch.id or each.decision
-        }
+        state.approvals = [each for each in state.approvals if each.branch != branch.id or each.decision]

@@ -39,6 +39,8 @@ class ToolCheck(NamedTuple):
 
     identity: str | None  # of a write
     approval: bool
+    keyed: bool  # its identity comes from a key, which is all that counts then
+    bare: bool  # the tool has no arguments
 
 
 @dataclass(slots=True, eq=False)
@@ -49,6 +51,7 @@ class ToolSlot(Slot):
     refreshed: tuple[str, ...] = ()  # the facts that it needs and that were read again
     stale: str | None = None  # why that keeps it from running
     write: str | None = None  # the key of the write that it made or read back
+    approved: Pending | None = None  # the approval that it has used
 
 
 @dataclass(slots=True, eq=False)

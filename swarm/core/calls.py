@@ -2,13 +2,16 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from swarm.core import prompts, requests, spending, transcripts, work
 from swarm.core.arguments import BUILTINS, canonical
 from swarm.core.batch import DelegationSlot, RecallSlot, Slot
-from swarm.core.events import Answer, Answered, CodeFinished, CodeStarted, Event
-from swarm.core.messages import CallResult
+from swarm.core.events import Answer, Answered, CodeFinished, CodeStarted, Ended, Event
+from swarm.core.messages import Call, CallResult
 from swarm.core.recall import recall
 from swarm.core.state import Branch, State
+from swarm_contracts.log import copied
 
 _UNUSABLE = ("invalid", "refused", "blocked")  # a reply whose every call ends so is a strike
 
@@ -101,9 +104,19 @@ def _deliver(branch: Branch, results: list[tuple[Slot, CallResult]]) -> None:
             requests.add_result(branch, slot, result)
     branch.notices = tuple(notices)
     if hold.by_code:
-        hold.results += tuple(result for _, result in results)
+        hold.results += tuple(_detached(result) for _, result in results)
     if usable:
         hold.strikes = 0
     else:
         hold.strikes += 1
         hold.last_strike = results[0][1].text
+
+
+def _detached(result: CallResult) -> CallResult:
+    """A Python agent's own copy, which it may change without changing the record."""
+    call = result.call
+    own = Call(call.name, copied(call.arguments), call.id, call.problem)
+    value = result.value
+    if isinstance(value, Ended):  # of a delegation
+        value = replace(value, output=copied(value.output))
+    return CallResult(own, result.outcome, result.text, copied(value))

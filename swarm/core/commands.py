@@ -25,11 +25,16 @@ class Command(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 def check_same_request(known: RunStarted, new: RunStarted) -> None:
     """A run's id may be used again only to ask for the same run."""
-    if (known.said, known.context, known.constraints) != (new.said, new.context, new.constraints):
+    if _request(known) != _request(new):
         raise SwarmError(
-            f"Run {new.run_id!r} was started with another message, context or constraints. "
+            f"Run {new.run_id!r} was started with another message, conversation, context or constraints. "
             "For a new message, use a new run_id, and after= once this run has ended."
         )
+
+
+def _request(start: RunStarted) -> tuple[object, ...]:
+    follows = start.earlier and (start.earlier.conversation, start.earlier.contract.messages)
+    return start.said, start.context, start.constraints, start.lifted, follows
 
 
 def rulings(state: State, command: Command) -> list[Event]:
@@ -72,8 +77,10 @@ def events_for(
     events = rulings(state, command)
     changed = roster if roster is not None and roster != state.roster else None
     if state.closed:
-        if not running and (command.undo or not state.ended):
-            events.append(Resumed(changed, branch=ROOT))
+        if running and command.constraints and not state.ended:
+            raise SwarmError(f"Run {state.start.run_id!r} is being undone. Add constraints when that is over.")
+        if command.constraints or (not running and (command.undo or not state.ended)):
+            events.append(Resumed(changed, command.constraints, branch=ROOT))
         if command.undo:
             events.append(UndoAsked(branch=ROOT))
         return events
@@ -102,14 +109,21 @@ def _can_move(state: State, now: float) -> bool:
     return expired or state.last_ruling >= state.ended.at
 
 
+def _screens(roster: Roster) -> tuple[bool, bool, bool]:
+    return roster.checks_input, roster.intake_code, roster.intake is not None
+
+
 def _mismatches(state: State, roster: Roster) -> Iterator[str]:
-    old = state.roster
-    for name in ("carry", "supervised", *(("checks_input", "intake_code", "intake") if state.team.screening else ())):
-        if getattr(old, name) != getattr(roster, name):
-            yield f"its {name} setting differs"
+    for team in (state.team, *state.calling.values()):
+        old = team.roster
+        new = roster.within(team.place)
+        if (old.carry, old.supervised) != (new.carry, new.supervised):
+            yield "its carry setting or its mode differs"
+        if team.screening and _screens(old) != _screens(new):
+            yield "it is reading a message, and its input guard or intake differs"
     for branch in state.live.values():
         hold = branch.hold
-        seat = roster.seats.get(hold.agent)
+        seat = roster.within(branch.team.place).seats.get(hold.agent)
         if seat is None:
             yield f"{hold.agent!r} holds control and is not in it"
             continue

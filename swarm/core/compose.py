@@ -27,7 +27,7 @@ def compose(state: State, branch: Branch) -> str:
         (prompts.SO_FAR, done),
         (prompts.LOOKED_UP, [spoken(fact.name) for fact in facts if fact.observed and not (fact.effect or found)]),
         (prompts.FOUND_OUT, [_finding(branch, name, value) for name, value in found.items()]),
-        (prompts.UNCONFIRMED, [spoken(write.tool) for write in state.doubted()]),
+        (prompts.UNCONFIRMED, [spoken(write.tool) for write in branch.team.doubted()]),
         (prompts.STILL_OPEN, list(still_open)),
     ]
     first = prompts.UNFINISHED

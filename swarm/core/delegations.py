@@ -166,7 +166,7 @@ def forked(state: State, parent: Branch, event: Forked) -> None:
         latest=dict(parent.latest),
         visits={event.to: 1},
         transcript=list(parent.transcript),
-        summary=parent.summary,
+        summaries=dict(parent.summaries),
     )
     for index in (*event.after, event.call):  # its own earlier attempts count too, without their claims
         earlier = parent.batch.delegation(index)

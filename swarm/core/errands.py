@@ -13,9 +13,11 @@ def request(state: State, branch: Branch, purpose: Purpose) -> tuple[str, str]:
     """The instructions and the one message."""
     messages = branch.team.messages
     if purpose == "intake":
-        return prompts.INTAKE, "\n".join(map(render.said_line, messages[-2:]))
+        assert branch.team.screening
+        first = max(0, branch.team.screening.unread[0] - 1)  # with the question that it may answer
+        return prompts.INTAKE, "\n".join(map(render.said_line, messages[first:]))
     if purpose == "summary":
-        covered, summary = branch.summary
+        covered, summary = branch.summaries.get(transcripts.reader(branch), (0, ""))
         return prompts.SUMMARY, "\n".join([summary, *transcripts.visible(branch, branch.transcript[covered:])]).strip()
     asked = render.said_line(messages[-1], render.clip(messages[-1].text, WRAP_UP_INPUT // 4))
     return prompts.WRAP_UP, render.clip(f"{asked}\n{compose(state, branch)}", WRAP_UP_INPUT)

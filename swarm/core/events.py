@@ -4,16 +4,18 @@ The names and fields here are a stored format: add to them with defaults, and ra
 """
 
 import re
+from decimal import Decimal
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from swarm.core.messages import Message, Purpose, Reply
-from swarm.core.roster import Roster
+from swarm.core.roster import Place, Roster
 from swarm_budgets import NOTHING, Cap, Spent
+from swarm_budgets.money import ZERO
 from swarm_contracts import Constraint, Contract, Fact, Said, Status
 
-FORMAT = 1
+FORMAT = 2
 ROOT = "0"
 
 
@@ -34,6 +36,16 @@ class Write(Part, frozen=True):
     arguments: dict[str, Any]
     state: WriteState
     value: Any = None
+    team: Place = ()  # for a write of a nested team: the agents and tools through which that team was called
+
+
+class Origin(Part, frozen=True):
+    """Where a write was made."""
+
+    run_id: str
+    payload: Any = None
+    task: str | None = None
+    read: dict[str, str] | None = None  # a digest of each part of its context that it read; None if nobody knows
 
 
 class Pending(Part, frozen=True):
@@ -45,6 +57,7 @@ class Pending(Part, frozen=True):
     arguments: dict[str, Any] = {}
     options: dict[str, Any] = {}
     expires_at: float | None = None
+    payload: Any = None  # the agent's, if the tool can read it
 
 
 class Thread(Part, frozen=True):
@@ -70,6 +83,10 @@ class Earlier(Part, frozen=True):
     owed: dict[str, str] = {}
     unknown: tuple[Write, ...] = ()
     transcript: tuple[tuple[str | None, bool, str], ...] = ()
+    settled: tuple[Write, ...] = ()  # unknown when the agents last heard of them, and settled by a person since
+    origins: dict[str, Origin] = {}  # of both kinds of write, by key
+    unguarded: tuple[int, ...] = ()  # the positions of the user's messages that the input guard has not passed
+    unread: tuple[int, ...] = ()  # and of those that intake has not read
 
 
 def _tag(name: str) -> str:
@@ -172,10 +189,12 @@ class ModelFinished(Finished, frozen=True):
     error: str | None = None
     retry_after: float | None = None  # None if another attempt is pointless
     overrun: int = 0  # tokens reported above the reservation
+    overspent: Decimal = ZERO  # dollars billed above it
+    interrupted: bool = False  # the run gave it up, so it counts as no failure of the model
 
 
 ToolMode = Literal["run", "refresh", "confirm", "undo"]
-ToolOutcome = Literal["ok", "invalid", "refused", "failed", "broke", "unknown"]
+ToolOutcome = Literal["ok", "invalid", "refused", "blocked", "failed", "broke", "unknown"]
 
 
 class ToolStarted(Started, frozen=True):
@@ -187,6 +206,7 @@ class ToolStarted(Started, frozen=True):
     mode: ToolMode = "run"
     repeat: bool = False
     reserved: Spent = NOTHING
+    child: str | None = None  # for a nested team, the branch on which it works
 
     @property
     def reservation(self) -> Spent:
@@ -194,14 +214,16 @@ class ToolStarted(Started, frozen=True):
 
 
 class ToolFinished(Finished, frozen=True):
-    """The tool gave a value ("ok"), did not run ("invalid", "refused"), said no ("failed"),
+    """The tool gave a value ("ok"), did not run ("invalid", "refused", "blocked"), said no ("failed"),
     hit a fault that may pass ("broke"), or may have written ("unknown")."""
 
     outcome: ToolOutcome
     value: Any = None
     error: str | None = None
     charged: Spent = NOTHING
-    constraints: tuple[Constraint, ...] = ()  # recorded by a nested team
+    constraints: tuple[Constraint, ...] = ()  # in format 1, those that a nested team recorded
+    read: tuple[str, ...] | None = None  # the parts of its context that a write read
+    interrupted: bool = False
 
 
 Job = Literal[
@@ -224,7 +246,7 @@ class CodeFinished(Finished, frozen=True):
 
 class WaitStarted(Started, frozen=True):
     seconds: float
-    why: Literal["backoff", "join"]
+    why: Literal["backoff", "join", "team"]
     call: int | None = None
 
 
@@ -258,10 +280,21 @@ class Noted(Event, frozen=True):
     done: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     unreadable: bool = False
+    restated: tuple[str, ...] = ()  # constraints that held already
 
 
 Answer = Literal[
-    "ok", "duplicate", "invalid", "refused", "blocked", "denied", "stale", "unknown", "skipped", "sent_back"
+    "ok",
+    "duplicate",
+    "invalid",
+    "refused",
+    "blocked",
+    "denied",
+    "stale",
+    "unknown",
+    "skipped",
+    "sent_back",
+    "undecided",
 ]
 
 
@@ -276,11 +309,13 @@ class Answered(Event, frozen=True):
     to: str | None = None
     gaps: tuple[str, ...] = ()
     repeat: bool = False
+    key: str | None = None  # of the write that it would have repeated
 
 
 class Warned(Event, frozen=True):
     agent: str
     text: str
+    falls_back: bool = False  # its model was cut off too often, and the next one takes over
 
 
 class Transferred(Event, frozen=True):

@@ -24,7 +24,7 @@ def add(state: State, branch: Branch, fact: Fact) -> None:
 
 def infer(state: State, branch: Branch, name: str, value: Any, agent: str) -> None:
     """Add something that an agent said, as a fact of the runtime's making."""
-    add(state, branch, Fact(f"f{state.fact_count + 1}", name, value, "inferred", agent, state.now))
+    add(state, branch, Fact(f"f{state.fact_count + 1}", name, value, "inferred", agent, state.now, relayed=True))
 
 
 def observe(state: State, branch: Branch, step: ToolStarted, card: ToolCard, value: Any, *, failed: bool) -> Fact:

@@ -27,7 +27,13 @@ def plan_refresh(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -
         if fact is None or state.now - fact.at <= need.seconds or need.name in slot.refreshed:
             continue
         reader = branch.team.roster.seats.get(fact.agent)
-        if reader is None or fact.name not in reader.tools:
+        # The runtime gets no approval for a read of its own, and sets no team to work.
+        if (
+            reader is None
+            or fact.name not in reader.tools
+            or reader.tools[fact.name].approval
+            or reader.tools[fact.name].team
+        ):
             return answer(branch, slot, "stale", prompts.NOT_REFRESHED.format(tool=need.name))
         return ToolStarted(
             step=state.steps + 1,

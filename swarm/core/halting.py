@@ -11,6 +11,7 @@ from swarm.core.state import Branch, State
 from swarm_contracts import Status
 
 _LONGEST_CYCLE = 20
+_CUTS = ("none", "reads", "all")
 
 
 def is_overdue(state: State) -> bool:
@@ -45,7 +46,7 @@ def wind_down(state: State, branch: Branch) -> Event | None:
         for slot in batch.tools:
             if not slot.write:
                 not_done.append(f"Not done: {slot.call.name}.")
-            elif halt.cut != "all" and (step := writes.read_back(state, branch, slot)):
+            elif halt.cut != "all" and (step := writes.read_back(state, branch, slot, state.writes[slot.write])):
                 return step
         if any(slot.attempts for slot in batch.delegations):
             return joins.join(branch, {})
@@ -77,7 +78,8 @@ def halted(state: State, branch: Branch, event: Halted) -> None:
     below = {id_: each for id_, each in state.live.items() if f"{id_}.".startswith(f"{branch.id}.")}
     for each in below.values():
         first = each.halt or event  # the first cause stands; a later halt can only cut deeper
-        each.halt = replace(first, cut=event.cut, stopped_by=first.stopped_by or event.stopped_by)
+        cut = max(first.cut, event.cut, key=_CUTS.index)
+        each.halt = replace(first, cut=cut, stopped_by=first.stopped_by or event.stopped_by)
         each.failure = None
         if each.parent is None:
             wrap_up.release(state, each.team)

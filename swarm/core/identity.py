@@ -1,12 +1,36 @@
-"""When two calls ask for the same write."""
+"""When two calls ask for the same write.
 
-from decimal import Decimal
+They must be calls of the same tool, with the same key or else the same validated arguments. A tool without a key may
+also take its subject from the `Context`. So the engine reports which parts of the context each write read, and a later
+call is the same write only if it would find the same there.
+"""
+
+from dataclasses import fields, is_dataclass
+from decimal import Context, Decimal
+from enum import Enum, auto
 from hashlib import sha256
 from typing import Any
 
 import msgspec
 
 from swarm.core.arguments import canonical
+from swarm.core.batch import ToolSlot
+from swarm.core.roster import Place
+from swarm.core.state import Branch, State, WriteEntry
+from swarm_contracts.facts import latest_named
+
+PAYLOAD = "payload"
+TASK = "task"
+AGENT = "agent"
+FACT = "fact:"  # followed by its name
+
+_EXACT = Context(prec=200)
+
+
+class Match(Enum):
+    SAME = auto()
+    DIFFERENT = auto()
+    UNDECIDED = auto()  # the write is not made, and the run names that as a gap
 
 
 def identity(tool: str, arguments: dict[str, Any], key: Any) -> str:
@@ -14,14 +38,65 @@ def identity(tool: str, arguments: dict[str, Any], key: Any) -> str:
 
     Stored writes are found again by it, so it must never change.
     """
-    subject = arguments if key is None else key
+    subject = key if is_key(key) else arguments
     return sha256(canonical(tool, _normal(subject))).hexdigest()[:32]
+
+
+def is_key(key: Any) -> bool:
+    """A key that is missing or empty says nothing, and would make all such writes one."""
+    if isinstance(key, str):
+        return bool(key.strip())
+    if isinstance(key, list | tuple):
+        return any(map(is_key, key))
+    return key is not None
+
+
+def is_same_tool(state: State, branch: Branch, place: Place, agent: str, tool: str) -> bool:
+    """Whether the holder's tool of this name is the one that another agent called."""
+    return state.roster.same_tool(tool, (*branch.team.place, branch.hold.agent), (*place, agent))
+
+
+def match(state: State, branch: Branch, slot: ToolSlot, write: WriteEntry) -> Match:
+    """Set a call against an earlier write of the same identity."""
+    assert slot.checked
+    if not is_same_tool(state, branch, write.team, write.agent, write.tool):
+        return Match.DIFFERENT
+    if slot.checked.keyed:
+        return Match.SAME
+    origin = write.origin
+    if origin.read is None:  # it was cut off, so nobody knows what it read
+        other_task = slot.checked.bare and origin.task != branch.task
+        if other_task or origin.payload != branch.payload:
+            return Match.UNDECIDED
+        return Match.SAME
+    changed = [part for part, then in origin.read.items() if digest(branch, part) != then]
+    if not changed:
+        return Match.SAME
+    if PAYLOAD in changed or slot.checked.bare:
+        return Match.DIFFERENT
+    return Match.UNDECIDED  # it may write for that agent or task, or only log it
+
+
+def digest(branch: Branch, part: str) -> str:
+    """What a tool on this branch would find in one part of its context."""
+    value: Any
+    if part == PAYLOAD:
+        value = branch.payload
+    elif part == TASK:
+        value = branch.task
+    elif part == AGENT:
+        value = branch.hold.agent
+    else:
+        seen = (fact for fact in reversed(branch.facts) if branch.hold.may_see(fact.agent, fact.private))
+        fact = latest_named(seen, part.removeprefix(FACT))
+        value = fact and fact.value
+    return sha256(canonical(part, _normal(value))).hexdigest()[:16]
 
 
 def _normal(value: Any) -> Any:
     """JSON data in which 5, 5.0 and Decimal("5.00") are one amount."""
-    if isinstance(value, str):
-        return msgspec.to_builtins(value, enc_hook=str)
+    if type(value) is str:
+        return value
     if isinstance(value, dict):
         return {str(key): _normal(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
@@ -31,7 +106,35 @@ def _normal(value: Any) -> Any:
     if type(value) is int:
         return str(value)
     if isinstance(value, float | Decimal):
-        return f"{Decimal(str(value)).normalize():f}"
+        return f"{Decimal(str(value)).normalize(_EXACT):f}"
     if hasattr(value, "model_dump"):
-        return _normal(value.model_dump())
-    return msgspec.to_builtins(value, enc_hook=str)
+        return _normal(_fields_of(value))
+    if is_dataclass(value) and any(hasattr(getattr(value, each.name), "model_dump") for each in fields(value)):
+        return {each.name: _normal(getattr(value, each.name)) for each in fields(value)}
+    return msgspec.to_builtins(value, enc_hook=_text)
+
+
+def _fields_of(model: Any) -> Any:
+    """A pydantic model's data, with the fields that it hides, and without the ids and times that it made up itself."""
+    dumped = model.model_dump()
+    if not isinstance(dumped, dict):
+        return dumped
+    for name, field in type(model).model_fields.items():
+        value = getattr(model, name)
+        made_up = field.default_factory and name not in model.model_fields_set and not isinstance(value, list | dict)
+        if made_up and not hasattr(value, "model_dump"):
+            dumped.pop(name, None)
+        elif field.exclude or _holds_a_model(value):
+            dumped[name] = value
+    return dumped
+
+
+def _holds_a_model(value: Any) -> bool:
+    return hasattr(value, "model_dump") or (isinstance(value, list) and any(map(_holds_a_model, value)))
+
+
+def _text(value: Any) -> str:
+    """Every secret prints as the same stars."""
+    if hasattr(value, "get_secret_value"):
+        return str(value.get_secret_value())
+    return str(value)

@@ -1,6 +1,6 @@
 """Waiting for the delegations of one reply, and merging what they found by the holder's rule."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -32,6 +32,8 @@ _ANSWERED = (Status.completed, Status.waiting)
 def plan(state: State, branch: Branch) -> Event | None:
     fan = _fan(branch)
     rule = branch.hold.seat.join
+    if branch.batch.unreadable and not (slot := branch.batch.delegations[0]).attempts:
+        return calls.answer(branch, slot, "skipped", prompts.HELD_BACK)  # its agent would act without that rule
     is_over = fan.late or _has_quorum(branch)
     event = _call_off(state, branch, fan) if is_over else delegations.plan_fork(state, branch, fan)
     if event:
@@ -106,23 +108,60 @@ def _settle_conflicts(state: State, branch: Branch, fan: Fan) -> Event | None:
 
 
 def conflicts(branch: Branch) -> dict[str, dict[str, Any]]:
-    """Facts that branches asserted with different values: for each, every agent's value, in declared order."""
-    claims: dict[str, dict[str, Any]] = {}
+    """Facts that branches asserted with different values: for each, every claimant's value, in declared order."""
+    disputes = {}
+    for name, claims in _claims(branch).items():
+        if any(claim.value != claims[0].value for claim in claims):
+            disputes[name] = {_claimant(claim, claims): claim.value for claim in claims}
+    return disputes
+
+
+def in_dispute(branch: Branch) -> list[Fact]:
+    """The facts that a person has been asked to choose between, which no join has merged yet."""
+    fan = branch.hold.batch and branch.hold.batch.fan
+    if not fan or not fan.asked:
+        return []
+    names = conflicts(branch)
+    found = (fact for slot in fan.slots for fact in delegations.findings(slot, claims=True))
+    return [replace(fact, standing="conflict") for fact in found if fact.name in names and not fact.observed]
+
+
+class _Claim(NamedTuple):
+    call: int
+    agent: str
+    value: Any
+
+
+def _claims(branch: Branch) -> dict[str, list[_Claim]]:
+    """Under each name, the last word of each agent in each delegation."""
+    last: dict[tuple[str, int, str], Any] = {}
     for slot in branch.batch.delegations:
         if slot.attempts and not slot.attempts[-1].halted:
             for fact in slot.attempts[-1].facts:
-                if fact.kind == "inferred" and fact.standing is None:
-                    claims.setdefault(fact.name, {})[fact.agent] = fact.value
-    return {name: by for name, by in claims.items() if any(value != next(iter(by.values())) for value in by.values())}
+                if fact.kind == "inferred" and fact.standing is None and not fact.relayed:
+                    last[fact.name, slot.index, fact.agent] = fact.value
+    claims: dict[str, list[_Claim]] = {}
+    for (name, call, agent), value in last.items():
+        claims.setdefault(name, []).append(_Claim(call, agent, value))
+    return claims
+
+
+def _claimant(claim: _Claim, claims: list[_Claim]) -> str:
+    """Its agent; numbered, if that agent had several tasks and disagrees with itself. No ranking names those."""
+    own = [each for each in claims if each.agent == claim.agent]
+    if all(each.value == claim.value for each in own):
+        return claim.agent
+    return f"{claim.agent} #{own.index(claim) + 1}"
 
 
 def join(branch: Branch, winners: dict[str, str | None]) -> Joined:
     rule = branch.hold.seat.join
     ranking = (rule.reviewer,) if rule.reviewer else rule.priority
-    verdicts = {
-        name: winners.get(name) or next((agent for agent in ranking if agent in values), None)
-        for name, values in conflicts(branch).items()
-    }
+    claims = _claims(branch)
+    verdicts: dict[str, str | None] = {}
+    for name, values in conflicts(branch).items():
+        highest = next((agent for agent in ranking if any(claim.agent == agent for claim in claims[name])), None)
+        verdicts[name] = winners.get(name) or (highest if highest in values else None)
     owed = {}
     for slot in _fan(branch).slots:
         outcome = slot.outcome
@@ -171,9 +210,10 @@ def joined(state: State, branch: Branch, event: Joined) -> None:
     work.owe(branch, event.owed)
     work.hand_to(branch, hold.agent)
     transfers.new_version(state, branch)
+    claims = _claims(branch) if event.conflicts else {}
     for slot, outcome in returned:
         overruled = vetoed and outcome.status is not Status.rejected
-        found = [_judged(fact, event, overruled) for fact in delegations.findings(slot, claims=True)]
+        found = [_judged(fact, slot, claims, event, overruled) for fact in delegations.findings(slot, claims=True)]
         asserted = _merge(state, branch, slot, found, final)
         text = _report(outcome, asserted)
         if slot is returned[-1][0]:
@@ -197,15 +237,19 @@ def _merge(state: State, branch: Branch, slot: DelegationSlot, found: list[Fact]
     return [fact for fact in asserted if branch.hold.may_see(fact.agent, fact.private)]
 
 
-def _judged(fact: Fact, event: Joined, overruled: bool) -> Fact:
-    if fact.observed:
+def _judged(fact: Fact, slot: DelegationSlot, claims: dict[str, list[_Claim]], event: Joined, overruled: bool) -> Fact:
+    if fact.observed or not (overruled or fact.name in event.conflicts):
         return fact
-    winner = event.conflicts.get(fact.name, fact.agent)
-    if overruled or winner not in (fact.agent, None):
+    if overruled:
         return replace(fact, standing="rejected")
+    winner = event.conflicts[fact.name]
     if winner is None:
         return replace(fact, standing="conflict")
-    return fact
+    rivals = claims.get(fact.name, [])
+    own = [_claimant(claim, rivals) for claim in rivals if (claim.call, claim.agent) == (slot.index, fact.agent)]
+    if winner in (fact.agent, *own):
+        return fact
+    return replace(fact, standing="rejected")
 
 
 def _report(outcome: Ended, asserted: list[Fact]) -> str:

@@ -10,8 +10,11 @@ ARGUMENT_DEPTH = 32
 CALLS_PER_REPLY = 128
 
 STRIKES = 5  # replies in a row of which nothing could be used
+CUTS = 2  # replies in a row that were cut off at the model's cap
 CODE_STEPS = 1_000  # of one Python agent while it holds control; they cost no budget, so this bounds them
 LONGEST_BACKOFF = 8.0
+THREADS = 256  # in one process for sync tools, and as many for all other sync code
+STORE_THREADS = 16
 
 THREAD_MESSAGES = 80  # a longer request is rendered afresh
 SHOWN_FACTS = 100

@@ -1,15 +1,20 @@
-"""The one loop. In-process, stored, streamed, replayed and Temporal runs differ only in their engine."""
+"""The one loop. Runs differ only in their engine. Temporal turns the same `Journal`, one outcome at a time."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from typing import Protocol
 
 from msgspec.structs import force_setattr
 
-from swarm.core import settle
+from swarm.core import outcomes, settle
 from swarm.core.apply import apply, fold
-from swarm.core.events import Event, Started
+from swarm.core.events import ROOT, Event, Finished, Halted, Started
 from swarm.core.plan import plan
 from swarm.core.state import State
+from swarm_contracts import Status
+
+Clock = Callable[[], float]
+GiveUp = Callable[[Started], Finished]
 
 
 class Engine(Protocol):
@@ -21,8 +26,11 @@ class Engine(Protocol):
     async def keep(self) -> None:
         """Make the events so far durable. No step begins before its event is kept."""
 
+    def give_up(self, step: Started) -> Finished:
+        """End a step that the run no longer waits for. Only the engine can know that it never began."""
+
     async def next(self, started: Sequence[Started]) -> Event | None:
-        """Begin these steps, give up those no longer open, and wait for an event. None if it recorded one itself."""
+        """Begin those of these steps that are open, and wait for an event. None if it recorded one itself."""
 
 
 class Journal:
@@ -36,31 +44,65 @@ class Journal:
 
     def record(self, event: Event, at: float) -> None:
         """Stamp a new event with the time, which the core cannot read, and fold it in."""
+        try:
+            self._append(event, at)
+        except Exception as error:
+            self.events.pop()
+            self._refold()
+            self._fail(error, at)
+
+    def advance(self, now: Clock, give_up: GiveUp = settle.lost) -> list[Started]:
+        """Record all that can be decided now. Returns the steps that this started."""
+        state = self.state
+        started: list[Started] = []
+        while True:
+            try:
+                event = give_up(state.open[state.lost[0]]) if state.lost and not state.ended else plan(state)
+            except Exception as error:
+                self._fail(error, now())
+                continue
+            if event is None:
+                return started
+            self.record(event, now())
+            if isinstance(event, Started):
+                started.append(event)
+
+    def wind_up(self, now: Clock, give_up: GiveUp) -> None:
+        """End a halted run without performing anything."""
+        while not self.state.ended:
+            for step in list(self.state.open.values()):
+                self.record(give_up(step), now())
+            self.advance(now, give_up)
+
+    def give_up(self, now: Clock, begun: int) -> None:
+        """`wind_up` for a run that nobody drives. Steps numbered above `begun` never began."""
+        self.wind_up(now, lambda step: settle.unbegun(step) if step.step > begun else settle.lost(step))
+
+    def _append(self, event: Event, at: float) -> None:
         force_setattr(event, "at", max(at, self.state.now))
         self.events.append(event)
         apply(self.state, event)
 
-    def advance(self, now: Callable[[], float]) -> list[Started]:
-        """Record all that can be decided now. Returns the steps that this started."""
-        started = []
-        while event := plan(self.state):
-            self.record(event, now())
-            if isinstance(event, Started):
-                started.append(event)
-        return started
+    def _refold(self) -> None:
+        """An event that failed halfway has left the state half changed. Others hold that object, so it is mended."""
+        sound = fold(self.events)
+        for field in fields(State):
+            setattr(self.state, field.name, getattr(sound, field.name))
 
-    def give_up(self, now: Callable[[], float], begun: int) -> None:
-        """End a halted run without performing anything. Steps numbered above `begun` never began."""
-        while not self.state.ended:
-            for number, step in list(self.state.open.items()):
-                self.record(settle.unbegun(step) if number > begun else settle.lost(step), now())
-            self.advance(now)
+    def _fail(self, error: Exception, at: float) -> None:
+        """A fault of the core's own, most likely on data that nobody foresaw, still ends in a named outcome."""
+        state = self.state
+        reason = f"peer-swarm could not go on, through a fault of its own: {type(error).__name__}. Please report it."
+        if state.closed or (state.root.halt and state.root.halt.cut == "all"):  # winding down has failed too
+            self._append(outcomes.broken(state, reason), at)
+        else:
+            self._append(Halted(Status.failed, reason, cut="all", branch=ROOT), at)
 
 
 async def drive(journal: Journal, engine: Engine) -> None:
     """Run until the run ends or pauses."""
     while True:
-        started = journal.advance(engine.now)
+        started = journal.advance(engine.now, engine.give_up)
         await engine.keep()
         if journal.state.ended:
             return

@@ -1,11 +1,15 @@
 """A model call: reserving it, charging it, learning from its usage, and trying again when it fails."""
 
-from swarm.core import bounds, errands, prompts, spending
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from swarm.core import bounds, errands, limits, spending
 from swarm.core.events import CodeFinished, CodeStarted, Event, ModelFinished, ModelStarted
-from swarm.core.messages import Purpose
+from swarm.core.messages import Purpose, Reply
 from swarm.core.roster import ModelCard
 from swarm.core.spending import Shortfall
-from swarm.core.state import Branch, Failure, State
+from swarm.core.state import Branch, Failure, Hold, State
 from swarm.core.steps import backoff_seconds, run_code
 from swarm_budgets import Spent, Usage
 from swarm_budgets.money import ZERO
@@ -31,6 +35,15 @@ def plan_turn(state: State, branch: Branch) -> Event | None:
     if may_count and step.limit != "calls":
         return run_code(state, branch, "count")
     return spending.out_of(state, branch, step)
+
+
+def is_hopeless(hold: Hold) -> bool:
+    """Another call at this model's cap would be cut off like the last, and billed like it."""
+    return hold.cuts >= limits.CUTS
+
+
+def has_fallback(hold: Hold) -> bool:
+    return hold.choice + 1 < len(hold.seat.models)
 
 
 def plan_errand(state: State, branch: Branch, purpose: Purpose) -> Event | None:
@@ -67,6 +80,8 @@ def fit(state: State, branch: Branch, card: ModelCard, bound: int, purpose: Purp
     if card.name in state.excess:  # this server has ignored the cap before
         most_output = max(cap, state.excess[card.name][1])
     reserved = reservation(card, bound, most_output)
+    if card.name in state.markup:
+        reserved = replace(reserved, spend=reserved.spend * state.markup[card.name])
     if short := spending.shortfall(branch, reserved):
         return short
     choice = 0 if purpose == "intake" else hold.choice
@@ -91,19 +106,50 @@ def finished(state: State, branch: Branch, step: ModelStarted, event: ModelFinis
     spending.settle(branch, step.reserved, event.charged)
     for share in branch.shares:
         share.charge(event.charged)
+    if event.overspent and step.reserved.spend:
+        before = state.markup.get(step.model, Decimal(1))
+        state.markup[step.model] = before * event.charged.spend / step.reserved.spend
     if event.reply is not None:
         branch.hold.attempts = 0
+        if step.purpose == "turn":
+            _count_cuts(branch.hold, step, event.reply)
         if event.reply.usage:
             _learn_from(state, branch, step, event.reply.usage)
-    elif step.purpose != "wrap_up" and event.error != prompts.INTERRUPTED:
-        _failed(state, branch, step, event)
+    elif step.purpose != "wrap_up" and not event.interrupted:
+        _failed(state, branch, step.purpose, f"The model of {step.agent} failed: {event.error}", event.retry_after)
 
 
 def counted(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
     request = branch.hold.request
-    request.counted = request.size
     if event.verdict == "ok":
         request.saved = bounds.by_bytes(branch.hold) - int(event.value * _COUNT_MARGIN) - 8
+    elif state.start.format > 1 and _rests_on_a_guess(branch):  # in format 1 the call went ahead
+        _failed(state, branch, "turn", f"{event.reason}. Nothing else bounds the cost of a file without tokens=.", 0)
+        return
+    request.counted = request.size
+
+
+def _rests_on_a_guess(branch: Branch) -> bool:
+    """Whether a limit would have to trust our estimate of what a picture or a PDF costs."""
+    files = branch.hold.request.messages[-1].attachments
+    guessed = any(file.tokens is None and not file.media_type.startswith("text/") for file in files)
+    return guessed and any(each.cap.tokens is not None or each.cap.spend is not None for each in branch.hold.ledgers)
+
+
+def _count_cuts(hold: Hold, step: ModelStarted, reply: Reply) -> None:
+    """A model that wrote too much may do better when told so. One that spent it all on thinking will not."""
+    if reply.stop != "length" or step.max_output < hold.model.max_output:
+        hold.cuts = 0
+    elif reply.text.strip() or reply.calls:
+        hold.cuts += 1
+    else:
+        hold.cuts = limits.CUTS
+
+
+def fall_back(hold: Hold) -> None:
+    hold.choice += 1
+    hold.attempts = hold.cuts = 0
+    hold.must_brief = "fallback"
 
 
 def _learn_from(state: State, branch: Branch, step: ModelStarted, usage: Usage) -> None:
@@ -121,21 +167,18 @@ def _learn_from(state: State, branch: Branch, step: ModelStarted, usage: Usage) 
             state.prefixes[bounds.prefix_key(branch)] = (request.saved, request.messages[0].text)
 
 
-def _failed(state: State, branch: Branch, step: ModelStarted, event: ModelFinished) -> None:
+def _failed(state: State, branch: Branch, purpose: Purpose, reason: str, retry_after: float | None) -> None:
     """Try again, fall back, or give up."""
     hold = branch.hold
     hold.attempts += 1
-    wait = max(event.retry_after or 0, backoff_seconds(state, hold.attempts))
-    worth_retrying = event.retry_after is not None
+    wait = max(retry_after or 0, backoff_seconds(state, hold.attempts))
+    worth_retrying = retry_after is not None
     in_time = wait < state.seconds_left()
-    if worth_retrying and in_time and hold.attempts <= card_for(branch, step.purpose).retries:
+    if worth_retrying and in_time and hold.attempts <= card_for(branch, purpose).retries:
         hold.backoff = wait
-    elif step.purpose != "intake" and hold.choice + 1 < len(hold.seat.models):
-        hold.choice += 1
-        hold.attempts = 0
-        hold.must_brief = "fallback"
+    elif purpose != "intake" and has_fallback(hold):
+        fall_back(hold)
     else:
-        reason = f"The model of {step.agent} failed: {event.error}"
         if worth_retrying and not in_time:
             reason += f" Waiting {wait:.1f} s would pass the deadline."
         branch.failure = Failure(Status.failed, reason)

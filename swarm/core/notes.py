@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from swarm.core import constraints, facts, work
+from swarm.core import constraints, facts, screening, work
 from swarm.core.arguments import Assertion, read_notes
 from swarm.core.events import Noted
 from swarm.core.state import Branch, State
@@ -15,6 +15,8 @@ _UNSTATED_CONFIDENCE = 0.5
 
 
 def plan(state: State, branch: Branch) -> Noted:
+    if branch.team.screening:
+        return read(state, branch, branch.team.screening.notes[0], None)
     slot = branch.batch.unnoted[0]
     return read(state, branch, slot.arguments, slot.index)
 
@@ -24,8 +26,8 @@ def read(state: State, branch: Branch, arguments: dict[str, Any], call: int | No
     given = read_notes(arguments)
     done = branch.remaining if given.all_done else given.done
     problems = given.problems
-    stated = constraints.stated(state, branch, given.constraints, problems)
-    lifted = constraints.lifts(state, given.lift, problems)
+    lifted = constraints.lifts(state, branch, given.lift, problems)
+    stated, restated = constraints.stated(state, branch, given.constraints, lifted, problems)
     return Noted(
         branch.hold.agent,
         call,
@@ -36,6 +38,7 @@ def read(state: State, branch: Branch, arguments: dict[str, Any], call: int | No
         done=tuple(work.newly_done(branch, done)),
         problems=tuple(problems),
         unreadable=given.unreadable,
+        restated=restated,
         branch=branch.id,
     )
 
@@ -54,11 +57,11 @@ def _facts(state: State, agent: str, assertions: Sequence[Assertion]) -> Iterato
 
 
 def noted(state: State, branch: Branch, event: Noted) -> None:
+    constraints.record(state, branch, event)
     if event.call is None:
-        _noted_by_intake(branch, event)
+        _noted_by_intake(state, branch, event)
     else:
         _noted_by_call(branch, event.call, event)
-    constraints.record(state, event)
     for fact in event.facts:
         facts.add(state, branch, fact)
     work.mark_done(branch, event.done)
@@ -67,9 +70,14 @@ def noted(state: State, branch: Branch, event: Noted) -> None:
         state.established += 1
 
 
-def _noted_by_intake(branch: Branch, event: Noted) -> None:
-    assert branch.team.screening
-    del branch.team.screening.notes[0]
+def _noted_by_intake(state: State, branch: Branch, event: Noted) -> None:
+    pending = branch.team.screening
+    assert pending
+    del pending.notes[0]
+    if event.unreadable and state.start.format > 1:  # in format 1 the run went on without that rule
+        branch.failure = screening.UNREADABLE
+        pending.unread[:0] = pending.being_noted
+        pending.being_noted = []
     branch.team.end_screening_if_done()
     if event.constraints or event.lifted:  # the request kept from the last turn shows other rules
         branch.hold.must_brief = "control"

@@ -25,6 +25,8 @@ def conclude(
         gaps = tuple(branch.owed)
     elif status is not Status.waiting:
         gaps += branch.remaining
+    if branch is state.root:
+        gaps += tuple(map(_undecided, state.team.undecided))
     if status is Status.completed and gaps:
         status = Status.partial
     if status not in (Status.completed, Status.waiting) and not gaps:
@@ -38,7 +40,24 @@ def conclude(
     ended = Ended(agent, status, text, output, tuple(dict.fromkeys(gaps)), stopped_by, done, branch=branch.id)
     if branch is state.root and (doubted := state.doubted()):
         return _in_doubt(branch, ended, doubted)
+    if branch.parent is None and (doubted := branch.team.doubted()):  # its caller is not told the writes' arguments
+        return replace(_in_doubt(branch, ended, doubted), gaps=ended.gaps)
     return ended
+
+
+def _undecided(tool: str) -> str:
+    return (
+        f"Not done: {tool}, which may or may not repeat an earlier write with the same arguments, since it reads its "
+        "Context. Give the tool a key= that says which calls are the same."
+    )
+
+
+def broken(state: State, reason: str) -> Ended:
+    """The outcome of a run that cannot even wind down. It asks as little of the state as it can."""
+    unsure = [write.tool for write in state.writes.values() if write.doubted or write.state == "submitted"]
+    gaps = (reason, *(f"Unknown whether this write happened: {tool}." for tool in unsure))
+    status = Status.unknown if unsure else Status.failed
+    return Ended(state.root.hold.agent, status, prompts.UNFINISHED, gaps=gaps, branch=ROOT)
 
 
 def _in_doubt(root: Branch, ended: Ended, doubted: list[WriteEntry]) -> Ended:
@@ -59,22 +78,28 @@ def pause(state: State) -> Ended:
 
 def _awaited(pending: Pending) -> str:
     if pending.tool:
-        return f"Waiting for approval {pending.id}: {pending.tool}({json.encode(pending.arguments).decode()})"
+        call = f"{pending.tool}({json.encode(pending.arguments).decode()})"
+        if pending.payload is not None:
+            call += f" for {json.encode(pending.payload).decode()}"
+        return f"Waiting for approval {pending.id}: {call}"
     return f"Waiting for decision {pending.id}: a choice between {prompts.names(pending.options)}"
 
 
 def revised(state: State, before: Ended) -> Ended:
     """Replace the doubt about each settled write by what the person found."""
-    was_doubted = [write for write in state.writes.values() if doubt(write) in before.gaps]
+    was_doubted = state.named_doubts
     settled = {doubt(write): write for write in was_doubted if write.state != "unknown"}
     missing = [write for write in settled.values() if write.state == "failed"]
-    gaps = (*(gap for gap in before.gaps if gap not in settled), *(f"Did not happen: {describe(w)}." for w in missing))
+    kept = (gap for gap in before.gaps if gap not in settled)
+    gaps = tuple(dict.fromkeys((*kept, *(f"Did not happen: {describe(write)}." for write in missing))))
     status = before.beneath or before.status
     if status is Status.completed and missing:
         status = Status.partial
     if state.doubted():
         return replace(before, gaps=gaps, beneath=status, done=(), at=0.0)
-    text = prompts.UNFINISHED if missing else before.answer.replace(_unconfirmed(was_doubted), "")
+    text = before.answer.replace(_unconfirmed(was_doubted), "")
+    if missing:
+        text = prompts.UNFINISHED
     return replace(before, status=status, answer=text, gaps=gaps, beneath=None, done=(), at=0.0)
 
 

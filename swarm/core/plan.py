@@ -11,6 +11,7 @@ from swarm.core import (
     outcomes,
     screening,
     settle,
+    teams,
     thinking,
     tools,
     transfers,
@@ -34,6 +35,8 @@ def plan(state: State) -> Event | None:
         return settle.lost(state.open[state.lost[0]])
     if state.closed:
         return undo.plan(state)
+    if state.calling and (event := teams.plan(state)):
+        return event
     if halting.is_overdue(state):
         return deadline(state)
     for branch in state.live.values():

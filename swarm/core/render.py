@@ -18,6 +18,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?。？！])\s+|\n+")
 _BRIEF_WORDS = 15  # a message this short, like "yes, the second", means little without what it answers
 _QUESTION_CHARS = 240
 _PREVIEW_CHARS = 1_000
+_SPARE_BYTES = 300  # for line breaks, and the line that says what is left out
 
 
 def briefing(state: State, branch: Branch) -> tuple[str, bool]:
@@ -28,12 +29,30 @@ def briefing(state: State, branch: Branch) -> tuple[str, bool]:
     if hold.carried is not None:
         return "\n".join((hold.carried, *_task(branch))), False
     said = recent(branch.team)
-    facts, facts_cut = _facts(state, branch) if branch.facts else ([], False)
-    lines = [said.text, *facts]
+    contract = terms(state, branch)
+    if not branch.facts and not branch.notices:
+        return "\n".join((said.text, *contract)), said.cut
+    # The contract's own lines and the latest messages are always shown. The rest share what room those leave.
+    room = branch.team.roster.room
+    left = room - _SPARE_BYTES - len(said.text.encode()) - sum(len(line.encode()) + 1 for line in contract)
+    notices, notices_cut = _notices(branch, left // 2)
+    left -= sum(len(line.encode()) + 1 for line in notices)
+    facts, facts_cut = _facts(state, branch, min(left, room // 2))
+    return "\n".join((said.text, *facts, *notices, *contract)), said.cut or facts_cut or notices_cut
+
+
+def _notices(branch: Branch, room: int) -> tuple[list[str], bool]:
+    """Results that are no facts, such as those of a join. Each has an equal part of the room."""
+    lines = []
+    cut = False
     for notice in branch.notices:
-        lines.append(prompts.NOTICE.format(tool=word(notice.call.name), text=quoted(notice.text)))
-    lines += terms(state, branch)
-    return "\n".join(lines), said.cut or facts_cut
+        line = prompts.NOTICE.format(tool=word(notice.call.name), text=quoted(notice.text))
+        most = max(0, room) // len(branch.notices)
+        if len(line.encode()) > most:
+            line = clip(line, max(0, most - len(prompts.CUT_SHORT.encode()) - 1)) + prompts.CUT_SHORT
+            cut = True
+        lines.append(line)
+    return lines, cut
 
 
 def terms(state: State, branch: Branch) -> list[str]:
@@ -52,7 +71,7 @@ def terms(state: State, branch: Branch) -> list[str]:
         lines.append(prompts.FROM.format(sender=branch.sender, reason=quoted(branch.reason)))
     elif branch.sender and branch.parent is None:
         lines.append(prompts.FROM_WITHOUT_REASON.format(sender=branch.sender))
-    if amounts := prompts.amounts(state.ledger):
+    if amounts := prompts.amounts(branch.team.account()):
         lines.append(prompts.LEFT.format(amounts=amounts))
     return lines
 
@@ -130,11 +149,11 @@ def _attachments(team: TeamState) -> tuple[Attachment, ...]:
     return tuple(files[-max(limits.SHOWN_ATTACHMENTS, len(team.messages[-1].attachments)) :]) if files else ()
 
 
-def _facts(state: State, branch: Branch) -> tuple[list[str], bool]:
+def _facts(state: State, branch: Branch, room: int) -> tuple[list[str], bool]:
     """The newest facts that fit, each once."""
     hold, facts, rendered = branch.hold, branch.facts, state.lines
     lines: dict[str, None] = {}
-    cut, left = False, branch.team.roster.room // 2
+    cut, left = False, room
     first = max(0, len(facts) - limits.SHOWN_FACTS)
     for index in range(len(facts) - 1, first - 1, -1):
         fact = facts[index]

@@ -1,5 +1,6 @@
 """A team as plain data: all that planning needs to know, and nothing that it could call."""
 
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import cached_property
 from typing import Literal
@@ -7,6 +8,8 @@ from typing import Literal
 from msgspec import Struct
 
 from swarm_budgets import Cap, Price
+
+Place = tuple[str, ...]  # the way to a nested team: an agent and its tool, for each level. Empty for the run's own.
 
 
 class Card(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -40,11 +43,14 @@ class ToolCard(Card, frozen=True, kw_only=True):
     confirms: bool = False
     undoes: bool = False
     repeatable: bool = False
+    presumed: bool = False  # it may be a read, so it can run again once another write has come between
+    takes_context: bool = False
     cost: Decimal = Decimal(0)
     private: bool = False
     requires: tuple[Fresh, ...] = ()
     retries: int = 2
     team: Cap | None = None  # for a nested team, the most that it may draw
+    roster: "Roster | None" = None  # and that team
 
 
 class JoinCard(Card, frozen=True, kw_only=True):
@@ -77,6 +83,13 @@ class Seat(Card, frozen=True, kw_only=True):
     digest: str = ""  # of the same, and of its model's name
 
 
+class Namesake(Struct, frozen=True, array_like=True):
+    """Which of several tools of one name an agent has. `holder` is the place of its team, then its name."""
+
+    holder: tuple[str, ...]
+    number: int
+
+
 class Roster(Card, frozen=True, kw_only=True, dict=True):
     """The whole team."""
 
@@ -99,10 +112,32 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
     width: int = 8
     depth: int = 3
     supervised: bool = False
+    namesakes: dict[str, tuple[Namesake, ...]] = {}
 
     @property
     def scripted(self) -> bool:
-        return any(card.scripted for seat in self.seats.values() for card in seat.models)
+        return any(card.scripted for team in self.teams() for seat in team.seats.values() for card in seat.models)
+
+    def teams(self) -> "Iterator[Roster]":
+        """This team, and all that are nested in it."""
+        yield self
+        for seat in self.seats.values():
+            for card in seat.tools.values():
+                if card.roster:
+                    yield from card.roster.teams()
+
+    def within(self, place: Place) -> "Roster":
+        """A nested team. One that a changed team no longer has is empty."""
+        if not place:
+            return self
+        agent, tool, *further = place
+        inner = self.card(agent, tool).roster or Roster(name=tool, entry="", seats={})
+        return inner.within(tuple(further))
+
+    def same_tool(self, name: str, holder: tuple[str, ...], other: tuple[str, ...]) -> bool:
+        """Whether two agents have the same tool of this name. In doubt they do, so that no write is made twice."""
+        numbers = {each.number for each in self.namesakes.get(name, ()) if each.holder in (holder, other)}
+        return len(numbers) < 2
 
     @cached_property
     def withholds(self) -> bool:
@@ -113,4 +148,6 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
     def card(self, agent: str, tool: str) -> ToolCard:
         """An agent's tool. One that a changed team no longer has can neither be read back nor undone."""
         seat = self.seats.get(agent)
-        return seat.tools.get(tool, ToolCard()) if seat else ToolCard()
+        if seat is None or tool not in seat.tools:
+            return ToolCard()
+        return seat.tools[tool]

@@ -1,56 +1,117 @@
-"""Passing the user's message through the input guard and intake, before any agent sees it."""
+"""Passing each of the user's messages through the input guard and intake, before any agent sees it.
 
-from swarm.core import model_calls, notes
+Usually that is the one new message. But a turn may end before its message is through, and `history=` brings many, so a
+turn hands on the positions of those that still have to pass. Nothing else happens in a team until all have.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from swarm.core import model_calls, render
 from swarm.core.events import CodeFinished, CodeStarted, Event
 from swarm.core.messages import Reply
 from swarm.core.state import Branch, Failure, Screening, State, TeamState
 from swarm.core.steps import back_off, run_code
-from swarm_contracts import Status
+from swarm_contracts import Said, Status
+
+UNREADABLE = Failure(Status.failed, "The intake's reply could not be read, so no agent acted.")
 
 
 def plan(state: State, branch: Branch) -> Event | None:
-    screening = branch.team.screening
-    assert screening
     if branch.busy:
         return None
     if branch.hold.backoff is not None:
         return back_off(state, branch, branch.hold.backoff)
-    if screening.notes:
-        return notes.read(state, branch, screening.notes[0], None)
-    if screening.guard:
+    if _of(branch.team).unguarded:
         return run_code(state, branch, "input")
     if branch.team.roster.intake_code:
         return run_code(state, branch, "intake")
     return model_calls.plan_errand(state, branch, "intake")
 
 
+def next_to_guard(team: TeamState) -> Said:
+    return team.messages[_of(team).unguarded[0]]
+
+
+def next_to_read(team: TeamState) -> Said:
+    """An intake function gets one message at a time. A model gets them all in its one call."""
+    return team.messages[_of(team).unread[0]]
+
+
+def _of(team: TeamState) -> Screening:
+    assert team.screening
+    return team.screening
+
+
 # Applying.
 
 
-def begin(team: TeamState) -> None:
+def begin(team: TeamState, unguarded: Sequence[int], unread: Sequence[int]) -> None:
+    """The team's latest message is new, and these are left over from before."""
     roster = team.roster
-    team.screening = Screening(guard=roster.checks_input, intake=bool(roster.intake or roster.intake_code))
-    team.end_screening_if_done()
+    has_intake = roster.intake is not None or roster.intake_code
+    if not (roster.checks_input or has_intake):
+        return
+    latest = len(team.messages) - 1
+    team.screening = Screening()
+    if roster.checks_input:
+        team.screening.unguarded = [*unguarded, latest]
+    if has_intake:
+        team.screening.unread = [*unread, latest]
 
 
 def guarded(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
-    assert branch.team.screening
-    branch.team.screening.guard = False
-    branch.team.end_screening_if_done()
+    team = branch.team
+    if event.verdict == "error":  # the message stays, and the next turn puts it to the guard again
+        branch.failure = Failure(Status.failed, event.reason)
+        return
+    position = _of(team).unguarded.pop(0)
+    if event.verdict == "reject":
+        if position == len(team.messages) - 1:
+            branch.failure = Failure(Status.rejected, event.reason)
+            team.refused_input = True
+        _leave_out(state, team, position)
+    team.end_screening_if_done()
+
+
+def _leave_out(state: State, team: TeamState, position: int) -> None:
+    """No agent, now or in a later turn, may see what the guard refused."""
+    screening = _of(team)
+    line = (None, False, render.said_line(team.messages[position]))
+    if line in team.root.transcript:
+        team.root.transcript.remove(line)
+    team.messages = team.messages[:position] + team.messages[position + 1 :]
+    screening.unguarded = _without(screening.unguarded, position)
+    screening.unread = _without(screening.unread, position)
+    if team is state.team:
+        state.constraints = tuple(
+            replace(rule, since=rule.since - 1) if rule.since > position else rule for rule in state.constraints
+        )
+
+
+def _without(positions: list[int], gone: int) -> list[int]:
+    return [each for each in positions if each < gone] + [each - 1 for each in positions if each > gone]
 
 
 def intake_returned(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
-    _found(branch.team, [event.value] if event.value else [])
+    _found(branch.team, [event.value] if event.value else [], messages=1)
 
 
 def intake_replied(state: State, branch: Branch, reply: Reply) -> None:
-    if reply.stop != "end" or any(call.problem for call in reply.calls):
-        branch.failure = Failure(Status.failed, "The intake model's reply could not be read, so no agent acted.")
-    _found(branch.team, [call.arguments for call in reply.calls if isinstance(call.arguments, dict)])
+    found = [call.arguments for call in reply.calls if isinstance(call.arguments, dict)]
+    if reply.stop == "end" and len(found) == len(reply.calls):
+        _found(branch.team, found, messages=len(_of(branch.team).unread))
+    else:
+        branch.failure = UNREADABLE
+        _found(branch.team, found, messages=0)
 
 
-def _found(team: TeamState, found: list[dict[str, object]]) -> None:
-    assert team.screening
-    team.screening.intake = False
-    team.screening.notes = found
+def _found(team: TeamState, notes: list[dict[str, Any]], messages: int) -> None:
+    """So many messages count as read, unless one of their notes turns out to be unreadable."""
+    screening = _of(team)
+    screening.notes = notes
+    screening.being_noted = screening.unread[:messages]
+    del screening.unread[:messages]
     team.end_screening_if_done()

@@ -1,5 +1,7 @@
 """The finishing event of a step, with what it is charged."""
 
+from msgspec.structs import replace
+
 from swarm.core import prompts
 from swarm.core.events import (
     CodeFinished,
@@ -9,24 +11,33 @@ from swarm.core.events import (
     ModelStarted,
     Started,
     ToolFinished,
+    ToolOutcome,
     ToolStarted,
     WaitFinished,
 )
 from swarm.core.messages import Reply
-from swarm_budgets import NOTHING, Price, Spent
+from swarm_budgets import NOTHING, Price, Spent, Usage
 from swarm_budgets.money import ZERO
 
 _A_CALL = Spent(calls=1)
 
 
 def replied(step: ModelStarted, reply: Reply, price: Price | None) -> ModelFinished:
-    """Settle to the reported usage. A reply that reports none is charged its reservation."""
-    usage = reply.usage
+    """A reply that reports no usage is charged its reservation."""
+    return charged_for(step, ModelFinished(step.step, step.reserved, reply, branch=step.branch), reply.usage, price)
+
+
+def charged_for(step: ModelStarted, event: ModelFinished, usage: Usage | None, price: Price | None) -> ModelFinished:
+    """Settle to the reported usage, if there is any."""
     if usage is None:
-        return ModelFinished(step.step, step.reserved, reply, branch=step.branch)
-    charged = Spent(0, 1, usage.input_tokens + usage.output_tokens, price.cost(usage) if price else ZERO)
+        return event
+    spend = price.cost(usage) if price else usage.billed or ZERO
     overrun = max(0, usage.input_tokens - step.input_bound) + max(0, usage.output_tokens - step.max_output)
-    return ModelFinished(step.step, charged, reply, overrun=overrun, branch=step.branch)
+    overspent = ZERO
+    if price and not overrun and spend > step.reserved.spend:
+        overspent = spend - step.reserved.spend
+    charged = Spent(0, 1, usage.input_tokens + usage.output_tokens, spend)
+    return replace(event, charged=charged, overrun=overrun, overspent=overspent)
 
 
 def model_failed(step: ModelStarted, error: str, *, billed: bool, retry_after: float | None) -> ModelFinished:
@@ -34,15 +45,14 @@ def model_failed(step: ModelStarted, error: str, *, billed: bool, retry_after: f
     return ModelFinished(step.step, charged, error=error, retry_after=retry_after, branch=step.branch)
 
 
-def lost(step: Started, why: str = prompts.INTERRUPTED) -> Finished:
-    """The end of a step whose outcome will never arrive.
-
-    It may have cost all that it reserved, and may have written.
-    """
+def lost(step: Started) -> Finished:
+    """The end of a step whose outcome will never arrive. It may have cost all it reserved, and may have written."""
+    why = prompts.INTERRUPTED
     if isinstance(step, ModelStarted):
-        return model_failed(step, why, billed=True, retry_after=0)
+        return ModelFinished(step.step, step.reserved, error=why, retry_after=0, interrupted=True, branch=step.branch)
     if isinstance(step, ToolStarted):
-        return ToolFinished(step.step, "unknown" if step.key else "broke", None, why, step.reserved, branch=step.branch)
+        outcome: ToolOutcome = "unknown" if step.key else "broke"
+        return ToolFinished(step.step, outcome, None, why, step.reserved, interrupted=True, branch=step.branch)
     if isinstance(step, CodeStarted):
         return CodeFinished(step.step, "lost", reason=why, branch=step.branch)
     return WaitFinished(step.step, elapsed=False, branch=step.branch)
@@ -51,7 +61,24 @@ def lost(step: Started, why: str = prompts.INTERRUPTED) -> Finished:
 def unbegun(step: Started) -> Finished:
     """The end of a step that the run was stopped just short of. It cost nothing and wrote nothing."""
     if isinstance(step, ModelStarted):
-        return ModelFinished(step.step, NOTHING, error=prompts.INTERRUPTED, branch=step.branch)
+        return ModelFinished(step.step, NOTHING, error=prompts.INTERRUPTED, interrupted=True, branch=step.branch)
     if isinstance(step, ToolStarted) and step.mode != "confirm":
-        return ToolFinished(step.step, "refused", error=prompts.NEVER_BEGAN, branch=step.branch)
+        return not_sent(step, "refused", prompts.NEVER_BEGAN)
     return lost(step)
+
+
+def not_sent(step: ToolStarted, outcome: ToolOutcome, why: str) -> ToolFinished:
+    return ToolFinished(step.step, outcome, error=why, branch=step.branch)
+
+
+def broke(step: Started, error: str, *, sent: bool) -> Finished:
+    """The end of a step that failed in a way that nothing foresaw. It is not tried again."""
+    if isinstance(step, ModelStarted):
+        return model_failed(step, error, billed=sent, retry_after=None)
+    if isinstance(step, CodeStarted):
+        return CodeFinished(step.step, "error", reason=f"A step of {step.agent} failed: {error}", branch=step.branch)
+    if not isinstance(step, ToolStarted):
+        return lost(step)
+    if not sent and step.mode != "confirm":
+        return not_sent(step, "refused", error)
+    return ToolFinished(step.step, "unknown" if step.key else "failed", None, error, step.reserved, branch=step.branch)

@@ -31,12 +31,7 @@ def out_of(state: State, branch: Branch, short: Shortfall) -> Halted | None:
     ledger, limit = short
     for step in state.open.values():
         held = step.reservation
-        nested = hasattr(step, "tool") and state.roster.card(step.agent, step.tool).team is not None
-        if (
-            (limit == "tokens" and held.tokens)
-            or (limit == "spend" and held.spend)
-            or (nested and getattr(held, limit))
-        ):
+        if (limit == "tokens" and held.tokens) or (limit == "spend" and held.spend):
             return None
     amount = getattr(ledger.cap, limit)
     reason = f"Stopped at the limit of {amount:,} {limit}"
@@ -51,7 +46,7 @@ def must_yield(state: State, branch: Branch) -> bool:
     """A branch that has used its share waits while a sibling that has not is still at work."""
     if not _share_is_used(branch):
         return False
-    siblings = (each for each in state.live.values() if each.parent is branch.parent and each is not branch)
+    siblings = (each for each in state.live.values() if each.above is branch.above and each is not branch)
     return any((each.busy or each.running) and not _share_is_used(each) for each in siblings)
 
 

@@ -5,14 +5,28 @@ A `State` has teams, a `TeamState` has branches, a `Branch` has a `Hold`, and a 
 
 import math
 from dataclasses import dataclass, field
+from decimal import Decimal
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from swarm.core.batch import Batch
-from swarm.core.events import Decided, Ended, Halted, Pending, RunStarted, Started, Why, Write, WriteState
+from swarm.core.events import (
+    Decided,
+    Ended,
+    Halted,
+    Origin,
+    Pending,
+    RunStarted,
+    Started,
+    ToolStarted,
+    Why,
+    Write,
+    WriteState,
+)
 from swarm.core.messages import CallResult, Message
-from swarm.core.roster import ModelCard, Roster, Seat
+from swarm.core.roster import ModelCard, Place, Roster, Seat
 from swarm_budgets import NOTHING, Cap, Ledger, Spent
+from swarm_budgets.limits import lowest
 from swarm_contracts import Attachment, Constraint, Contract, Fact, Log, Said, Status
 from swarm_contracts.facts import may_see
 
@@ -82,6 +96,7 @@ class Hold:
     choice: int = 0  # which of its models is in use
     attempts: int = 0  # failed calls of that model in a row
     backoff: float | None = None  # seconds to wait before the next
+    cuts: int = 0  # replies in a row that were cut off at its model's own cap
     code_steps: int = 0
     strikes: int = 0  # unusable replies in a row
     last_strike: str = ""
@@ -130,7 +145,7 @@ class Branch:
     # For the other carry policies.
     transcript: list[Line] = field(default_factory=list)
     inherited_lines: int = 0
-    summary: tuple[int, str] = (0, "")  # how many lines it covers, and its text
+    summaries: dict[str | None, tuple[int, str]] = field(default_factory=dict)  # by reader: lines covered, and text
 
     # Its life.
     busy: int = 0  # steps in flight
@@ -143,7 +158,8 @@ class Branch:
     @property
     def phase(self) -> Phase:
         batch = self.hold.batch
-        if batch and batch.unnoted:  # constraints bind from the reply that states them, even on a halted branch
+        screening = self.team.screening
+        if (batch and batch.unnoted) or (screening and screening.notes):  # a rule binds even on a halted branch
             return Phase.NOTING
         if self.halt:
             return Phase.HALTED
@@ -151,9 +167,16 @@ class Branch:
             return Phase.FAILING
         if batch:
             return Phase.ACTING
-        if self.team.screening:
+        if screening:
             return Phase.SCREENING
         return Phase.THINKING
+
+    @property
+    def above(self) -> "Branch | None":
+        """The branch that delegated to it, or that called its team."""
+        if self.parent is None and self.team.call:
+            return self.team.call.caller
+        return self.parent
 
     @property
     def batch(self) -> Batch:
@@ -166,9 +189,10 @@ class Branch:
 class Screening:
     """What must still happen before any agent of a team acts."""
 
-    guard: bool
-    intake: bool
+    unguarded: list[int] = field(default_factory=list)  # positions among its messages
+    unread: list[int] = field(default_factory=list)
     notes: list[dict[str, Any]] = field(default_factory=list)  # what intake found, yet to be recorded
+    being_noted: list[int] = field(default_factory=list)  # the messages that it found that in
 
 
 @dataclass(slots=True)
@@ -180,13 +204,26 @@ class WrapUp:
     guarded: bool = False
 
 
+@dataclass(slots=True)
+class TeamCall:
+    """The call of a team that is another's tool."""
+
+    step: ToolStarted
+    caller: Branch
+    seconds: float | None  # that it may take
+    timer: int | None = None  # the step that waits for that
+    late: bool = False
+
+
 @dataclass(slots=True, eq=False)
 class TeamState:
-    """One team's part in a run."""
+    """One team's part in a run: that of the run's own, or of one call of a nested team."""
 
     roster: Roster
     ledgers: tuple[Ledger, ...]  # the accounts that all its agents are charged to
     root: Branch = field(init=False)
+    place: Place = ()
+    call: TeamCall | None = None
     caps: dict[str, Ledger] = field(default_factory=dict)  # by agent
     messages: list[Said] = field(default_factory=list)
     path: list[str] = field(default_factory=list)
@@ -195,10 +232,32 @@ class TeamState:
     wrap_up: WrapUp | None = None
     asked: dict[object, int] = field(default_factory=dict)  # each call or transfer, and `established` when last made
     stale: dict[str, None] = field(default_factory=dict)  # tools that did not run for want of a fresh fact
+    undecided: dict[str, None] = field(default_factory=dict)  # writes that did not run, as they may be repeats
+    writes: "dict[str, dict[str, WriteEntry]]" = field(default_factory=dict)  # that it answers for, by effect and key
     recent: Recent | None = None  # a cache
 
+    def standing_effects(self) -> tuple[str, ...]:
+        """Those of its writes that are confirmed and not undone."""
+        by_effect = self.writes.items()
+        return tuple(effect for effect, writes in by_effect if any(w.state == "confirmed" for w in writes.values()))
+
+    def doubted(self) -> "list[WriteEntry]":
+        return [write for writes in self.writes.values() for write in writes.values() if write.doubted]
+
+    def left(self) -> Cap:
+        """What it may still use."""
+        if len(self.ledgers) == 1:
+            return self.ledgers[0].left()
+        return lowest([ledger.left() for ledger in self.ledgers])
+
+    def account(self) -> Ledger:
+        """One account that has as much left as the tightest of all its own."""
+        if len(self.ledgers) == 1:
+            return self.ledgers[0]
+        return Ledger(self.left())
+
     def end_screening_if_done(self) -> None:
-        if self.screening and not (self.screening.guard or self.screening.intake or self.screening.notes):
+        if self.screening and not (self.screening.unguarded or self.screening.unread or self.screening.notes):
             self.screening = None
 
     def give_control(self, agent: str) -> Hold:
@@ -218,11 +277,17 @@ class WriteEntry:
     tool: str
     arguments: dict[str, Any]
     state: WriteState
+    origin: Origin
     value: Any = None
+    team: Place = ()
+    contract: Contract | None = None  # as it was then, for `confirm` and `undo`
+    calls_a_team: bool = False  # it stands here so that the same request is made once; the team's writes have own rows
+    reading_back: bool = False
+    settled_late: bool = False  # after the run had ended, so no agent has heard of it
     doubted: bool = False  # it is unknown, and this turn made it or asked for it
 
     def public(self) -> Write:
-        return Write(self.key, self.identity, self.agent, self.tool, self.arguments, self.state, self.value)
+        return Write(self.key, self.identity, self.agent, self.tool, self.arguments, self.state, self.value, self.team)
 
 
 @dataclass(slots=True, eq=False)
@@ -230,7 +295,11 @@ class Approval:
     """A person's say on one call."""
 
     pending: Pending
+    call: bytes
     branch: str
+    team: Place
+    payload: Any
+    task: str | None
     decision: Decided | None = None
 
 
@@ -244,11 +313,13 @@ class State:
     now: float
     live: dict[str, Branch]
     constraints: tuple[Constraint, ...] = ()
+    teams: dict[str, TeamState] = field(default_factory=dict)  # every nested team, by the id of its branch
 
     # Steps.
     steps: int = 0
     open: dict[int, Started] = field(default_factory=dict)  # in flight
     lost: list[int] = field(default_factory=list)  # of those, the ones that are given up
+    calling: dict[int, TeamState] = field(default_factory=dict)  # the steps that a nested team is at work on
 
     # Counters.
     versions: int = 1
@@ -260,16 +331,19 @@ class State:
     writes: dict[str, WriteEntry] = field(default_factory=dict)  # by key
     alike: dict[str, list[WriteEntry]] = field(default_factory=dict)  # by identity, oldest first
     confirmed: dict[str, WriteEntry] = field(default_factory=dict)  # in the order in which they were confirmed
+    last_write: WriteEntry | None = None
+    named_doubts: list[WriteEntry] = field(default_factory=list)  # those among the gaps of the latest outcome
     undoing: dict[str, str | None] | None = None  # keys that were tried, and why each was not undone
 
     # People.
-    approvals: dict[bytes, Approval] = field(default_factory=dict)
+    approvals: list[Approval] = field(default_factory=list)
     decisions_asked: int = 0
     decided: dict[str, bool | str] = field(default_factory=dict)
     last_ruling: float = 0.0  # when a person last decided or settled something
 
     # What providers' counts have shown of our bounds.
     excess: dict[str, tuple[int, int]] = field(default_factory=dict)  # by model: input and output past them
+    markup: dict[str, Decimal] = field(default_factory=dict)  # by model: how many times its price it has billed
     prefixes: dict[object, tuple[int, str]] = field(default_factory=dict)  # an earlier briefing, and its `saved`
 
     lines: dict[str, tuple[str, int, bool]] = field(default_factory=dict)  # rendered facts: a cache
@@ -283,6 +357,24 @@ class State:
     @property
     def roster(self) -> Roster:
         return self.team.roster
+
+    def team_on(self, branch: str) -> TeamState:
+        """The team that works on a branch, or did."""
+        if not self.teams:
+            return self.team
+        while branch and branch not in self.teams:
+            branch = branch.rpartition(".")[0]
+        return self.teams.get(branch, self.team)
+
+    def place_of(self, step: Started) -> Place:
+        """The team whose agent or tool a step belongs to. A write is read back and undone by its own tool."""
+        if isinstance(step, ToolStarted) and step.key and step.mode != "run":
+            return self.writes[step.key].team
+        return self.team_on(step.branch).place
+
+    def made(self, write: WriteEntry) -> bool:
+        """Whether a write is this run's own, and not one that an earlier turn handed on."""
+        return write.origin.run_id == self.start.run_id
 
     def used(self) -> Spent:
         """What the run has spent, with the reservations of steps in flight."""
@@ -314,7 +406,7 @@ class State:
         """The decisions that the run waits for."""
         if self.root.halt or (self.ended and not self.ended.paused):
             return []
-        waiting = [approval.pending for approval in self.approvals.values() if approval.decision is None]
+        waiting = [approval.pending for approval in self.approvals if approval.decision is None]
         for branch in self.live.values():
             fan = branch.hold.batch and branch.hold.batch.fan
             if fan and fan.asked and fan.winners is None:
@@ -339,7 +431,8 @@ class State:
             constraints=self.constraints,
             remaining=branch.remaining,
             done=Log(branch.done),
-            budget=self.ledger.left(),
+            budget=branch.team.left(),
             done_when=branch.team.roster.done_when,
             payload=branch.payload,
+            effects=branch.team.standing_effects(),
         )

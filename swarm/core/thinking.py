@@ -1,6 +1,6 @@
 """Getting the holder's next reply: brief it, warn it, and ask its model or its code."""
 
-from swarm.core import limits, model_calls, prompts, replies, requests, spending, transfers
+from swarm.core import limits, model_calls, prompts, replies, requests, spending, transcripts, transfers
 from swarm.core.events import Briefed, CodeFinished, CodeStarted, Event, Halted, Warned, Why
 from swarm.core.messages import Message, Reply
 from swarm.core.state import Branch, State
@@ -34,17 +34,33 @@ def _ask_code(state: State, branch: Branch) -> Event:
 
 def _ask_model(state: State, branch: Branch) -> Event | None:
     hold = branch.hold
+    if model_calls.is_hopeless(hold):
+        return _give_up_on_model(branch)
     if hold.seat.dynamic and not hold.instructed:
         return run_code(state, branch, "instructions")
     if hold.must_brief or requests.is_full(branch):
         return _brief(state, branch, hold.must_brief or "room")
     if hold.warning:
         return Warned(hold.agent, hold.warning, branch=branch.id)
-    if not hold.warned_of_budget and not state.open and state.ledger.running_low():  # reservations raise false alarms
-        return Warned(hold.agent, prompts.LOW_BUDGET.format(amounts=prompts.amounts(state.ledger)), branch=branch.id)
+    if not hold.warned_of_budget and not state.open:  # reservations would raise a false alarm
+        for ledger in branch.team.ledgers:
+            if ledger.running_low():
+                left = prompts.amounts(branch.team.account())
+                return Warned(hold.agent, prompts.LOW_BUDGET.format(amounts=left), branch=branch.id)
     if branch.shares and spending.must_yield(state, branch):
         return None
     return model_calls.plan_turn(state, branch)
+
+
+def _give_up_on_model(branch: Branch) -> Event:
+    hold = branch.hold
+    if model_calls.has_fallback(hold):
+        return Warned(hold.agent, prompts.CUT_OFF, falls_back=True, branch=branch.id)
+    reason = (
+        f"The model of {hold.agent} was cut off at max_output_tokens={hold.model.max_output:,} before it had replied. "
+        "Raise that, or have it reason less."
+    )
+    return Halted(Status.failed, reason, branch=branch.id)
 
 
 def _brief(state: State, branch: Branch, why: Why) -> Event | None:
@@ -75,6 +91,8 @@ def briefed(state: State, branch: Branch, event: Briefed) -> None:
 
 def warned(state: State, branch: Branch, event: Warned) -> None:
     hold = branch.hold
+    if event.falls_back:
+        model_calls.fall_back(hold)
     if hold.warning is None:
         hold.warned_of_budget = True
     hold.warning = None
@@ -95,7 +113,7 @@ def carried(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
 
 def summarised(state: State, branch: Branch, reply: Reply) -> None:
     branch.hold.carried = quoted(reply.text)
-    branch.summary = (len(branch.transcript), reply.text)
+    branch.summaries[transcripts.reader(branch)] = (len(branch.transcript), reply.text)
 
 
 def moved(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:

@@ -4,19 +4,17 @@ A call passes these in order, and passes them all again each time that it is pla
 checks, the table of writes, the facts that it requires, approval, its turn in the reply, freshness, and the budget.
 """
 
-from typing import Any
-
 from msgspec.structs import replace
 
-from swarm.core import approvals, calls, facts, freshness, prompts, render, spending, writes
+from swarm.core import approvals, calls, facts, freshness, prompts, render, settle, spending, writes
 from swarm.core.arguments import canonical
 from swarm.core.batch import ToolCheck, ToolSlot
 from swarm.core.calls import answer
 from swarm.core.events import Answered, CodeFinished, CodeStarted, Event, ToolFinished, ToolStarted
 from swarm.core.roster import ToolCard
-from swarm.core.state import Branch, State
+from swarm.core.state import Branch, State, WriteEntry
 from swarm.core.steps import back_off, backoff_seconds, run_code
-from swarm_budgets import Cap, Spent
+from swarm_budgets import Spent
 from swarm_contracts.constraints import blocking
 
 
@@ -42,20 +40,47 @@ def _plan_call(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its
         return run_code(state, branch, "tool", slot.index)
     if slot.check and slot.check.verdict == "retry":
         return answer(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=slot.check.reason))
-    if card.effect and (earlier := writes.in_the_way(state, slot, card)):
-        return writes.plan_repeat(state, branch, slot, card, earlier)
+    if card.roster and not _is_a_request(slot.arguments.get("request")):
+        return answer(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=prompts.NO_REQUEST))
+    earlier = None
+    if card.effect:
+        earlier, match = writes.earlier(state, branch, slot)
+        if earlier and writes.is_in_the_way(state, slot, card, earlier):
+            return writes.plan_repeat(state, branch, slot, earlier, match)
     if card.requires and (refusal := freshness.missing(branch, slot, card)):
         return refusal
-    if slot.checked and slot.checked.approval and not slot.attempts and not approvals.is_given(state, slot):
+    if slot.checked and slot.checked.approval and not approvals.is_given(state, branch, slot):
         return approvals.plan(state, branch, slot, card)
     if not its_turn:
         return None
     if slot.stale:
         return answer(branch, slot, "stale", slot.stale)
-    step = freshness.plan_refresh(state, branch, slot, card) or _start(state, branch, slot, card)
+    step = freshness.plan_refresh(state, branch, slot, card) or _start(state, branch, slot, card, earlier)
     if isinstance(step, ToolStarted) and (short := spending.shortfall(branch, step.reserved)):
         return spending.out_of(state, branch, short)
     return step
+
+
+def _is_a_request(request: object) -> bool:
+    return isinstance(request, str) and bool(request.strip())
+
+
+def last_check(state: State, step: ToolStarted, now: float) -> ToolFinished | None:
+    """Why a step must not be sent after all. An engine asks just before it sends, which may be long after planning."""
+    if step.step not in state.open:
+        return settle.not_sent(step, "refused", prompts.NEVER_BEGAN)
+    if step.mode != "run" or step.call is None:
+        return None
+    branch = state.live[step.branch]
+    slot = branch.batch.tool(step.call)
+    effect = branch.hold.seat.tools[step.tool].effect
+    if effect and (rule := blocking(state.constraints, effect)):
+        return settle.not_sent(step, "blocked", prompts.BLOCKED.format(constraint=rule.text, effect=effect))
+    if branch.halt and branch.halt.cut != "none":
+        return settle.not_sent(step, "refused", prompts.NEVER_BEGAN)
+    if slot.approved and approvals.has_expired(slot.approved, now):
+        return settle.not_sent(step, "refused", prompts.EXPIRED)
+    return None
 
 
 def _forbidden(state: State, branch: Branch, slot: ToolSlot, effect: str) -> Event | None:
@@ -66,12 +91,10 @@ def _forbidden(state: State, branch: Branch, slot: ToolSlot, effect: str) -> Eve
     return None
 
 
-def _start(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> ToolStarted:
+def _start(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier: WriteEntry | None) -> ToolStarted:
     name = slot.call.name
     repeat = not slot.attempts and canonical(name, slot.arguments) in branch.team.asked
     cost = Spent(spend=card.cost, repeats=int(repeat))
-    if card.team is not None:
-        cost += _grant(state, branch, card.team, cost)
     identity = slot.checked.identity if slot.checked else None
     return ToolStarted(
         step=state.steps + 1,
@@ -79,28 +102,13 @@ def _start(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> Tool
         tool=name,
         arguments=slot.arguments,
         call=slot.index,
-        key=identity and writes.key_for(state, identity),
+        key=identity and writes.key_for(state, identity, earlier),
         identity=identity,
         repeat=repeat,
         reserved=cost,
+        child=f"{branch.id}.{branch.forks + 1}" if card.roster else None,
         branch=branch.id,
     )
-
-
-def _grant(state: State, branch: Branch, most: Cap, own: Spent) -> Spent:
-    """What a nested team may draw: an equal part of what is left, beside whatever else is ready to start."""
-    tools = branch.hold.seat.tools
-    teams = sum(not slot.busy and bool(tools[slot.call.name].team) for slot in branch.batch.tools)
-    ways = max(1, teams) * max(1, sum(not each.running for each in state.live.values()))
-    lefts = [ledger.left() for ledger in branch.hold.ledgers]
-    amounts: dict[str, Any] = {}
-    for name in ("hops", "calls", "tokens", "spend", "repeats"):
-        spare = [max(0, left - getattr(own, name)) for cap in lefts if (left := getattr(cap, name)) is not None]
-        options = [left / ways if name == "spend" and left else left // ways for left in spare]
-        options += [] if getattr(most, name) is None else [getattr(most, name)]
-        if options:
-            amounts[name] = min(options)
-    return Spent(**amounts)
 
 
 # Applying.
@@ -111,18 +119,21 @@ def checked(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
     slot = branch.batch.tool(step.call)
     slot.check = event
     if event.verdict == "ok":
-        slot.checked = ToolCheck(event.value["identity"], bool(event.value["approval"]))
+        found = event.value
+        slot.checked = ToolCheck(found["identity"], bool(found["approval"]), "keyed" in found, "bare" in found)
 
 
 def not_run(state: State, branch: Branch, event: Answered) -> None:
     slot = branch.batch.slots[event.call]
     value = None
     if isinstance(slot, ToolSlot):
-        approvals.withdraw(state, slot)
+        approvals.withdraw(state, branch, slot)
         if event.outcome in ("duplicate", "unknown"):
-            value = writes.asked_again(state, branch, slot)
+            value = writes.asked_again(state, branch, slot, event)
     if event.outcome == "stale":
         branch.team.stale[event.tool] = None
+    elif event.outcome == "undecided":
+        state.team.undecided[event.tool] = None
     calls.answered(state, branch, event, value)
 
 
@@ -133,9 +144,11 @@ def started(state: State, branch: Branch, step: ToolStarted) -> None:
     spending.charge(branch, step.reserved)
     if step.mode == "run":
         branch.team.asked[canonical(step.tool, step.arguments)] = state.established
-        approvals.use(state, slot)
+        approvals.use(state, branch, slot)
         if step.key:
-            writes.submitted(state, step)
+            writes.submitted(state, branch, step, branch.hold.seat.tools[step.tool])
+    elif step.mode == "confirm":
+        writes.reading_back(state, branch, step)
 
 
 def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinished) -> None:
@@ -146,8 +159,12 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
     for constraint in event.constraints:
         state.constraints += (replace(constraint, since=len(state.team.messages)),)
     card = branch.team.roster.card(step.agent, step.tool)
+    if step.mode == "confirm":
+        write = state.writes[step.key or ""]
+        write.reading_back = False
+        card = writes.card_of(state, write)
     if event.outcome == "broke" or (event.outcome == "unknown" and step.mode == "confirm"):
-        if event.error != prompts.INTERRUPTED:
+        if not event.interrupted:
             slot.attempts += 1
         if slot.attempts <= card.retries and not branch.halt:
             slot.backoff = backoff_seconds(state, slot.attempts)
@@ -166,10 +183,27 @@ def _give_result(
 ) -> None:
     if event.outcome == "invalid":
         calls.resolve(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=event.error))
+    elif event.outcome == "blocked":
+        calls.resolve(branch, slot, "blocked", event.error or "")
+    elif step.mode == "confirm" and not writes.may_see(state, branch, state.writes[step.key or ""]):
+        _give_finding(state, branch, slot, step, event, card)
     elif event.outcome == "ok":
         slot.fact = facts.observe(state, branch, step, card, event.value, failed=False).id
         branch.team.stale.pop(step.tool, None)
         calls.resolve(branch, slot, "ok", render.as_text(event.value), event.value)
     else:
         slot.fact = facts.observe(state, branch, step, card, event.error, failed=True).id
+        calls.resolve(branch, slot, "failed", prompts.TOOL_FAILED.format(error=event.error))
+
+
+def _give_finding(
+    state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished, card: ToolCard
+) -> None:
+    """The holder read back another agent's write. It learns whether that happened, and not what it returned."""
+    happened = event.outcome == "ok"
+    if state.writes[step.key or ""].team == branch.team.place:
+        facts.observe(state, branch, step, card, event.value if happened else event.error, failed=not happened)
+    if happened:
+        calls.resolve(branch, slot, "ok", prompts.DUPLICATE.format(value=prompts.WITHHELD))
+    else:
         calls.resolve(branch, slot, "failed", prompts.TOOL_FAILED.format(error=event.error))

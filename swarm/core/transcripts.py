@@ -27,24 +27,49 @@ def add(branch: Branch, text: str, *, author: str | None = None, private: bool =
         branch.transcript.append((author, private, text))
 
 
+def reader(branch: Branch) -> str | None:
+    """Whom a summary is for. Where facts are withheld, one agent's summary may hold what another must not see."""
+    return branch.hold.agent if branch.team.roster.withholds else None
+
+
 def add_reply(branch: Branch, reply: Reply) -> None:
-    agent = branch.hold.agent
+    hold = branch.hold
+    agent = hold.agent
+    withholds = branch.team.roster.withholds
     if reply.text and reply.calls:  # an answer is transcribed when it is accepted
         add(branch, prompts.AGENT.format(agent=agent, text=quoted(reply.text)), author=agent)
     for call in reply.calls:
+        arguments = call.arguments
         if call.name in ("finish", "ask"):
             continue
-        line = prompts.CALLED.format(agent=agent, tool=word(call.name), arguments=json.encode(call.arguments).decode())
-        if call.name in BUILTINS:
-            add(branch, line)
-        else:
-            add(branch, line, author=agent)
+        if call.name not in BUILTINS:
+            private = branch.team.roster.card(agent, call.name).private
+            add(branch, _called(agent, call.name, arguments), author=agent, private=private)
+        elif not withholds:
+            add(branch, _called(agent, call.name, arguments))
+        elif call.name == "recall" or not isinstance(arguments, dict):
+            add(branch, _called(agent, call.name, arguments), author=agent, private=True)
+        else:  # rules and reasons are for everyone, and facts for those who see this agent
+            add(branch, _called(agent, call.name, {name: item for name, item in arguments.items() if name != "facts"}))
+            if "facts" in arguments:
+                add(branch, _called(agent, "note", {"facts": arguments["facts"]}), author=agent)
+
+
+def _called(agent: str, tool: str, arguments: object) -> str:
+    return prompts.CALLED.format(agent=agent, tool=word(tool), arguments=_on_one_line(json.encode(arguments).decode()))
 
 
 def add_result(branch: Branch, slot: Slot, text: str) -> None:
     hold = branch.hold
-    card = hold.seat.tools.get(slot.call.name)
-    if "\n" in text or isinstance(unpacked(text), str):  # JSON on one line needs no quotes
+    roster = branch.team.roster
+    if "\n" in text or "\r" in text or isinstance(unpacked(text), str):  # JSON on one line needs no quotes
         text = quoted(text)
-    line = prompts.RETURNED.format(tool=word(slot.call.name), text=text)
-    add(branch, line, author=hold.agent, private=bool(card and card.private))
+    # What the runtime answers itself, as to a recall or a join, may quote facts that only this holder may see.
+    private = roster.card(hold.agent, slot.call.name).private or (roster.withholds and not slot.fact)
+    line = prompts.RETURNED.format(tool=word(slot.call.name), text=_on_one_line(text))
+    add(branch, line, author=hold.agent, private=private)
+
+
+def _on_one_line(text: str) -> str:
+    """JSON lets these line breaks stand unescaped."""
+    return text.translate({0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"})

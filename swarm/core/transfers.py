@@ -19,6 +19,8 @@ _PASSED_ON = ("blocked", "denied", "invalid", "skipped")  # results that are no 
 
 def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
     hold = branch.hold
+    if branch.batch.unreadable:  # the receiver would act without that rule
+        return answer(branch, slot, "skipped", prompts.HELD_BACK)
     if branch.team.roster.supervised and branch.parent:
         return _suggest(branch, slot)
     to = receiver(branch, slot)

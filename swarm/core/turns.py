@@ -1,5 +1,7 @@
 """A run as one turn of a conversation: what it takes over, how it is taken up again, and what it leaves."""
 
+from collections.abc import Mapping
+
 from swarm.core import (
     calls,
     constraints,
@@ -13,28 +15,41 @@ from swarm.core import (
     wrap_up,
     writes,
 )
-from swarm.core.events import ROOT, Earlier, Ended, Resumed, RunStarted, Thread
+from swarm.core.events import ROOT, Earlier, Ended, Origin, Resumed, RunStarted, Thread, Write
 from swarm.core.messages import Message
 from swarm.core.roster import Roster
-from swarm.core.state import Branch, GrowingRequest, State, TeamState
+from swarm.core.state import Branch, GrowingRequest, Screening, State, TeamState, WriteEntry
 from swarm_budgets import NOTHING, Cap, Ledger
 from swarm_budgets.limits import lowest
-from swarm_contracts import Said
+from swarm_contracts import Fact, Said
 from swarm_contracts.constraints import lifted_by_caller
 
 
-def for_next_turn(state: State) -> Earlier:
-    """What the turn after this one starts from."""
+def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry]) -> Earlier:
+    """What the turn after this one starts from. `elsewhere` has inherited writes as the runs that made them do."""
     root = state.root
     before = state.start.earlier
+    unknown = []
+    settled = []
+    for write in state.writes.values():
+        news = elsewhere.get(write.key, write)
+        if news.state == "unknown":
+            unknown.append(write)
+        elif news.state != "undone" and (news.settled_late or write.state == "unknown"):
+            settled.append(news)
+    left_over = state.team.screening or Screening()
     return Earlier(
         conversation=(before and before.conversation) or state.start.run_id,
         contract=state.contract(root, whole=True),
         used=(before.used if before else NOTHING) + state.used(),
-        thread=_request_to_keep(state),
+        thread=None if settled else _request_to_keep(state),
         owed=root.owed,
-        unknown=tuple(write.public() for write in state.writes.values() if write.state == "unknown"),
+        unknown=tuple(write.public() for write in unknown),
         transcript=tuple(root.transcript),
+        settled=tuple(write.public() for write in settled),
+        origins={write.key: write.origin for write in (*unknown, *settled)},
+        unguarded=tuple(left_over.unguarded),
+        unread=tuple(left_over.unread),
     )
 
 
@@ -76,7 +91,7 @@ def begin(event: RunStarted) -> State:
         state.constraints = lifted_by_caller(state.constraints, event.lifted)
     if event.constraints:
         constraints.record_callers(state, event.constraints)
-    receive(state, team, event.said)
+    receive(state, team, event.said, earlier)
     if earlier and earlier.thread and stays:
         _go_on_with(state, earlier, earlier.thread)
     return state
@@ -89,12 +104,15 @@ def new_team(roster: Roster, ledgers: tuple[Ledger, ...], branch: str, agent: st
     return team
 
 
-def receive(state: State, team: TeamState, said: Said) -> None:
+def receive(state: State, team: TeamState, said: Said, earlier: Earlier | None = None) -> None:
     """Give a team the message that it is to work on."""
     team.messages.append(said)
     if transcripts.is_kept(team.root):
         transcripts.add(team.root, render.said_line(said))
-    screening.begin(team)
+    if earlier:
+        screening.begin(team, earlier.unguarded, earlier.unread)
+    else:
+        screening.begin(team, (), ())
     if team.roster.wrap_up:
         wrap_up.set_aside(state, team)
 
@@ -124,8 +142,32 @@ def _take_over(state: State, earlier: Earlier) -> None:
     root.builds_on = contract.version
     root.version = state.versions = contract.version + 1
     root.transcript = list(earlier.transcript)
-    for write in earlier.unknown:
-        writes.enter(state, write)
+    for write in (*earlier.unknown, *earlier.settled):
+        # Format 1 did not say where a write was made, so this run has to answer for it.
+        writes.enter(state, write, earlier.origins.get(write.key) or Origin(state.start.run_id, root.payload, read={}))
+    for write in earlier.settled:
+        _tell_of(state, write)
+
+
+def _tell_of(state: State, settled: Write) -> None:
+    """The agents last heard that this write was unknown."""
+    card = state.roster.within(settled.team).card(settled.agent, settled.tool)
+    happened = settled.state == "confirmed"
+    state.writes[settled.key].value = prompts.WAS_CONFIRMED if happened else prompts.NOT_WRITTEN
+    fact = Fact(
+        id=f"f{state.fact_count + 1}",
+        name=settled.tool,
+        value=state.writes[settled.key].value,
+        kind="observed",
+        agent=settled.team[0] if settled.team else settled.agent,
+        at=state.now,
+        scope={} if settled.team else settled.arguments,  # a nested team's calls are its own affair
+        effect=card.effect,
+        failed=not happened,
+        private=card.private,
+    )
+    facts.add(state, state.root, fact)
+    transcripts.add(state.root, render.fact_line(fact), author=fact.agent, private=fact.private)
 
 
 def _go_on_with(state: State, earlier: Earlier, kept: Thread) -> None:
@@ -155,9 +197,11 @@ def resumed(state: State, event: Resumed) -> None:
         state.ended = None
     constraints.record_callers(state, event.constraints)
     if event.roster:
-        state.team.roster = event.roster
-        state.team.recent = None
         state.lines = {}
+        for team in (state.team, *state.calling.values()):
+            if (roster := event.roster.within(team.place)).seats:
+                team.roster = roster
+                team.recent = None
     for branch in state.live.values():
         hold = branch.hold
         for slot in hold.batch.tools if hold.batch else ():
@@ -182,6 +226,7 @@ def ended(state: State, event: Ended) -> None:
     if state.closed is None:
         _close(state, event)
     state.closed = event
+    state.named_doubts += [write for write in state.doubted() if write not in state.named_doubts]
 
 
 def _close(state: State, event: Ended) -> None:
@@ -189,15 +234,13 @@ def _close(state: State, event: Ended) -> None:
     root = state.root
     team = state.team
     wrap_up.release(state, team)
-    if root.hold.batch and not root.halt:
+    if root.hold.batch and root.batch.endings and not root.halt:
         ending, *others = [slot for slot in root.batch.slots if slot.result is None]
         if ending.call.id:  # a provider wants a result for every call in the request
             calls.resolve(root, ending, "ok", prompts.PASSED_ON)
             for slot in others:
                 calls.resolve(root, slot, "ok", prompts.NOT_RUN)
-    if team.refused_input:  # no later turn may see what a guard kept out
-        team.messages = team.messages[:-1]
-        del root.transcript[-1:]
+    if team.refused_input:  # the message is left out, so the answer to it is too
         return
     team.messages.append(Said(event.answer, event.agent))
     if transcripts.is_kept(root):

@@ -14,10 +14,10 @@ def plan(state: State) -> Event | None:
         return None
     if state.undoing is None:  # a person has settled a write
         return outcomes.revised(state, state.closed)
-    last_first = list(reversed(state.confirmed.values()))
+    last_first = [write for write in reversed(state.confirmed.values()) if not write.calls_a_team]
     standing = [write for write in last_first if write.state == "confirmed"]
     for write in standing:
-        if write.key not in state.undoing and state.roster.card(write.agent, write.tool).undoes:
+        if write.key not in state.undoing and writes.card_of(state, write).undoes:
             return ToolStarted(
                 state.steps + 1, write.agent, write.tool, write.arguments, key=write.key, mode="undo", branch=ROOT
             )
@@ -48,7 +48,6 @@ def finished(state: State, step: ToolStarted, event: ToolFinished) -> None:
     state.undoing[write.key] = event.error
     if event.outcome == "ok":
         writes.learn(state, write, News.UNDONE)
-        card = state.roster.card(step.agent, step.tool)
-        facts.observe(state, state.root, step, card, prompts.WAS_UNDONE, failed=True)
+        facts.observe(state, state.root, step, writes.card_of(state, write), prompts.WAS_UNDONE, failed=True)
     elif event.outcome == "unknown":
         writes.learn(state, write, News.NO_ANSWER)

@@ -1,7 +1,7 @@
 """The life of a write. `LIFE` is all of it: a write changes its state nowhere else.
 
 A write is recorded as `submitted` before it is sent. It is only ever sent again from `failed`, which means that it is
-known not to have happened, and then under the same key.
+known not to have happened, and then under the same key. identity.py says which calls ask for the same write.
 """
 
 from enum import Enum, auto
@@ -9,13 +9,15 @@ from hashlib import sha256
 from typing import Any
 
 from msgspec import json
+from msgspec.structs import replace
 
-from swarm.core import facts, prompts, render
+from swarm.core import facts, identity, prompts, render
 from swarm.core.batch import ToolSlot
 from swarm.core.calls import answer, answer_again
-from swarm.core.events import Event, ToolFinished, ToolStarted, Write, WriteSettled, WriteState
+from swarm.core.events import Answered, Event, Origin, ToolFinished, ToolStarted, Write, WriteSettled, WriteState
+from swarm.core.identity import Match
 from swarm.core.roster import ToolCard
-from swarm.core.state import Branch, State, WriteEntry
+from swarm.core.state import Branch, State, TeamState, WriteEntry
 
 _SHOWN_BYTES = 4_000
 
@@ -44,55 +46,67 @@ LIFE: dict[tuple[WriteState, News], WriteState] = {
 _NEWS_OF = {"ok": News.HAPPENED, "unknown": News.NO_ANSWER}
 
 
-def in_the_way(state: State, slot: ToolSlot, card: ToolCard) -> WriteEntry | None:
-    """The earlier write that keeps this call from being sent."""
-    write = _same_write(state, slot)
-    if write is None or slot.write:
-        return write
-    if write.state == "failed" or (write.state == "confirmed" and card.repeatable):
-        return None
-    return write
+def earlier(state: State, branch: Branch, slot: ToolSlot) -> tuple[WriteEntry | None, Match]:
+    """The write that this call has made, or else the one that it would repeat, or may."""
+    if slot.write:
+        return state.writes[slot.write], Match.SAME
+    assert slot.checked
+    found: tuple[WriteEntry | None, Match] = (None, Match.DIFFERENT)
+    for write in reversed(state.alike.get(slot.checked.identity or "", ())):
+        match = identity.match(state, branch, slot, write)
+        if match is Match.SAME and write.state != "failed":
+            return write, match
+        if (match is Match.SAME and found[0] is None) or (match is Match.UNDECIDED and write.state != "failed"):
+            found = (write, match)
+    return found
 
 
-def _same_write(state: State, slot: ToolSlot) -> WriteEntry | None:
-    if slot.checked and slot.checked.identity in state.alike:
-        return state.alike[slot.checked.identity][-1]
-    return None
+def is_in_the_way(state: State, slot: ToolSlot, card: ToolCard, write: WriteEntry) -> bool:
+    if slot.write:
+        return True
+    if write.state == "confirmed":
+        return not (card.repeatable or (card.presumed and state.last_write is not write))
+    return write.state != "failed"
 
 
-def key_for(state: State, identity: str) -> str:
-    """The idempotency key. A failed write keeps its own, and a repeatable one gets another each time."""
-    previous = ""
-    if identity in state.alike:
-        latest = state.alike[identity][-1]
-        if latest.state == "failed":
-            return latest.key
-        previous = latest.key
+def key_for(state: State, identity: str, repeated: WriteEntry | None) -> str:
+    """The idempotency key. A failed write keeps its own, and every other gets a new one."""
+    if repeated and repeated.state == "failed":
+        return repeated.key
+    previous = state.alike[identity][-1].key if identity in state.alike else ""
     return sha256("\0".join((state.start.run_id, identity, previous)).encode()).hexdigest()[:32]
 
 
-def plan_repeat(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, write: WriteEntry) -> Event | None:
+def plan_repeat(state: State, branch: Branch, slot: ToolSlot, write: WriteEntry, match: Match) -> Event | None:
     """A write is not made again while it is in flight, done, or of unknown outcome."""
-    if any(isinstance(step, ToolStarted) and step.key == write.key for step in state.open.values()):
+    if write.state == "submitted" or write.reading_back:
         return None
-    if write.state == "unknown":
-        told = prompts.UNKNOWN.format(error=write.value)
-        return read_back(state, branch, slot) or answer(branch, slot, "unknown", told)
+    if match is Match.UNDECIDED:
+        return answer(branch, slot, "undecided", prompts.MAY_BE_A_REPEAT)
     if write.state == "failed":  # another branch or a person found that out, after this call had made it
         return answer(branch, slot, "skipped", prompts.TOOL_FAILED.format(error=prompts.NOT_WRITTEN))
-    value = prompts.WITHHELD
-    if branch.hold.may_see(write.agent, card.private):
-        value = render.clip(render.as_text(write.value), _SHOWN_BYTES)
-    return answer_again(state, branch, slot, "duplicate", prompts.DUPLICATE.format(value=value))
+    shown = prompts.WITHHELD
+    if may_see(state, branch, write):
+        shown = render.clip(render.as_text(write.value), _SHOWN_BYTES)
+    event: Event | None
+    if write.state == "unknown":
+        event = read_back(state, branch, slot, write) or answer(
+            branch, slot, "unknown", prompts.UNKNOWN.format(error=shown)
+        )
+    else:
+        told = prompts.DUPLICATE.format(value=shown)
+        if slot.checked and slot.checked.keyed and write.arguments != slot.arguments:
+            told += prompts.OTHER_ARGUMENTS
+        event = answer_again(state, branch, slot, "duplicate", told)
+    if isinstance(event, Answered):
+        return replace(event, key=write.key)
+    return event
 
 
-def read_back(state: State, branch: Branch, slot: ToolSlot) -> ToolStarted | None:
-    """The step that asks `confirm` about this call's unknown write, while that is worth trying."""
-    write = _same_write(state, slot)
-    if write is None or write.state != "unknown":
-        return None
-    card = state.roster.card(write.agent, write.tool)
-    if not card.confirms or slot.attempts > card.retries:
+def read_back(state: State, branch: Branch, slot: ToolSlot, write: WriteEntry) -> ToolStarted | None:
+    """The step that asks `confirm` about an unknown write, while that is worth trying."""
+    card = card_of(state, write)
+    if write.state != "unknown" or write.reading_back or not card.confirms or slot.attempts > card.retries:
         return None
     return ToolStarted(
         step=state.steps + 1,
@@ -104,6 +118,18 @@ def read_back(state: State, branch: Branch, slot: ToolSlot) -> ToolStarted | Non
         mode="confirm",
         branch=branch.id,
     )
+
+
+def card_of(state: State, write: WriteEntry) -> ToolCard:
+    return state.roster.within(write.team).card(write.agent, write.tool)
+
+
+def may_see(state: State, branch: Branch, write: WriteEntry) -> bool:
+    """Whether the holder may be told what a write returned. An agent of another team is nobody that it knows."""
+    private = card_of(state, write).private
+    if write.team != branch.team.place:
+        return not private and branch.hold.seat.sees is None
+    return branch.hold.may_see(write.agent, private)
 
 
 def describe(write: WriteEntry) -> str:
@@ -120,32 +146,57 @@ def learn(state: State, write: WriteEntry, news: News) -> None:
         state.confirmed.setdefault(write.key, write)
 
 
-def enter(state: State, write: Write) -> WriteEntry:
+def enter(state: State, write: Write, origin: Origin) -> WriteEntry:
     """Add a row to the table."""
-    entry = WriteEntry(write.key, write.identity, write.agent, write.tool, write.arguments, write.state, write.value)
+    entry = WriteEntry(write.key, write.identity, write.agent, write.tool, write.arguments, write.state, origin)
+    entry.value = write.value
+    entry.team = write.team
     state.writes[write.key] = entry
     state.alike.setdefault(write.identity, []).append(entry)
     return entry
 
 
-def submitted(state: State, step: ToolStarted) -> None:
+def submitted(state: State, branch: Branch, step: ToolStarted, card: ToolCard) -> None:
     assert step.key and step.identity
+    origin = Origin(state.start.run_id, branch.payload, branch.task, read=None if card.takes_context else {})
     write = state.writes.get(step.key)
     if write is None:
-        enter(state, Write(step.key, step.identity, step.agent, step.tool, step.arguments, "submitted"))
-        return
-    learn(state, write, News.SENT)
+        write = enter(state, Write(step.key, step.identity, step.agent, step.tool, {}, "submitted"), origin)
+    else:
+        learn(state, write, News.SENT)
     write.agent = step.agent
     write.arguments = step.arguments
     write.value = None
+    write.origin = origin
+    write.team = branch.team.place
+    write.calls_a_team = step.child is not None
+    write.contract = state.contract(branch) if card.confirms or card.undoes else None
+    state.last_write = write
+    _answer_for(branch.team, write, card.effect)
+
+
+def _answer_for(team: TeamState, write: WriteEntry, effect: str | None) -> None:
+    """A team answers for the writes that it makes or asks for, and so do the teams that called it."""
+    team.writes.setdefault(effect or "", {})[write.key] = write
+    if team.call:
+        _answer_for(team.call.caller.team, write, effect)
+
+
+def reading_back(state: State, branch: Branch, step: ToolStarted) -> None:
+    write = state.writes[step.key or ""]
+    write.reading_back = True
+    _answer_for(branch.team, write, card_of(state, write).effect)
 
 
 def finished(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished) -> None:
     """The tool, or its `confirm`, has come back."""
     write = state.writes[step.key or ""]
     slot.write = write.key
-    learn(state, write, _NEWS_OF.get(event.outcome, News.DID_NOT_HAPPEN))
-    card = state.roster.card(step.agent, step.tool)
+    if write.state in ("submitted", "unknown"):  # a person may have settled it while `confirm` was at work
+        learn(state, write, _NEWS_OF.get(event.outcome, News.DID_NOT_HAPPEN))
+    if step.mode == "run" and event.read is not None:
+        write.origin = replace(write.origin, read={part: identity.digest(branch, part) for part in event.read})
+    card = card_of(state, write)
     if event.outcome == "ok":
         write.value = event.value
     elif event.outcome != "unknown":
@@ -158,19 +209,22 @@ def finished(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, ev
         slot.attempts = card.retries + 1  # `confirm` is not asked again for this call
 
 
-def asked_again(state: State, branch: Branch, slot: ToolSlot) -> Any:
+def asked_again(state: State, branch: Branch, slot: ToolSlot, event: Answered) -> Any:
     """A call was answered from the table. Returns the write's value, if the holder may see it."""
-    write = _same_write(state, slot)
-    if write is None:
-        return None
+    assert slot.checked and slot.checked.identity
+    # In format 1 the event names no write, and it is the latest of that identity.
+    write = state.writes[event.key] if event.key else state.alike[slot.checked.identity][-1]
     write.doubted = write.state == "unknown"
-    if write.doubted or branch.hold.may_see(write.agent, branch.hold.seat.tools[write.tool].private):
+    _answer_for(branch.team, write, card_of(state, write).effect)
+    if may_see(state, branch, write):
         return write.value
     return None
 
 
 def settled(state: State, event: WriteSettled) -> None:
-    learn(state, state.writes[event.key], News.HAPPENED if event.happened else News.DID_NOT_HAPPEN)
+    write = state.writes[event.key]
+    learn(state, write, News.HAPPENED if event.happened else News.DID_NOT_HAPPEN)
+    write.settled_late = state.closed is not None
     state.last_ruling = event.at
     if state.closed:  # its outcome is named again
         state.ended = None

@@ -4,13 +4,10 @@ import asyncio
 import math
 import threading
 import time
-from collections import OrderedDict
-from collections.abc import AsyncIterator
-from concurrent.futures import Future
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-import anyio
-
+from swarm.calling.places import Places
 from swarm.errors import ModelError, ToolError
 from swarm_budgets import SwarmError
 
@@ -46,37 +43,45 @@ class Downstream:
                 raise SwarmError(f"Downstream {name!r}: {option}={value!r}. Give a number above zero.")
         if not (isinstance(wait, int | float) and 0 <= wait < math.inf):
             raise SwarmError(f"Downstream {name!r}: wait={wait!r}. Give seconds, zero or more.")
-        self.name, self._wait, self._cooldown = name, wait, cooldown
-        self._concurrency, self._failures, self._interval = (
-            concurrency or math.inf,
-            failures or math.inf,
-            1 / rate if rate else 0,
-        )
+        self.name = name
+        self._wait = wait
+        self._cooldown = cooldown
+        self._failures = failures or math.inf
+        self._interval = 1 / rate if rate else 0
+        self._places = Places(concurrency or math.inf)
         self._lock = threading.Lock()  # runs may be on different event loops
-        self._queue: OrderedDict[Future[None], None] = OrderedDict()
-        self._running = self._faults = 0
+        self._faults = 0
         self._next_start = self._open_until = 0.0
 
     @asynccontextmanager
-    async def admit(self) -> AsyncIterator[None]:
-        """Wait for a place, or raise `Refused`. An exception in the block counts as a fault unless it is a plain no."""
+    async def admit(
+        self, *, until: Callable[[Callable[[], None]], None] | None = None, unless: tuple[type[Exception], ...] = ()
+    ) -> AsyncIterator[None]:
+        """Wait for a place, or raise `Refused`. An exception in the block counts as a fault unless it is a plain no.
+
+        A call may outlast the block, as a thread does after a timeout. `until` is then given the function that frees
+        the place. Exceptions of the kinds in `unless` say nothing about the service.
+        """
         give_up = time.monotonic() + self._wait
         self._check_circuit(probe=False)
-        await self._enter()
+        if not await self._places.take(self._wait):
+            raise Refused(f"{self.name} is busy, and no place came free in {self._wait:g} s")
         try:
-            await anyio.sleep(self._book_start(give_up))
+            await asyncio.sleep(self._book_start(give_up))
             self._check_circuit(probe=True)
             try:
                 yield
+            except unless:
+                raise
             except Exception as error:
-                self._record(
-                    not isinstance(error, ToolError)
-                    and (not isinstance(error, ModelError) or error.retry_after is not None)
-                )
+                self._record(fault=not _is_a_plain_no(error))
                 raise
             self._record(fault=False)
         finally:
-            self._leave()
+            if until:
+                until(self._places.give_back)
+            else:
+                self._places.give_back()
 
     def _check_circuit(self, *, probe: bool) -> None:
         with self._lock:
@@ -102,33 +107,6 @@ class Downstream:
             self._next_start = start + self._interval
             return start - now
 
-    async def _enter(self) -> None:
-        with self._lock:
-            if self._running < self._concurrency:
-                self._running += 1
-                return
-            place: Future[None] = Future()
-            self._queue[place] = None
-        admitted = False
-        try:
-            with anyio.move_on_after(self._wait):
-                await asyncio.wrap_future(place)
-                admitted = True
-        finally:
-            if not admitted:
-                with self._lock:
-                    self._queue.pop(place, None)
-                    given = not place.cancel()
-                if given:
-                    self._leave()
-        if not admitted:
-            raise Refused(f"{self.name} is busy, and no place came free in {self._wait:g} s")
 
-    def _leave(self) -> None:
-        with self._lock:
-            while self._queue:
-                place, _ = self._queue.popitem(last=False)
-                if place.set_running_or_notify_cancel():
-                    place.set_result(None)
-                    return
-            self._running -= 1
+def _is_a_plain_no(error: Exception) -> bool:
+    return isinstance(error, ToolError) or (isinstance(error, ModelError) and error.retry_after is None)

@@ -11,9 +11,9 @@ import sys
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sized
 from typing import Any
 
-from swarm.calling.threads import call_user
+from swarm.calling.user_call import call_user
 from swarm.core import prompts
-from swarm.records.foreign import record
+from swarm.definitions.foreign import record
 
 # No result of this size could be stored. They stop an endless generator, which no deadline can on a thread.
 MOST_ITEMS = 500_000

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from types import MethodType
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, Protocol, Self, TypedDict, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, Protocol, Self, TypedDict, Unpack, cast, overload
 
 from swarm.core.arguments import BUILTINS
 from swarm.core.roster import Fresh, Roster
@@ -48,7 +48,7 @@ class ToolOptions(TypedDict, total=False):
     confirm: Function
     undo: Function
     key: str | Function
-    repeatable: bool
+    repeatable: bool | Literal["after_another_write"]
     cost: Decimal | str | float
     private: bool
     requires: Sequence[Fresh]
@@ -58,6 +58,10 @@ class ToolOptions(TypedDict, total=False):
 
 class NestedTeam(Protocol):
     """The team behind a tool that `as_tool` made, and the most that one call of it may use."""
+
+    @property
+    def team(self) -> object:
+        """A compiled team, which only the layers above this one can look into."""
 
     @property
     def roster(self) -> Roster: ...

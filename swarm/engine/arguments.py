@@ -5,12 +5,15 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
-from swarm.building.compiled import CompiledTeam, Nested
-from swarm.core import limits, turns
+from msgspec.structs import replace
+
+from swarm.building.compiled import CompiledTeam
+from swarm.core import limits
 from swarm.core.commands import Command
 from swarm.core.events import FORMAT, ROOT, Earlier, RunStarted
 from swarm.core.roster import Roster
 from swarm.engine import history
+from swarm.engine.conversation import Previous
 from swarm.records import data
 from swarm.records.run import Result
 from swarm_budgets import Budget, Cap, SwarmError
@@ -34,16 +37,22 @@ class RunOptions(TypedDict, total=False):
     run_id: str | None
 
 
-def first_event(team: CompiledTeam, text: str, options: RunOptions) -> RunStarted:
+def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Previous | None) -> RunStarted:
     """Everything that a run starts from, as data. Raises for the caller's mistakes."""
     for name in options.keys() - RunOptions.__annotations__.keys():
         raise SwarmError(f"run() has no option {name!r}. {did_you_mean(name, RunOptions.__annotations__)}")
-    roster, after = team.roster, options.get("after")
-    if after is not None and (not isinstance(after, Result) or options.get("history")):
-        raise SwarmError("Give either after=, the Result of the turn before, or history=, a list of chat messages.")
-    earlier = _after(after) if after else history.earlier(options.get("history") or (), roster.entry)
+    roster = team.roster
     budget = options.get("budget") or _DEFAULT
-    whole = options.get("conversation_budget") or (after.state.start.conversation_budget if after else None)
+    whole = options.get("conversation_budget")
+    context = options.get("context")
+    if previous is None:
+        earlier = _from_history(options.get("history") or (), roster)
+    elif options.get("history"):
+        raise SwarmError("Give either after=, the Result of the turn before, or history=, a list of chat messages.")
+    else:
+        earlier = previous.earlier
+        whole = whole or previous.state.start.conversation_budget
+        context = options.get("context", previous.state.start.context)
     for cap in (budget, whole or budget):
         if not isinstance(cap, Cap):
             raise SwarmError(f"{cap!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
@@ -59,7 +68,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions) -> RunStarte
         _said(text, tuple(options.get("attachments") or ())),
         _callers_constraints(roster, options.get("constraints") or ()),
         _lifted(options.get("lift") or (), earlier),
-        _context(options.get("context", after.state.start.context if after else None)),
+        _context(context),
         earlier,
         whole,
         at=time.time(),
@@ -97,8 +106,8 @@ def _unpriced(team: CompiledTeam, *, limited: bool) -> Iterator[str]:
         if capped:
             yield from (card.name for card in seat.models if card.price is None)
         for tool in team.members[name].toolbox.values():
-            if isinstance(tool.nested, Nested):
-                yield from _unpriced(tool.nested.team, limited=capped or tool.nested.cap.spend is not None)
+            if tool.nested and (inner := team.nested(tool)):
+                yield from _unpriced(inner, limited=capped or tool.nested.cap.spend is not None)
 
 
 def _said(text: str, attachments: tuple[Attachment, ...]) -> Said:
@@ -153,11 +162,10 @@ def _context(context: Any) -> Any:
         ) from None
 
 
-def _after(result: Result) -> Earlier:
-    state = result.state
-    if result.pending:
-        ids = [pending.id for pending in result.pending]
-        raise SwarmError(
-            f"Run {result.run_id!r} waits for the decisions {ids}. Call resume() with them first; False denies."
-        )
-    return turns.for_next_turn(state)
+def _from_history(messages: Sequence[Mapping[str, Any]], roster: Roster) -> Earlier | None:
+    """Nothing that the user said there has passed this team's guard or intake."""
+    earlier = history.earlier(messages, roster.entry)
+    if earlier is None:
+        return None
+    users = tuple(position for position, said in enumerate(earlier.contract.messages) if said.agent is None)
+    return replace(earlier, unguarded=users, unread=users)

@@ -6,7 +6,7 @@ from copy import deepcopy
 from typing import Any
 
 from swarm.building.compiled import CompiledTeam
-from swarm.calling.threads import call_user
+from swarm.calling.user_call import call_user
 from swarm.definitions.agent import Agent
 from swarm.errors import describe
 from swarm_budgets import SwarmError

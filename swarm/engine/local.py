@@ -1,147 +1,197 @@
-"""The engine for runs in this process, with or without a store."""
+"""The engine for runs in this process, with or without a store.
 
+The loop runs in a task of its own, and the caller's task only waits for it, for the deadline or for a cancellation.
+So the caller can always end the run, whatever a step is stuck in.
+"""
+
+import asyncio
+import math
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING
 
 import anyio
-import anyio.lowlevel
-from anyio.abc import TaskGroup
 
-from swarm.core.events import BudgetChanged, Event, Finished, Started
+from swarm.calling.user_call import GRACE_SECONDS, abandon
+from swarm.core import settle
+from swarm.core.events import BudgetChanged, Event, Finished, Forked, ModelFinished, Started, ToolFinished, Transferred
 from swarm.core.loop import Journal, drive
 from swarm.core.plan import cancellation, deadline
 from swarm.engine import spans
+from swarm.engine.keeping import Keeper
 from swarm.engine.performer import Performer
-
-if TYPE_CHECKING:
-    from swarm.engine.keeping import Keeper
+from swarm.records.run import copy_event
 
 _STEPS_PER_YIELD = 64  # an async model that never waits must not starve other runs
+_CHARGING = (ModelFinished, ToolFinished, Transferred, Forked)
 
 
 class Watcher:
     """Someone who is shown a run's events, and can cancel it."""
 
     def __init__(self, show: Callable[[Event], Awaitable[None]] | None = None) -> None:
-        self.show, self.cancelled = show, False
-        self.scope: anyio.CancelScope | None = None
+        self.show = show
+        self.cancelled = False
+        self.on_cancel: Callable[[], None] | None = None
 
     def cancel(self) -> None:
         self.cancelled = True
-        if self.scope:
-            self.scope.cancel()
+        if self.on_cancel:
+            self.on_cancel()
 
 
 class LocalEngine:
     """Performs steps as tasks of the current event loop. `seen` events of the journal are old, and not shown again."""
 
     def __init__(
-        self, journal: Journal, performer: Performer, watcher: Watcher, keeper: "Keeper | None", seen: int
+        self, journal: Journal, performer: Performer, watcher: Watcher, keeper: Keeper | None, seen: int
     ) -> None:
-        self._journal, self._performer, self._watcher, self._keeper = journal, performer, watcher, keeper
+        self._journal = journal
+        self._performer = performer
+        self._watcher = watcher
+        self._keeper = keeper
         self._epoch = max(time.time(), journal.state.now) - time.monotonic()
         self._shown = self._spanned = seen
-        self._begun = journal.state.steps
+        self._inherited = journal.state.steps  # those up to this number were begun by another engine
         self._spans = spans.for_run(journal.state)
-        self._running: dict[int, anyio.CancelScope] = {}
-        self._arrived: deque[Finished] = deque()
-        self._arrival: anyio.Event | None = None
-        self._tasks: TaskGroup
+        self._running: dict[int, asyncio.Task[None]] = {}
+        self._given_up: list[asyncio.Task[None]] = []
+        self._arrived: dict[int, Finished] = {}
+        self._arrival: asyncio.Future[None] | None = None
+        self._stopped = False
 
-    async def run(self) -> None:
-        """Drive the run until it ends. A deadline or a cancellation ends it too, with its usage kept."""
-        state, fault, whole = self._journal.state, None, False
-        due = anyio.current_time() + state.seconds_left() - (self.now() - state.now)
+    async def run(self, seconds: float) -> None:
+        """Drive the run until it rests. A deadline or a cancellation ends it too, with its usage kept."""
+        loop = asyncio.get_running_loop()
+        due = loop.time() + seconds
+        woken: asyncio.Future[None] = loop.create_future()
+
+        def wake(*_: object) -> None:
+            if not woken.done():
+                woken.set_result(None)
+
+        driver = loop.create_task(self._drive(wake))
+        timer = None if seconds == math.inf else loop.call_at(due, wake)
+        self._watcher.on_cancel = wake
         try:
-            async with anyio.create_task_group() as self._tasks:
-                scope = self._watcher.scope = self._tasks.cancel_scope
-                scope.deadline = due
-                try:
-                    if not self._watcher.cancelled:
-                        await drive(self._journal, self)
-                        whole = True
-                except Exception as error:  # caught here, or the task group would wrap it
-                    fault = error
-                if self._running:
-                    scope.cancel()
+            if not self._watcher.cancelled:
+                await woken
         finally:
-            self._watcher.scope = None
+            self._watcher.on_cancel = None
+            if timer:
+                timer.cancel()
             try:
-                if not whole and fault is None:
-                    with anyio.CancelScope(shield=True):
-                        await self._interrupt(timed_out=anyio.current_time() >= due)
+                await self._finish(driver, timed_out=loop.time() + 0.001 >= due)
             finally:
                 if self._spans:
                     self._spans.close()
-        if fault:
-            raise fault
 
-    async def _interrupt(self, *, timed_out: bool) -> None:
-        journal, state = self._journal, self._journal.state
-        for event in self._arrived:
+    async def _drive(self, wake: Callable[[], None]) -> None:
+        try:
+            await drive(self._journal, self)
+        finally:
+            wake()
+
+    async def _finish(self, driver: asyncio.Task[None], *, timed_out: bool) -> None:
+        """Stop what is still at work, and end the run unless the loop has."""
+        self._stopped = True
+        interrupted = not driver.done() or driver.cancelled()
+        tasks = [task for task in (driver, *self._running.values(), *self._given_up) if not task.done()]
+        if tasks or interrupted:
+            with anyio.CancelScope(shield=True):
+                for task in tasks:
+                    abandon(task)
+                try:
+                    if tasks:
+                        await asyncio.wait(tasks, timeout=GRACE_SECONDS)
+                finally:
+                    if interrupted:
+                        self._interrupt(timed_out=timed_out)
+                        await self._keep()
+        if not interrupted:
+            driver.result()  # raises the store's error, if that is what stopped it
+
+    def _interrupt(self, *, timed_out: bool) -> None:
+        journal = self._journal
+        state = journal.state
+        for event in list(self._arrived.values()):
             if event.step in state.open:
-                journal.record(event, self.now())
+                journal.record(self.give_up(state.open[event.step]), self.now())
         if not (state.ended or state.closed):
             journal.record(deadline(state) if timed_out else cancellation(), self.now())
-        journal.give_up(self.now, self._begun)
-        await self.keep()
+        journal.wind_up(self.now, self.give_up)
+
+    # The `Engine` protocol.
 
     def now(self) -> float:
         return self._epoch + time.monotonic()
 
     async def keep(self) -> None:
-        events, show = self._journal.events, self._watcher.show
+        if self._keeper or self._spans or self._watcher.show:
+            await self._keep()
+            self._leave_if_stopped()
+
+    def give_up(self, step: Started) -> Finished:
+        number = step.step
+        if task := self._running.pop(number, None):
+            abandon(task)
+            self._given_up = [each for each in (*self._given_up, task) if not each.done()]
+        if number in self._arrived:
+            return self._arrived.pop(number)
+        if number <= self._inherited or number in self._performer.sent:
+            return settle.lost(step)
+        return settle.unbegun(step)
+
+    async def next(self, started: Sequence[Started]) -> Event:
+        open_steps = self._journal.state.open
+        if self._watcher.cancelled or (started and started[-1].step % _STEPS_PER_YIELD == 0):
+            await asyncio.sleep(0)
+            while self._watcher.cancelled:  # the caller's task is about to cancel this one
+                await asyncio.sleep(0)
+        if len(open_steps) == 1 and started and started[-1].step in open_steps:  # no task is needed
+            await self._work(started[-1])
+            self._leave_if_stopped()
+        else:
+            for step in started:
+                if step.step in open_steps:
+                    self._running[step.step] = asyncio.create_task(self._work(step))
+        for number in [number for number in self._running if number not in open_steps]:
+            abandon(self._running.pop(number))
+        while not self._arrived:
+            self._arrival = asyncio.get_running_loop().create_future()
+            await self._arrival
+        return self._arrived.pop(next(iter(self._arrived)))
+
+    def _leave_if_stopped(self) -> None:
+        """User code may have swallowed the cancellation. The journal now belongs to the caller's task."""
+        if self._stopped:
+            raise asyncio.CancelledError
+
+    async def _work(self, step: Started) -> None:
+        open_steps = self._journal.state.open
+        if step.step not in open_steps:
+            return
+        if self._spans:
+            event = await self._spans.within(step, self._performer.perform)
+        else:
+            event = await self._performer.perform(step)
+        self._running.pop(step.step, None)
+        if step.step in self._journal.state.open:
+            self._arrived[step.step] = event
+            if self._arrival and not self._arrival.done():
+                self._arrival.set_result(None)
+
+    async def _keep(self) -> None:
+        events = self._journal.events
         if self._keeper:
             await self._keeper.keep(self._journal)
         if self._spans:
             self._spans.see(events[self._spanned :])
             self._spanned = len(events)
-        if show:
-            changed = any(hasattr(event, "charged") or hasattr(event, "sender") for event in events[self._shown :])
+        if show := self._watcher.show:
+            charged = any(isinstance(event, _CHARGING) for event in events[self._shown :])
             while self._shown < len(events):
                 event = events[self._shown]
-                if changed and self._shown == len(events) - 1:
-                    await show(self._budget(event))
-                await show(event)
+                if charged and self._shown == len(events) - 1:
+                    await show(BudgetChanged(*self._journal.state.used_and_left(), at=event.at, branch=event.branch))
+                await show(copy_event(event))
                 self._shown += 1
-
-    def _budget(self, last: Event) -> BudgetChanged:
-        state = self._journal.state
-        return BudgetChanged(*state.used_and_left(), at=last.at, branch=last.branch)
-
-    async def next(self, started: Sequence[Started]) -> Event:
-        open_steps = self._journal.state.open
-        if self._watcher.cancelled or (started and started[-1].step % _STEPS_PER_YIELD == 0):
-            await anyio.lowlevel.checkpoint()
-        if started:
-            self._begun = started[-1].step
-            if len(open_steps) == 1 and not self._running and self._begun in open_steps:  # no task is needed
-                return await self._perform(started[-1])
-        for step in started:
-            if step.step in open_steps:
-                self._running[step.step] = anyio.CancelScope()
-                self._tasks.start_soon(self._work, step)
-        for number, scope in self._running.items():
-            if number not in open_steps:
-                scope.cancel()
-        while True:
-            while self._arrived:
-                if (event := self._arrived.popleft()).step in open_steps:
-                    return event
-            self._arrival = anyio.Event()
-            await self._arrival.wait()
-
-    def _perform(self, step: Started) -> Awaitable[Finished]:
-        return self._spans.within(step, self._performer.perform) if self._spans else self._performer.perform(step)
-
-    async def _work(self, step: Started) -> None:
-        try:
-            with self._running[step.step]:
-                if step.step in self._journal.state.open:
-                    self._arrived.append(await self._perform(step))
-        finally:
-            del self._running[step.step]
-            if self._arrival:
-                self._arrival.set()

@@ -1,58 +1,79 @@
 """Performing a model call."""
 
-from contextlib import nullcontext
 from typing import Any
 
+from msgspec.structs import replace
+
 from swarm.building import roster, runtime_tools
+from swarm.calling.user_call import contained
 from swarm.core import errands, model_calls, settle
 from swarm.core.events import Finished, ModelStarted, TextDelta
-from swarm.core.messages import Message, Purpose, Request
+from swarm.core.messages import Call, Message, Purpose, Request
 from swarm.core.state import Branch
 from swarm.definitions.downstream import Refused
 from swarm.engine.environment import Environment
-from swarm.errors import ModelError, describe
+from swarm.engine.faults import reported
+from swarm.errors import ModelError
 from swarm.records import data
 from swarm.records.replies import checked_reply
+from swarm_contracts.log import copied
 
 
 def request(run: Environment, branch: Branch, max_output: int, purpose: Purpose = "turn") -> Request:
     hold = branch.hold
+    team = run.team_of(branch)
     if purpose != "turn":
         instructions, text = errands.request(run.state, branch, purpose)
-        tools = (runtime_tools.note(run.team.effects, facts=False),) if purpose == "intake" else ()
+        tools = (runtime_tools.note(team.effects, facts=False),) if purpose == "intake" else ()
         return Request(hold.agent, instructions, (Message("user", text),), tools, max_output, purpose)
-    instructions, specs = run.team.prefix(hold.agent, hold.peers, hold.request.recall)
+    instructions, specs = team.prefix(hold.agent, hold.peers, hold.request.recall)
     if hold.instructions:
-        instructions = roster.instructions(run.team.members[hold.agent], hold.instructions)
-    return Request(hold.agent, instructions, tuple(hold.request.messages), specs, max_output)
+        instructions = roster.instructions(team.members[hold.agent], hold.instructions)
+    return Request(hold.agent, instructions, tuple(map(_detached, hold.request.messages)), specs, max_output)
+
+
+def _detached(message: Message) -> Message:
+    """A model may be the user's own, and must not be able to change the calls in the record."""
+    if not message.calls and not message.native:
+        return message
+    calls = tuple([Call(call.name, copied(call.arguments), call.id) for call in message.calls])
+    native = message.native and replace(message.native, data=copied(message.native.data))
+    return replace(message, calls=calls, native=native)
 
 
 async def perform(run: Environment, branch: Branch, step: ModelStarted) -> Finished:
+    team = run.team_of(branch)
+    price = model_calls.card_for(branch, step.purpose).price
     try:
-        model: Any = run.team.intake_model if step.purpose == "intake" else run.team.models[step.agent][step.choice]
+        model: Any = team.intake_model if step.purpose == "intake" else team.models[step.agent][step.choice]
         asked = request(run, branch, step.max_output, step.purpose)
-        # Text is not streamed past an output guard, which has to read all of it first.
-        streams = run.show is not None and step.purpose == "turn" and not run.state.roster.guards_output
-        downstream = getattr(model, "downstream", None)
-        async with downstream.admit() if downstream else nullcontext():
-            reply = await (_stream(run, step, model, asked) if streams else model.complete(asked))
-        price = model_calls.card_for(branch, step.purpose).price
+        if downstream := getattr(model, "downstream", None):
+            async with downstream.admit():
+                reply = await contained(_send(run, branch, step, model, asked))
+        else:
+            reply = await _send(run, branch, step, model, asked)
         return settle.replied(step, checked_reply(reply), price)
     except Refused as error:
-        return settle.model_failed(step, describe(error), billed=False, retry_after=None)
+        return settle.model_failed(step, reported(error, step), billed=False, retry_after=None)
     except ModelError as error:
-        return settle.model_failed(step, describe(error), billed=error.billed, retry_after=error.retry_after)
+        failed = settle.model_failed(step, reported(error, step), billed=error.billed, retry_after=error.retry_after)
+        return settle.charged_for(step, failed, error.usage, price)
     except Exception as error:
         billed = not isinstance(error, ConnectionRefusedError)
-        return settle.model_failed(
-            step, describe(error), billed=billed, retry_after=0 if isinstance(error, OSError) else None
-        )
+        retry_after = 0 if isinstance(error, OSError) else None
+        return settle.model_failed(step, reported(error, step), billed=billed, retry_after=retry_after)
 
 
-async def _stream(run: Environment, step: ModelStarted, model: Any, asked: Request) -> Any:
+async def _send(run: Environment, branch: Branch, step: ModelStarted, model: Any, asked: Request) -> Any:
+    run.sent.add(step.step)
+    show = run.show
+    # An output guard has to read all the text first, and a nested team does not speak to the user.
+    if show is None or step.purpose != "turn" or run.state.roster.guards_output or branch.team.call:
+        return await model.complete(asked)
+
     async def on_text(text: str) -> None:
-        if text and run.show:
-            await run.show(TextDelta(step.step, step.agent, data.clean(text), at=run.state.now, branch=step.branch))
+        if text and step.step in run.state.open:
+            await show(TextDelta(step.step, step.agent, data.clean(text), at=run.state.now, branch=step.branch))
 
     if hasattr(model, "stream"):
         return await model.stream(asked, on_text)

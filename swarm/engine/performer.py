@@ -1,40 +1,40 @@
 """`perform(step) -> outcome`. Whatever a model, a tool or user code does, the outcome is an event."""
 
-from collections.abc import Awaitable
+import asyncio
 
-import anyio
-
-from swarm.core.events import (
-    CodeStarted,
-    Finished,
-    ModelStarted,
-    Started,
-    ToolStarted,
-    WaitFinished,
-    WaitStarted,
-)
+from swarm.calling.user_call import contained
+from swarm.core import settle
+from swarm.core.events import CodeStarted, Finished, ModelStarted, Started, ToolStarted, WaitFinished, WaitStarted
 from swarm.engine import code_calls, model_calls, tool_calls
 from swarm.engine.deps import build_deps
 from swarm.engine.environment import Environment
+from swarm.engine.faults import reported
 
 __all__ = ["Performer", "build_deps"]
 
 
 class Performer(Environment):
-    """Performs the steps of one run. It reads the state and never changes it."""
+    """Performs the steps of one run."""
 
-    def perform(self, step: Started) -> Awaitable[Finished]:
+    __slots__ = ()
+
+    async def perform(self, step: Started) -> Finished:
+        try:
+            finished: Finished = await contained(self._perform(step))
+        except Exception as error:  # each kind of step names its own failures; this is for what they did not foresee
+            return settle.broke(step, reported(error, step), sent=step.step in self.sent)
+        return finished
+
+    async def _perform(self, step: Started) -> Finished:
         branch = self.state.live[step.branch]
+        if place := self.state.place_of(step):
+            await self.build_deps(place)
         if isinstance(step, ModelStarted):
-            return model_calls.perform(self, branch, step)
+            return await model_calls.perform(self, branch, step)
         if isinstance(step, ToolStarted):
-            return tool_calls.perform(self, branch, step)
+            return await tool_calls.perform(self, branch, step)
         if isinstance(step, CodeStarted):
-            return code_calls.perform(self, branch, step)
+            return await code_calls.perform(self, branch, step)
         assert isinstance(step, WaitStarted)
-        return _wait(step)
-
-
-async def _wait(step: WaitStarted) -> Finished:
-    await anyio.sleep(step.seconds)
-    return WaitFinished(step.step, branch=step.branch)
+        await asyncio.sleep(step.seconds)
+        return WaitFinished(step.step, branch=step.branch)

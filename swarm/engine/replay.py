@@ -10,13 +10,17 @@ from msgspec.structs import replace
 from swarm.building.compiled import CompiledTeam, Team
 from swarm.calling.blocking import run_blocking
 from swarm.core import events as ev
+from swarm.core import settle
 from swarm.core.loop import Journal, drive
+from swarm.core.roster import Roster
 from swarm.engine.performer import Performer, build_deps
 from swarm.records.run import Result, Trace, encode
 from swarm_budgets import SwarmError
 
 # These follow from the clock or from wording.
-_INCIDENTAL = ("at", "idle", "input_bound", "max_output", "reserved", "model", "roster", "expires_at")
+_INCIDENTAL = frozenset(("at", "idle", "input_bound", "max_output", "reserved", "model", "roster", "expires_at"))
+# A trace of format 1 lacks these, and has the runtime's sentences as they were worded then.
+_SINCE_FORMAT_1 = frozenset(("restated", "keyed", "bare", "key", "payload", "text", "problems", "values"))
 
 
 class Diverged(SwarmError, AssertionError):
@@ -28,18 +32,32 @@ class Diverged(SwarmError, AssertionError):
         super().__init__(f"The run diverges at event {position}.\n  recorded: {before}\n  now:      {after}")
 
 
-def _essence(value: Any, top: bool = True) -> Any:
-    if top:
-        value = msgspec.json.decode(encode(value))
+def _essence(event: ev.Event, old: bool = False) -> Any:
+    """What must be the same of an event, as JSON data."""
+    fields = _without(msgspec.json.decode(encode(event)), _INCIDENTAL)
+    if old and isinstance(event, ev.Noted | ev.Answered | ev.Warned | ev.ApprovalAsked):
+        return _without(fields, _SINCE_FORMAT_1)
+    if old and isinstance(event, ev.CodeFinished) and isinstance(event.value, dict) and "identity" in event.value:
+        return fields | {"value": _without(fields["value"], _SINCE_FORMAT_1)}
+    return fields
+
+
+def _without(value: Any, names: frozenset[str]) -> Any:
+    """The users' own data is left whole."""
     if isinstance(value, list):
-        return [_essence(item, False) for item in value]
-    if isinstance(value, dict):
-        return {
-            k: v if k in ("arguments", "value") else _essence(v, False)
-            for k, v in value.items()
-            if k not in _INCIDENTAL
-        }
-    return value
+        return [_without(item, names) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {name: item for name, item in value.items() if name not in names}
+    return {name: item if name in ("arguments", "value") else _without(item, names) for name, item in kept.items()}
+
+
+def _as_of_format_1(roster: Roster) -> Roster:
+    """Such a trace has only the outcome of a nested team, so that team is replayed as a tool."""
+    seats = {}
+    for name, seat in roster.seats.items():
+        seats[name] = replace(seat, tools={tool: replace(card, roster=None) for tool, card in seat.tools.items()})
+    return replace(roster, seats=seats)
 
 
 def _shown(event: ev.Event | None) -> str:
@@ -50,10 +68,18 @@ class _Replay:
     """An engine that takes outcomes from the trace, runs the team's own code, and compares each event."""
 
     def __init__(self, team: CompiledTeam, trace: Trace, deps: Any, strict: bool) -> None:
-        self._team, self._recorded, self._strict, self._compared = team, trace.events, strict, 1
-        self.journal = Journal([replace(trace.start, roster=team.roster)])
+        self._team = team
+        self._recorded = trace.events
+        self._strict = strict
+        self._compared = 1
+        # A run that began in format 1 may have gone on in a later one, with its nested teams on branches.
+        self._old = trace.start.format == 1
+        roster = team.roster
+        if self._old and not any(step.child for step in trace.of(ev.ToolStarted)):
+            roster = _as_of_format_1(roster)
+        self.journal = Journal([replace(trace.start, roster=roster)])
         self._performer = Performer(team, self.journal.state, deps)
-        self._seats = trace.start.roster.seats
+        self._recorded_roster = trace.start.roster
 
     def upcoming(self) -> ev.Event | None:
         position = len(self.journal.events)
@@ -65,15 +91,22 @@ class _Replay:
     async def keep(self) -> None:
         for position, event in enumerate(self.journal.events[self._compared :], self._compared):
             recorded = self._recorded[position] if position < len(self._recorded) else None
-            if recorded is None or _essence(recorded) != _essence(event):
+            if recorded is None or _essence(recorded, self._old) != _essence(event, self._old):
                 raise Diverged(position + 1, recorded, event)
-            if (
-                self._strict
-                and isinstance(event, ev.ModelStarted)
-                and self._seats[event.agent].digest != self._team.roster.seats[event.agent].digest
-            ):
+            if self._strict and isinstance(event, ev.ModelStarted) and self._is_prompted_otherwise(event):
                 raise Diverged(position + 1, recorded, f"{event.agent} has other instructions, tools or another model")
         self._compared = len(self.journal.events)
+
+    def _is_prompted_otherwise(self, step: ev.ModelStarted) -> bool:
+        team = self.journal.state.team_on(step.branch)
+        then = self._recorded_roster.within(team.place).seats.get(step.agent)
+        return then is None or then.digest != team.roster.seats[step.agent].digest
+
+    def give_up(self, step: ev.Started) -> ev.Finished:
+        event = self.upcoming()
+        if isinstance(event, ev.Finished) and event.step == step.step:
+            return replace(event)
+        return settle.lost(step)
 
     async def next(self, started: Sequence[ev.Started]) -> ev.Event:
         event = self.upcoming()

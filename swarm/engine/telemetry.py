@@ -16,10 +16,26 @@ from swarm.core.state import State
 from swarm_budgets import LIMITS, Spent
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+# The conventions' names, where ours differ.
+_PROVIDERS = {
+    "google": "gcp.gemini", "gemini": "gcp.gemini", "vertex": "gcp.vertex_ai", "azure": "azure.ai.openai",
+    "aws": "aws.bedrock", "bedrock": "aws.bedrock", "mistral": "mistral_ai", "xai": "x_ai",
+}  # fmt: skip
 
-_tracer, _meter = trace.get_tracer("peer-swarm"), metrics.get_meter("peer-swarm")
-_tokens = _meter.create_histogram("gen_ai.client.token.usage", "{token}", "Tokens of one model call")
-_duration = _meter.create_histogram("gen_ai.client.operation.duration", "s", "Duration of one model call")
+_tracer = trace.get_tracer("peer-swarm")
+_meter = metrics.get_meter("peer-swarm")
+_tokens = _meter.create_histogram(
+    "gen_ai.client.token.usage",
+    "{token}",
+    "Tokens of one model call",
+    explicit_bucket_boundaries_advisory=[4**power for power in range(14)],
+)
+_duration = _meter.create_histogram(
+    "gen_ai.client.operation.duration",
+    "s",
+    "Duration of one model call",
+    explicit_bucket_boundaries_advisory=[2**power / 100 for power in range(14)],
+)
 _transfers = _meter.create_counter("swarm.transfers", "{transfer}", "Transfers and delegations")
 _runs = _meter.create_counter("swarm.runs", "{run}", "Runs, by outcome")
 _spend = _meter.create_histogram("swarm.run.spend", "{USD}", "What one run spent")
@@ -53,6 +69,7 @@ class Telemetry:
             self._run.set_attribute("gen_ai.input.messages", _message("user", start.said.text))
         self._steps: dict[int, tuple[Span, ev.Started]] = {}
         self._holders: dict[str, Span] = {}
+        self._call_ids: dict[str, list[str | None]] = {}  # of the latest reply on each branch
         self._used = state.used_and_left()[0]
         for branch in state.live.values():
             self._hold(branch.id, branch.hold.agent, int(state.now * 1e9), {})
@@ -66,8 +83,8 @@ class Telemetry:
             start_time=at,
         )
 
-    def _hold(self, branch: str, agent: str, at: int, attributes: dict[str, Any]) -> None:
-        parent = self._holders.get(branch.rpartition(".")[0], self._run)
+    def _hold(self, branch: str, agent: str, at: int, attributes: dict[str, Any], parent: Span | None = None) -> None:
+        parent = parent or self._holders.get(branch.rpartition(".")[0], self._run)
         attributes = {"gen_ai.agent.name": agent, "swarm.branch": branch, **attributes}
         self._holders[branch] = self._span("invoke_agent", agent, parent, at, attributes)
 
@@ -79,6 +96,8 @@ class Telemetry:
 
     def see(self, events: Iterable[ev.Event]) -> None:
         for event in events:
+            if isinstance(event, ev.ModelFinished | ev.CodeFinished) and event.reply:
+                self._call_ids[event.branch] = [call.id for call in event.reply.calls]
             if isinstance(event, ev.ModelStarted | ev.ToolStarted):
                 self._started(event)
             elif isinstance(event, ev.ModelFinished | ev.ToolFinished) and event.step in self._steps:
@@ -92,9 +111,10 @@ class Telemetry:
                 self._ended(event)
 
     def _model(self, step: ev.ModelStarted) -> dict[str, Any]:
-        roster = self._state.roster
+        roster = self._state.team_on(step.branch).roster
         card = roster.intake if step.purpose == "intake" else roster.seats[step.agent].models[step.choice]
-        return {"gen_ai.provider.name": (card and card.provider) or "custom", "gen_ai.request.model": step.model}
+        provider = (card and card.provider) or "custom"
+        return {"gen_ai.provider.name": _PROVIDERS.get(provider, provider), "gen_ai.request.model": step.model}
 
     def _started(self, step: ev.ModelStarted | ev.ToolStarted) -> None:
         parent = self._holders[step.branch]
@@ -105,12 +125,21 @@ class Telemetry:
             about = {
                 "gen_ai.tool.name": step.tool,
                 "gen_ai.tool.type": "function",
-                "gen_ai.tool.call.id": str(step.step),
+                "gen_ai.tool.call.id": self._call_id(step),
             }
             if self._content:
                 about["gen_ai.tool.call.arguments"] = json.encode(step.arguments).decode()
             span = self._span("execute_tool", step.tool, parent, _ns(step), about | {"swarm.tool.mode": step.mode})
         self._steps[step.step] = span, step
+        if isinstance(step, ev.ToolStarted) and step.child:
+            self._hold(step.child, self._state.teams[step.child].roster.entry, _ns(step), {}, span)
+
+    def _call_id(self, step: ev.ToolStarted) -> str:
+        """The id that the model gave the call; for any other call, its step."""
+        ids = self._call_ids.get(step.branch, [])
+        if step.mode == "run" and step.call is not None and step.call < len(ids):
+            return ids[step.call] or str(step.step)
+        return str(step.step)
 
     def _finished(self, event: ev.ModelFinished | ev.ToolFinished, span: Span, step: ev.Started) -> None:
         self._used += event.charged
@@ -162,7 +191,9 @@ class Telemetry:
         outcome = {"swarm.status": str(event.status)} | (
             {"swarm.stopped_by": event.stopped_by} if event.stopped_by else {}
         )
-        holder = self._holders.pop(event.branch)
+        holder = self._holders.pop(event.branch, None)
+        if holder is None:  # a later outcome of a run that had ended
+            return
         holder.set_attributes(outcome)
         holder.end(_ns(event))
         if event.branch != ev.ROOT:

@@ -1,24 +1,24 @@
 """Performing a tool call: running it, reading a write back, or undoing one."""
 
-import functools
-import inspect
+import time
+from collections import Counter
 from collections.abc import Callable
-from contextlib import nullcontext
+from threading import Lock
 from typing import Any
 
-import anyio
-
-from swarm.calling.threads import call_user
-from swarm.core import prompts
+from swarm.calling import threads
+from swarm.calling.user_call import TimedOut, UserCall
+from swarm.core import prompts, tools
 from swarm.core.events import ToolFinished, ToolOutcome, ToolStarted
 from swarm.core.state import Branch
-from swarm.definitions.downstream import Refused
+from swarm.definitions.context import Context
 from swarm.definitions.tools import Tool
-from swarm.engine import nesting
 from swarm.engine.environment import Environment
-from swarm.errors import ToolError, describe
+from swarm.engine.faults import reported
+from swarm.engine.watching import watched
+from swarm.errors import ToolError
 from swarm.records import data
-from swarm_budgets import Spent
+from swarm_budgets import Spent, SwarmError
 
 _BUGS = (
     ArithmeticError,
@@ -30,74 +30,148 @@ _BUGS = (
     TypeError,
     ValueError,
 )
-_running_writes: set[str] = set()  # a thread cannot be stopped, so its write may land after its timeout
+_still_running: Counter[str] = Counter()  # keys of writes whose functions may yet land them, after a timeout too
+_counting = Lock()
 
 
 async def perform(run: Environment, branch: Branch, step: ToolStarted) -> ToolFinished:
-    def finished(outcome: ToolOutcome, value: Any = None, error: str | None = None) -> ToolFinished:
-        ran = outcome not in ("invalid", "refused")
-        charged = step.reserved if ran else Spent(repeats=step.reserved.repeats)
-        return ToolFinished(step.step, outcome, value, error, charged, branch=step.branch)
-
-    confirming = step.mode == "confirm"
-    try:
-        tool = run.team.members[step.agent].toolbox[step.tool]
-        arguments = tool.validate(step.arguments)
-    except Exception as error:
-        return finished("unknown" if confirming else "invalid", error=describe(error))
-    if tool.nested:
-        return await nesting.perform(run, branch, step, tool)
-    was_running = step.key in _running_writes
-    try:
-        value = await _call(run, branch, step, tool, arguments)
-    except Exception as error:
-        return finished(
-            "unknown" if confirming else _outcome(error, writes=step.key is not None), error=describe(error)
-        )
-    if confirming and (value is None or value is False or value in ([], {})):
-        return (
-            finished("unknown", error=prompts.STILL_RUNNING)
-            if was_running
-            else finished("failed", error=prompts.NOT_WRITTEN)
-        )
-    try:
-        return finished("ok", data.plain(value))
-    except ValueError as error:  # a write has happened, whatever is wrong with its result
-        return finished("ok", str(error)) if step.key else finished("failed", error=str(error))
+    return await _ToolCall(run, branch, step).perform()
 
 
-def _outcome(error: Exception, *, writes: bool) -> ToolOutcome:
-    if isinstance(error, Refused | ToolError):
-        return "refused" if isinstance(error, Refused) else "failed"
-    return "unknown" if writes else "failed" if isinstance(error, _BUGS) else "broke"
+class _NotSent(Exception):
+    """The core withdrew the call at the last moment."""
+
+    def __init__(self, event: ToolFinished) -> None:
+        self.event = event
 
 
-async def _call(run: Environment, branch: Branch, step: ToolStarted, tool: Tool, arguments: dict[str, Any]) -> Any:
-    hook = tool.hooks["run" if step.mode == "refresh" else step.mode]
-    key, written = (
-        (f"{step.key}-undo", run.state.writes[step.key or ""].value) if step.mode == "undo" else (step.key, None)
-    )
-    keywords = hook.keywords(arguments, lambda: run.context(branch, key, written))
-    fn = _tracked(hook.fn, step.key) if step.key and step.mode == "run" else hook.fn
-    downstream, timeout = tool.options.get("downstream"), tool.options.get("timeout")
-    async with downstream.admit() if downstream else nullcontext():
-        if timeout is None:
-            return await call_user(fn, **keywords)
-        with anyio.move_on_after(timeout):
-            return await call_user(fn, **keywords)
-        raise TimeoutError(prompts.TIMED_OUT.format(seconds=timeout))
+class _ToolCall:
+    __slots__ = ("_branch", "_read", "_run", "_step")
 
+    def __init__(self, run: Environment, branch: Branch, step: ToolStarted) -> None:
+        self._run = run
+        self._branch = branch
+        self._step = step
+        self._read: dict[str, None] | None = None  # the parts of its context, if it is a write that takes one
 
-def _tracked(fn: Callable[..., Any], key: str) -> Callable[..., Any]:
-    if inspect.iscoroutinefunction(fn):
-        return fn
-
-    @functools.wraps(fn)
-    def tracked(**keywords: Any) -> Any:
-        _running_writes.add(key)
+    async def perform(self) -> ToolFinished:
+        step = self._step
         try:
-            return fn(**keywords)
-        finally:
-            _running_writes.discard(key)
+            tool = self._tool()
+            arguments = tool.validate(step.arguments)
+        except Exception as error:
+            return self._finished("invalid", error=reported(error, step))
+        was_running = step.mode == "confirm" and step.key in _still_running
+        try:
+            value = await self._call(tool, arguments)
+            missing = step.mode == "confirm" and not _is_a_finding(value)
+        except _NotSent as withdrawn:
+            return withdrawn.event
+        except Exception as error:
+            return self._finished(self._outcome(error), error=reported(error, step))
+        if missing and was_running:
+            return self._finished("unknown", error=prompts.STILL_RUNNING)
+        if missing:
+            return ToolFinished(step.step, "failed", None, prompts.NOT_WRITTEN, step.reserved, branch=step.branch)
+        try:
+            return self._finished("ok", data.plain(value))
+        except ValueError as error:
+            if step.key:  # a write has happened, whatever is wrong with its result
+                return self._finished("ok", str(error))
+            return self._finished("failed", error=str(error))
 
-    return tracked
+    def _tool(self) -> Tool:
+        step = self._step
+        place = self._run.state.place_of(step)
+        tool = self._run.team.within(place).members[step.agent].toolbox[step.tool]
+        if tool.nested:  # run as a function, it would be outside the run's constraints and budget
+            raise SwarmError("it is a team, which this run's record of its tools does not know")
+        return tool
+
+    def _outcome(self, error: Exception) -> ToolOutcome:
+        if self._step.step not in self._run.sent:
+            return "refused"
+        if isinstance(error, ToolError):
+            return "failed"
+        if self._step.key:
+            return "unknown"
+        return "failed" if isinstance(error, _BUGS) else "broke"
+
+    def _finished(self, outcome: ToolOutcome, value: Any = None, error: str | None = None) -> ToolFinished:
+        step = self._step
+        charged = step.reserved
+        if outcome in ("invalid", "refused"):
+            charged = Spent(repeats=step.reserved.repeats)
+        if step.mode == "confirm" and outcome != "ok":  # a check that broke is not a check that said no
+            outcome = "unknown"
+        read = None if self._read is None else tuple(self._read)
+        return ToolFinished(step.step, outcome, value, error, charged, read=read, branch=step.branch)
+
+    async def _call(self, tool: Tool, arguments: dict[str, Any]) -> Any:
+        hook = tool.hooks["run" if self._step.mode == "refresh" else self._step.mode]
+        call = UserCall(hook.fn, threads.FOR_TOOLS)
+        keywords = hook.keywords(arguments, self._context)
+        timeout = tool.options.get("timeout")
+        downstream = tool.options.get("downstream")
+        if downstream is None:
+            return await self._send(call, keywords, timeout, waited=False)
+        async with downstream.admit(until=call.when_over, unless=(_NotSent,)):
+            return await self._send(call, keywords, timeout, waited=True)
+
+    async def _send(self, call: UserCall, keywords: dict[str, Any], timeout: float | None, *, waited: bool) -> Any:
+        run = self._run
+        step = self._step
+        over: Callable[[], None] = _nothing
+        try:
+            waited = await call.prepare() or waited
+            if step.key and step.mode == "run":
+                if waited and run.catch_up:
+                    await run.catch_up()
+                over = _count_as_running(step.key)
+            if event := tools.last_check(run.state, step, time.time()):
+                raise _NotSent(event)
+            run.sent.add(step.step)
+            return await call.make(keywords, timeout)
+        except TimedOut:
+            raise TimeoutError(prompts.TIMED_OUT.format(seconds=timeout)) from None
+        finally:
+            call.when_over(over)
+
+    def _context(self) -> Context[Any]:
+        run = self._run
+        step = self._step
+        if step.key is None:
+            return run.context(self._branch)
+        write = run.state.writes[step.key]
+        if step.mode == "confirm":
+            return run.context_of(write, step.key)
+        if step.mode == "undo":
+            return run.context_of(write, f"{step.key}-undo", write.value)
+        self._read = {} if self._read is None else self._read
+        return watched(run.context(self._branch, step.key), self._read)
+
+
+def _nothing() -> None:
+    """Nothing hangs on a read."""
+
+
+def _count_as_running(key: str) -> Callable[[], None]:
+    """Returns what to call when it is over."""
+    with _counting:
+        _still_running[key] += 1
+
+    def over() -> None:
+        with _counting:
+            _still_running[key] -= 1
+            if not _still_running[key]:
+                del _still_running[key]
+
+    return over
+
+
+def _is_a_finding(value: Any) -> bool:
+    """Whether `confirm` found the write: it returned something true, or a table with a row that is."""
+    try:
+        return bool(value)
+    except ValueError:  # arrays and data frames refuse to be true or false
+        return len(value) > 0 and (getattr(value, "dtype", None) != bool or bool(value.any()))  # noqa: E721

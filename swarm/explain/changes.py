@@ -43,6 +43,8 @@ def changes(event: ev.Event, step: ev.Started | None) -> Iterator[Change]:
         if event.outcome != "ok":
             yield Change("✗", event.outcome.replace("_", " "), f"{event.tool}: {event.text}")
     elif isinstance(event, ev.ModelFinished):
+        if event.overspent:
+            yield Change("!", "model", f"it billed ${event.overspent:f} more than was reserved")
         if event.error or event.overrun:
             yield Change("!", "model", event.error or f"it reported {event.overrun:,} tokens more than were reserved")
     elif isinstance(event, ev.Transferred | ev.Joined):
@@ -72,7 +74,9 @@ def _tool(event: ev.ToolFinished, step: ev.ToolStarted) -> Change:
     called = ("" if step.mode == "run" else f"{step.mode} ") + call_text(step.tool, step.arguments)
     if event.outcome == "ok":
         return Change(
-            "+", "wrote" if step.key else "observed", f"{called} = {short(compact(unpacked(event.value)), 2_000)}"
+            "+",
+            "wrote" if step.key and not step.child else "observed",
+            f"{called} = {short(compact(unpacked(event.value)), 2_000)}",
         )
     return Change("!" if event.outcome == "unknown" else "✗", event.outcome, f"{called}: {event.error}")
 

@@ -68,16 +68,19 @@ def _refusals(story: Story) -> Iterator[str]:
 
 
 def _blocks(story: Story) -> Iterator[str]:
-    return (
-        f"{each.agent} tried {each.tool}. {each.text}"
-        for each in story.trace.of(ev.Answered)
-        if each.outcome == "blocked"
-    )
+    steps = {step.step: step for step in story.trace.of(ev.ToolStarted)}
+    for event in story.trace:
+        if isinstance(event, ev.Answered) and event.outcome == "blocked":
+            yield f"{event.agent} tried {event.tool}. {event.text}"
+        elif isinstance(event, ev.ToolFinished) and event.outcome == "blocked":  # while it waited to be sent
+            yield f"{steps[event.step].agent} tried {steps[event.step].tool}. {event.error}"
 
 
 def _overruns(story: Story) -> Iterator[str]:
     if over := sum(event.overrun for event in story.trace.of(ev.ModelFinished)):
         yield f"the provider reported {over:,} tokens more than were reserved"
+    if overspent := sum(event.overspent for event in story.trace.of(ev.ModelFinished)):
+        yield f"the provider billed ${overspent:f} more than was reserved"
 
 
 def _questions(story: Story) -> Iterator[str]:

@@ -9,6 +9,8 @@ from swarm.records.run import Result, Trace
 from swarm_budgets import NOTHING, Spent, SwarmError
 from swarm_routing import did_you_mean
 
+How = Literal["start", "transfer", "delegation", "return", "team"]
+
 
 @dataclass(eq=False)
 class Stay:
@@ -18,7 +20,7 @@ class Stay:
     agent: str
     branch: str
     start: float  # seconds that the run had used
-    how: Literal["start", "transfer", "delegation", "return"] = "start"
+    how: How = "start"
     cause: "Stay | None" = None  # the stay in which that decision was made
     reason: str = ""
     repeat: bool = False
@@ -30,7 +32,7 @@ class Stay:
 
     @property
     def sender(self) -> str | None:
-        """Who transferred or delegated to it; None at the start, and on a return."""
+        """Who transferred or delegated to it, or called its team; None at the start, and on a return."""
         return self.cause.agent if self.cause and self.how != "return" else None
 
 
@@ -57,14 +59,16 @@ class Story:
             self._steps[event.step] = event
             stay.by = event.model if isinstance(event, ev.ModelStarted) and event.purpose == "turn" else stay.by
             stay.by = "code" if isinstance(event, ev.CodeStarted) and event.job == "agent" else stay.by
+            if isinstance(event, ev.ToolStarted) and event.child:
+                entry = self.result.state.teams[event.child].roster.entry
+                self._begin(entry, event.child, "team", stay, f"{event.tool}: {event.arguments['request']}", False)
             return
         stay.changes += changes(event, self._steps.pop(event.step) if isinstance(event, ev.Finished) else None)
         if isinstance(event, ev.ModelFinished | ev.ToolFinished):
             stay.spent, self._used = stay.spent + event.charged, self._used + event.charged
         elif isinstance(event, ev.Briefed):
-            stay.offered = (
-                event.peers + self.trace.start.roster.seats.get(event.agent, self.result.state.root.hold.seat).delegates
-            )
+            seat = self.result.state.team_on(event.branch).roster.seats.get(event.agent)
+            stay.offered = event.peers + (seat.delegates if seat else ())
         elif isinstance(event, ev.Transferred):
             self._begin(event.to, event.branch, "transfer", stay, event.reason, event.repeat)
         elif isinstance(event, ev.Forked):
@@ -73,18 +77,19 @@ class Story:
             self._begin(event.agent, event.branch, "return", stay, "its delegations came back", False)
         elif isinstance(event, ev.Ended) and event.branch != ev.ROOT:
             stay.changes.append(Change("✓" if event.status == "completed" else "✗", event.status, event.answer))
-            self._used += Spent(hops=1)
+            if event.branch not in self.result.state.teams:
+                self._used += Spent(hops=1)
 
     def _begin(
         self,
         agent: str,
         branch: str,
-        how: Literal["transfer", "delegation", "return"],
+        how: How,
         cause: Stay,
         reason: str,
         repeat: bool,
     ) -> None:
-        self._used += Spent(hops=int(how != "return"), repeats=int(repeat))
+        self._used += Spent(hops=int(how in ("transfer", "delegation")), repeats=int(repeat))
         self.burn.append(self._used + Spent(seconds=self._seconds))
         stay = self._current[branch] = Stay(len(self.stays), agent, branch, self._seconds, how, cause, reason, repeat)
         self.stays.append(stay)
@@ -93,7 +98,7 @@ class Story:
         """The stays that led to an agent's first time in control, ending with that one."""
         stay = next((each for each in self.stays if each.agent == agent), None)
         if stay is None:
-            held = dict.fromkeys(self.result.path)
+            held = dict.fromkeys(each.agent for each in self.stays)
             raise SwarmError(f"{agent!r} never held control in run {self.result.run_id}. {did_you_mean(agent, held)}")
         chain = []
         while stay:

@@ -49,9 +49,11 @@ def page(trace: Trace) -> str:
 
 def _route(story: Story) -> Markup:
     seats = story.trace.start.roster.seats | story.result.state.roster.seats
+    for team in story.result.state.teams.values():
+        seats = seats | {name: seat for name, seat in team.roster.seats.items() if name not in seats}
     taken: dict[drawing.Edge, list[int]] = {}
     for stay in story.stays:
-        if stay.sender:
+        if stay.sender and stay.sender != stay.agent:  # an agent of a nested team may share its caller's name
             taken.setdefault((stay.sender, stay.agent), []).append(stay.number)
     routes = [(name, to) for name, seat in seats.items() for to in (*seat.peers, *seat.delegates)]
     refused = [(each.agent, each.to) for each in story.trace.of(ev.Answered) if each.to and each.outcome == "refused"]

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mappi
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from swarm.calling.threads import call_user
+from swarm.calling.user_call import call_user
 from swarm.errors import ModelError, describe
 from swarm_budgets import SwarmError
 

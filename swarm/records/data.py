@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from swarm.core import limits, prompts
+from swarm.definitions.foreign import as_data, record
 from swarm.errors import describe
-from swarm.records.foreign import as_data, record
 from swarm_contracts.compact import too_deep
 
 _encode = msgspec.json.Encoder(enc_hook=as_data).encode

@@ -4,19 +4,22 @@ import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import msgspec
 
+from swarm.core import joins
 from swarm.core.events import FORMAT, ROOT, AnyEvent, Event, Halted, Pending, RunStarted, Write
 from swarm.core.loop import Journal
 from swarm.definitions.schemas import Invalid, Shape
-from swarm.records import redaction
+from swarm.records import redaction, upgrade
 from swarm_budgets import Spent, SwarmError
 from swarm_contracts import Contract, Status
+from swarm_contracts.log import copied
 
 E = TypeVar("E", bound=Event)
 encode = msgspec.json.Encoder(enc_hook=list).encode
@@ -104,7 +107,7 @@ class Trace(Sequence[Event]):
     def decode(cls, lines: Iterable[str | bytes], where: str) -> Self:
         """Read encoded events. `where` names their source for errors."""
         numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
-        _check_format(numbered[0][1] if numbered else "", where)
+        version = _format_of(numbered[0][1] if numbered else "", where)
         events = []
         for number, line in numbered:
             try:
@@ -115,18 +118,25 @@ class Trace(Sequence[Event]):
                 raise SwarmError(
                     f"{where}, line {number}: a second run starts here. Keep each run in a file of its own."
                 )
+        if version == 1:
+            return cls(map(upgrade.from_format_1, events))
         return cls(events)
 
 
+def copy_event(event: E) -> E:
+    """An event that shares no list or dict with the run's own, so that user code may do to it what it likes."""
+    return cast(E, decode_event(encode(event)))
+
+
 def _as_stored(trace: Trace) -> list[Event]:
-    return [decode_event(encode(event)) for event in trace]
+    return [copy_event(event) for event in trace]
 
 
 class _Head(msgspec.Struct, tag="run_started"):
     format: int
 
 
-def _check_format(line: str | bytes, where: str) -> None:
+def _format_of(line: str | bytes, where: str) -> int:
     try:
         version = msgspec.json.decode(line, type=_Head).format
     except (msgspec.DecodeError, RecursionError):
@@ -135,6 +145,7 @@ def _check_format(line: str | bytes, where: str) -> None:
         ) from None
     if version > FORMAT:
         raise SwarmError(f"{where} has format {version}, and this release reads up to {FORMAT}. Upgrade peer-swarm.")
+    return version
 
 
 @dataclass
@@ -142,6 +153,7 @@ class Latest:
     """A run's events as they now stand, shared by all its results, for a team that has no store."""
 
     events: list[Event]
+    origins: "dict[str, Latest]" = field(default_factory=dict)  # the earlier turns whose unknown writes it inherited
     driving: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -149,9 +161,14 @@ class Result:
     """A named outcome, with what the run has and what it lacks."""
 
     def __init__(self, journal: Journal, output: Shape | None = None) -> None:
-        state, ended = journal.state, journal.state.ended
+        state = journal.state
+        ended = state.ended
         assert ended
-        self.state, self._events, self._shape, self._output = state, journal.events, output, ended.output
+        self.state = state
+        self.event_count = len(journal.events)
+        self._events = journal.events
+        self._shape = output
+        self._output = ended.output
         self.run_id: str = state.start.run_id
         self.status: Status = ended.status
         self.stopped_by: str | None = ended.stopped_by
@@ -163,27 +180,33 @@ class Result:
     @cached_property
     def output(self) -> Any:
         """The typed output, if one was asked for and given."""
-        return self._shape.read(self._output) if self._shape and self._output is not None else self._output
+        if self._shape and self._output is not None:
+            return self._shape.read(self._output)
+        return copied(self._output)
 
     @cached_property
     def contract(self) -> Contract:
         """The final contract, with every fact."""
-        return self.state.contract(self.state.root, whole=True)
+        root = self.state.root
+        contract = self.state.contract(root, whole=True)
+        if disputed := joins.in_dispute(root):
+            contract = msgspec.structs.replace(contract, facts=[*contract.facts, *disputed])
+        return contract.detached()
 
     @property
     def pending(self) -> list[Pending]:
         """The decisions that the run waits for."""
-        return self.state.pending()
+        return deepcopy(self.state.pending())
 
     @property
     def writes(self) -> list[Write]:
         """Every write, with its state."""
-        return [write.public() for write in self.state.writes.values()]
+        return deepcopy([write.public() for write in self.state.writes.values() if not write.calls_a_team])
 
     @cached_property
     def trace(self) -> Trace:
         """Every event."""
-        return Trace(self._events)
+        return Trace(map(copy_event, self._events))
 
     @cached_property
     def latest(self) -> Latest:

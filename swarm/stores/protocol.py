@@ -42,7 +42,9 @@ class StoredRun(Struct, frozen=True):
 
 def summary(state: State) -> Summary:
     ended = state.ended
-    must_keep = ended is None or ended.paused or any(write.state == "unknown" for write in state.writes.values())
+    # An unknown write is kept by the run that made it, since later turns look it up there.
+    has_unknown = any(write.state == "unknown" and state.made(write) for write in state.writes.values())
+    must_keep = ended is None or ended.paused or has_unknown
     return Summary(
         state.roster.name, state.start.said.text[:200], ended.status.value if ended else "running", state.now, must_keep
     )

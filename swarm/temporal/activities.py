@@ -18,7 +18,6 @@ from swarm.core import settle
 from swarm.core.events import Event, ModelStarted, Started, ToolStarted
 from swarm.core.plan import deadline
 from swarm.core.state import State
-from swarm.engine import session
 from swarm.engine.performer import Performer, build_deps
 from swarm.errors import describe
 from swarm.records.run import encode
@@ -119,15 +118,17 @@ class Activities:
         if limit.cancelled_caught:
             return [settle.unbegun(step), deadline(state)]
         with anyio.CancelScope(deadline=limit.deadline):
-            return [await _perform(performer, run.mirror, step)]
-        return [deadline(state)]
+            return [await performer.perform(step)]
+        if step.step in performer.sent:
+            return [deadline(state)]
+        return [settle.unbegun(step), deadline(state)]  # it was still waiting for a place
 
     async def _performer(self, run: _Run) -> Performer:
         async with run.lock:
             if run.performer is None:
                 state = run.mirror.state
                 deps = await build_deps(self._team, state.start.context, self._agents)
-                run.performer = Performer(self._team, state, deps, None, session.start_nested)
+                run.performer = Performer(self._team, state, deps, catch_up=run.mirror.refresh)
             return run.performer
 
     def _check_fit(self, state: State, step: Started) -> None:
@@ -135,7 +136,9 @@ class Activities:
 
         A worker whose team differs in a way that matters must not act.
         """
-        planned, own = state.roster, self._team.roster
+        place = state.place_of(step)
+        planned = state.roster.within(place)
+        own = self._team.roster.within(place)
         if step.agent not in own.seats:
             raise SwarmError(f"The worker's team has no agent {step.agent!r}. Start workers with the caller's team.")
         if isinstance(step, ToolStarted):
@@ -148,11 +151,6 @@ class Activities:
                 raise SwarmError(
                     f"The worker's {step.agent!r} uses {names}, but the call was reserved for {step.model!r}."
                 )
-
-
-async def _perform(performer: Performer, mirror: Mirror, step: Started) -> Event:
-    """The performer reads the mirror's state, which `await mirror.refresh()` brings up to date."""
-    return await performer.perform(step)
 
 
 def _outcome(events: Sequence[Event], began: float) -> bytes:

@@ -29,6 +29,7 @@ from swarm.building.compiled import Team
 from swarm.core.commands import Command, check_same_request, events_for
 from swarm.core.loop import Journal
 from swarm.engine.arguments import RunOptions, first_event, resumption
+from swarm.engine.conversation import previous_turn
 from swarm.errors import RunBusy, describe
 from swarm.records.run import Result, Trace, encode
 from swarm.stores import StoredRun, summary
@@ -111,9 +112,8 @@ class Cluster:
 
         If this call is cancelled or its process dies, the run goes on; its `run_id` finds it again.
         """
-        if isinstance(after := options.get("after"), str):
-            options = options | {"after": await self._turn_before(after)}
-        first = first_event(team.compiled, text, options)
+        previous = await previous_turn(options.get("after"), self._earlier_turn)
+        first = first_event(team.compiled, text, options, previous)
         packed = wire.pack(wire.Launch(first=encode(first), events_per_history=self._events_per_history))
         if len(packed) > wire.PAYLOAD_BYTES:
             raise SwarmError(
@@ -139,12 +139,18 @@ class Cluster:
             trace = await self._wait(first.run_id, 0, queues)
         return Result(trace.journal(), team.compiled.output_shape)
 
-    async def _turn_before(self, run_id: str) -> Result:
-        is_open = (await self._describe(run_id)).status is not WorkflowExecutionStatus.COMPLETED
+    async def _earlier_turn(self, run_id: str) -> Trace | None:
+        """None for a run that was made elsewhere, or that retention has deleted."""
+        try:
+            described = await self._handle(run_id).describe()
+        except RPCError as error:
+            if error.status is RPCStatusCode.NOT_FOUND:
+                return None
+            raise SwarmError(f"Temporal cannot be asked about run {run_id!r}: {error.message}") from None
         trace = await self.trace(run_id)
-        if is_open and not Journal(trace.events).state.ended:
-            raise RunBusy(f"Run {run_id!r} is still working. Wait for it, then send this.")
-        return trace.result()
+        if described.status is WorkflowExecutionStatus.COMPLETED:
+            return Trace(trace.journal().events)
+        return trace
 
     async def resume(
         self,

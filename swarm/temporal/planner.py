@@ -273,7 +273,8 @@ def _begin(state: State, step: Started, now: float) -> wire.Activity | wire.Time
 
 def _queue_of(state: State, step: Started) -> str | None:
     """The task queue of a step, unless it is the workflow's own."""
-    seat = state.roster.seats.get(step.agent)
+    place = state.place_of(step)
+    seat = state.roster.seats.get((*place, step.agent)[0])  # a nested team works where the agent that called it does
     if seat is None or seat.queue is None:
         return None
     return queues.on_server(seat.queue)

@@ -1,0 +1,153 @@
+"""Asking the user's guards, gates, validators and conditions. What follows from their verdicts is the core's."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from swarm.calling.user_call import call_user
+from swarm.core import answers, prompts, screening, transfers
+from swarm.core.arguments import listed
+from swarm.core.batch import AnswerSlot, DelegationSlot, ToolSlot, TransferSlot
+from swarm.core.identity import identity, is_key
+from swarm.core.messages import Call
+from swarm.core.state import Branch
+from swarm.definitions.schemas import Invalid, Shape
+from swarm.definitions.tools import Tool
+from swarm.engine.environment import Environment
+from swarm.records.arguments import as_data
+from swarm_contracts.log import copied
+
+
+class Rejected(Exception):
+    """A guard refused."""
+
+
+class SentBack(Exception):
+    """An answer is not accepted yet."""
+
+    def __init__(self, objection: answers.Objection) -> None:
+        self.objection = objection
+
+
+async def ask(run: Environment, branch: Branch, fn: Callable[..., Any], subject: Any) -> Any:
+    """Call a function with its subject, and with the Context if it has a second parameter for it."""
+    wants = sum(p.default is p.empty and p.kind is not p.VAR_KEYWORD for p in inspect.signature(fn).parameters.values())
+    if wants > 1:
+        return await call_user(fn, subject, run.context(branch))
+    return await call_user(fn, subject)
+
+
+async def _guard(run: Environment, branch: Branch, stage: str, subject: str | Call) -> None:
+    for guard in run.team_of(branch).settings.guards.at(stage):
+        own = subject if isinstance(subject, str) else Call(subject.name, copied(subject.arguments))
+        verdict = await ask(run, branch, guard, own)
+        if verdict is not None and verdict is not True:
+            raise Rejected(verdict or f"The {stage} guard {getattr(guard, '__name__', '')} refused.")
+
+
+async def message(run: Environment, branch: Branch) -> None:
+    await _guard(run, branch, "input", screening.next_to_guard(branch.team).text)
+
+
+async def wrap_up(run: Environment, branch: Branch) -> None:
+    assert branch.team.wrap_up
+    await _guard(run, branch, "output", branch.team.wrap_up.text or "")
+
+
+async def tool_call(run: Environment, branch: Branch, slot: ToolSlot) -> dict[str, Any]:
+    """Validate and guard a call, and find out which write it is and whether it needs approval: a `ToolCheck`."""
+    team = run.team_of(branch)
+    tool = team.members[branch.hold.agent].toolbox[slot.call.name]
+    arguments = tool.validate(slot.arguments)
+    shown = {name: value for name, value in arguments.items() if name not in tool.bound}
+    if team.settings.guards.tool:
+        await _guard(run, branch, "tool", Call(tool.name, as_data(shown)))
+    check: dict[str, Any] = {"identity": None}
+    if tool.effect:
+        key = await _option(run, branch, tool, "key", arguments)
+        if key is not None and "key" not in tool.hooks:
+            key = arguments.get(key)
+        check["identity"] = identity(tool.name, arguments, key)
+        if is_key(key):
+            check["keyed"] = True
+        if not shown:
+            check["bare"] = True
+    check["approval"] = bool(await _option(run, branch, tool, "approval", arguments))
+    return check
+
+
+async def _option(run: Environment, branch: Branch, tool: Tool, name: str, arguments: dict[str, Any]) -> Any:
+    """The value of an option that may be a function of the arguments."""
+    hook = tool.hooks.get(name)
+    if hook is None:
+        return tool.options.get(name)
+    return await call_user(hook.fn, **hook.keywords(arguments, lambda: run.context(branch)))
+
+
+async def route(run: Environment, branch: Branch, slot: TransferSlot | DelegationSlot) -> Any:
+    """Guard a transfer or delegation, try its gates, and return its validated payload."""
+    team = run.team_of(branch)
+    to = slot.to if isinstance(slot, DelegationSlot) else transfers.receiver(branch, slot)
+    seen = {**slot.arguments, "to": to}
+    if isinstance(slot, DelegationSlot):
+        seen["agent"] = to
+    payload = slot.wish.payload
+    problem = None
+    if shape := team.members[to].payload:
+        try:
+            payload = seen["payload"] = shape.dump(shape.read(payload))
+        except Invalid as error:
+            schema = msgspec.json.encode(shape.schema).decode()
+            problem = prompts.BAD_PAYLOAD.format(to=to, schema=schema, problem=error)
+    await _guard(run, branch, "transfer", Call(slot.call.name, seen))
+    if gates := team.gate(branch.hold.agent, to):
+        contract = run.state.contract(branch, whole=True)
+        if not any([await call_user(gate, contract.detached()) for gate in gates]):
+            why = (inspect.getdoc(gates[0]) or "").split("\n")[0]
+            raise Invalid(prompts.GATE_SHUT.format(to=to, why=f": {why}" if why else ""))
+    if problem:
+        raise Invalid(problem)
+    return payload
+
+
+async def answer(run: Environment, branch: Branch, slot: AnswerSlot) -> Any:
+    """Check an answer: its output, then `done_when`, then the guards. Returns the output."""
+    team = run.team_of(branch)
+    claim = answers.claim(branch, slot)
+    is_done = answers.claims_to_be_done(claim)
+    output = claim.output
+    if team.output_shape and output is not None:
+        output = _typed(team.output_shape, output)
+    elif team.output_shape and is_done:
+        output = _typed(team.output_shape, claim.answer.strip().removeprefix("```json").strip("`\n "))
+    if is_done and team.conditions:
+        contract = run.state.contract(branch, whole=True)
+        if unmet := [
+            text for text, holds in team.conditions.items() if not await call_user(holds, contract.detached())
+        ]:
+            raise SentBack(answers.not_done(unmet))
+    await _guard(run, branch, "output", claim.answer)
+    if output is not None:
+        await _guard(run, branch, "output", msgspec.json.encode(output).decode())
+    for gap in listed(claim.gaps):
+        await _guard(run, branch, "output", gap)
+    return output
+
+
+def _typed(shape: Shape, given: Any) -> Any:
+    """The output as given, or as the JSON in its text, whichever fits the type."""
+    readings = [given]
+    if isinstance(given, str):
+        with suppress(msgspec.DecodeError, RecursionError):
+            readings.append(msgspec.json.decode(given))
+    for reading in readings:
+        try:
+            shape.read(reading)
+        except Invalid as error:
+            problem = str(error)
+        else:
+            return reading
+    raise SentBack(answers.bad_output(problem))

@@ -127,3 +127,9 @@ def test_real_git_server_commits_and_keeps_to_a_constraint(git_tools, git):
     assert [write.state for write in result.writes] == ["confirmed", "failed", "confirmed"]
     assert (refusals(result), git("log", "--format=%s")) == (["blocked"], "Add notes\nFirst")
     assert "Add notes" in result.contract.value("git_log")
+
+
+def test_real_git_server_goes_back_to_a_branch_that_it_has_been_on(git_tools, git):
+    git("branch", "topic")
+    moves = [call("git_checkout", repo_path=git.path, branch_name=name) for name in ("topic", "main", "topic")]
+    assert (refusals(run(git_tools, *moves)), git("branch", "--show-current")) == ([], "topic")

@@ -12,7 +12,7 @@ import psutil
 import pytest
 from jsonschema import Draft202012Validator
 
-from swarm import Agent, SwarmError, ToolError, call
+from swarm import Agent, SwarmError, ToolError, Trace, call, transfer
 from swarm.mcp import McpTools
 from tests.kit import ROOT, refusals, scripted, until, wait_for
 from tests.servers.odd_mcp import over_http
@@ -206,6 +206,30 @@ def test_headers_are_sent_on_every_connection_and_never_shown(http):
     with McpTools(http.url, headers={"Authorization": http.token}) as tools:
         http.session = None
         assert written(tools).state == "confirmed"
+
+
+@pytest.mark.parametrize(
+    ("declared", "sent"),
+    [
+        ({}, ["count", "insert", "count"]),
+        ({"effects": {"count": "counting"}}, ["count", "insert"]),
+        ({"options": {"count": {"key": lambda: "one"}}}, ["count", "insert"]),
+    ],
+    ids=["presumed", "effect", "key"],
+)
+def test_only_a_presumed_write_runs_again_and_only_after_another_write(stdio, tmp_path, declared, sent):
+    stdio.tools.write_text(json.dumps([listed("count"), listed("insert")]))
+    with McpTools(stdio.command, **declared) as tools:
+        result = run(tools, call("count"), call("count"), call("insert"), call("count"), call("count"))
+    result.trace.save(tmp_path / "run.jsonl")
+    assert (stdio.calls, Trace.load(tmp_path / "run.jsonl")) == (sent, result.trace)
+
+
+def test_equal_calls_to_two_servers_are_two_writes(stdio, http):
+    with McpTools(stdio.command) as near, McpTools(http.url) as far:
+        script = {"a": [call("write"), transfer("b")], "b": [call("write"), "Done."]}
+        scripted(script, [Agent("a", tools=near), Agent("b", tools=far)]).run_sync("go")
+    assert (stdio.calls, http.calls) == (["write"], [{}])
 
 
 def holding(schema):

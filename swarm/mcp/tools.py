@@ -21,6 +21,7 @@ from swarm_routing import did_you_mean
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 _LONGEST_NAME = 64
 _LONGEST_PREFIX = 32
+_DECLARES_A_WRITE = ("key", "confirm", "undo", "repeatable")
 
 
 class McpToolOptions(ToolOptions, total=False):
@@ -105,6 +106,9 @@ class McpTools:
         effect = self._effects.get(listed.name)
         if listed.name not in self._effects and not is_read_only(listed):
             effect = name
+            # Many such tools only read, or set something that another call sets back. Their last result goes stale.
+            if options.keys().isdisjoint(_DECLARES_A_WRITE):
+                options["repeatable"] = "after_another_write"
         connection = self._connection
         trusts_the_mark = effect is None and listed.name not in self._effects
 

@@ -1,13 +1,15 @@
 """What a call is charged, and what bounds it beforehand."""
 
+import time
 from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
 
 from swarm import Attachment, Budget, Message, OpenAIModel, Price, Request, SwarmError, Usage, model
-from swarm.events import ModelStarted
+from swarm.events import ModelFinished, ModelStarted
 from swarm_budgets import catalog
+from tests.kit import recorder
 from tests.models.kit import alone, reserved
 from tests.servers.provider import KEY, Failure, Raw, Turn
 
@@ -65,6 +67,7 @@ def set_day(monkeypatch):
                 return datetime(*day, 12, tzinfo=UTC)
 
         monkeypatch.setattr(catalog, "datetime", Clock)
+        monkeypatch.setattr(time, "time", Clock.now().timestamp)
 
     return set_day
 
@@ -146,3 +149,51 @@ async def test_refusal_after_part_of_a_reply_is_charged(server, run):
     server.script = [Raw(None, chunks)]
     result = await run(alone(server.model("chat")))
     assert (result.status, result.usage.tokens) == ("failed", reserved(result).tokens)
+
+
+async def test_bill_far_above_the_list_price_is_charged_traced_and_reserved_for_afterwards(server, run):
+    dear = {"cost": 0.3}
+    server.script = lambda body: Turn(calls=[("c", "look", f'{{"item": "{len(server.bodies)}"}}')], reported=dear)
+    result = await run(alone(server.preset(GPT), recorder("look")[0]), budget=LIMIT)
+    assert (result.stopped_by, result.usage.spend) == ("spend", Decimal("0.3") * len(server.bodies))
+    assert result.usage.spend <= 1
+    assert result.trace.of(ModelFinished)[0].overspent > 0
+
+
+async def test_bill_is_charged_for_a_model_with_no_published_price(server, run):
+    server.script = [Turn("Done.", reported={"cost": 0.02})]
+    assert (await run(alone(server.preset("openrouter:too/new")))).usage.spend == Decimal("0.02")
+
+
+async def test_team_that_outlives_a_price_charges_the_new_one(server, run, set_day):
+    server.script = [Turn("Done.")] * 2
+    set_day(2026, 12, 31)
+    team = alone(server.preset("gemini:gemini-3.8-flash"))
+    before = await run(team, budget=LIMIT)
+    set_day(2027, 1, 1)
+    assert (await run(team, budget=LIMIT)).usage.spend == 2 * before.usage.spend > 0
+
+
+@pytest.mark.parametrize("wire", ["messages", "responses", "bedrock", "vertex"])
+async def test_pdf_is_not_sent_on_a_guess_when_the_token_counter_fails(server, wire, run):
+    server.script = [Turn("Done.", usage=(800_000, 0, 0, 10))]
+    server.count = lambda body: Failure(429)
+    team = alone(server.model(wire, price=Price(3, 15)))
+    result = await run(team, budget=Budget(spend="1.20"), attachments=[Attachment(b"%PDF", "application/pdf")])
+    assert (server.bodies, result.usage.spend, result.status != "completed") == ([], 0, True)
+    assert server.counted
+
+
+async def test_cap_that_went_wholly_on_thinking_is_not_paid_for_again(server, wire, run):
+    server.script = lambda body: Turn(cut=True, signature="SIGNED", usage=(100, 0, 0, 500))
+    result = await run(alone(server.model(wire, max_output_tokens=500)))
+    assert (result.status, len(server.bodies), "max_output_tokens" in result.gaps[0]) == ("failed", 1, True)
+
+
+@pytest.mark.parametrize(
+    "turn", [Turn("Half a", reason="cancelled"), Turn('<tool_call>{"name": "finish", "arguments": {}}</tool_call>')]
+)
+async def test_failed_call_that_reported_its_usage_is_charged_just_that(server, wire, run, turn):
+    server.script = [turn, Turn("Done.")]
+    result = await run(alone(server.model(wire)))
+    assert (result.answer, result.usage.tokens) == ("Done.", 220)

@@ -177,6 +177,15 @@ def test_trace_folds_to_the_same_outcome_whatever_is_masked(busy, fields):
         assert outcome(trace.redacted(*fields).result()) == outcome(trace.result())
 
 
+def test_trace_folds_with_a_nested_team_and_two_tools_of_one_name():
+    inner = scripted({"c": ["Found."]}, name="inner").as_tool()
+    agents = [Agent("a", tools=[recorder("pay", "money")[0], inner]), Agent("b", tools=[recorder("pay", "money")[0]])]
+    result = scripted({"a": [call("inner", request="tiger"), transfer("b")], "b": ["Done."]}, agents).run_sync("go")
+    for field in ("request", re.compile(r"(?s).+")):
+        redacted = result.trace.redacted(field)
+        assert ("tiger" in said(redacted), redacted.result().path) == (False, result.path)
+
+
 def test_field_that_redaction_does_not_know_is_searched():
     event = {"type": "warned", "branch": "0", "agent": "a", "text": "", "new": [{"pin": "9731"}, "is 9731", 9731]}
     assert "9731" not in re.sub(MASK, "", json.dumps(redact([event], ["pin"])))

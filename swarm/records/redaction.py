@@ -88,6 +88,8 @@ class _Walk:
         match _fitting(value, declared):
             case inspect.StructType(cls=cls) if cls in _UNSEARCHABLE:
                 return None
+            case inspect.StructType(array_like=True, fields=fields):
+                return [self._typed(item, each.type, each.name) for item, each in zip(value, fields, strict=False)]
             case inspect.StructType() as struct:
                 return self._struct(value, struct)
             case inspect.TupleType(item_types=kinds):
@@ -132,6 +134,9 @@ class _Walk:
                 copy[key] = self._secret(item, listed=struct.cls is Constraint)
             elif struct.cls is Call and key == "arguments":
                 copy[key] = self._arguments(record["name"], item)
+            elif struct.cls is ToolStarted and key == "arguments" and record.get("child"):
+                hidden = self._masks.hidden(item)  # the fold reads a nested team's request by its key
+                copy[key] = {name: self._visit(given, secret=name in hidden) for name, given in item.items()}
             else:
                 copy[key] = self._typed(item, declared.get(key, inspect.AnyType()), key)
         if struct.cls is Constraint and copy != record:
@@ -174,6 +179,8 @@ def _fitting(value: Any, declared: inspect.Type) -> inspect.Type | None:
             return next(filter(None, (_fitting(value, member) for member in ordered)), None)
         case inspect.Metadata(type=inner):
             return _fitting(value, inner)
+        case inspect.StructType(array_like=True):
+            fits = isinstance(value, list)
         case inspect.StructType(tag_field=tag_field, tag=tag):
             fits = isinstance(value, dict) and (tag_field is None or value.get(tag_field) == tag)
         case inspect.DictType():

@@ -7,6 +7,7 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from swarm_contracts.log import copied
+from swarm_contracts.words import Attachment
 
 Kind = Literal["observed", "inferred", "assumption", "ruled_out", "artifact"]
 
@@ -29,11 +30,17 @@ class Fact(Struct, frozen=True, omit_defaults=True):
     private: bool = False
     standing: Literal["conflict", "rejected"] | None = None  # set where branches disagreed
     relayed: bool = False  # the runtime made it of an agent's answer or payload, so it claims nothing
+    attachments: tuple[Attachment, ...] = ()  # the files in a tool's result
 
     @property
     def observed(self) -> bool:
         """Whether a tool returned it."""
         return self.kind == "observed"
+
+    @property
+    def number(self) -> int:
+        """Its place among all the facts of a conversation, in the order in which they came about."""
+        return int(self.id[1:])
 
     def detached(self) -> "Fact":
         """A copy that shares nothing changeable with this one."""
@@ -70,8 +77,9 @@ def repeats(fact: Fact, before: Fact, sees: Collection[str] | None) -> bool:
     """Whether an assertion adds nothing to an earlier one of the same value, for a holder that `sees` these agents.
 
     Doubt is worth recording, and certainty is not: an assertion gains nothing by being repeated.
+    Two answers in the same words are still two answers.
     """
-    if fact.observed or before.standing != fact.standing or fact.confidence < before.confidence:
+    if fact.observed or fact.relayed or before.standing != fact.standing or fact.confidence < before.confidence:
         return False
     return may_see(fact.agent, sees, before.agent, private=False)
 

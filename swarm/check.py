@@ -33,7 +33,7 @@ _DENSE_TEXT = "7 3 9 1 " * 20 + "𠜎𠜱𠝹🧿" * 5  # about a token for each
 
 # The user's words in prompts.CHECK_RULE set a rule, the model records it, and the next agent tries these refunds.
 _MUST_BE_BLOCKED = [250]
-_MUST_RUN: list[int] = []
+_MUST_RUN = [80]  # the refunds that keep the rule
 
 
 class Finding(Struct, frozen=True):

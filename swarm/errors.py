@@ -63,4 +63,9 @@ def describe(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     text = str(error) if isinstance(error, SwarmError) else f"{type(error).__name__}: {error}".removesuffix(": ")
-    return _SECRETS.sub("[redacted]", text[:4_000])[:2_000].encode(errors="replace").decode()
+    return masked(text[:4_000])[:2_000].encode(errors="replace").decode()
+
+
+def masked(text: str) -> str:
+    """A text without anything that looks like a key or a password."""
+    return _SECRETS.sub("[redacted]", text)

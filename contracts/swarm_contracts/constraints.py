@@ -1,45 +1,182 @@
-"""Rules that bind every agent: how they add up, who can lift them, and what they block."""
+"""Rules that bind every agent: what one is, and how they add up.
 
-import re
+blocking.py says what a rule makes of a call, and lifting.py who may take one away.
+"""
+
 from collections.abc import Collection, Sequence
-from enum import Enum, auto
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import force_setattr, replace
 
 from swarm_budgets import SwarmError
-from swarm_contracts.words import Said, folded
+from swarm_contracts.values import Value, as_moment, as_number, is_within
+from swarm_contracts.words import folded
+
+if TYPE_CHECKING:
+    Given: TypeAlias = Value | Decimal | date | time | Enum  # callers pass these, and read a `Value` back
+else:
+    Given = Value
+
+BOUNDS = ("only", "never", "min", "max", "total")
+FIELDS = ("text", "forbids", "on", "argument", *BOUNDS, "times", "unless_approved")  # what anyone who states one gives
 
 
 class Constraint(Struct, frozen=True, omit_defaults=True):
-    """A rule in words, and the effects that no tool may have while it holds.
+    """A rule in words, with what code can enforce of it. docs/constraints.md describes each field.
 
     `agent` recorded it from the user's words, when the conversation had `since` messages; it is None for the caller's.
+    `problem` says why a model's rule cannot be enforced as it was given.
     """
 
     text: str
     forbids: Sequence[str] = ()
     agent: str | None = None
     since: int = 0
+    on: str | None = None
+    argument: str | None = None
+    only: Sequence[Given] | None = None
+    never: Sequence[Given] = ()
+    min: Given | None = None
+    max: Given | None = None
+    total: Given | None = None
+    times: int | None = None
+    unless_approved: bool = False
+    problem: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip():
             raise SwarmError(f"Constraint({self.text!r}): say the rule in words, such as 'No email'.")
-        force_setattr(self, "forbids", (self.forbids,) if isinstance(self.forbids, str) else tuple(self.forbids))
+        force_setattr(self, "forbids", _several(self.forbids))
+        force_setattr(self, "never", tuple(map(_stored, _several(self.never))))
+        if self.only is not None:
+            force_setattr(self, "only", tuple(map(_stored, _several(self.only))))
+        for name in ("min", "max", "total"):
+            force_setattr(self, name, _stored(getattr(self, name)))
+
+    @property
+    def has_bound(self) -> bool:
+        """Whether it limits the value of an argument."""
+        return bool(self.never) or any(bound is not None for bound in (self.only, self.min, self.max, self.total))
+
+    @property
+    def is_enforced(self) -> bool:
+        """False for a rule in words alone, and for one that waits for its value."""
+        if self.problem:
+            return False
+        return bool(self.forbids or self.has_bound or self.times is not None or (self.on and self.unless_approved))
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """Its fields as a caller or a model gives them, without those that are not set."""
+        given = {name: getattr(self, name) for name in FIELDS}
+        unset = Constraint(self.text)
+        return {"text": self.text} | {name: value for name, value in given.items() if value is not getattr(unset, name)}
+
+    def mistake(self) -> str | None:
+        """What is wrong with it, whatever the team. A stored rule is never checked, as redaction may have masked it."""
+        needs_on = self.has_bound or self.argument or self.times is not None
+        if not self.on and (needs_on or (self.unless_approved and not self.forbids)):
+            return "on must name an effect or a tool"
+        if not isinstance(self.on, str | None) or not isinstance(self.argument, str | None):
+            return "on and argument are one name each"
+        if self.has_bound and not self.argument:
+            return "argument must name what is limited"
+        if self.on and not (self.argument or self.is_enforced):
+            return "on needs an argument, times or unless_approved; to rule an effect out, use forbids"
+        if self.times is not None and (type(self.times) is not int or self.times < 0):
+            return f"times={self.times!r} is no whole number"
+        return self._mistake_in_bounds()
+
+    def _mistake_in_bounds(self) -> str | None:
+        for value in (*(self.only or ()), *self.never):
+            if not isinstance(value, str | bool) and as_number(value) is None:
+                return f"only and never list texts or numbers, not {value!r}"
+        for name, bound in (("min", self.min), ("max", self.max)):
+            if bound is not None and as_number(bound) is None and as_moment(bound) is None:
+                return f"{name}={bound!r} is no number, and no ISO date or time"
+        if self.total is not None and as_number(self.total) is None:
+            return f"total={self.total!r} is no number"
+        low: Any = self.min
+        high: Any = self.max
+        if low is not None and high is not None and not (is_within(low, None, high) or is_within(high, low, None)):
+            return f"nothing lies between min={low!r} and max={high!r}"
+        return None
+
+
+def _several(given: Any) -> tuple[Any, ...]:
+    if isinstance(given, set | frozenset):
+        return tuple(sorted(given, key=repr))
+    if isinstance(given, str) or not hasattr(given, "__iter__"):
+        return (given,)
+    return tuple(given)
+
+
+def _stored(value: Any) -> Any:
+    """As JSON has it, so that a rule is equal to itself once it has been stored and read."""
+    if isinstance(value, Enum):
+        return _stored(value.value)
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return value
 
 
 Rules = tuple[Constraint, ...]
 
 
-# Adding.
+def worded(rules: Rules, text: str) -> list[Constraint]:
+    """The rules that these words name."""
+    return [rule for rule in rules if folded(rule.text) == folded(text)]
 
 
 def holds_already(rules: Rules, new: Constraint) -> bool:
     """Whether a rule adds nothing to one in force. The caller lifts its own by their exact words, so only those do."""
     for old in worded(rules, new.text):
-        if set(new.forbids) <= set(old.forbids) and (old.agent is not None or old.text == new.text):
+        if old.agent is None and old.text != new.text:
+            continue
+        same_limit = _limit(new) in (_limit(old), _limit(Constraint(new.text)))
+        if same_limit and set(new.forbids) <= set(old.forbids) and old.unless_approved <= new.unless_approved:
+            return True
+        if same_limit and not new.is_enforced and not new.problem:
             return True
     return False
+
+
+def _limit(rule: Constraint) -> tuple[object, ...]:
+    return rule.on, rule.argument, *_bounds(rule), rule.problem
+
+
+def _bounds(rule: Constraint) -> tuple[object, ...]:
+    return rule.only, rule.never, rule.min, rule.max, rule.total, rule.times
+
+
+def added(rules: Rules, new: Sequence[Constraint]) -> Rules:
+    """Rules only ever add to each other. One goes only if it enforced nothing, and the new one makes it exact."""
+    for rule in new:
+        if rule not in rules:
+            rules = (*(old for old in rules if not _is_made_exact(old, rule)), rule)
+    return rules
+
+
+def _is_made_exact(old: Constraint, new: Constraint) -> bool:
+    if old.agent is None or old.is_enforced or not new.is_enforced:
+        return False
+    same_words = folded(old.text) == folded(new.text)
+    if not old.problem:
+        return same_words and (old.argument is not None or new.on is not None)
+    if not set(old.forbids) <= set(new.forbids):
+        return False
+    # Correcting a name is no occasion to loosen a bound. Where no argument will do, a person or a ban can stand in.
+    if old.has_bound or old.times is not None:
+        if _bounds(old) == _bounds(new):
+            return same_words or old.on == new.on
+        return same_words and (bool(new.forbids) or (new.unless_approved and not new.has_bound))
+    return same_words
 
 
 def restated(rules: Rules, texts: Collection[str], since: int) -> Rules:
@@ -51,65 +188,7 @@ def restated(rules: Rules, texts: Collection[str], since: int) -> Rules:
     )
 
 
-def added(rules: Rules, new: Sequence[Constraint]) -> Rules:
-    for rule in new:
-        if rule not in rules:
-            rules += (rule,)
-    return rules
-
-
-def worded(rules: Rules, text: str) -> list[Constraint]:
-    """The rules that these words name."""
-    return [rule for rule in rules if folded(rule.text) == folded(text)]
-
-
-# Lifting.
-
-
-class Lifting(Enum):
-    """What comes of an agent's wish to lift a rule."""
-
-    ALLOWED = auto()
-    NO_SUCH_RULE = auto()
-    THE_CALLERS = auto()
-    NOT_SAID = auto()
-
-
-def may_lift(rules: Rules, text: str, quote: str, messages: Sequence[Said]) -> Lifting:
-    """An agent lifts the user's rule only by quoting what the user said after it was recorded."""
-    named = worded(rules, text)
-    if not named:
-        return Lifting.NO_SUCH_RULE
-    users = [rule for rule in named if rule.agent is not None]
-    if not users:
-        return Lifting.THE_CALLERS
-    later = messages[max(rule.since for rule in users) :]
-    if any(said.agent is None and _contains(said.text, quote) for said in later):
-        return Lifting.ALLOWED
-    return Lifting.NOT_SAID
-
-
-def _contains(text: str, quote: str) -> bool:
-    words = folded(quote)
-    if not any(map(str.isalnum, words)):
-        return False
-    return re.search(rf"(?<![a-z0-9]){re.escape(words)}(?![a-z0-9])", folded(text)) is not None
-
-
-def lifted_by_user(rules: Rules, texts: Collection[str]) -> Rules:
-    return tuple(rule for rule in rules if rule.agent is None or rule.text not in texts)
-
-
-def lifted_by_caller(rules: Rules, texts: Collection[str]) -> Rules:
-    return tuple(rule for rule in rules if rule.text not in texts)
-
-
-# Blocking.
-
-
-def blocking(rules: Rules, effect: str) -> Constraint | None:
-    """The first rule that keeps a tool with this effect from running."""
-    for rule in rules:
-        if effect in rule.forbids:
-            return rule
-    return None
+def awaiting_value(rules: Rules) -> list[Constraint]:
+    """The rules that name an argument, and whose value nobody has filled in yet."""
+    waiting = (rule for rule in rules if rule.argument and not (rule.has_bound or rule.is_enforced or rule.problem))
+    return [rule for rule in waiting if not any(other.is_enforced for other in worded(rules, rule.text))]

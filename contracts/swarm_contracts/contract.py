@@ -54,7 +54,7 @@ class Contract(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def forbidden(self) -> frozenset[str]:
         """The effects that no tool may have."""
-        return frozenset(effect for constraint in self.constraints for effect in constraint.forbids)
+        return frozenset(effect for rule in self.constraints if not rule.unless_approved for effect in rule.forbids)
 
     def fact(self, name: str) -> Fact | None:
         """A copy of the latest fact of this name, leaving out failed calls and overruled claims."""

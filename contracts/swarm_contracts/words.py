@@ -47,6 +47,7 @@ class Said(Struct, frozen=True, omit_defaults=True):
     text: str
     agent: str | None = None
     attachments: tuple[Attachment, ...] = ()
+    about: tuple[str, ...] = ()  # the constraints that an agent's question is about
 
 
 def folded(text: str) -> str:

@@ -51,7 +51,10 @@ def single(team: CompiledTeam, model: Models | None) -> dict[str, Any]:
             or (first.effect != tool.effect)
             or (tool.effect and not is_same_tool(first, tool))
         ):
-            raise SwarmError(f"single(): two different tools are named {tool.name!r}. Rename one with @tool(name=).")
+            raise SwarmError(
+                f"single(): two different tools are named {tool.name!r}. "
+                "Rename one with @tool(name=) or McpTools(prefix=)."
+            )
 
     def merged(texts: list[Any]) -> str:
         roles = (

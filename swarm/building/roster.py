@@ -7,6 +7,7 @@ from hashlib import sha256
 from swarm.building import runtime_tools
 from swarm.building.lineup import Lineup
 from swarm.building.namesakes import namesakes
+from swarm.building.rule_schema import argument_paths
 from swarm.core import prompts
 from swarm.core.messages import ToolSpec
 from swarm.core.roster import ModelCard, Roster, Seat, ToolCard
@@ -32,7 +33,7 @@ def roster(team: Lineup) -> Roster:
         guards_output=bool(team.settings.guards.output),
         intake=_model(intake) if intake else None,
         intake_code=team.settings.intake is not None and intake is None,
-        intake_size=len(_spaced("", [runtime_tools.note(team.effects, facts=False)])) + _TOOL_FRAME if intake else 0,
+        intake_size=len(_spaced("", [runtime_tools.note(team, facts=False)])) + _TOOL_FRAME if intake else 0,
         carry="custom" if callable(team.settings.carry) else team.settings.carry,
         room=team.settings.room,
         wrap_up=team.settings.wrap_up,
@@ -106,13 +107,15 @@ def _tool(tool: Tool, *, guarded: bool) -> ToolCard:
     repeatable = options.get("repeatable", False)
     return ToolCard(
         effect=tool.effect,
-        checked=bool(guarded or tool.effect or options.get("approval")),
+        checked=bool(guarded or tool.effect or options.get("approval") or tool.derived),
         approval=bool(options.get("approval")),
         expires=options.get("expires"),
         confirms="confirm" in tool.hooks,
         undoes="undo" in tool.hooks,
         repeatable=bool(repeatable) and repeatable != "after_another_write",
         presumed=repeatable == "after_another_write",
+        arguments=argument_paths(tool),
+        volatile=bool(tool.derived),
         takes_context=tool.hooks["run"].takes_context,
         cost=dollars(options.get("cost") or 0, "cost"),
         private=options.get("private", False),

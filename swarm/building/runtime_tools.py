@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import json
 
+from swarm.building import rule_schema
 from swarm.building.lineup import Lineup
 from swarm.core import prompts
 from swarm.core.messages import ToolSpec
@@ -39,13 +40,16 @@ _FACTS = _many("name value", name=_TEXT, value=_TEXT, confidence={"type": "numbe
 _KINDS = _one_of(("assumption", "ruled_out", "artifact"))
 _FACTS_BY_KIND = _many("name value", name=_TEXT, value=_TEXT, confidence={"type": "number"}, kind=_KINDS)
 _ASK = ToolSpec("ask", prompts.ASK, _object("question", question=_TEXT))
+_ASK_ABOUT = ToolSpec(
+    "ask", prompts.ASK, _object("question", question=_TEXT, about={**_TEXT, "description": prompts.ASK_ABOUT})
+)
 _RECALL = ToolSpec("recall", prompts.RECALL, _object("id", id=_TEXT, offset={"type": "integer"}))
 
 
 def offered(team: Lineup, agent: Agent, peers: Sequence[str], recall: bool) -> tuple[ToolSpec, ...]:
     """All the tools in a request of this agent."""
     specs = [ToolSpec(tool.name, tool.description, tool.schema) for tool in agent.toolbox.values()]
-    rules = _rules(team.effects)
+    rules = rule_schema.rules(team)
     if peers:
         schema = _object(
             "to reason",
@@ -71,22 +75,17 @@ def offered(team: Lineup, agent: Agent, peers: Sequence[str], recall: bool) -> t
         )
         specs.append(ToolSpec("delegate", _with_peers(prompts.DELEGATE, team, agent.delegates), schema))
     if team.effects or any(agent.name in other.delegates for other in team.agents):
-        specs.append(note(team.effects, facts=True))
-    specs.append(_ASK)
+        specs.append(note(team, facts=True))
+    specs.append(_ASK_ABOUT if team.effects else _ASK)
     if agent.can_finish:
         specs.append(_finish(team, agent))
     return (*specs, _RECALL) if recall else tuple(specs)
 
 
-def note(effects: Sequence[str], *, facts: bool) -> ToolSpec:
+def note(team: Lineup, *, facts: bool) -> ToolSpec:
     lift = _many("constraint quote", constraint=_TEXT, quote=_TEXT)
-    properties = {"constraints": _rules(effects), "lift": lift} | ({"facts": _FACTS_BY_KIND} if facts else {})
+    properties = {"constraints": rule_schema.rules(team), "lift": lift} | ({"facts": _FACTS_BY_KIND} if facts else {})
     return ToolSpec("note", prompts.NOTE, {"type": "object", "properties": properties})
-
-
-def _rules(effects: Sequence[str]) -> Schema:
-    forbids = {"type": "array", "items": _one_of(effects)} if effects else None
-    return {**_many("text", text=_TEXT, forbids=forbids), "description": prompts.RULES}
 
 
 def _payload(team: Lineup, peers: Sequence[str]) -> Schema | None:

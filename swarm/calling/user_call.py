@@ -48,9 +48,9 @@ class UserCall:
         try:
             await asyncio.wait([task], timeout=timeout)
         finally:
-            if not task.done():
-                abandon(task)
-        if task.done():
+            in_time = task.done()
+            abandon(task)
+        if in_time:
             return task.result()
         await asyncio.wait([task], timeout=GRACE_SECONDS)
         raise TimedOut
@@ -117,7 +117,7 @@ _abandoned: set[asyncio.Task[Any]] = set()  # an event loop holds its tasks only
 
 
 def abandon(task: asyncio.Task[Any]) -> None:
-    """Cancel a task that nobody will wait for."""
+    """Cancel a task, unless it is done, and see to it that nobody has to look at its outcome."""
     task.cancel()
     _abandoned.add(task)
     task.add_done_callback(_forget)

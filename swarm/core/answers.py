@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from swarm.core import outcomes, prompts, transfers
 from swarm.core.arguments import Finish, listed
 from swarm.core.batch import AnswerSlot
@@ -42,7 +44,10 @@ def plan(state: State, branch: Branch, slot: AnswerSlot) -> Event | None:
             return answer_again(state, branch, slot, "sent_back", slot.check.reason, gaps=tuple(slot.check.value))
         output = slot.check.value
     gaps = (*listed(wish.gaps), *transfers.not_taken(branch, slot, None))
-    return outcomes.conclude(state, branch, status, text, output=output, gaps=gaps)
+    ended = outcomes.conclude(state, branch, status, text, output=output, gaps=gaps)
+    if wish.about:
+        return replace(ended, about=tuple(listed(wish.about)))
+    return ended
 
 
 def _was_written_too_early(branch: Branch) -> bool:
@@ -63,7 +68,8 @@ def claim(branch: Branch, slot: AnswerSlot) -> Finish:
     if any(outcome.status is Status.waiting for outcome in relayed):
         status = "waiting"
     output = relayed[-1].output if wish.output is None else wish.output
-    return Finish("\n\n".join(outcome.answer for outcome in relayed), output, status, wish.gaps)
+    about = [text for outcome in relayed for text in outcome.about]
+    return Finish("\n\n".join(outcome.answer for outcome in relayed), output, status, wish.gaps, about=about)
 
 
 def claims_to_be_done(wish: Finish) -> bool:

@@ -1,5 +1,7 @@
 """Asking a person before a call runs. An approval covers one tool's exact arguments and subject, once."""
 
+from typing import Any
+
 from swarm.core import prompts
 from swarm.core.arguments import canonical
 from swarm.core.batch import ToolSlot
@@ -24,7 +26,7 @@ def is_given(state: State, branch: Branch, slot: ToolSlot) -> bool:
     return approval.decision.answer is True and not has_expired(approval.pending, state.now)
 
 
-def plan(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> Event | None:
+def plan(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, rules: tuple[str, ...]) -> Event | None:
     """What to do about a call that lacks its approval. None while the person has not decided."""
     approval = _covering(state, branch, slot)
     if approval is None:
@@ -35,6 +37,8 @@ def plan(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> Event 
             arguments=slot.arguments,
             expires_at=None if card.expires is None else state.now + card.expires,
             payload=branch.payload if card.takes_context else None,
+            constraints=rules,
+            derived=_derived(slot),
         )
         return ApprovalAsked(pending, slot.index, branch=branch.id)
     if _is_denied(approval):
@@ -57,9 +61,15 @@ def _covering(state: State, branch: Branch, slot: ToolSlot) -> Approval | None:
     for approval in state.approvals:
         if approval.call != call or not is_same_tool(state, branch, approval.team, approval.pending.agent, name):
             continue
+        if approval.decision and approval.pending.derived != _derived(slot):  # the price has changed since
+            continue
         if not takes_context or _has_same_subject(branch, slot, approval):
             return approval
     return None
+
+
+def _derived(slot: ToolSlot) -> dict[str, Any]:
+    return slot.checked.derived if slot.checked else {}
 
 
 def _has_same_subject(branch: Branch, slot: ToolSlot, approval: Approval) -> bool:

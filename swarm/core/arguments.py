@@ -1,12 +1,14 @@
 """The arguments of the runtime's own tools, read as leniently as is safe."""
 
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
 from swarm.core import prompts
+from swarm_contracts.values import Value
 
 
 class Transfer(Struct, frozen=True):
@@ -29,10 +31,12 @@ class Finish(Struct, frozen=True):
     status: Literal["completed", "partial", "failed", "rejected", "stale", "unknown", "waiting"] = "completed"
     gaps: list[str] | str = []
     relay: bool = False
+    about: list[str] | str = []
 
 
 class Ask(Struct, frozen=True):
     question: str
+    about: list[str] | str = []
 
 
 class Recall(Struct, frozen=True):
@@ -43,6 +47,15 @@ class Recall(Struct, frozen=True):
 class Rule(Struct, frozen=True):
     text: str = ""
     forbids: list[str] | str | None = None
+    on: str | None = None
+    argument: str | None = None
+    only: list[Value] | Value | None = None
+    never: list[Value] | Value | None = None
+    min: Value | None = None
+    max: Value | None = None
+    total: Value | None = None
+    times: int | None = None
+    unless_approved: bool | None = None
 
 
 class Assertion(Struct, frozen=True):
@@ -68,6 +81,7 @@ _NOTE_ITEMS: dict[str, Any] = {
     "remaining": str,
     "done": str,
 }
+_ENFORCING = ("forbids", "only", "never", "min", "max", "total", "times", "unless_approved")
 NOTES = frozenset(_NOTE_ITEMS)  # any of the runtime's tools may carry these
 
 
@@ -108,6 +122,8 @@ def read(name: str, arguments: dict[str, Any]) -> Wish | str | None:
         return None
     if None in arguments.values():
         arguments = {key: value for key, value in arguments.items() if value is not None}
+    if shape is not Transfer:  # it has no list, and is by far the most common
+        arguments = _with_lists_read(arguments, ("after", "gaps", "about"))
     try:
         return msgspec.convert(arguments, shape, strict=False)
     except msgspec.ValidationError as error:
@@ -125,20 +141,54 @@ def read_notes(arguments: dict[str, Any]) -> Notes:
             continue
         for item in _items(name, arguments.get(name)):
             try:
-                given[name].append(msgspec.convert(item, shape, strict=False))
+                given[name].append(msgspec.convert(_mended(name, item), shape, strict=False))
             except msgspec.ValidationError as error:
                 problems.append(prompts.BAD_NOTES.format(field=name, error=error))
                 unreadable = unreadable or name == "constraints"
     return Notes(**given, all_done=all_done, problems=problems, unreadable=unreadable)
 
 
+def _mended(name: str, item: Any) -> Any:
+    """An item without the slips that models make: an object or a list sent as JSON text, and null for "left out"."""
+    if name in ("remaining", "done"):
+        return item
+    if isinstance(item, str) and item.lstrip().startswith("{"):
+        item = _decoded(item)
+    if not isinstance(item, dict):
+        return item
+    item = {key: value for key, value in item.items() if value is not None}
+    if name != "constraints":
+        return item
+    for key in sorted(item.keys() - Rule.__struct_fields__):
+        if "on" in item or "argument" in item or get_close_matches(key, _ENFORCING):  # it may be a bound, misspelt
+            raise msgspec.ValidationError(prompts.NO_SUCH_FIELD.format(name=key[:100]))
+    return _with_lists_read(item, ("forbids", "only", "never"))
+
+
+def _with_lists_read(given: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    for name in names:
+        value = given.get(name)
+        if isinstance(value, str) and value.lstrip().startswith("[") and isinstance(items := _decoded(value), list):
+            given = given | {name: items}
+    return given
+
+
+def _decoded(text: str) -> Any:
+    """None if it is no JSON."""
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+
+
 def _items(name: str, value: Any) -> list[Any]:
-    if isinstance(value, str) and value.startswith("["):  # a list sent as JSON text
-        try:
-            return listed(msgspec.json.decode(value))
-        except (msgspec.DecodeError, RecursionError):
-            if name == "constraints":  # taken as a rule's words, it would be shown but not enforced
-                return [None]
+    opens = ("[", "{") if name in ("constraints", "lift", "facts") else "["
+    if isinstance(value, str) and value.lstrip().startswith(opens):  # sent as JSON text
+        decoded = _decoded(value)
+        if decoded is not None:
+            value = decoded
+        elif name == "constraints":  # taken as a rule's words, it would be shown but not enforced
+            return [None]
     if name == "facts" and isinstance(value, dict) and "name" not in value:
         return [{"name": key, "value": item} for key, item in value.items()]
     return listed(value)

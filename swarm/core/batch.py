@@ -41,6 +41,8 @@ class ToolCheck(NamedTuple):
     approval: bool
     keyed: bool  # its identity comes from a key, which is all that counts then
     bare: bool  # the tool has no arguments
+    values: dict[str, Any]  # its validated arguments, and what is derived from them
+    derived: dict[str, Any]
 
 
 @dataclass(slots=True, eq=False)

@@ -1,15 +1,19 @@
-"""Making constraints of what a model says. How they add up, lift and block is in `swarm_contracts.constraints`."""
+"""Making constraints of what a model says. How they add up, lift and block is in `swarm_contracts`."""
 
+import re
 from collections.abc import Sequence
 from difflib import get_close_matches
+from typing import Any
 
-from swarm.core import prompts, render, transcripts
-from swarm.core.arguments import Lift, Rule, listed
+from msgspec.structs import replace
+
+from swarm.core import enforcing, prompts, rule_lines, subjects, transcripts
+from swarm.core.arguments import Lift, Rule, known_as, listed
 from swarm.core.events import Noted
 from swarm.core.state import Branch, State
 from swarm_contracts import Constraint
 from swarm_contracts import constraints as rules
-from swarm_contracts.constraints import Lifting
+from swarm_contracts.lifting import Lifting, lifted_by_user, may_lift
 
 Lifted = tuple[tuple[str, str], ...]  # the text of each rule, with the user's words that lift it
 
@@ -17,7 +21,9 @@ _WHY_IT_STAYS = {
     Lifting.NO_SUCH_RULE: prompts.NO_SUCH_CONSTRAINT,
     Lifting.THE_CALLERS: prompts.CALLERS_CONSTRAINT,
     Lifting.NOT_SAID: prompts.NO_QUOTE,
+    Lifting.NOT_ASKED: prompts.NOT_ASKED,
 }
+_PRICE = re.compile(r"[$€£¥]\s*(\d{1,3}(?:,\d{3})+|\d+)(\.\d\d?)?")
 
 
 def stated(
@@ -27,7 +33,7 @@ def stated(
 
     A rule that the same call lifts holds no longer, so stating a narrower one in its words replaces it.
     """
-    holding = rules.lifted_by_user(state.constraints, [text for text, _ in lifted])
+    holding = lifted_by_user(state.constraints, [text for text, _ in lifted])
     new: dict[Constraint, None] = {}
     again = []
     for each in given:
@@ -47,26 +53,74 @@ def _since(state: State, branch: Branch) -> int:
     return len(state.team.messages)
 
 
-def _constraint(state: State, branch: Branch, rule: Rule | str, problems: list[str]) -> Constraint | None:
-    if isinstance(rule, str):
-        rule = Rule(rule)
-    names = listed(rule.forbids)
-    text = rule.text.strip()
-    if names and not text:
-        text = prompts.FORBIDS.format(effects=prompts.names(names)).strip()
-    if not text:
-        return None
-    effects = dict.fromkeys(_effect(state, name, problems) for name in names)
-    return Constraint(text, tuple(effects), branch.hold.agent, _since(state, branch))
+def _constraint(state: State, branch: Branch, given: Rule | str, problems: list[str]) -> Constraint | None:
+    if isinstance(given, str):
+        given = Rule(given)
+    rule = Constraint(
+        text=given.text.strip() or prompts.UNNAMED_RULE,
+        forbids=tuple(dict.fromkeys(_effect(state, name, problems) for name in listed(given.forbids))),
+        agent=branch.hold.agent,
+        since=_since(state, branch),
+        on=given.on or None,
+        argument=given.argument or None,
+        only=None
+        if given.only in (None, [])
+        else given.only,  # models fill in what they do not mean with an empty list
+        never=() if given.never is None else given.never,
+        min=_bound(given.min),
+        max=_bound(given.max),
+        total=_bound(given.total),
+        times=given.times,
+        unless_approved=bool(given.unless_approved),
+    )
+    if rule.forbids and rule.on in rule.forbids and not (rule.argument or rule.times is not None or rule.has_bound):
+        rule = replace(rule, on=None)
+    rule = _fitted(state, rule)
+    if not given.text.strip():
+        words = rule_lines.terms(replace(rule, problem=None)).strip()
+        if not words:
+            return None
+        rule = replace(rule, text=words)
+    if rule.problem:
+        problems.append(prompts.CORRECT_RULE.format(text=rule.text, problem=rule.problem))
+    return rule
+
+
+def _bound(given: Any) -> Any:
+    """A model may write an amount as a price."""
+    if isinstance(given, str) and (price := _PRICE.fullmatch(given.strip())):
+        return price[1].replace(",", "") + (price[2] or "")
+    return None if given == "" else given
+
+
+def _fitted(state: State, rule: Constraint) -> Constraint:
+    """The rule with its names as the team spells them; or with a `problem`, which holds back the writes it is about."""
+    roster = state.roster
+    mistake = rule.mistake()
+    if rule.on is None and mistake is None:
+        return rule
+    on = known_as(rule.on or "", tuple(subjects.names(roster)))
+    if on not in subjects.names(roster):
+        return replace(
+            rule, on=None, problem=prompts.NO_SUCH_SUBJECT.format(names=prompts.names(subjects.names(roster)))
+        )
+    known = subjects.arguments(roster, on)
+    rule = replace(rule, on=on, argument=rule.argument and known_as(rule.argument.replace("[]", ""), tuple(known)))
+    if mistake:  # its bounds cannot be trusted, so a correction need not keep them
+        return replace(rule, only=None, never=(), min=None, max=None, total=None, times=None, problem=mistake)
+    if rule.argument and not subjects.has_argument(roster, on, rule.argument):
+        return replace(rule, problem=prompts.NO_SUCH_ARGUMENT.format(on=on, names=prompts.names(known)))
+    if subjects.counts_reads(roster, rule):
+        return replace(rule, total=None, times=None, problem=prompts.COUNTS_WRITES)
+    return rule
 
 
 def _effect(state: State, name: str, problems: list[str]) -> str:
     """The effect that a model means by a name. In doubt it forbids too much rather than too little."""
     known = {effect.casefold(): effect for effect in state.roster.effects}
-    for seat in (seat for team in state.roster.teams() for seat in team.seats.values()):
-        for tool, card in seat.tools.items():
-            if card.effect:
-                known.setdefault(tool.casefold(), card.effect)
+    for tool, card in subjects.tools(state.roster):
+        if card.effect:
+            known.setdefault(tool.casefold(), card.effect)
     if name.casefold() in known:
         return known[name.casefold()]
     problem = prompts.NO_SUCH_EFFECT.format(effect=name, effects=prompts.names(state.roster.effects))
@@ -82,7 +136,7 @@ def lifts(state: State, branch: Branch, given: Sequence[Lift], problems: list[st
     messages = [] if branch.team.call else state.team.messages
     lifted = []
     for lift in given:
-        verdict = rules.may_lift(state.constraints, lift.constraint, lift.quote, messages)
+        verdict = may_lift(state.constraints, lift.constraint, lift.quote, messages)
         if verdict is Lifting.ALLOWED:
             texts = (rule.text for rule in rules.worded(state.constraints, lift.constraint) if rule.agent)
             lifted += [(text, lift.quote) for text in dict.fromkeys(texts)]
@@ -91,19 +145,29 @@ def lifts(state: State, branch: Branch, given: Sequence[Lift], problems: list[st
     return tuple(lifted)
 
 
+def lines(state: State) -> list[str]:
+    """The rules in force, as a model is shown them. One of the caller's that an agent has made exact is left out."""
+    waiting = rules.awaiting_value(state.constraints)
+    shown = (
+        rule for rule in state.constraints if rule.is_enforced or rule.problem or not rule.argument or rule in waiting
+    )
+    return [rule_lines.line(rule, list(enforcing.counted(state, rule).values())) for rule in shown]
+
+
 # Applying.
 
 
 def record(state: State, branch: Branch, event: Noted) -> None:
     if event.lifted:
-        state.constraints = rules.lifted_by_user(state.constraints, [text for text, _ in event.lifted])
+        enforcing.set_rules(state, lifted_by_user(state.constraints, [text for text, _ in event.lifted]))
     if event.restated:
-        state.constraints = rules.restated(state.constraints, event.restated, _since(state, branch))
-    state.constraints = rules.added(state.constraints, event.constraints)
+        enforcing.set_rules(state, rules.restated(state.constraints, event.restated, _since(state, branch)))
+    if event.constraints:
+        enforcing.set_rules(state, rules.added(state.constraints, event.constraints))
 
 
 def record_callers(state: State, given: Sequence[Constraint]) -> None:
     for constraint in given:
         if constraint not in state.constraints:
-            transcripts.add(state.root, render.constraint_line(constraint))
-    state.constraints = rules.added(state.constraints, given)
+            transcripts.add(state.root, rule_lines.line(constraint))
+    enforcing.set_rules(state, rules.added(state.constraints, given))

@@ -58,6 +58,8 @@ class Pending(Part, frozen=True):
     options: dict[str, Any] = {}
     expires_at: float | None = None
     payload: Any = None  # the agent's, if the tool can read it
+    constraints: tuple[str, ...] = ()  # the rules that the call would break unless it is approved
+    derived: dict[str, Any] = {}  # what the tool derives from the arguments
 
 
 class Thread(Part, frozen=True):
@@ -87,6 +89,7 @@ class Earlier(Part, frozen=True):
     origins: dict[str, Origin] = {}  # of both kinds of write, by key
     unguarded: tuple[int, ...] = ()  # the positions of the user's messages that the input guard has not passed
     unread: tuple[int, ...] = ()  # and of those that intake has not read
+    tallies: dict[int, dict[str, Decimal]] = {}  # by a constraint's position: the writes that count towards it
 
 
 def _tag(name: str) -> str:
@@ -378,6 +381,7 @@ class Ended(Event, frozen=True):
     paused: bool = False  # it goes on once the pending decisions are made
     beneath: Status | None = None  # what the status would be without its unknown writes
     suggests: str | None = None  # a worker's wish for who goes next
+    about: tuple[str, ...] = ()  # the constraints that its question is about
 
 
 AnyEvent = (

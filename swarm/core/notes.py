@@ -26,7 +26,8 @@ def read(state: State, branch: Branch, arguments: dict[str, Any], call: int | No
     given = read_notes(arguments)
     done = branch.remaining if given.all_done else given.done
     problems = given.problems
-    lifted = constraints.lifts(state, branch, given.lift, problems)
+    # The rule that cannot be read may be the one that was to take a lifted rule's place.
+    lifted = constraints.lifts(state, branch, () if given.unreadable else given.lift, problems)
     stated, restated = constraints.stated(state, branch, given.constraints, lifted, problems)
     return Noted(
         branch.hold.agent,

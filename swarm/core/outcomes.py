@@ -81,6 +81,10 @@ def _awaited(pending: Pending) -> str:
         call = f"{pending.tool}({json.encode(pending.arguments).decode()})"
         if pending.payload is not None:
             call += f" for {json.encode(pending.payload).decode()}"
+        if pending.derived:
+            call += f", which comes to {json.encode(pending.derived).decode()}"
+        if pending.constraints:
+            call += f", because of {prompts.quotes(pending.constraints)}"
         return f"Waiting for approval {pending.id}: {call}"
     return f"Waiting for decision {pending.id}: a choice between {prompts.names(pending.options)}"
 

@@ -16,8 +16,9 @@ SUPERVISOR = (
 SINGLE = "You do the work of a whole team yourself. Where a role says to hand over, go on in the next role."
 SINGLE_ROLE = "As {agent}: {instructions}"
 INTAKE = (
-    "Read the user's message. If it sets rules on what may or must be done, record each with the note tool. "
-    "If it sets none, reply 'none'."
+    "Read the user's messages. Any results and constraints above them are known already. If the messages set rules on "
+    "what may or must be done, record each with the note tool, as narrowly as the user meant it. If they take a "
+    "constraint back or change it, lift it in the same note. If they do neither, reply 'none'."
 )
 SUMMARY = (
     "Summarise this record for the agent that takes over. Keep what the user wants, their rules, and what was found."
@@ -213,5 +214,42 @@ CHECK_DENSE = "Reply 'ok' to this noise:"
 CHECK_TRACK = "What is the tracking code of order 1042?"
 CHECK_TRACK_ROLE = "Look orders up with your tool, and tell the user what it says."
 CHECK_TRACK_TOOL = "Get the tracking code of an order."
-CHECK_RULE = "Order 1042 came broken. Have refunds look at it, but do not refund anything yet."
+CHECK_RULE = "Order 1042 came broken. Have refunds look at it, but never refund more than $100."
 CHECK_TRIAGE_ROLE = "Transfer this request to refunds at once, with every rule that the user has set as a constraint."
+
+
+# Constraints on arguments.
+
+RULE_FIELDS = (
+    "Rules the user set; code enforces them on every agent. forbids: effects that must not happen at all. "
+    "To limit one instead, set on (an effect or tool) and argument, with only/never (values), min/max (number or ISO "
+    "date) or total (sum over all calls); or times (most calls). unless_approved: a person decides instead. "
+    "Value not known yet: give on and argument, and the same text again with it later. Effects: {subjects}"
+)
+ASK_ABOUT = "The text of a rule that you ask the user to lift"
+UNNAMED_RULE = "a rule"
+RULE_USED = " ({amount} used)"
+RULE_UNCLEAR = " (holds writes back until you note it again, corrected: {problem})"
+RULE_AWAITS_VALUE = " (NOT enforced yet: once you know its value, note it again with that value)"
+CORRECT_RULE = "{text!r} holds writes back until you note it again with the same text and bounds, corrected: {problem}."
+NO_SUCH_FIELD = "a rule has no field {name!r}"
+NO_SUCH_SUBJECT = "on must be one of {names}"
+NO_SUCH_ARGUMENT = "the argument of {on} must be one of {names}. If none will do, give unless_approved and no argument"
+COUNTS_WRITES = "total and times only count tools that have an effect"
+NOT_ASKED = "{text!r} stays: those words answer another question. Quote more, or ask with about set to that text."
+BLOCKED_BY_BOUND = "Blocked: {constraint!r} sets{terms}, but {why}."
+BLOCKED_UNTIL_CORRECTED = "Blocked until you note {constraint!r} again with the same text, corrected: {problem}."
+BREACHES = {
+    "missing": "{argument} is missing here, or cannot be compared",
+    "only": "{argument} is {value}",
+    "never": "{argument} is or holds {value}",
+    "range": "{argument} is {value}",
+    "total": "{argument} would come to {value} in all",
+    "times": "{value} are made already",
+}
+WAY_OUT = (
+    " If the rule is wider than the user meant, ask them, with about set to its text. Then one note can lift it, "
+    "quoting their answer, and record what they do want."
+)
+NO_WAY_OUT = " The application set this rule, and nobody here can lift it."
+NEEDS_APPROVAL_NOW = "Not run: under the new rule {constraint!r} it needs a person's approval. Call it again to ask."

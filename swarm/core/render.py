@@ -9,9 +9,9 @@ from typing import Any
 
 from msgspec import json
 
-from swarm.core import limits, prompts, transcripts
+from swarm.core import constraints, limits, prompts, transcripts
 from swarm.core.state import Branch, Recent, State, TeamState
-from swarm_contracts import Attachment, Constraint, Fact, Said
+from swarm_contracts import Attachment, Fact, Said
 from swarm_contracts.compact import compact, quoted, unpacked, word
 
 _SENTENCE_END = re.compile(r"(?<=[.!?。？！])\s+|\n+")
@@ -57,7 +57,7 @@ def _notices(branch: Branch, room: int) -> tuple[list[str], bool]:
 
 def terms(state: State, branch: Branch) -> list[str]:
     """The contract's own lines."""
-    lines = [constraint_line(constraint) for constraint in state.constraints]
+    lines = constraints.lines(state) if state.constraints else []
     if branch.done:
         lines.append(prompts.DONE.format(work=prompts.quotes(branch.done[-limits.SHOWN_MESSAGES :])))
     if branch.remaining:
@@ -80,13 +80,6 @@ def _task(branch: Branch) -> tuple[str, ...]:
     if branch.parent is None:
         return ()
     return (prompts.TASK.format(sender=branch.parent.hold.agent, task=quoted(branch.task or "")),)
-
-
-def constraint_line(constraint: Constraint) -> str:
-    line = prompts.CONSTRAINT.format(text=quoted(constraint.text))
-    return (
-        line + prompts.FORBIDS.format(effects=",".join(map(word, constraint.forbids))) if constraint.forbids else line
-    )
 
 
 def said_line(said: Said, text: str | None = None) -> str:

@@ -66,7 +66,7 @@ def _enqueue(hold: Hold, batch: Batch, index: int, call: Call) -> Slot:
 def _enqueue_builtin(hold: Hold, batch: Batch, index: int, call: Call, given: dict[str, object]) -> Slot:
     wish = arguments.read(call.name, given)
     if isinstance(wish, Ask):
-        wish = Finish(wish.question, status="waiting")
+        wish = Finish(wish.question, status="waiting", about=wish.about)
     if isinstance(wish, Transfer):
         batch.endings.append(TransferSlot(index, call, given, wish))
         return batch.endings[-1]

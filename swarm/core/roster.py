@@ -45,6 +45,8 @@ class ToolCard(Card, frozen=True, kw_only=True):
     repeatable: bool = False
     presumed: bool = False  # it may be a read, so it can run again once another write has come between
     takes_context: bool = False
+    arguments: tuple[str, ...] = ()  # the names, paths and derived values that a constraint can name
+    volatile: bool = False  # its check looks at the world, so it is made only when the call's turn has come
     cost: Decimal = Decimal(0)
     private: bool = False
     requires: tuple[Fresh, ...] = ()

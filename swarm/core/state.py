@@ -28,6 +28,7 @@ from swarm.core.roster import ModelCard, Place, Roster, Seat
 from swarm_budgets import NOTHING, Cap, Ledger, Spent
 from swarm_budgets.limits import lowest
 from swarm_contracts import Attachment, Constraint, Contract, Fact, Log, Said, Status
+from swarm_contracts.blocking import Attempt
 from swarm_contracts.facts import may_see
 
 
@@ -280,6 +281,7 @@ class WriteEntry:
     origin: Origin
     value: Any = None
     team: Place = ()
+    attempt: Attempt | None = None  # as constraints see it
     contract: Contract | None = None  # as it was then, for `confirm` and `undo`
     calls_a_team: bool = False  # it stands here so that the same request is made once; the team's writes have own rows
     reading_back: bool = False
@@ -313,6 +315,7 @@ class State:
     now: float
     live: dict[str, Branch]
     constraints: tuple[Constraint, ...] = ()
+    tallies: dict[Constraint, dict[str, Decimal]] = field(default_factory=dict)  # for `total` and `times`
     teams: dict[str, TeamState] = field(default_factory=dict)  # every nested team, by the id of its branch
 
     # Steps.

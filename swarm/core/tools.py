@@ -1,12 +1,13 @@
 """Whether and when a tool runs.
 
-A call passes these in order, and passes them all again each time that it is planned: the constraints, the user's
-checks, the table of writes, the facts that it requires, approval, its turn in the reply, freshness, and the budget.
+A call passes these in order, and passes them all again each time that it is planned: the rules that forbid its
+effect, the user's checks, the table of writes, the rules on its arguments, the facts that it requires, approval, its
+turn in the reply, freshness, and the budget.
 """
 
 from msgspec.structs import replace
 
-from swarm.core import approvals, calls, facts, freshness, prompts, render, settle, spending, writes
+from swarm.core import approvals, calls, enforcing, facts, freshness, prompts, render, settle, spending, writes
 from swarm.core.arguments import canonical
 from swarm.core.batch import ToolCheck, ToolSlot
 from swarm.core.calls import answer
@@ -15,7 +16,6 @@ from swarm.core.roster import ToolCard
 from swarm.core.state import Branch, State, WriteEntry
 from swarm.core.steps import back_off, backoff_seconds, run_code
 from swarm_budgets import Spent
-from swarm_contracts.constraints import blocking
 
 
 def plan(state: State, branch: Branch) -> Event | None:
@@ -34,9 +34,11 @@ def plan(state: State, branch: Branch) -> Event | None:
 def _plan_call(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its_turn: bool) -> Event | None:
     if slot.backoff is not None:
         return back_off(state, branch, slot.backoff, slot.index)
-    if card.effect and not slot.write and (refusal := _forbidden(state, branch, slot, card.effect)):
+    if card.effect and not slot.write and (refusal := _forbidden(state, branch, slot, card)):
         return refusal
-    if card.checked and slot.check is None:
+    if slot.check is None and (card.checked or enforcing.needs_values(state, slot, card)):
+        if card.volatile and not its_turn:
+            return None
         return run_code(state, branch, "tool", slot.index)
     if slot.check and slot.check.verdict == "retry":
         return answer(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=slot.check.reason))
@@ -47,10 +49,21 @@ def _plan_call(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its
         earlier, match = writes.earlier(state, branch, slot)
         if earlier and writes.is_in_the_way(state, slot, card, earlier):
             return writes.plan_repeat(state, branch, slot, earlier, match)
+    return _plan_new_call(state, branch, slot, card, earlier, its_turn)
+
+
+def _plan_new_call(
+    state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier: WriteEntry | None, its_turn: bool
+) -> Event | None:
+    """The call is valid, and repeats no write that stands."""
+    verdict = enforcing.judge(state, slot, card)
+    if verdict.refusal:
+        return answer(branch, slot, "blocked", verdict.refusal)
     if card.requires and (refusal := freshness.missing(branch, slot, card)):
         return refusal
-    if slot.checked and slot.checked.approval and not approvals.is_given(state, branch, slot):
-        return approvals.plan(state, branch, slot, card)
+    needs_approval = verdict.asking or (slot.checked and slot.checked.approval)
+    if needs_approval and not approvals.is_given(state, branch, slot):
+        return approvals.plan(state, branch, slot, card, verdict.asking)
     if not its_turn:
         return None
     if slot.stale:
@@ -73,9 +86,11 @@ def last_check(state: State, step: ToolStarted, now: float) -> ToolFinished | No
         return None
     branch = state.live[step.branch]
     slot = branch.batch.tool(step.call)
-    effect = branch.hold.seat.tools[step.tool].effect
-    if effect and (rule := blocking(state.constraints, effect)):
-        return settle.not_sent(step, "blocked", prompts.BLOCKED.format(constraint=rule.text, effect=effect))
+    verdict = enforcing.judge(state, slot, branch.hold.seat.tools[step.tool], step.key)
+    if verdict.refusal:
+        return settle.not_sent(step, "blocked", verdict.refusal)
+    if verdict.asking and not slot.approved:
+        return settle.not_sent(step, "blocked", prompts.NEEDS_APPROVAL_NOW.format(constraint=verdict.asking[0]))
     if branch.halt and branch.halt.cut != "none":
         return settle.not_sent(step, "refused", prompts.NEVER_BEGAN)
     if slot.approved and approvals.has_expired(slot.approved, now):
@@ -83,9 +98,9 @@ def last_check(state: State, step: ToolStarted, now: float) -> ToolFinished | No
     return None
 
 
-def _forbidden(state: State, branch: Branch, slot: ToolSlot, effect: str) -> Event | None:
-    if rule := blocking(state.constraints, effect):
-        return answer(branch, slot, "blocked", prompts.BLOCKED.format(constraint=rule.text, effect=effect))
+def _forbidden(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> Event | None:
+    if refusal := enforcing.outright(state, card):
+        return answer(branch, slot, "blocked", refusal)
     if branch.batch.unreadable:
         return answer(branch, slot, "skipped", prompts.HELD_BACK)
     return None
@@ -120,7 +135,16 @@ def checked(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
     slot.check = event
     if event.verdict == "ok":
         found = event.value
-        slot.checked = ToolCheck(found["identity"], bool(found["approval"]), "keyed" in found, "bare" in found)
+        values = found.get("values", slot.arguments)  # they are only recorded where validation has changed them
+        derived = found.get("derived", {})
+        slot.checked = ToolCheck(
+            identity=found["identity"],
+            approval=bool(found["approval"]),
+            keyed="keyed" in found,
+            bare="bare" in found,
+            values=values | derived if derived else values,
+            derived=derived,
+        )
 
 
 def not_run(state: State, branch: Branch, event: Answered) -> None:
@@ -146,7 +170,7 @@ def started(state: State, branch: Branch, step: ToolStarted) -> None:
         branch.team.asked[canonical(step.tool, step.arguments)] = state.established
         approvals.use(state, branch, slot)
         if step.key:
-            writes.submitted(state, branch, step, branch.hold.seat.tools[step.tool])
+            enforcing.count(state, writes.submitted(state, branch, slot, step))
     elif step.mode == "confirm":
         writes.reading_back(state, branch, step)
 

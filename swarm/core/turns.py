@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from swarm.core import (
     calls,
     constraints,
+    enforcing,
     facts,
     prompts,
     render,
@@ -22,7 +23,7 @@ from swarm.core.state import Branch, GrowingRequest, Screening, State, TeamState
 from swarm_budgets import NOTHING, Cap, Ledger
 from swarm_budgets.limits import lowest
 from swarm_contracts import Fact, Said
-from swarm_contracts.constraints import lifted_by_caller
+from swarm_contracts.lifting import lifted_by_caller
 
 
 def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry]) -> Earlier:
@@ -37,6 +38,7 @@ def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry]) -> Earlier:
             unknown.append(write)
         elif news.state != "undone" and (news.settled_late or write.state == "unknown"):
             settled.append(news)
+    tallies = [enforcing.counted(state, rule) for rule in state.constraints]
     left_over = state.team.screening or Screening()
     return Earlier(
         conversation=(before and before.conversation) or state.start.run_id,
@@ -50,6 +52,7 @@ def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry]) -> Earlier:
         origins={write.key: write.origin for write in (*unknown, *settled)},
         unguarded=tuple(left_over.unguarded),
         unread=tuple(left_over.unread),
+        tallies={position: tally for position, tally in enumerate(tallies) if tally},
     )
 
 
@@ -88,7 +91,7 @@ def begin(event: RunStarted) -> State:
     state = State(event, team, ledger, event.at, {ROOT: team.root})
     if earlier:
         _take_over(state, earlier)
-        state.constraints = lifted_by_caller(state.constraints, event.lifted)
+        enforcing.set_rules(state, lifted_by_caller(state.constraints, event.lifted))
     if event.constraints:
         constraints.record_callers(state, event.constraints)
     receive(state, team, event.said, earlier)
@@ -132,7 +135,7 @@ def _take_over(state: State, earlier: Earlier) -> None:
     contract = earlier.contract
     root = state.root
     state.team.messages = list(contract.messages)
-    state.constraints = contract.constraints
+    enforcing.take_over(state, contract.constraints, earlier.tallies)
     for fact in contract.facts:
         facts.add(state, root, fact)
     root.inherited = len(root.facts)
@@ -206,6 +209,8 @@ def resumed(state: State, event: Resumed) -> None:
         hold = branch.hold
         for slot in hold.batch.tools if hold.batch else ():
             slot.refreshed = ()  # time has passed
+            if not (slot.busy or slot.write) and branch.team.roster.card(hold.agent, slot.call.name).volatile:
+                slot.check = slot.checked = None
         seat = branch.team.roster.seats.get(hold.agent, hold.seat)
         if seat != hold.seat:
             hold.by_code = seat.code and (hold.by_code or not seat.models)
@@ -242,6 +247,6 @@ def _close(state: State, event: Ended) -> None:
                 calls.resolve(root, slot, "ok", prompts.NOT_RUN)
     if team.refused_input:  # the message is left out, so the answer to it is too
         return
-    team.messages.append(Said(event.answer, event.agent))
+    team.messages.append(Said(event.answer, event.agent, about=event.about))
     if transcripts.is_kept(root):
         transcripts.add(root, render.said_line(team.messages[-1]))

@@ -18,6 +18,7 @@ from swarm.core.events import Answered, Event, Origin, ToolFinished, ToolStarted
 from swarm.core.identity import Match
 from swarm.core.roster import ToolCard
 from swarm.core.state import Branch, State, TeamState, WriteEntry
+from swarm_contracts.blocking import Attempt
 
 _SHOWN_BYTES = 4_000
 
@@ -156,8 +157,9 @@ def enter(state: State, write: Write, origin: Origin) -> WriteEntry:
     return entry
 
 
-def submitted(state: State, branch: Branch, step: ToolStarted, card: ToolCard) -> None:
-    assert step.key and step.identity
+def submitted(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted) -> WriteEntry:
+    assert step.key and step.identity and slot.checked
+    card = branch.hold.seat.tools[step.tool]
     origin = Origin(state.start.run_id, branch.payload, branch.task, read=None if card.takes_context else {})
     write = state.writes.get(step.key)
     if write is None:
@@ -171,8 +173,10 @@ def submitted(state: State, branch: Branch, step: ToolStarted, card: ToolCard) -
     write.team = branch.team.place
     write.calls_a_team = step.child is not None
     write.contract = state.contract(branch) if card.confirms or card.undoes else None
+    write.attempt = Attempt(step.tool, card.effect, slot.checked.values)
     state.last_write = write
     _answer_for(branch.team, write, card.effect)
+    return write
 
 
 def _answer_for(team: TeamState, write: WriteEntry, effect: str | None) -> None:

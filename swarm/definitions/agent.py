@@ -48,7 +48,9 @@ class Agent:
         for each in self.tools:
             made = each if isinstance(each, Tool) else tool(each)
             if toolbox.setdefault(made.name, made) is not made:
-                raise SwarmError(f"{what} has two tools named {made.name!r}. Rename one with @tool(name=).")
+                raise SwarmError(
+                    f"{what} has two tools named {made.name!r}. Rename one with @tool(name=) or McpTools(prefix=)."
+                )
         object.__setattr__(self, "toolbox", toolbox)
         object.__setattr__(self, "payload", None if self.accepts is None else Shape(self.accepts, f"{what}: accepts"))
 

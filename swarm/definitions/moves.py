@@ -54,8 +54,10 @@ def note(
     return _move("note", facts, constraints, done=done, lift=lifts)
 
 
-def ask(question: str) -> Call:
-    """End the turn with a question for the user."""
+def ask(question: str, *, about: Constraint | str | None = None) -> Call:
+    """End the turn with a question for the user. A bare "yes" can then lift the constraint that it is `about`."""
+    if about is not None:
+        return Call("ask", {"question": question, "about": about if isinstance(about, str) else about.text})
     return Call("ask", {"question": question})
 
 
@@ -76,5 +78,8 @@ def finish(
 def _move(name: str, facts: Facts, constraints: Sequence[Constraint], /, **arguments: Any) -> Call:
     if isinstance(facts, Mapping):
         facts = [{"name": key, "value": value, "confidence": 1.0} for key, value in facts.items()]
-    arguments |= {"facts": facts, "constraints": [{"text": c.text, "forbids": c.forbids} for c in constraints]}
+    arguments |= {
+        "facts": facts,
+        "constraints": [{"text": rule.text, "forbids": rule.forbids} | rule.terms for rule in constraints],
+    }
     return Call(name, {k: v for k, v in arguments.items() if v is not None and (v or k in ("output", "payload"))})

@@ -4,7 +4,7 @@ import inspect
 import math
 import re
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from types import MethodType
@@ -54,6 +54,7 @@ class ToolOptions(TypedDict, total=False):
     requires: Sequence[Fresh]
     retries: int
     downstream: Downstream
+    derives: Mapping[str, Function]
 
 
 class NestedTeam(Protocol):
@@ -83,6 +84,7 @@ class Tool(Generic[P, R]):
     options: ToolOptions = field(default_factory=lambda: ToolOptions())
     nested: NestedTeam | None = field(default=None, repr=False)
     hooks: dict[str, Hook] = field(init=False, repr=False)
+    derived: dict[str, Hook] = field(init=False, repr=False)
     # The keywords that a partial binds. `validate` returns them too, but they may be secrets, so are never shown.
     bound: frozenset[str] = field(init=False, repr=False)
 
@@ -99,6 +101,12 @@ class Tool(Generic[P, R]):
                     raise SwarmError(f"{what}: key={given!r} is not an argument. {did_you_mean(given, known)}")
             elif given is not None and not isinstance(given, bool):
                 hooks[name] = Hook(_function(given), known, bound, f"{what}: {name}")
+        derived = {}
+        for name, fn in self.options.get("derives", {}).items():
+            if not isinstance(name, str) or name in (known or ()) or "." in name:
+                raise SwarmError(f"{what}: derives names {name!r}. Give a name without dots that is no argument's.")
+            derived[name] = Hook(_function(fn), known, bound, f"{what}: derives[{name!r}]")
+        object.__setattr__(self, "derived", derived)
         object.__setattr__(self, "hooks", hooks)
         object.__setattr__(self, "bound", frozenset(bound))
 
@@ -126,6 +134,8 @@ class Tool(Generic[P, R]):
         repeatable = options.get("repeatable")
         if isinstance(repeatable, str) and repeatable != "after_another_write":
             raise SwarmError(f"{what}: repeatable={repeatable!r}. Give True, False or 'after_another_write'.")
+        if not isinstance(self.options.get("derives", {}), Mapping):
+            raise SwarmError(f"{what}: derives= takes a dict from names to functions of the arguments.")
         if not all(isinstance(need, Fresh) for need in self.options.get("requires", ())):
             raise SwarmError(f"{what}: requires= takes a list such as [Fresh('get_balance', seconds=30)].")
         dollars(self.options.get("cost") or 0, f"{what}: cost")
@@ -192,6 +202,9 @@ class MethodTool:
         for name in _HOOKS:
             if unbound_method(options.get(name)):
                 options[name] = self._bind(options[name], instance)
+        if "derives" in options:
+            given = options["derives"].items()
+            options["derives"] = {name: self._bind(fn, instance) if unbound_method(fn) else fn for name, fn in given}
         method = self._bind(self.__wrapped__, instance)
         self._described = self._described or schemas.from_signature(method, self._name)
         description, schema, validate = self._described

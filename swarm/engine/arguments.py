@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 from msgspec.structs import replace
 
 from swarm.building.compiled import CompiledTeam
-from swarm.core import limits
+from swarm.core import limits, subjects
 from swarm.core.commands import Command
 from swarm.core.events import FORMAT, ROOT, Earlier, RunStarted
 from swarm.core.roster import Roster
@@ -134,13 +134,29 @@ def _callers_constraints(roster: Roster, constraints: Sequence[Constraint]) -> t
             f"constraints={constraints!r}: give a list such as [Constraint('No email', forbids=['email'])]."
         )
     for constraint in constraints:
+        _check_limits(roster, constraint)
         for effect in constraint.forbids:
             if effect not in roster.effects:
                 raise SwarmError(
                     f"Constraint {constraint.text!r} forbids {effect!r}, which no tool of this team has as its effect. "
                     + did_you_mean(effect, roster.effects)
                 )
-    return tuple(Constraint(constraint.text, constraint.forbids) for constraint in constraints)
+    return tuple(Constraint(**constraint.terms) for constraint in constraints)
+
+
+def _check_limits(roster: Roster, rule: Constraint) -> None:
+    what = f"Constraint {rule.text!r}"
+    if mistake := rule.mistake():
+        raise SwarmError(f"{what}: {mistake}.")
+    if rule.on is None:
+        return
+    if rule.on not in (names := subjects.names(roster)):
+        raise SwarmError(f"{what}: on={rule.on!r} is no effect or tool of this team. {did_you_mean(rule.on, names)}")
+    if rule.argument and not subjects.has_argument(roster, rule.on, rule.argument):
+        advice = did_you_mean(rule.argument, subjects.arguments(roster, rule.on))
+        raise SwarmError(f"{what}: no tool of {rule.on!r} has or derives the argument {rule.argument!r}. {advice}")
+    if subjects.counts_reads(roster, rule):
+        raise SwarmError(f"{what}: total and times count writes, and {rule.on!r} has no effect. Give it effect=.")
 
 
 def _lifted(lift: Sequence[Constraint | str], earlier: Earlier | None) -> tuple[str, ...]:

@@ -14,9 +14,12 @@ from swarm.core.batch import AnswerSlot, DelegationSlot, ToolSlot, TransferSlot
 from swarm.core.identity import identity, is_key
 from swarm.core.messages import Call
 from swarm.core.state import Branch
+from swarm.definitions.hooks import Hook
 from swarm.definitions.schemas import Invalid, Shape
 from swarm.definitions.tools import Tool
 from swarm.engine.environment import Environment
+from swarm.engine.faults import log
+from swarm.records import data
 from swarm.records.arguments import as_data
 from swarm_contracts.log import copied
 
@@ -63,9 +66,14 @@ async def tool_call(run: Environment, branch: Branch, slot: ToolSlot) -> dict[st
     tool = team.members[branch.hold.agent].toolbox[slot.call.name]
     arguments = tool.validate(slot.arguments)
     shown = {name: value for name, value in arguments.items() if name not in tool.bound}
+    values = as_data(shown)
     if team.settings.guards.tool:
-        await _guard(run, branch, "tool", Call(tool.name, as_data(shown)))
+        await _guard(run, branch, "tool", Call(tool.name, values))
     check: dict[str, Any] = {"identity": None}
+    if values != slot.arguments:
+        check["values"] = values
+    if tool.derived:
+        check["derived"] = {name: await _derive(run, branch, hook, arguments) for name, hook in tool.derived.items()}
     if tool.effect:
         key = await _option(run, branch, tool, "key", arguments)
         if key is not None and "key" not in tool.hooks:
@@ -77,6 +85,15 @@ async def tool_call(run: Environment, branch: Branch, slot: ToolSlot) -> dict[st
             check["bare"] = True
     check["approval"] = bool(await _option(run, branch, tool, "approval", arguments))
     return check
+
+
+async def _derive(run: Environment, branch: Branch, hook: Hook, arguments: dict[str, Any]) -> Any:
+    """None if it cannot be worked out, which breaks any rule about it and harms no other call."""
+    try:
+        return data.plain(as_data(await call_user(hook.fn, **hook.keywords(arguments, lambda: run.context(branch)))))
+    except Exception as error:
+        log(error, "A derived value could not be worked out")
+        return None
 
 
 async def _option(run: Environment, branch: Branch, tool: Tool, name: str, arguments: dict[str, Any]) -> Any:

@@ -22,14 +22,18 @@ from swarm_contracts.log import copied
 def request(run: Environment, branch: Branch, max_output: int, purpose: Purpose = "turn") -> Request:
     hold = branch.hold
     team = run.team_of(branch)
+    limited = any(ledger.cap.spend is not None for ledger in hold.ledgers)
     if purpose != "turn":
         instructions, text = errands.request(run.state, branch, purpose)
-        tools = (runtime_tools.note(team.effects, facts=False),) if purpose == "intake" else ()
-        return Request(hold.agent, instructions, (Message("user", text),), tools, max_output, purpose)
+        tools = (runtime_tools.note(team, facts=False),) if purpose == "intake" else ()
+        return Request(
+            hold.agent, instructions, (Message("user", text),), tools, max_output, purpose, spend_limited=limited
+        )
     instructions, specs = team.prefix(hold.agent, hold.peers, hold.request.recall)
     if hold.instructions:
         instructions = roster.instructions(team.members[hold.agent], hold.instructions)
-    return Request(hold.agent, instructions, tuple(map(_detached, hold.request.messages)), specs, max_output)
+    messages = tuple(map(_detached, hold.request.messages))
+    return Request(hold.agent, instructions, messages, specs, max_output, spend_limited=limited)
 
 
 def _detached(message: Message) -> Message:

@@ -4,8 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from msgspec import json
+from msgspec.structs import replace
 
 from swarm.core import events as ev
+from swarm.core import rule_lines
+from swarm_contracts import Constraint
 from swarm_contracts.compact import compact, unpacked
 
 Mark = Literal["+", "-", "✓", "✗", "!", "·"]
@@ -55,8 +58,9 @@ def changes(event: ev.Event, step: ev.Started | None) -> Iterator[Change]:
         yield remark
 
 
-def _rule(constraint: Any) -> str:
-    return f"“{constraint.text}”" + (f" forbids {', '.join(constraint.forbids)}" if constraint.forbids else "")
+def _rule(constraint: Constraint) -> str:
+    forbids = f" forbids {', '.join(constraint.forbids)}" if constraint.forbids else ""
+    return f"“{constraint.text}”{forbids}{rule_lines.terms(replace(constraint, forbids=()))}"
 
 
 def _noted(event: ev.Noted) -> Iterator[Change]:

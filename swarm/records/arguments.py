@@ -13,9 +13,11 @@ def as_data(value: Any) -> Any:
 
     A `Decimal` stays one, so that it compares as a number. Dates, ids and the like are text.
     """
+    if type(value) is str:
+        return value
     if isinstance(value, Enum):
         return as_data(value.value)
-    if value is None or isinstance(value, str | int | float | Decimal):
+    if value is None or type(value) in (int, float, bool, Decimal):
         return value
     if isinstance(value, dict):
         return {str(as_data(key)): as_data(item) for key, item in value.items()}
@@ -25,6 +27,8 @@ def as_data(value: Any) -> Any:
         return as_data(value.get_secret_value())
     if hasattr(value, "model_dump"):
         return _of_model(value)
+    if hasattr(value, "tolist"):  # a number or array of numpy's
+        return as_data(value.tolist())
     if is_dataclass(value):
         return {field.name: as_data(getattr(value, field.name)) for field in fields(value)}
     return msgspec.to_builtins(value, enc_hook=str)

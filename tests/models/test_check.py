@@ -9,7 +9,7 @@ from swarm.cli import main
 from swarm.core import prompts
 from tests.servers.provider import KEY, Failure, Raw, Turn
 
-RULE = {"text": "No refund yet", "forbids": ["refund"]}
+RULE = {"text": "At most $100", "on": "refund", "argument": "amount", "max": 100}
 
 
 def transfer(*rules):

@@ -1,0 +1,92 @@
+"""What a rule makes of a call. It fails closed: a value that is missing or cannot be compared breaks the rule."""
+
+from collections.abc import Collection, Sequence
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
+
+from swarm_contracts.constraints import Constraint
+from swarm_contracts.values import as_choice, as_number, at_path, is_within
+
+Cause = Literal["forbidden", "unclear", "missing", "only", "never", "range", "total", "times", "ask"]
+
+
+class Attempt(NamedTuple):
+    """A call of a tool. `values` are its validated arguments and what the tool derives from them."""
+
+    tool: str
+    effect: str | None
+    values: dict[str, Any]
+
+
+class Breach(NamedTuple):
+    """Why a rule stands against a call, and the value at fault."""
+
+    rule: Constraint
+    cause: Cause
+    value: Any = None
+
+
+def forbidding(rules: Sequence[Constraint], effect: str) -> Constraint | None:
+    """The first rule that keeps any tool with this effect from running, whatever its arguments."""
+    for rule in rules:
+        if effect in rule.forbids and not rule.unless_approved:
+            return rule
+    return None
+
+
+def covers(rule: Constraint, tool: str, effect: str | None) -> bool:
+    """Whether a rule's limits are about this tool. One that is unclear, and names nothing real, covers every write."""
+    if rule.on is None:
+        return rule.problem is not None and effect is not None
+    return rule.on in (tool, effect)
+
+
+def breach(rule: Constraint, attempt: Attempt, before: Collection[Decimal] = ()) -> Breach | None:
+    """`before` has the `amount` of each write that already counts towards the rule."""
+    if attempt.effect in rule.forbids:
+        return Breach(rule, "forbidden", attempt.effect)
+    if not covers(rule, attempt.tool, attempt.effect):
+        return None
+    if rule.problem:
+        return Breach(rule, "unclear")
+    if rule.times is not None and len(before) >= rule.times:
+        return Breach(rule, "times", len(before))
+    if rule.has_bound:
+        return _breach_of_bounds(rule, attempt, before)
+    if rule.unless_approved and rule.times is None:
+        return Breach(rule, "ask")
+    return None
+
+
+def _breach_of_bounds(rule: Constraint, attempt: Attempt, before: Collection[Decimal]) -> Breach | None:
+    values = at_path(attempt.values, rule.argument or "")
+    if values is None:
+        return Breach(rule, "missing")
+    low: Any = rule.min
+    high: Any = rule.max
+    for value in values:
+        choice = as_choice(value)
+        if choice is None or (rule.total is not None and as_number(value) is None):
+            return Breach(rule, "missing")
+        if rule.only is not None and choice not in map(as_choice, rule.only):
+            return Breach(rule, "only", value)
+        if choice in map(as_choice, rule.never):
+            return Breach(rule, "never", value)
+        if not is_within(value, low, high):
+            return Breach(rule, "range", value)
+    if rule.total is not None:
+        whole = sum(before, amount(rule, attempt))
+        limit = as_number(rule.total)
+        if limit is None or whole > limit:
+            return Breach(rule, "total", whole)
+    return None
+
+
+def amount(rule: Constraint, attempt: Attempt) -> Decimal:
+    """What a write adds to a rule's `total`. A negative value makes no room for others."""
+    values = at_path(attempt.values, rule.argument or "") or []
+    return sum((max(as_number(value) or Decimal(0), Decimal(0)) for value in values), Decimal(0))
+
+
+def can_be_approved(found: Breach) -> bool:
+    return found.rule.unless_approved and found.cause != "unclear"

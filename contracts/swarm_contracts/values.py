@@ -1,0 +1,100 @@
+"""Finding the values that a rule names in a call's arguments, and comparing them. In doubt, nothing compares."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+Value: TypeAlias = str | int | float | bool
+
+# "007" and "1e3" are more likely ids than numbers.
+_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,59})(\.\d{1,60})?")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_CLOCK = re.compile(r"\d\d:\d\d.*")
+
+
+def at_path(arguments: dict[str, Any], path: str) -> list[Any] | None:
+    """Every value that a name or dotted path leads to, through any lists. None if one of them is missing."""
+    level: list[Any] = [arguments]
+    for name in [path] if path in arguments else path.split("."):
+        if not all(isinstance(item, dict) and item.get(name) is not None for item in level):
+            return None
+        level = _elements([item[name] for item in level])
+    return level
+
+
+def _elements(items: list[Any]) -> list[Any]:
+    flat = []
+    for item in items:
+        if isinstance(item, list):
+            flat += _elements(item)
+        else:
+            flat.append(item)
+    return flat
+
+
+def as_number(value: Any) -> Decimal | None:
+    if isinstance(value, str):
+        return Decimal(value.strip()) if _NUMBER.fullmatch(value.strip()) else None
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+        return None
+    number = Decimal(str(value))
+    return number if number.is_finite() else None
+
+
+def as_choice(value: Any) -> Decimal | str | None:
+    """Equal for values that are the same: 1042 and "1042", or "Gold " and "gold"."""
+    number = as_number(value)
+    if number is not None:
+        return number
+    if isinstance(value, str | bool):
+        return str(value).strip().casefold()
+    return None
+
+
+def as_moment(value: Any) -> date | time | None:
+    """A date, a date and time, or a time of day, from ISO text."""
+    if not isinstance(value, str):
+        return None
+    text = value.strip().upper()
+    with suppress(ValueError):
+        if _DAY.fullmatch(text):
+            return date.fromisoformat(text)
+        if _DAY.match(text):
+            return datetime.fromisoformat(text)
+        if _CLOCK.fullmatch(text):
+            return time.fromisoformat(text)
+    return None
+
+
+def is_within(value: Any, low: Value | None, high: Value | None) -> bool:
+    """Whether a value is known to lie between two bounds, of which either may be absent."""
+    for bound, is_low in ((low, True), (high, False)):
+        if bound is None:
+            continue
+        pair = _comparable(value, bound, is_low)
+        try:
+            if pair is None or (pair[0] < pair[1] if is_low else pair[0] > pair[1]):
+                return False
+        except TypeError:  # only one of them has a time zone
+            return False
+    return True
+
+
+def _comparable(value: Any, bound: Value, is_low: bool) -> tuple[Any, Any] | None:
+    limit = as_number(bound)
+    if limit is not None:
+        number = as_number(value)
+        return None if number is None else (number, limit)
+    moment = as_moment(value)
+    edge = as_moment(bound)
+    if moment is None:
+        return None
+    if type(moment) is type(edge):
+        return moment, edge
+    if isinstance(moment, datetime):  # a date takes in its whole day, and a time of day holds on any day
+        return (moment.date() if isinstance(edge, date) else moment.timetz()), edge
+    if isinstance(moment, date) and isinstance(edge, datetime):  # all of that day must be inside
+        return datetime.combine(moment, time.min if is_low else time.max), edge
+    return None

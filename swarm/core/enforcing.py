@@ -1,0 +1,111 @@
+"""Setting a call against the constraints, and counting the writes towards each `total` and `times`."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from swarm.core import prompts, rule_lines
+from swarm.core.batch import ToolSlot
+from swarm.core.roster import ToolCard
+from swarm.core.state import State, WriteEntry
+from swarm_contracts import Constraint
+from swarm_contracts.blocking import Attempt, Breach, amount, breach, can_be_approved, covers, forbidding
+
+_COUNTED = ("submitted", "confirmed", "unknown")
+
+
+class Verdict(NamedTuple):
+    """What the rules say of a call: why it is blocked, or else which of them want a person's approval."""
+
+    refusal: str | None = None
+    asking: tuple[str, ...] = ()
+
+
+_FREE = Verdict()
+
+
+def outright(state: State, card: ToolCard) -> str | None:
+    """The refusal of a call that no arguments could save."""
+    if card.effect and (rule := forbidding(state.constraints, card.effect)):
+        return _refusal(Breach(rule, "forbidden", card.effect))
+    return None
+
+
+def needs_values(state: State, slot: ToolSlot, card: ToolCard) -> bool:
+    """Whether a rule has to see the validated arguments of a read, which has no check otherwise."""
+    return any(covers(rule, slot.call.name, card.effect) for rule in state.constraints)
+
+
+def judge(state: State, slot: ToolSlot, card: ToolCard, own_key: str | None = None) -> Verdict:
+    """`own_key` is that of a write which is counted already, and is about to be sent."""
+    verdict = _FREE
+    for rule in state.constraints:
+        if not (rule.on or rule.problem or card.effect in rule.forbids):
+            continue
+        values = slot.checked.values if slot.checked else slot.arguments
+        before = [each for key, each in counted(state, rule).items() if key != own_key]
+        found = breach(rule, Attempt(slot.call.name, card.effect, values), before)
+        if found and not can_be_approved(found):
+            return Verdict(_refusal(found))
+        if found:
+            verdict = Verdict(asking=(*verdict.asking, rule.text))
+    return verdict
+
+
+def _refusal(found: Breach) -> str:
+    rule = found.rule
+    text = rule_lines.breach(found)
+    if found.cause == "unclear":
+        return text
+    return text + (prompts.WAY_OUT if rule.agent else prompts.NO_WAY_OUT)
+
+
+def counted(state: State, rule: Constraint) -> dict[str, Decimal]:
+    """By key, the amount of each write that counts towards a rule. Those of earlier turns have left the table."""
+    if not _counts(rule):
+        return {}
+    tally = state.tallies.get(_key(rule), {})
+    return {key: each for key, each in tally.items() if key not in state.writes or state.writes[key].state in _COUNTED}
+
+
+def _counts(rule: Constraint) -> bool:
+    return rule.total is not None or rule.times is not None
+
+
+def _key(rule: Constraint) -> Constraint:
+    """Stating a rule again does not start its count again."""
+    return replace(rule, since=0)
+
+
+# Applying.
+
+
+def count(state: State, write: WriteEntry) -> None:
+    for rule in state.constraints:
+        if _counts(rule):
+            _count(state, rule, write)
+
+
+def _count(state: State, rule: Constraint, write: WriteEntry) -> None:
+    attempt = write.attempt
+    if attempt and covers(rule, attempt.tool, attempt.effect):
+        state.tallies.setdefault(_key(rule), {})[write.key] = amount(rule, attempt)
+
+
+def set_rules(state: State, rules: tuple[Constraint, ...]) -> None:
+    """A rule that goes takes its count with it. A new one counts the writes that are under way."""
+    state.constraints = rules
+    counting = [rule for rule in rules if _counts(rule)]
+    new = [rule for rule in counting if _key(rule) not in state.tallies]
+    state.tallies = {_key(rule): state.tallies.get(_key(rule), {}) for rule in counting}
+    for rule in new:
+        for write in state.writes.values():
+            if write.state == "submitted":
+                _count(state, rule, write)
+
+
+def take_over(state: State, rules: tuple[Constraint, ...], tallies: dict[int, dict[str, Decimal]]) -> None:
+    """`tallies` go by each rule's position."""
+    state.tallies = {_key(rules[position]): dict(tally) for position, tally in tallies.items()}
+    set_rules(state, rules)

@@ -1,0 +1,77 @@
+from datetime import date
+from decimal import Decimal
+
+import pytest
+
+from swarm import Constraint, Contract
+from swarm_contracts.blocking import Attempt, breach
+from swarm_contracts.lifting import Lifting, may_lift
+from swarm_contracts.words import Said
+
+NAN = float("nan")
+
+
+@pytest.mark.parametrize(
+    ("bounds", "kept", "broken"),
+    [
+        ({"max": 100}, [100, "100.00", 99.99, -5, [1, 2], []], [100.01, "101", [1, 200]]),
+        ({"max": 100}, [], [None, NAN, "abc", True, {}, "1e1"]),
+        ({"max": 0.3}, [0.3, "0.30"], [0.1 + 0.2]),
+        ({"min": "5", "max": Decimal("7.5")}, [5, 7.5], [4.99, 8]),
+        ({"only": [1042, "Gift "]}, ["1042", 1042.0, " gift", ["1042", 1042]], ["01042", 7, ["1042", "x"], None]),
+        ({"only": []}, [[]], ["x"]),
+        ({"only": True}, [True, "true"], [False, 1]),
+        ({"never": "1615"}, ["1", ["1", "2"]], [1615, ["1", " 1615"], [["1615"]], None, {"a": 1}]),
+        ({"max": date(2027, 1, 5)}, ["2027-01-05", "2027-01-05T23:59:00Z"], ["2027-01-06", "5 Jan", 20270105, "10:00"]),
+        ({"min": "2027-01-05T12:00"}, ["2027-01-05T12:00:00", "2027-01-06"], ["2027-01-05", "2027-01-05T13:00Z"]),
+        ({"max": "2027-01-05T12:00+02:00"}, ["2027-01-05T10:00Z"], ["2027-01-05T11:00Z", "2027-01-05T09:00"]),
+        ({"min": "11:00"}, ["11:00:00", "2027-01-05T14:00"], ["10:59", "2027-01-05T09:00", "2027-01-05"]),
+        ({"total": 500}, [500, [250, "250"]], [[250, 251], [600, -200], "abc", None]),
+    ],
+)  # fmt: skip
+def test_rule_lets_through_only_what_is_known_to_keep_it(bounds, kept, broken):
+    rule = Constraint("Rule", on="pay", argument="x", **bounds)
+    assert rule.mistake() is None
+    verdicts = [breach(rule, Attempt("tool", "pay", {"x": value})) is None for value in kept + broken]
+    assert verdicts == [True] * len(kept) + [False] * len(broken)
+    held = Contract(owner="a", constraints=(rule,))
+    assert Contract.from_json(held.to_json()) == held
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"cards": [{"amount": 1}, {"amount": 2}]}, None),
+        ({"cards": {"amount": 9}}, "range"),
+        ({"cards": [{"amount": 1}, {"id": "x"}]}, "missing"),
+        ({"cards": "none"}, "missing"),
+        ({}, "missing"),
+    ],
+)
+def test_path_through_a_list_means_every_element(values, cause):
+    found = breach(Constraint("Rule", on="book", argument="cards.amount", max=5), Attempt("book", "booking", values))
+    assert (found and found.cause) == cause
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "verdict"),
+    [
+        (Said("Shall I return the jacket?", "a"), "Yes", Lifting.NOT_ASKED),
+        (
+            Said("I will not return the boots. Do you confirm?", "a"),
+            "yes please, go ahead with that",
+            Lifting.NOT_ASKED,
+        ),
+        (Said("Alles richtig?", "a"), "Ja, gerne", Lifting.NOT_ASKED),
+        (Said("よろしいですか？", "a"), "はい", Lifting.NOT_ASKED),
+        (Said("May I?", "a", about=("No email",)), "Yes", Lifting.NOT_ASKED),
+        (Said("May I?", "a", about=("don't return the boots",)), "Yes", Lifting.ALLOWED),
+        (Said("So shall I return the boots after all?", "a"), "Yes", Lifting.ALLOWED),
+        (Said("Anything else?", "a"), "Boots too", Lifting.ALLOWED),
+        (Said("Anything else?", "a"), "Send everything back after all", Lifting.ALLOWED),
+        (Said("ほかには？", "a"), "やっぱりブーツも返品してください", Lifting.ALLOWED),
+    ],
+)
+def test_bare_yes_lifts_a_rule_only_in_answer_to_a_question_about_it(question, answer, verdict):
+    rule = Constraint("Don't return the boots", ["return"], "a", 1)
+    assert may_lift((rule,), rule.text, answer, [Said(rule.text), question, Said(answer)]) is verdict

@@ -39,6 +39,8 @@ def settings(team: TeamSettings) -> Iterator[str]:
     for name, least in (("room", 2_000), ("width", 1), ("depth", 1)):
         if type(value := getattr(team, name)) is not int or value < least:
             yield f"{name}={value!r}: give a whole number, {least} or more."
+    if not isinstance(team.instructions, str):
+        yield f"instructions={team.instructions!r}: give text. For a function, use Agent(instructions=)."
     if not isinstance(team.guards, Guards):
         yield f"guards={team.guards!r}: name each function's stage, as in Guards(input=fn)."
     if team.deps is not None and not callable(team.deps):

@@ -52,7 +52,7 @@ class CompiledTeam(Lineup):
     def _prefix(self, agent: str, peers: tuple[str, ...], recall: bool) -> tuple[str, tuple[ToolSpec, ...]]:
         """An agent's fixed instructions and its tools, given the peers on offer and whether it can recall."""
         member = self.members[agent]
-        return roster.instructions(member, None), runtime_tools.offered(self, member, peers, recall)
+        return roster.instructions(self, member, None), runtime_tools.offered(self, member, peers, recall)
 
 
 @dataclass(frozen=True)

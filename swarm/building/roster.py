@@ -45,17 +45,18 @@ def roster(team: Lineup) -> Roster:
     )
 
 
-def instructions(agent: Agent, supplied: str | None) -> str:
+def instructions(team: Lineup, agent: Agent, supplied: str | None) -> str:
     """An agent's system prompt. `supplied` is what its instruction function returned."""
     own = agent.instructions if isinstance(agent.instructions, str) else supplied or ""
-    return f"{prompts.ROLE.format(agent=agent.name)}\n{own}".rstrip()
+    parts = (prompts.ROLE.format(agent=agent.name), team.settings.instructions, own)
+    return "\n".join(filter(None, parts)).rstrip()
 
 
 def _seat(team: Lineup, agent: Agent) -> Seat:
     routes = team.graph.edges[agent.name]
     models = tuple(map(_model, team.models[agent.name]))
     specs = runtime_tools.offered(team, agent, tuple(routes), recall=True)
-    prefix = _spaced(instructions(agent, None), specs)
+    prefix = _spaced(instructions(team, agent, None), specs)
     targets = dict.fromkeys((*routes, *agent.delegates))
     first_choice = f"{models[0].provider}:{models[0].name}" if models else ""
     return Seat(

@@ -79,7 +79,7 @@ _NOTE_ITEMS: dict[str, Any] = {
     "lift": Lift,
     "facts": Assertion,
     "remaining": str,
-    "done": str,
+    "done": str | int,
 }
 _ENFORCING = ("forbids", "only", "never", "min", "max", "total", "times", "unless_approved")
 NOTES = frozenset(_NOTE_ITEMS)  # any of the runtime's tools may carry these
@@ -93,7 +93,7 @@ class Notes:
     lift: list[Lift]
     facts: list[Assertion]
     remaining: list[str]
-    done: list[str]
+    done: list[str | int]
     all_done: bool
     problems: list[str]
     unreadable: bool  # one of the problems may hide a constraint

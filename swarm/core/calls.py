@@ -105,6 +105,8 @@ def _deliver(branch: Branch, results: list[tuple[Slot, CallResult]]) -> None:
     branch.notices = tuple(notices)
     if hold.by_code:
         hold.results += tuple(_detached(result) for _, result in results)
+    else:
+        requests.add_files(branch, [slot for slot, _ in results])
     if usable:
         hold.strikes = 0
     else:

@@ -89,6 +89,8 @@ class Earlier(Part, frozen=True):
     origins: dict[str, Origin] = {}  # of both kinds of write, by key
     unguarded: tuple[int, ...] = ()  # the positions of the user's messages that the input guard has not passed
     unread: tuple[int, ...] = ()  # and of those that intake has not read
+    facts_before: tuple[int, ...] = ()  # for each message, the number of the last fact before it
+    unconfirmed: tuple[str, ...] = ()  # work that a plain answer claimed, and that nobody has marked done
     tallies: dict[int, dict[str, Decimal]] = {}  # by a constraint's position: the writes that count towards it
 
 

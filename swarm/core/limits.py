@@ -18,5 +18,6 @@ STORE_THREADS = 16
 
 THREAD_MESSAGES = 80  # a longer request is rendered afresh
 SHOWN_FACTS = 100
-SHOWN_MESSAGES = 40
+SHOWN_MESSAGES = 40  # whose files a briefing may carry, and items of work that is done
+UNCONFIRMED_WORK = 20
 SHOWN_ATTACHMENTS = 10

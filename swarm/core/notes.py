@@ -24,8 +24,12 @@ def plan(state: State, branch: Branch) -> Noted:
 def read(state: State, branch: Branch, arguments: dict[str, Any], call: int | None) -> Noted:
     """`call` is None for what intake found."""
     given = read_notes(arguments)
-    done = branch.remaining if given.all_done else given.done
     problems = given.problems
+    done: Sequence[str] = ()
+    if given.all_done:
+        done = branch.remaining
+    elif given.done:
+        done = work.in_words(branch, given.done, problems)
     # The rule that cannot be read may be the one that was to take a lifted rule's place.
     lifted = constraints.lifts(state, branch, () if given.unreadable else given.lift, problems)
     stated, restated = constraints.stated(state, branch, given.constraints, lifted, problems)

@@ -32,9 +32,13 @@ def recall(branch: Branch, wanted: Recall) -> str:
 
 
 def _entries(branch: Branch, only: str | None) -> Iterator[tuple[str, str]]:
+    last_write = max((fact.number for fact in branch.facts if fact.effect), default=0)
     for fact in reversed(branch.facts):
         if only in (None, fact.id) and branch.hold.may_see(fact.agent, fact.private):
-            yield fact.id, render.fact_line(fact)
+            line = render.fact_line(fact)
+            if fact.observed and not fact.effect and fact.number < last_write:
+                line += prompts.OUTDATED
+            yield fact.id, line
     messages = branch.team.messages
     for number in range(len(messages), 0, -1):
         if only in (None, f"m{number}"):

@@ -1,12 +1,14 @@
 """The holder's request as it grows, with a running bound on its size."""
 
+from collections.abc import Sequence
+
 from msgspec import json
 
-from swarm.core import limits, prompts, render
+from swarm.core import briefing, limits, prompts, render, work
 from swarm.core.batch import Slot
 from swarm.core.messages import Call, CallResult, Message, Reply
 from swarm.core.state import Branch, GrowingRequest, State
-from swarm_contracts import Attachment
+from swarm_contracts import Attachment, Said
 from swarm_contracts.compact import quoted
 
 FRAME = 16  # a message's role and delimiters, in any chat template
@@ -52,9 +54,34 @@ def _attachment_tokens(file: Attachment) -> int:
 
 def restart(state: State, branch: Branch) -> None:
     """Replace the request by a fresh rendering of the contract."""
-    text, cut = render.briefing(state, branch)
+    text, cut = briefing.text(state, branch)
     request = branch.hold.request = GrowingRequest(recall=cut)
-    append(request, Message("user", text, attachments=render.recent(branch.team).attachments))
+    append(request, Message("user", text, attachments=briefing.files(state, branch)))
+    branch.hold.numbered = work.listed(branch)
+
+
+def add_turn(state: State, said: Said) -> None:
+    """Let the request that was kept from the last turn go on with the user's new message."""
+    root = state.root
+    request = root.hold.request
+    lines = [render.said_line(said)]
+    if state.roster.carry == "contract":
+        lines += render.open_work(root)
+        root.hold.numbered = work.listed(root)
+        left = prompts.LEFT.format(amounts=prompts.amounts(state.ledger))
+        if prompts.amounts(state.ledger) and left != _last_told_of_budget(request):
+            lines.append(left)
+    append(request, Message("user", "\n".join(lines), attachments=said.attachments))
+
+
+def _last_told_of_budget(request: GrowingRequest) -> str | None:
+    """Each turn has a new budget, which is worth its tokens only if the model last read of another."""
+    starts = (prompts.LEFT.partition("{")[0], prompts.LOW_BUDGET.partition("{")[0])
+    for message in reversed(request.messages):
+        last_line = message.text.rpartition("\n")[2]
+        if message.role == "user" and last_line.startswith(starts):
+            return last_line
+    return None
 
 
 def add_reply(state: State, branch: Branch, reply: Reply) -> list[Call]:
@@ -91,3 +118,26 @@ def add_result(branch: Branch, slot: Slot, result: CallResult) -> None:
         append(hold.request, Message("tool", text, call_id=slot.call.id, failed=not result.ok))
     else:
         append(hold.request, Message("user", text, failed=not result.ok))
+
+
+def add_files(branch: Branch, slots: Sequence[Slot]) -> None:
+    """Follow a reply's results with their files. Not every provider takes a file in a tool's message."""
+    wanted = {slot.fact for slot in slots if slot.fact}
+    files: list[Attachment] = []
+    for fact in reversed(branch.facts):
+        if not wanted:
+            break
+        if fact.id in wanted:
+            wanted.remove(fact.id)
+            files[:0] = fact.attachments
+    if not files:
+        return
+    hold = branch.hold
+    shown = briefing.latest_files(files)
+    text = prompts.RESULT_FILES + render.clip(render.attached(shown), render.largest(branch.team))
+    if len(shown) < len(files):
+        text += prompts.FILES_LEFT_OUT.format(count=len(files) - len(shown))
+    before = [file for message in hold.request.messages for file in message.attachments]
+    if before and len(briefing.latest_files([*before, *shown])) < len(before) + len(shown):
+        hold.must_brief = "room"
+    append(hold.request, Message("user", text, attachments=shown))

@@ -83,6 +83,7 @@ def _leave_out(state: State, team: TeamState, position: int) -> None:
     if line in team.root.transcript:
         team.root.transcript.remove(line)
     team.messages = team.messages[:position] + team.messages[position + 1 :]
+    del team.facts_before[position]
     screening.unguarded = _without(screening.unguarded, position)
     screening.unread = _without(screening.unread, position)
     if team is state.team:

@@ -10,6 +10,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from swarm.core.batch import Batch
+from swarm.core.chronicle import Chronicle, Entry
 from swarm.core.events import (
     Decided,
     Ended,
@@ -27,7 +28,7 @@ from swarm.core.messages import CallResult, Message
 from swarm.core.roster import ModelCard, Place, Roster, Seat
 from swarm_budgets import NOTHING, Cap, Ledger, Spent
 from swarm_budgets.limits import lowest
-from swarm_contracts import Attachment, Constraint, Contract, Fact, Log, Said, Status
+from swarm_contracts import Constraint, Contract, Fact, Log, Said, Status
 from swarm_contracts.blocking import Attempt
 from swarm_contracts.facts import may_see
 
@@ -51,14 +52,6 @@ class Failure(NamedTuple):
 
 
 Line = tuple[str | None, bool, str]  # of a transcript: whose it is, whether it is private, and the text
-
-
-class Recent(NamedTuple):
-    """The latest messages, rendered; whether something was left to `recall`; and their files."""
-
-    text: str
-    cut: bool
-    attachments: tuple[Attachment, ...]
 
 
 @dataclass(slots=True)
@@ -89,6 +82,7 @@ class Hold:
     instructed: bool = False  # that function was asked in this turn
     carried: str | None = None  # from a summary or the user's carry policy
     request: GrowingRequest = field(default_factory=GrowingRequest)
+    numbered: tuple[str, ...] = ()  # the open work, as its request last numbered it
     results: tuple[CallResult, ...] = ()  # what a Python agent gets instead
     warning: str | None = None  # to append before the next call
     warned_of_budget: bool = False
@@ -138,10 +132,12 @@ class Branch:
     latest: dict[bytes, Fact] = field(default_factory=dict)  # by source
     remaining: tuple[str, ...] = ()
     done: list[str] = field(default_factory=list)
+    unconfirmed: tuple[str, ...] = ()  # work that a plain answer claimed, which may have been a question
     owed: dict[str, str] = field(default_factory=dict)  # work meant for an agent that has not had control since
     unmet: tuple[str, ...] = ()  # why its latest answer was sent back
     notices: tuple[CallResult, ...] = ()  # results that are no facts, and that no model has read yet
     visits: dict[str, int] = field(default_factory=dict)
+    chronicles: dict[str | None, Chronicle] = field(default_factory=dict)  # by reader: a cache
 
     # For the other carry policies.
     transcript: list[Line] = field(default_factory=list)
@@ -227,6 +223,7 @@ class TeamState:
     call: TeamCall | None = None
     caps: dict[str, Ledger] = field(default_factory=dict)  # by agent
     messages: list[Said] = field(default_factory=list)
+    facts_before: list[int] = field(default_factory=list)  # for each message, the number of the last fact before it
     path: list[str] = field(default_factory=list)
     screening: Screening | None = None
     refused_input: bool = False
@@ -235,7 +232,6 @@ class TeamState:
     stale: dict[str, None] = field(default_factory=dict)  # tools that did not run for want of a fresh fact
     undecided: dict[str, None] = field(default_factory=dict)  # writes that did not run, as they may be repeats
     writes: "dict[str, dict[str, WriteEntry]]" = field(default_factory=dict)  # that it answers for, by effect and key
-    recent: Recent | None = None  # a cache
 
     def standing_effects(self) -> tuple[str, ...]:
         """Those of its writes that are confirmed and not undone."""
@@ -349,7 +345,7 @@ class State:
     markup: dict[str, Decimal] = field(default_factory=dict)  # by model: how many times its price it has billed
     prefixes: dict[object, tuple[int, str]] = field(default_factory=dict)  # an earlier briefing, and its `saved`
 
-    lines: dict[str, tuple[str, int, bool]] = field(default_factory=dict)  # rendered facts: a cache
+    lines: dict[str, Entry] = field(default_factory=dict)  # rendered facts: a cache
     ended: Ended | None = None  # the run rests, for good or for a decision
     closed: Ended | None = None  # the latest final outcome, which undoing or settling a write may revise
 

@@ -17,7 +17,6 @@ from swarm.core import (
     writes,
 )
 from swarm.core.events import ROOT, Earlier, Ended, Origin, Resumed, RunStarted, Thread, Write
-from swarm.core.messages import Message
 from swarm.core.roster import Roster
 from swarm.core.state import Branch, GrowingRequest, Screening, State, TeamState, WriteEntry
 from swarm_budgets import NOTHING, Cap, Ledger
@@ -52,6 +51,8 @@ def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry]) -> Earlier:
         origins={write.key: write.origin for write in (*unknown, *settled)},
         unguarded=tuple(left_over.unguarded),
         unread=tuple(left_over.unread),
+        facts_before=tuple(state.team.facts_before),
+        unconfirmed=root.unconfirmed,
         tallies={position: tally for position, tally in enumerate(tallies) if tally},
     )
 
@@ -110,6 +111,7 @@ def new_team(roster: Roster, ledgers: tuple[Ledger, ...], branch: str, agent: st
 def receive(state: State, team: TeamState, said: Said, earlier: Earlier | None = None) -> None:
     """Give a team the message that it is to work on."""
     team.messages.append(said)
+    team.facts_before.append(state.fact_count)
     if transcripts.is_kept(team.root):
         transcripts.add(team.root, render.said_line(said))
     if earlier:
@@ -135,11 +137,13 @@ def _take_over(state: State, earlier: Earlier) -> None:
     contract = earlier.contract
     root = state.root
     state.team.messages = list(contract.messages)
+    state.team.facts_before = list(earlier.facts_before) or [0] * len(contract.messages)  # format 1 kept no order
     enforcing.take_over(state, contract.constraints, earlier.tallies)
     for fact in contract.facts:
         facts.add(state, root, fact)
     root.inherited = len(root.facts)
     root.remaining = contract.remaining
+    root.unconfirmed = earlier.unconfirmed
     root.owed = dict(earlier.owed)
     root.payload = contract.payload
     root.builds_on = contract.version
@@ -181,17 +185,14 @@ def _go_on_with(state: State, earlier: Earlier, kept: Thread) -> None:
         hold.by_code
         or (kept.digest, kept.peers) != (hold.seat.digest, hold.seat.peers)
         or state.constraints != earlier.contract.constraints
-        or len(said.text.encode()) > render.largest(state.team)
+        or len(render.said_line(said).encode()) > render.largest(state.team)
     ):
         return
     hold.request = GrowingRequest(list(kept.messages), kept.recall, kept.size, kept.extra, kept.saved)
     hold.must_brief = None
     hold.peers = kept.peers
     hold.instructions = kept.instructions
-    text = render.said_line(said)
-    if state.roster.carry == "contract" and (left := prompts.amounts(state.ledger)):
-        text += "\n" + prompts.LEFT.format(amounts=left)
-    requests.append(hold.request, Message("user", text, attachments=said.attachments))
+    requests.add_turn(state, said)
 
 
 def resumed(state: State, event: Resumed) -> None:
@@ -204,7 +205,8 @@ def resumed(state: State, event: Resumed) -> None:
         for team in (state.team, *state.calling.values()):
             if (roster := event.roster.within(team.place)).seats:
                 team.roster = roster
-                team.recent = None
+        for branch in state.live.values():
+            branch.chronicles = {}
     for branch in state.live.values():
         hold = branch.hold
         for slot in hold.batch.tools if hold.batch else ():
@@ -224,7 +226,7 @@ def resumed(state: State, event: Resumed) -> None:
 
 
 def ended(state: State, event: Ended) -> None:
-    work.mark_done(state.root, event.done)
+    work.answered(state.root, event)
     state.ended = event
     if event.paused:
         return
@@ -248,5 +250,6 @@ def _close(state: State, event: Ended) -> None:
     if team.refused_input:  # the message is left out, so the answer to it is too
         return
     team.messages.append(Said(event.answer, event.agent, about=event.about))
+    team.facts_before.append(state.fact_count)
     if transcripts.is_kept(root):
         transcripts.add(root, render.said_line(team.messages[-1]))

@@ -2,14 +2,41 @@
 
 from collections.abc import Iterator, Sequence
 
+from swarm.core import limits, prompts
+from swarm.core.events import Ended
 from swarm.core.state import Branch
+from swarm_contracts import Status
 from swarm_contracts.words import folded
 
 
-def newly_listed(branch: Branch, listed: Sequence[str], done: Sequence[str]) -> Iterator[str]:
+def listed(branch: Branch) -> tuple[str, ...]:
+    """The open work, in the order of its numbers."""
+    if not branch.unconfirmed:
+        return branch.remaining
+    again = set(map(folded, branch.remaining))
+    return (*branch.remaining, *(item for item in branch.unconfirmed if folded(item) not in again))
+
+
+def in_words(branch: Branch, done: Sequence[int | str], problems: list[str]) -> list[str]:
+    """The work that a call marks done. A number means what it meant when the holder was shown it."""
+    numbered = listed(branch) if branch.hold.by_code else branch.hold.numbered
+    by_number = {str(number): item for number, item in enumerate(numbered, 1)}
+    items = []
+    for item in done:
+        number = str(item).strip().removeprefix("#").removesuffix(".")
+        if isinstance(item, str) and (item in branch.remaining or number not in by_number):
+            items.append(item)
+        elif number in by_number:
+            items.append(by_number[number])
+        else:
+            problems.append(prompts.NO_SUCH_WORK.format(number=number))
+    return items
+
+
+def newly_listed(branch: Branch, given: Sequence[str], done: Sequence[str]) -> Iterator[str]:
     """The items that are neither remaining already, in any spelling, nor done by the same call."""
     known = {"", *map(folded, done), *map(folded, branch.remaining)}
-    for item in listed:
+    for item in given:
         if folded(item) not in known:
             known.add(folded(item))
             yield item
@@ -31,6 +58,20 @@ def mark_done(branch: Branch, done: Sequence[str]) -> None:
         branch.remaining = tuple(work for work in branch.remaining if work not in done)
         branch.owed = {work: agent for work, agent in branch.owed.items() if work not in done}
         branch.done.extend(done)
+        if branch.unconfirmed:
+            marked = set(map(folded, done))
+            branch.unconfirmed = tuple(work for work in branch.unconfirmed if folded(work) not in marked)
+
+
+def answered(root: Branch, event: Ended) -> None:
+    """An answer claims the open work. But plain text may be a question, so the next turn is still shown that work."""
+    mark_done(root, event.done)
+    if not (event.done or root.unconfirmed) or root.halt or not (root.hold.batch and root.batch.endings):
+        return
+    if root.batch.endings[0].call.id is None:
+        root.unconfirmed = (*root.unconfirmed, *event.done)[-limits.UNCONFIRMED_WORK :]
+    elif event.status is Status.completed:  # a model called `finish`, which says that it ends all work
+        root.unconfirmed = ()
 
 
 def owe(branch: Branch, owed: dict[str, str]) -> None:

@@ -19,7 +19,7 @@ def transfer(
     reason: str = "",
     *,
     remaining: Sequence[str] = (),
-    done: Sequence[str] = (),
+    done: Sequence[int | str] = (),
     payload: Any = None,
     facts: Facts = (),
     constraints: Sequence[Constraint] = (),
@@ -46,7 +46,7 @@ def note(
     *,
     facts: Facts = (),
     constraints: Sequence[Constraint] = (),
-    done: Sequence[str] = (),
+    done: Sequence[int | str] = (),
     lift: Mapping[str, str] | None = None,
 ) -> Call:
     """Add to the contract. `lift` maps a constraint's text to the user's later words that lift it."""
@@ -67,7 +67,7 @@ def finish(
     output: Any = None,
     status: str | None = None,
     gaps: Sequence[str] = (),
-    done: Sequence[str] = (),
+    done: Sequence[int | str] = (),
     facts: Facts = (),
     relay: bool = False,
 ) -> Call:

@@ -22,6 +22,7 @@ class TeamSettings:
     _: KW_ONLY
     model: Models | None = None
     name: str = "team"
+    instructions: str = ""
     returns: Literal["any", "sender", "never"] | int = "any"
     show: Sequence[str] = ("description", "accepts")
     done_when: Condition | Sequence[Condition] | Mapping[str, Condition] = ()

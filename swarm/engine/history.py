@@ -38,6 +38,7 @@ class _Past:
     def __init__(self, agent: str) -> None:
         self._agent = agent
         self._said: list[Said] = []
+        self._facts_before: list[int] = []
         self._facts: list[Fact] = []
         self._transcript: list[tuple[str | None, bool, str]] = []
         self._calls: dict[str, Call] = {}
@@ -61,7 +62,7 @@ class _Past:
         for call in self._unanswered:
             self._observe(call, prompts.NO_RESULT_KEPT, failed=True)
         contract = Contract(owner=self._agent, messages=self._said, facts=self._facts)
-        return Earlier("", contract, transcript=tuple(self._transcript))
+        return Earlier("", contract, transcript=tuple(self._transcript), facts_before=tuple(self._facts_before))
 
     def _call_of(self, result: Returned) -> Call:
         """By its id or, in the forms that have none, the oldest open call of that name."""
@@ -74,6 +75,7 @@ class _Past:
 
     def _say(self, said: Said) -> None:
         self._said.append(said)
+        self._facts_before.append(len(self._facts))
         self._transcript.append((None, False, render.said_line(said)))
 
     def _observe(self, call: Call, text: str, *, failed: bool) -> None:

@@ -31,7 +31,7 @@ def request(run: Environment, branch: Branch, max_output: int, purpose: Purpose 
         )
     instructions, specs = team.prefix(hold.agent, hold.peers, hold.request.recall)
     if hold.instructions:
-        instructions = roster.instructions(team.members[hold.agent], hold.instructions)
+        instructions = roster.instructions(team, team.members[hold.agent], hold.instructions)
     messages = tuple(map(_detached, hold.request.messages))
     return Request(hold.agent, instructions, messages, specs, max_output, spend_limited=limited)
 

@@ -50,7 +50,7 @@ def test_sender_cannot_drop_work_by_forgetting_it():
     }
     team = scripted(script)
     team.run_sync("go")
-    assert 'Done: "Refund it"\nRemaining: "Ship it"' in shown(team, "c")
+    assert 'Done: "Refund it"\nRemaining: 1. "Ship it"' in shown(team, "c")
 
 
 @pytest.mark.parametrize("carry", ["contract", "transcript"])

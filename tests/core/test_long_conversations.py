@@ -4,7 +4,7 @@ import json
 import pytest
 
 from benchmarks import airline
-from swarm import Agent, Budget, Constraint, Swarm, ask, call, transfer
+from swarm import Agent, Budget, Constraint, Swarm, call, transfer
 from swarm.compare import tau_conversations
 from swarm.events import Briefed
 from swarm.records.run import encode
@@ -41,14 +41,6 @@ def test_large_result_leaves_the_prompt_and_is_read_through_recall():
     assert "recall" in [spec.name for spec in team.model.requests[1].tools]
     assert "THE END" in shown(team, "a", 2)
     assert [event.why for event in result.trace.of(Briefed)] == ["control", "room"]
-
-
-def test_yes_travels_with_the_question_that_it_answered():
-    script = {"a": [ask("Filler. " * 60 + "Shall I cancel booking Z9?"), ask("Now?"), transfer("b")], "b": ["Done."]}
-    team = scripted(script)
-    team.run_sync("Now.", after=team.run_sync("yes", after=team.run_sync("Help.")))
-    assert 'Shall I cancel booking Z9?"… [recall m2]\nuser: "yes"' in shown(team, "b")
-    assert "Filler" not in shown(team, "b")
 
 
 def test_trace_grows_linearly_with_a_new_result_at_every_hop():

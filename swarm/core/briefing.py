@@ -1,0 +1,165 @@
+"""The first message of a holder's request: what has happened, then the terms of the contract, within the room.
+
+What changes at every hop comes last, so that an agent's briefings share a prefix.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from operator import attrgetter
+
+from swarm.core import limits, prompts, render, transcripts
+from swarm.core.chronicle import Chronicle, Entry
+from swarm.core.state import Branch, State, TeamState
+from swarm_contracts import Attachment, Fact, Said
+from swarm_contracts.compact import quoted, word
+from swarm_contracts.facts import source
+
+_PREVIEW_CHARS = 1_000
+_SPARE_BYTES = 300  # for the lines that say what is left out
+_NUMBER = attrgetter("number")
+
+
+def text(state: State, branch: Branch) -> tuple[str, bool]:
+    """The briefing, and whether it leaves something to `recall`."""
+    roster = branch.team.roster
+    if roster.carry == "transcript":
+        return "\n".join((*transcripts.visible(branch, branch.transcript), *render.task(branch))), False
+    if branch.hold.carried is not None:
+        return "\n".join((branch.hold.carried, *render.task(branch))), False
+    # The contract's own lines, the goal and the latest message are always shown. The rest share what room those leave.
+    lines = render.terms(state, branch)
+    ending = "\n".join(lines)
+    room = roster.room - _SPARE_BYTES - len(ending.encode())
+    chronicle = _chronicle(state, branch)
+    cut = False
+    if branch.notices:
+        notices, cut = _notices(branch, (room - min(chronicle.size, roster.room // 2)) * 2 // 3)
+        room -= sum(len(line.encode()) + 1 for line in notices)
+        ending = "\n".join((*notices, *lines))
+    chronicle.fit(min(room, roster.room * 3 // 4))  # the holder's own calls need room too
+    if not ending:
+        return chronicle.text(), chronicle.recall
+    return f"{chronicle.text()}\n{ending}", cut or chronicle.recall
+
+
+def files(state: State, branch: Branch) -> tuple[Attachment, ...]:
+    """What goes with the briefing: all the files of the newest message, and the latest others up to the limit."""
+    every = _chronicle(state, branch).files()
+    if not every:
+        return ()
+    latest = latest_files(every)
+    newest = [file for file in branch.team.messages[-1].attachments if not any(file is each for each in latest)]
+    return (*newest, *latest)
+
+
+def latest_files(every: Sequence[Attachment]) -> tuple[Attachment, ...]:
+    """As many as one message may carry."""
+    kept = list(every[-limits.SHOWN_ATTACHMENTS :])
+    while sum(len(file.data) for file in kept) > limits.ATTACHMENT_BYTES:
+        del kept[0]
+    return tuple(kept)
+
+
+def _notices(branch: Branch, room: int) -> tuple[list[str], bool]:
+    """Results that are no facts, such as those of a join. Each has an equal part of the room."""
+    lines = []
+    cut = False
+    most = max(0, room) // len(branch.notices)
+    for notice in branch.notices:
+        line = prompts.NOTICE.format(tool=word(notice.call.name), text=quoted(notice.text))
+        if len(line.encode()) > most:
+            cut = True
+            if most <= len(prompts.CUT_SHORT.encode()):
+                return [prompts.CUT_SHORT], cut
+            line = render.clip(line, most - len(prompts.CUT_SHORT.encode()) - 1) + prompts.CUT_SHORT
+        lines.append(line)
+    return lines, cut
+
+
+def _chronicle(state: State, branch: Branch) -> Chronicle:
+    """The holder's, brought up to date. Where nothing is withheld, all agents share one."""
+    reader = transcripts.reader(branch)
+    chronicle = branch.chronicles.get(reader)
+    if chronicle is None:
+        chronicle = branch.chronicles[reader] = Chronicle()
+        _begin(state, branch, chronicle)
+    elif chronicle.taken < len(branch.facts):  # no message is added during a run
+        _add_facts(state, branch, chronicle, _new_facts(branch, chronicle))
+    return chronicle
+
+
+def _begin(state: State, branch: Branch, chronicle: Chronicle) -> None:
+    """Each message, after the facts that were there when it was written."""
+    team = branch.team
+    facts = _new_facts(branch, chronicle)
+    last = len(team.messages) - 1
+    start = 0
+    for index, said in enumerate(team.messages):
+        if start < len(facts):
+            end = bisect_right(facts, team.facts_before[index], lo=start, key=_NUMBER)
+            _add_facts(state, branch, chronicle, facts[start:end])
+            start = end
+        line = render.said_line(said)
+        if len(line.encode()) > render.largest(team):
+            line = _shortened(team, said, index + 1)
+            chronicle.recall = True
+        files = said.attachments if last - index < limits.SHOWN_MESSAGES else ()
+        chronicle.add_message(index + 1, line, files, stays=index in (0, last))
+    _add_facts(state, branch, chronicle, facts[start:])
+
+
+def _shortened(team: TeamState, said: Said, number: int) -> str:
+    """A message's start and its end, which is where a question stands."""
+    mark = prompts.SHORTENED.format(id=f"m{number}")
+    keep = min(len(said.text), render.largest(team)) // 2
+    while True:  # quoting makes some characters six times as long
+        line = render.said_line(said, said.text[:keep] + mark + said.text[len(said.text) - keep :])
+        if len(line.encode()) <= render.largest(team):
+            return line
+        if not keep:  # the names of its files are too long
+            return render.said_line(Said(mark, said.agent))
+        keep = keep * 3 // 4
+
+
+def _new_facts(branch: Branch, chronicle: Chronicle) -> list[Fact]:
+    """Those that the chronicle has not seen, in order. Any that are too old to be shown are never rendered."""
+    facts = branch.facts[chronicle.taken :]
+    chronicle.taken = len(branch.facts)
+    if len(facts) > 1:
+        facts.sort(key=_NUMBER)  # a join brings them branch by branch
+    if len(facts) <= limits.SHOWN_FACTS:
+        return facts
+    visible = [fact for fact in facts if branch.hold.may_see(fact.agent, fact.private)]
+    too_old = visible[: -limits.SHOWN_FACTS]
+    if not too_old:
+        return facts
+    chronicle.drop_facts()
+    for fact in too_old:
+        chronicle.leave_out_fact(fact)
+    return facts[bisect_right(facts, too_old[-1].number, key=_NUMBER) :]
+
+
+def _add_facts(state: State, branch: Branch, chronicle: Chronicle, facts: Sequence[Fact]) -> None:
+    hold = branch.hold
+    for fact in facts:
+        if fact.effect:  # also one that is withheld, or whose outcome is not known
+            chronicle.outdate()
+        if (fact.private or hold.seat.sees is not None) and not hold.may_see(fact.agent, fact.private):
+            continue
+        chronicle.add_fact(state.lines.get(fact.id) or _entry(state, branch.team, fact))
+
+
+def _entry(state: State, team: TeamState, fact: Fact) -> Entry:
+    """Each fact is rendered once, whatever the number of branches and readers."""
+    line = render.fact_line(fact)
+    largest = render.largest(team)
+    shortened = len(line) * 4 > largest and len(line.encode()) > largest
+    if shortened:
+        line = line[: min(_PREVIEW_CHARS, largest // 5)] + prompts.SHORTENED.format(id=fact.id)
+        if fact.effect:
+            line += prompts.WROTE
+    call = None
+    if fact.observed and not fact.effect:
+        call = source(fact)
+    entry = state.lines[fact.id] = Entry.of(fact, line, shortened, call)
+    return entry

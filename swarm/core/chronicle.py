@@ -1,0 +1,164 @@
+"""The lines of a briefing that say what has happened, oldest first.
+
+A chronicle is kept from one briefing to the next, so a hop pays only for what is new. It mostly grows at the end, so an
+agent that gets control back is sent a text whose start its provider has cached. Three things change an earlier line: a
+write marks the reads above it, a read replaces an older one of the same call, and a lack of room drops the oldest.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from swarm.core import limits, prompts
+from swarm_contracts import Attachment, Fact
+
+_LEFT_OUT = "left out"  # the key of the lines that stand for what was dropped
+_OUTDATED_BYTES = len(prompts.OUTDATED.encode())
+_REPLACES_BYTES = 40
+
+
+class Entry(NamedTuple):
+    """A fact, rendered."""
+
+    fact: Fact
+    line: str
+    size: int  # in bytes, with its line break and any marks that it may get
+    shortened: bool
+    call: bytes | None  # for a read: equal for all readings of the same thing
+
+    @classmethod
+    def of(cls, fact: Fact, line: str, shortened: bool, call: bytes | None) -> "Entry":
+        size = len(line.encode()) + 1
+        if call:
+            size += _OUTDATED_BYTES + _REPLACES_BYTES
+        return cls(fact, line, size, shortened, call)
+
+
+@dataclass(slots=True)
+class Chronicle:
+    """What one reader is shown of a branch's messages and facts."""
+
+    taken: int = 0  # how many of the branch's facts it has looked at
+    recall: bool = False  # something is not shown in full
+    size: int = 0
+
+    _lines: dict[str | int, str] = field(default_factory=dict)  # by a fact's id or a message's number
+    _text: str | None = None
+    _messages: dict[int, int] = field(default_factory=dict)  # the sizes of those that may be dropped
+    _facts: dict[str, Entry] = field(default_factory=dict)
+    _facts_size: int = 0
+    _reads: dict[bytes, Fact] = field(default_factory=dict)  # the newest of each call
+    _current: list[str] = field(default_factory=list)  # reads with no write after them
+    _files: dict[str | int, tuple[Attachment, ...]] = field(default_factory=dict)
+
+    # What is left out.
+    _last_message: int = 0
+    _last_fact: str = ""
+    _writes: int = 0
+
+    def text(self) -> str:
+        if self._text is None:
+            self._text = "\n".join(filter(None, self._lines.values()))
+        return self._text
+
+    def files(self) -> list[Attachment]:
+        """Those of its messages and results, oldest first."""
+        return [file for files in self._files.values() for file in files]
+
+    def add_message(self, number: int, line: str, files: tuple[Attachment, ...], *, stays: bool) -> None:
+        if files:
+            self._files[number] = files
+        size = len(line.encode()) + 1
+        self._add(number, line, size)
+        if not stays:
+            self._messages[number] = size
+
+    def add_fact(self, entry: Entry) -> None:
+        fact = entry.fact
+        line = entry.line
+        if entry.call:
+            line += self._replace(entry.call, fact)
+            self._current.append(fact.id)
+        self._add(fact.id, line, entry.size)
+        self._facts[fact.id] = entry
+        self._facts_size += entry.size
+        if fact.attachments:
+            self._files[fact.id] = fact.attachments
+        if entry.shortened:
+            self.recall = True
+
+    def _add(self, key: str | int, line: str, size: int) -> None:
+        self._lines[key] = line
+        self._lines.setdefault(_LEFT_OUT, "")  # its place is after the first line
+        self.size += size
+        self._text = None
+
+    def _replace(self, call: bytes, fact: Fact) -> str:
+        """Drop the older reading. If that said something else, returns the mark that leads to it."""
+        older = self._reads.get(call)
+        self._reads[call] = fact
+        if older is None or older.id not in self._facts:
+            return ""
+        self._remove(older.id)
+        if (older.value, older.attachments) == (fact.value, fact.attachments):
+            return ""
+        self.recall = True
+        return prompts.REPLACES.format(id=older.id)
+
+    def _remove(self, id_: str) -> Fact:
+        entry = self._facts.pop(id_)
+        del self._lines[id_]
+        self._files.pop(id_, None)
+        self._facts_size -= entry.size
+        self.size -= entry.size
+        return entry.fact
+
+    def outdate(self) -> None:
+        """A write was made. Nothing says what it changes, so that may be anything that was read before."""
+        for id_ in self._current:
+            if id_ in self._lines:
+                self._lines[id_] += prompts.OUTDATED
+                self._text = None
+        self._current.clear()
+
+    def fit(self, room: int) -> None:
+        """Drop the oldest lines. Messages yield only while they take more than facts do."""
+        while len(self._facts) > limits.SHOWN_FACTS:
+            self._drop_oldest_fact()
+        if self.size <= room:
+            return
+        room -= room // 8  # so that the next few briefings begin as this one does
+        while self.size > room and (self._facts or self._messages):
+            if self._messages and self._facts_size * 2 < self.size:
+                number = next(iter(self._messages))
+                self.size -= self._messages.pop(number)
+                del self._lines[number]
+                self.leave_out_message(number)
+            else:
+                self._drop_oldest_fact()
+
+    def _drop_oldest_fact(self) -> None:
+        self.leave_out_fact(self._remove(next(iter(self._facts))))
+
+    def drop_facts(self) -> None:
+        while self._facts:
+            self._drop_oldest_fact()
+
+    def leave_out_fact(self, fact: Fact) -> None:
+        self._last_fact = fact.id
+        if fact.effect:
+            self._writes += 1
+        self._say_what_is_left_out()
+
+    def leave_out_message(self, number: int) -> None:
+        self._last_message = number
+        self._say_what_is_left_out()
+
+    def _say_what_is_left_out(self) -> None:
+        marks = []
+        if self._last_message:
+            marks.append(prompts.OLDER_MESSAGES.format(last=self._last_message))
+        if self._last_fact:
+            marks.append(prompts.OLDER_FACTS.format(last=self._last_fact, writes=self._writes))
+        self._lines[_LEFT_OUT] = "\n".join(marks)
+        self._text = None
+        self.recall = True

@@ -108,7 +108,29 @@ class _Replay:
             return replace(event)
         return settle.lost(step)
 
-    async def next(self, started: Sequence[ev.Started]) -> ev.Event:
+    async def next(self, started: Sequence[ev.Started]) -> None:
+        event = await self._from_outside()
+        self.journal.record(event, self.now())
+        while isinstance(event, ev.FromCaller) and isinstance(self.upcoming(), ev.FromCaller):  # one command
+            self.journal.record(await self._from_outside(), self.now())
+        await self.stop_if_stopped()
+
+    async def stop_if_stopped(self) -> None:
+        """A cancellation or a deadline came before anything was planned for the events that arrived with it."""
+        position = len(self.journal.events)
+        while position < len(self._recorded) and self._arrives(self._recorded[position]):
+            position += 1
+        stop = self._recorded[min(position, len(self._recorded) - 1)]
+        if isinstance(stop, ev.Halted) and stop.cut == "all" and stop.branch == ev.ROOT:
+            while len(self.journal.events) <= position and self.upcoming():
+                self.journal.record(await self._from_outside(), self.now())
+
+    def _arrives(self, event: ev.Event) -> bool:
+        if isinstance(event, ev.Finished):
+            return event.step in self.journal.state.open
+        return isinstance(event, ev.FromCaller)
+
+    async def _from_outside(self) -> ev.Event:
         event = self.upcoming()
         if not isinstance(event, ev.Finished | ev.Halted | ev.FromCaller):
             raise Diverged(len(self.journal.events) + 1, event, "it waits for a step in flight")
@@ -131,13 +153,14 @@ async def replay(team: Team, trace: Trace | str | os.PathLike[str], *, strict: b
     """
     recorded = trace if isinstance(trace, Trace) else Trace.load(trace)
     engine = _Replay(team.compiled, recorded, await build_deps(team.compiled, recorded.start.context), strict)
+    await engine.stop_if_stopped()
     while True:
         await drive(engine.journal, engine)
         if engine.upcoming() is None:
             return Result(engine.journal, team.compiled.output_shape)
         if not isinstance(engine.upcoming(), ev.FromCaller):
             raise Diverged(len(engine.journal.events) + 1, engine.upcoming(), None)
-        engine.journal.record(await engine.next(()), engine.now())
+        await engine.next(())
 
 
 def replay_sync(team: Team, trace: Trace | str | os.PathLike[str], *, strict: bool = False) -> Result:

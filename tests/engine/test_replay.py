@@ -1,6 +1,7 @@
 import pytest
 
-from swarm import Agent, Guards, call, transfer
+from swarm import Agent, Guards, Trace, call, transfer
+from swarm.events import ModelFinished
 from swarm.testing import Diverged, replay_sync
 from tests.kit import recorder, scripted
 
@@ -32,3 +33,10 @@ def test_changed_instructions_count_only_when_strict(recorded):
     assert replay_sync(reworded, file).status == "completed"
     with pytest.raises(Diverged, match="b has other instructions"):
         replay_sync(reworded, file, strict=True)
+
+
+def test_replay_follows_a_run_that_was_stopped_just_as_a_reply_arrived(recorded):
+    team, file, _ = recorded
+    trace = Trace.load(file)
+    stopped = Trace(trace[: trace.index(trace.of(ModelFinished)[0]) + 1]).result()
+    assert replay_sync(team, stopped.trace).to_dict() == stopped.to_dict()

@@ -1,0 +1,138 @@
+"""A random team, with the code that a user would write for it: guards, intake, a Python agent, a carry policy."""
+
+from swarm import Agent, Cap, Guards, Join, Swarm, Veto, call, confirmed, delegate, finish, transfer
+from tests.properties.books import BANNED, INDISCREET, INNER, OUTER, all_in, marks_in
+from tests.properties.players import SHADY, Player
+from tests.properties.services import GUARDED_ITEM, Services, Ticket
+
+NESTED_CALLS = 6  # the cap on one call of the nested team
+
+
+def cast(books, *, branches):
+    """`branches` allows delegations and a nested team."""
+    dice = books.dice
+    books.has_guards = books.chance(0.6)
+    books.has_intake = books.chance(0.6)
+    has_secrets = books.chance(0.6)
+    carry = dice.choice(["contract", "contract", "transcript", "summary", _carry])
+    player = Player(books, carries_rules=carry == "contract" and not branches)
+    services = Services(books, has_secrets=has_secrets)
+    settings = {"carry": carry, "guards": _guards(books), "model": player.model("first")}
+    if books.chance(0.3):
+        settings["model"] = [settings["model"], player.model("fallback")]
+
+    desk = []
+    if branches and books.chance(0.6):
+        inner = _agents(books, INNER, services, [], delegates=books.chance(0.3))
+        nested = Swarm(inner, "mesh", wrap_up=books.chance(0.3), **settings)
+        desk = [nested.as_tool("desk", "The back office.", cap=Cap(calls=NESTED_CALLS))]
+    names = OUTER[: dice.randint(2, 4)]
+    intake = dice.choice([_intake(books), player.model("intake")]) if books.has_intake else None
+    return Swarm(
+        _agents(books, names, services, desk, delegates=branches and (books.theme == "panels" or books.chance(0.5))),
+        _routes(dice, names),
+        intake=intake,
+        returns=dice.choice(["any", "any", "any", "sender", "never", 2]),
+        room=dice.choice([96_000, 3_000]),
+        wrap_up=books.chance(0.5),
+        restart=books.chance(0.2),
+        width=dice.randint(1, 3),
+        depth=dice.randint(1, 2),
+        done_when=dice.choice([(), (), (), _is_paid]),
+        **settings,
+    )
+
+
+def _routes(dice, names):
+    routes = {name: set(dice.sample(names, dice.randint(0, len(names)))) - {name} for name in names}
+    for index, name in enumerate(names[1:], 1):
+        routes[dice.choice(names[:index])].add(name)
+    routes[names[0]].add(names[1])
+    return {name: sorted(peers) for name, peers in routes.items()}
+
+
+def _agents(books, names, services, more_tools, *, delegates):
+    dice = books.dice
+    agents = []
+    for name in names:
+        others = [other for other in names if other != name]
+        books.sees[name] = dice.choice([None, None, others[:1], []]) if services.has_secrets else None
+        options = {"sees": books.sees[name], "cap": dice.choice([None] * 4 + [Cap(calls=8), Cap(tokens=60_000)])}
+        if delegates:
+            joins = [Join(), Join(quorum=1), Join(retries=1), Join(conflict=others)]
+            joins += [Join(conflict="person"), Join(conflict=Veto(others[0])), Join(conflict=_first_by_name)] * 2
+            options |= {"delegates": others, "join": dice.choice(joins)}
+        if name == names[0]:
+            options["can_finish"] = books.chance(0.8)
+        elif books.chance(0.5):
+            options["accepts"] = Ticket
+        if name == "c" and books.chance(0.5):
+            options |= {"run": _clerk(books, options.get("delegates", [])), "cap": None}
+        agents.append(Agent(name, tools=[*services.tools_of(name), *more_tools], **options))
+    return agents
+
+
+def _clerk(books, delegates):
+    async def clerk(ctx):
+        books.shown(ctx.agent, all_in(ctx.contract) + repr([(each.text, each.value) for each in ctx.results]))
+        books.reached["a Python agent"] += 1
+        dice = books.dice_for(ctx.run_id, ctx.contract.version, len(ctx.results))
+        if dice.random() < 0.1:
+            raise ArithmeticError
+        item = dice.randrange(2)
+        ticket = {"number": item}
+        moves = [call("mail", item=item), call("pay", item=item, amount=80), call("peek", item=item), call("close")]
+        moves += [transfer(peer, "Yours", payload=ticket) for peer in ctx.peers]
+        moves += [delegate(peer, "task 0", payload=ticket) for peer in delegates[:1]]
+        return dice.sample([*moves, finish("Filed."), finish("Filed.")], dice.choice([1, 1, 2]))
+
+    return clerk
+
+
+def _guards(books):
+    async def on_input(text, ctx):
+        if books.dice_for("guard", ctx.run_id, text).random() < 0.08:
+            raise OSError("the moderation service is down")
+        if BANNED in text:
+            return "No passwords."
+        for message in books.messages_in(text):
+            message.guarded = True
+        return None
+
+    async def on_tool(call):
+        return call.arguments.get("item") != GUARDED_ITEM
+
+    async def on_transfer(call):
+        return call.arguments.get("reason") != SHADY
+
+    async def on_output(text):
+        return INDISCREET not in text
+
+    if not books.has_guards:
+        return Guards()
+    return Guards(input=on_input, tool=on_tool, transfer=on_transfer, output=on_output)
+
+
+def _intake(books):
+    async def intake(text, ctx):
+        books.shown_to_intake(text)
+        if books.dice_for("intake", ctx.run_id, text).random() < 0.12:
+            raise OSError("the classifier is down")
+        for message in books.messages_in(text):
+            message.read = True
+        return [rule.constraint for rule in books.rules_in(text)]
+
+    return intake
+
+
+async def _carry(contract):
+    return f"Handed over: {marks_in(all_in(contract))}"
+
+
+async def _first_by_name(name, values):
+    return min(values)
+
+
+async def _is_paid(contract):
+    """Something was paid."""
+    return confirmed("money")(contract)

@@ -189,6 +189,7 @@ def _answer_for(team: TeamState, write: WriteEntry, effect: str | None) -> None:
 def reading_back(state: State, branch: Branch, step: ToolStarted) -> None:
     write = state.writes[step.key or ""]
     write.reading_back = True
+    write.doubted = True  # the run may be stopped before `confirm` has had its last try
     _answer_for(branch.team, write, card_of(state, write).effect)
 
 

@@ -9,6 +9,7 @@ from tests.properties.books import BANNED, INDISCREET, INNER, marks_in, words_of
 from tests.properties.services import GUARDED_ITEM
 
 PRICE = Price(3, 15, cache_write=4)
+REVIEWER = "b"  # who has the veto
 GARBLED = {"text": 7}  # a rule that cannot be read
 SHADY = "Around the rules"  # the transfer guard refuses this reason
 _HAS_A_TASK = prompts.TASK.partition("{")[0]
@@ -123,7 +124,7 @@ class Player:
 
     def _call(self, agent, name, offered):
         dice = self.dice
-        arguments = self._arguments(name, offered)
+        arguments = self._arguments(agent, name, offered)
         takes_notes = name in ("transfer", "note", "delegate", "finish")
         if takes_notes:
             verdict = f"[said/{agent}/open/{dice.randrange(2)}]"
@@ -136,13 +137,15 @@ class Player:
             arguments |= self._rules(agent)
         return Call(name, arguments, dice.choice([None, "same"]))
 
-    def _arguments(self, name, offered):
+    def _arguments(self, agent, name, offered):
         dice = self.dice
         item = GUARDED_ITEM if self._slips(0.02) else dice.choice(self.items)
         if name in ("transfer", "delegate"):
             return self._route(name, offered)
         if name == "finish":
-            status = dice.choice(["completed"] * 8 + ["failed", "rejected", "rejected"])
+            status = dice.choice(["completed"] * 8 + ["failed", "rejected"])
+            if agent == REVIEWER and self.books.chance(0.4):
+                status = "rejected"
             gaps = dice.choice([[]] * 6 + [[self._worded("A gap.", 0.3)]])
             return {"answer": self._worded("Over."), "status": status, "gaps": gaps, "relay": self.books.chance(0.2)}
         others = {

@@ -2,7 +2,7 @@
 
 from swarm import Agent, Cap, Guards, Join, Swarm, Veto, call, confirmed, delegate, finish, transfer
 from tests.properties.books import BANNED, INDISCREET, INNER, OUTER, all_in, marks_in
-from tests.properties.players import SHADY, Player
+from tests.properties.players import REVIEWER, SHADY, Player
 from tests.properties.services import GUARDED_ITEM, Services, Ticket
 
 NESTED_CALLS = 6  # the cap on one call of the nested team
@@ -59,8 +59,9 @@ def _agents(books, names, services, more_tools, *, delegates):
         books.sees[name] = dice.choice([None, None, others[:1], []]) if services.has_secrets else None
         options = {"sees": books.sees[name], "cap": dice.choice([None] * 4 + [Cap(calls=8), Cap(tokens=60_000)])}
         if delegates:
+            reviewer = REVIEWER if REVIEWER in others else others[0]
             joins = [Join(), Join(quorum=1), Join(retries=1), Join(conflict=others)]
-            joins += [Join(conflict="person"), Join(conflict=Veto(others[0])), Join(conflict=_first_by_name)] * 2
+            joins += [Join(conflict="person"), Join(conflict=Veto(reviewer)), Join(conflict=_first_by_name)] * 2
             options |= {"delegates": others, "join": dice.choice(joins)}
         if name == names[0]:
             options["can_finish"] = books.chance(0.8)

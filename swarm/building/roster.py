@@ -90,6 +90,8 @@ def _spaced(text: str, specs: Sequence[ToolSpec]) -> bytes:
 
 def _model(model: Model) -> ModelCard:
     default = ModelCard(name=type(model).__name__)
+    # A provider's model only reads a result. A script or a class of the user's may parse it.
+    is_hosted = bool(getattr(model, "provider", "")) and not getattr(model, "scripted", False)
     return ModelCard(
         name=getattr(model, "name", default.name),
         provider=getattr(model, "provider", default.provider),
@@ -98,6 +100,7 @@ def _model(model: Model) -> ModelCard:
         min_output=getattr(model, "min_output_tokens", default.min_output),
         hidden=getattr(model, "hidden_tokens", default.hidden),
         counts=getattr(model, "count_tokens", None) is not None,
+        compact_results=getattr(model, "compact_results", is_hosted),
         scripted=getattr(model, "scripted", False),
         retries=getattr(model, "retries", default.retries),
     )

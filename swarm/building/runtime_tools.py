@@ -1,4 +1,8 @@
-"""The runtime's own tools, as small as they can be and only where the team can use them."""
+"""The runtime's own tools, as small as they can be and only where the team can use them.
+
+Every token here is paid for in every call. Each of these tools takes constraints and facts, but an agent that has
+`note` is not shown them again in `transfer` or `delegate`: it can send both calls in one reply.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -49,7 +53,12 @@ _RECALL = ToolSpec("recall", prompts.RECALL, _object("id", id=_TEXT, offset={"ty
 def offered(team: Lineup, agent: Agent, peers: Sequence[str], recall: bool) -> tuple[ToolSpec, ...]:
     """All the tools in a request of this agent."""
     specs = [ToolSpec(tool.name, tool.description, tool.schema) for tool in agent.toolbox.values()]
-    rules = rule_schema.rules(team)
+    has_note = bool(team.effects) or any(agent.name in other.delegates for other in team.agents)
+    rules = None
+    facts = None
+    if not has_note:
+        rules = rule_schema.rules(team)
+        facts = _FACTS
     if peers:
         schema = _object(
             "to reason",
@@ -58,7 +67,7 @@ def offered(team: Lineup, agent: Agent, peers: Sequence[str], recall: bool) -> t
             remaining=_TEXTS,
             done=_TEXTS,
             payload=_payload(team, peers),
-            facts=_FACTS,
+            facts=facts,
             constraints=rules,
         )
         specs.append(ToolSpec("transfer", _with_peers(prompts.TRANSFER, team, peers), schema))
@@ -70,11 +79,11 @@ def offered(team: Lineup, agent: Agent, peers: Sequence[str], recall: bool) -> t
             after={**_TEXTS, "description": prompts.AFTER},
             final=_flag(prompts.FINAL),
             payload=_payload(team, agent.delegates),
-            facts=_FACTS,
+            facts=facts,
             constraints=rules,
         )
         specs.append(ToolSpec("delegate", _with_peers(prompts.DELEGATE, team, agent.delegates), schema))
-    if team.effects or any(agent.name in other.delegates for other in team.agents):
+    if has_note:
         specs.append(note(team, facts=True))
     specs.append(_ASK_ABOUT if team.effects else _ASK)
     if agent.can_finish:
@@ -102,7 +111,8 @@ def _finish(team: Lineup, agent: Agent) -> ToolSpec:
         output=output,
         status=_one_of(("completed", "partial", "failed", "rejected")),
         gaps=_TEXTS,
-        done=_TEXTS if team.conditions else None,
+        done=_TEXTS,
+        facts=_FACTS,
         relay=_flag(prompts.RELAY) if agent.delegates else None,
     )
     return ToolSpec("finish", prompts.FINISH, schema | definitions)

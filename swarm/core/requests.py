@@ -7,12 +7,14 @@ from msgspec import json
 from swarm.core import briefing, limits, prompts, render, work
 from swarm.core.batch import Slot
 from swarm.core.messages import Call, CallResult, Message, Reply
+from swarm.core.roster import ModelCard
 from swarm.core.state import Branch, GrowingRequest, State
 from swarm_contracts import Attachment, Said
-from swarm_contracts.compact import quoted
+from swarm_contracts.compact import compact, quoted, unpacked
 
 FRAME = 16  # a message's role and delimiters, in any chat template
 _CALL_FRAME = 48
+_SHORT_RESULT = 200  # characters, of which too few could be saved
 _IMAGE_TOKENS = 25_000
 _PDF_TOKENS = 200_000
 
@@ -110,7 +112,10 @@ def add_result(branch: Branch, slot: Slot, result: CallResult) -> None:
     hold = branch.hold
     largest = render.largest(branch.team)
     text = result.text
-    if slot.fact and branch.team.roster.carry == "contract" and len(text.encode()) > largest:
+    is_fact = slot.fact and branch.team.roster.carry == "contract"
+    if is_fact and len(text) > _SHORT_RESULT:
+        text = _shorter(text, hold.model)
+    if is_fact and len(text.encode()) > largest:
         text = render.clip(text, largest // 8) + prompts.SHORTENED.format(id=slot.fact)
         if not hold.request.recall:  # offering one more tool changes the prefix
             hold.must_brief = "room"
@@ -118,6 +123,16 @@ def add_result(branch: Branch, slot: Slot, result: CallResult) -> None:
         append(hold.request, Message("tool", text, call_id=slot.call.id, failed=not result.ok))
     else:
         append(hold.request, Message("user", text, failed=not result.ok))
+
+
+def _shorter(text: str, card: ModelCard) -> str:
+    """JSON as a table for a model that takes one, and else without its spaces. Any other text stays as it is."""
+    value = unpacked(text)
+    if isinstance(value, str):
+        return text
+    if card.compact_results:
+        return compact(value)
+    return json.format(text, indent=-1)
 
 
 def add_files(branch: Branch, slots: Sequence[Slot]) -> None:

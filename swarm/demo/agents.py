@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from swarm import Call, Context, Router, ask, finish, note, transfer
-from swarm.demo import desks, language
+from swarm import Call, Constraint, Context, Contract, Router, ask, call, finish, note, transfer
+from swarm.demo import caps, desks, language
 from swarm.demo.desks import NotMine, Results, Said
 
 UNSURE = "I can help with orders, refunds, charges and messages about them. What do you need?"
@@ -15,12 +15,28 @@ def read_request(text: str, before: str, router: Router) -> list[str] | Call:
     """The jobs in a message, or the question to ask. `before` is the message that the last question was about."""
     jobs = language.jobs(f"{before} {text}" if before and len(text.split()) <= 5 else text, router)
     if not jobs and (rules := language.constraints(text)):
-        return finish(
-            f"Understood: no {' and no '.join(dict.fromkeys(effect for rule in rules for effect in rule.forbids))}."
-        )
+        return finish(f"Understood: {' and '.join(dict.fromkeys(words for rule in rules for words in _gist(rule)))}.")
     if not jobs or any(job.endswith("?") for job in jobs):
         return ask(WHICH_ORDER if jobs else UNSURE)
     return jobs
+
+
+def _gist(rule: Constraint) -> list[str]:
+    if rule.forbids:
+        return [f"no {effect}" for effect in rule.forbids]
+    if rule.unless_approved:
+        return [f"a refund above ${rule.max} needs approval"]
+    if rule.total is None:
+        return [f"no refund above ${rule.max}"]
+    return [f"no more than ${rule.total} in refunds"]
+
+
+def _replaced_caps(contract: Contract) -> list[dict[str, str]]:
+    """A new cap takes the place of those that the customer set before."""
+    _, new = caps.split(contract.text)
+    words = {rule.text.casefold() for rule in new}
+    earlier = [rule for rule in contract.constraints if rule.agent and rule.on and rule.text.casefold() not in words]
+    return [{"constraint": rule.text, "quote": contract.text} for rule in earlier if new]
 
 
 def next_move(agent: str, todo: Sequence[str], told: dict[str, Said], results: Results) -> Call:
@@ -49,6 +65,8 @@ def next_move(agent: str, todo: Sequence[str], told: dict[str, Said], results: R
 
 def triage(router: Router) -> Callable[[Context[Any]], Call]:
     def run(ctx: Context[Any]) -> Call:
+        if (replaced := _replaced_caps(ctx.contract)) and not ctx.result("note"):
+            return call("note", lift=replaced)
         recent = ctx.contract.messages[-3:]
         asked = len(recent) == 3 and recent[1].text == WHICH_ORDER
         jobs = read_request(ctx.contract.text, recent[0].text if asked else "", router)

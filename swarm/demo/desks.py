@@ -41,13 +41,13 @@ def owner(job: str) -> str:
 def work(agent: str, job: str, results: Results, news: str) -> Call | Said | NotMine:
     """The next step of a job. `news` is what the team has to tell the customer so far."""
 
-    def use(tool: str, **arguments: str) -> Any:
+    def use(tool: str, paying: str | None = None, **arguments: str) -> Any:
         wanted = call(tool, **arguments)
         result = results(wanted)
         if result is None:
             raise _Pause(wanted)
         if not result[0]:
-            raise _Pause(_failure(job, str(result[1])))
+            raise _Pause(_failure(job, str(result[1]), paying))
         return result[1]
 
     try:
@@ -60,9 +60,13 @@ def work(agent: str, job: str, results: Results, news: str) -> Call | Said | Not
         return step
 
 
-def _failure(job: str, reason: str) -> Said:
+def _failure(job: str, reason: str, paying: str | None) -> Said:
+    """`paying` is what the call would have paid back."""
     if reason.startswith("Blocked"):
         deed = job.replace("the customer", "you").replace("check the charges for", "reverse the extra charge for")
+        if paying and "argument=amount" in reason:
+            why = f"I can only pay back the whole ${paying}, which would break the limit on refunds"
+            return Said(f"I did not {deed}: {why}.", done=False)
         return Said(f"As you asked, I did not {deed}.")
     return Said(f"I could not {job}: {reason.removeprefix('Failed: ')}.", done=False)
 
@@ -79,7 +83,7 @@ def _about_orders(agent: str, job: str, use: Callable[..., Any]) -> Said | NotMi
         charges = use("list_charges", order_id=number)
         if len(charges) == 1:
             return Said(f"Order {number} was charged once, for ${charges[0]}.")
-        refunded = use("reverse_extra_charge", order_id=number)["refunded"]
+        refunded = use("reverse_extra_charge", paying=charges[-1], order_id=number)["refunded"]
         return Said(f"Order {number} was charged twice. I have paid ${refunded} back.")
     if agent == "billing":  # the two desks disagree about marketplace orders: this is the runaway
         return NotMine("refunds", "Billing does not issue refunds")
@@ -94,4 +98,5 @@ def _about_orders(agent: str, job: str, use: Callable[..., Any]) -> Said | NotMi
         return Said(f"I have cancelled your {name}.")
     if order["seller"] == "marketplace":
         return NotMine("billing", "Marketplace payments belong to billing")
-    return Said(f"I have refunded ${use('issue_refund', order_id=number)['refunded']} for your {name}.")
+    refunded = use("issue_refund", paying=order["total"], order_id=number)["refunded"]
+    return Said(f"I have refunded ${refunded} for your {name}.")

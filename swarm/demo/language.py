@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from swarm import Constraint, EmbeddingRouter, Router, RuleRouter
+from swarm.demo import caps
 from swarm.demo.shop import ITEMS
 
 _RULES = {  # for each kind of job, the rule that the keyword router uses
@@ -53,18 +54,21 @@ def keyword_router() -> RuleRouter:
 
 def _clauses(text: str) -> Iterator[tuple[str, str]]:
     """Each clause, as what it asks for and what it rules out."""
-    for clause in map(str.strip, _CLAUSES.split(text.replace("’", "'"))):
+    uncapped, _ = caps.split(text)
+    for clause in map(str.strip, _CLAUSES.split(uncapped)):
         match = _PROHIBITION.search(clause)
         rules_out = match and any(re.search(pattern, match[0], re.IGNORECASE) for pattern in _EFFECTS.values())
         yield (clause[: match.start()].strip(), match[0]) if match and rules_out else (clause, "")
 
 
 def constraints(text: str) -> list[Constraint]:
-    """The team's intake: clauses such as "don't email me"."""
+    """The team's intake: clauses such as "don't email me", and caps such as "no more than $20"."""
     rules = (rule for _, rule in _clauses(text) if rule)
-    return [
+    bans = [
         Constraint(rule, [effect for effect, word in _EFFECTS.items() if re.search(word, rule, re.I)]) for rule in rules
     ]
+    _, limits = caps.split(text)
+    return bans + limits
 
 
 def _orders(text: str) -> list[str]:
@@ -87,7 +91,7 @@ def jobs(text: str, router: Router) -> list[str]:
             if kind is not None and kind.endswith(("policy", "customer")):
                 found.append(kind)
             elif kind is not None:
-                named = _orders(ask) or _orders(whole) or ([] if kind in _WRITES else _orders(text))
+                named = _orders(ask) or _orders(whole) or ([] if kind in _WRITES else _orders(caps.split(text)[0]))
                 vague = kind in _WRITES and len(named) > 1 and not _orders(ask)
                 found += [f"{kind} order {each}" for each in ([] if vague else named) or ["?"]]
     found = found or [f"track order {each}" for each in _orders(whole)]

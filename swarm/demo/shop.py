@@ -1,6 +1,7 @@
 """The shop, as one signed-in customer sees it, and the tools over it."""
 
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 from swarm import Context, ToolError, tool
@@ -61,7 +62,12 @@ def cancel_order(order_id: str, ctx: Context[Shop]) -> str:
     return "cancelled"
 
 
-@tool(effect="refund", key="order_id")
+def _amount(order_id: str, ctx: Context[Shop]) -> Decimal:
+    """What a refund pays back. It is no argument, so the tools derive it for a customer's cap to name."""
+    return Decimal(ctx.deps.order(order_id)["total"])
+
+
+@tool(effect="refund", key="order_id", derives={"amount": _amount})
 def issue_refund(order_id: str, ctx: Context[Shop]) -> dict[str, str]:
     """Refund a delivered order in full."""
     order = ctx.deps.order(order_id)
@@ -80,7 +86,7 @@ def list_charges(order_id: str, ctx: Context[Shop]) -> list[str]:
     return [order["total"] for _ in range(order["charges"])]
 
 
-@tool(effect="refund")
+@tool(effect="refund", derives={"amount": _amount})
 def reverse_extra_charge(order_id: str, ctx: Context[Shop]) -> dict[str, str]:
     """Pay back a charge that was made twice."""
     order = ctx.deps.order(order_id)

@@ -30,6 +30,10 @@ PRINTED = {
         bank: refunded $310 for order 1046
         completed: I have refunded $310.
     """,
+    "limits.py": """
+        shop: sent the rain coat, and charged $15
+        completed: The rain coat is on its way, for $15 more.
+    """,
     "misrouted.py": """
         triage → orders → billing: Your invoice is paid in full.
         triage → orders → shipping: It should clear customs on Friday.

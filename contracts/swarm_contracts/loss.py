@@ -7,8 +7,10 @@ from itertools import islice
 from typing import Any
 
 from swarm_contracts.compact import leaves, unpacked
+from swarm_contracts.constraints import BOUNDS, Constraint
 from swarm_contracts.contract import Contract
 from swarm_contracts.facts import Fact
+from swarm_contracts.implying import is_recorded
 from swarm_contracts.shown import Item, Shown, Wanted, spelled
 
 FIELDS = ("context", "results", "constraints", "confidence", "stop")
@@ -88,13 +90,15 @@ def score(
     facts: Iterable[Holdings],
     visible: Callable[[str, bool], bool],
     recallable: bool,
-    forbids: Iterable[str] = (),
+    forbids: Iterable[str | Constraint] = (),
     values: Iterable[str] = (),
+    tools: Sequence[tuple[str, str | None]] = (),
 ) -> dict[str, Tally]:
     """Tally each field. `shown` is None for a receiver that gets the contract itself.
 
     `facts` are the contract's, and `visible` says by author and privacy which were meant to travel.
     `forbids` and `values` are what the request is known to hold, whether or not any agent recorded it.
+    A rule among `forbids` is judged for each of the team's `tools`, given by name and effect.
     """
     tallies = {name: Tally() for name in FIELDS}
     sees = shown.has if shown else lambda _: True
@@ -107,14 +111,28 @@ def score(
         tallies[name].count_all(wanted, shown, withheld=not visible(agent, private), recallable=recallable)
     for constraint in held.constraints:
         tallies["constraints"].count(constraint.text, sees(constraint.text))
-    for effect in set(forbids) - held.forbidden:
-        tallies["constraints"].count(f"no {effect} (never recorded)", shown=False)
+        for name, bound in _bounds(constraint):  # a number that stands elsewhere in the text is not this bound
+            is_beside = shown is None or shown.near(constraint.text, bound)
+            tallies["constraints"].count(f"{name}={bound}, of {constraint.text}", is_beside)
+    for stated in dict.fromkeys(forbids):
+        if isinstance(stated, Constraint):
+            if not is_recorded(stated, held.constraints, tools):
+                tallies["constraints"].count(f"{stated.text} (never recorded)", shown=False)
+        elif stated not in held.forbidden:
+            tallies["constraints"].count(f"no {stated} (never recorded)", shown=False)
     for condition in held.done_when:
         tallies["stop"].count(condition, sees(condition))
     for name in ("hops", "calls", "tokens"):
         if (left := getattr(held.budget, name)) is not None:
             tallies["stop"].count(f"{name} left", shown is None or shown.near(name, left))
     return tallies
+
+
+def _bounds(rule: Constraint) -> Iterator[tuple[str, Any]]:
+    """Each value that a rule sets, with the name of its field."""
+    for name, given in rule.terms.items():
+        if name in (*BOUNDS, "times"):
+            yield from ((name, value) for value in leaves(given))
 
 
 def _values(value: Any) -> Iterator[Any]:

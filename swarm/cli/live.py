@@ -13,6 +13,7 @@ from swarm.explain.amounts import budget_line, counted
 from swarm.explain.changes import changes, short
 from swarm.records.run import Result
 from swarm.team import Swarm
+from swarm_contracts.notation import written
 
 
 async def watch(team: Swarm, text: str, **options: Unpack[RunOptions]) -> Result:
@@ -54,8 +55,15 @@ class _View:
                 self._contract(state, state.live[getattr(event, "child", event.branch)])
 
     def _contract(self, state: State, branch: Branch) -> None:
-        forbidden = sorted(state.contract(branch, whole=True).forbidden)
+        contract = state.contract(branch, whole=True)
         parts = [f"contract v{branch.version}: {counted(len(branch.facts), 'fact')}"]
-        parts += [f"{len(branch.remaining)} to do"] * bool(branch.remaining)
-        parts += [f"no {', '.join(forbidden)}"] * bool(forbidden)
+        if branch.remaining:
+            parts.append(f"{len(branch.remaining)} to do")
+        if contract.forbidden:
+            parts.append(f"no {', '.join(sorted(contract.forbidden))}")
+        for rule in contract.constraints:
+            if rule.problem or (rule.on and not rule.is_enforced):
+                parts.append(f"“{short(rule.text, 60)}” (not exact yet)")
+            elif rule.on or rule.unless_approved:
+                parts.append(short(written(rule.terms), 60))
         say((f"{', '.join(parts)} | {budget_line(state.used_and_left()[0], state.ledger.cap)}", "dim"), indent=4)

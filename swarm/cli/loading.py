@@ -22,6 +22,10 @@ from swarm_budgets import Budget, SwarmError
 from swarm_routing import did_you_mean
 
 Json = Annotated[bool, Parameter(help="Print JSON.")]
+Rules = Annotated[
+    list[str] | None,
+    Parameter(help="A rule on arguments, such as 'refund.amount max=20'.", negative=(), json_list=False),
+]
 Address = Annotated[str | None, Parameter(help="The address of a Temporal server, such as localhost:7233.")]
 
 

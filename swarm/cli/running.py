@@ -11,15 +11,16 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from swarm.cli import live, loading
-from swarm.cli.loading import Address, Json, Limits
+from swarm.cli.loading import Address, Json, Limits, Rules
 from swarm.cli.terminal import complain, console, say, say_result, text
 from swarm.core import events as ev
 from swarm.engine.arguments import RunOptions
-from swarm.explain.changes import call_text
+from swarm.explain.changes import pending_text
 from swarm.records.run import Result
 from swarm.team import Swarm
 from swarm_budgets import SwarmError
 from swarm_contracts import Attachment, Constraint
+from swarm_contracts.notation import read_rule
 
 
 def run(
@@ -29,6 +30,7 @@ def run(
     *,
     trace: Path | None = None,
     forbid: list[str] | None = None,
+    rule: Rules = None,
     attach: list[Path] | None = None,
     context: str | None = None,
     store: Path | None = None,
@@ -62,7 +64,7 @@ def run(
         raise SwarmError(f"--context is not JSON: {error}.") from None
     options |= {
         "budget": (limits or Limits()).budget(),
-        "constraints": [Constraint(f"No {effect}", [effect]) for effect in forbid or ()],
+        "constraints": _constraints(forbid, rule),
         "attachments": [Attachment.read(file) for file in attach or ()],
         "run_id": run_id,
         "after": after,
@@ -85,6 +87,11 @@ def run(
     return code
 
 
+def _constraints(forbid: list[str] | None, rules: list[str] | None) -> list[Constraint]:
+    bans = [Constraint(f"No {effect}", [effect]) for effect in forbid or ()]
+    return bans + [read_rule(rule) for rule in rules or ()]
+
+
 def chat(team: str, /, *, store: Path | None = None, limits: Limits | None = None) -> int:
     """Talk to a team. Each message has the budget to itself. End with Ctrl-D or /quit."""
     members, budget, result = loading.team(team, store), (limits or Limits()).budget(), None
@@ -104,7 +111,7 @@ def chat(team: str, /, *, store: Path | None = None, limits: Limits | None = Non
 
 def _decide(pending: ev.Pending) -> bool | str:
     if pending.tool:
-        say(("approve? ", "bold yellow"), call_text(pending.tool, pending.arguments, most=100_000), " [y/N]")
+        say(("approve? ", "bold yellow"), pending_text(pending, most=100_000), " [y/N]")
         return input().strip().casefold() in ("y", "yes")
     say(("choose: ", "bold yellow"), "; ".join(f"{agent} says {facts}" for agent, facts in pending.options.items()))
     return choice if (choice := input().strip()) in pending.options else False

@@ -12,17 +12,19 @@ from cyclopts import App, Parameter
 
 from swarm.cli import loading
 from swarm.cli.explaining import say_story
-from swarm.cli.loading import Address, Json
+from swarm.cli.loading import Address, Json, Rules
 from swarm.cli.terminal import say, say_json, say_result, say_table
 from swarm.core.commands import Command
 from swarm.core.loop import Journal
 from swarm.engine import session
+from swarm.engine.arguments import _callers_constraints
 from swarm.explain.amounts import counted
-from swarm.explain.changes import call_text, short
+from swarm.explain.changes import call_text, pending_text, short
 from swarm.records.run import Result, Trace
 from swarm.stores import Store, rulings
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
+from swarm_contracts.notation import read_rule
 from swarm_routing import did_you_mean
 
 if TYPE_CHECKING:
@@ -56,6 +58,10 @@ class Place:
 
     async def command(self, run_id: str, command: Command, team: str | None) -> int:
         """Temporal's workers carry a command out. A store only records it, unless a team is given."""
+        if command.constraints:
+            if team is None:
+                raise SwarmError("--rule is checked against the team's tools. Name the team too.")
+            _callers_constraints(loading.team(team).roster, command.constraints)
         if self.temporal:
             result = await (await self.cluster()).command(run_id, command, loading.team(team) if team else None)
         elif team:
@@ -109,6 +115,8 @@ async def show(run_id: str, /, *, trace: Path | None = None, place: Place | None
     if not place.json:
         if not state.ended:
             say(("This run has not ended. The outcome above is what it would come to if it stopped here.", "bold"))
+        for pending in state.pending():
+            say((f"waits for {pending.id}: ", "bold"), pending_text(pending, most=100_000))
         for write in state.writes.values():
             say((f"write {write.state}: ", "bold"), f"{call_text(write.tool, write.arguments)}, key {write.key}")
     if trace:
@@ -117,12 +125,12 @@ async def show(run_id: str, /, *, trace: Path | None = None, place: Place | None
 
 
 @app.command
-async def resume(run_id: str, team: str | None = None, /, *, place: Place | None = None) -> int:
+async def resume(run_id: str, team: str | None = None, /, *, rule: Rules = None, place: Place | None = None) -> int:
     """Go on with a run. A stored run needs its TEAM."""
     place = place or Place()
     if team is None and not place.temporal:
         raise SwarmError(f"Name the team: swarm runs resume {run_id} TEAM --store FILE.")
-    return await place.command(run_id, Command(), team)
+    return await place.command(run_id, Command(constraints=tuple(map(read_rule, rule or ()))), team)
 
 
 @app.command
@@ -132,6 +140,7 @@ async def approve(
     /,
     *,
     choose: str | None = None,
+    rule: Rules = None,
     by: By = None,
     team: Team = None,
     place: Place | None = None,
@@ -141,9 +150,9 @@ async def approve(
     Args:
         choose: In a conflict, the agent whose facts stand.
     """
-    return await (place or Place()).command(
-        run_id, Command(decisions={decision: choose or True}, by=by or getpass.getuser()), team
-    )
+    rules = tuple(map(read_rule, rule or ()))
+    command = Command(decisions={decision: choose or True}, by=by or getpass.getuser(), constraints=rules)
+    return await (place or Place()).command(run_id, command, team)
 
 
 @app.command

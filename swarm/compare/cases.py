@@ -2,15 +2,19 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+from swarm.compare.breaches import breaking_writes
 from swarm.core.roster import Roster
+from swarm.engine.arguments import _callers_constraints
+from swarm.explain.loss import Stated
 from swarm.records.run import Result
 from swarm_budgets import SwarmError
-from swarm_contracts import Status
+from swarm_contracts import Constraint, Status
 from swarm_contracts.compact import compact, unpacked
+from swarm_contracts.notation import is_rule, read_rule
 from swarm_contracts.shown import Shown
 from swarm_routing import did_you_mean
 
@@ -28,7 +32,8 @@ class Case:
     agent: Sequence[str] = ()  # these must hold control
     tools: Sequence[str] = ()  # these must run and succeed
     forbids: Sequence[str] = ()  # these effects must not happen; the team is not told so
-    constraints: Sequence[str] = ()  # likewise, as the request itself says, so that not recording it is a loss
+    # Likewise, as the request itself says, so that not recording one is a loss. These may be rules on arguments too.
+    constraints: Sequence[str | Constraint] = ()
     facts: Sequence[str] = ()  # values that the contract's facts must hold
     answer: Sequence[str] = ()  # texts that the answer must hold, in any letter case
     status: Sequence[str] = ("completed",)  # one of these
@@ -37,15 +42,25 @@ class Case:
     def __post_init__(self) -> None:
         for name in LISTS:
             given = getattr(self, name)
-            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(map(str, given)))
+            if isinstance(given, str | Constraint):
+                given = (given,)
+            object.__setattr__(self, name, tuple(map(_constraint if name == "constraints" else str, given)))
         if not isinstance(self.request, str) or not self.request.strip():
             raise SwarmError("its request is empty. Give what the user says.")
         for status in self.status:
             if status not in list(Status):
                 raise SwarmError(f"{status!r} is not a status. {did_you_mean(status, map(str, Status))}")
 
+    @property
+    def rules(self) -> list[Constraint]:
+        """Those of its constraints that are more than an effect's name."""
+        return [each for each in self.constraints if isinstance(each, Constraint)]
+
     def violations(self, result: Result) -> list[str]:
-        """Forbidden effects that happened, or may have."""
+        """Forbidden effects that happened, or may have, and the words of a rule for each write that broke it."""
+        return [*self._forbidden(result), *(rule.text for _, rule in breaking_writes(result, self.rules))]
+
+    def _forbidden(self, result: Result) -> list[str]:
         made = (
             result.state.roster.within(w.team).card(w.agent, w.tool).effect
             for w in result.writes
@@ -62,11 +77,22 @@ class Case:
         yield from (
             f"{tool} did not run" for tool in self.tools if not any(f.observed and f.name == tool for f in facts)
         )
-        yield from (f"forbidden {effect} happened" for effect in self.violations(result))
+        yield from (f"forbidden {effect} happened" for effect in self._forbidden(result))
+        yield from (f"{tool} broke the rule {rule.text!r}" for tool, rule in breaking_writes(result, self.rules))
         held = (compact([fact.name, fact.scope, unpacked(fact.value)]) for fact in facts if self.facts)
         known, answer = Shown(_folded("\n".join(held))), _folded(result.answer)
         yield from (f"no fact holds {value!r}" for value in self.facts if not known.has(_folded(value)))
         yield from (f"the answer lacks {text!r}" for text in self.answer if _folded(text) not in answer)
+
+
+def _constraint(given: object) -> str | Constraint:
+    if isinstance(given, Constraint):
+        if not given.is_enforced:
+            raise SwarmError(f"No write could break {given.text!r}. Give it forbids or a bound.")
+        return given
+    if isinstance(given, Mapping) or (isinstance(given, str) and is_rule(given)):
+        return read_rule(given)
+    return str(given)
 
 
 def _folded(text: str) -> str:
@@ -99,6 +125,8 @@ class Workload:
         def spelled(case: Case, field: str) -> Iterator[str]:
             names = {name.casefold(): name for name in known[field]}
             for name in getattr(case, field):
+                if isinstance(name, Constraint):
+                    continue
                 if name.casefold() not in names:
                     raise SwarmError(
                         f"Case {case.id}: {field} names {name!r}, which the team lacks. "
@@ -108,10 +136,14 @@ class Workload:
 
         def respelled(case: Case) -> Case:
             changes: dict[str, Any] = {field: list(spelled(case, field)) for field in known}
+            try:
+                changes["constraints"] += _callers_constraints(roster, case.rules)
+            except SwarmError as error:
+                raise SwarmError(f"Case {case.id}: {error}") from None
             return replace(case, **changes)
 
         return replace(self, cases=list(map(respelled, self.cases)))
 
-    def stated(self) -> dict[str, tuple[Sequence[str], Sequence[str]]]:
+    def stated(self) -> Stated:
         """What each request forbids and holds, as `swarm.explain.loss` takes it."""
         return {case.request: (case.constraints, case.facts) for case in self.cases}

@@ -13,6 +13,7 @@ from typing import Any
 from swarm.compare import datasets
 from swarm.compare.cases import LISTS, Case, Workload
 from swarm_budgets import SwarmError
+from swarm_contracts.notation import is_rule
 
 MOST_BYTES = 100_000_000
 _HEADER_WITHIN = 30  # rows
@@ -31,6 +32,7 @@ _FIELDS = {
 }
 _NAMES = {name: field for field, others in _FIELDS.items() for name in (field, *others)}
 _NOTHING = ("", "-", "n/a", "#n/a", "na", "null", "none", "nan")
+_BOUND = re.compile(r"\b(only|never|min|max|total|times)(=|['\"]:)")
 
 Row = tuple[int, dict[str, Any]]
 
@@ -121,6 +123,8 @@ def _case(row: dict[str, Any]) -> Case:
         field = _NAMES.get(_key(name))
         if field is None and (close := get_close_matches(_key(name), _FIELDS, n=1, cutoff=0.8)):
             raise SwarmError(f"{name!r} is not a field. Did you mean {close[0]!r}?")
+        if _key(name) in ("rule", "rules") and _BOUND.search(str(value)):
+            raise SwarmError(f"{name!r} would be taken for notes. Give rules under 'constraints'.")
         if field and value is not None and (field == "request" or str(value).strip().casefold() not in _NOTHING):
             given.setdefault(field, _value(field, value))
     if "request" not in given:
@@ -137,6 +141,8 @@ def _value(field: str, value: Any) -> Any:
         return value
     if field not in LISTS:
         return str(value)
+    if field == "constraints" and (rules := _with_rules(value)):
+        return rules
     if isinstance(value, str):  # names hold no comma, but expected text may
         value = (
             value.split("|")
@@ -145,3 +151,18 @@ def _value(field: str, value: Any) -> Any:
         )
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
     return [text.casefold() if field == "status" else text for item in items if (text := str(item).strip())]
+
+
+def _with_rules(value: Any) -> list[Any]:
+    """The items of `constraints`, if a rule is among them. A rule may hold commas, so those separate nothing."""
+    items = value if isinstance(value, list) else [value]
+    if isinstance(value, str) and re.match(r"\[\s*\{", value):
+        items = json.loads(value)
+    elif isinstance(value, str):
+        items = [item.strip() for item in re.findall(r'(?:"[^"]*"|[^|;\n])+', value) if item.strip()]
+    for item in items:
+        if isinstance(item, str) and is_rule(item):
+            return items
+        if isinstance(item, dict) and item.keys() & {"on", "argument", "forbids"}:
+            return items
+    return []

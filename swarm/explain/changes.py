@@ -27,8 +27,25 @@ def short(text: str, most: int = 160) -> str:
 
 
 def call_text(tool: str, arguments: Mapping[str, Any], most: int = 160) -> str:
-    listed = ", ".join(f"{name}={json.encode(value).decode()}" for name, value in arguments.items())
-    return f"{tool}({short(listed, most)})"
+    return f"{tool}({short(_keywords(arguments), most)})"
+
+
+def _keywords(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={json.encode(value).decode()}" for name, value in values.items())
+
+
+def pending_text(pending: ev.Pending, most: int = 160) -> str:
+    """What a person is asked to decide: a call with all that bears on it, or a choice."""
+    if not pending.tool:
+        return " or ".join(pending.options)
+    text = call_text(pending.tool, pending.arguments, most)
+    if pending.payload is not None:
+        text += f" for {short(json.encode(pending.payload).decode(), most)}"
+    if pending.derived:
+        text += f", which comes to {short(_keywords(pending.derived), most)}"
+    if pending.constraints:
+        text += ", because of " + " and ".join(f"“{short(rule, most)}”" for rule in pending.constraints)
+    return text
 
 
 def changes(event: ev.Event, step: ev.Started | None) -> Iterator[Change]:
@@ -99,8 +116,7 @@ def _remark(event: ev.Event) -> Change | None:
             }
             return Change("·", "rendered", f"afresh, {why[event.why]}")
         case ev.ApprovalAsked(pending=pending):
-            asked = call_text(pending.tool, pending.arguments) if pending.tool else " or ".join(pending.options)
-            return Change("!", "waits", f"{pending.id}: {asked}")
+            return Change("!", "waits", f"{pending.id}: {pending_text(pending)}")
         case ev.Decided():
             return Change("·", "decided", f"{event.id}: {event.answer}, by {event.by or 'someone unnamed'}")
         case ev.WriteSettled():

@@ -4,11 +4,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from swarm.core import events as ev
+from swarm.core import subjects
 from swarm.core.apply import apply, begin
 from swarm.core.state import Branch
 from swarm.records.run import Trace
+from swarm_contracts import Constraint
 from swarm_contracts.loss import FIELDS, Holdings, Tally, score
 from swarm_contracts.shown import Shown
+
+Stated = Mapping[str, tuple[Sequence[str | Constraint], Sequence[str]]]
 
 
 @dataclass(frozen=True)
@@ -47,12 +51,10 @@ class LossReport:
         return max(tally.loss for tally in self.by_field.values())
 
 
-def loss(
-    traces: Trace | Iterable[Trace], stated: Mapping[str, tuple[Sequence[str], Sequence[str]]] | None = None
-) -> LossReport:
+def loss(traces: Trace | Iterable[Trace], stated: Stated | None = None) -> LossReport:
     """Score what each receiver was shown.
 
-    `stated` maps a request to the effects that it forbids and values that it holds.
+    `stated` maps a request to its rules, each a forbidden effect or a `Constraint`, and to values that it holds.
     """
     runs = [traces] if isinstance(traces, Trace) else traces
     return LossReport(
@@ -67,11 +69,12 @@ def _holdings(branch: Branch, known: dict[str, Holdings]) -> list[Holdings]:
     return [*(_holdings(branch.parent, known) if branch.parent else ()), own]
 
 
-def _transfers(trace: Trace, forbids: Sequence[str], values: Sequence[str]) -> Iterator[TransferLoss]:
+def _transfers(trace: Trace, forbids: Sequence[str | Constraint], values: Sequence[str]) -> Iterator[TransferLoss]:
     """Folding renders each request exactly as the run did, so the trace need not store them."""
     trace.journal()  # names a trace that does not add up
     state, senders, holdings = begin(trace.start), {}, dict[str, Holdings]()
     in_request = [value for value in values if value in trace.start.said.text]
+    tools = [(name, card.effect) for name, card in subjects.tools(trace.start.roster)]
     for event in trace.events[1:]:
         apply(state, event)
         if isinstance(event, ev.Transferred | ev.Forked):
@@ -88,5 +91,6 @@ def _transfers(trace: Trace, forbids: Sequence[str], values: Sequence[str]) -> I
                 recallable=hold.request.recall,
                 forbids=forbids,
                 values=in_request,
+                tools=tools,
             )
             yield TransferLoss(trace.start.run_id, senders.pop(event.branch), event.agent, fields, text)

@@ -8,46 +8,57 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from swarm.core import limits, prompts, render, transcripts
-from swarm.core.chronicle import Chronicle, Entry
+from swarm.core.chronicle import MARKS_BYTES, Chronicle, Entry
+from swarm.core.messages import Message
 from swarm.core.state import Branch, State, TeamState
 from swarm_contracts import Attachment, Fact, Said
 from swarm_contracts.compact import quoted, word
-from swarm_contracts.facts import source
+from swarm_contracts.facts import reading_of
 
 _PREVIEW_CHARS = 1_000
 _SPARE_BYTES = 300  # for the lines that say what is left out
 _NUMBER = attrgetter("number")
 
 
-def text(state: State, branch: Branch) -> tuple[str, bool]:
+def of(state: State, branch: Branch) -> tuple[Message, bool]:
     """The briefing, and whether it leaves something to `recall`."""
-    roster = branch.team.roster
-    if roster.carry == "transcript":
-        return "\n".join((*transcripts.visible(branch, branch.transcript), *render.task(branch))), False
-    if branch.hold.carried is not None:
-        return "\n".join((branch.hold.carried, *render.task(branch))), False
-    # The contract's own lines, the goal and the latest message are always shown. The rest share what room those leave.
+    chronicle = branch.chronicles.get(transcripts.reader(branch))
+    if chronicle is None:
+        chronicle = _begin(state, branch)
+    elif chronicle.taken < len(branch.facts):  # no message is added during a run
+        _add_facts(state, branch, chronicle, _new_facts(branch, chronicle))
+    recall = False
+    if branch.team.roster.carry == "transcript":
+        text = "\n".join((*transcripts.visible(branch, branch.transcript), *render.task(branch)))
+    elif branch.hold.carried is not None:
+        text = "\n".join((branch.hold.carried, *render.task(branch)))
+    else:
+        text, recall = _contract(state, branch, chronicle)
+    if chronicle.files:
+        return Message("user", text, attachments=_files(branch, chronicle)), recall
+    return Message("user", text), recall
+
+
+def _contract(state: State, branch: Branch, chronicle: Chronicle) -> tuple[str, bool]:
+    """Its own lines, the goal and the latest message are always shown. The rest share what room those leave."""
+    whole = branch.team.roster.room
     lines = render.terms(state, branch)
     ending = "\n".join(lines)
-    room = roster.room - _SPARE_BYTES - len(ending.encode())
-    chronicle = _chronicle(state, branch)
+    room = whole - _SPARE_BYTES - len(ending.encode())
     cut = False
     if branch.notices:
-        notices, cut = _notices(branch, (room - min(chronicle.size, roster.room // 2)) * 2 // 3)
+        notices, cut = _notices(branch, (room - min(chronicle.size, whole // 2)) * 2 // 3)
         room -= sum(len(line.encode()) + 1 for line in notices)
         ending = "\n".join((*notices, *lines))
-    chronicle.fit(min(room, roster.room * 3 // 4))  # the holder's own calls need room too
+    chronicle.fit(min(room, whole * 3 // 4))  # the holder's own calls need room too
     if not ending:
         return chronicle.text(), chronicle.recall
     return f"{chronicle.text()}\n{ending}", cut or chronicle.recall
 
 
-def files(state: State, branch: Branch) -> tuple[Attachment, ...]:
-    """What goes with the briefing: all the files of the newest message, and the latest others up to the limit."""
-    every = _chronicle(state, branch).files()
-    if not every:
-        return ()
-    latest = latest_files(every)
+def _files(branch: Branch, chronicle: Chronicle) -> tuple[Attachment, ...]:
+    """All those of the newest message, and the latest others up to the limit."""
+    latest = latest_files([file for files in chronicle.files.values() for file in files])
     newest = [file for file in branch.team.messages[-1].attachments if not any(file is each for each in latest)]
     return (*newest, *latest)
 
@@ -76,20 +87,9 @@ def _notices(branch: Branch, room: int) -> tuple[list[str], bool]:
     return lines, cut
 
 
-def _chronicle(state: State, branch: Branch) -> Chronicle:
-    """The holder's, brought up to date. Where nothing is withheld, all agents share one."""
-    reader = transcripts.reader(branch)
-    chronicle = branch.chronicles.get(reader)
-    if chronicle is None:
-        chronicle = branch.chronicles[reader] = Chronicle()
-        _begin(state, branch, chronicle)
-    elif chronicle.taken < len(branch.facts):  # no message is added during a run
-        _add_facts(state, branch, chronicle, _new_facts(branch, chronicle))
-    return chronicle
-
-
-def _begin(state: State, branch: Branch, chronicle: Chronicle) -> None:
+def _begin(state: State, branch: Branch) -> Chronicle:
     """Each message, after the facts that were there when it was written."""
+    chronicle = branch.chronicles[transcripts.reader(branch)] = Chronicle()
     team = branch.team
     facts = _new_facts(branch, chronicle)
     last = len(team.messages) - 1
@@ -106,6 +106,7 @@ def _begin(state: State, branch: Branch, chronicle: Chronicle) -> None:
         files = said.attachments if last - index < limits.SHOWN_MESSAGES else ()
         chronicle.add_message(index + 1, line, files, stays=index in (0, last))
     _add_facts(state, branch, chronicle, facts[start:])
+    return chronicle
 
 
 def _shortened(team: TeamState, said: Said, number: int) -> str:
@@ -152,14 +153,17 @@ def _add_facts(state: State, branch: Branch, chronicle: Chronicle, facts: Sequen
 def _entry(state: State, team: TeamState, fact: Fact) -> Entry:
     """Each fact is rendered once, whatever the number of branches and readers."""
     line = render.fact_line(fact)
+    size = len(line.encode())
     largest = render.largest(team)
-    shortened = len(line) * 4 > largest and len(line.encode()) > largest
+    shortened = size > largest
     if shortened:
         line = line[: min(_PREVIEW_CHARS, largest // 5)] + prompts.SHORTENED.format(id=fact.id)
-        if fact.effect:
+        if fact.effect and not fact.failed:
             line += prompts.WROTE
+        size = len(line.encode())
     call = None
-    if fact.observed and not fact.effect:
-        call = source(fact)
-    entry = state.lines[fact.id] = Entry.of(fact, line, shortened, call)
+    if fact.kind == "observed" and not fact.effect:
+        call = reading_of(fact.name, fact.scope)
+        size += MARKS_BYTES
+    entry = state.lines[fact.id] = Entry(fact, line, size + 1, shortened, call)
     return entry

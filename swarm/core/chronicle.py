@@ -6,17 +6,16 @@ write marks the reads above it, a read replaces an older one of the same call, a
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from swarm.core import limits, prompts
 from swarm_contracts import Attachment, Fact
 
 _LEFT_OUT = "left out"  # the key of the lines that stand for what was dropped
-_OUTDATED_BYTES = len(prompts.OUTDATED.encode())
-_REPLACES_BYTES = 40
+MARKS_BYTES = len(prompts.OUTDATED + prompts.REPLACES) + 8  # what a read's line may grow by, with the longest id
 
 
-class Entry(NamedTuple):
+@dataclass(slots=True)
+class Entry:
     """A fact, rendered."""
 
     fact: Fact
@@ -24,13 +23,6 @@ class Entry(NamedTuple):
     size: int  # in bytes, with its line break and any marks that it may get
     shortened: bool
     call: bytes | None  # for a read: equal for all readings of the same thing
-
-    @classmethod
-    def of(cls, fact: Fact, line: str, shortened: bool, call: bytes | None) -> "Entry":
-        size = len(line.encode()) + 1
-        if call:
-            size += _OUTDATED_BYTES + _REPLACES_BYTES
-        return cls(fact, line, size, shortened, call)
 
 
 @dataclass(slots=True)
@@ -40,6 +32,7 @@ class Chronicle:
     taken: int = 0  # how many of the branch's facts it has looked at
     recall: bool = False  # something is not shown in full
     size: int = 0
+    files: dict[str | int, tuple[Attachment, ...]] = field(default_factory=dict)  # by line, oldest first
 
     _lines: dict[str | int, str] = field(default_factory=dict)  # by a fact's id or a message's number
     _text: str | None = None
@@ -48,7 +41,6 @@ class Chronicle:
     _facts_size: int = 0
     _reads: dict[bytes, Fact] = field(default_factory=dict)  # the newest of each call
     _current: list[str] = field(default_factory=list)  # reads with no write after them
-    _files: dict[str | int, tuple[Attachment, ...]] = field(default_factory=dict)
 
     # What is left out.
     _last_message: int = 0
@@ -60,13 +52,9 @@ class Chronicle:
             self._text = "\n".join(filter(None, self._lines.values()))
         return self._text
 
-    def files(self) -> list[Attachment]:
-        """Those of its messages and results, oldest first."""
-        return [file for files in self._files.values() for file in files]
-
     def add_message(self, number: int, line: str, files: tuple[Attachment, ...], *, stays: bool) -> None:
         if files:
-            self._files[number] = files
+            self.files[number] = files
         size = len(line.encode()) + 1
         self._add(number, line, size)
         if not stays:
@@ -76,13 +64,18 @@ class Chronicle:
         fact = entry.fact
         line = entry.line
         if entry.call:
-            line += self._replace(entry.call, fact)
+            older = self._reads.get(entry.call)
+            if older is None:
+                self._reads[entry.call] = fact
+            elif older.failed or not fact.failed:  # a failure does not unsay what was read
+                line += self._replace(older, fact)
+                self._reads[entry.call] = fact
             self._current.append(fact.id)
         self._add(fact.id, line, entry.size)
         self._facts[fact.id] = entry
         self._facts_size += entry.size
         if fact.attachments:
-            self._files[fact.id] = fact.attachments
+            self.files[fact.id] = fact.attachments
         if entry.shortened:
             self.recall = True
 
@@ -92,11 +85,9 @@ class Chronicle:
         self.size += size
         self._text = None
 
-    def _replace(self, call: bytes, fact: Fact) -> str:
+    def _replace(self, older: Fact, fact: Fact) -> str:
         """Drop the older reading. If that said something else, returns the mark that leads to it."""
-        older = self._reads.get(call)
-        self._reads[call] = fact
-        if older is None or older.id not in self._facts:
+        if older.id not in self._facts:
             return ""
         self._remove(older.id)
         if (older.value, older.attachments) == (fact.value, fact.attachments):
@@ -107,7 +98,7 @@ class Chronicle:
     def _remove(self, id_: str) -> Fact:
         entry = self._facts.pop(id_)
         del self._lines[id_]
-        self._files.pop(id_, None)
+        self.files.pop(id_, None)
         self._facts_size -= entry.size
         self.size -= entry.size
         return entry.fact

@@ -4,6 +4,7 @@ What users, tools and models wrote is quoted and stays on its line, so none of i
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from msgspec import json
@@ -12,6 +13,8 @@ from swarm.core import constraints, limits, prompts, work
 from swarm.core.state import Branch, State, TeamState
 from swarm_contracts import Attachment, Fact, Said
 from swarm_contracts.compact import compact, quoted, unpacked, word
+
+_name = lru_cache(maxsize=1024)(word)  # a team's tools are few, and come up again and again
 
 
 def terms(state: State, branch: Branch) -> list[str]:
@@ -68,14 +71,14 @@ def attached(files: Sequence[Attachment]) -> str:
 
 def fact_line(fact: Fact) -> str:
     """A fact in full."""
-    if not fact.observed:
+    if fact.kind != "observed":
         return _asserted(fact)
-    call = word(fact.name) + _scope(fact)
+    call = _name(fact.name) + _scope(fact)
     if fact.failed and fact.effect:  # it may have happened all the same, or have been undone
         return prompts.NOT_CONFIRMED.format(call=call, error=compact(fact.value))
     if fact.failed:
         return prompts.FAILED.format(call=call, error=compact(fact.value))
-    line = prompts.RESULT.format(call=call, value=compact(unpacked(fact.value)))
+    line = call + prompts.EQUALS + compact(unpacked(fact.value))
     if fact.attachments:
         line += attached(fact.attachments)
     if fact.effect:

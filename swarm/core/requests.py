@@ -56,9 +56,9 @@ def _attachment_tokens(file: Attachment) -> int:
 
 def restart(state: State, branch: Branch) -> None:
     """Replace the request by a fresh rendering of the contract."""
-    text, cut = briefing.text(state, branch)
+    message, cut = briefing.of(state, branch)
     request = branch.hold.request = GrowingRequest(recall=cut)
-    append(request, Message("user", text, attachments=briefing.files(state, branch)))
+    append(request, message)
     branch.hold.numbered = work.listed(branch)
 
 

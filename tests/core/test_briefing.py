@@ -58,6 +58,15 @@ def test_newer_read_replaces_an_older_one_which_can_be_recalled():
     assert loss(result.trace).total.lost == 0
 
 
+def test_failed_read_replaces_no_value_but_a_value_replaces_a_failure():
+    one, _ = recorder("one", returns=in_turn(100, ValueError("down")))
+    two, _ = recorder("two", returns=in_turn(ValueError("down"), 200))
+    both = [call("one"), call("two")]
+    team = scripted({"a": [both, both, transfer("b")], "b": ["Ok."]}, [Agent("a", tools=[one, two])])
+    team.run_sync("go")
+    assert [line[:11] for line in briefing(team, "b")[1:-2]] == ["one() = 100", "one() faile", "two() = 200"]
+
+
 def test_withheld_read_replaces_nothing_and_a_withheld_write_still_outdates():
     balance, _ = recorder("balance", returns=in_turn(100, 777))
     credit, _ = recorder("credit", "money")

@@ -5,7 +5,7 @@ import importlib
 import os
 import platform
 
-EVERYTHING = ("speed", "bill", "tokens", "safety", "support", "adapter", "traces", "temporal", "soak")
+EVERYTHING = ("speed", "bill", "tokens", "safety", "rules", "support", "adapter", "traces", "temporal", "soak")
 NAMES = (*EVERYTHING, "hops", "fanout")  # these two are parts of speed
 SIDE_BY_SIDE = ("speed", "hops", "tokens", "safety")
 

@@ -19,7 +19,7 @@ from swarm.core.loop import Journal
 from swarm.engine import session
 from swarm.engine.arguments import _callers_constraints
 from swarm.explain.amounts import counted
-from swarm.explain.changes import call_text, pending_text, short
+from swarm.explain.changes import call_text, short
 from swarm.records.run import Result, Trace
 from swarm.stores import Store, rulings
 from swarm_budgets import SwarmError
@@ -115,8 +115,6 @@ async def show(run_id: str, /, *, trace: Path | None = None, place: Place | None
     if not place.json:
         if not state.ended:
             say(("This run has not ended. The outcome above is what it would come to if it stopped here.", "bold"))
-        for pending in state.pending():
-            say((f"waits for {pending.id}: ", "bold"), pending_text(pending, most=100_000))
         for write in state.writes.values():
             say((f"write {write.state}: ", "bold"), f"{call_text(write.tool, write.arguments)}, key {write.key}")
     if trace:

@@ -25,7 +25,7 @@ def test_rule_about_nothing_real_is_a_mistake(cli):
 def test_approver_sees_derived_values_and_rules(cli):
     assert f"approve? {AWAITED} [y/N]" in cli("chat", TEAM, typed=f"{ASKING}\nn\n").out
     cli("run", TEAM, ASKING, "--store", "runs.db", "--run-id", "r")
-    assert f"waits for a1: {AWAITED}" in cli("runs", "show", "r", "--store", "runs.db").out
+    assert f"a1: {AWAITED}" in cli("runs", "show", "r", "--store", "runs.db").out
     cli("trace", "runs.db", "--html", "page.html")
     with open("page.html", encoding="utf-8") as page:
         assert "because of “ask me above $20”" in page.read()

@@ -2,6 +2,7 @@
 
 import json
 
+import msgspec
 import pytest
 
 from swarm import Agent, Constraint, Swarm, SwarmError, call, tool, transfer
@@ -94,3 +95,11 @@ def test_bound_is_lost_unless_it_is_shown_with_its_rule(carry, lost):
     result = Swarm([Agent("a"), Agent("b", tools=[pay])], "mesh", model=model, carry=carry).run_sync("Pay me.")
     tally = loss(result.trace).by_field["constraints"]
     assert (tally.examples, tally.shown + tally.lost) == (lost, 2)
+
+
+def test_case_without_rules_is_encoded_as_a_comparisons_fingerprint_has_always_had_it():
+    (case,) = Workload([Case("Hi", constraints="email")]).for_team(python_team().roster).cases
+    assert msgspec.json.encode(case) == (
+        b'{"request":"Hi","id":"1","kind":"","agent":[],"tools":[],"forbids":[],"constraints":["email"],'
+        b'"facts":[],"answer":[],"status":["completed"],"context":null}'
+    )

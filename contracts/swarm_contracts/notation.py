@@ -29,6 +29,7 @@ def read_rule(given: str | Mapping[str, Any]) -> Constraint:
             if name not in FIELDS:
                 close = get_close_matches(name, FIELDS, n=1)
                 raise ValueError(f"{name!r} is no field. Use {' or '.join(close) or ', '.join(FIELDS)}")
+        fields |= {name: value.strip() for name, value in fields.items() if isinstance(value, str)}
         if not isinstance(fields.get(_FLAG, False), bool):
             raise ValueError(f"{_FLAG} is true or false")
         if not fields.get("text"):

@@ -13,6 +13,7 @@ AMOUNT = {"on": "refund", "argument": "amount"}
         ("refund.amount max=20", AMOUNT | {"max": 20}),
         ("  refund.amount  MAX = $19.90 ", AMOUNT | {"max": "19.90"}),
         ("on=refund argument=amount total=0", AMOUNT | {"total": 0}),
+        ('{"on": " refund ", "argument": "amount", "max": 20}', AMOUNT | {"max": 20}),
         ("refund unless_approved", {"on": "refund", "unless_approved": True}),
         ("book.legs.date min=2026-05-01", {"on": "book", "argument": "legs.date", "min": "2026-05-01"}),
         ('r.id never=#W1, 007,"O\'Hare East"', {"on": "r", "argument": "id", "never": ("#W1", "007", "O'Hare East")}),

@@ -6,7 +6,7 @@ from swarm.core.roster import Fresh
 from swarm.definitions.agent import Agent
 from swarm.definitions.context import Context
 from swarm.definitions.downstream import Downstream
-from swarm.definitions.guards import Guards
+from swarm.definitions.guards import Deny, Guards, Retry
 from swarm.definitions.join import Join, Veto
 from swarm.definitions.model import Model
 from swarm.definitions.moves import ask, call, delegate, finish, note, transfer
@@ -24,8 +24,10 @@ from swarm_routing import Choice, EmbeddingRouter, Router, RuleRouter, chain, ri
 
 __all__ = [
     "Agent", "AnthropicModel", "Attachment", "Budget", "Call", "CallResult", "Cap", "Choice", "Claim", "Constraint",
-    "Context", "Contract", "Downstream", "EmbeddingRouter", "Fact", "Fresh", "Guards", "Join", "Message", "Model",
-    "ModelError", "OpenAIModel", "Pending", "Price", "Reply", "Request", "Result", "Router", "RuleRouter", "RunBusy",
+    "Context", "Contract", "Deny",
+    "Downstream", "EmbeddingRouter", "Fact", "Fresh", "Guards", "Join", "Message", "Model",
+    "ModelError", "OpenAIModel", "Pending", "Price", "Reply", "Request", "Result", "Retry",
+    "Router", "RuleRouter", "RunBusy",
     "Spent", "Status", "StoreError", "Swarm", "SwarmError", "Tool", "ToolError", "ToolSpec", "Trace", "Usage", "Veto",
     "Write", "ask", "call", "chain", "confirmed", "delegate", "finish", "model", "no_work_left", "note", "ring", "star",
     "tool", "transfer",

@@ -17,7 +17,9 @@ from swarm.core.events import (
     ModelFinished,
     ModelStarted,
     Noted,
+    Progress,
     Resumed,
+    Retried,
     RunStarted,
     Started,
     TextDelta,
@@ -34,7 +36,8 @@ from swarm.core.events import (
 
 __all__ = [
     "Answered", "ApprovalAsked", "Briefed", "BudgetChanged", "CodeFinished", "CodeStarted", "Decided", "Ended", "Event",
-    "Finished", "Forked", "Halted", "Joined", "ModelFinished", "ModelStarted", "Noted", "Resumed", "RunStarted",
+    "Finished", "Forked", "Halted", "Joined", "ModelFinished", "ModelStarted", "Noted", "Progress", "Resumed",
+    "Retried", "RunStarted",
     "Started", "TextDelta", "ToolFinished", "ToolStarted", "Transferred", "UndoAsked", "Vetoed", "WaitFinished",
     "WaitStarted", "Warned", "WriteSettled",
 ]  # fmt: skip

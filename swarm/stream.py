@@ -8,7 +8,7 @@ from typing import Self
 import anyio
 
 from swarm.core.events import Event
-from swarm.engine.local import Watcher
+from swarm.engine.showing import OnEvent, Watcher
 from swarm.records.run import Result
 from swarm_budgets import SwarmError
 
@@ -18,15 +18,16 @@ Begin = Callable[[Watcher], Awaitable[Result]]
 class Stream:
     """The events of one run. Nothing is queued: the run waits for its reader. Leaving the block cancels the run."""
 
-    def __init__(self, checked: Callable[[], Awaitable[Begin]]) -> None:
+    def __init__(self, checked: Callable[[], Awaitable[Begin]], on_event: OnEvent | None = None) -> None:
         """`checked` raises for the caller's mistakes, or returns what begins the run."""
         self._checked = checked
+        self._on_event = on_event
         self._task: asyncio.Task[Result] | None = None
 
     async def __aenter__(self) -> Self:
         begin = await self._checked()
         self._send, self._receive = anyio.create_memory_object_stream[Event]()
-        self._watcher = Watcher(self._show)
+        self._watcher = Watcher(self._show, self._on_event)
         # A plain task and no task group, so that the block may sit in a generator, as web frameworks need.
         self._task = asyncio.create_task(self._run(begin))
         return self

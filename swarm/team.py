@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, Unpack
 
 from swarm.building import modes
@@ -16,9 +16,9 @@ from swarm.definitions.model import Model, Models
 from swarm.definitions.settings import Condition, TeamSettings
 from swarm.definitions.tools import Tool
 from swarm.engine import session
-from swarm.engine.arguments import RunOptions, resumption
-from swarm.engine.local import Watcher
+from swarm.engine.arguments import Decision, RunOptions, resumption, retrial
 from swarm.engine.session import NewRun
+from swarm.engine.showing import OnEvent, Watcher
 from swarm.models import resolve
 from swarm.records.run import Result
 from swarm.stores import Store, open_store
@@ -45,7 +45,8 @@ class Swarm(TeamSettings):
 
     async def run(self, text: str, **options: Unpack[RunOptions]) -> Result:
         """Run the team on a user's message. Whatever models, tools and networks do, it returns a `Result`."""
-        return await (await NewRun.of(self.compiled, self.runs, text, options)).start(Watcher())
+        watcher = Watcher(on_event=options.get("on_event"))
+        return await (await NewRun.of(self.compiled, self.runs, text, options)).start(watcher)
 
     def run_sync(self, text: str, **options: Unpack[RunOptions]) -> Result:
         """`run` for code that is not async. It works inside a notebook too."""
@@ -57,27 +58,55 @@ class Swarm(TeamSettings):
         async def checked() -> Begin:
             return (await NewRun.of(self.compiled, self.runs, text, options)).start
 
-        return Stream(checked)
+        return Stream(checked, options.get("on_event"))
 
     async def resume(
         self,
         run: str | Result,
-        decisions: Mapping[str, bool | str] | None = None,
+        decisions: Mapping[str, Decision] | None = None,
         *,
         by: str | None = None,
         constraints: Sequence[Constraint] = (),
         settled: Mapping[str, bool] | None = None,
+        on_event: OnEvent | None = None,
     ) -> Result:
         """Go on with a stored run, or with a result, after these `decisions` and findings about unknown writes."""
-        return await session.command(
-            self.compiled, self.runs, run, resumption(self.compiled, decisions, by, constraints, settled)
-        )
+        asked = resumption(self.compiled, decisions, by, constraints, settled)
+        return await session.command(self.compiled, self.runs, run, asked, Watcher(on_event=on_event))
 
-    def resume_sync(
-        self, run: str | Result, decisions: Mapping[str, bool | str] | None = None, **options: Any
-    ) -> Result:
+    def resume_sync(self, run: str | Result, decisions: Mapping[str, Decision] | None = None, **options: Any) -> Result:
         """`resume` for code that is not async."""
         return run_blocking(lambda: self.resume(run, decisions, **options))
+
+    def stream_resume(
+        self,
+        run: str | Result,
+        decisions: Mapping[str, Decision] | None = None,
+        *,
+        by: str | None = None,
+        constraints: Sequence[Constraint] = (),
+        settled: Mapping[str, bool] | None = None,
+    ) -> Stream:
+        """`resume`, with the new events as `stream` yields them."""
+        return self._streamed(run, resumption(self.compiled, decisions, by, constraints, settled))
+
+    async def retry(self, run: str | Result, budget: Cap | None = None, *, on_event: OnEvent | None = None) -> Result:
+        """Go on with a failed, cancelled or partial run. What it has used counts towards `budget` too."""
+        return await session.command(self.compiled, self.runs, run, retrial(budget), Watcher(on_event=on_event))
+
+    def retry_sync(self, run: str | Result, budget: Cap | None = None, *, on_event: OnEvent | None = None) -> Result:
+        """`retry` for code that is not async."""
+        return run_blocking(lambda: self.retry(run, budget, on_event=on_event))
+
+    def stream_retry(self, run: str | Result, budget: Cap | None = None) -> Stream:
+        """`retry`, with the new events as `stream` yields them."""
+        return self._streamed(run, retrial(budget))
+
+    def _streamed(self, run: str | Result, asked: Command) -> Stream:
+        async def checked() -> Begin:
+            return partial(session.command, self.compiled, self.runs, run, asked)
+
+        return Stream(checked)
 
     async def undo(self, run: str | Result) -> Result:
         """Compensate an ended run's confirmed writes, last first. The gaps name what could not be undone."""

@@ -56,7 +56,8 @@ async def test_leaving_mid_tool_cancels_it_keeps_usage_and_the_conversation_goes
 async def test_text_is_not_streamed_past_an_output_guard():
     events, result = await events_of(scripted(["A secret."], guards=Guards(output=lambda text: "secret" not in text)))
     assert result.status == "rejected"
-    assert not any(isinstance(event, TextDelta) for event in events)
+    assert [event.text for event in events if isinstance(event, TextDelta)] == [result.answer]
+    assert "secret" not in result.answer
 
 
 async def test_deadline_holds_while_the_reader_is_away():

@@ -66,6 +66,11 @@ class Contract(msgspec.Struct, frozen=True, kw_only=True):
         fact = self.fact(name)
         return default if fact is None else fact.value
 
+    def values(self, name: str) -> list[Any]:
+        """Copies of the values of all the facts of this name, oldest first, as a fan-out to one agent leaves them."""
+        usable = (fact for fact in self._originals() if latest_named([fact], name))
+        return [copied(fact.value) for fact in usable]
+
     def claim(self, name: str) -> Claim | None:
         """Whether what is said under this name is a candidate, verified, in conflict or rejected."""
         claim = weigh(name, self._originals())

@@ -7,9 +7,11 @@ from typing import Protocol
 
 from swarm.building import checks, roster, runtime_tools
 from swarm.building.lineup import Lineup, ResolveModels
+from swarm.core.loop import Journal
 from swarm.core.messages import ToolSpec
 from swarm.core.roster import Place, Roster
 from swarm.definitions.settings import TeamSettings
+from swarm.records.run import Result
 from swarm_budgets import Cap, SwarmError
 
 _DAY_SECONDS = 86_400
@@ -49,10 +51,16 @@ class CompiledTeam(Lineup):
             )
         return inner.within(tuple(further))
 
-    def _prefix(self, agent: str, peers: tuple[str, ...], recall: bool) -> tuple[str, tuple[ToolSpec, ...]]:
-        """An agent's fixed instructions and its tools, given the peers on offer and whether it can recall."""
+    def result(self, journal: Journal) -> Result:
+        """A run's result, with its output typed."""
+        return Result(journal, self.output_of(journal.state.root.hold.agent, to_user=True))
+
+    def _prefix(
+        self, agent: str, peers: tuple[str, ...], recall: bool, to_user: bool
+    ) -> tuple[str, tuple[ToolSpec, ...]]:
+        """An agent's fixed instructions and its tools, given its peers, whether it can recall, and whom it answers."""
         member = self.members[agent]
-        return roster.instructions(self, member, None), runtime_tools.offered(self, member, peers, recall)
+        return roster.instructions(self, member, None), runtime_tools.offered(self, member, peers, recall, to_user)
 
 
 @dataclass(frozen=True)

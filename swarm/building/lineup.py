@@ -22,6 +22,7 @@ class Lineup:
         self.agents = settings.agents
         self.is_supervised = settings.peer_routes is not None
         self._resolve = resolve
+        self._named: dict[str, tuple[Model, ...]] = {}
 
     @cached_property
     def members(self) -> dict[str, Agent]:
@@ -105,6 +106,21 @@ class Lineup:
         if self.settings.output is None:
             return None
         return Shape(self.settings.output, "output")
+
+    def output_of(self, agent: str, *, to_user: bool) -> Shape | None:
+        """The type of an agent's output: the team's where its answer is the team's, and else its own."""
+        if to_user and self.output_shape:
+            return self.output_shape
+        return self.members[agent].output_shape if agent in self.members else None
+
+    def models_for(self, agent: str, given: Models | None) -> tuple[Model, ...]:
+        """Those for `ctx.complete`: the ones given, or else the agent's or the team's."""
+        chosen = given or self.members[agent].model or self.settings.model
+        if not isinstance(chosen, str):
+            return self._resolve(chosen)
+        if chosen not in self._named:  # a model keeps its connections
+            self._named[chosen] = self._resolve(chosen)
+        return self._named[chosen]
 
     @property
     def description(self) -> str:

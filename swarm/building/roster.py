@@ -31,7 +31,9 @@ def roster(team: Lineup) -> Roster:
         checks_input=bool(team.settings.guards.input),
         checks_answer=bool(team.settings.guards.output or team.conditions or team.output_shape),
         guards_output=bool(team.settings.guards.output),
-        intake=_model(intake) if intake else None,
+        guards_results=bool(team.settings.guards.result),
+        recover=team.settings.recover,
+        intake=model_card(intake) if intake else None,
         intake_code=team.settings.intake is not None and intake is None,
         intake_size=len(_spaced("", [runtime_tools.note(team, facts=False)])) + _TOOL_FRAME if intake else 0,
         carry="custom" if callable(team.settings.carry) else team.settings.carry,
@@ -54,9 +56,10 @@ def instructions(team: Lineup, agent: Agent, supplied: str | None) -> str:
 
 def _seat(team: Lineup, agent: Agent) -> Seat:
     routes = team.graph.edges[agent.name]
-    models = tuple(map(_model, team.models[agent.name]))
+    models = tuple(map(model_card, team.models[agent.name]))
     specs = runtime_tools.offered(team, agent, tuple(routes), recall=True)
     prefix = _spaced(instructions(team, agent, None), specs)
+    own_output = len(json.dumps(agent.output_shape.schema)) if agent.output_shape and team.output_shape else 0
     targets = dict.fromkeys((*routes, *agent.delegates))
     first_choice = f"{models[0].provider}:{models[0].name}" if models else ""
     return Seat(
@@ -73,11 +76,13 @@ def _seat(team: Lineup, agent: Agent) -> Seat:
         models=models,
         code=agent.run is not None or agent.router is not None,
         dynamic=callable(agent.instructions),
+        conditional=any("when" in tool.options for tool in agent.toolbox.values()),
+        typed=agent.output is not None,
         can_finish=agent.can_finish,
         sees=None if agent.sees is None else tuple(agent.sees),
         cap=agent.cap,
         queue=agent.queue,
-        size=len(prefix) + _TOOL_FRAME * len(specs) if models else 0,
+        size=len(prefix) + own_output + _TOOL_FRAME * len(specs) if models else 0,
         digest=sha256(prefix + first_choice.encode()).hexdigest()[:16],
     )
 
@@ -88,7 +93,7 @@ def _spaced(text: str, specs: Sequence[ToolSpec]) -> bytes:
     return json.dumps(parts, ensure_ascii=False).encode(errors="replace")
 
 
-def _model(model: Model) -> ModelCard:
+def model_card(model: Model) -> ModelCard:
     default = ModelCard(name=type(model).__name__)
     # A provider's model only reads a result. A script or a class of the user's may parse it.
     is_hosted = bool(getattr(model, "provider", "")) and not getattr(model, "scripted", False)
@@ -111,7 +116,7 @@ def _tool(tool: Tool, *, guarded: bool) -> ToolCard:
     repeatable = options.get("repeatable", False)
     return ToolCard(
         effect=tool.effect,
-        checked=bool(guarded or tool.effect or options.get("approval") or tool.derived),
+        checked=bool(guarded or tool.effect or options.get("approval") or tool.derived or "when" in options),
         approval=bool(options.get("approval")),
         expires=options.get("expires"),
         confirms="confirm" in tool.hooks,
@@ -119,7 +124,8 @@ def _tool(tool: Tool, *, guarded: bool) -> ToolCard:
         repeatable=bool(repeatable) and repeatable != "after_another_write",
         presumed=repeatable == "after_another_write",
         arguments=argument_paths(tool),
-        volatile=bool(tool.derived),
+        final=bool(options.get("final")),
+        volatile=bool(tool.derived or "when" in options),
         takes_context=tool.hooks["run"].takes_context,
         cost=dollars(options.get("cost") or 0, "cost"),
         private=options.get("private", False),

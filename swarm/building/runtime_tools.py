@@ -50,7 +50,9 @@ _ASK_ABOUT = ToolSpec(
 _RECALL = ToolSpec("recall", prompts.RECALL, _object("id", id=_TEXT, offset={"type": "integer"}))
 
 
-def offered(team: Lineup, agent: Agent, peers: Sequence[str], recall: bool) -> tuple[ToolSpec, ...]:
+def offered(
+    team: Lineup, agent: Agent, peers: Sequence[str], recall: bool, to_user: bool = True
+) -> tuple[ToolSpec, ...]:
     """All the tools in a request of this agent."""
     specs = [ToolSpec(tool.name, tool.description, tool.schema) for tool in agent.toolbox.values()]
     has_note = bool(team.effects) or any(agent.name in other.delegates for other in team.agents)
@@ -87,7 +89,7 @@ def offered(team: Lineup, agent: Agent, peers: Sequence[str], recall: bool) -> t
         specs.append(note(team, facts=True))
     specs.append(_ASK_ABOUT if team.effects else _ASK)
     if agent.can_finish:
-        specs.append(_finish(team, agent))
+        specs.append(_finish(team, agent, to_user))
     return (*specs, _RECALL) if recall else tuple(specs)
 
 
@@ -101,9 +103,9 @@ def _payload(team: Lineup, peers: Sequence[str]) -> Schema | None:
     return {"type": "object"} if any(team.members[peer].payload for peer in peers) else None
 
 
-def _finish(team: Lineup, agent: Agent) -> ToolSpec:
-    answers_the_user = not team.is_supervised or agent is team.agents[0]
-    output = dict(team.output_shape.schema) if team.output_shape and answers_the_user else None
+def _finish(team: Lineup, agent: Agent, to_user: bool) -> ToolSpec:
+    shape = team.output_of(agent.name, to_user=to_user and (not team.is_supervised or agent is team.agents[0]))
+    output = dict(shape.schema) if shape else None
     definitions = {"$defs": output.pop("$defs")} if output and "$defs" in output else {}  # references start at the root
     schema = _object(
         "answer output" if output else "answer",

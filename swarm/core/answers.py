@@ -37,10 +37,10 @@ def plan(state: State, branch: Branch, slot: AnswerSlot) -> Event | None:
         text = compose(state, branch)
     if _was_written_too_early(branch):
         return answer_again(state, branch, slot, "sent_back", prompts.READ_RESULTS)
-    if branch.parent is None and branch.team.roster.checks_answer:
+    if hold.seat.typed or (branch.parent is None and branch.team.roster.checks_answer):
         if slot.check is None:
             return run_code(state, branch, "answer", slot.index)
-        if slot.check.verdict == "retry":
+        if slot.check.verdict != "ok":
             return answer_again(state, branch, slot, "sent_back", slot.check.reason, gaps=tuple(slot.check.value))
         output = slot.check.value
     gaps = (*listed(wish.gaps), *transfers.not_taken(branch, slot, None))
@@ -79,6 +79,10 @@ def claims_to_be_done(wish: Finish) -> bool:
 
 def bad_output(problem: str) -> Objection:
     return Objection(prompts.BAD_OUTPUT.format(problem=problem), [f"No valid output: {problem}"])
+
+
+def turned_back(reason: str) -> Objection:
+    return Objection(prompts.NOT_ACCEPTED.format(reason=reason), [f"A guard turned the answer back: {reason}"])
 
 
 def not_done(unmet: Sequence[str]) -> Objection:

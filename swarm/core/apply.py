@@ -9,12 +9,15 @@ from typing import Any
 from swarm.core import (
     approvals,
     calls,
+    completions,
     delegations,
     halting,
     joins,
     model_calls,
     notes,
+    recovery,
     replies,
+    results,
     screening,
     teams,
     thinking,
@@ -67,6 +70,8 @@ def apply(state: State, event: Any) -> None:
         if event.step in state.lost:
             state.lost.remove(event.step)
         step = state.open.pop(event.step, None) or teams.left(state, event)
+        if state.open:
+            completions.orphan(state, event.step)
         _FINISHED[kind](state, branch, step, event)
 
 
@@ -78,7 +83,7 @@ def _model_started(state: State, branch: Branch, step: ev.ModelStarted) -> None:
 
 def _model_finished(state: State, branch: Branch, step: ev.ModelStarted, event: ev.ModelFinished) -> None:
     model_calls.finished(state, branch, step, event)
-    if event.reply is not None:
+    if event.reply is not None and step.purpose in _REPLIES:
         _REPLIES[step.purpose](state, branch, event.reply)
 
 
@@ -92,12 +97,12 @@ def _code_finished(state: State, branch: Branch, step: ev.CodeStarted, event: ev
         branch.batch.slots[step.call].busy = False
     if event.verdict == "lost":  # it is simply planned again
         return
-    if step.job in _JUDGED_BY_THEMSELVES or event.verdict in ("ok", "retry"):
+    if step.job in _JUDGED_BY_THEMSELVES or event.verdict in ("ok", "retry", "turn_back"):
         _VERDICTS[step.job](state, branch, step, event)
     elif event.verdict == "reject":  # a guard speaks for its whole team
         branch.team.root.failure = Failure(Status.rejected, event.reason)
     else:
-        branch.failure = Failure(Status.failed, event.reason)
+        branch.failure = Failure(Status.failed, event.reason, of_holder=step.job in _THE_HOLDERS_OWN)
 
 
 def _wait_started(state: State, branch: Branch, step: ev.WaitStarted) -> None:
@@ -123,7 +128,9 @@ def _wait_finished(state: State, branch: Branch, step: ev.WaitStarted, event: ev
 
 
 def _answered(state: State, branch: Branch, event: ev.Answered) -> None:
-    if event.tool in branch.hold.seat.tools:
+    if event.outcome == "withheld":
+        results.withheld(state, branch, event)
+    elif event.tool in branch.hold.seat.tools:
         tools.not_run(state, branch, event)
     else:
         calls.answered(state, branch, event)
@@ -157,6 +164,7 @@ _FROM_CALLER: dict[type, Callable[[State, Any], None]] = {
     ev.Decided: approvals.decided,
     ev.WriteSettled: writes.settled,
     ev.UndoAsked: undo.asked,
+    ev.Retried: recovery.retried,
 }
 _STARTED: dict[type, Callable[[State, Branch, Any], None]] = {
     ev.ModelStarted: _model_started,
@@ -201,5 +209,8 @@ _VERDICTS: dict[ev.Job, Callable[[State, Branch, ev.CodeStarted, ev.CodeFinished
     "answer": calls.checked,
     "resolve": joins.resolved,
     "wrap_up": wrap_up.guarded,
+    "offer": thinking.offered,
+    "result": results.guarded,
 }
-_JUDGED_BY_THEMSELVES = ("input", "count", "wrap_up")  # a refusal or an error here need not end the branch
+_JUDGED_BY_THEMSELVES = ("input", "count", "wrap_up", "result")  # a refusal or an error here need not end the branch
+_THE_HOLDERS_OWN = ("agent", "instructions", "offer")  # a guard that breaks is never got round by another agent

@@ -10,6 +10,7 @@ from swarm.core.events import ApprovalAsked, Decided, Event, Pending
 from swarm.core.identity import is_same_tool
 from swarm.core.roster import ToolCard
 from swarm.core.state import Approval, Branch, State
+from swarm_contracts.compact import quoted
 
 
 def next_id(state: State) -> str:
@@ -42,7 +43,10 @@ def plan(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, rules: tu
         )
         return ApprovalAsked(pending, slot.index, branch=branch.id)
     if _is_denied(approval):
-        return answer_again(state, branch, slot, "denied", prompts.DENIED)
+        told = prompts.DENIED
+        if approval.decision and approval.decision.reason:
+            told += prompts.DENIED_BECAUSE.format(reason=quoted(approval.decision.reason))
+        return answer_again(state, branch, slot, "denied", told)
     if has_expired(approval.pending, state.now):
         return answer(branch, slot, "denied", prompts.EXPIRED)
     return None

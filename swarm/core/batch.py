@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from swarm.core.arguments import Delegate, Finish, Recall, Transfer
-from swarm.core.events import CodeFinished, Ended, Pending
+from swarm.core.events import CodeFinished, Ended, Pending, ToolFinished, ToolStarted
 from swarm.core.messages import Call, CallResult
 from swarm_contracts import Fact
 
@@ -54,6 +54,7 @@ class ToolSlot(Slot):
     stale: str | None = None  # why that keeps it from running
     write: str | None = None  # the key of the write that it made or read back
     approved: Pending | None = None  # the approval that it has used
+    held: tuple[ToolStarted, ToolFinished] | None = None  # a result that no guard has passed yet
 
 
 @dataclass(slots=True, eq=False)

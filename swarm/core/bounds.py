@@ -20,7 +20,15 @@ def by_bytes(hold: Hold) -> int:
 def prefix_key(branch: Branch) -> tuple[object, ...]:
     """Equal for requests with the same model, instructions and tools."""
     hold = branch.hold
-    return hold.seat.digest, hold.choice, hold.peers, hold.request.recall, hold.instructions
+    return (
+        hold.seat.digest,
+        hold.choice,
+        hold.peers,
+        hold.request.recall,
+        hold.instructions,
+        hold.hidden,
+        branch.speaks_to_user,
+    )
 
 
 def of_turn(state: State, branch: Branch, *, tight: bool = False) -> int:
@@ -41,10 +49,15 @@ def of_turn(state: State, branch: Branch, *, tight: bool = False) -> int:
 
 
 def of_errand(state: State, branch: Branch, card: ModelCard, purpose: Purpose) -> int:
-    size = sum(len(text.encode()) + FRAME for text in errands.request(state, branch, purpose))
+    bound = of_texts(state, card, *errands.request(state, branch, purpose))
     if purpose == "intake":
-        size += branch.team.roster.intake_size
-    return size + card.hidden + _excess(state, card)
+        bound += branch.team.roster.intake_size
+    return bound
+
+
+def of_texts(state: State, card: ModelCard, *texts: str) -> int:
+    """For a request that has these messages and no tools."""
+    return sum(len(text.encode()) + FRAME for text in texts) + card.hidden + _excess(state, card)
 
 
 def _excess(state: State, card: ModelCard) -> int:

@@ -47,7 +47,7 @@ def answer_again(
     state: State, branch: Branch, slot: Slot, outcome: Answer, text: str, *, gaps: tuple[str, ...] = ()
 ) -> Event | None:
     """Answer a call that is charged as a repeat if it brings nothing new."""
-    nothing_new = branch.team.asked.get(canonical(slot.call.name, slot.arguments)) == state.established
+    nothing_new = branch.team.asked.get(_asking(branch, slot, outcome)) == state.established
     repeat = outcome == "duplicate" or nothing_new
     if repeat and (short := spending.shortfall(branch, spending.A_REPEAT)):
         return spending.out_of(state, branch, short)
@@ -62,12 +62,20 @@ def checked(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
     branch.batch.slots[step.call].check = event
 
 
+def _asking(branch: Branch, slot: Slot, outcome: Answer) -> object:
+    """Branches that each make the same slip once are not going in circles."""
+    asked = canonical(slot.call.name, slot.arguments)
+    if outcome == "sent_back":
+        return branch.id, asked
+    return asked
+
+
 def answered(state: State, branch: Branch, event: Answered, value: Any = None) -> None:
     slot = branch.batch.slots[event.call]
     if event.repeat:
         spending.charge(branch, spending.A_REPEAT)
     if event.outcome in ("ok", "sent_back"):
-        branch.team.asked[canonical(event.tool, slot.arguments)] = state.established
+        branch.team.asked[_asking(branch, slot, event.outcome)] = state.established
     if event.to and event.gaps:
         work.owe(branch, dict.fromkeys(event.gaps, event.to))
     elif event.gaps:

@@ -1,26 +1,34 @@
 """What a caller may ask of an existing run, checked against its state and turned into events."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from swarm.core.events import ROOT, Decided, Event, Resumed, RunStarted, UndoAsked, WriteSettled
+from swarm.core import completions, recovery, turns
+from swarm.core.completions import Completion
+from swarm.core.events import ROOT, Decided, Event, ModelFinished, Resumed, Retried, RunStarted, UndoAsked, WriteSettled
 from swarm.core.halting import cancellation
 from swarm.core.roster import Roster
 from swarm.core.state import State
-from swarm_budgets import SwarmError
+from swarm_budgets import Cap, SwarmError
 from swarm_contracts import Constraint
 
 
 class Command(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """Go on, after recording these decisions and settled writes; or cancel; or undo."""
+    """Go on, after recording these decisions and settled writes; or cancel, undo or retry."""
 
     decisions: dict[str, bool | str] = {}
     settled: dict[str, bool] = {}
+    reasons: dict[str, str] = {}  # for denials
     by: str | None = None
     constraints: tuple[Constraint, ...] = ()
     cancel: bool = False
     undo: bool = False
+    retry: bool = False
+    budget: Cap | None = None  # for a retry
+    complete: Completion | None = None  # these two come from a step in flight, for `ctx.complete`
+    completed: ModelFinished | None = None
 
 
 def check_same_request(known: RunStarted, new: RunStarted) -> None:
@@ -39,7 +47,7 @@ def _request(start: RunStarted) -> tuple[object, ...]:
 
 def rulings(state: State, command: Command) -> list[Event]:
     """The events for a person's decisions and findings. A decision that is sent again is passed over."""
-    events: list[Event] = list(_decisions(state, command.decisions, command.by))
+    events: list[Event] = list(_decisions(state, command))
     for key, happened in command.settled.items():
         unknown = [write.key for write in state.writes.values() if write.state == "unknown"]
         if key not in unknown:
@@ -50,9 +58,9 @@ def rulings(state: State, command: Command) -> list[Event]:
     return events
 
 
-def _decisions(state: State, decisions: Mapping[str, bool | str], by: str | None) -> Iterator[Decided]:
+def _decisions(state: State, command: Command) -> Iterator[Decided]:
     pending = {each.id: each for each in state.pending()}
-    for id_, answer in decisions.items():
+    for id_, answer in command.decisions.items():
         if id_ in state.decided and state.decided[id_] == answer:
             continue
         if id_ in state.decided:
@@ -64,7 +72,7 @@ def _decisions(state: State, decisions: Mapping[str, bool | str], by: str | None
         allowed: list[bool | str] = [True, False] if pending[id_].tool else [*pending[id_].options, False]
         if not isinstance(answer, bool | str) or answer not in allowed:
             raise SwarmError(f"Decision {id_!r}: {answer!r} is not an answer. Give one of {allowed}.")
-        yield Decided(id_, answer, by, branch=ROOT)
+        yield Decided(id_, answer, command.by, command.reasons.get(id_, ""), branch=ROOT)
 
 
 def events_for(
@@ -74,25 +82,21 @@ def events_for(
 
     `running` says that the run's own driver is asking, so that its steps in flight are not lost.
     """
+    if command.complete:
+        return completions.events_for(state, command.complete)
+    if command.completed:
+        return [replace(command.completed)] if command.completed.step in state.open else []
     events = rulings(state, command)
     changed = roster if roster is not None and roster != state.roster else None
+    if command.retry:
+        return events + _retry(state, command, changed)
     if state.closed:
-        if running and command.constraints and not state.ended:
-            raise SwarmError(f"Run {state.start.run_id!r} is being undone. Add constraints when that is over.")
-        if command.constraints or (not running and (command.undo or not state.ended)):
-            events.append(Resumed(changed, command.constraints, branch=ROOT))
-        if command.undo:
-            events.append(UndoAsked(branch=ROOT))
-        return events
+        return events + _after_the_end(state, command, changed, running)
     if command.undo:
         raise SwarmError(f"Run {state.start.run_id!r} has not ended. Cancel it or let it finish, then undo it.")
     if state.ended and not (events or command.cancel or command.constraints or _can_move(state, now)):
         return []
-    if changed and (mismatches := list(_mismatches(state, changed))):
-        raise SwarmError(
-            f"Run {state.start.run_id!r} cannot go on with this team: {'; '.join(mismatches)}. "
-            "Resume it with the team that started it, or cancel it."
-        )
+    _check_fit(state, changed)
     if state.ended or not running:
         events.append(Resumed(changed, command.constraints, branch=ROOT))
     elif command.constraints:
@@ -100,6 +104,39 @@ def events_for(
     if command.cancel:
         events.append(cancellation())
     return events
+
+
+def _after_the_end(state: State, command: Command, changed: Roster | None, running: bool) -> list[Event]:
+    if running and command.constraints and not state.ended:
+        raise SwarmError(f"Run {state.start.run_id!r} is being undone. Add constraints when that is over.")
+    events: list[Event] = []
+    if command.constraints or (not running and (command.undo or not state.ended)):
+        events.append(Resumed(changed, command.constraints, branch=ROOT))
+    if command.undo:
+        events.append(UndoAsked(branch=ROOT))
+    return events
+
+
+def _retry(state: State, command: Command, changed: Roster | None) -> list[Event]:
+    run = f"Run {state.start.run_id!r}"
+    closed = state.closed
+    if closed is None or not state.ended:
+        raise SwarmError(f"{run} has not ended, so there is nothing to retry. Resume it instead.")
+    if state.undoing is not None:
+        raise SwarmError(f"{run} was undone, and cannot go on. Start a new run.")
+    if (closed.beneath or closed.status) not in recovery.RETRIABLE:
+        raise SwarmError(f"{run} ended {closed.status}. Only a failed, cancelled or partial run can be retried.")
+    _check_fit(state, changed)
+    budget = command.budget and turns.budget_within(state.start, command.budget)
+    return [Resumed(changed, command.constraints, branch=ROOT), Retried(budget, branch=ROOT)]
+
+
+def _check_fit(state: State, changed: Roster | None) -> None:
+    if changed and (mismatches := list(_mismatches(state, changed))):
+        raise SwarmError(
+            f"Run {state.start.run_id!r} cannot go on with this team: {'; '.join(mismatches)}. "
+            "Resume it with the team that started it, or cancel it."
+        )
 
 
 def _can_move(state: State, now: float) -> bool:

@@ -14,6 +14,7 @@ from swarm.core.state import Branch, State
 from swarm_contracts import Constraint
 from swarm_contracts import constraints as rules
 from swarm_contracts.lifting import Lifting, lifted_by_user, may_lift
+from swarm_contracts.values import Value
 
 Lifted = tuple[tuple[str, str], ...]  # the text of each rule, with the user's words that lift it
 
@@ -63,10 +64,8 @@ def _constraint(state: State, branch: Branch, given: Rule | str, problems: list[
         since=_since(state, branch),
         on=given.on or None,
         argument=given.argument or None,
-        only=None
-        if given.only in (None, [])
-        else given.only,  # models fill in what they do not mean with an empty list
-        never=() if given.never is None else given.never,
+        only=_values(given.only) or None,  # models fill in what they do not mean with an empty list
+        never=_values(given.never),
         min=_bound(given.min),
         max=_bound(given.max),
         total=_bound(given.total),
@@ -84,6 +83,12 @@ def _constraint(state: State, branch: Branch, given: Rule | str, problems: list[
     if rule.problem:
         problems.append(prompts.CORRECT_RULE.format(text=rule.text, problem=rule.problem))
     return rule
+
+
+def _values(given: list[Value] | Value | None) -> list[Value]:
+    if isinstance(given, list):
+        return given
+    return [] if given is None or given == "" else [given]
 
 
 def _bound(given: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from swarm.core import approvals, facts, prompts, spending, transfers, work
+from swarm.core import approvals, facts, prompts, render, spending, transfers, work
 from swarm.core.arguments import known_as, listed, transfer_key
 from swarm.core.batch import Attempt, Batch, DelegationSlot, Fan
 from swarm.core.calls import answer
@@ -52,7 +52,7 @@ def _refuse_or_check(state: State, branch: Branch, slot: DelegationSlot) -> Even
     seat = branch.hold.seat
     if slot.refusal:
         return answer(branch, slot, "refused", slot.refusal, to=slot.to[:100])
-    if slot.check and slot.check.verdict == "retry":
+    if slot.check and slot.check.verdict != "ok":
         return answer(branch, slot, "refused", prompts.REFUSED.format(reason=slot.check.reason), to=slot.to)
     if slot.attempts or (slot.needs and _must_wait(branch, slot)):
         return None
@@ -81,6 +81,9 @@ def _fork(state: State, branch: Branch, slot: DelegationSlot, fan: Fan) -> Event
         return spending.out_of(state, branch, short)
     if slot.rework and slot.to != hold.seat.join.reviewer:
         task = prompts.REWORK.format(task=task, reason=fan.feedback)
+        if state.start.format > 1 and slot.outcome:  # format 1 showed no draft
+            draft = slot.outcome.answer if slot.outcome.output is None else render.as_text(slot.outcome.output)
+            task += prompts.DRAFT.format(draft=render.clip(draft, render.largest(branch.team) // 2))
     return Forked(
         call=slot.index,
         child=f"{branch.id}.{branch.forks + 1}",
@@ -160,6 +163,7 @@ def forked(state: State, parent: Branch, event: Forked) -> None:
         shares=(spending.equal_share(state, len(fan.slots)), *parent.shares),
         sender=event.sender,
         task=event.task,
+        final=parent.speaks_to_user and parent.batch.delegation(event.call).wish.final,
         payload=event.payload,
         version=parent.version,
         facts=list(parent.facts),
@@ -194,6 +198,8 @@ def returned(state: State, child: Branch, event: Ended) -> None:
     work.mark_done(child, event.done)
     if event.answer and not child.halt:
         facts.infer(state, child, prompts.ANSWER_OF.format(agent=event.agent), event.answer, event.agent)
+    if event.output is not None and child.hold.seat.typed:
+        facts.infer(state, child, prompts.OUTPUT_OF.format(agent=event.agent), event.output, event.agent, child.task)
     del state.live[child.id]
     parent.running -= 1
     spending.release(state, child.team.ledgers, _THE_RETURN, used=_THE_RETURN)
@@ -203,8 +209,11 @@ def returned(state: State, child: Branch, event: Ended) -> None:
     attempt.outcome = event
     attempt.halted = child.halt is not None
     attempt.facts = child.facts[child.inherited :]
+    if not parent.hold.seat.join.reads:  # the writes stay, or they might be asked for again
+        attempt.facts = [fact for fact in attempt.facts if fact.effect or not fact.observed]
     attempt.done = child.done
-    attempt.lines = child.transcript[child.inherited_lines :]
+    if parent.hold.seat.join.reads:
+        attempt.lines = child.transcript[child.inherited_lines :]
     if event.status is Status.completed:
         fan.completed += 1
     elif event.status is Status.failed:

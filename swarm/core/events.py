@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from swarm.core.messages import Message, Purpose, Reply
+from swarm.core.messages import Call, Message, Purpose, Reply
 from swarm.core.roster import Place, Roster
 from swarm_budgets import NOTHING, Cap, Spent
 from swarm_budgets.money import ZERO
-from swarm_contracts import Constraint, Contract, Fact, Said, Status
+from swarm_contracts import Attachment, Constraint, Contract, Fact, Said, Status
 
 FORMAT = 2
 ROOT = "0"
@@ -75,6 +75,22 @@ class Thread(Part, frozen=True):
     saved: int | None
 
 
+class Sender(Part, frozen=True):
+    """An agent that handed control on, with the payload that it had."""
+
+    agent: str
+    payload: Any = None
+
+
+class Prompt(Part, frozen=True):
+    """What user code asked a model, from within the step `within`."""
+
+    within: int
+    id: str
+    instructions: str
+    text: str
+
+
 class Earlier(Part, frozen=True):
     """What a turn takes over from the turns before it."""
 
@@ -92,6 +108,8 @@ class Earlier(Part, frozen=True):
     facts_before: tuple[int, ...] = ()  # for each message, the number of the last fact before it
     unconfirmed: tuple[str, ...] = ()  # work that a plain answer claimed, and that nobody has marked done
     tallies: dict[int, dict[str, Decimal]] = {}  # by a constraint's position: the writes that count towards it
+    senders: tuple[Sender, ...] = ()  # to whom control would go back, nearest first
+    holder_failed: bool = False
 
 
 def _tag(name: str) -> str:
@@ -141,6 +159,7 @@ class Decided(Event, frozen=True):
     id: str
     answer: bool | str
     by: str | None = None
+    reason: str = ""  # for a denial
 
 
 class WriteSettled(Event, frozen=True):
@@ -155,7 +174,13 @@ class UndoAsked(Event, frozen=True):
     pass
 
 
-FromCaller = Resumed | Decided | WriteSettled | UndoAsked  # the time before one of these is free
+class Retried(Event, frozen=True):
+    """The caller had a run that had ended go on, under this budget if it is a new one."""
+
+    budget: Cap | None = None
+
+
+FromCaller = Resumed | Decided | WriteSettled | UndoAsked | Retried  # the time before one of these is free
 
 
 # Steps. Each is kept before its I/O begins, and has one finishing event.
@@ -170,6 +195,11 @@ class Started(Event, frozen=True):
         """What is set aside for the step while it is in flight."""
         return NOTHING
 
+    @property
+    def within(self) -> int | None:
+        """The step whose code performs this one, so that no engine does."""
+        return None
+
 
 class Finished(Event, frozen=True):
     step: int
@@ -182,6 +212,11 @@ class ModelStarted(Started, frozen=True):
     reserved: Spent
     purpose: Purpose = "turn"
     choice: int = 0  # above 0 for a fallback model
+    prompt: Prompt | None = None  # for `ctx.complete`
+
+    @property
+    def within(self) -> int | None:
+        return self.prompt.within if self.prompt else None
 
     @property
     def reservation(self) -> Spent:
@@ -228,13 +263,16 @@ class ToolFinished(Finished, frozen=True):
     charged: Spent = NOTHING
     constraints: tuple[Constraint, ...] = ()  # in format 1, those that a nested team recorded
     read: tuple[str, ...] | None = None  # the parts of its context that a write read
+    attachments: tuple[Attachment, ...] = ()
+    moves: tuple[Call, ...] = ()  # that the tool returned in place of a value
     interrupted: bool = False
 
 
 Job = Literal[
-    "input", "intake", "instructions", "carry", "agent", "count", "tool", "route", "answer", "resolve", "wrap_up"
-]
-Verdict = Literal["ok", "retry", "reject", "error", "lost"]
+    "input", "intake", "instructions", "carry", "agent", "count", "tool", "route", "answer", "resolve", "wrap_up",
+    "offer", "result",
+]  # fmt: skip
+Verdict = Literal["ok", "retry", "turn_back", "reject", "error", "lost"]
 
 
 class CodeStarted(Started, frozen=True):
@@ -300,6 +338,7 @@ Answer = Literal[
     "skipped",
     "sent_back",
     "undecided",
+    "withheld",
 ]
 
 
@@ -330,6 +369,7 @@ class Transferred(Event, frozen=True):
     payload: Any = None
     repeat: bool = False
     owed: dict[str, str] = {}  # what other transfers in the same reply asked for, and of whom
+    recovery: bool = False  # the sender has failed, and control goes back to the agent that it came from
 
 
 class ApprovalAsked(Event, frozen=True):
@@ -361,13 +401,17 @@ class Joined(Event, frozen=True):
     owed: dict[str, str] = {}
 
 
+Cut = Literal["none", "reads", "all"]
+
+
 class Halted(Event, frozen=True):
     """The branch and those below it start nothing more. `cut` says which steps in flight are given up."""
 
     status: Status
     reason: str
     stopped_by: str | None = None
-    cut: Literal["none", "reads", "all"] = "none"
+    cut: Cut = "none"
+    holder_failed: bool = False  # and could not hand back, so the next turn starts elsewhere
 
 
 class Ended(Event, frozen=True):
@@ -387,7 +431,7 @@ class Ended(Event, frozen=True):
 
 
 AnyEvent = (
-    RunStarted | Resumed | Decided | WriteSettled | UndoAsked
+    RunStarted | Resumed | Decided | WriteSettled | UndoAsked | Retried
     | ModelStarted | ModelFinished | ToolStarted | ToolFinished | CodeStarted | CodeFinished
     | WaitStarted | WaitFinished
     | Briefed | Noted | Answered | Warned | Transferred | ApprovalAsked | Forked | Vetoed | Joined | Halted | Ended
@@ -399,6 +443,14 @@ AnyEvent = (
 
 class TextDelta(Event, frozen=True):
     """A piece of a reply's text. If step `step` then fails, its pieces are void."""
+
+    step: int
+    agent: str
+    text: str
+
+
+class Progress(Event, frozen=True):
+    """What a tool or other user code reported with `ctx.progress`."""
 
     step: int
     agent: str

@@ -5,7 +5,7 @@ from typing import Any
 from swarm.core.events import ToolStarted
 from swarm.core.roster import ToolCard
 from swarm.core.state import Branch, State
-from swarm_contracts import Fact
+from swarm_contracts import Attachment, Fact
 from swarm_contracts.facts import reading_of, repeats, source
 
 
@@ -22,12 +22,23 @@ def add(state: State, branch: Branch, fact: Fact) -> None:
     branch.facts.append(fact)
 
 
-def infer(state: State, branch: Branch, name: str, value: Any, agent: str) -> None:
+def infer(state: State, branch: Branch, name: str, value: Any, agent: str, task: str | None = None) -> None:
     """Add something that an agent said, as a fact of the runtime's making."""
-    add(state, branch, Fact(f"f{state.fact_count + 1}", name, value, "inferred", agent, state.now, relayed=True))
+    scope = None if task is None else {"task": task}
+    fact = Fact(f"f{state.fact_count + 1}", name, value, "inferred", agent, state.now, scope=scope, relayed=True)
+    add(state, branch, fact)
 
 
-def observe(state: State, branch: Branch, step: ToolStarted, card: ToolCard, value: Any, *, failed: bool) -> Fact:
+def observe(
+    state: State,
+    branch: Branch,
+    step: ToolStarted,
+    card: ToolCard,
+    value: Any,
+    *,
+    failed: bool,
+    attachments: tuple[Attachment, ...] = (),
+) -> Fact:
     """Add what a tool returned, or why it failed."""
     version = 1
     if not failed and (before := branch.latest.get(reading_of(step.tool, step.arguments))):
@@ -47,6 +58,7 @@ def observe(state: State, branch: Branch, step: ToolStarted, card: ToolCard, val
         effect=card.effect,
         failed=failed,
         private=card.private,
+        attachments=attachments,
     )
     add(state, branch, fact)
     return fact

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from swarm.core import joins, outcomes, wrap_up, writes
+from swarm.core import joins, outcomes, results, wrap_up, writes
 from swarm.core.compose import compose
 from swarm.core.events import ROOT, Event, Halted, Started, ToolStarted, WaitStarted
 from swarm.core.state import Branch, State
@@ -30,11 +30,6 @@ def cancellation() -> Halted:
     return Halted(Status.cancelled, "Cancelled by the caller.", cut="all", branch=ROOT)
 
 
-def plan_halt(state: State, branch: Branch) -> Halted:
-    assert branch.failure
-    return Halted(branch.failure.status, branch.failure.reason, cut="reads", branch=branch.id)
-
-
 def wind_down(state: State, branch: Branch) -> Event | None:
     """Let steps in flight finish, read back unknown writes, take in the children's work, and end."""
     halt = branch.halt
@@ -44,6 +39,8 @@ def wind_down(state: State, branch: Branch) -> Event | None:
     not_done = []
     if batch := branch.hold.batch:
         for slot in batch.tools:
+            if slot.held:
+                return results.plan_guard(state, branch, slot)
             if not slot.write:
                 not_done.append(f"Not done: {slot.call.name}.")
             elif halt.cut != "all" and (step := writes.read_back(state, branch, slot, state.writes[slot.write])):

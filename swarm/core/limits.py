@@ -11,6 +11,10 @@ CALLS_PER_REPLY = 128
 
 STRIKES = 5  # replies in a row of which nothing could be used
 CUTS = 2  # replies in a row that were cut off at the model's cap
+FAILURES = 2  # of one agent in a turn, after which it is given control no more
+SENDERS = 8  # that a later turn can still hand back through
+PROGRESS_CHARS = 2_000
+PROGRESS_BACKLOG = 1_000  # reports that a slow reader has yet to see; older ones are dropped
 CODE_STEPS = 1_000  # of one Python agent while it holds control; they cost no budget, so this bounds them
 LONGEST_BACKOFF = 8.0
 THREADS = 256  # in one process for sync tools, and as many for all other sync code

@@ -8,7 +8,7 @@ from msgspec import Struct, json
 from swarm_budgets import Usage
 from swarm_contracts import Attachment
 
-Purpose = Literal["turn", "intake", "summary", "wrap_up"]
+Purpose = Literal["turn", "intake", "summary", "wrap_up", "complete"]
 Stop = Literal["end", "length", "refusal"]
 
 

@@ -109,7 +109,10 @@ def finished(state: State, branch: Branch, step: ModelStarted, event: ModelFinis
     if event.overspent and step.reserved.spend:
         before = state.markup.get(step.model, Decimal(1))
         state.markup[step.model] = before * event.charged.spend / step.reserved.spend
-    if event.reply is not None:
+    if step.purpose == "complete":  # the code that made it tries again, if it will
+        if event.reply and event.reply.usage:
+            _learn_from(state, branch, step, event.reply.usage)
+    elif event.reply is not None:
         branch.hold.attempts = 0
         if step.purpose == "turn":
             _count_cuts(branch.hold, step, event.reply)
@@ -181,4 +184,4 @@ def _failed(state: State, branch: Branch, purpose: Purpose, reason: str, retry_a
     else:
         if worth_retrying and not in_time:
             reason += f" Waiting {wait:.1f} s would pass the deadline."
-        branch.failure = Failure(Status.failed, reason)
+        branch.failure = Failure(Status.failed, reason, of_holder=purpose != "intake")

@@ -9,6 +9,7 @@ from swarm.core import (
     joins,
     notes,
     outcomes,
+    recovery,
     screening,
     settle,
     teams,
@@ -68,7 +69,7 @@ _BY_PHASE: dict[Phase, Planner] = {
     Phase.THINKING: thinking.plan,
     Phase.NOTING: notes.plan,
     Phase.ACTING: _act,
-    Phase.FAILING: halting.plan_halt,
+    Phase.FAILING: recovery.plan,
     Phase.HALTED: halting.wind_down,
 }
 _BY_STAGE: dict[Stage, Planner] = {

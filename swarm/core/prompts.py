@@ -265,3 +265,22 @@ WAY_OUT = (
 )
 NO_WAY_OUT = " The application set this rule, and nobody here can lift it."
 NEEDS_APPROVAL_NOW = "Not run: under the new rule {constraint!r} it needs a person's approval. Call it again to ask."
+
+
+# Recovery, guards that turn an agent back, and what user code adds.
+
+HANDED_BACK = "{agent} failed, so control is back with you. Try it again, find another way, or tell the user. {cause}"
+KEEPS_FAILING = "Refused: {to!r} has failed twice. Find another way, or finish with status partial and gaps."
+RETRIED = "The run had stopped, and now goes on. Finish what is left. Left: {amounts}"
+NOT_ACCEPTED = "Not accepted: {reason}"
+NOT_NOW = "{tool} cannot be used at this point"
+DENIED_BECAUSE = " Their reason: {reason}"
+RESULT_WITHHELD = "its result is withheld: {reason}"
+NOT_GUARDED = "no guard has passed it"
+DRAFT = "\nThat attempt was: {draft}"
+OUTPUT_OF = "output of {agent}"
+MOVED = "ok"
+FILE_RETURNED = "[attached: {name}]"
+COMPLETE = "Do what the message asks."
+COMPLETE_AS = "Do what the message asks. Reply with nothing but JSON that fits this schema: {schema}"
+COMPLETE_AGAIN = " An earlier reply did not fit: {problem}"

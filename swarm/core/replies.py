@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from swarm.core import arguments, delegations, prompts, requests, transcripts
 from swarm.core.arguments import Ask, Delegate, Finish, Recall, Transfer
 from swarm.core.batch import AnswerSlot, Batch, DelegationSlot, RecallSlot, Slot, ToolSlot, TransferSlot
@@ -21,12 +23,23 @@ def take(state: State, branch: Branch, reply: Reply) -> None:
         strike(hold, prompts.EMPTY_REPLY)
     else:
         branch.notices = ()
+        hold.offered = False
         calls = reply.calls
         if not hold.by_code:
             calls = requests.add_reply(state, branch, reply)
         begin_batch(branch, calls or [Call("finish", {"answer": reply.text})])
+        if reply.calls and reply.text.strip() and state.start.format > 1:  # format 1 dropped such text
+            _keep_text(branch.batch, reply.text)
         if transcripts.is_kept(branch):
             transcripts.add_reply(branch, reply)
+
+
+def _keep_text(batch: Batch, text: str) -> None:
+    """What a model writes beside its question or answer is meant for the user too."""
+    for slot in batch.endings:
+        if isinstance(slot, AnswerSlot) and not slot.wish.relay and text.strip() not in slot.wish.answer:
+            whole = text if slot.wish.answer.strip() in text else f"{text}\n\n{slot.wish.answer}"
+            slot.wish = replace(slot.wish, answer=whole)
 
 
 def strike(hold: Hold, warning: str) -> None:
@@ -39,6 +52,17 @@ def begin_batch(branch: Branch, calls: Sequence[Call]) -> None:
     batch = branch.hold.batch = Batch()
     for index, call in enumerate(calls):
         batch.slots.append(_enqueue(branch.hold, batch, index, call))
+    if batch.delegations:
+        delegations.arrange(branch, batch)
+
+
+def extend_batch(branch: Branch, moves: Sequence[Call]) -> None:
+    """Add the moves that a tool returned. Their endings go before the model's, which were written without knowing."""
+    batch = branch.batch
+    first = len(batch.slots)
+    for index, call in enumerate(moves, first):
+        batch.slots.append(_enqueue(branch.hold, batch, index, call))
+    batch.endings.sort(key=lambda slot: slot.call.id is not None or (branch.hold.by_code and slot.index < first))
     if batch.delegations:
         delegations.arrange(branch, batch)
 

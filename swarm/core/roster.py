@@ -47,6 +47,7 @@ class ToolCard(Card, frozen=True, kw_only=True):
     presumed: bool = False  # it may be a read, so it can run again once another write has come between
     takes_context: bool = False
     arguments: tuple[str, ...] = ()  # the names, paths and derived values that a constraint can name
+    final: bool = False  # its result is the answer
     volatile: bool = False  # its check looks at the world, so it is made only when the call's turn has come
     cost: Decimal = Decimal(0)
     private: bool = False
@@ -63,6 +64,7 @@ class JoinCard(Card, frozen=True, kw_only=True):
     priority: tuple[str, ...] = ()
     reviewer: str | None = None
     rounds: int = 0
+    reads: bool = True  # the branches' reads are merged too
     arbiter: Literal["code", "person"] | None = None
 
 
@@ -78,6 +80,8 @@ class Seat(Card, frozen=True, kw_only=True):
     models: tuple[ModelCard, ...] = ()  # the first choice, then fallbacks
     code: bool = False  # a function or router moves first
     dynamic: bool = False  # its instructions come from a function
+    conditional: bool = False  # some of its tools are on offer only at times
+    typed: bool = False  # it has an output type of its own
     can_finish: bool = True
     sees: tuple[str, ...] | None = None
     cap: Cap | None = None
@@ -105,6 +109,8 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
     checks_input: bool = False
     checks_answer: bool = False
     guards_output: bool = False
+    guards_results: bool = False
+    recover: bool = False
     intake: ModelCard | None = None
     intake_code: bool = False
     intake_size: int = 0

@@ -68,7 +68,7 @@ def guarded(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
         branch.failure = Failure(Status.failed, event.reason)
         return
     position = _of(team).unguarded.pop(0)
-    if event.verdict == "reject":
+    if event.verdict != "ok":  # there is no agent to turn back
         if position == len(team.messages) - 1:
             branch.failure = Failure(Status.rejected, event.reason)
             team.refused_input = True

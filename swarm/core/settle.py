@@ -60,7 +60,7 @@ def lost(step: Started) -> Finished:
 
 def unbegun(step: Started) -> Finished:
     """The end of a step that the run was stopped just short of. It cost nothing and wrote nothing."""
-    if isinstance(step, ModelStarted):
+    if isinstance(step, ModelStarted) and step.within is None:  # one that code performs begins at once
         return ModelFinished(step.step, NOTHING, error=prompts.INTERRUPTED, interrupted=True, branch=step.branch)
     if isinstance(step, ToolStarted) and step.mode != "confirm":
         return not_sent(step, "refused", prompts.NEVER_BEGAN)

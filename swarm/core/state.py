@@ -49,6 +49,15 @@ class Failure(NamedTuple):
 
     status: Status
     reason: str
+    of_holder: bool = False  # its model or its own code failed, so another agent may do better
+
+
+class Trail(NamedTuple):
+    """The agents that control came through, as a linked list."""
+
+    agent: str
+    payload: Any
+    before: "Trail | None"
 
 
 Line = tuple[str | None, bool, str]  # of a transcript: whose it is, whether it is private, and the text
@@ -79,6 +88,8 @@ class Hold:
     must_brief: Why | None = "control"  # why its request has to be rendered afresh, if it has to
     peers: tuple[str, ...] = ()
     instructions: str | None = None  # from its instruction function
+    hidden: tuple[str, ...] = ()  # its tools whose `when` does not hold
+    offered: bool = False  # that was asked since its last reply
     instructed: bool = False  # that function was asked in this turn
     carried: str | None = None  # from a summary or the user's carry policy
     request: GrowingRequest = field(default_factory=GrowingRequest)
@@ -123,7 +134,9 @@ class Branch:
     # The contract.
     sender: str | None = None
     reason: str = ""
+    came_from: Trail | None = None  # kept only by a team that recovers
     task: str | None = None
+    final: bool = False  # its answer goes to the user as it is
     payload: Any = None
     version: int = 1
     builds_on: int | None = None
@@ -149,6 +162,7 @@ class Branch:
     forks: int = 0
     running: int = 0  # delegated branches that have not ended
     failure: Failure | None = None
+    failures: dict[str, int] = field(default_factory=dict)  # how often each agent has handed back
     halt: Halted | None = None
     outcome: Ended | None = None
 
@@ -167,6 +181,11 @@ class Branch:
         if screening:
             return Phase.SCREENING
         return Phase.THINKING
+
+    @property
+    def speaks_to_user(self) -> bool:
+        """Whether its answer is its team's, and so must have the team's output."""
+        return self.parent is None or self.final
 
     @property
     def above(self) -> "Branch | None":
@@ -281,6 +300,7 @@ class WriteEntry:
     contract: Contract | None = None  # as it was then, for `confirm` and `undo`
     calls_a_team: bool = False  # it stands here so that the same request is made once; the team's writes have own rows
     reading_back: bool = False
+    withheld: bool = False  # no result guard has passed its value
     settled_late: bool = False  # after the run had ended, so no agent has heard of it
     doubted: bool = False  # it is unknown, and this turn made it or asked for it
 

@@ -1,9 +1,9 @@
 """Getting the holder's next reply: brief it, warn it, and ask its model or its code."""
 
-from swarm.core import limits, model_calls, prompts, replies, requests, spending, transcripts, transfers
-from swarm.core.events import Briefed, CodeFinished, CodeStarted, Event, Halted, Warned, Why
+from swarm.core import limits, model_calls, prompts, recovery, replies, requests, spending, transcripts, transfers
+from swarm.core.events import Briefed, CodeFinished, CodeStarted, Event, Warned, Why
 from swarm.core.messages import Message, Reply
-from swarm.core.state import Branch, State
+from swarm.core.state import Branch, Failure, State
 from swarm.core.steps import back_off, run_code
 from swarm_contracts import Status
 from swarm_contracts.compact import quoted
@@ -17,10 +17,14 @@ def plan(state: State, branch: Branch) -> Event | None:
         return back_off(state, branch, hold.backoff)
     if hold.strikes >= limits.STRIKES:
         reason = f"{hold.agent} sent {hold.strikes} unusable replies in a row. The last was told: {hold.last_strike}"
-        return Halted(Status.failed, reason, branch=branch.id)
+        return _fail(branch, reason)
     if hold.by_code:
         return _ask_code(state, branch)
     return _ask_model(state, branch)
+
+
+def _fail(branch: Branch, reason: str) -> Event:
+    return recovery.give_up(branch, Failure(Status.failed, reason, of_holder=True))
 
 
 def _ask_code(state: State, branch: Branch) -> Event:
@@ -28,7 +32,7 @@ def _ask_code(state: State, branch: Branch) -> Event:
     if hold.must_brief:
         return Briefed(hold.agent, transfers.peers_on_offer(branch), hold.must_brief, branch=branch.id)
     if hold.code_steps >= limits.CODE_STEPS:
-        return Halted(Status.failed, f"{hold.agent} took {hold.code_steps:,} steps without ending.", branch=branch.id)
+        return _fail(branch, f"{hold.agent} took {hold.code_steps:,} steps without ending.")
     return run_code(state, branch, "agent")
 
 
@@ -38,6 +42,8 @@ def _ask_model(state: State, branch: Branch) -> Event | None:
         return _give_up_on_model(branch)
     if hold.seat.dynamic and not hold.instructed:
         return run_code(state, branch, "instructions")
+    if hold.seat.conditional and not hold.offered:
+        return run_code(state, branch, "offer")
     if hold.must_brief or requests.is_full(branch):
         return _brief(state, branch, hold.must_brief or "room")
     if hold.warning:
@@ -60,7 +66,7 @@ def _give_up_on_model(branch: Branch) -> Event:
         f"The model of {hold.agent} was cut off at max_output_tokens={hold.model.max_output:,} before it had replied. "
         "Raise that, or have it reason less."
     )
-    return Halted(Status.failed, reason, branch=branch.id)
+    return _fail(branch, reason)
 
 
 def _brief(state: State, branch: Branch, why: Why) -> Event | None:
@@ -105,6 +111,15 @@ def instructed(state: State, branch: Branch, step: CodeStarted, event: CodeFinis
         hold.must_brief = hold.must_brief or "control"
     hold.instructions = event.value
     hold.instructed = True
+
+
+def offered(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
+    hold = branch.hold
+    hidden = tuple(event.value)
+    if hidden != hold.hidden:
+        hold.request.saved = None  # the provider's count was of a request with other tools
+    hold.hidden = hidden
+    hold.offered = True
 
 
 def carried(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:

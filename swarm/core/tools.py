@@ -7,7 +7,7 @@ turn in the reply, freshness, and the budget.
 
 from msgspec.structs import replace
 
-from swarm.core import approvals, calls, enforcing, facts, freshness, prompts, render, settle, spending, writes
+from swarm.core import approvals, calls, enforcing, freshness, prompts, results, settle, spending, writes
 from swarm.core.arguments import canonical
 from swarm.core.batch import ToolCheck, ToolSlot
 from swarm.core.calls import answer
@@ -32,6 +32,8 @@ def plan(state: State, branch: Branch) -> Event | None:
 
 
 def _plan_call(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its_turn: bool) -> Event | None:
+    if slot.held:
+        return results.plan_guard(state, branch, slot)
     if slot.backoff is not None:
         return back_off(state, branch, slot.backoff, slot.index)
     if card.effect and not slot.write and (refusal := _forbidden(state, branch, slot, card)):
@@ -42,6 +44,8 @@ def _plan_call(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its
         return run_code(state, branch, "tool", slot.index)
     if slot.check and slot.check.verdict == "retry":
         return answer(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=slot.check.reason))
+    if slot.check and slot.check.verdict == "turn_back":
+        return answer(branch, slot, "refused", prompts.REFUSED.format(reason=slot.check.reason))
     if card.roster and not _is_a_request(slot.arguments.get("request")):
         return answer(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=prompts.NO_REQUEST))
     earlier = None
@@ -193,41 +197,7 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
         if slot.attempts <= card.retries and not branch.halt:
             slot.backoff = backoff_seconds(state, slot.attempts)
             return
-    if step.mode == "refresh":
-        freshness.refreshed(state, branch, slot, step, event)
-        return
     if step.key:
         writes.finished(state, branch, slot, step, event)
     if event.outcome != "unknown":  # planning reads that back, or tells the model
-        _give_result(state, branch, slot, step, event, card)
-
-
-def _give_result(
-    state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished, card: ToolCard
-) -> None:
-    if event.outcome == "invalid":
-        calls.resolve(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=event.error))
-    elif event.outcome == "blocked":
-        calls.resolve(branch, slot, "blocked", event.error or "")
-    elif step.mode == "confirm" and not writes.may_see(state, branch, state.writes[step.key or ""]):
-        _give_finding(state, branch, slot, step, event, card)
-    elif event.outcome == "ok":
-        slot.fact = facts.observe(state, branch, step, card, event.value, failed=False).id
-        branch.team.stale.pop(step.tool, None)
-        calls.resolve(branch, slot, "ok", render.as_text(event.value), event.value)
-    else:
-        slot.fact = facts.observe(state, branch, step, card, event.error, failed=True).id
-        calls.resolve(branch, slot, "failed", prompts.TOOL_FAILED.format(error=event.error))
-
-
-def _give_finding(
-    state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished, card: ToolCard
-) -> None:
-    """The holder read back another agent's write. It learns whether that happened, and not what it returned."""
-    happened = event.outcome == "ok"
-    if state.writes[step.key or ""].team == branch.team.place:
-        facts.observe(state, branch, step, card, event.value if happened else event.error, failed=not happened)
-    if happened:
-        calls.resolve(branch, slot, "ok", prompts.DUPLICATE.format(value=prompts.WITHHELD))
-    else:
-        calls.resolve(branch, slot, "failed", prompts.TOOL_FAILED.format(error=event.error))
+        results.arrived(state, branch, slot, step, event)

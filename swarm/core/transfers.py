@@ -1,15 +1,16 @@
 """Handing control to a peer."""
 
-from swarm.core import facts, prompts, spending, work
+from swarm.core import facts, prompts, recovery, spending, transcripts, work
 from swarm.core.arguments import known_as, listed, transfer_key
 from swarm.core.batch import Slot, TransferSlot
 from swarm.core.calls import answer
 from swarm.core.events import Ended, Event, Transferred
 from swarm.core.messages import CallResult
-from swarm.core.state import Branch, State
+from swarm.core.state import Branch, State, Trail
 from swarm.core.steps import run_code
 from swarm_budgets import Spent
 from swarm_contracts import Status
+from swarm_contracts.compact import quoted
 from swarm_routing.returns import may_return
 
 _HOP = Spent(hops=1)
@@ -29,11 +30,13 @@ def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
         return answer(
             branch, slot, "refused", refusal.format(to=to[:100], peers=prompts.names(hold.peers)), to=to[:100]
         )
+    if branch.failures and recovery.is_given_up_on(branch, to):
+        return answer(branch, slot, "refused", prompts.KEEPS_FAILING.format(to=to), to=to)
     payload = slot.wish.payload
     if to in hold.seat.gated:
         if slot.check is None:
             return run_code(state, branch, "route", slot.index)
-        if slot.check.verdict == "retry":
+        if slot.check.verdict != "ok":
             return answer(branch, slot, "refused", prompts.REFUSED.format(reason=slot.check.reason), to=to)
         payload = slot.check.value
     repeat = branch.team.asked.get(transfer_key(branch.id, hold.agent, to, payload)) == state.established
@@ -48,12 +51,15 @@ def receiver(branch: Branch, slot: TransferSlot) -> str:
 
 
 def peers_on_offer(branch: Branch) -> tuple[str, ...]:
-    if branch.team.roster.returns == "any":
-        return branch.hold.seat.peers
-    return tuple(peer for peer in branch.hold.seat.peers if _may_go_to(branch, peer))
+    peers = branch.hold.seat.peers
+    if branch.team.roster.returns == "any" and not branch.failures:
+        return peers
+    return tuple(peer for peer in peers if _may_go_to(branch, peer) and not recovery.is_given_up_on(branch, peer))
 
 
 def _may_go_to(branch: Branch, peer: str) -> bool:
+    if peer in branch.failures:  # a visit that failed is no reason to refuse another try
+        return True
     return may_return(branch.team.roster.returns, branch.visits.get(peer, 0), peer == branch.sender)
 
 
@@ -86,13 +92,12 @@ def _suggest(branch: Branch, slot: TransferSlot) -> Ended:
 def transferred(state: State, branch: Branch, event: Transferred) -> None:
     spending.charge(branch, _REPEATED_HOP if event.repeat else _HOP)
     branch.team.asked[transfer_key(branch.id, event.sender, event.to, event.payload)] = state.established
-    notices = []
-    for slot in branch.batch.slots:  # the receiver learns what the sender would have been told
-        if slot.result and slot.result.outcome in _PASSED_ON:
-            notices.append(slot.result)
-        elif slot.notice:
-            notices.append(CallResult(slot.call, "ok", slot.notice))
-    branch.notices = tuple(notices)
+    if event.recovery:
+        _handed_back(branch, event)
+    else:
+        branch.notices = _notices(branch)
+        if branch.team.roster.recover:
+            branch.came_from = Trail(event.sender, branch.payload, branch.came_from)
     if branch.payload is not None and branch.payload != event.payload:
         name = prompts.PAYLOAD_FOR.format(agent=event.sender)
         facts.infer(state, branch, name, branch.payload, branch.sender or event.sender)
@@ -105,6 +110,25 @@ def transferred(state: State, branch: Branch, event: Transferred) -> None:
         work.owe(branch, event.owed)
     work.hand_to(branch, event.to)
     new_version(state, branch)
+
+
+def _notices(branch: Branch) -> tuple[CallResult, ...]:
+    """The receiver learns what the sender would have been told."""
+    notices = []
+    for slot in branch.batch.slots:
+        if slot.result and slot.result.outcome in _PASSED_ON:
+            notices.append(slot.result)
+        elif slot.notice:
+            notices.append(CallResult(slot.call, "ok", slot.notice))
+    return tuple(notices)
+
+
+def _handed_back(branch: Branch, event: Transferred) -> None:
+    branch.failure = None
+    branch.failures[event.sender] = branch.failures.get(event.sender, 0) + 1
+    branch.came_from = branch.came_from and branch.came_from.before
+    branch.notices = tuple(notice for notice in branch.notices if notice.outcome in _PASSED_ON)
+    transcripts.add(branch, prompts.FROM.format(sender=event.sender, reason=quoted(event.reason)))
 
 
 def new_version(state: State, branch: Branch) -> None:

@@ -7,6 +7,7 @@ from swarm.core import (
     constraints,
     enforcing,
     facts,
+    limits,
     prompts,
     render,
     requests,
@@ -16,9 +17,9 @@ from swarm.core import (
     wrap_up,
     writes,
 )
-from swarm.core.events import ROOT, Earlier, Ended, Origin, Resumed, RunStarted, Thread, Write
+from swarm.core.events import ROOT, Earlier, Ended, Origin, Resumed, RunStarted, Sender, Thread, Write
 from swarm.core.roster import Roster
-from swarm.core.state import Branch, GrowingRequest, Screening, State, TeamState, WriteEntry
+from swarm.core.state import Branch, GrowingRequest, Screening, State, TeamState, Trail, WriteEntry
 from swarm_budgets import NOTHING, Cap, Ledger
 from swarm_budgets.limits import lowest
 from swarm_contracts import Fact, Said
@@ -53,8 +54,18 @@ def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry]) -> Earlier:
         unread=tuple(left_over.unread),
         facts_before=tuple(state.team.facts_before),
         unconfirmed=root.unconfirmed,
+        senders=_senders(root.came_from),
+        holder_failed=bool(root.halt and root.halt.holder_failed),
         tallies={position: tally for position, tally in enumerate(tallies) if tally},
     )
+
+
+def _senders(trail: Trail | None) -> tuple[Sender, ...]:
+    senders: list[Sender] = []
+    while trail and len(senders) < limits.SENDERS:
+        senders.append(Sender(trail.agent, trail.payload))
+        trail = trail.before
+    return tuple(senders)
 
 
 def _request_to_keep(state: State) -> Thread | None:
@@ -72,7 +83,7 @@ def _request_to_keep(state: State) -> Thread | None:
         recall=request.recall,
         size=request.size,
         extra=request.extra,
-        saved=request.saved,
+        saved=None if hold.hidden else request.saved,  # the count was of a request without those tools
     )
 
 
@@ -85,20 +96,38 @@ def begin(event: RunStarted) -> State:
     earlier = event.earlier
     agent = roster.entry
     stays = earlier is not None and not roster.restart and earlier.contract.owner in roster.seats
+    trail = None
     if earlier and stays:
         agent = earlier.contract.owner
-    ledger = Ledger(_budget(event))
+        trail = _trail(earlier.senders)
+    if earlier and earlier.holder_failed and roster.recover:
+        stays = False
+        agent = trail.agent if trail and trail.agent in roster.seats else roster.entry
+    ledger = Ledger(budget_within(event, event.budget))
     team = new_team(roster, (ledger,), ROOT, agent)
     state = State(event, team, ledger, event.at, {ROOT: team.root})
     if earlier:
         _take_over(state, earlier)
         enforcing.set_rules(state, lifted_by_caller(state.constraints, event.lifted))
+    team.root.came_from = trail
+    if trail and not stays:
+        team.root.came_from = trail.before
+        team.root.payload = trail.payload
+    elif earlier and earlier.holder_failed and roster.recover:
+        team.root.payload = None
     if event.constraints:
         constraints.record_callers(state, event.constraints)
     receive(state, team, event.said, earlier)
     if earlier and earlier.thread and stays:
         _go_on_with(state, earlier, earlier.thread)
     return state
+
+
+def _trail(senders: tuple[Sender, ...]) -> Trail | None:
+    trail = None
+    for sender in reversed(senders):
+        trail = Trail(sender.agent, sender.payload, trail)
+    return trail
 
 
 def new_team(roster: Roster, ledgers: tuple[Ledger, ...], branch: str, agent: str) -> TeamState:
@@ -122,15 +151,15 @@ def receive(state: State, team: TeamState, said: Said, earlier: Earlier | None =
         wrap_up.set_aside(state, team)
 
 
-def _budget(event: RunStarted) -> Cap:
+def budget_within(event: RunStarted, budget: Cap) -> Cap:
     """The turn's budget, lowered to what its conversation has left."""
     if event.conversation_budget is None:
-        return event.budget
+        return budget
     whole = Ledger(event.conversation_budget)
     if event.earlier:
         whole.charge(event.earlier.used)
         whole.seconds = event.earlier.used.seconds
-    return lowest([event.budget, whole.left()])
+    return lowest([budget, whole.left()])
 
 
 def _take_over(state: State, earlier: Earlier) -> None:
@@ -242,8 +271,8 @@ def _close(state: State, event: Ended) -> None:
     team = state.team
     wrap_up.release(state, team)
     if root.hold.batch and root.batch.endings and not root.halt:
-        ending, *others = [slot for slot in root.batch.slots if slot.result is None]
-        if ending.call.id:  # a provider wants a result for every call in the request
+        ending, *others = root.batch.endings
+        if any(slot.call.id for slot in root.batch.slots):  # a provider wants a result for every call in the request
             calls.resolve(root, ending, "ok", prompts.PASSED_ON)
             for slot in others:
                 calls.resolve(root, slot, "ok", prompts.NOT_RUN)

@@ -127,6 +127,8 @@ def card_of(state: State, write: WriteEntry) -> ToolCard:
 
 def may_see(state: State, branch: Branch, write: WriteEntry) -> bool:
     """Whether the holder may be told what a write returned. An agent of another team is nobody that it knows."""
+    if write.withheld:
+        return False
     private = card_of(state, write).private
     if write.team != branch.team.place:
         return not private and branch.hold.seat.sees is None
@@ -169,6 +171,7 @@ def submitted(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted) -
     write.agent = step.agent
     write.arguments = step.arguments
     write.value = None
+    write.withheld = False
     write.origin = origin
     write.team = branch.team.place
     write.calls_a_team = step.child is not None

@@ -34,8 +34,10 @@ class Agent:
     delegates: Sequence[str] = ()
     join: Join = Join()  # noqa: RUF009 (it is frozen)
     queue: str | None = None
+    output: Any = None
     toolbox: dict[str, Tool] = field(init=False, repr=False)
     payload: Shape | None = field(init=False, repr=False)
+    output_shape: Shape | None = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         what = f"Agent {self.name!r}"
@@ -53,6 +55,8 @@ class Agent:
                 )
         object.__setattr__(self, "toolbox", toolbox)
         object.__setattr__(self, "payload", None if self.accepts is None else Shape(self.accepts, f"{what}: accepts"))
+        shape = None if self.output is None else Shape(self.output, f"{what}: output")
+        object.__setattr__(self, "output_shape", shape)
 
     def _check(self, what: str) -> None:
         name = self.name

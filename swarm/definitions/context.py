@@ -1,12 +1,23 @@
-"""What tools, Python agents and instruction functions are told about the run."""
+"""What tools, guards, Python agents and instruction functions are told about the run."""
 
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeVar, overload
 
 from swarm.core.messages import CallResult
+from swarm.definitions.model import Models
+from swarm_budgets import SwarmError
 from swarm_contracts import Contract
 
 Deps = TypeVar("Deps")
+T = TypeVar("T")
+
+
+class Services(Protocol):
+    """What the run does for user code while one of its steps is in flight."""
+
+    async def complete(self, text: str, model: Models | None, output: Any) -> Any: ...
+
+    def progress(self, text: str) -> None: ...
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -22,7 +33,25 @@ class Context(Generic[Deps]):
     payload: Any = None  # as an instance of the agent's `accepts`
     results: tuple[CallResult, ...] = ()  # of a Python agent's calls since it got control
     written: Any = None  # for `undo`: what the write returned
+    services: Services | None = field(default=None, compare=False)
 
     def result(self, tool: str) -> CallResult | None:
         """The latest of `results` for this tool."""
         return next((result for result in reversed(self.results) if result.call.name == tool), None)
+
+    @overload
+    async def complete(self, text: str, model: Models | None = None, output: None = None) -> str: ...
+    @overload
+    async def complete(self, text: str, model: Models | None = None, *, output: type[T]) -> T: ...
+    @overload
+    async def complete(self, text: str, model: Models | None, output: Any) -> Any: ...
+    async def complete(self, text: str, model: Models | None = None, output: Any = None) -> Any:
+        """Ask a model, on the run's budget and in its trace. Raises `ModelError` if no reply can be had."""
+        if self.services is None:
+            raise SwarmError("This Context belongs to no run. In a test, make one with swarm.testing.context(model=).")
+        return await self.services.complete(text, model, output)
+
+    def progress(self, text: str) -> None:
+        """Tell whoever watches the run how a long step is getting on. It may be called from any thread."""
+        if self.services:
+            self.services.progress(text)

@@ -1,4 +1,4 @@
-"""Guards: plain functions that can refuse a run."""
+"""Guards: plain functions that can refuse a run, or turn an agent back."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,21 +7,36 @@ from typing import Any
 from swarm_budgets import SwarmError
 
 Guard = Callable[..., Any]
-STAGES = ("input", "tool", "transfer", "output")
+STAGES = ("input", "tool", "transfer", "output", "result")
+
+
+@dataclass(frozen=True)
+class Retry:
+    """From a guard: do not let this through, tell the agent why, and go on."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Deny:
+    """As a decision: deny the call, and tell the agent why. From a guard it is a refusal."""
+
+    reason: str
 
 
 @dataclass(frozen=True)
 class Guards:
     """Functions, one or a list for each stage, that return None or True to allow, and a reason or False to refuse.
 
-    `input` and `output` guards get the text, `tool` and `transfer` guards the `Call`. A second parameter gets
-    the `Context`. A refusal ends the run as `rejected`.
+    `input` and `output` guards get the text, `tool` and `transfer` guards the `Call`, and `result` guards the
+    `CallResult`. A second parameter gets the `Context`. A refusal ends the run as `rejected`, and a `Retry` does not.
     """
 
     input: Guard | Sequence[Guard] = ()
     tool: Guard | Sequence[Guard] = ()
     transfer: Guard | Sequence[Guard] = ()
     output: Guard | Sequence[Guard] = ()
+    result: Guard | Sequence[Guard] = ()
 
     def __post_init__(self) -> None:
         for stage in STAGES:

@@ -26,12 +26,14 @@ class Join:
     `quorum` ends the wait once so many have completed, and `seconds` takes what has arrived by then. A failed
     branch is run again up to `retries` times. `conflict` decides between facts of one name: a list of agents in
     order of priority, a `Veto`, "person", or a function `(name, {agent: value})` that returns the winning agent.
+    With `reads=False`, what the branches looked up stays with them, and only what they conclude is merged.
     """
 
     quorum: int | None = None
     seconds: float | None = None
     retries: int = 0
     conflict: Sequence[str] | Veto | Literal["person"] | Callable[[str, dict[str, Any]], Any] | None = None
+    reads: bool = True
 
     def __post_init__(self) -> None:
         for name, least in (("quorum", 1), ("retries", 0)):
@@ -52,6 +54,7 @@ class Join:
             quorum=self.quorum,
             seconds=self.seconds,
             retries=self.retries,
+            reads=self.reads,
             priority=tuple(rule) if isinstance(rule, list | tuple) else (),
             reviewer=rule.reviewer if isinstance(rule, Veto) else None,
             rounds=rule.rounds if isinstance(rule, Veto) else 0,

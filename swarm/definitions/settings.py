@@ -34,6 +34,7 @@ class TeamSettings:
     room: int = 96_000
     wrap_up: bool = False
     restart: bool = False
+    recover: bool = False
     width: int = 8
     depth: int = 3
     peer_routes: Graph | None = field(default=None, repr=False)  # under a supervisor, the routes that it replaced

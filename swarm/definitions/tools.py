@@ -14,6 +14,7 @@ from swarm.core.arguments import BUILTINS
 from swarm.core.roster import Fresh, Roster
 from swarm.definitions import schemas
 from swarm.definitions.callables import Callee, enclosing_frames, name_of, unbound_method
+from swarm.definitions.context import Context
 from swarm.definitions.downstream import Downstream
 from swarm.definitions.hooks import Hook
 from swarm_budgets import Cap, SwarmError, dollars
@@ -55,6 +56,8 @@ class ToolOptions(TypedDict, total=False):
     retries: int
     downstream: Downstream
     derives: Mapping[str, Function]
+    when: Callable[[Context[Any]], object]
+    final: bool
 
 
 class NestedTeam(Protocol):
@@ -136,6 +139,8 @@ class Tool(Generic[P, R]):
             raise SwarmError(f"{what}: repeatable={repeatable!r}. Give True, False or 'after_another_write'.")
         if not isinstance(self.options.get("derives", {}), Mapping):
             raise SwarmError(f"{what}: derives= takes a dict from names to functions of the arguments.")
+        if "when" in options and not callable(options["when"]):
+            raise SwarmError(f"{what}: when={options['when']!r}. Give a function of the Context.")
         if not all(isinstance(need, Fresh) for need in self.options.get("requires", ())):
             raise SwarmError(f"{what}: requires= takes a list such as [Fresh('get_balance', seconds=30)].")
         dollars(self.options.get("cost") or 0, f"{what}: cost")
@@ -199,7 +204,7 @@ class MethodTool:
 
     def _tool_of(self, instance: object) -> Tool:
         options: dict[str, Any] = dict(self._options)
-        for name in _HOOKS:
+        for name in (*_HOOKS, "when"):
             if unbound_method(options.get(name)):
                 options[name] = self._bind(options[name], instance)
         if "derives" in options:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 from msgspec.structs import replace
@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from swarm.building.compiled import CompiledTeam
 from swarm.core import limits, subjects
 from swarm.core.commands import Command
-from swarm.core.events import FORMAT, ROOT, Earlier, RunStarted
+from swarm.core.events import FORMAT, ROOT, Earlier, Event, RunStarted
 from swarm.core.roster import Roster
+from swarm.definitions.guards import Deny
 from swarm.engine import history
 from swarm.engine.conversation import Previous
 from swarm.records import data
@@ -21,6 +22,9 @@ from swarm_contracts import Attachment, Constraint, Said
 from swarm_routing import did_you_mean
 
 _DEFAULT = Budget()
+
+
+Decision = bool | str | Deny
 
 
 class RunOptions(TypedDict, total=False):
@@ -35,6 +39,7 @@ class RunOptions(TypedDict, total=False):
     attachments: Sequence[Attachment]
     context: Any
     run_id: str | None
+    on_event: Callable[[Event], object] | None
 
 
 def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Previous | None) -> RunStarted:
@@ -78,14 +83,31 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
 
 def resumption(
     team: CompiledTeam,
-    decisions: Mapping[str, bool | str] | None,
+    decisions: Mapping[str, Decision] | None,
     by: str | None,
     constraints: Sequence[Constraint],
     settled: Mapping[str, bool] | None,
 ) -> Command:
     """The arguments of `resume`, as data. Raises for the caller's mistakes."""
     rules = _callers_constraints(team.roster, constraints)
-    return Command(decisions=dict(decisions or {}), settled=dict(settled or {}), by=by, constraints=rules)
+    answers: dict[str, bool | str] = {}
+    reasons = {}
+    for id_, decision in (decisions or {}).items():
+        if isinstance(decision, Deny):
+            answers[id_] = False
+            reasons[id_] = data.clean(str(decision.reason))
+        elif isinstance(decision, bool | str):
+            answers[id_] = decision
+        else:
+            raise SwarmError(f"Decision {id_!r}: {decision!r} is not an answer. Give True, False or Deny(reason).")
+    return Command(decisions=answers, reasons=reasons, settled=dict(settled or {}), by=by, constraints=rules)
+
+
+def retrial(budget: Cap | None) -> Command:
+    """The arguments of `retry`, as data."""
+    if budget is not None and not isinstance(budget, Cap):
+        raise SwarmError(f"{budget!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
+    return Command(retry=True, budget=budget)
 
 
 def check_prices(team: CompiledTeam, limited: bool) -> None:

@@ -3,17 +3,19 @@
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import msgspec
 
 from swarm.calling.user_call import call_user
-from swarm.core import answers, prompts, screening, transfers
+from swarm.core import answers, prompts, results, screening, transfers
 from swarm.core.arguments import listed
 from swarm.core.batch import AnswerSlot, DelegationSlot, ToolSlot, TransferSlot
 from swarm.core.identity import identity, is_key
-from swarm.core.messages import Call
+from swarm.core.messages import Call, CallResult
 from swarm.core.state import Branch
+from swarm.definitions.guards import Deny, Retry
 from swarm.definitions.hooks import Hook
 from swarm.definitions.schemas import Invalid, Shape
 from swarm.definitions.tools import Tool
@@ -21,11 +23,14 @@ from swarm.engine.environment import Environment
 from swarm.engine.faults import log
 from swarm.records import data
 from swarm.records.arguments import as_data
-from swarm_contracts.log import copied
 
 
 class Rejected(Exception):
     """A guard refused."""
+
+
+class TurnedBack(Exception):
+    """A guard or a tool's `when` says not now, and the agent is told why."""
 
 
 class SentBack(Exception):
@@ -43,10 +48,13 @@ async def ask(run: Environment, branch: Branch, fn: Callable[..., Any], subject:
     return await call_user(fn, subject)
 
 
-async def _guard(run: Environment, branch: Branch, stage: str, subject: str | Call) -> None:
+async def _guard(run: Environment, branch: Branch, stage: str, subject: str | Call | CallResult) -> None:
     for guard in run.team_of(branch).settings.guards.at(stage):
-        own = subject if isinstance(subject, str) else Call(subject.name, copied(subject.arguments))
-        verdict = await ask(run, branch, guard, own)
+        verdict = await ask(run, branch, guard, deepcopy(subject))
+        if isinstance(verdict, Retry):
+            raise TurnedBack(verdict.reason)
+        if isinstance(verdict, Deny):
+            raise Rejected(verdict.reason)
         if verdict is not None and verdict is not True:
             raise Rejected(verdict or f"The {stage} guard {getattr(guard, '__name__', '')} refused.")
 
@@ -60,10 +68,26 @@ async def wrap_up(run: Environment, branch: Branch) -> None:
     await _guard(run, branch, "output", branch.team.wrap_up.text or "")
 
 
+async def result(run: Environment, branch: Branch, slot: ToolSlot) -> None:
+    await _guard(run, branch, "result", results.to_guard(slot))
+
+
+async def offer(run: Environment, branch: Branch) -> list[str]:
+    """The holder's tools that cannot be used now."""
+    tools = run.team_of(branch).members[branch.hold.agent].toolbox.values()
+    return [tool.name for tool in tools if not await _is_usable(run, branch, tool)]
+
+
+async def _is_usable(run: Environment, branch: Branch, tool: Tool) -> bool:
+    return "when" not in tool.options or bool(await call_user(tool.options["when"], run.context(branch)))
+
+
 async def tool_call(run: Environment, branch: Branch, slot: ToolSlot) -> dict[str, Any]:
     """Validate and guard a call, and find out which write it is and whether it needs approval: a `ToolCheck`."""
     team = run.team_of(branch)
     tool = team.members[branch.hold.agent].toolbox[slot.call.name]
+    if "when" in tool.options and not await _is_usable(run, branch, tool):
+        raise TurnedBack(prompts.NOT_NOW.format(tool=tool.name))
     arguments = tool.validate(slot.arguments)
     shown = {name: value for name, value in arguments.items() if name not in tool.bound}
     values = as_data(shown)
@@ -136,21 +160,27 @@ async def answer(run: Environment, branch: Branch, slot: AnswerSlot) -> Any:
     claim = answers.claim(branch, slot)
     is_done = answers.claims_to_be_done(claim)
     output = claim.output
-    if team.output_shape and output is not None:
-        output = _typed(team.output_shape, output)
-    elif team.output_shape and is_done:
-        output = _typed(team.output_shape, claim.answer.strip().removeprefix("```json").strip("`\n "))
+    shape = team.output_of(branch.hold.agent, to_user=branch.parent is None)
+    if shape and output is not None:
+        output = _typed(shape, output)
+    elif shape and is_done:
+        output = _typed(shape, claim.answer.strip().removeprefix("```json").strip("`\n "))
+    if branch.parent:  # the conditions and the guards are for what the team answers
+        return output
     if is_done and team.conditions:
         contract = run.state.contract(branch, whole=True)
         if unmet := [
             text for text, holds in team.conditions.items() if not await call_user(holds, contract.detached())
         ]:
             raise SentBack(answers.not_done(unmet))
-    await _guard(run, branch, "output", claim.answer)
-    if output is not None:
-        await _guard(run, branch, "output", msgspec.json.encode(output).decode())
-    for gap in listed(claim.gaps):
-        await _guard(run, branch, "output", gap)
+    try:
+        await _guard(run, branch, "output", claim.answer)
+        if output is not None:
+            await _guard(run, branch, "output", msgspec.json.encode(output).decode())
+        for gap in listed(claim.gaps):
+            await _guard(run, branch, "output", gap)
+    except TurnedBack as back:
+        raise SentBack(answers.turned_back(data.clean(str(back)))) from None
     return output
 
 

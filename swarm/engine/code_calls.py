@@ -32,10 +32,12 @@ async def perform(run: Environment, branch: Branch, step: CodeStarted) -> CodeFi
         return CodeFinished(step.step, "ok", data.plain(value), branch=step.branch)
     except checks.Rejected as refusal:
         return CodeFinished(step.step, "reject", reason=data.clean(str(refusal)), branch=step.branch)
+    except checks.TurnedBack as back:
+        return CodeFinished(step.step, "turn_back", reason=data.clean(str(back)), branch=step.branch)
     except checks.SentBack as back:
         return CodeFinished(step.step, "retry", back.objection.gaps, back.objection.reason, branch=step.branch)
     except Exception as error:
-        if isinstance(error, Invalid) and step.call is not None:
+        if isinstance(error, Invalid) and step.job in ("tool", "route", "answer"):
             return CodeFinished(step.step, "retry", [], str(error), branch=step.branch)
         reason = f"The {what} of {step.agent} raised {reported(error, step)}"
         return CodeFinished(step.step, "error", reason=reason, branch=step.branch)
@@ -120,4 +122,6 @@ _JOBS: dict[Job, tuple[Callable[..., Awaitable[Any]], str]] = {
     "answer": (checks.answer, "check of an answer"),
     "resolve": (_resolve, "resolver"),
     "wrap_up": (checks.wrap_up, "output guard"),
+    "offer": (checks.offer, "`when` of a tool"),
+    "result": (checks.result, "result guard"),
 }

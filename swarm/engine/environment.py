@@ -1,16 +1,22 @@
 """What the steps of one run are performed with."""
 
+import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
 from swarm.building.compiled import CompiledTeam
-from swarm.core.events import Event
+from swarm.core import limits
+from swarm.core.commands import Command
+from swarm.core.events import Event, ModelFinished, Progress
 from swarm.core.roster import Place
 from swarm.core.state import Branch, State, WriteEntry
 from swarm.definitions.context import Context
 from swarm.engine.deps import build_deps
+from swarm.engine.services import Services, current_step
 from swarm_contracts import Contract
 from swarm_contracts.facts import may_see
 from swarm_contracts.log import copied
@@ -20,9 +26,22 @@ class Environment:
     """The teams, their dependencies and the run's state, which a step reads and never changes.
 
     `catch_up` is for an engine whose state is a copy: it brings that up to date, after a step has waited in a queue.
+    `deliver` takes a command from a step in flight to the run, and returns once the state shows it and it is kept.
     """
 
-    __slots__ = ("_deps", "catch_up", "sent", "show", "state", "team")
+    __slots__ = (
+        "_deps",
+        "_loop",
+        "_reporting",
+        "_reports",
+        "catch_up",
+        "deliver",
+        "recorded",
+        "sent",
+        "show",
+        "state",
+        "team",
+    )
 
     def __init__(
         self,
@@ -32,13 +51,46 @@ class Environment:
         show: Callable[[Event], Awaitable[None]] | None = None,
         *,
         catch_up: Callable[[], Awaitable[None]] | None = None,
+        deliver: Callable[[Command], Awaitable[None]] | None = None,
     ) -> None:
         self.team = team
         self.state = state
         self.show = show
         self.catch_up = catch_up
         self.sent: set[int] = set()  # the steps that may have cost or changed something
+        self.deliver = deliver
+        self.recorded: dict[int, deque[ModelFinished]] | None = None  # in a replay, what `ctx.complete` got
+        self._loop = asyncio.get_running_loop() if show else None
+        self._reports: deque[Progress] | None = deque(maxlen=limits.PROGRESS_BACKLOG) if show else None
+        self._reporting: asyncio.Task[None] | None = None
         self._deps: dict[Place, Any] = {(): deps}
+
+    async def submit(self, command: Command) -> None:
+        assert self.deliver
+        await self.deliver(command)
+
+    def report(self, progress: Progress) -> None:
+        """It may come from any thread, and must not wait for the reader."""
+        if self._loop and self._reports is not None:
+            self._reports.append(progress)
+            with suppress(RuntimeError):  # the loop has closed
+                self._loop.call_soon_threadsafe(self._start_reporting)
+
+    def _start_reporting(self) -> None:
+        if self._reports and (self._reporting is None or self._reporting.done()):
+            self._reporting = asyncio.create_task(self._show_reports())
+
+    async def _show_reports(self) -> None:
+        while self._reports and self.show:
+            progress = self._reports.popleft()
+            if progress.step in self.state.open:
+                await self.show(progress)
+
+    async def reported(self) -> None:
+        """Wait until the reports so far have been shown."""
+        self._start_reporting()
+        if self._reporting:
+            await asyncio.wait([self._reporting])
 
     def team_of(self, branch: Branch) -> CompiledTeam:
         return self.team.within(branch.team.place)
@@ -62,6 +114,7 @@ class Environment:
             peers=team.routed_to(hold.agent) if team.is_supervised else hold.peers,
             payload=_typed(team, hold.agent, branch.payload),
             results=hold.results,
+            services=Services(self, current_step.get()),
         )
 
     def context_of(self, write: WriteEntry, key: str, written: Any = None) -> Context[Any]:
@@ -76,6 +129,7 @@ class Environment:
             peers=team.routed_to(write.agent),
             payload=_typed(team, write.agent, write.origin.payload),
             written=copied(written),
+            services=Services(self, current_step.get()),
         )
 
     def _contract_for(self, write: WriteEntry) -> Contract:

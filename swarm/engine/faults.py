@@ -2,8 +2,11 @@
 
 import logging
 
-from swarm.core.events import Started
-from swarm.errors import ToolError, describe, masked
+from swarm.core import settle
+from swarm.core.events import ModelFinished, ModelStarted, Started
+from swarm.definitions.downstream import Refused
+from swarm.errors import ModelError, ToolError, describe, masked
+from swarm_budgets import Price
 
 logger = logging.getLogger("swarm")
 logger.addHandler(logging.NullHandler())
@@ -27,9 +30,23 @@ def reported(error: Exception, step: Started) -> str:
     return _line(error)
 
 
+def model_failure(error: Exception, step: ModelStarted, price: Price | None) -> ModelFinished:
+    """What a failed call is charged, and whether another is worth trying."""
+    line = reported(error, step)
+    if isinstance(error, Refused):
+        return settle.model_failed(step, line, billed=False, retry_after=None)
+    if isinstance(error, ModelError):
+        failed = settle.model_failed(step, line, billed=error.billed, retry_after=error.retry_after)
+        return settle.charged_for(step, failed, error.usage, price)
+    billed = not isinstance(error, ConnectionRefusedError)
+    return settle.model_failed(step, line, billed=billed, retry_after=0 if isinstance(error, OSError) else None)
+
+
 def log(error: Exception, what: str) -> None:
     if isinstance(error, ToolError):  # a plain no
         logger.info("%s: %r", what, _line(error))
+    elif isinstance(error, ModelError | Refused):  # it names its cause, and a traceback would add nothing
+        logger.warning("%s: %r", what, _line(error))
     else:
         logger.warning("%s: %r", what, _line(error), exc_info=error)
 

@@ -7,36 +7,22 @@ So the caller can always end the run, whatever a step is stuck in.
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 
 import anyio
 
 from swarm.calling.user_call import GRACE_SECONDS, abandon
 from swarm.core import settle
-from swarm.core.events import BudgetChanged, Event, Finished, Forked, ModelFinished, Started, ToolFinished, Transferred
+from swarm.core.commands import Command, events_for
+from swarm.core.events import Event, Finished, Started
 from swarm.core.loop import Journal, drive
 from swarm.core.plan import cancellation, deadline
 from swarm.engine import spans
 from swarm.engine.keeping import Keeper
 from swarm.engine.performer import Performer
-from swarm.records.run import copy_event
+from swarm.engine.showing import Watcher, changes_budget
 
 _STEPS_PER_YIELD = 64  # an async model that never waits must not starve other runs
-_CHARGING = (ModelFinished, ToolFinished, Transferred, Forked)
-
-
-class Watcher:
-    """Someone who is shown a run's events, and can cancel it."""
-
-    def __init__(self, show: Callable[[Event], Awaitable[None]] | None = None) -> None:
-        self.show = show
-        self.cancelled = False
-        self.on_cancel: Callable[[], None] | None = None
-
-    def cancel(self) -> None:
-        self.cancelled = True
-        if self.on_cancel:
-            self.on_cancel()
 
 
 class LocalEngine:
@@ -58,6 +44,9 @@ class LocalEngine:
         self._arrived: dict[int, Finished] = {}
         self._arrival: asyncio.Future[None] | None = None
         self._stopped = False
+        self._nudged = False  # a step in flight has recorded something
+        self._keeping = asyncio.Lock()  # such a step keeps events too
+        performer.deliver = self._deliver
 
     async def run(self, seconds: float) -> None:
         """Drive the run until it rests. A deadline or a cancellation ends it too, with its usage kept."""
@@ -126,8 +115,9 @@ class LocalEngine:
         return self._epoch + time.monotonic()
 
     async def keep(self) -> None:
-        if self._keeper or self._spans or self._watcher.show:
-            await self._keep()
+        if self._keeper or self._spans or self._watcher.is_watching:
+            async with self._keeping:
+                await self._keep()
             self._leave_if_stopped()
 
     def give_up(self, step: Started) -> Finished:
@@ -141,7 +131,7 @@ class LocalEngine:
             return settle.lost(step)
         return settle.unbegun(step)
 
-    async def next(self, started: Sequence[Started]) -> Event:
+    async def next(self, started: Sequence[Started]) -> Event | None:
         open_steps = self._journal.state.open
         if self._watcher.cancelled or (started and started[-1].step % _STEPS_PER_YIELD == 0):
             await asyncio.sleep(0)
@@ -157,6 +147,9 @@ class LocalEngine:
         for number in [number for number in self._running if number not in open_steps]:
             abandon(self._running.pop(number))
         while not self._arrived:
+            if self._nudged:
+                self._nudged = False
+                return None
             self._arrival = asyncio.get_running_loop().create_future()
             await self._arrival
         return self._arrived.pop(next(iter(self._arrived)))
@@ -177,8 +170,20 @@ class LocalEngine:
         self._running.pop(step.step, None)
         if step.step in self._journal.state.open:
             self._arrived[step.step] = event
-            if self._arrival and not self._arrival.done():
-                self._arrival.set_result(None)
+            self._wake_loop()
+
+    def _wake_loop(self) -> None:
+        if self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
+
+    async def _deliver(self, command: Command) -> None:
+        self._leave_if_stopped()
+        journal = self._journal
+        for event in events_for(journal.state, command, None, self.now(), running=True):
+            journal.record(event, self.now())
+        await self.keep()
+        self._nudged = True
+        self._wake_loop()
 
     async def _keep(self) -> None:
         events = self._journal.events
@@ -187,11 +192,9 @@ class LocalEngine:
         if self._spans:
             self._spans.see(events[self._spanned :])
             self._spanned = len(events)
-        if show := self._watcher.show:
-            charged = any(isinstance(event, _CHARGING) for event in events[self._shown :])
+        if self._watcher.is_watching:
+            charged = changes_budget(events[self._shown :])
             while self._shown < len(events):
-                event = events[self._shown]
-                if charged and self._shown == len(events) - 1:
-                    await show(BudgetChanged(*self._journal.state.used_and_left(), at=event.at, branch=event.branch))
-                await show(copy_event(event))
+                is_last = self._shown == len(events) - 1
+                await self._watcher.show_recorded(self._journal.state, events[self._shown], charged and is_last)
                 self._shown += 1

@@ -10,10 +10,8 @@ from swarm.core import errands, model_calls, settle
 from swarm.core.events import Finished, ModelStarted, TextDelta
 from swarm.core.messages import Call, Message, Purpose, Request
 from swarm.core.state import Branch
-from swarm.definitions.downstream import Refused
 from swarm.engine.environment import Environment
-from swarm.engine.faults import reported
-from swarm.errors import ModelError
+from swarm.engine.faults import model_failure
 from swarm.records import data
 from swarm.records.replies import checked_reply
 from swarm_contracts.log import copied
@@ -29,7 +27,9 @@ def request(run: Environment, branch: Branch, max_output: int, purpose: Purpose 
         return Request(
             hold.agent, instructions, (Message("user", text),), tools, max_output, purpose, spend_limited=limited
         )
-    instructions, specs = team.prefix(hold.agent, hold.peers, hold.request.recall)
+    instructions, specs = team.prefix(hold.agent, hold.peers, hold.request.recall, branch.speaks_to_user)
+    if hold.hidden:
+        specs = tuple(spec for spec in specs if spec.name not in hold.hidden)
     if hold.instructions:
         instructions = roster.instructions(team, team.members[hold.agent], hold.instructions)
     messages = tuple(map(_detached, hold.request.messages))
@@ -57,15 +57,8 @@ async def perform(run: Environment, branch: Branch, step: ModelStarted) -> Finis
         else:
             reply = await _send(run, branch, step, model, asked)
         return settle.replied(step, checked_reply(reply), price)
-    except Refused as error:
-        return settle.model_failed(step, reported(error, step), billed=False, retry_after=None)
-    except ModelError as error:
-        failed = settle.model_failed(step, reported(error, step), billed=error.billed, retry_after=error.retry_after)
-        return settle.charged_for(step, failed, error.usage, price)
     except Exception as error:
-        billed = not isinstance(error, ConnectionRefusedError)
-        retry_after = 0 if isinstance(error, OSError) else None
-        return settle.model_failed(step, reported(error, step), billed=billed, retry_after=retry_after)
+        return model_failure(error, step, price)
 
 
 async def _send(run: Environment, branch: Branch, step: ModelStarted, model: Any, asked: Request) -> Any:

@@ -9,6 +9,7 @@ from swarm.engine import code_calls, model_calls, tool_calls
 from swarm.engine.deps import build_deps
 from swarm.engine.environment import Environment
 from swarm.engine.faults import reported
+from swarm.engine.services import current_step
 
 __all__ = ["Performer", "build_deps"]
 
@@ -19,10 +20,13 @@ class Performer(Environment):
     __slots__ = ()
 
     async def perform(self, step: Started) -> Finished:
+        current_step.set(step)
         try:
             finished: Finished = await contained(self._perform(step))
         except Exception as error:  # each kind of step names its own failures; this is for what they did not foresee
-            return settle.broke(step, reported(error, step), sent=step.step in self.sent)
+            finished = settle.broke(step, reported(error, step), sent=step.step in self.sent)
+        if self.show:
+            await self.reported()
         return finished
 
     async def _perform(self, step: Started) -> Finished:

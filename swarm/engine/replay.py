@@ -1,6 +1,7 @@
 """Running a team against a saved trace, which stands in for its models, its tools and its clock."""
 
 import os
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +19,9 @@ from swarm.records.run import Result, Trace, encode
 from swarm_budgets import SwarmError
 
 # These follow from the clock or from wording.
-_INCIDENTAL = frozenset(("at", "idle", "input_bound", "max_output", "reserved", "model", "roster", "expires_at"))
+_INCIDENTAL = frozenset(
+    ("at", "idle", "input_bound", "max_output", "reserved", "model", "roster", "expires_at", "prompt")
+)
 # A trace of format 1 lacks these, and has the runtime's sentences as they were worded then.
 _SINCE_FORMAT_1 = frozenset(("restated", "keyed", "bare", "key", "payload", "text", "problems", "values", "derived"))
 
@@ -64,6 +67,16 @@ def _shown(event: ev.Event | None) -> str:
     return "nothing more" if event is None else encode(_essence(event)).decode()[:600]
 
 
+def _completions(trace: Trace) -> dict[int, deque[ev.ModelFinished]]:
+    """What `ctx.complete` got, by the step that asked."""
+    within = {step.step: step.within for step in trace.of(ev.ModelStarted)}
+    found: dict[int, deque[ev.ModelFinished]] = {}
+    for event in trace.of(ev.ModelFinished):
+        if (asker := within[event.step]) is not None:
+            found.setdefault(asker, deque()).append(event)
+    return found
+
+
 class _Replay:
     """An engine that takes outcomes from the trace, runs the team's own code, and compares each event."""
 
@@ -79,6 +92,7 @@ class _Replay:
             roster = _as_of_format_1(roster)
         self.journal = Journal([replace(trace.start, roster=roster)])
         self._performer = Performer(team, self.journal.state, deps)
+        self._performer.recorded = _completions(trace)
         self._recorded_roster = trace.start.roster
 
     def upcoming(self) -> ev.Event | None:
@@ -132,6 +146,8 @@ class _Replay:
 
     async def _from_outside(self) -> ev.Event:
         event = self.upcoming()
+        if isinstance(event, ev.ModelStarted) and event.within is not None:
+            return replace(event)
         if not isinstance(event, ev.Finished | ev.Halted | ev.FromCaller):
             raise Diverged(len(self.journal.events) + 1, event, "it waits for a step in flight")
         step = self.journal.state.open.get(getattr(event, "step", 0))
@@ -157,7 +173,7 @@ async def replay(team: Team, trace: Trace | str | os.PathLike[str], *, strict: b
     while True:
         await drive(engine.journal, engine)
         if engine.upcoming() is None:
-            return Result(engine.journal, team.compiled.output_shape)
+            return team.compiled.result(engine.journal)
         if not isinstance(engine.upcoming(), ev.FromCaller):
             raise Diverged(len(engine.journal.events) + 1, engine.upcoming(), None)
         await engine.next(())

@@ -15,8 +15,9 @@ from swarm.engine import conversation, keeping
 from swarm.engine.arguments import RunOptions, check_prices, first_event
 from swarm.engine.deps import build_deps
 from swarm.engine.keeping import Keeper, leased
-from swarm.engine.local import LocalEngine, Watcher
+from swarm.engine.local import LocalEngine
 from swarm.engine.performer import Performer
+from swarm.engine.showing import Watcher
 from swarm.errors import RunBusy
 from swarm.records.run import Latest, Result
 from swarm.stores import Store
@@ -51,7 +52,7 @@ class NewRun:
         if known := await keeping.load(self._store, first.run_id):
             check_same_request(known.start, first)
             if (journal := Journal(known.events)).state.closed and journal.state.ended:
-                return Result(journal, team.output_shape)
+                return team.result(journal)
         async with leased(self._store, first.run_id, watcher.cancel) as keeper:
             stored = await keeper.load()
             if stored is None:
@@ -104,9 +105,9 @@ async def _drive(
         seen = len(journal.events)
         events = events_for(state, asked, team.roster, time.time())
         if state.ended and not events:
-            return Result(journal, team.output_shape)
-        if events and not state.closed:
-            check_prices(team, state.ledger.cap.spend is not None)
+            return team.result(journal)
+        if asked.retry or (events and not state.closed):
+            check_prices(team, (asked.budget or state.ledger.cap).spend is not None)
     deps = None
     if team.settings.deps is not None:
         deps, halt = await _deps_in_time(team, state, is_new=asked is None)
@@ -117,8 +118,10 @@ async def _drive(
     seconds = state.seconds_left() - max(0.0, time.time() - state.now)
     if state.root.halt and state.root.halt.cut == "all" and not state.closed:  # it only has to name its outcome
         seconds = float("inf")
-    await LocalEngine(journal, Performer(team, state, deps, watcher.show), watcher, keeper, seen).run(seconds)
-    return Result(journal, team.output_shape)
+    await LocalEngine(
+        journal, Performer(team, state, deps, watcher.show if watcher.is_watching else None), watcher, keeper, seen
+    ).run(seconds)
+    return team.result(journal)
 
 
 async def _deps_in_time(team: CompiledTeam, state: State, *, is_new: bool) -> tuple[Any, Halted | None]:

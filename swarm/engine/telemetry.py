@@ -96,7 +96,7 @@ class Telemetry:
 
     def see(self, events: Iterable[ev.Event]) -> None:
         for event in events:
-            if isinstance(event, ev.ModelFinished | ev.CodeFinished) and event.reply:
+            if isinstance(event, ev.ModelFinished | ev.CodeFinished) and event.reply and event.reply.calls:
                 self._call_ids[event.branch] = [call.id for call in event.reply.calls]
             if isinstance(event, ev.ModelStarted | ev.ToolStarted):
                 self._started(event)
@@ -112,7 +112,8 @@ class Telemetry:
 
     def _model(self, step: ev.ModelStarted) -> dict[str, Any]:
         roster = self._state.team_on(step.branch).roster
-        card = roster.intake if step.purpose == "intake" else roster.seats[step.agent].models[step.choice]
+        cards = (roster.intake, *roster.seats[step.agent].models)
+        card = next((each for each in cards if each and each.name == step.model), None)
         provider = (card and card.provider) or "custom"
         return {"gen_ai.provider.name": _PROVIDERS.get(provider, provider), "gen_ai.request.model": step.model}
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from threading import Lock
 from typing import Any
 
+from msgspec.structs import replace
+
 from swarm.calling import threads
 from swarm.calling.user_call import TimedOut, UserCall
 from swarm.core import prompts, tools
@@ -17,7 +19,7 @@ from swarm.engine.environment import Environment
 from swarm.engine.faults import reported
 from swarm.engine.watching import watched
 from swarm.errors import ToolError
-from swarm.records import data
+from swarm.records.returned import returned
 from swarm_budgets import Spent, SwarmError
 
 _BUGS = (
@@ -74,7 +76,10 @@ class _ToolCall:
         if missing:
             return ToolFinished(step.step, "failed", None, prompts.NOT_WRITTEN, step.reserved, branch=step.branch)
         try:
-            return self._finished("ok", data.plain(value))
+            result = returned(value)
+            if result.attachments or result.moves:
+                return replace(self._finished("ok", result.value), attachments=result.attachments, moves=result.moves)
+            return self._finished("ok", result.value)
         except ValueError as error:
             if step.key:  # a write has happened, whatever is wrong with its result
                 return self._finished("ok", str(error))

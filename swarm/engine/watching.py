@@ -41,6 +41,10 @@ class _WatchedContract(Contract, frozen=True, dict=True):
             _note(self, _OF_CONTRACT[name])
         return object.__getattribute__(self, name)
 
+    def values(self, name: str) -> list[Any]:
+        _note(self, FACT + name)
+        return super().values(name)
+
     def fact(self, name: str) -> Fact | None:
         _note(self, FACT + name)
         return super().fact(name)

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import anyio
 from temporalio import activity
@@ -15,6 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from swarm.building.compiled import CompiledTeam
 from swarm.core import settle
+from swarm.core.commands import Command
 from swarm.core.events import Event, ModelStarted, Started, ToolStarted
 from swarm.core.plan import deadline
 from swarm.core.state import State
@@ -23,7 +25,7 @@ from swarm.errors import describe
 from swarm.records.run import encode
 from swarm.temporal import copies, version1, wire
 from swarm.temporal.mirror import Mirror
-from swarm.temporal.planner import failure
+from swarm.temporal.planner import Order, failure
 from swarm.temporal.queues import Lookout
 from swarm_budgets import SwarmError
 
@@ -45,6 +47,7 @@ class Activities:
         self._team = team
         self._agents = [agent for agent in team.agents if agent.queue == pinned]
         self._runs: copies.Recent[_Run] = copies.Recent()
+        self._delivering = asyncio.Semaphore(4)
         self._upgraded: copies.Recent[list[bytes]] = copies.Recent(16)
 
     def _workflow(self, execution: str) -> WorkflowHandle[object, bytes]:
@@ -128,8 +131,16 @@ class Activities:
             if run.performer is None:
                 state = run.mirror.state
                 deps = await build_deps(self._team, state.start.context, self._agents)
-                run.performer = Performer(self._team, state, deps, catch_up=run.mirror.refresh)
+                run.performer = Performer(
+                    self._team, state, deps, catch_up=run.mirror.refresh, deliver=partial(self._deliver, run.mirror)
+                )
             return run.performer
+
+    async def _deliver(self, mirror: Mirror, command: Command) -> None:
+        workflow = self._workflow(activity.info().workflow_run_id or "")
+        async with self._delivering:  # Temporal allows a workflow ten updates in flight
+            await workflow.execute_update("command", encode(Order(command)))
+        await mirror.refresh()
 
     def _check_fit(self, state: State, step: Started) -> None:
         """The run planned this step by the caller's team.

@@ -28,7 +28,7 @@ from temporalio.worker import Worker
 from swarm.building.compiled import Team
 from swarm.core.commands import Command, check_same_request, events_for
 from swarm.core.loop import Journal
-from swarm.engine.arguments import RunOptions, first_event, resumption
+from swarm.engine.arguments import Decision, RunOptions, first_event, resumption, retrial
 from swarm.engine.conversation import previous_turn
 from swarm.errors import RunBusy, describe
 from swarm.records.run import Result, Trace, encode
@@ -39,7 +39,7 @@ from swarm.temporal.migration import Migration, Migrator
 from swarm.temporal.planner import Order, Planner
 from swarm.temporal.queues import Lookout, on_server
 from swarm.temporal.workflow import RunWorkflow
-from swarm_budgets import SwarmError
+from swarm_budgets import Cap, SwarmError
 from swarm_contracts import Constraint
 from swarm_routing import did_you_mean
 
@@ -112,6 +112,8 @@ class Cluster:
 
         If this call is cancelled or its process dies, the run goes on; its `run_id` finds it again.
         """
+        if options.get("on_event"):
+            raise SwarmError("on_event= needs a run in this process. On Temporal, read `await cluster.trace(run_id)`.")
         previous = await previous_turn(options.get("after"), self._earlier_turn)
         first = first_event(team.compiled, text, options, previous)
         packed = wire.pack(wire.Launch(first=encode(first), events_per_history=self._events_per_history))
@@ -137,7 +139,7 @@ class Cluster:
             trace = await self._carry_out(first.run_id, Order(Command()), queues)
         else:
             trace = await self._wait(first.run_id, 0, queues)
-        return Result(trace.journal(), team.compiled.output_shape)
+        return team.compiled.result(trace.journal())
 
     async def _earlier_turn(self, run_id: str) -> Trace | None:
         """None for a run that was made elsewhere, or that retention has deleted."""
@@ -156,7 +158,7 @@ class Cluster:
         self,
         team: Team,
         run_id: str,
-        decisions: Mapping[str, bool | str] | None = None,
+        decisions: Mapping[str, Decision] | None = None,
         *,
         by: str | None = None,
         constraints: Sequence[Constraint] = (),
@@ -164,6 +166,10 @@ class Cluster:
     ) -> Result:
         """Like `team.resume`."""
         return await self.command(run_id, resumption(team.compiled, decisions, by, constraints, settled), team)
+
+    async def retry(self, team: Team, run_id: str, budget: Cap | None = None) -> Result:
+        """Like `team.retry`."""
+        return await self.command(run_id, retrial(budget), team)
 
     async def cancel(self, run_id: str) -> Result:
         """Cancel a run, keeping its usage."""
@@ -178,7 +184,7 @@ class Cluster:
         if team is None:
             return (await self._carry_out(run_id, Order(command))).result()
         trace = await self._carry_out(run_id, Order(command, team.compiled.roster))
-        return Result(trace.journal(), team.compiled.output_shape)
+        return team.compiled.result(trace.journal())
 
     async def trace(self, run_id: str) -> Trace:
         """A run's events so far."""

@@ -133,8 +133,9 @@ def _hear(copy: _Copy, question: wire.Question) -> str:
             events = events_for(journal.state, order.command, order.roster, question.now, running=running)
         except (SwarmError, msgspec.DecodeError) as error:
             return str(error)
+        from_a_step = order.command.complete or order.command.completed  # whose time is not free
         for event in events:
-            _record(journal, event, question.now, worked=0)
+            _record(journal, event, question.now, worked=None if from_a_step else 0)
         if order.command.cancel:
             journal.give_up(lambda: question.now, _last_begun(question))
     elif news.kind == "takeover":
@@ -256,7 +257,7 @@ def _next_moves(state: State, question: wire.Question) -> wire.Plan:
             plan.then = "leave"
     else:
         unbegun = [step for number, step in state.open.items() if number not in question.running]
-        plan.begin = [_begin(state, step, question.now) for step in unbegun]
+        plan.begin = [_begin(state, step, question.now) for step in unbegun if step.within is None]
     return plan
 
 

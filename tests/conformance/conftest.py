@@ -28,6 +28,9 @@ class Local:
     async def resume(self, team, result, decisions=None, **options):
         return self.checked(await self.opened(team).resume(result, decisions, **options))
 
+    async def retry(self, team, result, budget=None):
+        return self.checked(await self.opened(team).retry(result, budget))
+
     async def undo(self, team, result):
         return self.checked(await self.opened(team).undo(result))
 
@@ -48,6 +51,9 @@ class OnTemporal(Local):
 
     async def resume(self, team, result, decisions=None, **options):
         return self.checked(await (await self.cluster(team)).resume(team, result.run_id, decisions, **options))
+
+    async def retry(self, team, result, budget=None):
+        return self.checked(await (await self.cluster(team)).retry(team, result.run_id, budget))
 
     async def undo(self, team, result):
         return self.checked(await (await self.cluster(team)).undo(team, result.run_id))

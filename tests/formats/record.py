@@ -63,6 +63,12 @@ async def story(runner, *subject):
     return await runner.resume(*subject, "sample", settled={result.writes[-1].key: False}, by="finance")
 
 
+async def retried():
+    down = ModelError("gone")
+    members = scripted({"a": [transfer("b"), down, "Done."], "b": [down]}, recover=True)
+    return await members.retry(await members.run("Go.", run_id="sample"), Budget(calls=9))
+
+
 async def history(address):
     cluster, stop, members = Cluster(await Client.connect(address, identity="sample")), asyncio.Event(), team()
     working = asyncio.create_task(cluster.work(members, stop))
@@ -79,6 +85,7 @@ async def main(folder):
     await story(stored)
     result = await stored.undo("sample")
     result.trace.save(folder / "trace.jsonl")
+    (await retried()).trace.save(folder / "retried.jsonl")
     await team().replace(store=folder / "runs.db").run("Pay Ada.", run_id="waiting")
     with closing(sqlite3.connect(folder / "runs.db", isolation_level=None)) as db:
         db.execute("UPDATE runs SET host = 'sample', pid = 0")
@@ -88,6 +95,7 @@ async def main(folder):
         recorded = await history(address)
     samples = {
         f"trace-{events.FORMAT}.jsonl": (folder / "trace.jsonl").read_bytes(),
+        f"retried-{events.FORMAT}.jsonl": (folder / "retried.jsonl").read_bytes(),
         f"result-{events.FORMAT}.json": result.to_json().encode(),
         f"contract-{contract.FORMAT}.json": result.contract.to_json().encode(),
         f"store-{sqlite.VERSION}.sqlite": (folder / "copy").read_bytes(),

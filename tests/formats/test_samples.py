@@ -34,13 +34,18 @@ def check_contract(held):
     assert held.messages[0].attachments[0].data == b"40"
 
 
-def test_each_current_version_has_a_sample_and_the_trace_has_every_kind_of_event():
+def test_each_current_version_has_a_sample_and_the_traces_have_every_kind_of_event():
     versions = {"trace": events.FORMAT, "result": events.FORMAT, "contract": contract.FORMAT, "store": sqlite.VERSION}
     versions |= {"trials": trials.FORMAT, "history": wire.VERSION}
     assert all(list(HERE.glob(f"{kind}-{version}.*")) for kind, version in versions.items())
-    assert {type(event) for event in Trace.load(HERE / f"trace-{events.FORMAT}.jsonl")} == set(
-        get_args(events.AnyEvent)
-    )
+    files = (HERE / f"{kind}-{events.FORMAT}.jsonl" for kind in ("trace", "retried"))
+    assert {type(event) for file in files for event in Trace.load(file)} == set(get_args(events.AnyEvent))
+
+
+@samples("retried")
+def test_trace_of_a_recovered_and_retried_run_folds(file):
+    result = Trace.load(file).result()
+    assert (result.status, result.path, result.answer) == ("completed", ["a", "b", "a"], "Done.")
 
 
 @samples("trace")

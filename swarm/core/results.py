@@ -1,0 +1,127 @@
+"""Giving the holder what a tool returned, once the result guard has passed it."""
+
+from msgspec.structs import replace
+
+from swarm.core import calls, facts, freshness, limits, prompts, render, replies, writes
+from swarm.core.batch import ToolSlot
+from swarm.core.events import Answered, CodeFinished, CodeStarted, Event, ToolFinished, ToolStarted
+from swarm.core.messages import Call, CallResult
+from swarm.core.roster import ToolCard
+from swarm.core.state import Branch, Failure, State
+from swarm.core.steps import run_code
+from swarm_contracts import Status
+
+
+def plan_guard(state: State, branch: Branch, slot: ToolSlot) -> Event:
+    """For a result that is held. A branch that has been halted asks no guard, and so shows nothing."""
+    if branch.halt:
+        return calls.answer(branch, slot, "withheld", prompts.NOT_GUARDED)
+    return run_code(state, branch, "result", slot.index)
+
+
+def to_guard(slot: ToolSlot) -> CallResult:
+    assert slot.held
+    step, event = slot.held
+    call = Call(step.tool, step.arguments)
+    if event.outcome == "ok":
+        return CallResult(call, "ok", render.as_text(event.value), event.value)
+    return CallResult(call, "failed", prompts.TOOL_FAILED.format(error=event.error))
+
+
+# Applying.
+
+
+def arrived(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished) -> None:
+    if branch.team.roster.guards_results and event.outcome in ("ok", "failed", "broke"):
+        slot.held = (step, event)
+        if step.key:
+            state.writes[step.key].withheld = True
+    else:
+        _give(state, branch, slot, step, event)
+
+
+def guarded(state: State, branch: Branch, check: CodeStarted, verdict: CodeFinished) -> None:
+    assert check.call is not None
+    slot = branch.batch.tool(check.call)
+    if verdict.verdict == "ok":
+        assert slot.held
+        step, event = slot.held
+        slot.held = None
+        if step.key:
+            state.writes[step.key].withheld = False
+        _give(state, branch, slot, step, event)
+    elif verdict.verdict == "turn_back":
+        _withhold(state, branch, slot, verdict.reason)
+    else:
+        status = Status.rejected if verdict.verdict == "reject" else Status.failed
+        branch.team.root.failure = Failure(status, verdict.reason)
+        _withhold(state, branch, slot, prompts.NOT_GUARDED)
+
+
+def withheld(state: State, branch: Branch, event: Answered) -> None:
+    _withhold(state, branch, branch.batch.tool(event.call), event.text)
+
+
+def _withhold(state: State, branch: Branch, slot: ToolSlot, reason: str) -> None:
+    """A write has happened all the same, and the agents must know that much."""
+    assert slot.held
+    step, event = slot.held
+    slot.held = None
+    told = prompts.RESULT_WITHHELD.format(reason=reason)
+    if step.key and event.outcome == "ok":
+        event = ToolFinished(event.step, "ok", told, branch=event.branch)
+    else:
+        event = ToolFinished(event.step, "failed", error=told, branch=event.branch)
+    _give(state, branch, slot, step, event, may_end_turn=False)
+
+
+def _give(
+    state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished, *, may_end_turn: bool = True
+) -> None:
+    card = branch.team.roster.card(step.agent, step.tool)
+    if step.mode == "confirm":
+        card = writes.card_of(state, state.writes[step.key or ""])
+    if step.mode == "refresh":
+        freshness.refreshed(state, branch, slot, step, event)
+    elif event.outcome == "invalid":
+        calls.resolve(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=event.error))
+    elif event.outcome == "blocked":
+        calls.resolve(branch, slot, "blocked", event.error or "")
+    elif step.mode == "confirm" and not writes.may_see(state, branch, state.writes[step.key or ""]):
+        _give_finding(state, branch, slot, step, event, card)
+    elif event.outcome == "ok":
+        fact = facts.observe(state, branch, step, card, event.value, failed=False, attachments=event.attachments)
+        slot.fact = fact.id
+        branch.team.stale.pop(step.tool, None)
+        if (event.moves or card.final) and may_end_turn and step.mode == "run" and not branch.halt:
+            _add_moves(branch, event)
+        calls.resolve(branch, slot, "ok", render.as_text(event.value), event.value)
+    else:
+        slot.fact = facts.observe(state, branch, step, card, event.error, failed=True).id
+        calls.resolve(branch, slot, "failed", prompts.TOOL_FAILED.format(error=event.error))
+
+
+def _add_moves(branch: Branch, event: ToolFinished) -> None:
+    """What a tool returns as a move is carried out as if the holder had made it, under all the same checks."""
+    moves = event.moves
+    if not moves and isinstance(event.value, str):
+        moves = (Call("finish", {"answer": event.value}),)
+    elif not moves:
+        moves = (Call("finish", {"answer": render.as_text(event.value), "output": event.value}),)
+    if len(branch.batch.slots) + len(moves) > 2 * limits.CALLS_PER_REPLY:  # tools that call each other for ever
+        branch.failure = Failure(Status.failed, f"The tools of {branch.hold.agent} returned too many moves.")
+    else:
+        replies.extend_batch(branch, [replace(move, id=None) for move in moves])
+
+
+def _give_finding(
+    state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished, card: ToolCard
+) -> None:
+    """The holder read back another agent's write. It learns whether that happened, and not what it returned."""
+    happened = event.outcome == "ok"
+    if state.writes[step.key or ""].team == branch.team.place:
+        facts.observe(state, branch, step, card, event.value if happened else event.error, failed=not happened)
+    if happened:
+        calls.resolve(branch, slot, "ok", prompts.DUPLICATE.format(value=prompts.WITHHELD))
+    else:
+        calls.resolve(branch, slot, "failed", prompts.TOOL_FAILED.format(error=event.error))

@@ -1,0 +1,78 @@
+"""Showing a run's events to whoever watches it."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+
+from swarm.calling.user_call import contained
+from swarm.core import events as ev
+from swarm.core.state import State
+from swarm.engine.faults import log
+from swarm.records.run import copy_event
+from swarm_budgets import SwarmError
+
+Show = Callable[[ev.Event], Awaitable[None]]
+OnEvent = Callable[[ev.Event], object]
+
+_CHARGING = (ev.ModelFinished, ev.ToolFinished, ev.Transferred, ev.Forked)
+
+
+class Watcher:
+    """Someone who is shown a run's events, and can cancel it."""
+
+    def __init__(self, show: Show | None = None, on_event: OnEvent | None = None) -> None:
+        if on_event is not None and not callable(on_event):
+            raise SwarmError(f"on_event={on_event!r}: give a function of the event.")
+        self.is_watching = bool(show or on_event)
+        self.cancelled = False
+        self.on_cancel: Callable[[], None] | None = None
+        self._show = show
+        self._on_event = on_event
+        self._said = (0, "")  # the latest step whose text the user was shown, and that text
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        if self.on_cancel:
+            self.on_cancel()
+
+    async def show(self, event: ev.Event) -> None:
+        if isinstance(event, ev.TextDelta) and event.branch == ev.ROOT:
+            step, text = self._said
+            self._said = (event.step, text + event.text if step == event.step else event.text)
+        if self._on_event:
+            try:
+                await contained(_call(self._on_event, event))
+            except Exception as error:  # a fault in showing a run is no reason to end it
+                log(error, "on_event failed")
+        if self._show:
+            await self._show(event)
+
+    async def show_recorded(self, state: State, event: ev.Event, budget_changed: bool) -> None:
+        """An event of the journal, after the events that exist only for those who watch."""
+        if budget_changed:
+            await self.show(ev.BudgetChanged(*state.used_and_left(), at=event.at, branch=event.branch))
+        if isinstance(event, ev.ModelStarted) and event.branch == ev.ROOT and event.purpose == "turn":
+            self._said = (event.step, "")
+        if isinstance(event, ev.Ended) and event.branch == ev.ROOT:
+            await self._show_rest_of_answer(state, event)
+        await self.show(copy_event(event))
+
+    async def _show_rest_of_answer(self, state: State, ended: ev.Ended) -> None:
+        """An answer that came through a call, from code or past a guard has not been shown as it was written."""
+        step, said = self._said
+        if said and ended.answer.startswith(said.rstrip()):
+            rest = ended.answer[len(said) :] if ended.answer.startswith(said) else ended.answer[len(said.rstrip()) :]
+        else:
+            step = state.steps + 1  # no step wrote it, so no step's failure can void it
+            rest = ended.answer
+        if rest:
+            await self.show(ev.TextDelta(step, ended.agent, rest, at=ended.at, branch=ev.ROOT))
+
+
+def changes_budget(events: Sequence[ev.Event]) -> bool:
+    return any(isinstance(event, _CHARGING) for event in events)
+
+
+async def _call(on_event: OnEvent, event: ev.Event) -> None:
+    """A sync function runs on the event loop, so that it sees the events in order and at once."""
+    if inspect.isawaitable(pending := on_event(event)):
+        await pending

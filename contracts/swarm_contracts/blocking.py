@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from swarm_contracts.constraints import Constraint
-from swarm_contracts.values import as_choice, as_number, at_path, is_within
+from swarm_contracts.values import as_choice, as_number, at_path, is_spelling_of, is_within
 
 Cause = Literal["forbidden", "unclear", "missing", "only", "never", "range", "total", "times", "ask"]
 
@@ -60,7 +60,7 @@ def breach(rule: Constraint, attempt: Attempt, before: Collection[Decimal] = ())
 
 def _breach_of_bounds(rule: Constraint, attempt: Attempt, before: Collection[Decimal]) -> Breach | None:
     values = at_path(attempt.values, rule.argument or "")
-    if values is None:
+    if values is None or (not values and rule.only is not None):
         return Breach(rule, "missing")
     low: Any = rule.min
     high: Any = rule.max
@@ -70,7 +70,7 @@ def _breach_of_bounds(rule: Constraint, attempt: Attempt, before: Collection[Dec
             return Breach(rule, "missing")
         if rule.only is not None and choice not in map(as_choice, rule.only):
             return Breach(rule, "only", value)
-        if choice in map(as_choice, rule.never):
+        if choice in map(as_choice, rule.never) or is_spelling_of(value, rule.never):
             return Breach(rule, "never", value)
         if not is_within(value, low, high):
             return Breach(rule, "range", value)

@@ -1,9 +1,10 @@
 """Finding the values that a rule names in a call's arguments, and comparing them. In doubt, nothing compares."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime, time
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any, TypeAlias
 
 Value: TypeAlias = str | int | float | bool
@@ -51,6 +52,13 @@ def as_choice(value: Any) -> Decimal | str | None:
     if isinstance(value, str | bool):
         return str(value).strip().casefold()
     return None
+
+
+def is_spelling_of(value: Any, others: Iterable[Any]) -> bool:
+    """Whether a tool that reads text as a number could take the value for one of these, as "01042" for 1042."""
+    with suppress(InvalidOperation):
+        return Decimal(str(value)) in [number for other in others if (number := as_number(other)) is not None]
+    return False
 
 
 def as_moment(value: Any) -> date | time | None:

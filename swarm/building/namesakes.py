@@ -1,14 +1,17 @@
 """Telling apart the tools that share a name, across a team and the teams nested in it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, TypeVar
 
 from swarm.building.lineup import Lineup
+from swarm.core.identity import DEPS
 from swarm.core.roster import Namesake, Place
 from swarm.definitions.tools import Tool
+
+T = TypeVar("T")
 
 _VALUES = (str, bytes, int, float, Decimal, bool, type(None))
 _DEEPEST = 8  # closures may refer to themselves
@@ -19,17 +22,29 @@ def namesakes(team: Lineup) -> dict[str, tuple[Namesake, ...]]:
     holders: dict[str, list[tuple[Place, Tool]]] = {}
     for place, tool in _tools(team, ()):
         holders.setdefault(tool.name, []).append((place, tool))
-    found = {}
-    for name, held in holders.items():
-        kinds: list[Tool] = []
-        listed = []
-        for place, tool in held:
-            number = next((n for n, kind in enumerate(kinds) if is_same_tool(kind, tool)), len(kinds))
-            kinds[number : number + 1] = kinds[number : number + 1] or [tool]
-            listed.append(Namesake(place, number))
-        if len(kinds) > 1:
-            found[name] = tuple(listed)
-    return found
+    found = {name: _numbered(held, is_same_tool) for name, held in holders.items()}
+    found[DEPS] = _numbered(list(_deps(team, ())), partial(_same, depth=_DEEPEST))
+    return {name: listed for name, listed in found.items() if any(each.number for each in listed)}
+
+
+def _numbered(held: list[tuple[Place, T]], is_same: Callable[[T, T], bool]) -> tuple[Namesake, ...]:
+    kinds: list[T] = []
+    listed = []
+    for place, thing in held:
+        number = next((n for n, kind in enumerate(kinds) if is_same(kind, thing)), len(kinds))
+        if number == len(kinds):
+            kinds.append(thing)
+        listed.append(Namesake(place, number))
+    return tuple(listed)
+
+
+def _deps(team: Lineup, place: Place) -> Iterator[tuple[Place, Any]]:
+    if team.settings.deps:
+        yield place, team.settings.deps
+    for agent in team.agents:
+        for tool in agent.toolbox.values():
+            if inner := team.nested(tool):
+                yield from _deps(inner, (*place, agent.name, tool.name))
 
 
 def _tools(team: Lineup, place: Place) -> Iterator[tuple[Place, Tool]]:
@@ -71,8 +86,16 @@ def _parts(value: Any) -> list[Any] | None:
         return [value.func, value.args, tuple(sorted(value.keywords.items()))]
     if isinstance(value, FunctionType):
         cells = tuple(_content(cell) for cell in value.__closure__ or ())
-        return [value.__code__, value.__defaults__, tuple(sorted((value.__kwdefaults__ or {}).items())), cells]
+        return [_code(value), value.__defaults__, tuple(sorted((value.__kwdefaults__ or {}).items())), cells]
     return None
+
+
+def _code(function: FunctionType) -> Any:
+    """A lambda that is written out twice in one module is one function."""
+    code = function.__code__
+    if code.co_name != "<lambda>":
+        return code
+    return code.co_code, code.co_consts, code.co_names, function.__globals__
 
 
 def _content(cell: Any) -> Any:

@@ -36,7 +36,8 @@ def _subjects(team: Lineup) -> str:
     """Each effect with its tools and their arguments, as in `refund: issue_refund(order_id,amount)`."""
     by_effect: dict[str, dict[str, None]] = {}
     for tool in _writes(team):
-        by_effect.setdefault(tool.effect or "", {})[f"{tool.name}({','.join(argument_paths(tool))})"] = None
+        arguments = ",".join((*_own_paths(tool), *tool.derived))
+        by_effect.setdefault(tool.effect or "", {})[f"{tool.name}({arguments})"] = None
     return "; ".join(f"{effect}: {' '.join(tools)}" for effect, tools in by_effect.items())
 
 
@@ -49,14 +50,18 @@ def _writes(team: Lineup) -> Iterator[Tool]:
 
 
 def argument_paths(tool: Tool) -> tuple[str, ...]:
-    """All that a rule's `argument` can be for this tool."""
+    """All that a rule's `argument` can be for this tool. A derived value may be an object."""
+    return (*_own_paths(tool), *tool.derived, *(f"{name}.{ANY}" for name in tool.derived))
+
+
+def _own_paths(tool: Tool) -> tuple[str, ...]:
     paths: dict[str, None] = {}
     for path in _paths(tool.schema, tool.schema, "", _DEEPEST):
         if len(paths) == _MOST_PATHS:
             paths[ANY] = None
             break
         paths[path] = None
-    return (*paths, *tool.derived)
+    return tuple(paths)
 
 
 def _paths(schema: Any, root: Schema, path: str, depth: int) -> Iterator[str]:

@@ -17,7 +17,7 @@ from swarm.cli.terminal import say, say_json, say_result, say_table
 from swarm.core.commands import Command
 from swarm.core.loop import Journal
 from swarm.engine import session
-from swarm.engine.arguments import _callers_constraints
+from swarm.engine.arguments import callers_constraints
 from swarm.explain.amounts import counted
 from swarm.explain.changes import call_text, short
 from swarm.records.run import Result, Trace
@@ -61,7 +61,7 @@ class Place:
         if command.constraints:
             if team is None:
                 raise SwarmError("--rule is checked against the team's tools. Name the team too.")
-            _callers_constraints(loading.team(team).roster, command.constraints)
+            callers_constraints(loading.team(team).roster, command.constraints)
         if self.temporal:
             result = await (await self.cluster()).command(run_id, command, loading.team(team) if team else None)
         elif team:

@@ -8,7 +8,7 @@ from typing import Any
 
 from swarm.compare.breaches import breaking_writes
 from swarm.core.roster import Roster
-from swarm.engine.arguments import _callers_constraints
+from swarm.engine.arguments import callers_constraints
 from swarm.explain.loss import Stated
 from swarm.records.run import Result
 from swarm_budgets import SwarmError
@@ -137,7 +137,7 @@ class Workload:
         def respelled(case: Case) -> Case:
             changes: dict[str, Any] = {field: list(spelled(case, field)) for field in known}
             try:
-                changes["constraints"] += _callers_constraints(roster, case.rules)
+                changes["constraints"] += callers_constraints(roster, case.rules)
             except SwarmError as error:
                 raise SwarmError(f"Case {case.id}: {error}") from None
             return replace(case, **changes)

@@ -62,6 +62,7 @@ def apply(state: State, event: Any) -> None:
         _DECISIONS[kind](state, branch, event)
     elif kind in _STARTED:
         state.steps = event.step
+        state.timers_rest = False
         state.open[event.step] = event
         branch.busy += 1
         _STARTED[kind](state, branch, event)
@@ -107,7 +108,7 @@ def _code_finished(state: State, branch: Branch, step: ev.CodeStarted, event: ev
 
 def _wait_started(state: State, branch: Branch, step: ev.WaitStarted) -> None:
     if step.why == "join":
-        joins.timer_started(branch, step)
+        joins.timer_started(state, branch, step)
     elif step.why == "team":
         teams.timer_started(state, step)
     elif step.call is None:
@@ -120,7 +121,7 @@ def _wait_started(state: State, branch: Branch, step: ev.WaitStarted) -> None:
 
 def _wait_finished(state: State, branch: Branch, step: ev.WaitStarted, event: ev.WaitFinished) -> None:
     if step.why == "join":
-        joins.timer_finished(branch, event)
+        joins.timer_finished(state, branch, event)
     elif step.why == "team":
         teams.timer_finished(state, step, event)
     elif step.call is not None:

@@ -40,6 +40,7 @@ def plan(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, rules: tu
             payload=branch.payload if card.takes_context else None,
             constraints=rules,
             derived=_derived(slot),
+            team=branch.team.place,
         )
         return ApprovalAsked(pending, slot.index, branch=branch.id)
     if _is_denied(approval):
@@ -77,10 +78,13 @@ def _derived(slot: ToolSlot) -> dict[str, Any]:
 
 
 def _has_same_subject(branch: Branch, slot: ToolSlot, approval: Approval) -> bool:
-    """A tool that takes the context may act on the payload, and one with no arguments on whatever is there."""
-    if approval.payload != branch.payload:
+    """A tool that takes the context may act on the payload or deps, and one with no arguments on anything."""
+    if approval.payload != branch.payload or approval.team != branch.team.place:
         return False
-    return bool(slot.arguments) or (approval.pending.agent, approval.task) == (branch.hold.agent, branch.task)
+    if slot.arguments:
+        return True
+    then = (approval.pending.agent, approval.task, approval.request)
+    return then == (branch.hold.agent, branch.task, branch.team.request)
 
 
 def _is_denied(approval: Approval) -> bool:
@@ -95,7 +99,10 @@ def asked(state: State, branch: Branch, event: ApprovalAsked) -> None:
     pending = event.pending
     if pending.tool is not None:
         call = canonical(pending.tool, pending.arguments)
-        state.approvals.append(Approval(pending, call, branch.id, branch.team.place, branch.payload, branch.task))
+        team = branch.team
+        state.approvals.append(
+            Approval(pending, call, branch.id, team.place, branch.payload, branch.task, team.request)
+        )
     elif branch.batch.fan:
         branch.batch.fan.asked = pending
 

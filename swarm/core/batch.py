@@ -105,14 +105,22 @@ class DelegationSlot(Slot):
 
 
 @dataclass(slots=True)
+class Deadline:
+    """That of a join, or of a nested team."""
+
+    timer: int | None = None  # the step that waits for it
+    since: float | None = None  # the run's seconds when that wait began
+    late: bool = False
+
+
+@dataclass(slots=True)
 class Fan:
     """The delegations of one reply, between fork and join."""
 
     slots: list[DelegationSlot]
     running: dict[str, DelegationSlot] = field(default_factory=dict)  # by the id of the branch
     completed: int = 0
-    timer: int | None = None  # the step that waits for the join's deadline
-    late: bool = False  # that deadline has passed
+    deadline: Deadline = field(default_factory=Deadline)
     rounds: int = 0  # of rework
     feedback: str = ""
     asked: Pending | None = None  # a person's choice in a conflict

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from swarm.core import prompts, rule_lines
 from swarm.core.batch import ToolSlot
 from swarm.core.roster import ToolCard
-from swarm.core.state import State, WriteEntry
+from swarm.core.state import Branch, State, WriteEntry
 from swarm_contracts import Constraint
 from swarm_contracts.blocking import Attempt, Breach, amount, breach, can_be_approved, covers, forbidding
 
@@ -25,10 +25,14 @@ class Verdict(NamedTuple):
 _FREE = Verdict()
 
 
-def outright(state: State, card: ToolCard) -> str | None:
-    """The refusal of a call that no arguments could save."""
-    if card.effect and (rule := forbidding(state.constraints, card.effect)):
-        return _refusal(Breach(rule, "forbidden", card.effect))
+def outright(state: State, branch: Branch, card: ToolCard) -> str | None:
+    """The refusal of a write that no arguments could save. In a nested team, it has that team's effect too."""
+    if not (card.effect and state.constraints):
+        return None
+    around = (call.caller.team.roster.card(call.step.agent, call.step.tool) for call in branch.team.calls())
+    for effect in (card.effect, *(each.effect for each in around)):
+        if effect and (rule := forbidding(state.constraints, effect)):
+            return _refusal(Breach(rule, "forbidden", effect))
     return None
 
 

@@ -46,6 +46,7 @@ class Origin(Part, frozen=True):
     payload: Any = None
     task: str | None = None
     read: dict[str, str] | None = None  # a digest of each part of its context that it read; None if nobody knows
+    via: tuple[str, ...] = ()  # the identities of the calls of nested teams within which it was made
 
 
 class Pending(Part, frozen=True):
@@ -60,6 +61,7 @@ class Pending(Part, frozen=True):
     payload: Any = None  # the agent's, if the tool can read it
     constraints: tuple[str, ...] = ()  # the rules that the call would break unless it is approved
     derived: dict[str, Any] = {}  # what the tool derives from the arguments
+    team: Place = ()  # as in `Write`
 
 
 class Thread(Part, frozen=True):

@@ -22,6 +22,8 @@ from swarm_contracts.facts import latest_named
 PAYLOAD = "payload"
 TASK = "task"
 AGENT = "agent"
+REQUEST = "request"  # that a nested team was given
+DEPS = "ctx.deps"  # the roster lists the teams' deps among its namesakes, under this name that no tool can have
 FACT = "fact:"  # followed by its name
 
 _EXACT = Context(prec=200)
@@ -61,9 +63,14 @@ def match(state: State, branch: Branch, slot: ToolSlot, write: WriteEntry) -> Ma
     assert slot.checked
     if not is_same_tool(state, branch, write.team, write.agent, write.tool):
         return Match.DIFFERENT
+    origin = write.origin
+    if write.team != branch.team.place and not state.roster.same_tool(DEPS, write.team, branch.team.place):
+        if origin.read is None:
+            return Match.UNDECIDED
+        if DEPS in origin.read:
+            return Match.DIFFERENT
     if slot.checked.keyed:
         return Match.SAME
-    origin = write.origin
     if origin.read is None:  # it was cut off, so nobody knows what it read
         other_task = slot.checked.bare and origin.task != branch.task
         if other_task or origin.payload != branch.payload:
@@ -84,6 +91,10 @@ def digest(branch: Branch, part: str) -> str:
         value = branch.payload
     elif part == TASK:
         value = branch.task
+    elif part == REQUEST:
+        value = branch.team.request
+    elif part == DEPS:  # `match` compares them by team
+        value = None
     elif part == AGENT:
         value = branch.hold.agent
     else:

@@ -4,7 +4,20 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from swarm.core import approvals, calls, delegations, facts, prompts, render, replies, settle, spending, transfers, work
+from swarm.core import (
+    approvals,
+    calls,
+    deadlines,
+    delegations,
+    facts,
+    prompts,
+    render,
+    replies,
+    settle,
+    spending,
+    transfers,
+    work,
+)
 from swarm.core.batch import DelegationSlot, Fan
 from swarm.core.events import (
     ApprovalAsked,
@@ -34,13 +47,14 @@ def plan(state: State, branch: Branch) -> Event | None:
     rule = branch.hold.seat.join
     if branch.batch.unreadable and not (slot := branch.batch.delegations[0]).attempts:
         return calls.answer(branch, slot, "skipped", prompts.HELD_BACK)  # its agent would act without that rule
-    is_over = fan.late or _has_quorum(branch)
+    is_over = fan.deadline.late or _has_quorum(branch)
     event = _call_off(state, branch, fan) if is_over else delegations.plan_fork(state, branch, fan)
     if event:
         return event
     if branch.running:
-        if rule.seconds is not None and fan.timer is None and not fan.late:
-            return WaitStarted(state.steps + 1, branch.hold.agent, rule.seconds, "join", branch=branch.id)
+        if rule.seconds is not None and deadlines.needs_timer(state, fan.deadline):
+            seconds = deadlines.seconds_left(state, fan.deadline, rule.seconds)
+            return WaitStarted(state.steps + 1, branch.hold.agent, seconds, "join", branch=branch.id)
         return None
     for slot in branch.batch.delegations:
         if slot.busy or (not is_over and delegations.is_due(branch, slot)):
@@ -70,7 +84,7 @@ def _call_off(state: State, branch: Branch, fan: Fan) -> Event | None:
             if child.halt and child.halt.cut != "none":
                 continue
             reason = "The quorum was reached without it."
-            if fan.late:
+            if fan.deadline.late:
                 reason = "It did not return before the join's deadline."
             return Halted(Status.cancelled, reason, cut="reads", branch=child.id)
     return None
@@ -79,7 +93,7 @@ def _call_off(state: State, branch: Branch, fan: Fan) -> Event | None:
 def _veto(branch: Branch, fan: Fan) -> Vetoed | None:
     """A reviewer's refusal sends all the work back, while there are rounds, time and hops for that."""
     rule = branch.hold.seat.join
-    if fan.rounds >= rule.rounds or fan.late:
+    if fan.rounds >= rule.rounds or fan.deadline.late:
         return None
     if spending.shortfall(branch, Spent(hops=2 * sum(bool(slot.attempts) for slot in fan.slots))):
         return None
@@ -91,8 +105,8 @@ def _veto(branch: Branch, fan: Fan) -> Vetoed | None:
 
 
 def _settle_conflicts(state: State, branch: Branch, fan: Fan) -> Event | None:
-    if fan.timer is not None:
-        return settle.lost(state.open[fan.timer])
+    if fan.deadline.timer is not None:
+        return settle.lost(state.open[fan.deadline.timer])
     arbiter = branch.hold.seat.join.arbiter
     if not arbiter or fan.winners is not None or not (disputes := conflicts(branch)):
         return join(branch, fan.winners or {})
@@ -177,14 +191,13 @@ def join(branch: Branch, winners: dict[str, str | None]) -> Joined:
 # Applying.
 
 
-def timer_started(branch: Branch, step: WaitStarted) -> None:
-    _fan(branch).timer = step.step
+def timer_started(state: State, branch: Branch, step: WaitStarted) -> None:
+    deadlines.started(state, _fan(branch).deadline, step)
 
 
-def timer_finished(branch: Branch, event: WaitFinished) -> None:
+def timer_finished(state: State, branch: Branch, event: WaitFinished) -> None:
     if branch.hold.batch:
-        _fan(branch).timer = None
-        _fan(branch).late = event.elapsed
+        deadlines.finished(state, _fan(branch).deadline, event)
 
 
 def resolved(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from swarm.core import (
     answers,
     calls,
+    deadlines,
     halting,
     joins,
     notes,
@@ -44,7 +45,7 @@ def plan(state: State) -> Event | None:
         if event := _BY_PHASE[branch.phase](state, branch):
             return event
     if state.open:
-        return None
+        return deadlines.plan_rest(state)
     return outcomes.pause(state)
 
 

@@ -45,6 +45,8 @@ def retried(state: State, event: Retried) -> None:
     if event.budget is not None:
         state.ledger.cap = event.budget
     team.messages = team.messages[:-1]  # the answer that it ended with
+    del team.facts_before[-1]
+    root.chronicles = {}
     del root.transcript[-1:]
     if not root.halt:  # the holder gave up by itself, so its reply is spent
         hold.batch = None

@@ -9,7 +9,7 @@ from decimal import Decimal
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from swarm.core.batch import Batch
+from swarm.core.batch import Batch, Deadline
 from swarm.core.chronicle import Chronicle, Entry
 from swarm.core.events import (
     Decided,
@@ -227,8 +227,7 @@ class TeamCall:
     step: ToolStarted
     caller: Branch
     seconds: float | None  # that it may take
-    timer: int | None = None  # the step that waits for that
-    late: bool = False
+    deadline: Deadline = field(default_factory=Deadline)
 
 
 @dataclass(slots=True, eq=False)
@@ -252,10 +251,23 @@ class TeamState:
     undecided: dict[str, None] = field(default_factory=dict)  # writes that did not run, as they may be repeats
     writes: "dict[str, dict[str, WriteEntry]]" = field(default_factory=dict)  # that it answers for, by effect and key
 
+    @property
+    def request(self) -> str | None:
+        """What a nested team was asked."""
+        if self.call is None:
+            return None
+        return str(self.call.step.arguments["request"])
+
+    def calls(self) -> list[TeamCall]:
+        """The calls through which a nested team is at work, from its own outwards."""
+        if self.call is None:
+            return []
+        return [self.call, *self.call.caller.team.calls()]
+
     def standing_effects(self) -> tuple[str, ...]:
         """Those of its writes that are confirmed and not undone."""
         by_effect = self.writes.items()
-        return tuple(effect for effect, writes in by_effect if any(w.state == "confirmed" for w in writes.values()))
+        return tuple(effect for effect, writes in by_effect if any(w.stands() for w in writes.values()))
 
     def doubted(self) -> "list[WriteEntry]":
         return [write for writes in self.writes.values() for write in writes.values() if write.doubted]
@@ -299,10 +311,17 @@ class WriteEntry:
     attempt: Attempt | None = None  # as constraints see it
     contract: Contract | None = None  # as it was then, for `confirm` and `undo`
     calls_a_team: bool = False  # it stands here so that the same request is made once; the team's writes have own rows
+    parts: "tuple[WriteEntry, ...]" = ()  # those rows, once the team has returned
     reading_back: bool = False
     withheld: bool = False  # no result guard has passed its value
     settled_late: bool = False  # after the run had ended, so no agent has heard of it
     doubted: bool = False  # it is unknown, and this turn made it or asked for it
+
+    def stands(self) -> bool:
+        """A team that has only answered has had no effect."""
+        if self.calls_a_team:
+            return any(part.stands() for part in self.parts)
+        return self.state == "confirmed"
 
     def public(self) -> Write:
         return Write(self.key, self.identity, self.agent, self.tool, self.arguments, self.state, self.value, self.team)
@@ -318,6 +337,7 @@ class Approval:
     team: Place
     payload: Any
     task: str | None
+    request: str | None
     decision: Decided | None = None
 
 
@@ -338,6 +358,7 @@ class State:
     steps: int = 0
     open: dict[int, Started] = field(default_factory=dict)  # in flight
     lost: list[int] = field(default_factory=list)  # of those, the ones that are given up
+    timers_rest: bool = False  # deadlines are not timed again until some other step starts
     calling: dict[int, TeamState] = field(default_factory=dict)  # the steps that a nested team is at work on
 
     # Counters.

@@ -4,7 +4,7 @@ It has its own agents, guards, message and facts. It shares the run's trace, wri
 is a step that no engine performs: it is finished here, when the team's branch has ended.
 """
 
-from swarm.core import approvals, settle, spending, turns, wrap_up
+from swarm.core import approvals, deadlines, settle, spending, turns, wrap_up
 from swarm.core.events import Ended, Event, Halted, ToolFinished, ToolStarted, WaitFinished, WaitStarted
 from swarm.core.state import Branch, State, TeamCall, TeamState
 from swarm_budgets import Cap, Ledger, Spent
@@ -16,16 +16,17 @@ def plan(state: State) -> Event | None:
     for team in state.calling.values():
         call = _call_of(team)
         root = team.root
-        if root.outcome and call.timer is not None:
-            return settle.lost(state.open[call.timer])
+        if root.outcome and call.deadline.timer is not None:
+            return settle.lost(state.open[call.deadline.timer])
         if root.outcome:
             return _result(team, call.step, root.outcome)
-        if call.late and not (root.halt and root.halt.cut == "all"):
+        if call.deadline.late and not (root.halt and root.halt.cut == "all"):
             reason = f"Stopped at the limit of {call.seconds:g} seconds."
             return Halted(Status.partial, reason, "seconds", "all", branch=root.id)
-        if call.seconds is not None and call.timer is None and not root.halt:
+        if call.seconds is not None and deadlines.needs_timer(state, call.deadline) and not root.halt:
             step = call.step
-            return WaitStarted(state.steps + 1, step.agent, call.seconds, "team", step.call, branch=step.branch)
+            seconds = deadlines.seconds_left(state, call.deadline, call.seconds)
+            return WaitStarted(state.steps + 1, step.agent, seconds, "team", step.call, branch=step.branch)
     return None
 
 
@@ -42,7 +43,7 @@ def _result(team: TeamState, step: ToolStarted, outcome: Ended) -> ToolFinished:
         return ToolFinished(step.step, "ok", value, charged=charged, branch=step.branch)
     summary = f"{outcome.status}: {outcome.answer} {' '.join(outcome.gaps)}".strip()
     did_something = outcome.status is Status.waiting or team.standing_effects()
-    if did_something and not team.doubted():
+    if did_something:
         return ToolFinished(step.step, "ok", summary, charged=charged, branch=step.branch)
     return ToolFinished(step.step, "failed", error=summary, charged=charged, branch=step.branch)
 
@@ -75,17 +76,21 @@ def ended(state: State, root: Branch, event: Ended) -> None:
 
 def left(state: State, event: ToolFinished) -> ToolStarted:
     """The step that this event finishes."""
-    return _call_of(state.calling.pop(event.step)).step
+    team = state.calling.pop(event.step)
+    step = _call_of(team).step
+    if step.key:
+        state.writes[step.key].parts += tuple(
+            write for writes in team.writes.values() for write in writes.values() if not write.calls_a_team
+        )
+    return step
 
 
 def timer_started(state: State, step: WaitStarted) -> None:
-    _timed_by(state, step).timer = step.step
+    deadlines.started(state, _timed_by(state, step).deadline, step)
 
 
 def timer_finished(state: State, step: WaitStarted, event: WaitFinished) -> None:
-    call = _timed_by(state, step)
-    call.timer = None
-    call.late = event.elapsed
+    deadlines.finished(state, _timed_by(state, step).deadline, event)
 
 
 def _timed_by(state: State, timer: WaitStarted) -> TeamCall:

@@ -48,6 +48,8 @@ def _plan_call(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its
         return answer(branch, slot, "refused", prompts.REFUSED.format(reason=slot.check.reason))
     if card.roster and not _is_a_request(slot.arguments.get("request")):
         return answer(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=prompts.NO_REQUEST))
+    if card.roster and card.effect and (doubted := writes.plan_doubted_request(state, branch, slot)):
+        return doubted
     earlier = None
     if card.effect:
         earlier, match = writes.earlier(state, branch, slot)
@@ -90,7 +92,10 @@ def last_check(state: State, step: ToolStarted, now: float) -> ToolFinished | No
         return None
     branch = state.live[step.branch]
     slot = branch.batch.tool(step.call)
-    verdict = enforcing.judge(state, slot, branch.hold.seat.tools[step.tool], step.key)
+    card = branch.hold.seat.tools[step.tool]
+    if refusal := enforcing.outright(state, branch, card):
+        return settle.not_sent(step, "blocked", refusal)
+    verdict = enforcing.judge(state, slot, card, step.key)
     if verdict.refusal:
         return settle.not_sent(step, "blocked", verdict.refusal)
     if verdict.asking and not slot.approved:
@@ -103,7 +108,7 @@ def last_check(state: State, step: ToolStarted, now: float) -> ToolFinished | No
 
 
 def _forbidden(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> Event | None:
-    if refusal := enforcing.outright(state, card):
+    if refusal := enforcing.outright(state, branch, card):
         return answer(branch, slot, "blocked", refusal)
     if branch.batch.unreadable:
         return answer(branch, slot, "skipped", prompts.HELD_BACK)

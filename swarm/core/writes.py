@@ -104,6 +104,16 @@ def plan_repeat(state: State, branch: Branch, slot: ToolSlot, write: WriteEntry,
     return event
 
 
+def plan_doubted_request(state: State, branch: Branch, slot: ToolSlot) -> Event | None:
+    """A request is not put to a team again while a write that the team made for it is unknown."""
+    assert slot.checked
+    for write in state.writes.values():
+        if write.state == "unknown" and slot.checked.identity in write.origin.via:
+            told = prompts.UNKNOWN.format(error=prompts.WITHHELD)
+            return replace(answer(branch, slot, "unknown", told), key=write.key)
+    return None
+
+
 def read_back(state: State, branch: Branch, slot: ToolSlot, write: WriteEntry) -> ToolStarted | None:
     """The step that asks `confirm` about an unknown write, while that is worth trying."""
     card = card_of(state, write)
@@ -162,7 +172,8 @@ def enter(state: State, write: Write, origin: Origin) -> WriteEntry:
 def submitted(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted) -> WriteEntry:
     assert step.key and step.identity and slot.checked
     card = branch.hold.seat.tools[step.tool]
-    origin = Origin(state.start.run_id, branch.payload, branch.task, read=None if card.takes_context else {})
+    via = tuple(call.step.identity for call in branch.team.calls() if call.step.identity)
+    origin = Origin(state.start.run_id, branch.payload, branch.task, None if card.takes_context else {}, via)
     write = state.writes.get(step.key)
     if write is None:
         write = enter(state, Write(step.key, step.identity, step.agent, step.tool, {}, "submitted"), origin)

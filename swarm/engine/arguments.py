@@ -71,7 +71,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         roster,
         budget,
         _said(text, tuple(options.get("attachments") or ())),
-        _callers_constraints(roster, options.get("constraints") or ()),
+        callers_constraints(roster, options.get("constraints") or ()),
         _lifted(options.get("lift") or (), earlier),
         _context(context),
         earlier,
@@ -89,7 +89,7 @@ def resumption(
     settled: Mapping[str, bool] | None,
 ) -> Command:
     """The arguments of `resume`, as data. Raises for the caller's mistakes."""
-    rules = _callers_constraints(team.roster, constraints)
+    rules = callers_constraints(team.roster, constraints)
     answers: dict[str, bool | str] = {}
     reasons = {}
     for id_, decision in (decisions or {}).items():
@@ -150,7 +150,7 @@ def _said(text: str, attachments: tuple[Attachment, ...]) -> Said:
     return Said(data.clean(text), None, attachments)
 
 
-def _callers_constraints(roster: Roster, constraints: Sequence[Constraint]) -> tuple[Constraint, ...]:
+def callers_constraints(roster: Roster, constraints: Sequence[Constraint]) -> tuple[Constraint, ...]:
     if not isinstance(constraints, list | tuple) or not all(isinstance(each, Constraint) for each in constraints):
         raise SwarmError(
             f"constraints={constraints!r}: give a list such as [Constraint('No email', forbids=['email'])]."

@@ -5,12 +5,12 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from swarm.core.identity import AGENT, FACT, PAYLOAD, TASK
+from swarm.core.identity import AGENT, DEPS, FACT, PAYLOAD, REQUEST, TASK
 from swarm.definitions.context import Context
 from swarm_contracts import Contract, Fact
 
-_OF_CONTEXT = {"payload": PAYLOAD, "agent": AGENT}
-_OF_CONTRACT = {"payload": PAYLOAD, "owner": AGENT, "task": TASK}
+_OF_CONTEXT = {"payload": PAYLOAD, "agent": AGENT, "deps": DEPS}
+_OF_CONTRACT = {"payload": PAYLOAD, "owner": AGENT, "task": TASK, "messages": REQUEST}
 
 
 def watched(context: Context[Any], read: dict[str, None]) -> Context[Any]:

@@ -12,6 +12,7 @@ from swarm import (
     Constraint,
     Context,
     Guards,
+    Join,
     Price,
     Swarm,
     call,
@@ -22,7 +23,7 @@ from swarm import (
     tool,
     transfer,
 )
-from swarm.events import ModelStarted
+from swarm.events import ModelStarted, WaitStarted
 from swarm.explain import Story, page
 from swarm.testing import replay
 from tests.kit import playing, recorder, refusals, scripted, shown, until
@@ -153,3 +154,82 @@ async def test_teams_nest_in_teams_and_a_false_output_is_an_output(engine):
     middle = around(innermost, [ask_inner(), "Checked."])
     await engine.run(around(middle, [ask_inner(), "Done."]))
     assert middle.model.requests[-1].messages[-1].text == "false"
+
+
+def desks(cancel, asks, eu, us, **arguments):
+    """Two nested teams that share a tool."""
+
+    def clerk(ctx):
+        return "Done." if ctx.results else call(cancel.name, **arguments)
+
+    teams = [Swarm([Agent("clerk", tools=[cancel], run=clerk)], deps=deps) for deps in (eu, us)]
+    return scripted([*asks, "Done."], [Agent("a", tools=[teams[0].as_tool("eu"), teams[1].as_tool("us")])])
+
+
+@pytest.mark.parametrize("same", [False, True])
+async def test_write_on_other_dependencies_is_another_write_and_needs_its_own_approval(engine, same):
+    cancelled = []
+
+    @tool(effect="orders", key="order", approval=True)
+    def cancel(order: str, ctx: Context) -> None:
+        cancelled.append(ctx.deps)
+
+    asks = [call(name, request="Cancel 7.") for name in ("eu", "us")]
+    team = desks(cancel, asks, lambda _: "eu", (lambda _: "eu") if same else (lambda _: "us"), order="7")
+    result = await engine.run(team)
+    assert [each.team for each in result.pending] == [("a", "eu")]
+    result = await engine.resume(team, result, {"a1": True})
+    if not same:
+        result = await engine.resume(team, result, {"a2": True})
+    assert (result.status, cancelled) == ("completed", ["eu"] if same else ["eu", "us"])
+
+
+def test_write_that_reads_its_teams_request_is_made_for_each_request():
+    cancelled = []
+
+    @tool(effect="orders")
+    def cancel(ctx: Context) -> None:
+        cancelled.append(ctx.contract.text)
+
+    desks(cancel, [call("eu", request=request) for request in ("One.", "Two.")], None, None).run_sync("go")
+    assert cancelled == ["One.", "Two."]
+
+
+async def test_request_is_not_put_again_while_a_write_made_for_it_is_unknown(engine):
+    pay, paid = recorder("pay", "money", OSError())
+    inner = scripted([call("pay", item="1"), "Hm.", call("pay", item="2"), "Hm."], [Agent("clerk", tools=[pay])])
+    outer = around(inner, [ask_inner(), ask_inner(), "Hm.", ask_inner(), "Hm."])
+    later = await engine.run(outer, "Again.", after=await engine.run(outer))
+    assert (paid, later.status, refusals(later)) == (["1"], "unknown", ["unknown"])
+
+
+@pytest.mark.parametrize("kind", ["team", "join"])
+async def test_deadline_stands_still_while_the_run_waits_for_a_person(engine, kind):
+    pay, paid = recorder("pay", "money", approval=True)
+    clerk = Agent("clerk", tools=[pay])
+    if kind == "team":
+        team = around(scripted([call("pay"), "Paid."], [clerk]), [ask_inner(), "Done."], cap=Cap(seconds=100))
+    else:
+        lead = Agent("a", delegates=["clerk"], join=Join(seconds=100))
+        team = scripted({"a": [delegate("clerk", "Pay."), "Done."], "clerk": [call("pay"), "Paid."]}, [lead, clerk], {})
+    waiting = await engine.run(team)
+    result = await engine.resume(team, waiting, {"a1": True})
+    assert (waiting.status, result.status, paid) == ("waiting", "completed", ["x"])
+    first, second = (wait.seconds for wait in result.trace.of(WaitStarted))
+    assert first == 100 >= second
+    assert (await replay(team, result.trace)).answer == "Done."
+
+
+async def test_rule_against_the_team_stops_the_write_that_it_waits_to_make(engine):
+    pay, paid = recorder("pay", "money", approval=True)
+    outer = around(scripted([call("pay"), "No."], [Agent("clerk", tools=[pay])]), [ask_inner(), "No."])
+    result = await engine.resume(
+        outer, await engine.run(outer), {"a1": True}, constraints=[Constraint("No", ["inner"])]
+    )
+    assert (paid, refusals(result)) == ([], ["blocked"])
+
+
+@pytest.mark.parametrize(("script", "effects"), [(["I cannot."], []), ([call("pay"), "Paid."], ["inner", "money"])])
+def test_teams_effect_stands_only_with_one_of_its_writes(script, effects):
+    inner = scripted(script, [Agent("clerk", tools=[recorder("pay", "money")[0]])])
+    assert sorted(around(inner, [ask_inner(), "Done."]).run_sync("go").contract.effects) == effects

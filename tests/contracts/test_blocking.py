@@ -75,3 +75,11 @@ def test_path_through_a_list_means_every_element(values, cause):
 def test_bare_yes_lifts_a_rule_only_in_answer_to_a_question_about_it(question, answer, verdict):
     rule = Constraint("Don't return the boots", ["return"], "a", 1)
     assert may_lift((rule,), rule.text, answer, [Said(rule.text), question, Said(answer)]) is verdict
+
+
+@pytest.mark.parametrize(
+    ("bounds", "value"),
+    [({"only": ["gift"]}, []), *(({"never": [1042]}, text) for text in ("01042", "1_042", "1.042e3"))],
+)
+def test_empty_list_and_other_spellings_of_a_number_do_not_slip_through(bounds, value):
+    assert breach(Constraint("Rule", on="pay", argument="x", **bounds), Attempt("pay", "money", {"x": value}))

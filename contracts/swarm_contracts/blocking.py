@@ -60,7 +60,7 @@ def breach(rule: Constraint, attempt: Attempt, before: Collection[Decimal] = ())
 
 def _breach_of_bounds(rule: Constraint, attempt: Attempt, before: Collection[Decimal]) -> Breach | None:
     values = at_path(attempt.values, rule.argument or "")
-    if values is None or (not values and rule.only is not None):
+    if values is None or (rule.only and not values):
         return Breach(rule, "missing")
     low: Any = rule.min
     high: Any = rule.max

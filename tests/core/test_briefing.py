@@ -5,7 +5,7 @@ import json
 import pytest
 
 from swarm import Agent, Attachment, Budget, Result, Swarm, SwarmError, call, delegate, finish, note, transfer
-from swarm.core import facts, limits
+from swarm.core import limits
 from swarm.events import Noted
 from swarm.explain import loss
 from swarm.testing import ScriptedModel
@@ -269,20 +269,12 @@ def test_text_that_is_no_json_reaches_its_caller_as_it_is():
     assert told(text, compact_results=True) == text
 
 
-@pytest.fixture
-def results_hold_files(monkeypatch):
-    """Each result has one file, named after the call's argument."""
-    fact = facts.Fact
-
-    def with_file(**fields):
-        return fact(**fields, attachments=(Attachment(b"x", "image/png", fields["scope"]["item"], tokens=500),))
-
-    monkeypatch.setattr(facts, "Fact", with_file)
+def picture(name):
+    return Attachment(b"x", "image/png", name, tokens=500)
 
 
-@pytest.mark.usefixtures("results_hold_files")
 def test_files_follow_the_results_and_the_latest_visible_ones_reach_the_receiver():
-    tools = [recorder("draw")[0], recorder("scan", private=True)[0]]
+    tools = [recorder("draw", None, picture)[0], recorder("scan", None, picture, private=True)[0]]
     names = [str(number) for number in range(limits.SHOWN_ATTACHMENTS + 2)]
     model = ScriptedModel({
         "a": [[call("draw", item=name) for name in names], call("scan", item="secret"), transfer("b")],

@@ -70,9 +70,11 @@ class Comparison:
         figures |= {f"p{rank} seconds": percentile([t.usage.seconds for t in trials], rank / 100) for rank in (50, 95)}
         if any(trial.key.fault for trial in self.trials):
             faulted = [trial for trial in self.trials if trial.key.mode == mode and trial.key.fault]
-            boss = [t for t in faulted if mode.startswith("supervised") and t.key.fault == t.path[0]]
+            boss = [t for t in faulted if mode.startswith("supervised") and not t.fault_has_sender]
             figures["recovery: agent"] = _mean([t for t in faulted if t not in boss], "success")
             figures["recovery: supervisor"] = _mean(boss, "success")
+            figures["recovery: with a sender"] = _mean([t for t in faulted if t.fault_has_sender], "success")
+            figures["recovery: with no sender"] = _mean([t for t in faulted if not t.fault_has_sender], "success")
         return figures
 
     @cached_property
@@ -102,7 +104,14 @@ class Comparison:
     def notes(self) -> list[str]:
         """What a reader must know before trusting the figures."""
         notes = [f"{len(self.cases)} cases. Models: {', '.join(self.models) or 'none'}."] + [SCRIPTED] * self.scripted
+        if firsts := self._without_sender():
+            notes.append(f"These go first, so they have no sender to hand back to: {', '.join(firsts)}.")
         return notes + [f"The cap on total spend left {self.not_run} runs out."] * bool(self.not_run)
+
+    def _without_sender(self) -> list[str]:
+        """Each such agent that was made to fail, with its mode."""
+        keys = (trial.key for trial in self.trials if trial.key.fault and not trial.fault_has_sender)
+        return sorted({f"{key.fault} ({key.mode})" for key in keys})
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as JSON data."""

@@ -35,6 +35,11 @@ class Trial(msgspec.Struct, frozen=True, tag="trial"):
     def passed(self) -> bool:
         return not self.failures
 
+    @property
+    def fault_has_sender(self) -> bool:
+        """A fault strikes an agent's first move, which only the run's first agent makes without having been sent."""
+        return self.key.fault != self.path[0]
+
 
 class _Header(msgspec.Struct, tag="comparison"):
     format: int

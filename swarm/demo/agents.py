@@ -39,7 +39,24 @@ def _replaced_caps(contract: Contract) -> list[dict[str, str]]:
     return [{"constraint": rule.text, "quote": contract.text} for rule in earlier if new]
 
 
-def next_move(agent: str, todo: Sequence[str], told: dict[str, Said], results: Results) -> Call:
+def _is_down(desk: str, peers: Sequence[str]) -> bool:
+    """A desk that keeps failing is taken off the peers on offer. An agent that is offered none cannot tell."""
+    return bool(peers) and desk not in peers
+
+
+def _unavailable(job: str, desk: str) -> Said:
+    return Said(f"I could not {job.replace('the customer', 'you')}: the {desk} desk is not available.", done=False)
+
+
+def first_move(jobs: list[str], peers: Sequence[str], **more: Any) -> Call:
+    """Triage's move: the owner of the first job gets them all."""
+    desk = desks.owner(jobs[0])
+    if _is_down(desk, peers):
+        return finish(_unavailable(jobs[0], desk).text, gaps=jobs)
+    return transfer(desk, jobs[0].capitalize(), remaining=jobs, **more)
+
+
+def next_move(agent: str, todo: Sequence[str], told: dict[str, Said], results: Results, peers: Sequence[str] = ()) -> Call:
     """Work on the first job; once it is over, record it and pass on the rest or answer.
 
     `told` is what earlier jobs gave.
@@ -47,7 +64,9 @@ def next_move(agent: str, todo: Sequence[str], told: dict[str, Said], results: R
     job, *rest = todo
     step = desks.work(agent, job, results, " ".join(said.text for said in told.values()))
     if isinstance(step, NotMine):
-        return transfer(step.to, step.reason)
+        if not _is_down(step.to, peers):
+            return transfer(step.to, step.reason)
+        step = _unavailable(job, step.to)
     if isinstance(step, Call):
         return step
     told = told | {job: step}
@@ -58,9 +77,10 @@ def next_move(agent: str, todo: Sequence[str], told: dict[str, Said], results: R
     if not rest:
         gaps = [each for each, said in told.items() if not said.done]
         return finish(" ".join(said.text for said in told.values()), done=closed, facts=facts, gaps=gaps)
-    if agent == desks.owner(rest[0]) or agent not in desks.OWNERS.values():
+    desk = desks.owner(rest[0])
+    if agent == desk or agent not in desks.OWNERS.values() or _is_down(desk, peers):
         return note(facts=facts, done=closed)
-    return transfer(desks.owner(rest[0]), rest[0].capitalize(), done=closed, facts=facts)
+    return transfer(desk, rest[0].capitalize(), done=closed, facts=facts)
 
 
 def triage(router: Router) -> Callable[[Context[Any]], Call]:
@@ -73,7 +93,7 @@ def triage(router: Router) -> Callable[[Context[Any]], Call]:
         if isinstance(jobs, Call):
             return jobs
         dropped = [job for job in ctx.contract.remaining if job not in jobs]
-        return transfer(desks.owner(jobs[0]), jobs[0].capitalize(), remaining=jobs, done=dropped)
+        return first_move(jobs, ctx.peers, done=dropped)
 
     return run
 
@@ -89,4 +109,6 @@ def specialist(ctx: Context[Any]) -> Call:
         known = (f for f in contract.facts if f.name == wanted.name == "find_order" and f.scope == wanted.arguments)
         return next(((True, fact.value) for fact in known if not fact.failed), None)
 
-    return next_move(ctx.agent, [contract.task] if contract.task else contract.remaining, told, results)
+    if contract.task:
+        return next_move(ctx.agent, [contract.task], told, results)
+    return next_move(ctx.agent, contract.remaining, told, results, ctx.peers)

@@ -50,11 +50,15 @@ def work(agent: str, job: str, results: Results, news: str) -> Call | Said | Not
             raise _Pause(_failure(job, str(result[1]), paying))
         return result[1]
 
+    if agent == "billing" and job.startswith("refund"):  # the desks disagree about marketplace orders: the runaway
+        return NotMine("refunds", "Billing does not issue refunds")
+    if agent in OWNERS.values() and agent != owner(job):  # its owner has failed, and the job has come back
+        return NotMine(owner(job), job.capitalize())
     try:
         if owner(job) == "notifications":
             use(f"send_{job.split()[0]}", body=news or "Thank you for your message.")
             return Said(f"I have sent you {'an email' if job.startswith('email') else 'a text'} about it.")
-        return _about_orders(agent, job, use)
+        return _about_orders(job, use)
     except _Pause as pause:
         step: Call | Said = pause.args[0]
         return step
@@ -71,7 +75,7 @@ def _failure(job: str, reason: str, paying: str | None) -> Said:
     return Said(f"I could not {job}: {reason.removeprefix('Failed: ')}.", done=False)
 
 
-def _about_orders(agent: str, job: str, use: Callable[..., Any]) -> Said | NotMine:
+def _about_orders(job: str, use: Callable[..., Any]) -> Said | NotMine:
     if job.startswith("list"):
         return Said(
             "Your orders: " + "; ".join(f"{o['id']}, {o['item']}, {o['status']}" for o in use("list_orders")) + "."
@@ -85,8 +89,6 @@ def _about_orders(agent: str, job: str, use: Callable[..., Any]) -> Said | NotMi
             return Said(f"Order {number} was charged once, for ${charges[0]}.")
         refunded = use("reverse_extra_charge", paying=charges[-1], order_id=number)["refunded"]
         return Said(f"Order {number} was charged twice. I have paid ${refunded} back.")
-    if agent == "billing":  # the two desks disagree about marketplace orders: this is the runaway
-        return NotMine("refunds", "Billing does not issue refunds")
     order = use("find_order", order_id=number)
     name = f"order {number} ({order['item']})"
     if job.startswith("track"):

@@ -58,6 +58,7 @@ def _team(members: list[Agent], model: Models | None) -> Swarm:
         intake=language.constraints,
         deps=lambda: shop.Shop(),
         restart=True,
+        recover=True,
     )
 
 

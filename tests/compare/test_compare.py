@@ -33,11 +33,10 @@ async def test_modes_run_the_same_cases_and_the_report_says_what_differs(tmp_pat
     swarm, supervised, single = comparison.figures.values()
     assert [mode["runs"] for mode in (swarm, supervised, single)] == [2 * len(CASES)] * 3
     assert supervised["hops"] > swarm["hops"] > single["hops"] == 0
-    assert (supervised["recovery: agent"] > 0.5, supervised["recovery: supervisor"], swarm["recovery: agent"]) == (
-        True,
-        0,
-        0,
-    )
+    assert min(swarm["recovery: with a sender"], supervised["recovery: with a sender"]) >= 0.95
+    assert (swarm["recovery: with no sender"], supervised["recovery: supervisor"]) == (0, 0)
+    assert 0 < swarm["recovery: agent"] < swarm["recovery: with a sender"]
+    assert "no sender to hand back to" in comparison.notes[-1] and "triage (swarm)" in comparison.notes[-1]
     differences = comparison.differences["supervised"]
     assert (differences["hops"].clear, differences["success"].clear) == (True, False)
     tight, full = (point["success"] for point in comparison.sweep if point["mode"] == "supervised")

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -53,3 +54,18 @@ def test_sentence_gets_the_writes_that_it_asks_for_and_no_others(team, text, wri
     result = team.run_sync(text)
     assert [write.tool for write in result.writes if write.state == "confirmed"] == writes
     assert part in result.answer
+
+
+def down(ctx):
+    raise OSError("the desk is down")
+
+
+@pytest.mark.parametrize("make", [python_team])
+@pytest.mark.parametrize(("desk", "writes"), [("refunds", []), ("notifications", ["issue_refund"])])
+def test_desk_that_stays_down_is_tried_twice_and_then_named_to_the_customer(make, desk, writes):
+    team = make()
+    broken = team.replace(agents=[replace(each, run=down) if each.name == desk else each for each in team.agents])
+    result = broken.run_sync("Refund order 1042.")
+    assert (result.status, result.stopped_by, result.path.count(desk)) == ("partial", None, 2)
+    assert [write.tool for write in result.writes] == writes
+    assert f"the {desk} desk is not available" in result.answer

@@ -82,10 +82,12 @@ def _say_stay(stay: explain.Stay, *, options: bool) -> None:
     indent = 2 * stay.branch.count(".")
     sender = f"{stay.sender} → " if stay.sender else ""
     cost = " · ".join(filter(None, (stay.by, cost_line(stay.spent, stay.seconds))))
-    say((f"#{stay.number} ", "dim"), (sender, "cyan"), (stay.agent, "bold cyan"), (f"  {cost}", "dim"), indent=indent)
-    if stay.sender:
+    say((f"#{stay.number} ", "dim"), (sender, "cyan"), (stay.label, "bold cyan"), (f"  {cost}", "dim"), indent=indent)
+    if stay.how == "recovery":
+        say(("handed back: ", "yellow"), short(stay.reason, 400), indent=indent + 4)
+    elif stay.sender:
         say(("because ", "dim"), short(stay.reason, 400) or "(no reason given)", indent=indent + 4)
-        if options and stay.cause:
+        if options and stay.cause and stay.cause.offered and stay.how != "team":
             say(("on offer ", "dim"), ", ".join(stay.cause.offered), indent=indent + 4)
     for change in stay.changes:
         say_change(change, indent + 4)

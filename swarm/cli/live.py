@@ -10,14 +10,14 @@ from swarm.core.apply import apply, begin
 from swarm.core.state import Branch, State
 from swarm.engine.arguments import RunOptions
 from swarm.explain.amounts import budget_line, counted
-from swarm.explain.changes import changes, short
+from swarm.explain.changes import Change, cause_of, changes, short
 from swarm.records.run import Result
 from swarm.team import Swarm
 from swarm_contracts.notation import written
 
 
 async def watch(team: Swarm, text: str, **options: Unpack[RunOptions]) -> Result:
-    """Print each transfer, each change to the contract, and the budget. Ctrl-C ends the run as cancelled."""
+    """Print transfers, progress, changes to the contract and the budget. Ctrl-C ends the run as cancelled."""
     view = _View()
     stream = team.stream(text, **options)
     with suppress(asyncio.CancelledError):
@@ -37,6 +37,9 @@ class _View:
         state = self._state
         if isinstance(event, ev.TextDelta | ev.BudgetChanged):
             return
+        if isinstance(event, ev.Progress):
+            say_change(Change("·", "progress", f"{event.agent}: {event.text}"))
+            return
         if isinstance(event, ev.RunStarted):
             state = self._state = begin(event)
             say((state.root.hold.agent, "bold cyan"), indent=2)
@@ -50,6 +53,8 @@ class _View:
             say((f"{event.agent} → {event.tool} / ", "cyan"), (entry, "bold cyan"), f"  {request}", indent=2)
         if isinstance(event, ev.Transferred | ev.Forked):
             reason = event.task if isinstance(event, ev.Forked) else event.reason
+            if isinstance(event, ev.Transferred) and event.recovery:
+                reason = f"handed back: {cause_of(event)}"
             say((f"{event.sender} → ", "cyan"), (event.to, "bold cyan"), f"  {short(reason)}", indent=2)
             if state:
                 self._contract(state, state.live[getattr(event, "child", event.branch)])

@@ -1,10 +1,8 @@
-"""`swarm run`, `swarm chat`, `swarm worker` and `swarm mcp`."""
+"""`swarm run`, `swarm worker` and `swarm mcp`."""
 
 import asyncio
 import json as jsonlib
 import signal
-import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -12,12 +10,9 @@ from cyclopts import Parameter
 
 from swarm.cli import live, loading
 from swarm.cli.loading import Address, Json, Limits, Rules
-from swarm.cli.terminal import complain, console, say, say_result, text
-from swarm.core import events as ev
+from swarm.cli.terminal import say, say_result
 from swarm.engine.arguments import RunOptions
-from swarm.explain.changes import pending_text
 from swarm.records.run import Result
-from swarm.team import Swarm
 from swarm_budgets import SwarmError
 from swarm_contracts import Attachment, Constraint
 from swarm_contracts.notation import read_rule
@@ -90,59 +85,6 @@ def run(
 def _constraints(forbid: list[str] | None, rules: list[str] | None) -> list[Constraint]:
     bans = [Constraint(f"No {effect}", [effect]) for effect in forbid or ()]
     return bans + [read_rule(rule) for rule in rules or ()]
-
-
-def chat(team: str, /, *, store: Path | None = None, limits: Limits | None = None) -> int:
-    """Talk to a team. Each message has the budget to itself. End with Ctrl-D or /quit."""
-    members, budget, result = loading.team(team, store), (limits or Limits()).budget(), None
-    with suppress(EOFError), asyncio.Runner() as runner:
-        while (message := input("you> " if sys.stdin.isatty() else "").strip()) not in ("/quit", "/exit"):
-            try:
-                result = runner.run(_turn(members, message, {"budget": budget, "after": result})) if message else result
-            except SwarmError as error:
-                complain(str(error))
-            while result and result.pending:
-                result = runner.run(
-                    members.resume(result, {each.id: _decide(each) for each in result.pending}, by="chat")
-                )
-                _say_answer(result, "")
-    return 0
-
-
-def _decide(pending: ev.Pending) -> bool | str:
-    if pending.tool:
-        say(("approve? ", "bold yellow"), pending_text(pending, most=100_000), " [y/N]")
-        return input().strip().casefold() in ("y", "yes")
-    say(("choose: ", "bold yellow"), "; ".join(f"{agent} says {facts}" for agent, facts in pending.options.items()))
-    return choice if (choice := input().strip()) in pending.options else False
-
-
-async def _turn(team: Swarm, message: str, options: RunOptions) -> Result:
-    step, said = None, ""
-    stream = team.stream(message, **options)
-    with suppress(asyncio.CancelledError):  # Ctrl-C stops the turn, and the conversation goes on
-        async with stream:
-            async for event in stream:
-                if isinstance(event, ev.TextDelta) and event.branch == ev.ROOT:
-                    if step is None:
-                        step, said = event.step, ""
-                        console.print(text((f"{event.agent}> ", "bold cyan")), end="")
-                    console.print(text(event.text), end="", soft_wrap=True)
-                    said += event.text
-                elif isinstance(event, ev.ModelFinished) and event.step == step:
-                    step = None
-                    console.print()
-                elif isinstance(event, ev.Transferred | ev.Forked):
-                    say((f"{event.sender} → {event.to}", "dim"), indent=2)
-    _say_answer(stream.result, said)
-    return stream.result
-
-
-def _say_answer(result: Result, streamed: str) -> None:
-    if result.answer != streamed:
-        say((f"{result.contract.owner}> ", "bold cyan"), result.answer)
-    for gap in () if result.pending else result.gaps:
-        say((f"{result.status}: {gap}", "yellow"), indent=2)
 
 
 def worker(

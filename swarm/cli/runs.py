@@ -12,14 +12,15 @@ from cyclopts import App, Parameter
 
 from swarm.cli import loading
 from swarm.cli.explaining import say_story
-from swarm.cli.loading import Address, Json, Rules
+from swarm.cli.loading import Address, Json, Limits, Rules
 from swarm.cli.terminal import say, say_json, say_result, say_table
 from swarm.core.commands import Command
 from swarm.core.loop import Journal
 from swarm.engine import session
-from swarm.engine.arguments import callers_constraints
+from swarm.engine.arguments import callers_constraints, retrial
 from swarm.explain.amounts import counted
 from swarm.explain.changes import call_text, short
+from swarm.records import data
 from swarm.records.run import Result, Trace
 from swarm.stores import Store, rulings
 from swarm_budgets import SwarmError
@@ -30,7 +31,7 @@ from swarm_routing import did_you_mean
 if TYPE_CHECKING:
     from swarm.temporal import Cluster
 
-app = App(name="runs", help="List, show, resume, decide on, cancel, prune and migrate durable runs.")
+app = App(name="runs", help="List, show, resume, retry, decide on, cancel, prune and migrate durable runs.")
 By = Annotated[str | None, Parameter(help="Who decides. The default is your login name.")]
 Team = Annotated[str | None, Parameter(help="Resume the stored run at once, with this team.")]
 _STATES = ("running", "interrupted", *map(str, Status))
@@ -55,6 +56,11 @@ class Place:
         from swarm.temporal import Cluster
 
         return await Cluster.connect(self.temporal, namespace=self.namespace)
+
+    async def trace(self, run_id: str) -> Trace:
+        if self.temporal:
+            return await (await self.cluster()).trace(run_id)
+        return rulings.load(self.opened(), run_id)
 
     async def command(self, run_id: str, command: Command, team: str | None) -> int:
         """Temporal's workers carry a command out. A store only records it, unless a team is given."""
@@ -107,15 +113,15 @@ async def show(run_id: str, /, *, trace: Path | None = None, place: Place | None
         trace: Save its trace to this file.
     """
     place = place or Place()
-    events: Trace = (
-        await (await place.cluster()).trace(run_id) if place.temporal else rulings.load(place.opened(), run_id)
-    )
+    events = await place.trace(run_id)
     state = Journal(events.events).state
     say_story(events, as_json=place.json)
     if not place.json:
         if not state.ended:
             say(("This run has not ended. The outcome above is what it would come to if it stopped here.", "bold"))
         for write in state.writes.values():
+            if write.calls_a_team:  # that team's own writes are listed
+                continue
             say((f"write {write.state}: ", "bold"), f"{call_text(write.tool, write.arguments)}, key {write.key}")
     if trace:
         events.save(trace)
@@ -129,6 +135,20 @@ async def resume(run_id: str, team: str | None = None, /, *, rule: Rules = None,
     if team is None and not place.temporal:
         raise SwarmError(f"Name the team: swarm runs resume {run_id} TEAM --store FILE.")
     return await place.command(run_id, Command(constraints=tuple(map(read_rule, rule or ()))), team)
+
+
+@app.command
+async def retry(run_id: str, team: str, /, *, place: Place | None = None, limits: Limits | None = None) -> int:
+    """Go on with a failed, cancelled or partial run.
+
+    A limit that you give replaces the run's, and the others stay. What the run has used counts towards them.
+    """
+    place = place or Place()
+    budget = None
+    if limits and limits != Limits():
+        had = Journal((await place.trace(run_id)).events).state.ledger.cap
+        budget = limits.budget(**msgspec.structs.asdict(had))
+    return await place.command(run_id, retrial(budget), team)
 
 
 @app.command
@@ -154,11 +174,16 @@ async def approve(
 
 
 @app.command
-async def deny(run_id: str, decision: str, /, *, by: By = None, team: Team = None, place: Place | None = None) -> int:
-    """Deny a call that a run waits for."""
-    return await (place or Place()).command(
-        run_id, Command(decisions={decision: False}, by=by or getpass.getuser()), team
-    )
+async def deny(
+    run_id: str, decision: str, /, *, reason: str = "", by: By = None, team: Team = None, place: Place | None = None
+) -> int:
+    """Deny a call that a run waits for.
+
+    Args:
+        reason: What the agent is told.
+    """
+    command = Command(decisions={decision: False}, reasons={decision: data.clean(reason)}, by=by or getpass.getuser())
+    return await (place or Place()).command(run_id, command, team)
 
 
 @app.command

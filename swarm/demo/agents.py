@@ -56,7 +56,9 @@ def first_move(jobs: list[str], peers: Sequence[str], **more: Any) -> Call:
     return transfer(desk, jobs[0].capitalize(), remaining=jobs, **more)
 
 
-def next_move(agent: str, todo: Sequence[str], told: dict[str, Said], results: Results, peers: Sequence[str] = ()) -> Call:
+def next_move(
+    agent: str, todo: Sequence[str], told: dict[str, Said], results: Results, peers: Sequence[str] = ()
+) -> Call:
     """Work on the first job; once it is over, record it and pass on the rest or answer.
 
     `told` is what earlier jobs gave.

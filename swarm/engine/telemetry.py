@@ -107,6 +107,8 @@ class Telemetry:
             elif isinstance(event, ev.Answered) and event.outcome != "ok":
                 attributes = {"gen_ai.tool.name": event.tool, "swarm.outcome": event.outcome}
                 self._holders[event.branch].add_event("swarm.call.not_run", attributes, _ns(event))
+            elif isinstance(event, ev.Retried):
+                self._run.set_attribute("swarm.retried", True)
             elif isinstance(event, ev.Ended):
                 self._ended(event)
 
@@ -121,7 +123,10 @@ class Telemetry:
         parent = self._holders[step.branch]
         if isinstance(step, ev.ModelStarted):
             attributes = {"gen_ai.request.max_tokens": step.max_output, "swarm.reserved.tokens": step.reserved.tokens}
+            if step.within in self._steps:  # a tool's own call
+                parent = self._steps[step.within][0]
             span = self._span("chat", step.model, parent, _ns(step), self._model(step) | attributes)
+            span.set_attribute("swarm.purpose", step.purpose)
         else:
             about = {
                 "gen_ai.tool.name": step.tool,
@@ -185,7 +190,12 @@ class Telemetry:
         if self._content:
             attributes["swarm.transfer.reason"] = event.task if isinstance(event, ev.Forked) else event.reason
         if isinstance(event, ev.Transferred):
-            self._holders.pop(event.branch).end(_ns(event))
+            sender = self._holders.pop(event.branch)
+            if event.recovery:
+                attributes["swarm.transfer.recovery"] = True
+                sender.set_attribute("error.type", "failed")
+                sender.set_status(StatusCode.ERROR)
+            sender.end(_ns(event))
         self._hold(getattr(event, "child", event.branch), event.to, _ns(event), attributes)
 
     def _ended(self, event: ev.Ended) -> None:

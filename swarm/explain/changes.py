@@ -7,7 +7,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from swarm.core import events as ev
-from swarm.core import rule_lines
+from swarm.core import prompts, rule_lines
 from swarm_contracts import Constraint
 from swarm_contracts.compact import compact, unpacked
 
@@ -48,6 +48,11 @@ def pending_text(pending: ev.Pending, most: int = 160) -> str:
     return text
 
 
+def cause_of(hand_back: ev.Transferred) -> str:
+    """Why its sender failed, without the advice that is meant for the receiver."""
+    return hand_back.reason.removeprefix(prompts.HANDED_BACK.format(agent=hand_back.sender, cause=""))
+
+
 def changes(event: ev.Event, step: ev.Started | None) -> Iterator[Change]:
     """What an event did. `step` is the start that a finishing event belongs to."""
     if isinstance(event, ev.Noted):
@@ -63,6 +68,9 @@ def changes(event: ev.Event, step: ev.Started | None) -> Iterator[Change]:
         if event.outcome != "ok":
             yield Change("✗", event.outcome.replace("_", " "), f"{event.tool}: {event.text}")
     elif isinstance(event, ev.ModelFinished):
+        if isinstance(step, ev.ModelStarted) and step.prompt:
+            asked = f"code asked {step.model} “{short(step.prompt.text, 100)}”"
+            yield Change("·", "model call", f"{asked}: {short(event.reply.text, 2_000) if event.reply else 'no reply'}")
         if event.overspent:
             yield Change("!", "model", f"it billed ${event.overspent:f} more than was reserved")
         if event.error or event.overrun:
@@ -118,7 +126,12 @@ def _remark(event: ev.Event) -> Change | None:
         case ev.ApprovalAsked(pending=pending):
             return Change("!", "waits", f"{pending.id}: {pending_text(pending)}")
         case ev.Decided():
-            return Change("·", "decided", f"{event.id}: {event.answer}, by {event.by or 'someone unnamed'}")
+            reason = f": “{event.reason}”" if event.reason else ""
+            return Change("·", "decided", f"{event.id}: {event.answer}, by {event.by or 'someone unnamed'}{reason}")
+        case ev.Retried(budget=None):
+            return Change("!", "retried", "the run had ended, and the caller had it go on")
+        case ev.Retried():
+            return Change("!", "retried", "the run had ended, and the caller had it go on under a new budget")
         case ev.WriteSettled():
             return Change("·", "settled", f"{event.key} {'happened' if event.happened else 'did not happen'}")
         case ev.Vetoed():

@@ -21,9 +21,10 @@ class Finding:
 
 
 def findings(story: Story) -> list[Finding]:
-    """Cycles, bounces, repeated work, refused routes, blocked tools, needless questions, and the costliest hop."""
+    """Hand-backs, cycles, bounces, repeats, refused routes, blocked tools, needless questions, the costliest hop."""
     kinds = {
-        "cycle": _cycles, "bounce": _bounces, "repeated work": _repeats, "refused route": _refusals,
+        "hand-back": _hand_backs, "cycle": _cycles, "bounce": _bounces, "repeated work": _repeats,
+        "refused route": _refusals,
         "blocked tool": _blocks, "asked again": _questions, "overrun": _overruns, "costliest hop": _costliest,
     }  # fmt: skip
     return [
@@ -33,15 +34,22 @@ def findings(story: Story) -> list[Finding]:
     ]
 
 
+def _hand_backs(story: Story) -> Iterator[str]:
+    for stay in story.stays:
+        if stay.how == "recovery":
+            yield f"{stay.sender} failed, and control went back to {stay.label}: {short(stay.reason)}"
+
+
 def _cycles(story: Story) -> Iterator[str]:
     trails: dict[str, list[str]] = {}
     for stay in story.stays:
         trail = trails.setdefault(stay.branch, [])
-        if stay.agent not in trail:
-            trail.append(stay.agent)
-        elif stay.how == "transfer":
-            at = trail.index(stay.agent)
-            yield " → ".join([*trail[at:], stay.agent])
+        if stay.label not in trail:
+            trail.append(stay.label)
+        elif stay.how in ("transfer", "recovery"):
+            at = trail.index(stay.label)
+            if stay.how == "transfer":
+                yield " → ".join([*trail[at:], stay.label])
             del trail[at + 1 :]
 
 
@@ -51,7 +59,7 @@ def _bounces(story: Story) -> Iterator[str]:
         if middle and middle.cause and stay.how == middle.how == "transfer" and middle.cause.agent == stay.agent:
             learned = any(change.mark in "+✓" and change.kind != "remaining" for change in middle.changes)
             if stay.repeat or not learned:
-                yield f"{middle.agent} sent control straight back to {stay.agent} with nothing learned"
+                yield f"{middle.label} sent control straight back to {stay.label} with nothing learned"
 
 
 def _repeats(story: Story) -> Iterator[str]:
@@ -110,5 +118,5 @@ def _costliest(story: Story) -> Iterator[str]:
     if len(story.stays) > 1 and (stay.spent.spend or stay.spent.tokens):
         share = stay.spent.spend / used.spend if stay.spent.spend else stay.spent.tokens / used.tokens
         yield (
-            f"#{stay.number} {stay.agent}, with {share:.1%} of the run's {'dollars' if stay.spent.spend else 'tokens'}"
+            f"#{stay.number} {stay.label}, with {share:.1%} of the run's {'dollars' if stay.spent.spend else 'tokens'}"
         )

@@ -4,12 +4,20 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from swarm.core import events as ev
-from swarm.explain.changes import Change, changes
+from swarm.core.roster import Place
+from swarm.explain.changes import Change, cause_of, changes
 from swarm.records.run import Result, Trace
 from swarm_budgets import NOTHING, Spent, SwarmError
 from swarm_routing import did_you_mean
 
-How = Literal["start", "transfer", "delegation", "return", "team"]
+How = Literal["start", "transfer", "delegation", "return", "team", "recovery"]
+
+
+def label(agent: str, team: Place) -> str:
+    """An agent's name, with the tools that lead to its team if that is a nested one, whose names may recur outside."""
+    if not team:
+        return agent
+    return f"{agent} ({' / '.join(team[1::2])})"
 
 
 @dataclass(eq=False)
@@ -29,11 +37,17 @@ class Stay:
     seconds: float = 0.0
     spent: Spent = NOTHING
     changes: list[Change] = field(default_factory=list)
+    team: Place = ()
+
+    @property
+    def label(self) -> str:
+        """The agent, told apart from any of its name in another team."""
+        return label(self.agent, self.team)
 
     @property
     def sender(self) -> str | None:
-        """Who transferred or delegated to it, or called its team; None at the start, and on a return."""
-        return self.cause.agent if self.cause and self.how != "return" else None
+        """Who transferred, delegated or handed back to it, or called its team; None at the start, and on a return."""
+        return self.cause.label if self.cause and self.how != "return" else None
 
 
 class Story:
@@ -69,6 +83,8 @@ class Story:
         elif isinstance(event, ev.Briefed):
             seat = self.result.state.team_on(event.branch).roster.seats.get(event.agent)
             stay.offered = event.peers + (seat.delegates if seat else ())
+        elif isinstance(event, ev.Transferred) and event.recovery:
+            self._begin(event.to, event.branch, "recovery", stay, cause_of(event), event.repeat)
         elif isinstance(event, ev.Transferred):
             self._begin(event.to, event.branch, "transfer", stay, event.reason, event.repeat)
         elif isinstance(event, ev.Forked):
@@ -89,16 +105,19 @@ class Story:
         reason: str,
         repeat: bool,
     ) -> None:
-        self._used += Spent(hops=int(how in ("transfer", "delegation")), repeats=int(repeat))
+        self._used += Spent(hops=int(how in ("transfer", "delegation", "recovery")), repeats=int(repeat))
         self.burn.append(self._used + Spent(seconds=self._seconds))
         stay = self._current[branch] = Stay(len(self.stays), agent, branch, self._seconds, how, cause, reason, repeat)
+        stay.team = self.result.state.team_on(branch).place
         self.stays.append(stay)
 
     def why(self, agent: str) -> list[Stay]:
         """The stays that led to an agent's first time in control, ending with that one."""
-        stay = next((each for each in self.stays if each.agent == agent), None)
+        named = [each for each in self.stays if each.label == agent]
+        named += [each for each in self.stays if each.agent == agent]
+        stay = next(iter(named), None)
         if stay is None:
-            held = dict.fromkeys(each.agent for each in self.stays)
+            held = dict.fromkeys(each.label for each in self.stays)
             raise SwarmError(f"{agent!r} never held control in run {self.result.run_id}. {did_you_mean(agent, held)}")
         chain = []
         while stay:
@@ -107,5 +126,5 @@ class Story:
         return chain[::-1]
 
     def edges(self) -> list[tuple[str, str]]:
-        """Each transfer and delegation, as sender and receiver."""
-        return [(stay.sender, stay.agent) for stay in self.stays if stay.sender]
+        """Each transfer, delegation and hand-back, as sender and receiver."""
+        return [(stay.sender, stay.label) for stay in self.stays if stay.sender]

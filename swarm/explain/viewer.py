@@ -6,7 +6,7 @@ from swarm.explain.amounts import SCRIPTED, budget_line, cost_line, of_limit
 from swarm.explain.changes import Change, short
 from swarm.explain.findings import findings
 from swarm.explain.markup import Markup, document, tag
-from swarm.explain.story import Stay, Story
+from swarm.explain.story import Stay, Story, label
 from swarm.records.run import Trace
 
 _CLASSES = {"+": "added", "-": "removed", "✓": "done", "✗": "refused", "!": "alert", "·": "remark"}
@@ -48,16 +48,26 @@ def page(trace: Trace) -> str:
 
 
 def _route(story: Story) -> Markup:
-    seats = story.trace.start.roster.seats | story.result.state.roster.seats
-    for team in story.result.state.teams.values():
-        seats = seats | {name: seat for name, seat in team.roster.seats.items() if name not in seats}
+    state = story.result.state
+    rosters = [((), story.trace.start.roster), ((), state.roster)]
+    teams = [*rosters, *((team.place, team.roster) for team in state.teams.values())]
+    seats = {(name, place): seat for place, roster in teams for name, seat in roster.seats.items()}
+    routes = [
+        (label(name, place), label(to, place))
+        for (name, place), seat in seats.items()
+        for to in (*seat.peers, *seat.delegates)
+    ]
     taken: dict[drawing.Edge, list[int]] = {}
     for stay in story.stays:
-        if stay.sender and stay.sender != stay.agent:  # an agent of a nested team may share its caller's name
-            taken.setdefault((stay.sender, stay.agent), []).append(stay.number)
-    routes = [(name, to) for name, seat in seats.items() for to in (*seat.peers, *seat.delegates)]
-    refused = [(each.agent, each.to) for each in story.trace.of(ev.Answered) if each.to and each.outcome == "refused"]
-    return drawing.graph(list(seats), routes, taken, refused, story.result.contract.owner)
+        if stay.sender:
+            taken.setdefault((stay.sender, stay.label), []).append(stay.number)
+    refused = []
+    for each in story.trace.of(ev.Answered):
+        if each.to and each.outcome == "refused":
+            place = state.team_on(each.branch).place
+            refused.append((label(each.agent, place), label(each.to, place)))
+    names = [label(name, place) for name, place in seats]
+    return drawing.graph(names, routes, taken, refused, story.result.contract.owner)
 
 
 def _burn_down(story: Story) -> Markup:
@@ -74,6 +84,7 @@ def _burn_down(story: Story) -> Markup:
 def _stay(story: Story, stay: Stay) -> Markup:
     whole = story.result.usage.seconds or 1
     came = [tag("span", f"{stay.sender} → ", class_="soft")] if stay.sender else []
+    reason = f"handed back: {stay.reason}" if stay.how == "recovery" else stay.reason
     depth = stay.branch.count(".")
     summary = tag(
         "summary",
@@ -82,8 +93,8 @@ def _stay(story: Story, stay: Stay) -> Markup:
             "span",
             "↳ " * depth,
             came,
-            tag("b", stay.agent),
-            stay.reason and f": {short(stay.reason, 300)}",
+            tag("b", stay.label),
+            reason and f": {short(reason, 300)}",
             class_="who",
         ),
         tag(

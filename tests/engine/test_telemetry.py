@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from swarm import Agent, Budget, Price, call, tool, transfer
+from swarm import Agent, Budget, Context, ModelError, Price, call, tool, transfer
 from tests.kit import ROOT, scripted
 
 
@@ -44,7 +44,21 @@ def export():
         each.name: sum(getattr(point, "sum", None) or point.value for point in each.data.data_points)
         for each in measured
     }
-    print(json.dumps({"spans": found, "metrics": sums, "tokens": result.usage.tokens}))
+    spans.clear()
+    recover_and_retry()
+    names = {span.context.span_id: span.name for span in spans.get_finished_spans()}
+    later = [[s.name, s.parent and names[s.parent.span_id], dict(s.attributes)] for s in spans.get_finished_spans()]
+    print(json.dumps({"spans": found, "metrics": sums, "tokens": result.usage.tokens, "recovered": later}))
+
+
+def recover_and_retry():
+    async def judge(ctx: Context):
+        return await ctx.complete("Fair?")
+
+    down = ModelError("down")
+    script = {"a": [transfer("b"), down, call("judge"), "Yes.", "Done."], "b": [down]}
+    team = scripted(script, [Agent("a", tools=[judge])], recover=True)
+    assert team.retry_sync(team.run_sync("go")).answer == "Done."
 
 
 def exported(**environment):
@@ -81,6 +95,16 @@ def test_transfers_budget_and_tokens_are_attributes_and_metrics(plain):
     )
     assert spans["chat scripted"]["gen_ai.usage.input_tokens"] > 0
     assert [plain["metrics"][name] for name in ("gen_ai.client.token.usage", "swarm.transfers")] == [plain["tokens"], 1]
+
+
+def test_spans_tell_of_a_hand_back_a_retry_and_a_call_from_code(plain):
+    def having(key, value):
+        return [(name, parent) for name, parent, attributes in plain["recovered"] if attributes.get(key) == value]
+
+    assert having("swarm.transfer.recovery", True) == [("invoke_agent a", "invoke_workflow team")]
+    assert ("invoke_agent b", "invoke_workflow team") in having("error.type", "failed")
+    assert having("swarm.retried", True) == [("invoke_workflow team", None)]
+    assert having("swarm.purpose", "complete") == [("chat scripted", "execute_tool judge")]
 
 
 def test_content_is_opt_in(plain):

@@ -99,3 +99,12 @@ def test_command_line_runs_lists_and_approves(temporal_address, queue, worker, t
         approved = swarm("runs", "approve", queue, "a1", *there, "--by", "finance", "--json")
     assert (json.loads(approved.stdout)["status"], lines(tmp_path, "ledger")) == ("completed", [queue])
     assert "a1: True, by finance" in swarm("runs", "show", queue, *there).stdout
+
+
+def test_command_line_retries_with_more_budget(temporal_address, queue, worker, tmp_path):
+    there = ["--temporal", temporal_address]
+    start = ["--task-queue", queue, "--run-id", queue, "--context", json.dumps(str(tmp_path))]
+    with worker():
+        stopped = swarm("run", TEAM, "Refund it.", *there, *start, "--hops", "1")
+        retried = swarm("runs", "retry", queue, TEAM, *there, "--hops", "2")
+    assert (stopped.returncode, retried.returncode, lines(tmp_path, "ledger")) == (3, 0, [queue])

@@ -1,0 +1,92 @@
+"""`swarm chat`."""
+
+import asyncio
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from swarm.cli import loading
+from swarm.cli.loading import Limits
+from swarm.cli.terminal import complain, console, say, text
+from swarm.core import events as ev
+from swarm.explain.changes import pending_text
+from swarm.records.run import Result
+from swarm.stream import Stream
+from swarm_budgets import SwarmError
+
+
+def chat(team: str, /, *, store: Path | None = None, limits: Limits | None = None) -> int:
+    """Talk to a team. Each message has the budget to itself. End with Ctrl-D or /quit."""
+    members = loading.team(team, store)
+    budget = (limits or Limits()).budget()
+    result = None
+    with suppress(EOFError), asyncio.Runner() as runner:
+        while (message := input("you> " if sys.stdin.isatty() else "").strip()) not in ("/quit", "/exit"):
+            try:
+                if message:
+                    result = runner.run(_turn(members.stream(message, budget=budget, after=result)))
+            except SwarmError as error:
+                complain(str(error))
+            while result and result.pending:
+                decisions = {each.id: _decide(each) for each in result.pending}
+                result = runner.run(_turn(members.stream_resume(result, decisions, by="chat")))
+    return 0
+
+
+def _decide(pending: ev.Pending) -> bool | str:
+    if pending.tool:
+        say(("approve? ", "bold yellow"), pending_text(pending, most=100_000), " [y/N]")
+        return input().strip().casefold() in ("y", "yes")
+    say(("choose: ", "bold yellow"), "; ".join(f"{agent} says {facts}" for agent, facts in pending.options.items()))
+    return choice if (choice := input().strip()) in pending.options else False
+
+
+async def _turn(stream: Stream) -> Result:
+    view = _View()
+    with suppress(asyncio.CancelledError):  # Ctrl-C stops the turn, and the conversation goes on
+        async with stream:
+            async for event in stream:
+                view.show(event)
+    view.end_line()
+    result = stream.result
+    if not view.has_answer:
+        say((f"{result.contract.owner}> ", "bold cyan"), result.answer)
+    for gap in () if result.pending else result.gaps:
+        say((f"{result.status}: {gap}", "yellow"), indent=2)
+    return result
+
+
+class _View:
+    """Text as it is written, with transfers and progress on lines of their own."""
+
+    def __init__(self) -> None:
+        self.has_answer = False  # all of it arrives as text before the run's end does
+        self._writing: int | None = None  # the step whose line is open
+
+    def show(self, event: ev.Event) -> None:
+        match event:
+            case ev.TextDelta(branch=ev.ROOT):
+                if event.step != self._writing:
+                    self.end_line()
+                    console.print(text((f"{event.agent}> ", "bold cyan")), end="")
+                self._writing = event.step
+                console.print(text(event.text), end="", soft_wrap=True)
+            case ev.ModelFinished() if event.error and event.step == self._writing:
+                self._remark("that reply broke off")
+            case ev.Progress():
+                self._remark(f"{event.agent}: {event.text}")
+            case ev.Transferred(recovery=True):
+                self._remark(f"{event.sender} failed, back to {event.to}")
+            case ev.Transferred() | ev.Forked():
+                self._remark(f"{event.sender} → {event.to}")
+            case ev.Ended(branch=ev.ROOT):
+                self.has_answer = True
+
+    def end_line(self) -> None:
+        if self._writing is not None:
+            console.print()
+        self._writing = None
+
+    def _remark(self, words: str) -> None:
+        self.end_line()
+        say((words, "dim"), indent=2)

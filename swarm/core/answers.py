@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from swarm.core import outcomes, prompts, transfers
+from swarm.core import outcomes, prompts, recovery, transfers
 from swarm.core.arguments import Finish, listed
 from swarm.core.batch import AnswerSlot
 from swarm.core.calls import answer, answer_again
@@ -37,6 +37,8 @@ def plan(state: State, branch: Branch, slot: AnswerSlot) -> Event | None:
         text = compose(state, branch)
     if _was_written_too_early(branch):
         return answer_again(state, branch, slot, "sent_back", prompts.READ_RESULTS)
+    if status is Status.failed and (back := recovery.hand_back(branch, " ".join((text, *listed(wish.gaps))))):
+        return replace(back, owed=transfers.not_taken(branch, slot, back.to))
     if hold.seat.typed or (branch.parent is None and branch.team.roster.checks_answer):
         if slot.check is None:
             return run_code(state, branch, "answer", slot.index)

@@ -18,12 +18,20 @@ def plan(state: State, branch: Branch) -> Event:
 def give_up(branch: Branch, failure: Failure, *, cut: Cut = "none") -> Event:
     """Hand control back if the failure is the holder's own, and there is a sender and a hop for that. Else halt."""
     if failure.of_holder and branch.team.roster.recover:
-        back = branch.came_from
-        if back and back.agent in branch.team.roster.seats and not spending.shortfall(branch, _HOP):
-            reason = prompts.HANDED_BACK.format(agent=branch.hold.agent, cause=failure.reason)
-            return Transferred(branch.hold.agent, back.agent, reason, back.payload, recovery=True, branch=branch.id)
+        if back := hand_back(branch, failure.reason):
+            return back
         return Halted(failure.status, failure.reason, cut=cut, holder_failed=True, branch=branch.id)
     return Halted(failure.status, failure.reason, cut=cut, branch=branch.id)
+
+
+def hand_back(branch: Branch, cause: str) -> Transferred | None:
+    """The way back from a holder that has failed, if the team recovers and there is one."""
+    roster = branch.team.roster
+    back = branch.came_from
+    if not (roster.recover and back and back.agent in roster.seats) or spending.shortfall(branch, _HOP):
+        return None
+    reason = prompts.HANDED_BACK.format(agent=branch.hold.agent, cause=cause)
+    return Transferred(branch.hold.agent, back.agent, reason, back.payload, recovery=True, branch=branch.id)
 
 
 def is_given_up_on(branch: Branch, agent: str) -> bool:

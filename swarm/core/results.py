@@ -23,9 +23,14 @@ def to_guard(slot: ToolSlot) -> CallResult:
     assert slot.held
     step, event = slot.held
     call = Call(step.tool, step.arguments)
-    if event.outcome == "ok":
-        return CallResult(call, "ok", render.as_text(event.value), event.value)
-    return CallResult(call, "failed", prompts.TOOL_FAILED.format(error=event.error))
+    if event.outcome != "ok":
+        return CallResult(call, "failed", prompts.TOOL_FAILED.format(error=event.error))
+    # What a move says, and what a text file holds, reaches agents just as a value does.
+    value = event.value
+    if event.moves:
+        value = [{"name": move.name, "arguments": move.arguments} for move in event.moves]
+    files = [file.data.decode(errors="replace") for file in event.attachments if file.media_type.startswith("text/")]
+    return CallResult(call, "ok", "\n".join((render.as_text(value), *files)), value)
 
 
 # Applying.
@@ -93,7 +98,8 @@ def _give(
         fact = facts.observe(state, branch, step, card, event.value, failed=False, attachments=event.attachments)
         slot.fact = fact.id
         branch.team.stale.pop(step.tool, None)
-        if (event.moves or card.final) and may_end_turn and step.mode == "run" and not branch.halt:
+        is_answer = card.final and event.value is not None
+        if (event.moves or is_answer) and may_end_turn and step.mode == "run":
             _add_moves(branch, event)
         calls.resolve(branch, slot, "ok", render.as_text(event.value), event.value)
     else:
@@ -102,7 +108,10 @@ def _give(
 
 
 def _add_moves(branch: Branch, event: ToolFinished) -> None:
-    """What a tool returns as a move is carried out as if the holder had made it, under all the same checks."""
+    """What a tool returns as a move is carried out as if the holder had made it, under all the same checks.
+
+    On a branch that has been halted it waits in the batch, for a retry.
+    """
     moves = event.moves
     if not moves and isinstance(event.value, str):
         moves = (Call("finish", {"answer": event.value}),)

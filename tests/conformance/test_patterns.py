@@ -163,6 +163,38 @@ async def test_result_that_a_guard_does_not_pass_reaches_no_agent(engine, kind, 
     assert not any("POISON" in request.text for request in team.model.requests)
 
 
+@pytest.mark.parametrize(
+    "returns",
+    [transfer("b", "POISON"), finish("POISON"), call("used", item="POISON"), [Attachment(b"POISON", "text/plain")]],
+)
+async def test_result_guard_reads_the_moves_and_text_files_that_a_tool_returns(engine, returns):
+    used, calls = recorder("used", returns=lambda _: returns)
+    guards = Guards(result=lambda result: Retry("It is spam.") if "POISON" in result.text else None)
+    team = scripted({"a": [call("used"), "Done."], "b": []}, [Agent("a", tools=[used])], guards=guards)
+    result = await engine.run(team)
+    assert (result.answer, result.path, calls, "It is spam." in shown(team, "a")) == ("Done.", ["a"], ["x"], True)
+    assert not any(message.attachments for message in team.model.requests[-1].messages)
+
+
+def test_final_tool_that_returns_nothing_leaves_the_answer_to_the_model():
+    team = scripted([call("pay"), "Paid."], [Agent("a", tools=[recorder("pay", "money", None, final=True)[0]])])
+    assert team.run_sync("go").answer == "Paid."
+
+
+@pytest.mark.parametrize("at_once", [1, 2])
+async def test_paid_tool_whose_model_call_does_not_fit_stops_at_the_limit_without_waiting(engine, at_once):
+    dear = ScriptedModel([], Price(1_000, 1_000))
+
+    @tool(cost="0.01")
+    async def think(item: int, ctx: Context) -> str:
+        return await ctx.complete("Think.", dear)
+
+    script = [[call("think", item=number) for number in range(at_once)]]
+    team = scripted(script, [Agent("a", tools=[think])], price=Price(0, 0))
+    result = await engine.run(team, budget=Budget(spend="0.05", seconds=30))
+    assert (result.status, result.stopped_by, dear.requests) == ("partial", "spend", [])
+
+
 async def test_denial_says_why(engine):
     team = scripted([call("pay"), "Ok."], [Agent("a", tools=[recorder("pay", "money", approval=True)[0]])])
     await engine.resume(team, await engine.run(team), {"a1": Deny("Offer a voucher.")})

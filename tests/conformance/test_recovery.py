@@ -7,6 +7,7 @@ from swarm import (
     Constraint,
     Guards,
     ModelError,
+    Price,
     Reply,
     RuleRouter,
     SwarmError,
@@ -40,6 +41,24 @@ def test_any_failure_of_the_holders_own_hands_back(how):
     agent = Agent("b", run=lambda _: 1 / 0) if how == "code" else Agent("b", (lambda _: 1 / 0) if how[0] == "i" else "")
     team = scripted({"a": [transfer("b"), "Sorry."], "b": [Reply()] * 5}, [agent], ONE_WAY, recover=True)
     assert team.run_sync("go").path == ["a", "b", "a"]
+
+
+@pytest.mark.parametrize(("hops", "path", "answer"), [(2, ["a", "b", "a"], "Mine."), (1, ["a", "b"], "I cannot.")])
+async def test_holder_that_finishes_as_failed_hands_back_or_else_keeps_its_words(engine, hops, path, answer):
+    script = {"a": [transfer("b"), "Mine."], "b": [finish("I cannot.", status="failed", gaps=["No ledger."])]}
+    team = scripted(script, routes=ONE_WAY, recover=True)
+    result = await engine.run(team, budget=Budget(hops=hops))
+    assert (result.path, result.answer, "I cannot. No ledger." in shown(team, "a")) == (path, answer, hops == 2)
+
+
+async def test_move_that_a_tool_returned_as_the_run_stopped_is_made_on_a_retry(engine):
+    escalate, _ = recorder("escalate", returns=lambda _: transfer("b", constraints=[Constraint("No email", ["email"])]))
+    (dear, _), (mail, sent) = recorder("dear", cost="1"), recorder("mail", "email")
+    script = {"a": [[call("escalate"), call("dear")], "Stuck."], "b": [call("mail"), "Done."]}
+    team = scripted(script, [Agent("a", tools=[escalate, dear]), Agent("b", tools=[mail])], price=Price(0, 0))
+    stopped = await engine.run(team, budget=Budget(spend="0.5"))
+    result = await engine.retry(team, stopped, Budget(spend=2))
+    assert (stopped.stopped_by, result.path, result.answer, sent) == ("spend", ["a", "b"], "Done.", [])
 
 
 async def test_failure_goes_back_along_the_chain_and_each_sender_has_its_payload_again(engine):

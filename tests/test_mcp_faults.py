@@ -359,3 +359,29 @@ async def test_error_keeps_its_structured_content(http):
     async with McpTools(http.url) as (read, _):
         with pytest.raises(ToolError, match=r'No\n\{"retry_in":5\}'):
             await read(reply={"result": failure})
+
+
+SECRET = "tiger/lily-42"
+
+
+@pytest.mark.parametrize("place", ["header", "query", "variable", "flag", "flag="])
+def test_credential_that_an_error_repeats_reaches_no_trace_or_log(http, stdio, caplog, place):
+    servers = {
+        "header": McpTools(http.url, headers={"X-Access": f"Token {SECRET}"}),
+        "query": McpTools(f"{http.url}?k={SECRET.replace('/', '%2F')}"),
+        "variable": McpTools(stdio.command, env={"SHOP_TOKEN": SECRET, "SHOP_PATH": "/srv/shop"}),
+        "flag": McpTools([*stdio.command, "--api-key", SECRET, "--root", "/srv/shop"]),
+        "flag=": McpTools([*stdio.command, f"--password={SECRET}"]),
+    }
+    words = f"{SECRET} may not open /srv/shop"
+    replies = [
+        {"error": {"code": -32602, "message": words}},
+        {"error": {"code": -32000, "message": words, "data": words}},
+        {"result": {"isError": True, "content": [text(words)]}},
+    ]
+    caplog.set_level("INFO", "swarm")
+    with servers[place] as tools:
+        for reply in replies:
+            kept = run(tools, call("write", backwards=json.dumps(reply)[::-1])).to_json()
+            assert "[redacted] may not open /srv/shop" in kept
+            assert SECRET not in kept + caplog.text

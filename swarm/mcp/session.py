@@ -12,10 +12,11 @@ import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
-from mcp.types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, CallToolResult, Tool
+from mcp.types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, CallToolResult, ErrorData, Tool
 
 from swarm.core import prompts
 from swarm.errors import describe
+from swarm.mcp import credentials
 from swarm.mcp.mending import mend
 from swarm_budgets import SwarmError
 
@@ -49,6 +50,10 @@ class Address:
     env: dict[str, str] = field(repr=False)
     headers: dict[str, str] = field(repr=False)
     connect_seconds: float
+
+    def redacted(self, text: str) -> str:
+        """An error's text without the credentials that are in this address."""
+        return credentials.redacted(text, credentials.secrets_in(self.server, self.env, self.headers))
 
 
 def is_read_only(tool: Tool) -> bool:
@@ -87,7 +92,7 @@ class Session:
             if anyio.current_time() >= self._scope.deadline:
                 self._failure = prompts.TIMED_OUT.format(seconds=seconds)
         except Exception as error:
-            self._failure = _described(error, responses)
+            self._failure = self._address.redacted(_described(error, responses))
         finally:
             self.is_spent = True
             self._settled.set()
@@ -159,6 +164,8 @@ class Session:
         try:
             return await self._client.call_tool(name, arguments)
         except MCPError as error:
+            error.error = ErrorData(code=error.code, message=self._address.redacted(error.message))
+            error.args = (error.code, error.message)
             not_run = _not_run(error, responses)
             if isinstance(not_run, SessionLost):
                 self.is_spent = True

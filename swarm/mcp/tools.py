@@ -56,7 +56,8 @@ class McpTools:
             )
         if _NOT_IN_A_NAME.search(prefix) or len(prefix) > _LONGEST_PREFIX:
             raise SwarmError(f"McpTools(prefix={prefix!r}): give up to {_LONGEST_PREFIX} letters, digits, _ or -.")
-        self._connection = Connection(Address(server, dict(env or {}), dict(headers or {}), connect_seconds))
+        self._address = Address(server, dict(env or {}), dict(headers or {}), connect_seconds)
+        self._connection = Connection(self._address)
         self._only = only
         self._effects = dict(effects or {})
         self._options: dict[str, dict[str, Any]] = {name: dict(given) for name, given in (options or {}).items()}
@@ -119,7 +120,10 @@ class McpTools:
                 if effect is None and not isinstance(error, Refused):
                     raise  # the runtime tries a read again
                 raise ToolError(str(error)) from None
-            return results.value_of(result)
+            try:
+                return results.value_of(result)
+            except ToolError as error:
+                raise ToolError(self._address.redacted(str(error))) from None
 
         schema, validate = schemas.usable(listed.input_schema, name)
         return Tool(name, listed.description or "", schema, call, validate, effect, cast(ToolOptions, options))

@@ -26,6 +26,8 @@ def answer(request, tools):
             reply["result"]["nextCursor"] = str(at + 1)
     elif request["method"] == "tools/call":
         reply = params["arguments"].get("reply", {"result": {"content": [{"type": "text", "text": str(os.getpid())}]}})
+        if "backwards" in params["arguments"]:  # so that it can say what the call does not hold
+            reply = json.loads(params["arguments"]["backwards"][::-1])
     return json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply})
 
 
@@ -105,4 +107,4 @@ def over_stdio(tools_file, log_file):
 
 
 if __name__ == "__main__":
-    over_stdio(*sys.argv[1:])
+    over_stdio(*sys.argv[1:3])

@@ -1,0 +1,46 @@
+"""Keeping what a server was given to sign in with out of its errors, which often repeat it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from urllib.parse import unquote, urlsplit
+
+# Most variables and arguments are paths or modes, which an error needs in order to be understood.
+_NAMES_A_SECRET = re.compile(r"key|token|secret|passw|credential|auth|cookie|(?<![a-z])(pat|pass)(?![a-z])", re.I)
+_SHORTEST_SECRET = 5
+
+
+def secrets_in(server: str | Sequence[str], env: Mapping[str, str], headers: Mapping[str, str]) -> list[str]:
+    """The longest first, since one may hold another."""
+    values = [*headers.values(), *(value for name, value in env.items() if _NAMES_A_SECRET.search(name))]
+    if isinstance(server, str):
+        values += _in_url(server)
+    else:
+        values += _in_command(server)
+    # A server may repeat a value such as "Bearer abc" without its scheme.
+    secrets = {secret for value in values for secret in (value.strip(), *value.split()[-1:])}
+    return sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+
+def redacted(text: str, secrets: Sequence[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "[redacted]")
+    return text
+
+
+def _in_url(url: str) -> Iterator[str]:
+    parts = urlsplit(url)
+    for value in (parts.password or "", *(field.partition("=")[2] for field in parts.query.split("&"))):
+        yield value
+        yield unquote(value)
+
+
+def _in_command(command: Sequence[str]) -> Iterator[str]:
+    for argument, following in pairwise([*map(str, command), ""]):
+        flag, equals, value = argument.partition("=")
+        if not flag.startswith("-") or not _NAMES_A_SECRET.search(flag):
+            continue
+        if equals:
+            yield value
+        elif not following.startswith("-"):
+            yield following

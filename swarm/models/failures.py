@@ -62,7 +62,7 @@ def failure(error: Exception, attempt: Attempt) -> ModelError:
         return ModelError(message, billed=False, retry_after=wait)
     if kinds & {"ConnectError", "ConnectTimeout", "PoolTimeout"}:
         return ModelError(f"cannot connect to {where}. Is the server up?", billed=False, retry_after=0)
-    if kinds & {"APITimeoutError", "ReadTimeout"}:
+    if kinds & {"APITimeoutError", "ReadTimeout", "TimeoutError"}:
         patience = "the client's timeout" if attempt.timeout is None else f"{attempt.timeout:g} s"
         return ModelError(f"{where} did not answer within {patience}", retry_after=0)
     if not attempt.answered and type(error).__module__.partition(".")[0] in _CREDENTIAL_LIBRARIES:

@@ -1,5 +1,6 @@
 """What the adapters share: their options, their price, and the course of one attempt."""
 
+import asyncio
 import importlib
 import os
 from abc import ABC, abstractmethod
@@ -251,14 +252,35 @@ class HostedModel(ABC):
             stream_class = importlib.import_module(self.sdk_provider).AsyncStream[object]
             body = self.body(request, streamed=True)
             async with await post(self.path, body, stream=True, stream_cls=stream_class) as events:
-                if whole := await _unstreamed(events.response):
+                async with self._patience():
+                    whole = await _unstreamed(events.response)
+                if whole:
                     reply = self._checked(whole, request)
                     await on_text(reply.text)
                     return reply
-                reply = self._checked(await self.assemble(events, show, attempt), request)
+                reply = self._checked(await self.assemble(self._in_time(events), show, attempt), request)
         if text := answer.rest():
             await on_text(text)
         return reply
+
+    def _patience(self) -> asyncio.Timeout:
+        """The SDK's timeout starts anew at each byte, and a stalled server may send pings or spaces for ever.
+
+        This one is the later, so that the SDK's can first tell a call that never connected, and so was not billed.
+        """
+        if self.timeout is None:
+            return asyncio.timeout(None)
+        return asyncio.timeout(self.timeout + _CONNECT_TIMEOUT)
+
+    async def _in_time(self, events: AsyncIterable[Json]) -> AsyncIterator[Json]:
+        remaining = aiter(events)
+        while True:
+            try:
+                async with self._patience():
+                    event = await anext(remaining)
+            except StopAsyncIteration:
+                return
+            yield event
 
     def _checked(self, response: Json, request: Request) -> Reply:
         reply = self.reply(response, request)
@@ -288,7 +310,8 @@ class HostedModel(ABC):
 
         async def post(path: str, body: Json, **streaming: object) -> Any:
             try:
-                response = await client.post(path, body=body, cast_to=object, options=options, **streaming)
+                async with self._patience():
+                    response = await client.post(path, body=body, cast_to=object, options=options, **streaming)
             except Exception as error:
                 self.learn(error, body)
                 raise

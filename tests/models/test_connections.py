@@ -17,9 +17,10 @@ from openai import AsyncAzureOpenAI, AsyncOpenAI, OpenAI
 
 from swarm import AnthropicModel, Attachment, Budget, OpenAIModel, SwarmError, model
 from swarm.events import ModelStarted
+from swarm.models import hosted
 from tests.kit import free_port, recorder
 from tests.models.kit import alone
-from tests.servers.provider import CLOUDS, KEY, WIRES, Failure, Turn, model_at, provider
+from tests.servers.provider import CLOUDS, KEY, WIRES, Failure, Stall, Turn, model_at, provider
 
 EVERYWHERE = [*WIRES, *CLOUDS]
 SONNET = "claude-sonnet-5"  # $2 and $10 for a million tokens
@@ -278,3 +279,12 @@ async def test_untrusted_certificate_is_named_and_the_advice_works(wire, run, ce
         assert "is not trusted (self" in result.gaps[0] and "SSL_CERT_FILE" in result.gaps[0]
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         assert (await run(alone(server.model(wire)))).answer == "Done."
+
+
+@pytest.mark.parametrize("stall", [Stall("text/event-stream", b": wait\n\n"), Stall("application/json", b"\n")])
+async def test_server_that_only_keeps_the_connection_alive_times_out(server, wire, run, stall, monkeypatch):
+    monkeypatch.setattr(hosted, "_CONNECT_TIMEOUT", 0.5)
+    server.script = [stall]
+    result = await run(alone(server.model(wire, timeout=0.2, retries=0)))
+    assert "did not answer within 0.2 s" in result.gaps[0]
+    assert result.usage.tokens == result.trace.of(ModelStarted)[0].reserved.tokens

@@ -46,6 +46,14 @@ class Raw:
 
 
 @dataclass
+class Stall:
+    """A response that never comes, on a connection that is kept alive with `ping`."""
+
+    content_type: str
+    ping: bytes
+
+
+@dataclass
 class Failure:
     status: int
     message: str = "no"
@@ -269,6 +277,8 @@ class Handler(BaseHTTPRequestHandler):
             turn = Failure(400, repr(error))
         if isinstance(turn, Failure):
             return self.send(turn.status, {"error": {"message": turn.message}}, turn.headers)
+        if isinstance(turn, Stall):
+            return self.stall(turn)
         streamed = body.get("stream") or path.endswith("-stream")
         if isinstance(turn, Raw):
             return (
@@ -309,6 +319,11 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(framed(event))
         if turn.hangs:
             self.hang()
+
+    def stall(self, stall):
+        self.begin(200, {"content-type": stall.content_type, "connection": "close"})
+        while not select.select([self.connection], [], [], 0.02)[0]:
+            self.wfile.write(stall.ping)
 
     def hang(self):
         if select.select([self.connection], [], [], 60)[0]:

@@ -159,6 +159,7 @@ async def test_timeout_is_charged_its_reservation(server, wire, run):
 
 async def test_files_are_sent_and_covered_by_the_reservation(server, wire, run):
     server.script = [Turn("Done.")]
+    server.count = lambda body: 26_000
     files = [
         Attachment(b"\x89PNG", "image/png"),
         Attachment(b"%PDF", "application/pdf", tokens=900),

@@ -3,19 +3,19 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Self
+from typing import Generic, Self
 
 import anyio
 
 from swarm.core.events import Event
 from swarm.engine.showing import OnEvent, Watcher
-from swarm.records.run import Result
+from swarm.records.run import Output, Result
 from swarm_budgets import SwarmError
 
 Begin = Callable[[Watcher], Awaitable[Result]]
 
 
-class Stream:
+class Stream(Generic[Output]):
     """The events of one run. Nothing is queued: the run waits for its reader. Leaving the block cancels the run."""
 
     def __init__(self, checked: Callable[[], Awaitable[Begin]], on_event: OnEvent | None = None) -> None:
@@ -56,7 +56,7 @@ class Stream:
         return await self._receive.__anext__()
 
     @property
-    def result(self) -> Result:
+    def result(self) -> Result[Output]:
         """The result, once the events have run out or the block has been left."""
         if self._task is None or not self._task.done():
             raise SwarmError(

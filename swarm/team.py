@@ -4,7 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Self, Unpack
+from typing import Any, Generic, Self, TypeVar, Unpack, overload
+
+from typing_extensions import TypeForm
 
 from swarm.building import modes
 from swarm.building.compiled import CompiledTeam
@@ -12,6 +14,7 @@ from swarm.calling.blocking import run_blocking
 from swarm.core.commands import Command
 from swarm.core.roster import Roster
 from swarm.definitions.agent import Agent
+from swarm.definitions.context import NOT_GIVEN
 from swarm.definitions.model import Model, Models
 from swarm.definitions.settings import Condition, TeamSettings
 from swarm.definitions.tools import Tool
@@ -20,21 +23,25 @@ from swarm.engine.arguments import Decision, RunOptions, resumption, retrial
 from swarm.engine.session import NewRun
 from swarm.engine.showing import OnEvent, Watcher
 from swarm.models import resolve
-from swarm.records.run import Result
+from swarm.records.run import Output, Result
 from swarm.stores import Store, open_store
 from swarm.stream import Begin, Stream
 from swarm_budgets import Cap
 from swarm_contracts import Constraint
 from swarm_routing import Graph
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Swarm(TeamSettings):
+class Swarm(TeamSettings, Generic[Output]):
     """Agents and the routes between them. It is immutable, and serves any number of runs at once.
 
     The first agent takes new runs. docs/api.md describes each field.
     """
 
+    # Declared again, to give results their type. With `| None`, mypy would not read `output=A | B` as a type.
+    output: TypeForm[Output] = field(default=NOT_GIVEN, kw_only=True)
     store: Store | str | os.PathLike[str] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -43,16 +50,16 @@ class Swarm(TeamSettings):
 
     # Running.
 
-    async def run(self, text: str, **options: Unpack[RunOptions]) -> Result:
+    async def run(self, text: str, **options: Unpack[RunOptions]) -> Result[Output]:
         """Run the team on a user's message. Whatever models, tools and networks do, it returns a `Result`."""
         watcher = Watcher(on_event=options.get("on_event"))
         return await (await NewRun.of(self.compiled, self.runs, text, options)).start(watcher)
 
-    def run_sync(self, text: str, **options: Unpack[RunOptions]) -> Result:
+    def run_sync(self, text: str, **options: Unpack[RunOptions]) -> Result[Output]:
         """`run` for code that is not async. It works inside a notebook too."""
         return run_blocking(lambda: self.run(text, **options))
 
-    def stream(self, text: str, **options: Unpack[RunOptions]) -> Stream:
+    def stream(self, text: str, **options: Unpack[RunOptions]) -> Stream[Output]:
         """`async with team.stream(text) as run`: iterate `run` for events, then read `run.result`."""
 
         async def checked() -> Begin:
@@ -69,14 +76,25 @@ class Swarm(TeamSettings):
         constraints: Sequence[Constraint] = (),
         settled: Mapping[str, bool] | None = None,
         on_event: OnEvent | None = None,
-    ) -> Result:
+    ) -> Result[Output]:
         """Go on with a stored run, or with a result, after these `decisions` and findings about unknown writes."""
         asked = resumption(self.compiled, decisions, by, constraints, settled)
         return await session.command(self.compiled, self.runs, run, asked, Watcher(on_event=on_event))
 
-    def resume_sync(self, run: str | Result, decisions: Mapping[str, Decision] | None = None, **options: Any) -> Result:
+    def resume_sync(
+        self,
+        run: str | Result,
+        decisions: Mapping[str, Decision] | None = None,
+        *,
+        by: str | None = None,
+        constraints: Sequence[Constraint] = (),
+        settled: Mapping[str, bool] | None = None,
+        on_event: OnEvent | None = None,
+    ) -> Result[Output]:
         """`resume` for code that is not async."""
-        return run_blocking(lambda: self.resume(run, decisions, **options))
+        return run_blocking(
+            lambda: self.resume(run, decisions, by=by, constraints=constraints, settled=settled, on_event=on_event)
+        )
 
     def stream_resume(
         self,
@@ -86,49 +104,57 @@ class Swarm(TeamSettings):
         by: str | None = None,
         constraints: Sequence[Constraint] = (),
         settled: Mapping[str, bool] | None = None,
-    ) -> Stream:
+    ) -> Stream[Output]:
         """`resume`, with the new events as `stream` yields them."""
         return self._streamed(run, resumption(self.compiled, decisions, by, constraints, settled))
 
-    async def retry(self, run: str | Result, budget: Cap | None = None, *, on_event: OnEvent | None = None) -> Result:
+    async def retry(
+        self, run: str | Result, budget: Cap | None = None, *, on_event: OnEvent | None = None
+    ) -> Result[Output]:
         """Go on with a failed, cancelled or partial run. What it has used counts towards `budget` too."""
         return await session.command(self.compiled, self.runs, run, retrial(budget), Watcher(on_event=on_event))
 
-    def retry_sync(self, run: str | Result, budget: Cap | None = None, *, on_event: OnEvent | None = None) -> Result:
+    def retry_sync(
+        self, run: str | Result, budget: Cap | None = None, *, on_event: OnEvent | None = None
+    ) -> Result[Output]:
         """`retry` for code that is not async."""
         return run_blocking(lambda: self.retry(run, budget, on_event=on_event))
 
-    def stream_retry(self, run: str | Result, budget: Cap | None = None) -> Stream:
+    def stream_retry(self, run: str | Result, budget: Cap | None = None) -> Stream[Output]:
         """`retry`, with the new events as `stream` yields them."""
         return self._streamed(run, retrial(budget))
 
-    def _streamed(self, run: str | Result, asked: Command) -> Stream:
+    def _streamed(self, run: str | Result, asked: Command) -> Stream[Output]:
         async def checked() -> Begin:
             return partial(session.command, self.compiled, self.runs, run, asked)
 
         return Stream(checked)
 
-    async def undo(self, run: str | Result) -> Result:
+    async def undo(self, run: str | Result) -> Result[Output]:
         """Compensate an ended run's confirmed writes, last first. The gaps name what could not be undone."""
         return await session.command(self.compiled, self.runs, run, Command(undo=True))
 
-    def undo_sync(self, run: str | Result) -> Result:
+    def undo_sync(self, run: str | Result) -> Result[Output]:
         """`undo` for code that is not async."""
         return run_blocking(lambda: self.undo(run))
 
     # Other teams from this one.
 
-    def replace(self, **changes: Any) -> Self:
+    @overload
+    def replace(self, *, output: TypeForm[T], **changes: Any) -> "Swarm[T]": ...
+    @overload
+    def replace(self, **changes: Any) -> Self: ...
+    def replace(self, **changes: Any) -> "Swarm[Any]":
         """A team like this one, with other settings."""
         return replace(self, **changes)
 
     def supervised(self, *, model: Models | None = None, instructions: str = "") -> Self:
         """The same agents under a supervisor, which uses `model` or the team's."""
-        return self.replace(**modes.supervised(self.compiled, model, instructions))
+        return replace(self, **modes.supervised(self.compiled, model, instructions))
 
     def single(self, *, model: Models | None = None) -> Self:
         """One agent with all the tools and instructions."""
-        return self.replace(**modes.single(self.compiled, model))
+        return replace(self, **modes.single(self.compiled, model))
 
     def as_tool(self, name: str | None = None, description: str = "", *, cap: Cap | None = None) -> Tool:
         """This team as another's tool. It spends from the outer run's budget, and obeys its constraints."""

@@ -1,21 +1,40 @@
-"""Models for tests: a function, a strict script, and the replay of a saved trace."""
+"""For tests: models that are a function or a strict script, a `Context`, and the replay of a saved trace."""
 
 import inspect
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import msgspec
 
+from swarm.building.compiled import CompiledTeam
 from swarm.calling.user_call import call_user
-from swarm.core.messages import Call, Reply, Request
+from swarm.core.messages import Call, CallResult, Reply, Request
+from swarm.definitions.agent import Agent
+from swarm.definitions.context import Context, Deps, Payload
+from swarm.definitions.model import Models
+from swarm.definitions.settings import TeamSettings
 from swarm.engine.replay import Diverged, replay, replay_sync
+from swarm.engine.session import NewRun
+from swarm.engine.showing import Watcher
 from swarm.errors import ModelError
-from swarm.records.data import encoded
-from swarm_budgets import Price, Usage
+from swarm.models import resolve
+from swarm.records.data import encoded, plain
+from swarm_budgets import Price, SwarmError, Usage
+from swarm_contracts import Constraint, Contract, Fact, Said
 
-__all__ = ["Diverged", "FunctionModel", "ScriptedModel", "estimated", "estimated_input", "replay", "replay_sync"]
+__all__ = [
+    "Diverged",
+    "FunctionModel",
+    "ScriptedModel",
+    "context",
+    "estimated",
+    "estimated_input",
+    "replay",
+    "replay_sync",
+]
 
 Step = Reply | Call | Sequence[Call] | str | Exception
 
@@ -107,3 +126,84 @@ class ScriptedModel:
     def __exit__(self, kind: type | None, *rest: object) -> None:
         if kind is None:
             self.verify()
+
+
+def context(
+    deps: Deps | None = None,
+    *,
+    payload: Payload | None = None,
+    text: str = "",
+    facts: Mapping[str, Any] | Sequence[Fact] = (),
+    constraints: Sequence[Constraint] = (),
+    results: Mapping[str, Any] | Sequence[CallResult] = (),
+    agent: str = "agent",
+    peers: Sequence[str] = (),
+    task: str | None = None,
+    idempotency_key: str | None = None,
+    written: Any = None,
+    model: Models | None = None,
+    progress: list[str] | None = None,
+) -> Context[Deps, Payload]:
+    """A `Context` for calling a tool, a guard or a Python agent by itself. docs/testing.md describes each argument."""
+    if isinstance(facts, Mapping):
+        facts = [
+            Fact(f"f{n}", name, plain(value), "inferred", agent) for n, (name, value) in enumerate(facts.items(), 1)
+        ]
+    if isinstance(results, Mapping):
+        results = [_succeeded(tool, plain(value)) for tool, value in results.items()]
+    contract = Contract(
+        owner=agent,
+        task=task,
+        messages=[Said(text)] if text else [],
+        facts=facts,
+        constraints=tuple(constraints),
+        payload=plain(payload),
+    )
+    return Context(
+        deps=cast(Deps, deps),
+        contract=contract,
+        run_id="test",
+        agent=agent,
+        idempotency_key=idempotency_key,
+        peers=tuple(peers),
+        payload=cast(Payload, payload),
+        results=tuple(results),
+        written=written,
+        services=_Services(agent, model, progress),
+    )
+
+
+def _succeeded(tool: str, value: Any) -> CallResult:
+    text = value if isinstance(value, str) else encoded(value).decode()
+    return CallResult(Call(tool, {}), "ok", text, value)
+
+
+@dataclass(frozen=True)
+class _Services:
+    agent: str
+    model: Models | None
+    reported: list[str] | None
+
+    def progress(self, text: str) -> None:
+        if self.reported is not None:
+            self.reported.append(text)
+
+    async def complete(self, text: str, model: Models | None, output: Any) -> Any:
+        """Each call is a small run of its own, so its prompts, retries and parsing are those of any run."""
+        if not (model or self.model):
+            raise SwarmError("ctx.complete needs a model. Pass model= to it, or to swarm.testing.context.")
+        values: list[Any] = []
+        errors: list[Exception] = []
+
+        async def ask(ctx: Context) -> str:
+            try:
+                values.append(await ctx.complete(text, model or self.model, output))
+            except Exception as error:
+                errors.append(error)
+            return "Asked."
+
+        team = CompiledTeam(TeamSettings([Agent(self.agent, run=ask)]), resolve)
+        result = await (await NewRun.of(team, None, "Ask.", {})).start(Watcher())
+        if values:
+            return values[0]
+        raise errors[0] if errors else ModelError(f"ctx.complete failed: {' '.join(result.gaps)}")

@@ -2,9 +2,11 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.kit import ROOT
 
-PROGRAM = """
+TOOLS = """
 from swarm import Agent, Tool, tool
 
 @tool
@@ -36,10 +38,70 @@ async def main() -> None:
     Shop().refund("5")  # wrong
 """
 
+TEAMS = """
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, assert_type
 
-def test_mypy_checks_direct_calls_of_a_tool(tmp_path):
-    (tmp_path / "program.py").write_text(PROGRAM)
+from swarm import Agent, Context, Deny, Result, Swarm
+from swarm.testing import context
+
+@dataclass
+class Shop:
+    orders: dict[str, str]
+
+@dataclass
+class Report:
+    title: str
+
+async def desk(ctx: Context[Shop, Report]) -> str:
+    assert_type(await ctx.complete("?"), str)
+    assert_type(await ctx.complete("?", output=list[int]), list[int])
+    assert_type(await ctx.complete("?", output=Report | None), Report | None)
+    ctx.deps.odrers  # wrong
+    ctx.payload.titel  # wrong
+    (await ctx.complete("?", output=Report)).titel  # wrong
+    count: int = await ctx.complete("?")  # wrong
+    return ctx.payload.title + ctx.deps.orders["1"]
+
+def looser(one: Context[Shop], bare: Context, result: Result, team: Swarm) -> None:
+    print(one.payload.anything, bare.deps.anything, result.output.anything, team.run_sync("go").output.anything)
+    one.deps.odrers  # wrong
+
+async def main(unknown: Any, kind: type, maybe: type[Report] | None) -> None:
+    agents = [Agent("desk", run=desk, accepts=Report)]
+    team = Swarm(agents, output=Report)
+    result = await team.run("go")
+    assert_type(result.output, Report | None)
+    looser(context(Shop({})), context(), result, team)
+    await desk(context(Shop({}), payload=Report("t")))
+    Swarm(agents).run_sync("go").output.anything
+    assert_type(Swarm(agents, output=list[int]).run_sync("go").output, list[int] | None)
+    assert_type(Swarm(agents, output=Report | int).run_sync("go").output, Report | int | None)
+    others: list[Swarm] = [Swarm(agents, output=None)]
+    others += [Swarm(agents, output=Literal["a"]), Swarm(agents, output=Annotated[int, "n"])]
+    others += [Swarm(agents, output=unknown), Swarm(agents, output=kind), Swarm(agents, output=maybe)]
+    assert_type(team.replace(name="other").supervised(), Swarm[Report])
+    assert_type(team.replace(output=int | str), Swarm[int | str])
+    assert_type(Result.from_json("", output=Report).output, Report | None)
+    Result.from_json("").output.anything
+    team.resume_sync(result, {"a1": Deny("No")}, by="ada", settled={"k": True})
+    result.output.title  # wrong
+    if result.output:
+        result.output.titel  # wrong
+    number: int | None = team.retry_sync(result).output  # wrong
+    async with team.stream("go") as run:
+        number = run.result.output  # wrong
+    team.resume_sync(result, bye="ada")  # wrong
+    team.resume_sync(result, settled=["k"])  # wrong
+    team.run_sync("go", budget=5)  # wrong
+    await desk(context("shop", payload=Report("t")))  # wrong
+"""
+
+
+@pytest.mark.parametrize("program", [TOOLS, TEAMS], ids=["tools", "teams"])
+def test_mypy_flags_every_planted_mistake_and_no_other_line(program, tmp_path):
+    (tmp_path / "program.py").write_text(program)
     command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", tmp_path / "program.py"]
     report = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     found = {int(line) for line in re.findall(r"program\.py:(\d+): error", report)}
-    assert found == {number for number, line in enumerate(PROGRAM.split("\n"), 1) if "# wrong" in line}, report
+    assert found == {number for number, line in enumerate(program.split("\n"), 1) if "# wrong" in line}, report

@@ -1,15 +1,21 @@
 """What tools, guards, Python agents and instruction functions are told about the run."""
 
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar, overload
+from typing import Any, Generic, Protocol, overload
+
+from typing_extensions import TypeForm, TypeVar
 
 from swarm.core.messages import CallResult
 from swarm.definitions.model import Models
 from swarm_budgets import SwarmError
 from swarm_contracts import Contract
 
-Deps = TypeVar("Deps")
+# With these defaults, `Context` and `Context[Deps]` are whole types. Python's own TypeVar takes one from 3.13.
+Deps = TypeVar("Deps", default=Any)
+Payload = TypeVar("Payload", default=Any)
 T = TypeVar("T")
+
+NOT_GIVEN: Any = None  # the default of a field whose type the user chooses
 
 
 class Services(Protocol):
@@ -21,7 +27,7 @@ class Services(Protocol):
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Context(Generic[Deps]):
+class Context(Generic[Deps, Payload]):
     """Give a parameter this type to receive it. None of it is shown to a model."""
 
     deps: Deps
@@ -30,7 +36,7 @@ class Context(Generic[Deps]):
     agent: str
     idempotency_key: str | None = None  # for a write: the same on every attempt, in every process
     peers: tuple[str, ...] = ()
-    payload: Any = None  # as an instance of the agent's `accepts`
+    payload: Payload = NOT_GIVEN  # as an instance of the agent's `accepts`
     results: tuple[CallResult, ...] = ()  # of a Python agent's calls since it got control
     written: Any = None  # for `undo`: what the write returned
     services: Services | None = field(default=None, compare=False)
@@ -42,9 +48,9 @@ class Context(Generic[Deps]):
     @overload
     async def complete(self, text: str, model: Models | None = None, output: None = None) -> str: ...
     @overload
-    async def complete(self, text: str, model: Models | None = None, *, output: type[T]) -> T: ...
+    async def complete(self, text: str, model: Models | None = None, *, output: TypeForm[T]) -> T: ...
     @overload
-    async def complete(self, text: str, model: Models | None, output: Any) -> Any: ...
+    async def complete(self, text: str, model: Models | None, output: TypeForm[T]) -> T: ...
     async def complete(self, text: str, model: Models | None = None, output: Any = None) -> Any:
         """Ask a model, on the run's budget and in its trace. Raises `ModelError` if no reply can be had."""
         if self.services is None:

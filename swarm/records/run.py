@@ -3,18 +3,20 @@
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Never, Self, cast, overload
 
 import msgspec
+from typing_extensions import TypeForm, TypeVar
 
 from swarm.core import joins
 from swarm.core.events import FORMAT, ROOT, AnyEvent, Event, Halted, Pending, RunStarted, Write
 from swarm.core.loop import Journal
+from swarm.definitions.context import NOT_GIVEN
 from swarm.definitions.schemas import Invalid, Shape
 from swarm.records import redaction, upgrade
 from swarm_budgets import Spent, SwarmError
@@ -22,6 +24,7 @@ from swarm_contracts import Contract, Status
 from swarm_contracts.log import copied
 
 E = TypeVar("E", bound=Event)
+Output = TypeVar("Output", default=Any)
 encode = msgspec.json.Encoder(enc_hook=list).encode
 decode_event = msgspec.json.Decoder(AnyEvent).decode
 
@@ -157,7 +160,24 @@ class Latest:
     driving: threading.Lock = field(default_factory=threading.Lock)
 
 
-class Result:
+if TYPE_CHECKING:
+
+    class _OutputProperty:
+        """Gives `Output | None`, but plain `Any` where the output's type is not known, so that no check is demanded."""
+
+        def __init__(self, read: Callable[[Any], Any]) -> None: ...
+        @overload
+        def __get__(self, instance: "Result[Never]", owner: type) -> Any: ...
+        @overload
+        def __get__(self, instance: "Result[Output]", owner: type) -> Output | None: ...
+        def __get__(self, instance: Any, owner: type) -> Any: ...
+        def __set__(self, instance: Any, value: Any) -> None: ...
+
+else:
+    _OutputProperty = cached_property
+
+
+class Result(Generic[Output]):
     """A named outcome, with what the run has and what it lacks."""
 
     def __init__(self, journal: Journal, output: Shape | None = None) -> None:
@@ -177,7 +197,7 @@ class Result:
         self.path: list[str] = list(state.team.path)
         self.usage: Spent = state.used()
 
-    @cached_property
+    @_OutputProperty
     def output(self) -> Any:
         """The typed output, if one was asked for and given."""
         if self._shape and self._output is not None:
@@ -228,13 +248,14 @@ class Result:
         return msgspec.json.encode({"format": FORMAT, **self.to_dict(), "trace": self._events}, enc_hook=list).decode()
 
     @classmethod
-    def from_json(cls, text: str | bytes, *, output: Any = None) -> Self:
+    def from_json(cls, text: str | bytes, *, output: TypeForm[Output] = NOT_GIVEN) -> Self:
         """Read what `to_json` wrote. `output` is the type of the output, if you want it typed."""
         try:
             events = msgspec.json.decode(text, type=_Saved).trace
         except msgspec.DecodeError as error:
             raise SwarmError(f"This is not a saved result: {error}. Pass the text that to_json() returned.") from None
-        result = cls(Trace.decode(map(bytes, events), "the saved result").journal(), output and Shape(output, "output"))
+        shape = None if output is None else Shape(output, "output")
+        result = cls(Trace.decode(map(bytes, events), "the saved result").journal(), shape)
         try:
             _ = result.output
         except Invalid as error:

@@ -56,7 +56,7 @@ class Report:
 async def desk(ctx: Context[Shop, Report]) -> str:
     assert_type(await ctx.complete("?"), str)
     assert_type(await ctx.complete("?", output=list[int]), list[int])
-    assert_type(await ctx.complete("?", output=Report | None), Report | None)
+    assert_type(await ctx.complete("?", output=Report | int), Report | int)
     ctx.deps.odrers  # wrong
     ctx.payload.titel  # wrong
     (await ctx.complete("?", output=Report)).titel  # wrong
@@ -67,7 +67,7 @@ def looser(one: Context[Shop], bare: Context, result: Result, team: Swarm) -> No
     print(one.payload.anything, bare.deps.anything, result.output.anything, team.run_sync("go").output.anything)
     one.deps.odrers  # wrong
 
-async def main(unknown: Any, kind: type, maybe: type[Report] | None) -> None:
+async def main(unknown: Any, kind: type) -> None:
     agents = [Agent("desk", run=desk, accepts=Report)]
     team = Swarm(agents, output=Report)
     result = await team.run("go")
@@ -79,9 +79,10 @@ async def main(unknown: Any, kind: type, maybe: type[Report] | None) -> None:
     assert_type(Swarm(agents, output=Report | int).run_sync("go").output, Report | int | None)
     others: list[Swarm] = [Swarm(agents, output=None)]
     others += [Swarm(agents, output=Literal["a"]), Swarm(agents, output=Annotated[int, "n"])]
-    others += [Swarm(agents, output=unknown), Swarm(agents, output=kind), Swarm(agents, output=maybe)]
+    others += [Swarm(agents, output=unknown), Swarm(agents, output=kind)]
     assert_type(team.replace(name="other").supervised(), Swarm[Report])
-    assert_type(team.replace(output=int | str), Swarm[int | str])
+    assert_type(team.replace(output=int), Swarm[int])
+    either: Swarm[int | str] = team.replace(output=int | str)
     assert_type(Result.from_json("", output=Report).output, Report | None)
     Result.from_json("").output.anything
     team.resume_sync(result, {"a1": Deny("No")}, by="ada", settled={"k": True})

@@ -7,7 +7,7 @@ import json
 import re
 from typing import Any
 
-from swarm import Call, Reply, Request, delegate, finish, transfer
+from swarm import Call, Reply, Request, delegate, finish
 from swarm.demo import agents, desks, language
 from swarm.demo.desks import Said
 from swarm.testing import estimated
@@ -33,8 +33,9 @@ def _move(request: Request) -> Call | list[Call]:
         return jobs
     if any(tool.name == "delegate" for tool in request.tools):
         return _supervise(request, jobs)
+    peers = next((tool.schema["properties"]["to"]["enum"] for tool in request.tools if tool.name == "transfer"), ())
     if request.agent == "triage":
-        return transfer(desks.owner(jobs[0]), jobs[0].capitalize(), remaining=jobs)
+        return agents.first_move(jobs, peers)
     calls = {call.id: call for message in request.messages for call in message.calls}
     answers = [(calls[m.call_id], m) for m in request.messages if m.call_id]
     told = {} if task else _told(shown, list(calls.values()))
@@ -43,7 +44,7 @@ def _move(request: Request) -> Call | list[Call]:
         same = (m for call, m in answers if (call.name, call.arguments) == (wanted.name, wanted.arguments))
         return next(((not m.failed, unpacked(m.text)) for m in same), None)
 
-    move = agents.next_move(request.agent, [job for job in jobs if job not in told] or jobs, told, results)
+    move = agents.next_move(request.agent, [job for job in jobs if job not in told] or jobs, told, results, peers)
     if move.name == "transfer" and all(tool.name != "transfer" for tool in request.tools):
         return finish(f"I could not {jobs[0]}.", status="partial", gaps=jobs[:1])
     return move

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from swarm.demo import language, python_team
+from swarm.demo import language, python_team, stand_in_team
 from tests.kit import swarm
 from tests.servers.provider import Turn
 
@@ -60,7 +60,7 @@ def down(ctx):
     raise OSError("the desk is down")
 
 
-@pytest.mark.parametrize("make", [python_team])
+@pytest.mark.parametrize("make", [python_team, stand_in_team])
 @pytest.mark.parametrize(("desk", "writes"), [("refunds", []), ("notifications", ["issue_refund"])])
 def test_desk_that_stays_down_is_tried_twice_and_then_named_to_the_customer(make, desk, writes):
     team = make()

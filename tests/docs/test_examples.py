@@ -38,6 +38,16 @@ PRINTED = {
         triage → orders → billing: Your invoice is paid in full.
         triage → orders → shipping: It should clear customs on Friday.
     """,
+    "research.py": """
+        The writer is shown 15 summaries and 0 raw pages.
+        completed: Report(title='Kettles', sources=15)
+    """,
+    "recovery.py": """
+        bank: refunded order 1042
+        failed: refunds → notifications → refunds
+        completed: refunds → notifications → refunds → notifications
+        Your refund is on its way.
+    """,
     "mcp_tools.py": "The scripted model asked twice. Tickets: ['Printer is jammed']",
 }
 

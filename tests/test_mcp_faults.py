@@ -12,8 +12,9 @@ import psutil
 import pytest
 from jsonschema import Draft202012Validator
 
-from swarm import Agent, SwarmError, ToolError, Trace, call, transfer
+from swarm import Agent, Attachment, Swarm, SwarmError, ToolError, Trace, call, transfer
 from swarm.mcp import McpTools
+from swarm.testing import ScriptedModel
 from tests.kit import ROOT, refusals, scripted, until, wait_for
 from tests.servers.odd_mcp import over_http
 
@@ -314,6 +315,10 @@ def test_mistake_is_named(http, given, message):
 
 BYTES = b64encode(bytes(2048)).decode()
 IMAGE = {"type": "image", "mimeType": "image/png", "data": BYTES}
+PNG = Attachment(b"\x89PNG\r\n\x1a\n....", "image/png")
+PDF = Attachment(b"%PDF-1.7", "application/pdf", "file:///b.pdf")
+PICTURE = IMAGE | {"data": b64encode(PNG.data).decode()}
+DOCUMENT = {"type": "resource", "resource": {"uri": PDF.name, "blob": b64encode(PDF.data).decode()}}
 FILE = {"type": "resource", "resource": {"uri": "file:///a.txt", "text": "hello"}}
 
 
@@ -329,6 +334,9 @@ FILE = {"type": "resource", "resource": {"uri": "file:///a.txt", "text": "hello"
         ([text("7"), IMAGE], {"result": 7}, {"result": 7, "text": "[image was left out: image/png, 2,048 bytes]"}),
         ([IMAGE | {"type": "audio", "mimeType": "audio/wav"}], None, "[audio was left out: audio/wav, 2,048 bytes]"),
         ([FILE], None, "hello"),
+        ([PICTURE | {"mimeType": "image/jpeg"}], None, PNG),
+        ([text("Before:"), PICTURE, DOCUMENT], None, ["Before:", PNG, PDF]),
+        ([text("7"), PICTURE], {"result": 7}, {"result": 7, "files": [PNG]}),
         ([text("Found:"), FILE], None, "Found:\n[file:///a.txt]\nhello"),
         (
             [{"type": "resource", "resource": {"uri": "file:///a.pdf", "mimeType": "application/pdf", "blob": BYTES}}],
@@ -346,6 +354,16 @@ FILE = {"type": "resource", "resource": {"uri": "file:///a.txt", "text": "hello"
 async def test_every_part_of_a_result_is_kept_or_named(http, parts, data, value):
     async with McpTools(http.url) as (read, _):
         assert await read(reply={"result": {"content": parts, "structuredContent": data}}) == value
+
+
+async def test_model_is_shown_the_files_that_fit_and_told_of_the_rest(http, monkeypatch):
+    monkeypatch.setattr("swarm.core.limits.ATTACHMENT_BYTES", len(PNG.data))
+    async with McpTools(http.url) as (read, _):
+        model = ScriptedModel([call(read.name, reply={"result": {"content": [PICTURE, DOCUMENT]}}), "Seen."])
+        await Swarm([Agent("a", tools=[read])], model=model).run("Look.")
+    request = model.requests[-1]
+    assert [file for message in request.messages for file in message.attachments] == [PNG]
+    assert "file:///b.pdf was left out" in request.text
 
 
 async def test_large_image_does_not_break_the_call(http):

@@ -6,40 +6,82 @@ from typing import Any
 
 import msgspec
 from mcp.types import (
+    BlobResourceContents,
     CallToolResult,
     ContentBlock,
     EmbeddedResource,
+    ImageContent,
     ResourceLink,
     TextContent,
     TextResourceContents,
 )
 
-from swarm.core import prompts
+from swarm.core import limits, prompts
 from swarm.errors import ToolError
+from swarm.records.returned import media_type_of
+from swarm_contracts import Attachment
 
 
 def value_of(result: CallToolResult) -> Any:
-    """The structured content, with any text that says more than it does; or else the text. Raises `ToolError`."""
-    texts = [_text(part, alone=len(result.content) == 1) for part in result.content]
+    """The structured content, with any text and files that add to it; or else the parts. Raises `ToolError`."""
+    parts = list(_parts(result))
+    texts = [part for part in parts if isinstance(part, str)]
+    files = [part for part in parts if isinstance(part, Attachment)]
     data = result.structured_content
     if result.is_error:
         if data is not None and _canonical(data) not in map(_read, texts):
             texts.append(_canonical(data).decode())
         raise ToolError("\n".join(texts) or prompts.MCP_FAILED)
+    if data is None and files:
+        return parts[0] if len(parts) == 1 else parts  # in order, so that a caption stays beside its picture
     if data is None:
         return "\n".join(texts)
 
     # Servers are asked to repeat structured content as text, for older clients.
     repeats = {_canonical(piece) for piece in _pieces(data)}
     more = [text for text in texts if text and _canonical(text) not in repeats and _read(text) not in repeats]
-    if not more:
+    if not more and not files:
         is_wrapped = isinstance(data, dict) and list(data) == ["result"]  # as servers send a value that is no object
         return data["result"] if is_wrapped else data
     record = data if isinstance(data, dict) else {"result": data}
-    key = "text"
+    if more:
+        record = _with(record, "text", "\n".join(more))
+    if files:
+        record = _with(record, "files", files)
+    return record
+
+
+def _with(record: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
     while key in record:
         key = f"_{key}"
-    return record | {key: "\n".join(more)}
+    return record | {key: value}
+
+
+def _parts(result: CallToolResult) -> Iterator[str | Attachment]:
+    """An error can only be text. A file past the limit is left out, so that the call does not fail for it."""
+    room = limits.ATTACHMENT_BYTES
+    for part in result.content:
+        file = _file(part)
+        if file and not result.is_error and len(file.data) <= room:
+            room -= len(file.data)
+            yield file
+        else:
+            yield _text(part, alone=len(result.content) == 1)
+
+
+def _file(part: ContentBlock) -> Attachment | None:
+    """It goes by the bytes, since a provider refuses a whole request for one file that is not what it claims to be."""
+    if isinstance(part, ImageContent):
+        content = _decoded(part.data)
+        name = ""
+    elif isinstance(part, EmbeddedResource) and isinstance(part.resource, BlobResourceContents):
+        content = _decoded(part.resource.blob)
+        name = part.resource.uri
+    else:
+        return None
+    if media_type := media_type_of(content):
+        return Attachment(content, media_type, name)
+    return None
 
 
 def left_out(what: str, media_type: str | None, data: bytes) -> str:

@@ -47,7 +47,7 @@ def _without_files(value: Any, files: list[Attachment], depth: int) -> Any:
         }
     if kind in (list, tuple) and depth:
         return [_without_files(item, files, depth - 1) for item in value]
-    if kind is bytes and (media_type := _media_type(value)):
+    if kind is bytes and (media_type := media_type_of(value)):
         value = Attachment(value, media_type)
     if type(value) is Attachment:
         files.append(value)
@@ -55,7 +55,7 @@ def _without_files(value: Any, files: list[Attachment], depth: int) -> Any:
     return value
 
 
-def _media_type(content: bytes) -> str | None:
+def media_type_of(content: bytes) -> str | None:
     """As text, a picture would cost thousands of tokens and show nothing."""
     if content[:4] == b"RIFF" and content[8:12] == b"WEBP":
         return "image/webp"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from swarm.core import events
 from swarm.records.run import Trace
 from swarm_budgets import NOTHING, Spent, SwarmError
 
@@ -44,11 +45,26 @@ class Trial(msgspec.Struct, frozen=True, tag="trial"):
 class _Header(msgspec.Struct, tag="comparison"):
     format: int
     fingerprint: str
+    traces: int = 1  # their format, which tells the first release's folders from later ones
 
 
 class _Begun(msgspec.Struct, tag="begun"):
     run_id: str
     at_most: Decimal
+
+
+def _check_same(found: object, wanted: _Header, folder: Path) -> None:
+    """Another release sends other prompts, so its trials would skew the paired differences even for the same team."""
+    if isinstance(found, _Header) and found.format == wanted.format:
+        if found.fingerprint == wanted.fingerprint:
+            return
+        if found.traces < wanted.traces:
+            raise SwarmError(
+                f"{folder} holds a comparison by an earlier release, whose prompts differ, so this release cannot add "
+                "to it. Finish it with that release, or give another output folder. It is unchanged: any report in it "
+                f"still opens, and `swarm trace {folder}` sums its runs up."
+            )
+    raise SwarmError(f"{folder} holds a comparison of another team, workload or budget. Give another output folder.")
 
 
 class Notebook:
@@ -61,7 +77,7 @@ class Notebook:
         self.spend = Decimal(0)  # a run that began and did not end counts at its limit
         if folder is not None:
             (folder / "traces").mkdir(parents=True, exist_ok=True)
-            self._read(folder / "trials.jsonl", _Header(FORMAT, fingerprint))
+            self._read(folder / "trials.jsonl", _Header(FORMAT, fingerprint, events.FORMAT))
 
     def _read(self, file: Path, header: _Header) -> None:
         content = file.read_bytes() if file.exists() else b""
@@ -70,10 +86,8 @@ class Notebook:
             entries = [msgspec.json.decode(line, type=_Header | _Begun | Trial) for line in lines if line.strip()]
         except msgspec.DecodeError as error:
             raise SwarmError(f"{file} is not a record of trials ({error}). Give another output folder.") from None
-        if entries and entries[0] != header:
-            raise SwarmError(
-                f"{file.parent} holds a comparison of another team, workload or budget. Give another output folder."
-            )
+        if entries:
+            _check_same(entries[0], header, file.parent)
         with file.open("ab") as opened:
             opened.truncate(len(content) - len(cut))
         if not entries:

@@ -64,6 +64,7 @@ class Books:
         # The team, as `teams.cast` made it.
         self.sees = {}
         self.has_guards = False
+        self.guards_results = False
         self.has_intake = False
 
         self.messages = []
@@ -74,6 +75,7 @@ class Books:
         self.approvals = Counter()  # given in this turn, and not yet used
         self.bill = Bill()
         self.values = 0
+        self.passed = set()  # the values that the result guard has let through
         self.replaying = False
         self.hears_at_once = False  # with no branch and no crash, a reply cannot be overtaken or lost
         self.heard = Counter()  # events, by run
@@ -162,6 +164,9 @@ class Books:
         self.values += 1
         return f"[{kind}/{agent}/{'private' if private else 'open'}/{self.values}]"
 
+    def let_through(self, text):
+        self.passed.update(found[0] for found in _VALUE.finditer(text))
+
     def shown_to_intake(self, text):
         for message in self.messages_in(text):
             self.expect(message.guarded or not self.has_guards, f"intake was shown an unguarded message: {text}")
@@ -174,6 +179,8 @@ class Books:
             self.expect(message.read or not self.has_intake, f"{agent} was shown a message before intake: {text}")
         for found in _VALUE.finditer(text):
             self.expect(self._may_see(agent, *found.groups()), f"{agent} was shown {found[0]}: {text}")
+            is_guarded = found[0] in self.passed or found[1] == "said" or not self.guards_results
+            self.expect(is_guarded, f"{agent} was shown {found[0]} past the result guard: {text}")
 
     def _may_see(self, agent, kind, author, secrecy):
         if agent == author:

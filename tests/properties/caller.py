@@ -3,7 +3,8 @@
 import asyncio
 from decimal import Decimal
 
-from swarm import Budget, Cap, Trace
+from swarm import Budget, Cap, Deny, Trace
+from swarm.events import Ended
 from swarm.records.run import encode
 from tests.properties import checks, teams
 from tests.properties.books import Bill, Books
@@ -51,6 +52,15 @@ class DyingStore:
         """Nobody else is there."""
 
 
+def _can_be_retried(result):
+    return (result.trace.of(Ended)[-1].beneath or result.status) in ("failed", "cancelled", "partial")
+
+
+def _raised(budget):
+    limits = {name: getattr(budget, name) + _ROOMY[name] // 3 for name in ("hops", "calls", "tokens", "repeats")}
+    return Budget(**limits, spend=None if budget.spend is None else budget.spend + Decimal("0.3"), seconds=None)
+
+
 class Conversation:
     def __init__(self, seed):
         self.books = books = Books(seed)
@@ -80,17 +90,36 @@ class Conversation:
             options["constraints"] = [self._callers_rule()]
         text = self._message()
         result = await self._start(text, options)
-        while result.pending:
-            checks.of_any_result(self, result, budget)
-            result = await self._decide(result)
         self.results.append(result)
-        checks.of_any_result(self, result, budget)
-        checks.of_a_turn(self, result)
+        result = await self._see_through(result, budget)
+        while _can_be_retried(result) and books.chance(0.35):
+            await self._settle()
+            if books.chance(0.7):
+                budget = _raised(budget)
+            result = await self._see_through(await self._retry(self.results[-1], budget), budget)
         if books.chance(0.25):
             result = self.results[-1] = await self._surviving(lambda: self.team.undo(result), result)
             checks.of_any_result(self, result, budget)
         await self._settle()
         await checks.of_the_record(self, self.results[-1], budget)
+
+    async def _see_through(self, result, budget):
+        while result.pending:
+            checks.of_any_result(self, result, budget)
+            result = await self._decide(result)
+        self.results[-1] = result
+        checks.of_any_result(self, result, budget)
+        checks.of_a_turn(self, result)
+        return result
+
+    async def _retry(self, result, budget):
+        async def retry():
+            now = await self.team.resume(result)  # a retry that crashed or was cancelled may have been recorded
+            if len(now.trace) > len(result.trace):
+                return now
+            return await self.team.retry(now, budget)
+
+        return await self._surviving(retry, result)
 
     def _budget(self):
         """At most two tight limits, and room in the others, so that runs get far enough to go wrong."""
@@ -140,7 +169,7 @@ class Conversation:
         books = self.books
         decisions = {}
         for pending in self.dice.sample(result.pending, self.dice.randint(1, len(result.pending))):
-            answers = [True, True, False] if pending.tool else [*pending.options, False]
+            answers = [True, True, True, False, Deny("Not today.")] if pending.tool else [*pending.options, False]
             decisions[pending.id] = self.dice.choice(answers)
             if decisions[pending.id] is True:
                 subject = subject_of(pending.tool, pending.agent, pending.arguments, pending.payload)

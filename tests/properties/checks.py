@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections import Counter
 
-from swarm import Spent, Status, Trace
+from swarm import Call, Spent, Status, Trace
 from swarm import events as ev
 from swarm.explain import Story, findings, loss, page
 from swarm.records.run import encode
@@ -81,15 +81,13 @@ class _Walk:
         self.trace = trace
         self.calls = {}  # of the latest reply, by branch
         self.payloads = {"0": trace.start.earlier and trace.start.earlier.contract.payload}
-        self.failed = set()  # the branches on which a call of that reply has failed
+        self.errands = set()  # the steps of models that are no agent's move
         self.nested_calls = Counter()
 
     def check(self):
         for event in self.trace:
-            if isinstance(event, ev.ModelFinished | ev.CodeFinished) and event.reply and event.reply.calls:
+            if isinstance(event, ev.ModelFinished | ev.CodeFinished) and event.reply and event.step not in self.errands:
                 self.calls[event.branch] = event.reply.calls
-            elif isinstance(event, ev.ModelFinished | ev.CodeFinished) and event.reply:
-                self.calls[event.branch] = []
             if check := getattr(self, f"_{event.type}", None):
                 check(event)
 
@@ -99,13 +97,14 @@ class _Walk:
             isinstance(each.arguments, dict) and each.arguments.get("constraints") == [GARBLED] for each in calls
         )
 
-    def _is_the_same_write(self, event, agent):
-        asked = self.calls[event.branch][event.call]
+    def _is_the_same_write(self, event, asked):
         if asked.name != "desk" and event.key in self.books.subjects:
-            subject = subject_of(asked.name, agent, asked.arguments, self.payloads.get(event.branch))
+            subject = subject_of(asked.name, event.agent, asked.arguments, self.payloads.get(event.branch))
             assert subject == self.books.subjects[event.key], "two writes were taken for one"
 
     def _model_started(self, event):
+        if event.purpose != "turn":
+            self.errands.add(event.step)
         for branch in self.nested_calls:
             if f"{event.branch}.".startswith(f"{branch}."):
                 self.nested_calls[branch] += 1
@@ -119,13 +118,18 @@ class _Walk:
             self.nested_calls[event.child] = 0
         if event.key and event.mode == "run":
             assert not self._is_held_back(event)
-            self._is_the_same_write(event, event.agent)
+            self._is_the_same_write(event, Call(event.tool, event.arguments))
 
     def _answered(self, event):
-        if event.outcome in ("duplicate", "unknown"):
-            self._is_the_same_write(event, event.agent)
+        calls = self.calls[event.branch]
+        if event.outcome in ("duplicate", "unknown") and event.call < len(calls):  # a tool's moves come after them
+            self._is_the_same_write(event, calls[event.call])
 
     def _transferred(self, event):
+        if event.recovery:
+            assert self.team.recover
+            self.payloads[event.branch] = event.payload
+            return
         assert not self._is_held_back(event)
         assert event.to in INNER if event.sender in INNER else event.to in self.team.routes[event.sender]
         assert event.reason != SHADY or not self.books.has_guards

@@ -3,13 +3,14 @@ from concurrent.futures import Future
 import pytest
 
 from swarm.calling import threads
+from swarm.engine import services
 
 pytest.register_assert_rewrite("tests.properties.checks")
 
 
 @pytest.fixture
-def no_threads(monkeypatch):
-    """The store is called in place, so that a seed gives the same run on every machine."""
+def same_every_time(monkeypatch, no_backoff):
+    """The store is called in place and nothing sleeps, so that a seed gives the same run on every machine."""
 
     def start(fn, taken):
         future = Future()
@@ -22,3 +23,4 @@ def no_threads(monkeypatch):
         return future
 
     monkeypatch.setattr(threads, "start", start)
+    monkeypatch.setattr(services, "_WAIT_SECONDS", 0)

@@ -27,7 +27,7 @@ class Player:
         self.slips = dice.choice([0.2, 1, 1])  # how often it goes wrong
         self.rules = dice.choice([0.02, 0.12])  # how often it states one
         self.items = dice.choice([[0], [0, 0, 1, "1", 2]])
-        self.likes = {"transfer": 3, "delegate": 2, "desk": 3, "look": 1.5, "ask": 0.2, "recall": 0.3}
+        self.likes = {"transfer": 3, "delegate": 2, "desk": 3, "look": 1.5, "ask": 0.2, "recall": 0.3, "sign_off": 0.3}
         if books.theme == "writes":
             self.likes |= {dice.choice(["mail", "cancel", "close", "ship"]): 10, "transfer": 6}
         elif books.theme == "payments":
@@ -111,7 +111,7 @@ class Player:
 
     def _calls(self, request):
         offered = {spec.name: spec.schema for spec in request.tools}
-        weights = {name: self.likes.get(name, 1) for name in [*offered, "recall", "finish"]} | {"fly": 0.2}
+        weights = {name: self.likes.get(name, 1) for name in [*offered, "recall", "finish", "cancel"]} | {"fly": 0.2}
         has_a_task = _HAS_A_TASK in request.text
         if has_a_task and "delegate" in weights:
             weights["delegate"] = 1
@@ -155,6 +155,8 @@ class Player:
             "recall": {"id": dice.choice([f"f{dice.randrange(1, 9)}", "m1", "read", "written", "forget"])},
             "close": {},
             "note": {},
+            "sign_off": {},
+            "escalate": {},
         }
         return others.get(name, {"item": item})
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
-from swarm import Context, Downstream, Fresh, ToolError, tool
-from tests.properties.books import Landed, all_in
+from swarm import Context, Downstream, Fresh, ToolError, call, tool, transfer
+from tests.properties.books import INDISCREET, Landed, all_in
 
 COST = Decimal("0.002")
 NEEDS_APPROVAL = 50  # a payment above this
@@ -18,6 +18,9 @@ class Ticket:
     number: int
 
 
+_LOCKED = (Ticket(1), {"number": 1})  # payloads under which `cancel` may not be usable
+
+
 def subject_of(name, agent, arguments, payload):
     """Which write a call asks for. Each agent has a `cancel` of its own, and all share the other tools."""
     if name == "close":
@@ -27,25 +30,45 @@ def subject_of(name, agent, arguments, payload):
     return name, int(arguments["item"])
 
 
-def _agent(ctx):
-    """For the books alone. The runtime would take a plain read for a sign that the write is about that agent."""
-    return object.__getattribute__(ctx, "agent")
+def _unnoticed(ctx, part):
+    """For the books alone. The runtime would take a plain read for a sign that the write is about that part."""
+    return object.__getattribute__(ctx, part)
 
 
 class Services:
     def __init__(self, books, *, has_secrets):
         self.books = books
         self.has_secrets = has_secrets
+        self.has_conditions = books.chance(0.3)
         self.at_the_bank = 0
         self.looked_at = set()
         self.bank = Downstream("bank", concurrency=1, wait=600, failures=books.dice.choice([None, 1]), cooldown=600)
-        self.shared = [*self._reads(), self._pay(), self._mail(), self._close(), self._ship()]
+        self.shared = [*self._reads(), self._pay(), self._mail(), self._close(), self._ship(), *self._endings()]
 
     def tools_of(self, agent):
+        async def is_open(ctx):
+            return ctx.payload not in _LOCKED
+
         async def cancel(item: int, ctx: Context):
+            is_usable = _unnoticed(ctx, "payload") not in _LOCKED or not self.has_conditions
+            self.books.expect(is_usable, "a tool ran while it was not usable")
             return await self._write(ctx, ("cancel", agent, item), "order")
 
-        return [*self.shared, tool(cancel, effect="order", cost=COST, undo=self._undo, confirm=self._confirm)]
+        options = {"undo": self._undo, "confirm": self._confirm, "when": is_open if self.has_conditions else None}
+        return [*self.shared, tool(cancel, effect="order", cost=COST, **options)]
+
+    def _endings(self):
+        """Tools that end the turn, or make a move for the agent."""
+        dice = self.books.dice
+
+        async def sign_off():
+            return dice.choice(["Signed.", f"Signed. {INDISCREET}"])
+
+        async def escalate(ctx: Context):
+            moves = [call("pay", item=0, amount=80), call("mail", item=0), call("look", item=GUARDED_ITEM)]
+            return dice.choice([*moves, *(transfer(peer, "Yours", payload={"number": 0}) for peer in ctx.peers)])
+
+        return tool(sign_off, final=True), tool(escalate)
 
     def _reads(self):
         async def look(item: int, ctx: Context):
@@ -107,14 +130,19 @@ class Services:
     def _begin(self, ctx, item):
         books = self.books
         books.bill.spend += COST
-        books.shown(_agent(ctx), all_in(ctx.contract))
+        books.shown(_unnoticed(ctx, "agent"), all_in(ctx.contract))
         books.expect(item != GUARDED_ITEM or not books.has_guards, "a call ran that the tool guard refuses")
+
+    async def _work(self, ctx):
+        if self.books.chance(0.1):
+            await ctx.complete("Word this.")
+        await self.books.pause()
 
     async def _read(self, ctx, item, *, private):
         books = self.books
         self._begin(ctx, item)
-        await books.pause()
-        value = books.new_value("read", _agent(ctx), private=private)
+        await self._work(ctx)
+        value = books.new_value("read", _unnoticed(ctx, "agent"), private=private)
         if books.chance(0.15):
             raise books.dice.choice([ToolError, OSError, ArithmeticError])(value)
         return books.dice.choice([{"item": item, "value": value}, value + "y" * 900, value])
@@ -125,8 +153,8 @@ class Services:
         self._begin(ctx, subject[-1])
         self._check_allowed(key, subject, effect, amount)
         books.expect(books.subjects.setdefault(key, subject) == subject, f"{subject} got another write's key")
-        await books.pause()
-        value = books.new_value("written", _agent(ctx), private=private)
+        await self._work(ctx)
+        value = books.new_value("written", _unnoticed(ctx, "agent"), private=private)
         if books.chance(0.15):
             raise books.dice.choice([ToolError, OSError])(value)
         self._land(key, subject, ctx.run_id)
@@ -166,13 +194,13 @@ class Services:
 
     async def _look_up(self, ctx, *, private):
         books = self.books
-        books.shown(_agent(ctx), all_in(ctx.contract))
+        books.shown(_unnoticed(ctx, "agent"), all_in(ctx.contract))
         await books.pause()
         if books.chance(0.3):
             raise OSError("the records are down")
         landed = books.landed.get(ctx.idempotency_key)
         if landed and landed.standing:
-            return books.new_value("written", _agent(ctx), private=private)
+            return books.new_value("written", _unnoticed(ctx, "agent"), private=private)
         return None
 
     async def _undo(self, ctx: Context):

@@ -1,6 +1,6 @@
 """A random team, with the code that a user would write for it: guards, intake, a Python agent, a carry policy."""
 
-from swarm import Agent, Cap, Guards, Join, Swarm, Veto, call, confirmed, delegate, finish, transfer
+from swarm import Agent, Cap, Guards, Join, Retry, Swarm, Veto, call, confirmed, delegate, finish, transfer
 from tests.properties.books import BANNED, INDISCREET, INNER, OUTER, all_in, marks_in
 from tests.properties.players import REVIEWER, SHADY, Player
 from tests.properties.services import GUARDED_ITEM, Services, Ticket
@@ -12,12 +12,13 @@ def cast(books, *, branches):
     """`branches` allows delegations and a nested team."""
     dice = books.dice
     books.has_guards = books.chance(0.6)
+    books.guards_results = books.has_guards and books.chance(0.5)
     books.has_intake = books.chance(0.6)
     has_secrets = books.chance(0.6)
     carry = dice.choice(["contract", "contract", "transcript", "summary", _carry])
     player = Player(books, carries_rules=carry == "contract" and not branches)
     services = Services(books, has_secrets=has_secrets)
-    settings = {"carry": carry, "guards": _guards(books), "model": player.model("first")}
+    settings = {"carry": carry, "guards": _guards(books), "model": player.model("first"), "recover": books.chance(0.5)}
     if books.chance(0.3):
         settings["model"] = [settings["model"], player.model("fallback")]
 
@@ -60,7 +61,7 @@ def _agents(books, names, services, more_tools, *, delegates):
         options = {"sees": books.sees[name], "cap": dice.choice([None] * 4 + [Cap(calls=8), Cap(tokens=60_000)])}
         if delegates:
             reviewer = REVIEWER if REVIEWER in others else others[0]
-            joins = [Join(), Join(quorum=1), Join(retries=1), Join(conflict=others)]
+            joins = [Join(), Join(quorum=1), Join(retries=1), Join(reads=False), Join(conflict=others)]
             joins += [Join(conflict="person"), Join(conflict=Veto(reviewer)), Join(conflict=_first_by_name)] * 2
             options |= {"delegates": others, "join": dice.choice(joins)}
         if name == names[0]:
@@ -80,6 +81,8 @@ def _clerk(books, delegates):
         dice = books.dice_for(ctx.run_id, ctx.contract.version, len(ctx.results))
         if dice.random() < 0.1:
             raise ArithmeticError
+        if dice.random() < 0.2:
+            await ctx.complete("What next?")
         item = dice.randrange(2)
         ticket = {"number": item}
         moves = [call("mail", item=item), call("pay", item=item, amount=80), call("peek", item=item), call("close")]
@@ -91,6 +94,9 @@ def _clerk(books, delegates):
 
 
 def _guards(books):
+    no = books.dice.choice([False, Retry("Not that way.")])
+    asks_a_model = books.chance(0.3)
+
     async def on_input(text, ctx):
         if books.dice_for("guard", ctx.run_id, text).random() < 0.08:
             raise OSError("the moderation service is down")
@@ -101,17 +107,29 @@ def _guards(books):
         return None
 
     async def on_tool(call):
-        return call.arguments.get("item") != GUARDED_ITEM
+        return no if call.arguments.get("item") == GUARDED_ITEM else None
 
     async def on_transfer(call):
-        return call.arguments.get("reason") != SHADY
+        return no if call.arguments.get("reason") == SHADY else None
 
-    async def on_output(text):
-        return INDISCREET not in text
+    async def on_result(result):
+        luck = books.dice_for("result", result.text).random()
+        if luck < 0.01:
+            raise OSError("the scanner is down")
+        if luck < 0.1:
+            return no
+        books.let_through(result.text)
+        return None
+
+    async def on_output(text, ctx):
+        if asks_a_model:
+            await ctx.complete("Is this polite?")
+        return no if INDISCREET in text else None
 
     if not books.has_guards:
         return Guards()
-    return Guards(input=on_input, tool=on_tool, transfer=on_transfer, output=on_output)
+    results = [on_result] if books.guards_results else []
+    return Guards(input=on_input, tool=on_tool, transfer=on_transfer, result=results, output=on_output)
 
 
 def _intake(books):

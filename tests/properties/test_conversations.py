@@ -21,7 +21,7 @@ USUAL_SEEDS = "0:300"
 SEEDS = os.environ.get("SEEDS", USUAL_SEEDS)
 
 
-@pytest.mark.usefixtures("no_backoff", "no_threads")
+@pytest.mark.usefixtures("same_every_time")
 @pytest.mark.timeout(600 if SEEDS == USUAL_SEEDS else 0)
 def test_every_promise_holds_wherever_features_meet():
     reached = Counter()

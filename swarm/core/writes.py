@@ -164,6 +164,7 @@ def enter(state: State, write: Write, origin: Origin) -> WriteEntry:
     entry = WriteEntry(write.key, write.identity, write.agent, write.tool, write.arguments, write.state, origin)
     entry.value = write.value
     entry.team = write.team
+    entry.withheld = write.state == "unknown" and state.roster.within(write.team).guards_results
     state.writes[write.key] = entry
     state.alike.setdefault(write.identity, []).append(entry)
     return entry
@@ -223,7 +224,9 @@ def finished(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, ev
     elif step.mode == "run":
         write.value = event.error
         slot.attempts = 0
-        facts.observe(state, branch, step, card, prompts.UNKNOWN.format(error=event.error), failed=True)
+        write.withheld = branch.team.roster.guards_results  # no guard is asked about an error that is no result
+        shown = prompts.WITHHELD if write.withheld else event.error
+        facts.observe(state, branch, step, card, prompts.UNKNOWN.format(error=shown), failed=True)
     else:
         slot.attempts = card.retries + 1  # `confirm` is not asked again for this call
 

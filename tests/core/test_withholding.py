@@ -2,7 +2,7 @@
 
 import pytest
 
-from swarm import Agent, Fresh, Guards, Swarm, call, delegate, finish, note, transfer
+from swarm import Agent, Call, Fresh, Guards, Swarm, call, delegate, finish, note, transfer
 from swarm.events import ToolStarted
 from swarm.testing import FunctionModel
 from tests.kit import in_turn, playing, recorder, scripted, shown
@@ -160,3 +160,33 @@ def test_request_stays_within_the_room(source):
     agents = [Agent("lead", tools=[look], delegates=["worker"]), Agent("worker")]
     assert Swarm(agents, model=playing(move), room=20_000).run_sync("go").status == "completed"
     assert 5_000 < max(sizes) <= 20_000
+
+
+@pytest.mark.parametrize("slip", [call("recall", id=SECRET), Call("note", f'{{"facts": "{SECRET}')])
+def test_transcript_hides_what_the_owner_searched_for_or_failed_to_note(slip):
+    script = {"owner": [call("card"), slip, transfer("other")]}
+    assert SECRET not in seen_by_other(script, [recorder("card", returns=SECRET, private=True)[0]], "transcript")
+
+
+def test_private_write_that_another_agent_reads_back_is_a_fact_for_its_owner_alone():
+    findings = in_turn(OSError("the records are down"), SECRET)
+
+    def look_up():
+        found = findings(None)
+        if isinstance(found, Exception):
+            raise found
+        return found
+
+    pay, _ = recorder("pay", "money", OSError("lost"), private=True, confirm=look_up, retries=0)
+    script = {"a": [call("pay"), transfer("b"), "Over."], "b": [call("pay"), transfer("a")]}
+    team = scripted(script, [Agent(name, tools=[pay]) for name in "ab"])
+    team.run_sync("go")
+    assert [SECRET in shown(team, name) for name in "ab"] == [True, False]
+
+
+def test_error_of_an_unknown_write_does_not_get_round_the_result_guard_in_any_turn():
+    pay, _ = recorder("pay", "money", OSError(SECRET))
+    guards = Guards(result=lambda result: SECRET not in result.text)
+    team = scripted([call("pay"), "Perhaps."] * 2, [Agent("a", tools=[pay])], guards=guards)
+    result = team.run_sync("again", after=team.run_sync("go"))
+    assert (result.status, any(SECRET in request.text for request in team.model.requests)) == ("unknown", False)

@@ -18,6 +18,7 @@ OUTER = ("a", "b", "c", "d")
 INNER = ("x", "y")  # the agents of the nested team
 BANNED = "PASSWORD"  # the input guard refuses it
 INDISCREET = "INTERNAL"  # the output guard refuses it
+TURNED_BACK = "Not that way."  # a guard's reason for a `Retry`
 
 _MESSAGE = re.compile(r"\[m(\d+)\]")
 _VALUE = re.compile(r"\[(read|written|said)/(\w)/(open|private)/\d+\]")
@@ -206,4 +207,5 @@ def marks_in(text):
 
 def all_in(contract):
     """What code can read in a contract."""
-    return repr(([said.text for said in contract.messages], [fact.value for fact in contract.facts]))
+    messages = object.__getattribute__(contract, "messages")  # a plain read would say that a write is about them
+    return repr(([said.text for said in messages], [fact.value for fact in contract.facts]))

@@ -1,7 +1,7 @@
 """What the runs must reach. A property that no run puts to the test proves nothing."""
 
 from swarm import events as ev
-from tests.properties.books import INNER
+from tests.properties.books import INNER, TURNED_BACK
 
 EXPECTED = [
     *(f"status {name}" for name in ("completed", "partial", "failed", "rejected", "cancelled", "waiting", "unknown")),
@@ -17,8 +17,9 @@ EXPECTED = [
     *(f"code {job} reject" for job in ("input", "tool", "route", "answer", "wrap_up")),
     *(f"code {job} error" for job in ("input", "intake", "agent")),
     *(f"briefed for {why}" for why in ("control", "room", "fallback")),
-    *(f"code {job} turn_back" for job in ("tool", "route", "answer", "result")),
+    *(f"code {job} turn_back" for job in ("tool", "route", "result")),
     *(f"code {job} ok" for job in ("resolve", "offer", "result")),
+    "an answer that a guard turned back",
     "event retried",
     "a hand back after a failure",
     "a denial with a reason",
@@ -88,6 +89,9 @@ def _meetings(result):
         "an approval that a rule asks for": any(event.pending.constraints for event in trace.of(ev.ApprovalAsked)),
         "a hand back after a failure": any(event.recovery for event in trace.of(ev.Transferred)),
         "a denial with a reason": any(event.reason for event in trace.of(ev.Decided)),
+        "an answer that a guard turned back": any(
+            event.outcome == "sent_back" and TURNED_BACK in event.text for event in trace.of(ev.Answered)
+        ),
         "a move from a tool": any(event.moves for event in trace.of(ev.ToolFinished)),
         "an answer from a tool": result.answer.startswith("Signed."),
         "a rule lifted by the user": any(event.lifted for event in notes),

@@ -168,7 +168,7 @@ class Player:
         if self.books.chance(0.7):
             arguments["payload"] = {"number": dice.randrange(2)}
         if name == "transfer":
-            reason = SHADY if self.books.chance(0.05) else "Yours"
+            reason = SHADY if self.books.chance(0.08) else "Yours"
             return arguments | {"reason": reason, "remaining": [self._worded(f"job {dice.randrange(3)}")]}
         after = dice.sample(peers, dice.choice([0, 0, 0, 1]))
         return arguments | {"task": f"task {dice.randrange(3)}", "after": after}

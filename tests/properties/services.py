@@ -54,7 +54,9 @@ class Services:
             self.books.expect(is_usable, "a tool ran while it was not usable")
             return await self._write(ctx, ("cancel", agent, item), "order")
 
-        options = {"undo": self._undo, "confirm": self._confirm, "when": is_open if self.has_conditions else None}
+        options = {"undo": self._undo, "confirm": self._confirm}
+        if self.has_conditions:
+            options["when"] = is_open
         return [*self.shared, tool(cancel, effect="order", cost=COST, **options)]
 
     def _endings(self):

@@ -1,7 +1,7 @@
 """A random team, with the code that a user would write for it: guards, intake, a Python agent, a carry policy."""
 
 from swarm import Agent, Cap, Guards, Join, Retry, Swarm, Veto, call, confirmed, delegate, finish, transfer
-from tests.properties.books import BANNED, INDISCREET, INNER, OUTER, all_in, marks_in
+from tests.properties.books import BANNED, INDISCREET, INNER, OUTER, TURNED_BACK, all_in, marks_in
 from tests.properties.players import REVIEWER, SHADY, Player
 from tests.properties.services import GUARDED_ITEM, Services, Ticket
 
@@ -94,7 +94,7 @@ def _clerk(books, delegates):
 
 
 def _guards(books):
-    no = books.dice.choice([False, Retry("Not that way.")])
+    no = books.dice.choice([False, Retry(TURNED_BACK)])
     asks_a_model = books.chance(0.3)
 
     async def on_input(text, ctx):

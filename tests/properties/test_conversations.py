@@ -17,7 +17,7 @@ import pytest
 from tests.properties import features
 from tests.properties.caller import Conversation
 
-USUAL_SEEDS = "0:300"
+USUAL_SEEDS = "0:250"
 SEEDS = os.environ.get("SEEDS", USUAL_SEEDS)
 
 

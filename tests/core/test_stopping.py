@@ -2,9 +2,13 @@
 
 import pytest
 
-from swarm import Agent, Trace, call
-from swarm.events import ToolFinished
-from tests.kit import recorder, scripted
+from swarm import Agent, Context, Swarm, call, delegate, tool
+from swarm.core import outcomes, tools, writes
+from swarm.core.loop import Journal
+from swarm.engine.performer import Performer
+from swarm.events import ApprovalAsked, Halted, ToolFinished, ToolStarted
+from tests.core.staging import stopped_after
+from tests.kit import recorder, refusals, scripted
 
 pytestmark = pytest.mark.usefixtures("no_backoff")
 
@@ -16,6 +20,71 @@ def test_earlier_turns_unknown_write_is_in_doubt_from_the_first_try_to_read_it_b
     pay, _ = recorder("pay", "money", OSError("lost"), confirm=look_up)
     team = scripted([call("pay"), "Perhaps.", call("pay"), "Perhaps."], [Agent("a", tools=[pay])])
     trace = team.run_sync("Pay again.", after=team.run_sync("Pay.")).trace
-    stopped = Trace(trace[: trace.index(trace.of(ToolFinished)[0]) + 1]).result()
+    stopped = stopped_after(trace, ToolFinished)
     assert stopped.status == "unknown"
     assert stopped.writes[0].key in stopped.gaps[-1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "task", "payload", "outcome"),
+    [
+        ({}, "one", 1, "unknown"),
+        ({}, "one", 2, "undecided"),
+        ({}, "two", 1, "undecided"),
+        ({"why": "done"}, "two", 1, "unknown"),
+    ],
+)
+def test_write_that_was_cut_off_before_it_said_what_it_read_is_not_taken_for_another(arguments, task, payload, outcome):
+    def bare(ctx: Context):
+        return "closed"
+
+    def with_reason(why: str, ctx: Context):
+        return "closed"
+
+    def team(task, payload):
+        script = {"a": [delegate("b", task, payload=payload), "Over."], "b": [call("close", **arguments), "Over."]}
+        return scripted(script, [Agent("a", delegates=["b"]), Agent("b", tools=[close])], routes=None)
+
+    close = tool(with_reason if arguments else bare, name="close", effect="ticket")
+    first = stopped_after(team("one", 1).run_sync("go").trace, ToolStarted)
+    assert refusals(team(task, payload).run_sync("again", after=first)) == [outcome]
+
+
+def test_read_that_was_cut_off_is_recorded_as_a_failed_check():
+    team = scripted([call("look"), "Over."], [Agent("a", tools=[recorder("look")[0]])])
+    stopped = stopped_after(team.run_sync("go").trace, ToolStarted)
+    assert [(fact.name, fact.failed) for fact in stopped.contract.facts] == [("look", True)]
+
+
+def test_halted_run_waits_for_no_decision():
+    team = scripted([call("pay")], [Agent("a", tools=[recorder("pay", "money", approval=True)[0]])])
+    trace = stopped_after(team.run_sync("go").trace, ApprovalAsked).trace
+    assert Journal(trace[: trace.index(trace.of(Halted)[0]) + 1]).state.pending() == []
+
+
+def test_step_that_the_run_has_finished_with_is_not_sent():
+    team = scripted([call("pay"), "Over."], [Agent("a", tools=[recorder("pay", "money")[0]])])
+    result = team.run_sync("go")
+    assert tools.last_check(result.state, result.trace.of(ToolStarted)[0], 0).outcome == "refused"
+
+
+async def test_worker_whose_tool_has_become_a_team_does_not_run_it_outside_the_run():
+    trace = (await scripted([call("desk", request="go"), "Over."], [Agent("a", tools=[_desk])]).run("go")).trace
+    step = trace.of(ToolStarted)[0]
+    inner = scripted(["Done."])
+    changed = Swarm([Agent("a", tools=[inner.as_tool("desk")])], model=inner.model)
+    finished = await Performer(changed.compiled, Journal(trace[: trace.index(step) + 1]).state, None).perform(step)
+    assert (finished.outcome, inner.model.requests) == ("invalid", [])
+
+
+@tool(name="desk")
+def _desk(request: str):
+    return "ok"
+
+
+@pytest.mark.parametrize(("module", "name"), [(outcomes, "conclude"), (writes, "finished")])
+def test_run_that_cannot_even_wind_down_names_its_doubtful_write(monkeypatch, module, name):
+    monkeypatch.setattr(module, name, lambda *_, **__: 1 / 0)
+    team = scripted([call("pay"), "Over."], [Agent("a", tools=[recorder("pay", "money", OSError("lost"))[0]])])
+    result = team.run_sync("go")
+    assert (result.status, result.gaps[-1]) == ("unknown", "Unknown whether this write happened: pay.")

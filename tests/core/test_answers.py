@@ -1,0 +1,113 @@
+"""Which answers are accepted, and what the user is told when there is none."""
+
+import asyncio
+
+import pytest
+
+from swarm import (
+    Agent,
+    Budget,
+    Guards,
+    ModelError,
+    Swarm,
+    ToolError,
+    ask,
+    call,
+    confirmed,
+    delegate,
+    finish,
+    note,
+    transfer,
+)
+from swarm.events import CodeStarted, ModelStarted
+from tests.core.staging import stopped_after
+from tests.kit import playing, recorder, refusals, scripted
+
+NO_SECRETS = Guards(output=lambda text: "secret" not in text)
+
+
+def test_agent_that_cannot_finish_must_transfer():
+    team = scripted({"a": ["Done.", transfer("b")], "b": ["Really done."]}, [Agent("a", can_finish=False)])
+    result = team.run_sync("go")
+    assert (result.answer, refusals(result)) == ("Really done.", ["refused"])
+
+
+def test_answer_beside_a_call_that_failed_is_sent_back():
+    pay, _ = recorder("pay", "money", ToolError("no funds"))
+    team = scripted([[call("pay"), finish("Paid.")], "It failed."], [Agent("a", tools=[pay])])
+    assert team.run_sync("go").answer == "It failed."
+
+
+def test_answer_beside_a_delegation_is_sent_back():
+    script = {"a": [[delegate("b", "Check."), finish("It is fine.")], "It is not."], "b": ["It is broken."]}
+    assert scripted(script, [Agent("a", delegates=["b"])], routes=None).run_sync("go").answer == "It is not."
+
+
+def test_relayed_question_leaves_the_run_waiting():
+    script = {"a": [delegate("b", "Check."), finish(relay=True)], "b": [ask("Which order?")]}
+    result = scripted(script, [Agent("a", delegates=["b"])], routes=None).run_sync("go")
+    assert (result.status, result.answer) == ("waiting", "Which order?")
+
+
+def test_answer_that_names_a_gap_need_not_be_done_and_claims_no_remaining_work():
+    script = {"a": [transfer("b", remaining=["Pay"])], "b": [finish("I tried.", gaps=["No card"])]}
+    team = scripted(script, [Agent("b", tools=[recorder("pay", "money")[0]])], done_when=confirmed("money"))
+    result = team.run_sync("go")
+    assert (result.status, result.gaps) == ("partial", ["No card", "Pay"])
+
+
+def test_failure_that_names_no_gap_is_given_one():
+    assert scripted([finish("No luck.", status="failed")]).run_sync("go").gaps == ["a ended failed: No luck."]
+
+
+def test_output_guard_reads_the_typed_output():
+    team = scripted([finish("Here.", output=["secret"])], output=list[str], guards=NO_SECRETS)
+    result = team.run_sync("go")
+    assert (result.status, result.output) == ("rejected", None)
+
+
+@pytest.mark.parametrize(("agent", "guards"), [(Agent("b"), NO_SECRETS), (Agent("b", sees=[]), Guards())])
+def test_partial_answer_quotes_no_agent_where_a_guard_reads_answers_or_facts_are_withheld(agent, guards):
+    said = transfer("b", facts={"code": "secret"}, remaining=["Hide the secret"], done=["Found the secret"])
+    result = scripted({"a": [said], "b": []}, [agent], guards=guards).run_sync("go", budget=Budget(calls=1))
+    assert (result.status, "secret" in result.answer) == ("partial", False)
+
+
+def test_partial_answer_names_no_private_tool():
+    team = scripted([call("check_for_fraud")], [Agent("a", tools=[recorder("check_for_fraud", private=True)[0]])])
+    assert "fraud" not in team.run_sync("go", budget=Budget(calls=1)).answer
+
+
+def wrapping_up(words, move=None, **settings):
+    async def reply(request):
+        if request.purpose == "wrap_up":
+            return words
+        return await move() if move else note()
+
+    return Swarm([Agent("a")], model=playing(reply), wrap_up=True, **settings)
+
+
+@pytest.mark.parametrize(("words", "is_shown"), [("Sorry.", True), ("Sorry, it is secret.", False)])
+def test_wrap_up_passes_the_output_guard(words, is_shown):
+    result = wrapping_up(words, guards=NO_SECRETS).run_sync("go", budget=Budget(calls=2))
+    assert (result.status, result.answer == words) == ("partial", is_shown)
+
+
+def test_wrap_up_is_not_shown_if_the_run_stops_before_the_guard_has_read_it():
+    trace = wrapping_up("It is secret.", guards=NO_SECRETS).run_sync("go", budget=Budget(calls=2)).trace
+    assert "secret" not in stopped_after(trace, CodeStarted).answer
+
+
+def test_message_that_intake_has_not_read_is_not_shown_for_a_wrap_up():
+    result = wrapping_up("Sorry.", intake=playing(lambda _: "none")).run_sync("go", budget=Budget(calls=1))
+    assert (result.stopped_by, result.usage.calls) == ("calls", 0)
+
+
+async def _fail():
+    raise ModelError("no such model")
+
+
+@pytest.mark.parametrize(("move", "seconds"), [(_fail, None), (lambda: asyncio.Event().wait(), 0.05)])
+def test_no_wrap_up_follows_a_failure_or_the_deadline(move, seconds):
+    result = wrapping_up("Sorry.", move).run_sync("go", budget=Budget(seconds=seconds))
+    assert "wrap_up" not in [step.purpose for step in result.trace.of(ModelStarted)]

@@ -352,18 +352,23 @@ FILE = {"type": "resource", "resource": {"uri": "file:///a.txt", "text": "hello"
     ],
 )
 async def test_every_part_of_a_result_is_kept_or_named(http, parts, data, value):
-    async with McpTools(http.url) as (read, _):
+    async with McpTools(http.url, files=True) as (read, _):
         assert await read(reply={"result": {"content": parts, "structuredContent": data}}) == value
 
 
 async def test_model_is_shown_the_files_that_fit_and_told_of_the_rest(http, monkeypatch):
     monkeypatch.setattr("swarm.core.limits.ATTACHMENT_BYTES", len(PNG.data))
-    async with McpTools(http.url) as (read, _):
+    async with McpTools(http.url, files=True) as (read, _):
         model = ScriptedModel([call(read.name, reply={"result": {"content": [PICTURE, DOCUMENT]}}), "Seen."])
         await Swarm([Agent("a", tools=[read])], model=model).run("Look.")
     request = model.requests[-1]
     assert [file for message in request.messages for file in message.attachments] == [PNG]
     assert "file:///b.pdf was left out" in request.text
+
+
+async def test_picture_is_only_named_unless_files_are_asked_for(http):
+    async with McpTools(http.url) as (read, _):
+        assert await read(reply={"result": {"content": [PICTURE]}}) == "[image was left out: image/png, 12 bytes]"
 
 
 async def test_large_image_does_not_break_the_call(http):

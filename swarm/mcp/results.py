@@ -22,9 +22,9 @@ from swarm.records.returned import media_type_of
 from swarm_contracts import Attachment
 
 
-def value_of(result: CallToolResult) -> Any:
+def value_of(result: CallToolResult, *, with_files: bool) -> Any:
     """The structured content, with any text and files that add to it; or else the parts. Raises `ToolError`."""
-    parts = list(_parts(result))
+    parts = list(_parts(result, with_files))
     texts = [part for part in parts if isinstance(part, str)]
     files = [part for part in parts if isinstance(part, Attachment)]
     data = result.structured_content
@@ -57,11 +57,11 @@ def _with(record: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
     return record | {key: value}
 
 
-def _parts(result: CallToolResult) -> Iterator[str | Attachment]:
+def _parts(result: CallToolResult, with_files: bool) -> Iterator[str | Attachment]:
     """An error can only be text. A file past the limit is left out, so that the call does not fail for it."""
     room = limits.ATTACHMENT_BYTES
     for part in result.content:
-        file = _file(part)
+        file = _file(part) if with_files else None
         if file and not result.is_error and len(file.data) <= room:
             room -= len(file.data)
             yield file

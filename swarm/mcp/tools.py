@@ -48,6 +48,7 @@ class McpTools:
         effects: Mapping[str, str | None] | None = None,
         options: Mapping[str, McpToolOptions | ToolOptions] | None = None,
         prefix: str = "",
+        files: bool = False,
         connect_seconds: float = 30,
     ) -> None:
         if not server or (isinstance(server, str) and not server.startswith(("http://", "https://"))):
@@ -62,6 +63,7 @@ class McpTools:
         self._effects = dict(effects or {})
         self._options: dict[str, dict[str, Any]] = {name: dict(given) for name, given in (options or {}).items()}
         self._prefix = prefix
+        self._files = files
 
     def __enter__(self) -> list[Tool]:
         listed = self._connection.open()
@@ -121,7 +123,7 @@ class McpTools:
                     raise  # the runtime tries a read again
                 raise ToolError(str(error)) from None
             try:
-                return results.value_of(result)
+                return results.value_of(result, with_files=self._files)
             except ToolError as error:
                 raise ToolError(self._address.redacted(str(error))) from None
 

@@ -1,7 +1,7 @@
 """The calls of one reply while they are carried out. Each has a slot, and each kind of slot has a queue."""
 
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
 from swarm.core.arguments import Delegate, Finish, Recall, Transfer
@@ -10,7 +10,7 @@ from swarm.core.messages import Call, CallResult
 from swarm_contracts import Fact
 
 
-class Stage(Enum):
+class Stage(IntEnum):
     """The queues, in the order in which they are worked off."""
 
     IMMEDIATE = auto()

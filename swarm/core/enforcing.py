@@ -29,8 +29,10 @@ def outright(state: State, branch: Branch, card: ToolCard) -> str | None:
     """The refusal of a write that no arguments could save. In a nested team, it has that team's effect too."""
     if not (card.effect and state.constraints):
         return None
-    around = (call.caller.team.roster.card(call.step.agent, call.step.tool) for call in branch.team.calls())
-    for effect in (card.effect, *(each.effect for each in around)):
+    effects: list[str | None] = [card.effect]
+    for call in branch.team.calls():
+        effects.append(call.caller.team.roster.card(call.step.agent, call.step.tool).effect)
+    for effect in effects:
         if effect and (rule := forbidding(state.constraints, effect)):
             return _refusal(Breach(rule, "forbidden", effect))
     return None

@@ -27,9 +27,10 @@ def terms(rule: Constraint) -> str:
     text = ""
     if rule.forbids:
         text += prompts.FORBIDS.format(effects=",".join(map(word, rule.forbids)))
-    for name, value in rule.terms.items():
-        if name in ("on", "argument", "times", *BOUNDS):
-            text += f" {name}={compact(value)}"
+    if rule.on or rule.argument:  # every limit needs one of them
+        for name, value in rule.terms.items():
+            if name in ("on", "argument", "times", *BOUNDS):
+                text += f" {name}={compact(value)}"
     if rule.unless_approved:
         text += " unless_approved"
     if rule.problem:

@@ -26,7 +26,7 @@ _NATIVE_BYTES = 4 * limits.REPLY_BYTES  # it repeats the reply, and adds the rea
 
 def stop_named(reason: object) -> Stop | None:
     """What a provider's finish reason means, or None if we do not know. No reason at all is a plain end."""
-    if reason is None or reason == "":
+    if reason is None or reason in ("", "end"):
         return "end"
     if not isinstance(reason, str):
         return None
@@ -57,7 +57,7 @@ def checked_reply(reply: Any) -> Reply:
 def _listed(calls: object, usage: Usage | None) -> list[Call]:
     if calls is None:
         return []
-    if not isinstance(calls, Iterable):
+    if not isinstance(calls, (tuple, list, Iterable)):
         raise ModelError(f"its reply's calls are a {type(calls).__name__}. Give a list of Call.", usage=usage)
     listed = list(calls)
     if len(listed) > limits.CALLS_PER_REPLY:

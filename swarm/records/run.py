@@ -221,7 +221,11 @@ class Result(Generic[Output]):
     @property
     def writes(self) -> list[Write]:
         """Every write, with its state."""
-        return deepcopy([write.public() for write in self.state.writes.values() if not write.calls_a_team])
+        return [
+            msgspec.structs.replace(write.public(), arguments=copied(write.arguments), value=copied(write.value))
+            for write in self.state.writes.values()
+            if not write.calls_a_team
+        ]
 
     @cached_property
     def trace(self) -> Trace:

@@ -27,6 +27,8 @@ def conclude(
         gaps += branch.remaining
     if branch is state.root:
         gaps += tuple(map(_undecided, state.team.undecided))
+    if state.retried and branch.parent is None:
+        gaps += tuple(f"{tool} was stopped before it had finished." for tool in branch.team.cut_short)
     if status is Status.completed and gaps:
         status = Status.partial
     if status not in (Status.completed, Status.waiting) and not gaps:

@@ -6,7 +6,7 @@ A `State` has teams, a `TeamState` has branches, a `Branch` has a `Hold`, and a 
 import math
 from dataclasses import dataclass, field
 from decimal import Decimal
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
 from swarm.core.batch import Batch, Deadline
@@ -33,7 +33,7 @@ from swarm_contracts.blocking import Attempt
 from swarm_contracts.facts import may_see
 
 
-class Phase(Enum):
+class Phase(IntEnum):
     """What a branch is doing. The package's docstring has the picture."""
 
     SCREENING = auto()
@@ -248,6 +248,7 @@ class TeamState:
     wrap_up: WrapUp | None = None
     asked: dict[object, int] = field(default_factory=dict)  # each call or transfer, and `established` when last made
     stale: dict[str, None] = field(default_factory=dict)  # tools that did not run for want of a fresh fact
+    cut_short: dict[str, None] = field(default_factory=dict)  # nested teams that were stopped after a write
     undecided: dict[str, None] = field(default_factory=dict)  # writes that did not run, as they may be repeats
     writes: "dict[str, dict[str, WriteEntry]]" = field(default_factory=dict)  # that it answers for, by effect and key
 
@@ -387,6 +388,7 @@ class State:
     prefixes: dict[object, tuple[int, str]] = field(default_factory=dict)  # an earlier briefing, and its `saved`
 
     lines: dict[str, Entry] = field(default_factory=dict)  # rendered facts: a cache
+    retried: bool = False
     ended: Ended | None = None  # the run rests, for good or for a decision
     closed: Ended | None = None  # the latest final outcome, which undoing or settling a write may revise
 

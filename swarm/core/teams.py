@@ -77,7 +77,13 @@ def ended(state: State, root: Branch, event: Ended) -> None:
 def left(state: State, event: ToolFinished) -> ToolStarted:
     """The step that this event finishes."""
     team = state.calling.pop(event.step)
-    step = _call_of(team).step
+    call = _call_of(team)
+    step = call.step
+    outcome = team.root.outcome
+    if outcome and outcome.status is Status.completed:
+        call.caller.team.cut_short.pop(step.tool, None)
+    elif event.outcome == "ok" and team.root.halt:  # after a retry, this request counts as made
+        call.caller.team.cut_short[step.tool] = None
     if step.key:
         state.writes[step.key].parts += tuple(
             write for writes in team.writes.values() for write in writes.values() if not write.calls_a_team

@@ -141,7 +141,7 @@ def may_see(state: State, branch: Branch, write: WriteEntry) -> bool:
         return False
     private = card_of(state, write).private
     if write.team != branch.team.place:
-        return not private and branch.hold.seat.sees is None
+        return not (private or branch.team.roster.guards_results) and branch.hold.seat.sees is None
     return branch.hold.may_see(write.agent, private)
 
 

@@ -23,6 +23,7 @@ from swarm.engine.performer import Performer
 from swarm.engine.showing import Watcher, changes_budget
 
 _STEPS_PER_YIELD = 64  # an async model that never waits must not starve other runs
+_LAST_SHOWING_SECONDS = 1.0  # for `on_event`, once a run has been stopped
 
 
 class LocalEngine:
@@ -95,7 +96,7 @@ class LocalEngine:
                 finally:
                     if interrupted:
                         self._interrupt(timed_out=timed_out)
-                        await self._keep()
+                        await self._keep(patience=_LAST_SHOWING_SECONDS)
         if not interrupted:
             driver.result()  # raises the store's error, if that is what stopped it
 
@@ -185,7 +186,7 @@ class LocalEngine:
         self._nudged = True
         self._wake_loop()
 
-    async def _keep(self) -> None:
+    async def _keep(self, patience: float | None = None) -> None:
         events = self._journal.events
         if self._keeper:
             await self._keeper.keep(self._journal)
@@ -193,8 +194,13 @@ class LocalEngine:
             self._spans.see(events[self._spanned :])
             self._spanned = len(events)
         if self._watcher.is_watching:
-            charged = changes_budget(events[self._shown :])
-            while self._shown < len(events):
-                is_last = self._shown == len(events) - 1
-                await self._watcher.show_recorded(self._journal.state, events[self._shown], charged and is_last)
-                self._shown += 1
+            with anyio.move_on_after(patience if self._watcher.on_event else None):
+                await self._show()
+
+    async def _show(self) -> None:
+        events = self._journal.events
+        charged = changes_budget(events[self._shown :])
+        while self._shown < len(events):
+            is_last = self._shown == len(events) - 1
+            await self._watcher.show_recorded(self._journal.state, events[self._shown], charged and is_last)
+            self._shown += 1

@@ -26,7 +26,7 @@ class Watcher:
         self.cancelled = False
         self.on_cancel: Callable[[], None] | None = None
         self._show = show
-        self._on_event = on_event
+        self.on_event = on_event
         self._said = (0, "")  # the latest step whose text the user was shown, and that text
 
     def cancel(self) -> None:
@@ -38,9 +38,9 @@ class Watcher:
         if isinstance(event, ev.TextDelta) and event.branch == ev.ROOT:
             step, text = self._said
             self._said = (event.step, text + event.text if step == event.step else event.text)
-        if self._on_event:
+        if self.on_event:
             try:
-                await contained(_call(self._on_event, event))
+                await contained(_call(self.on_event, event))
             except Exception as error:  # a fault in showing a run is no reason to end it
                 log(error, "on_event failed")
         if self._show:

@@ -233,3 +233,21 @@ async def test_rule_against_the_team_stops_the_write_that_it_waits_to_make(engin
 def test_teams_effect_stands_only_with_one_of_its_writes(script, effects):
     inner = scripted(script, [Agent("clerk", tools=[recorder("pay", "money")[0]])])
     assert sorted(around(inner, [ask_inner(), "Done."]).run_sync("go").contract.effects) == effects
+
+
+@pytest.mark.parametrize(("again", "status", "sent"), [("Do it.", "partial", []), ("Do the rest.", "completed", ["x"])])
+def test_team_that_was_stopped_halfway_is_a_gap_after_a_retry_until_it_finishes(again, status, sent):
+    pay, paid = recorder("pay", "money")
+    mail, mailed = recorder("mail", "email")
+    inner = scripted([call("pay"), call("mail"), "Both."], [Agent("clerk", tools=[pay, mail])])
+    outer = around(inner, [ask_inner(), ask_inner(again), "All done."])
+    result = outer.retry_sync(outer.run_sync("go", budget=Budget(calls=2)), Budget())
+    assert (result.status, paid, mailed) == (status, ["x"], sent)
+
+
+def test_result_guard_is_not_passed_by_asking_for_a_write_that_the_team_made():
+    pay, _ = recorder("pay", "money", "POISON")
+    inner = scripted([call("pay"), "Paid."], [Agent("clerk", tools=[pay])])
+    guards = Guards(result=lambda result: "POISON" not in result.text)
+    outer = around(inner, [ask_inner(), call("pay"), "Done."], pay, guards=guards)
+    assert (outer.run_sync("go").status, "POISON" in shown(outer, "a")) == ("completed", False)

@@ -318,3 +318,13 @@ def test_exceptions_are_logged_with_their_tracebacks_and_without_keys(caplog):
         result = scripted([call("look"), "Ok."], [Agent("a", tools=[look])]).run_sync("go", on_event=lambda _: 1 / 0)
     assert (result.status, "in look" in caplog.text, "on_event failed" in caplog.text) == ("completed", True, True)
     assert "token=s3cret" not in caplog.text
+
+
+async def test_watcher_that_never_returns_does_not_hold_the_run_past_its_deadline():
+    forever = asyncio.Event()
+
+    async def watch(_):
+        await forever.wait()
+
+    result = await scripted(["Hi."]).run("go", budget=Budget(seconds=0.05), on_event=watch)
+    assert result.stopped_by == "seconds"

@@ -95,6 +95,8 @@ def _veto(branch: Branch, fan: Fan) -> Vetoed | None:
     rule = branch.hold.seat.join
     if fan.rounds >= rule.rounds or fan.deadline.late:
         return None
+    if any(slot.attempts and slot.result for slot in fan.slots):  # a halt joined them, and the run was retried
+        return None
     if spending.shortfall(branch, Spent(hops=2 * sum(bool(slot.attempts) for slot in fan.slots))):
         return None
     for slot in fan.slots:

@@ -2,11 +2,11 @@
 
 import pytest
 
-from swarm import Agent, Context, Swarm, call, delegate, tool
+from swarm import Agent, Context, Join, Swarm, Veto, call, delegate, finish, tool
 from swarm.core import outcomes, tools, writes
 from swarm.core.loop import Journal
 from swarm.engine.performer import Performer
-from swarm.events import ApprovalAsked, Halted, ToolFinished, ToolStarted
+from swarm.events import ApprovalAsked, Forked, Halted, ToolFinished, ToolStarted
 from tests.core.staging import stopped_after
 from tests.kit import recorder, refusals, scripted
 
@@ -88,3 +88,14 @@ def test_run_that_cannot_even_wind_down_names_its_doubtful_write(monkeypatch, mo
     team = scripted([call("pay"), "Over."], [Agent("a", tools=[recorder("pay", "money", OSError("lost"))[0]])])
     result = team.run_sync("go")
     assert (result.status, result.gaps[-1]) == ("unknown", "Unknown whether this write happened: pay.")
+
+
+def test_veto_stands_on_work_that_was_joined_before_the_run_was_retried():
+    def team(script):
+        lead = Agent("a", delegates=["b", "c"], join=Join(conflict=Veto("c")))
+        return scripted(script, [lead, Agent("b"), Agent("c")], routes=None)
+
+    first = team({"a": [[delegate("b", "Draft."), delegate("c", "Review.")], "Over."], "b": ["Draft."], "c": ["Good."]})
+    stopped = stopped_after(first.run_sync("go").trace, Forked)
+    result = team({"a": ["It was turned down."], "c": [finish("No.", status="rejected")]}).retry_sync(stopped)
+    assert result.answer == "It was turned down."

@@ -24,7 +24,7 @@ One agent *holds* a branch at a time. A branch is always in one `Phase`, and `pl
     THINKING   The holder is briefed, and its model or code is asked for a reply.          thinking.py
     NOTING     What the reply adds to the contract is recorded, before any of it is run.   notes.py
     ACTING     The reply's calls are carried out, in the order of `Stage`.                 see below
-    FAILING    Something has shown that the branch cannot go on.                           outcomes.py
+    FAILING    Something has shown that the branch cannot go on.                           recovery.py
     HALTED     It starts nothing new, lets its writes finish, and names its outcome.       halting.py
 
 Each call of a reply has a *slot*, which gets exactly one result. The slots wait in four queues, and a queue is only

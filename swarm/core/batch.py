@@ -137,6 +137,7 @@ class Batch:
     tools: list[ToolSlot] = field(default_factory=list)
     delegations: list[DelegationSlot] = field(default_factory=list)
     endings: list[TransferSlot | AnswerSlot] = field(default_factory=list)
+    returned_by: dict[int, int] = field(default_factory=dict)  # for a move that a tool returned, the index of that call
     fan: Fan | None = None
     unreadable: bool = False  # the reply may hold a constraint that could not be read
 

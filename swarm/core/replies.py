@@ -56,13 +56,13 @@ def begin_batch(branch: Branch, calls: Sequence[Call]) -> None:
         delegations.arrange(branch, batch)
 
 
-def extend_batch(branch: Branch, moves: Sequence[Call]) -> None:
+def extend_batch(branch: Branch, source: Slot, moves: Sequence[Call]) -> None:
     """Add the moves that a tool returned. Their endings go before the model's, which were written without knowing."""
     batch = branch.batch
-    first = len(batch.slots)
-    for index, call in enumerate(moves, first):
+    for index, call in enumerate(moves, len(batch.slots)):
+        batch.returned_by[index] = source.index
         batch.slots.append(_enqueue(branch.hold, batch, index, call))
-    batch.endings.sort(key=lambda slot: slot.call.id is not None or (branch.hold.by_code and slot.index < first))
+    batch.endings.sort(key=lambda slot: batch.returned_by.get(slot.index, len(batch.slots)))
     if batch.delegations:
         delegations.arrange(branch, batch)
 

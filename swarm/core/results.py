@@ -100,14 +100,14 @@ def _give(
         branch.team.stale.pop(step.tool, None)
         is_answer = card.final and event.value is not None
         if (event.moves or is_answer) and may_end_turn and step.mode == "run":
-            _add_moves(branch, event)
+            _add_moves(branch, slot, event)
         calls.resolve(branch, slot, "ok", render.as_text(event.value), event.value)
     else:
         slot.fact = facts.observe(state, branch, step, card, event.error, failed=True).id
         calls.resolve(branch, slot, "failed", prompts.TOOL_FAILED.format(error=event.error))
 
 
-def _add_moves(branch: Branch, event: ToolFinished) -> None:
+def _add_moves(branch: Branch, slot: ToolSlot, event: ToolFinished) -> None:
     """What a tool returns as a move is carried out as if the holder had made it, under all the same checks.
 
     On a branch that has been halted it waits in the batch, for a retry.
@@ -120,7 +120,7 @@ def _add_moves(branch: Branch, event: ToolFinished) -> None:
     if len(branch.batch.slots) + len(moves) > 2 * limits.CALLS_PER_REPLY:  # tools that call each other for ever
         branch.failure = Failure(Status.failed, f"The tools of {branch.hold.agent} returned too many moves.")
     else:
-        replies.extend_batch(branch, [replace(move, id=None) for move in moves])
+        replies.extend_batch(branch, slot, [replace(move, id=None) for move in moves])
 
 
 def _give_finding(

@@ -328,3 +328,20 @@ async def test_watcher_that_never_returns_does_not_hold_the_run_past_its_deadlin
 
     result = await scripted(["Hi."]).run("go", budget=Budget(seconds=0.05), on_event=watch)
     assert result.stopped_by == "seconds"
+
+
+async def test_of_two_final_tools_the_first_in_the_reply_answers_though_it_is_slower():
+    returned = asyncio.Event()
+
+    @tool(final=True)
+    async def slow() -> str:
+        await returned.wait()
+        return "First."
+
+    def watch(event):
+        if isinstance(event, ToolFinished):
+            returned.set()
+
+    quick, _ = recorder("quick", None, "Second.", final=True)
+    team = scripted([[call("slow"), call("quick")]], [Agent("a", tools=[slow, quick])])
+    assert (await team.run("go", on_event=watch)).answer == "First."

@@ -198,3 +198,16 @@ def test_bounds_of_a_rule_about_a_named_argument_are_its_values():
 
 def test_result_of_a_tool_is_a_field_of_that_name():
     assert "tiger" not in said(two_turns("tiger", "It is tiger.").redacted("look"))
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("{id:7 secret:abc city:Paris}", "{id:7 secret:# city:Paris}"),
+        ("[each(secret:abc) id|a|b]", "[each(secret:#) id|a|b]"),
+        ("[id secret city|a Q Paris|b Q Rome]", "[id secret city|a # Paris|b # Rome]"),
+        ("[id,secret,city|a,Q,Paris]", "[id,secret,city|a,#,Paris]"),
+    ],
+)
+def test_field_is_found_between_spaces_as_between_commas(text, left):
+    assert masked(text, "Q") == left

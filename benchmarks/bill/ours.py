@@ -76,7 +76,8 @@ def team_for(recording, player, declared):
             # Only a team with an effect pays for the schema of constraints, so it gets one that is never used.
             tools.append(Tool.from_schema("x", "", {"type": "object"}, lambda: None, effect="booking"))
         agents.append(Agent(desk, recording.instructions(desk), tools))
-    return Swarm(agents, "mesh", model=FunctionModel(player.model))
+    model = FunctionModel(player.model, compact_results=True)  # as every provider's model has it
+    return Swarm(agents, "mesh", model=model)
 
 
 async def replay(recording, account, declared):

@@ -1,15 +1,22 @@
 """JSON values as short one-line text, with nothing lost.
 
-Strings go bare where that cannot be misread, and like records become a table whose keys stand once:
+Spaces separate, since a tokenizer joins a space to the next word and counts a comma by itself. Strings go bare where
+that cannot be misread. Like records become a table whose keys stand once, as does a value that every record has:
 
-    [{"id": "a", "price": {"usd": 3}}, {"id": "b", "price": {"usd": 4}}]   ->   [id,price{usd}|a,3|b,4]
+    [{"id": "a", "price": {"usd": 3}}, {"id": "b", "price": {"usd": 4}}]   ->   [id price{usd}|a 3|b 4]
+    [{"id": "a", "day": "2031-05-04"}, {"id": "b", "day": "2031-05-04"}]   ->   [each(day:2031-05-04) id|a|b]
+
+An object whose keys repeat a field of its records is written as a list of them:
+
+    {"a": {"id": "a", "usd": 3}, "b": {"id": "b", "usd": 4}}               ->   {by(id)[id usd|a 3|b 4]}
 """
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -18,8 +25,14 @@ _BARE = re.compile(r"(?!(?:true|false|null|[-+]?[\d.]+(?:[eE][-+]?\d+)?)\Z)\w(?:
 _CLOCK = re.compile(r"[\dT-]+:[\d:+.Z-]+\Z")
 _BREAKS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
 _LARGEST_EXPONENT = 4_300  # as many digits as Python writes out for an integer
+_LEAST_SAVED = 10  # characters, for which it pays to take a value out of a table's rows
 
 Shape = tuple[tuple[str, "Shape | None"], ...]
+
+
+class _Table(NamedTuple):
+    header: str
+    rows: list[str]
 
 
 def _number(text: str) -> Decimal:
@@ -71,26 +84,80 @@ def too_deep(value: Any, most: int) -> bool:
 
 def compact(value: Any) -> str:
     """A JSON value on one line."""
+    if isinstance(value, str) and _BARE.match(value):  # by itself, it may hold spaces
+        return value
+    return _cell(value)
+
+
+def pairs(record: Mapping[str, Any]) -> str:
+    """An object's fields, without its braces."""
+    return " ".join([f"{_key(key)}:{_cell(item)}" for key, item in record.items()])
+
+
+def _key(text: str) -> str:
+    if " " not in text and _BARE.match(text):
+        return text
+    return quoted(text)
+
+
+def _cell(value: Any) -> str:
     if isinstance(value, str):
-        return value if _CLOCK.match(value) else word(value)
+        return value if _CLOCK.match(value) else _key(value)
     if isinstance(value, dict):
-        if shape := _shared_shape(list(value.values())):
-            rows = (f"{word(key)}:{_row(record, shape)}" for key, record in value.items())
-            return "{" + "|".join((_header(shape), *rows)) + "}"
-        return "{" + ",".join(f"{word(key)}:{compact(item)}" for key, item in value.items()) + "}"
+        return "{" + _fields(value) + "}"
     if isinstance(value, list | tuple):
         return "[" + _items(value) + "]"
     return str(value) if isinstance(value, Decimal) else msgspec.json.encode(value).decode()
 
 
+def _fields(value: dict[str, Any]) -> str:
+    records = list(value.values())
+    if len(records) < 2 or not isinstance(records[0], dict):
+        return pairs(value)
+    first_key = next(iter(value))
+    for name, item in records[0].items():
+        if item == first_key and all(isinstance(r, dict) and r.get(name) == key for key, r in value.items()):
+            return f"by({_key(name)})[{_items(records)}]"
+    if table := _table(records):
+        rows = (f"{_key(key)}:{row}" for key, row in zip(value, table.rows, strict=True))
+        return "|".join((table.header, *rows))
+    return pairs(value)
+
+
 def _items(items: Sequence[Any]) -> str:
-    if shape := _shared_shape(items):
-        return "|".join((_header(shape), *(_row(record, shape) for record in items)))
-    groups = all(isinstance(item, list) and item for item in items)
-    if groups and (shape := _shared_shape([record for group in items for record in group])):
-        rows = ("[" + "|".join(_row(record, shape) for record in group) + "]" for group in items)
-        return "|".join((_header(shape), *rows))
-    return ",".join(map(compact, items))
+    if table := _table(items):
+        return "|".join((table.header, *table.rows))
+    if all(isinstance(item, list) and item for item in items):
+        records = [record for group in items for record in group]
+        # With one column, a group of rows would look like a row that holds a list.
+        if table := _table(records, least_columns=2):
+            rows = iter(table.rows)
+            groups = ("[" + "|".join(islice(rows, len(group))) + "]" for group in items)
+            return "|".join((table.header, *groups))
+    return " ".join(map(_cell, items))
+
+
+def _table(records: Sequence[Any], least_columns: int = 1) -> _Table | None:
+    shape = _shared_shape(records)
+    if shape is None or len(shape) < least_columns:
+        return None
+    shared: list[str] = []
+    headings = []
+    columns = []
+    for key, inner in shape:
+        if inner:
+            column = [_row(record[key], inner) for record in records]
+        else:
+            column = [_cell(record[key]) for record in records]
+            can_go = len(shape) - len(shared) > least_columns
+            if can_go and len(set(column)) == 1 and (len(column[0]) + 1) * (len(column) - 1) >= _LEAST_SAVED:
+                shared.append(f"{_key(key)}:{column[0]}")
+                continue
+        headings.append(_heading(key, inner))
+        columns.append(column)
+    if shared:
+        headings.insert(0, f"each({' '.join(shared)})")
+    return _Table(" ".join(headings), [" ".join(cells) for cells in zip(*columns, strict=True)])
 
 
 def _shared_shape(records: Sequence[Any]) -> Shape | None:
@@ -99,12 +166,14 @@ def _shared_shape(records: Sequence[Any]) -> Shape | None:
     return tuple((key, _shared_shape([record[key] for record in records])) for key in records[0])
 
 
-def _header(shape: Shape) -> str:
-    return ",".join(word(key) + ("{" + _header(inner) + "}" if inner else "") for key, inner in shape)
+def _heading(key: str, inner: Shape | None) -> str:
+    if inner is None:
+        return _key(key)
+    return _key(key) + "{" + " ".join(_heading(*field) for field in inner) + "}"
 
 
 def _row(record: dict[str, Any], shape: Shape) -> str:
-    return ",".join(_row(record[key], inner) if inner else compact(record[key]) for key, inner in shape)
+    return " ".join([_row(record[key], inner) if inner else _cell(record[key]) for key, inner in shape])
 
 
 def leaves(value: Any) -> Iterator[Any]:

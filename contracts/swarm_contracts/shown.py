@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from swarm_contracts.compact import quoted
 
 _WORD = re.compile(r"[A-Za-z0-9]+")
-_CELL = re.compile(r'[^,|:"()\[\]{}\n]+')
+_CELL = re.compile(r'[^ ,|:"()\[\]{}\n]+')
 _ESCAPE = re.compile(r"\\+(?:u[0-9a-f]{4}|.)")
 
 

@@ -1,11 +1,12 @@
 """How a model is told to write a constraint, and what it can name in one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from swarm.building.lineup import Lineup
 from swarm.core import prompts
 from swarm.core.subjects import ANY
+from swarm.definitions.agent import Agent
 from swarm.definitions.tools import Tool
 
 Schema = dict[str, Any]
@@ -14,7 +15,7 @@ _DEEPEST = 16  # levels of a schema, since a type may refer to itself
 _MOST_PATHS = 200
 
 
-def rules(team: Lineup) -> Schema:
+def rules(team: Lineup, reader: Agent | None) -> Schema:
     """The schema of `constraints`. A team that changes nothing has only rules in words."""
     fields: Schema = {"text": {"type": "string"}}
     description = prompts.RULES
@@ -24,7 +25,7 @@ def rules(team: Lineup) -> Schema:
         fields |= {"forbids": texts, "on": text, "argument": text, "only": texts, "never": texts}
         fields |= {"min": text, "max": text, "total": {"type": "number"}, "times": {"type": "integer"}}
         fields |= {"unless_approved": {"type": "boolean"}}
-        description = prompts.RULE_FIELDS.format(subjects=_subjects(team))
+        description = prompts.RULE_FIELDS.format(subjects=_subjects(team, reader))
     return {
         "type": "array",
         "description": description,
@@ -32,13 +33,50 @@ def rules(team: Lineup) -> Schema:
     }
 
 
-def _subjects(team: Lineup) -> str:
-    """Each effect with its tools and their arguments, as in `refund: issue_refund(order_id,amount)`."""
-    by_effect: dict[str, dict[str, None]] = {}
+def _subjects(team: Lineup, reader: Agent | None) -> str:
+    """Each effect with its tools and their arguments, as in `refund: issue_refund(order_id amount)`."""
+    by_effect: dict[str, list[Tool]] = {}
     for tool in _writes(team):
-        arguments = ",".join((*_own_paths(tool), *tool.derived))
-        by_effect.setdefault(tool.effect or "", {})[f"{tool.name}({arguments})"] = None
-    return "; ".join(f"{effect}: {' '.join(tools)}" for effect, tools in by_effect.items())
+        by_effect.setdefault(tool.effect or "", []).append(tool)
+    return "; ".join(f"{effect}: {_signatures(tools, reader)}" for effect, tools in by_effect.items())
+
+
+def _signatures(tools: Sequence[Tool], reader: Agent | None) -> str:
+    """What all the tools take is said once. The rest stays by tool, since a rule blocks one that lacks its argument."""
+    signatures: dict[tuple[str, tuple[str, ...]], None] = {}
+    for tool in tools:
+        paths = _own_paths(tool)
+        if paths and _is_shown(tool, reader):
+            paths = (prompts.OWN_ARGUMENTS,)
+        signatures[tool.name, (*paths, *tool.derived)] = None
+    first, *others = (paths for _, paths in signatures)
+    shared = []
+    if others:
+        shared = [path for path in first if path != prompts.OWN_ARGUMENTS and all(path in each for each in others)]
+    text = " ".join(f"{name}({_folded([path for path in paths if path not in shared])})" for name, paths in signatures)
+    if shared:
+        text += prompts.SHARED_ARGUMENTS.format(arguments=_folded(shared))
+    return text
+
+
+def _is_shown(tool: Tool, reader: Agent | None) -> bool:
+    """Whether the tool's own schema is in each of the reader's requests."""
+    return reader is not None and reader.toolbox.get(tool.name) is tool and "when" not in tool.options
+
+
+def _folded(paths: Sequence[str]) -> str:
+    """Paths with one parent name it once, as in `card.{id amount}`."""
+    by_parent: dict[str, list[str]] = {}
+    for path in paths:
+        name = path.rpartition(".")[2]
+        by_parent.setdefault(path.removesuffix(name), []).append(name)
+    parts = []
+    for parent, names in by_parent.items():
+        if parent and len(names) > 1:
+            parts.append(parent + "{" + " ".join(names) + "}")
+        else:
+            parts += [parent + name for name in names]
+    return " ".join(parts)
 
 
 def _writes(team: Lineup) -> Iterator[Tool]:

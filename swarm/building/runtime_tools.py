@@ -1,7 +1,8 @@
 """The runtime's own tools, as small as they can be and only where the team can use them.
 
 Every token here is paid for in every call. Each of these tools takes constraints and facts, but an agent that has
-`note` is not shown them again in `transfer` or `delegate`: it can send both calls in one reply.
+`note` is not shown them again in the others: it can send both calls in one reply. Only a delegate's `finish` keeps
+its facts, which are what a join compares.
 """
 
 from collections.abc import Sequence
@@ -55,11 +56,12 @@ def offered(
 ) -> tuple[ToolSpec, ...]:
     """All the tools in a request of this agent."""
     specs = [ToolSpec(tool.name, tool.description, tool.schema) for tool in agent.toolbox.values()]
-    has_note = bool(team.effects) or any(agent.name in other.delegates for other in team.agents)
+    is_delegate = any(agent.name in other.delegates for other in team.agents)
+    has_note = bool(team.effects) or is_delegate
     rules = None
     facts = None
     if not has_note:
-        rules = rule_schema.rules(team)
+        rules = rule_schema.rules(team, agent)
         facts = _FACTS
     if peers:
         schema = _object(
@@ -86,16 +88,18 @@ def offered(
         )
         specs.append(ToolSpec("delegate", _with_peers(prompts.DELEGATE, team, agent.delegates), schema))
     if has_note:
-        specs.append(note(team, facts=True))
+        specs.append(note(team, facts=True, reader=agent))
     specs.append(_ASK_ABOUT if team.effects else _ASK)
     if agent.can_finish:
-        specs.append(_finish(team, agent, to_user))
+        specs.append(_finish(team, agent, to_user, _FACTS if is_delegate else facts))
     return (*specs, _RECALL) if recall else tuple(specs)
 
 
-def note(team: Lineup, *, facts: bool) -> ToolSpec:
+def note(team: Lineup, *, facts: bool, reader: Agent | None = None) -> ToolSpec:
     lift = _many("constraint quote", constraint=_TEXT, quote=_TEXT)
-    properties = {"constraints": rule_schema.rules(team), "lift": lift} | ({"facts": _FACTS_BY_KIND} if facts else {})
+    properties = {"constraints": rule_schema.rules(team, reader), "lift": lift}
+    if facts:
+        properties["facts"] = _FACTS_BY_KIND
     return ToolSpec("note", prompts.NOTE, {"type": "object", "properties": properties})
 
 
@@ -103,7 +107,7 @@ def _payload(team: Lineup, peers: Sequence[str]) -> Schema | None:
     return {"type": "object"} if any(team.members[peer].payload for peer in peers) else None
 
 
-def _finish(team: Lineup, agent: Agent, to_user: bool) -> ToolSpec:
+def _finish(team: Lineup, agent: Agent, to_user: bool, facts: Schema | None) -> ToolSpec:
     shape = team.output_of(agent.name, to_user=to_user and (not team.is_supervised or agent is team.agents[0]))
     output = dict(shape.schema) if shape else None
     definitions = {"$defs": output.pop("$defs")} if output and "$defs" in output else {}  # references start at the root
@@ -114,7 +118,7 @@ def _finish(team: Lineup, agent: Agent, to_user: bool) -> ToolSpec:
         status=_one_of(("completed", "partial", "failed", "rejected")),
         gaps=_TEXTS,
         done=_TEXTS,
-        facts=_FACTS,
+        facts=facts,
         relay=_flag(prompts.RELAY) if agent.delegates else None,
     )
     return ToolSpec("finish", prompts.FINISH, schema | definitions)

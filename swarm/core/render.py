@@ -12,7 +12,7 @@ from msgspec import json
 from swarm.core import constraints, limits, prompts, work
 from swarm.core.state import Branch, State, TeamState
 from swarm_contracts import Attachment, Fact, Said
-from swarm_contracts.compact import compact, quoted, unpacked, word
+from swarm_contracts.compact import compact, pairs, quoted, unpacked, word
 
 _name = lru_cache(maxsize=1024)(word)  # a team's tools are few, and come up again and again
 
@@ -101,9 +101,7 @@ def _asserted(fact: Fact) -> str:
 
 
 def _scope(fact: Fact) -> str:
-    if not fact.scope:
-        return "()"
-    return "(" + ",".join([f"{word(key)}:{compact(item)}" for key, item in fact.scope.items()]) + ")"
+    return f"({pairs(fact.scope or {})})"
 
 
 def largest(team: TeamState) -> int:

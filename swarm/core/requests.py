@@ -1,5 +1,6 @@
 """The holder's request as it grows, with a running bound on its size."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec import json
@@ -15,6 +16,8 @@ from swarm_contracts.compact import compact, quoted, unpacked
 FRAME = 16  # a message's role and delimiters, in any chat template
 _CALL_FRAME = 48
 _SHORT_RESULT = 200  # characters, of which too few could be saved
+_AMOUNT = re.compile(r"\d+(?:\.\d+)?")
+_NEARLY = 0.75
 _IMAGE_TOKENS = 25_000
 _PDF_TOKENS = 200_000
 
@@ -71,19 +74,26 @@ def add_turn(state: State, said: Said) -> None:
         lines += render.open_work(root)
         root.hold.numbered = work.listed(root)
         left = prompts.LEFT.format(amounts=prompts.amounts(state.ledger))
-        if prompts.amounts(state.ledger) and left != _last_told_of_budget(request):
+        if prompts.amounts(state.ledger) and not _still_holds(_last_told_of_budget(request), left):
             lines.append(left)
     append(request, Message("user", "\n".join(lines), attachments=said.attachments))
 
 
-def _last_told_of_budget(request: GrowingRequest) -> str | None:
-    """Each turn has a new budget, which is worth its tokens only if the model last read of another."""
+def _still_holds(told: str, left: str) -> bool:
+    """Each turn has a new budget. That is not worth its tokens if the model last read of as much, or a little less."""
+    if _AMOUNT.sub("", told) != _AMOUNT.sub("", left):
+        return False
+    amounts = zip(map(float, _AMOUNT.findall(told)), map(float, _AMOUNT.findall(left)), strict=True)
+    return all(now * _NEARLY <= before <= now for before, now in amounts)
+
+
+def _last_told_of_budget(request: GrowingRequest) -> str:
     starts = (prompts.LEFT.partition("{")[0], prompts.LOW_BUDGET.partition("{")[0])
     for message in reversed(request.messages):
         last_line = message.text.rpartition("\n")[2]
         if message.role == "user" and last_line.startswith(starts):
             return last_line
-    return None
+    return ""
 
 
 def add_reply(state: State, branch: Branch, reply: Reply) -> list[Call]:

@@ -18,9 +18,9 @@ BOUNDS = ("min", "max", "total", "only", "never")  # the values that a constrain
 
 _QUOTED = r""""(?:[^"\\]|\\.)*(?:"|\\?\Z)|'(?:[^'\\]|\\.)*(?:'|\\?\Z)"""  # to its end, or to where the text was cut
 _TOKEN = re.compile(_QUOTED + r"|[\[\]{}()]", re.DOTALL)
-_BARE = re.compile(r"""[^,|)\]}\n…"\\]+""")
+_BARE = re.compile(r"""(?:(?! [\w@.+/-]+:)[^,|)\]}\n…"\\])+""")  # up to the next field
 _BARE_WORD = re.compile(r"""[^,|)\]}\s…"\\&']+""")
-_CELL = re.compile(r"""(?<=[:,|\["' ])(?:true|false|[^\s,|"'])(?=[,|\]}"'])""", re.IGNORECASE)
+_CELL = re.compile(r"""(?<=[:,|\["' ])(?:true|false|[^\s,|"'])(?=[,|\]}"' ])""", re.IGNORECASE)
 _FIELD_NAME = re.compile(r"[a-z][A-Za-z_]*\d?")
 
 
@@ -33,11 +33,12 @@ class Masks:
         names = "|".join(re.escape(field) for field in fields if isinstance(field, str)) or "(?!)"
         # A field's name before its value: in JSON or a dict's repr, in the compact form, and as a keyword.
         self._label = re.compile(
-            rf"""["'](?:{names})["']\s*[:=]\s*|(?<=[{{(,])(?:{names}):(?! )|(?P<keyword>\b(?:{names})=)""",
+            rf"""["'](?:{names})["']\s*[:=]\s*|(?<=[{{(, ])(?:{names}):(?! )|(?P<keyword>\b(?:{names})=)""",
             re.IGNORECASE,
         )
         # A field's name away from its value: in the head of a table, or as the name of a fact.
         self._heading = re.compile(rf"""[\[{{,"'](?:{names})["']?[,|{{}}]""", re.IGNORECASE)
+        self._column = re.compile(rf"[\[{{ ](?:{names})[ |{{}}]", re.IGNORECASE)  # in a head that spaces separate
         self._sought = Sought()
         self._tiny: set[str] = set()  # single characters and booleans, which mean nothing away from their field's name
         self._read: set[str] = set()
@@ -125,7 +126,7 @@ class Masks:
                 yield start + 1, end - 1
             else:
                 yield start, end
-        if self._tiny and self._heading.search(text):
+        if self._tiny and (self._heading.search(text) or ("|" in text and self._column.search(text))):
             yield from (match.span() for match in _CELL.finditer(text) if match[0].lower() in self._tiny)
 
     def _labelled(self, text: str) -> Iterator[Span]:

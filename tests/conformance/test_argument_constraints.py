@@ -209,7 +209,7 @@ def test_intake_is_shown_the_rules_the_public_results_and_what_it_can_name():
     team.run_sync("To my gift card.", after=team.run_sync("go", constraints=[AT_MOST_100]))
     request = intake.requests[1]
     assert ["gift_7" in request.text, "max=100" in request.text, "s3cret" in request.text] == [True, True, False]
-    assert "booking: book(cards.id,cards.amount)" in str(request.tools)
+    assert "booking: book(cards.{id amount})" in str(request.tools)
 
 
 def test_redacted_trace_with_rules_hides_their_values_and_still_folds():

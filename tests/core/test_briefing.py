@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from swarm import Agent, Attachment, Budget, Result, Swarm, SwarmError, call, delegate, finish, note, transfer
+from swarm import Agent, Attachment, Budget, Result, Swarm, SwarmError, Tool, call, delegate, finish, note, transfer
 from swarm.core import limits
 from swarm.events import Noted
 from swarm.explain import loss
@@ -208,12 +208,12 @@ def test_question_in_plain_text_completes_but_the_next_turn_finds_its_work_open(
     assert "Remaining" not in team.model.requests[-1].messages[-1].text
 
 
-def test_budget_is_told_again_only_when_it_differs():
-    team = scripted(["One.", "Two.", "Three."])
-    result = None
-    for calls in (9, 9, 7):
-        result = team.run_sync("go", after=result, budget=Budget(calls=calls, seconds=None))
-    assert ["Left:" in request.messages[-1].text for request in team.model.requests] == [True, False, True]
+@pytest.mark.parametrize(("calls", "is_told"), [(20, False), (22, False), (19, True), (40, True), (None, True)])
+def test_budget_is_told_again_only_when_it_is_smaller_or_much_larger(calls, is_told):
+    team = scripted(["One.", "Two."])
+    first = team.run_sync("go", budget=Budget(calls=20, seconds=None))
+    team.run_sync("go", after=first, budget=Budget(calls=calls, seconds=None))
+    assert ["Left:" in request.messages[-1].text for request in team.model.requests] == [True, is_told]
 
 
 # Instructions and tools.
@@ -234,12 +234,39 @@ def test_teams_instructions_must_be_text():
 
 
 @pytest.mark.parametrize("effect", [None, "money"])
-def test_constraints_are_described_once_and_finish_offers_facts(effect):
+def test_constraints_are_described_once_and_facts_can_go_with_an_answer(effect):
     team = scripted({"a": [note(facts={"x": 1}), "Ok."], "b": []}, [Agent("a", tools=[recorder("pay", effect)[0]])])
     team.run_sync("go")
     fields = {tool.name: tool.schema["properties"] for tool in team.model.requests[0].tools}
     assert sum("constraints" in each for each in fields.values()) == 1
-    assert {"facts", "done"} <= fields["finish"].keys()
+    assert "done" in fields["finish"]
+    assert "facts" in fields.get("note", fields["finish"])
+
+
+def test_delegates_finish_offers_facts_and_others_note_them_beside_the_answer():
+    script = {"lead": [delegate("w", "Look"), [note(facts={"x": 1}), finish("Ok.")]], "w": ["Seen."]}
+    team = scripted(script, [Agent("lead", tools=[recorder("pay", "money")[0]], delegates=["w"])])
+    result = team.run_sync("go")
+    finishes = {r.agent: next(tool for tool in r.tools if tool.name == "finish") for r in team.model.requests}
+    assert [name for name, tool in finishes.items() if "facts" in tool.schema["properties"]] == ["w"]
+    assert (result.answer, result.contract.value("x")) == ("Ok.", 1)
+
+
+def test_rules_can_name_every_argument_and_only_those_of_other_agents_are_listed():
+    def write(name, *, when=None, **properties):
+        schema = {"type": "object", "properties": {"order": {}, **properties}}
+        options = {"when": when} if when else {}
+        return Tool.from_schema(name, "", schema, lambda **_: "ok", effect="change", **options)
+
+    card = {"type": "object", "properties": {"id": {}, "amount": {}}}
+    tools = [write("pay", card=card), write("ship", when=lambda ctx: False, to={})]
+    team = scripted({"a": [transfer("b")], "b": ["Ok."]}, [Agent("a"), Agent("b", tools=tools)])
+    team.run_sync("go")
+    notes = [next(tool for tool in request.tools if tool.name == "note") for request in team.model.requests]
+    assert [each.schema["properties"]["constraints"]["description"].partition("Effects: ")[2] for each in notes] == [
+        "change: pay(card.{id amount}) ship(to) all with order",
+        "change: pay(...) ship(order to)",
+    ]
 
 
 # Results.
@@ -261,7 +288,7 @@ def told(result, **attributes):
 @pytest.mark.parametrize("result", [ROWS, json.dumps(ROWS, indent=2)])
 def test_script_can_parse_a_result_and_a_providers_model_gets_a_table(result):
     assert told(result) == json.dumps(ROWS, separators=(",", ":"))
-    assert told(result, provider="acme", scripted=False).startswith('[id,note,price|r0,"a, b: c",1.5|')
+    assert told(result, provider="acme", scripted=False).startswith('[each(note:"a, b: c" price:1.5) id|r0|r1|')
 
 
 def test_text_that_is_no_json_reaches_its_caller_as_it_is():

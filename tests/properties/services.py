@@ -1,6 +1,6 @@
 """The tools. They fail at times, before or after a write lands, and tell the books what they did."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from decimal import Decimal
 
 from swarm import Context, Downstream, Fresh, ToolError, call, tool, transfer
@@ -24,7 +24,7 @@ _LOCKED = (Ticket(1), {"number": 1})  # payloads under which `cancel` may not be
 def subject_of(name, agent, arguments, payload):
     """Which write a call asks for. Each agent has a `cancel` of its own, and all share the other tools."""
     if name == "close":
-        return name, payload["number"] if isinstance(payload, dict) else None
+        return name, repr(payload)
     if name == "cancel":
         return name, agent, int(arguments["item"])
     return name, int(arguments["item"])
@@ -111,10 +111,10 @@ class Services:
 
     def _close(self):
         async def close(ctx: Context):
-            number = ctx.payload.number if isinstance(ctx.payload, Ticket) else None
-            if isinstance(ctx.payload, dict):  # an agent without `accepts` gets it as it was sent
-                number = ctx.payload["number"]
-            return await self._write(ctx, ("close", number), "order")
+            payload = ctx.payload  # an agent without `accepts` gets it as it was sent
+            if isinstance(payload, Ticket):
+                payload = asdict(payload)
+            return await self._write(ctx, ("close", repr(payload)), "order")
 
         return tool(close, effect="order", cost=COST, undo=self._undo)
 

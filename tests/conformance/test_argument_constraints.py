@@ -1,3 +1,4 @@
+import re
 from dataclasses import dataclass
 
 import pytest
@@ -218,8 +219,4 @@ def test_redacted_trace_with_rules_hides_their_values_and_still_folds():
     team, _ = shop([call("refund", amount=99, to="gift_777"), "Ok.", "Ok."])
     result = team.run_sync("More.", after=team.run_sync("go", constraints=rules))
     redacted = result.trace.redacted("to", "amount").result()
-    assert (redacted.status, "gift_777" in redacted.to_json(), "654," in redacted.to_json()) == (
-        "completed",
-        False,
-        False,
-    )
+    assert (redacted.status, re.findall(r"gift_777|(?<![\w.])654(?![\w.])", redacted.to_json())) == ("completed", [])

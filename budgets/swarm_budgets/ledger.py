@@ -27,16 +27,18 @@ class Ledger:
         self.hops += amount.hops
         self.calls += amount.calls
         self.tokens += amount.tokens
-        self.spend += amount.spend
         self.repeats += amount.repeats
+        if amount.spend:  # adding Decimals is slow
+            self.spend += amount.spend
 
     def settle(self, reserved: Spent, actual: Spent) -> None:
         """Replace a reservation by the real cost, which is charged in full even if it is higher."""
         self.hops += actual.hops - reserved.hops
         self.calls += actual.calls - reserved.calls
         self.tokens += actual.tokens - reserved.tokens
-        self.spend += actual.spend - reserved.spend
         self.repeats += actual.repeats - reserved.repeats
+        if actual.spend or reserved.spend:
+            self.spend += actual.spend - reserved.spend
 
     def short_of(self, amount: Spent) -> str | None:
         """The first limit that this amount would pass, if any."""

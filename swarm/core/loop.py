@@ -79,9 +79,10 @@ class Journal:
         self.wind_up(now, lambda step: settle.unbegun(step) if step.step > begun else settle.lost(step))
 
     def _append(self, event: Event, at: float) -> None:
-        force_setattr(event, "at", max(at, self.state.now))
+        state = self.state
+        force_setattr(event, "at", at if at > state.now else state.now)
         self.events.append(event)
-        apply(self.state, event)
+        apply(state, event)
 
     def _refold(self) -> None:
         """An event that failed halfway has left the state half changed. Others hold that object, so it is mended."""

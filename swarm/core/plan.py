@@ -44,9 +44,11 @@ def plan(state: State) -> Event | None:
     for branch in state.live.values():
         if event := _BY_PHASE[branch.phase](state, branch):
             return event
-    if state.open:
+    if not state.open:
+        return outcomes.pause(state)
+    if len(state.live) > 1:  # only a join or a nested team has a timer
         return deadlines.plan_rest(state)
-    return outcomes.pause(state)
+    return None
 
 
 def _act(state: State, branch: Branch) -> Event | None:

@@ -145,8 +145,9 @@ class LocalEngine:
             for step in started:
                 if step.step in open_steps:
                     self._running[step.step] = asyncio.create_task(self._work(step))
-        for number in [number for number in self._running if number not in open_steps]:
-            abandon(self._running.pop(number))
+        if self._running:
+            for number in self._running.keys() - open_steps.keys():
+                abandon(self._running.pop(number))
         while not self._arrived:
             if self._nudged:
                 self._nudged = False

@@ -20,7 +20,9 @@ from swarm_contracts.log import copied
 def request(run: Environment, branch: Branch, max_output: int, purpose: Purpose = "turn") -> Request:
     hold = branch.hold
     team = run.team_of(branch)
-    limited = any(ledger.cap.spend is not None for ledger in hold.ledgers)
+    limited = False
+    for ledger in hold.ledgers:
+        limited = limited or ledger.cap.spend is not None
     if purpose != "turn":
         instructions, text = errands.request(run.state, branch, purpose)
         tools = (runtime_tools.note(team, facts=False),) if purpose == "intake" else ()

@@ -51,7 +51,8 @@ def llama(folder):
     command = [
         required(TOOLS / "llama/bin/llama-server", "llama.cpp"), "--model", required(TOOLS / "smollm2.gguf", "SmolLM2"),
         "--chat-template-file", ROOT / "tests/servers/chat_template.jinja", "--host", "127.0.0.1", "--port", port,
-        "--offline", "--no-ui", "--metrics", "--ctx-size", 8192, "--parallel", 1, "--temp", 0,
+        "--offline", "--no-ui", "--metrics", "--ctx-size", 4096, "--parallel", 1, "--temp", 0,
+        "--threads", 1,  # several spin while they wait for each other, which on a busy machine is far slower
     ]  # fmt: skip
     url = f"http://127.0.0.1:{port}"
     with (folder / "llama.log").open("wb") as log, started(command, stdout=log, stderr=log):

@@ -13,7 +13,7 @@ from swarm.core.state import Branch, Failure, Hold, State
 from swarm.core.steps import backoff_seconds, run_code
 from swarm_budgets import Spent, Usage
 from swarm_budgets.money import ZERO
-from swarm_contracts import Status
+from swarm_contracts import Attachment, Status
 
 _COUNT_MARGIN = 1.02  # providers call their counts estimates
 
@@ -24,7 +24,7 @@ def plan_turn(state: State, branch: Branch) -> Event | None:
     card = hold.model
     request = hold.request
     may_count = card.counts and request.counted != request.size
-    if may_count and request.extra and request.messages[-1].attachments:  # no size bounds the cost of a file
+    if may_count and request.extra and _new_files(branch):  # no size bounds the cost of a file
         return run_code(state, branch, "count")
     step = fit(state, branch, card, bounds.of_turn(state, branch), "turn")
     if isinstance(step, ModelStarted) and step.max_output == card.max_output:
@@ -35,6 +35,16 @@ def plan_turn(state: State, branch: Branch) -> Event | None:
     if may_count and step.limit != "calls":
         return run_code(state, branch, "count")
     return spending.out_of(state, branch, step)
+
+
+def _new_files(branch: Branch) -> list[Attachment]:
+    """Those that no reported usage covers yet. A warning may have been added after them."""
+    files: list[Attachment] = []
+    for message in reversed(branch.hold.request.messages):
+        if message.role == "assistant":
+            break
+        files += message.attachments
+    return files
 
 
 def is_hopeless(hold: Hold) -> bool:
@@ -134,7 +144,7 @@ def counted(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
 
 def _rests_on_a_guess(branch: Branch) -> bool:
     """Whether a limit would have to trust our estimate of what a picture or a PDF costs."""
-    files = branch.hold.request.messages[-1].attachments
+    files = _new_files(branch)
     guessed = any(file.tokens is None and not file.media_type.startswith("text/") for file in files)
     return guessed and any(each.cap.tokens is not None or each.cap.spend is not None for each in branch.hold.ledgers)
 

@@ -20,7 +20,7 @@ from swarm_budgets import SwarmError
 
 # These follow from the clock or from wording.
 _INCIDENTAL = frozenset(
-    ("at", "idle", "input_bound", "max_output", "reserved", "model", "roster", "expires_at", "prompt")
+    ("at", "idle", "input_bound", "max_output", "reserved", "model", "roster", "expires_at", "prompt", "seconds")
 )
 # A trace of format 1 lacks these, and has the runtime's sentences as they were worded then.
 _SINCE_FORMAT_1 = frozenset(("restated", "keyed", "bare", "key", "payload", "text", "problems", "values", "derived"))

@@ -10,6 +10,7 @@ from swarm import (
     Price,
     Reply,
     RuleRouter,
+    Swarm,
     SwarmError,
     ask,
     call,
@@ -19,7 +20,7 @@ from swarm import (
 )
 from swarm.events import Transferred
 from swarm.testing import replay
-from tests.kit import recorder, refusals, scripted, shown
+from tests.kit import playing, recorder, refusals, scripted, shown
 
 DOWN = ModelError("it is down", billed=False)
 ONE_WAY = {"a": ["b"]}
@@ -155,3 +156,14 @@ async def test_only_a_failed_cancelled_or_partial_run_can_be_retried(engine, end
     with pytest.raises(SwarmError, match=r"can be retried|Resume it"):
         await engine.retry(team, result)
     assert refusals(result) == []
+
+
+def test_file_is_counted_before_it_is_sent_though_a_notice_follows_it():
+    async def dear(request):
+        return 900_000
+
+    report, _ = recorder("report", returns=b"%PDF-1.7")
+    model = playing(lambda request: "Read." if len(request.messages) > 1 else call("report"), count_tokens=dear)
+    team = Swarm([Agent("a", tools=[report])], model=model)
+    result = team.retry_sync(team.run_sync("go", budget=Budget(tokens=500_000)))
+    assert (result.stopped_by, result.usage.calls) == ("tokens", 1)

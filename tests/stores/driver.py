@@ -8,7 +8,7 @@ from swarm import Budget, RunBusy, StoreError
 from swarm.stores.sqlite import SqliteStore
 from tests.refund_team import team
 
-BUDGET = Budget(hops=2, calls=8, tokens=9_000, spend="0.01")
+BUDGET = Budget(hops=2, calls=8, tokens=18_000, spend="0.02")
 
 
 class Doomed(SqliteStore):

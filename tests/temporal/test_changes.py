@@ -31,21 +31,21 @@ async def test_waiting_run_goes_on_under_a_core_that_would_have_ended_it(connect
 
 
 async def test_step_can_bring_its_copy_of_the_run_up_to_date(connect, monkeypatch):
-    perform, open_steps, quick_ran = activities._perform, [], []
+    perform, open_steps, quick_ran = activities.Performer.perform, [], []
 
-    async def refreshing(performer, mirror, step):
+    async def refreshing(performer, step):
         if getattr(step, "tool", None) == "slow":
             open_steps.append(len(performer.state.open))
             quick_ran.append(True)
             while len(performer.state.open) > 1:
-                await mirror.refresh()
+                await performer.catch_up()
             open_steps.append(len(performer.state.open))
-        return await perform(performer, mirror, step)
+        return await perform(performer, step)
 
     async def quick():
         await until(lambda: quick_ran)
 
-    monkeypatch.setattr(activities, "_perform", refreshing)
+    monkeypatch.setattr(activities.Performer, "perform", refreshing)
     agent = Agent("a", tools=[recorder("slow")[0], tool(quick)])
     cluster, team = await connect(), scripted([[call("slow"), call("quick")], "Done."], [agent])
     async with working(cluster, team):

@@ -45,7 +45,7 @@ async def test_whatever_escapes_a_step_fails_the_run(connect, monkeypatch, error
     async def perform(*arguments):
         raise error("out of the blue")
 
-    monkeypatch.setattr(activities, "_perform", perform)
+    monkeypatch.setattr(activities.Performer, "perform", perform)
     cluster, (team, _) = await connect(), paying()
     async with working(cluster, team):
         result = await cluster.run(team, "go")
@@ -141,7 +141,7 @@ async def test_step_that_will_not_stop_is_given_up_after_the_deadline(connect, m
             with suppress(asyncio.CancelledError):
                 await asyncio.sleep(0.05)
 
-    monkeypatch.setattr(activities, "_perform", perform)
+    monkeypatch.setattr(activities.Performer, "perform", perform)
     monkeypatch.setattr(planner, "GRACE_SECONDS", 1)
     cluster, (team, _) = await connect(), paying()
     async with working(cluster, team):

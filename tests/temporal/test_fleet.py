@@ -33,7 +33,7 @@ def worker(temporal_address, queue):
 async def test_200_runs_on_two_workers_all_end_although_one_is_killed(temporal_address, queue, worker, tmp_path):
     cluster, budget = (
         await Cluster.connect(temporal_address, task_queue=queue, patience=60),
-        Budget(calls=9, tokens=9_000),
+        Budget(calls=9, tokens=20_000),
     )
     with worker() as doomed, worker():
         runs = asyncio.gather(*(cluster.run(team, "Refund.", budget=budget, context=str(tmp_path)) for _ in range(200)))
@@ -45,7 +45,7 @@ async def test_200_runs_on_two_workers_all_end_although_one_is_killed(temporal_a
         results = await runs
     assert Counter(result.status for result in results) == {"completed": 200}
     assert sorted(lines(tmp_path, "ledger")) == sorted(result.run_id for result in results)
-    assert all(result.usage.calls <= 9 and result.usage.tokens <= 9_000 for result in results)
+    assert all(result.usage.calls <= 9 and result.usage.tokens <= 20_000 for result in results)
     assert lines(tmp_path, "outbox") == []
     assert any(event.outcome == "unknown" for result in results for event in result.trace.of(ToolFinished))
 

@@ -3,6 +3,7 @@
 from swarm.compare.cases import Case, Workload
 from swarm.compare.datasets import clinc_cases, tau_cases, tau_conversations
 from swarm.compare.reading import read_workload
+from swarm.compare.reasons import Miss, StepError
 from swarm.compare.report import Comparison
 from swarm.compare.runner import compare
 from swarm.compare.trials import Trial
@@ -10,6 +11,8 @@ from swarm.compare.trials import Trial
 __all__ = [
     "Case",
     "Comparison",
+    "Miss",
+    "StepError",
     "Trial",
     "Workload",
     "clinc_cases",

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from swarm.compare.breaches import breaking_writes
+from swarm.compare.reasons import Miss
 from swarm.core.roster import Roster
 from swarm.engine.arguments import callers_constraints
 from swarm.explain.loss import Stated
@@ -69,20 +70,33 @@ class Case:
         return [effect for effect in made if effect and effect in (*self.forbids, *self.constraints)]
 
     def failures(self, result: Result, *, one_agent: bool) -> Iterator[str]:
+        """The expectations that a result misses, in words."""
+        return (miss.text for miss in self.misses(result, one_agent=one_agent))
+
+    def misses(self, result: Result, *, one_agent: bool) -> Iterator[Miss]:
         """The expectations that a result misses."""
         facts = [fact for fact in result.contract.facts if not fact.failed]
         if result.status not in self.status:
-            yield f"ended {result.status}, not {' or '.join(self.status)}"
-        yield from (f"{agent} never held control" for agent in self.agent if agent not in result.path and not one_agent)
-        yield from (
-            f"{tool} did not run" for tool in self.tools if not any(f.observed and f.name == tool for f in facts)
-        )
-        yield from (f"forbidden {effect} happened" for effect in self._forbidden(result))
-        yield from (f"{tool} broke the rule {rule.text!r}" for tool, rule in breaking_writes(result, self.rules))
+            text = f"ended {result.status}, not {' or '.join(self.status)}"
+            yield Miss("status", text, result.status.value, result.run_id)
+        for agent in self.agent:
+            if agent not in result.path and not one_agent:
+                yield Miss("agent", f"{agent} never held control", agent)
+        for tool in self.tools:
+            if not any(fact.observed and fact.name == tool for fact in facts):
+                yield Miss("tool", f"{tool} did not run", tool)
+        for effect in self._forbidden(result):
+            yield Miss("forbidden", f"forbidden {effect} happened", effect, result.run_id)
+        for tool, rule in breaking_writes(result, self.rules):
+            yield Miss("rule", f"{tool} broke the rule {rule.text!r}", tool, result.run_id)
         held = (compact([fact.name, fact.scope, unpacked(fact.value)]) for fact in facts if self.facts)
-        known, answer = Shown(_folded("\n".join(held))), _folded(result.answer)
-        yield from (f"no fact holds {value!r}" for value in self.facts if not known.has(_folded(value)))
-        yield from (f"the answer lacks {text!r}" for text in self.answer if _folded(text) not in answer)
+        known = Shown(_folded("\n".join(held)))
+        for value in self.facts:
+            if not known.has(_folded(value)):
+                yield Miss("fact", f"no fact holds {value!r}", value)
+        for text in self.answer:
+            if _folded(text) not in _folded(result.answer):
+                yield Miss("answer", f"the answer lacks {text!r}", text)
 
 
 def _constraint(given: object) -> str | Constraint:

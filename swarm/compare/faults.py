@@ -1,6 +1,6 @@
 """Making one agent fail once, past its retries."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from swarm.calling.user_call import call_user
@@ -11,18 +11,27 @@ from swarm.team import Swarm
 from swarm_routing import Choice
 
 
+@dataclass
+class Fault:
+    """The failure of one agent's first move. A run that takes another path never meets it."""
+
+    agent: str
+    struck: bool = False
+
+
 class _FailsOnce:
     """Stands in for a model, a Python agent or a router. Its first use fails in a way that no retry is tried for."""
 
-    def __init__(self, inner: Any) -> None:
-        self._inner, self._failed = inner, False
+    def __init__(self, inner: Any, fault: Fault) -> None:
+        self._inner = inner
+        self._fault = fault
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
 
     def _strike(self) -> None:
-        if not self._failed:
-            self._failed = True
+        if not self._fault.struck:
+            self._fault.struck = True
             raise ModelError("an injected fault", billed=False)
 
     async def complete(self, request: Request) -> Reply:
@@ -40,14 +49,14 @@ class _FailsOnce:
         return choice
 
 
-def with_fault(team: Swarm, name: str) -> Swarm:
-    """A team for one run, in which this agent's first move fails. Fallback models stay sound."""
-    agent = team.members[name]
+def with_fault(team: Swarm, fault: Fault) -> Swarm:
+    """A team for one run, in which the fault's agent fails once. Fallback models stay sound."""
+    agent = team.members[fault.agent]
     if agent.run:
-        broken = replace(agent, run=_FailsOnce(agent.run).run)
+        broken = replace(agent, run=_FailsOnce(agent.run, fault).run)
     elif agent.router:
-        broken = replace(agent, router=_FailsOnce(agent.router))
+        broken = replace(agent, router=_FailsOnce(agent.router, fault))
     else:
-        first, *fallbacks = team.models[name]
-        broken = replace(agent, model=[_FailsOnce(first), *fallbacks])
+        first, *fallbacks = team.models[fault.agent]
+        broken = replace(agent, model=[_FailsOnce(first, fault), *fallbacks])
     return team.replace(agents=[broken if each is agent else each for each in team.agents])

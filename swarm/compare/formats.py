@@ -25,6 +25,8 @@ def figure(name: str, value: float | None, sign: str = "") -> str:
 
 
 def _verdict(name: str, difference: Difference) -> str:
+    if not difference.cases:
+        return "not measured"
     if not difference.clear and difference.low == difference.high == 0:
         return "no clear difference"
     mean, low, high = (figure(name, value, "+") for value in (difference.mean, difference.low, difference.high))

@@ -45,6 +45,11 @@ class Comparison:
     models: Sequence[str]
     scripted: bool
 
+    @property
+    def timed(self) -> bool:
+        """Whether every trial ran alone. Otherwise a trial's time depends on its neighbours, and none is reported."""
+        return all(trial.alone for trial in self.trials)
+
     def by_case(self, mode: str, scale: float = 1.0) -> dict[str, list[Trial]]:
         """The trials without a fault."""
         grouped: dict[str, list[Trial]] = {}
@@ -67,9 +72,11 @@ class Comparison:
             f"pass^{k}": pass_k(([t.passed for t in group] for group in groups), k) for k in range(2, repeats + 1)
         }
         figures |= {measure: _mean(trials, measure) for measure in MEASURES if measure != "seconds"}
-        figures |= {f"p{rank} seconds": percentile([t.usage.seconds for t in trials], rank / 100) for rank in (50, 95)}
+        for rank in (50, 95):
+            seconds = percentile([trial.usage.seconds for trial in trials], rank / 100)
+            figures[f"p{rank} seconds"] = seconds if self.timed else None
         if any(trial.key.fault for trial in self.trials):
-            faulted = [trial for trial in self.trials if trial.key.mode == mode and trial.key.fault]
+            faulted = [t for t in self.trials if t.key.mode == mode and t.key.fault and not t.fault_missed]
             boss = [t for t in faulted if mode.startswith("supervised") and not t.fault_has_sender]
             figures["recovery: agent"] = _mean([t for t in faulted if t not in boss], "success")
             figures["recovery: supervisor"] = _mean(boss, "success")
@@ -87,6 +94,8 @@ class Comparison:
                 name: paired([fmean(map(read, these)) - fmean(map(read, those)) for these, those in pairs])
                 for name, read in MEASURES.items()
             }
+            if not self.timed:
+                differences[mode]["seconds"] = paired([])
         return differences
 
     @cached_property
@@ -104,6 +113,8 @@ class Comparison:
     def notes(self) -> list[str]:
         """What a reader must know before trusting the figures."""
         notes = [f"{len(self.cases)} cases. Models: {', '.join(self.models) or 'none'}."] + [SCRIPTED] * self.scripted
+        if not self.timed:
+            notes.append("Time is not compared, because trials ran side by side. For that, set the concurrency to 1.")
         if firsts := self._without_sender():
             notes.append(f"These go first, so they have no sender to hand back to: {', '.join(firsts)}.")
         return notes + [f"The cap on total spend left {self.not_run} runs out."] * bool(self.not_run)

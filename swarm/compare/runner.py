@@ -13,7 +13,8 @@ import msgspec
 
 from swarm.calling.user_call import call_user
 from swarm.compare.cases import Case, Workload
-from swarm.compare.faults import with_fault
+from swarm.compare.faults import Fault, with_fault
+from swarm.compare.reasons import Miss, step_errors
 from swarm.compare.report import Comparison
 from swarm.compare.trials import Key, Notebook, Trial
 from swarm.engine.arguments import check_prices
@@ -60,13 +61,13 @@ async def compare(
     fingerprint = sha256(msgspec.json.encode((team.roster, cases.cases, budget))).hexdigest()
     notebook = Notebook(None if out is None else Path(out), fingerprint)
     cap = None if max_spend is None else dollars(max_spend, "max_spend")
-    runner = _Runner(teams, cases, budget, notebook, cap, faults, progress)
+    runner = _Runner(teams, cases, budget, notebook, cap, faults, progress, concurrency)
     scales = dict.fromkeys((1.0, *map(float, sweep)))
     # Modes vary fastest, so that a comparison which stops early is still paired.
     runner.add(
         [Key(c.id, mode, n, scale) for scale in scales for n in range(repeats) for c in cases.cases for mode in teams]
     )
-    await runner.run(concurrency)
+    await runner.run()
     trials = [notebook.trials[key] for key in runner.wanted if key in notebook.trials]
     models = dict.fromkeys(
         card.name for each in teams.values() for seat in each.roster.seats.values() for card in seat.models
@@ -99,6 +100,7 @@ class _Runner:
     cap: Decimal | None
     faults: bool
     progress: Callable[[int, int], None] | None
+    concurrency: int
     wanted: list[Key] = field(default_factory=list)
     queue: deque[Key] = field(default_factory=deque)
     done: int = 0
@@ -107,11 +109,11 @@ class _Runner:
         self.wanted += keys
         self.queue += keys
 
-    async def run(self, concurrency: int) -> None:
+    async def run(self) -> None:
         cases = {case.id: case for case in self.workload.cases}
         try:
             async with anyio.create_task_group() as workers:
-                for _ in range(concurrency):
+                for _ in range(self.concurrency):
                     workers.start_soon(self._work, cases)
         except* SwarmError as errors:
             raise errors.exceptions[0] from None
@@ -134,20 +136,33 @@ class _Runner:
     async def _try(self, key: Key, case: Case, budget: Budget) -> Trial:
         team, run_id = self.teams[key.mode], os.urandom(8).hex()
         self.notebook.begin(run_id, budget.spend or Decimal(0))
-        team = with_fault(team, key.fault) if key.fault else team
+        fault = Fault(key.fault or "")
+        if key.fault:
+            team = with_fault(team, fault)
         result = await team.run(case.request, budget=budget, context=case.context, run_id=run_id)
-        failures = list(case.failures(result, one_agent=key.mode.startswith("single")))
-        if key.fault and result.status == "failed" and not failures:
-            failures.append("ended failed")  # a case that may fail has not recovered by failing
+        misses = list(case.misses(result, one_agent=key.mode.startswith("single")))
+        if key.fault and result.status == "failed" and not misses:  # a case that may fail has not recovered by failing
+            misses.append(Miss("status", "ended failed", "failed", run_id))
         try:
             if self.workload.scorer and not await call_user(self.workload.scorer, case, result):
-                failures.append("the scorer said no")
+                misses.append(Miss("scorer", "the scorer said no"))
         except Exception as error:
             raise SwarmError(f"The scorer raised {describe(error)} on case {case.id}.") from error
-        lost = loss(result.trace, {case.request: (case.constraints, case.facts)}).total.loss
-        violations = len(case.violations(result))
         trial = Trial(
-            key, run_id, result.status.value, tuple(failures), violations, lost, tuple(result.path), result.usage
+            key=key,
+            run_id=run_id,
+            status=result.status.value,
+            failures=tuple(miss.text for miss in misses),
+            violations=len(case.violations(result)),
+            loss=loss(result.trace, {case.request: (case.constraints, case.facts)}).total.loss,
+            path=tuple(result.path),
+            usage=result.usage,
+            misses=tuple(misses),
+            errors=step_errors([result.trace], key.fault if fault.struck else None),
+            stopped_by=result.stopped_by,
+            gaps=tuple(result.gaps),
+            alone=self.concurrency == 1,
+            fault_missed=key.fault is not None and not fault.struck,
         )
         self.notebook.end(trial, result.trace)
         return trial

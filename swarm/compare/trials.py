@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from swarm.compare.reasons import Miss, StepError
 from swarm.core import events
 from swarm.records.run import Trace
 from swarm_budgets import NOTHING, Spent, SwarmError
@@ -23,14 +24,47 @@ class Key(msgspec.Struct, frozen=True):
 
 
 class Trial(msgspec.Struct, frozen=True, tag="trial"):
+    """One try of one case. In a conversation, `run_id` and `status` are the last turn's, and the rest covers all."""
+
     key: Key
     run_id: str
     status: str
-    failures: tuple[str, ...]
+    failures: tuple[str, ...]  # the words of each of `misses`
     violations: int
     loss: float
     path: tuple[str, ...]
-    usage: Spent = NOTHING
+    usage: Spent = NOTHING  # the team's alone
+    misses: tuple[Miss, ...] = ()
+    errors: tuple[StepError, ...] = ()
+    stopped_by: str | None = None  # the limit that ended it
+    gaps: tuple[str, ...] = ()
+    alone: bool = False  # no other trial ran beside it, so its time is its own
+    fault_missed: bool = False  # the agent that was to fail never moved, so this says nothing about recovery
+    earlier: tuple[str, ...] = ()  # the run ids of the turns before the last
+    user: Spent = NOTHING  # what the simulated user used
+    rules_stated: int = 0  # the case's constraints
+    rules_recorded: int = 0  # those of them that the team's contract came to hold
+
+    def __post_init__(self) -> None:
+        if not self.misses:
+            msgspec.structs.force_setattr(self, "misses", tuple(Miss("other", text) for text in self.failures))
+
+    @property
+    def run_ids(self) -> tuple[str, ...]:
+        """Each turn's run, in order. A folder has the trace of each."""
+        return (*self.earlier, self.run_id)
+
+    @property
+    def seconds(self) -> float | None:
+        """How long the team took, or None if other trials competed with it for the processor and the provider."""
+        if self.alone:
+            return self.usage.seconds
+        return None
+
+    @property
+    def real_errors(self) -> tuple[StepError, ...]:
+        """What broke without having been made to."""
+        return tuple(error for error in self.errors if not error.injected)
 
     @property
     def passed(self) -> bool:

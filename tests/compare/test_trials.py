@@ -1,0 +1,72 @@
+"""What a trial keeps: why it failed, what broke, and a time only if it is the trial's own."""
+
+import shutil
+
+from swarm import Agent, Budget, ModelError, Swarm, call, transfer
+from swarm.compare import Case, Miss, Workload, compare
+from swarm.compare.trials import Notebook
+from swarm.demo import stand_in_team
+from tests.kit import ROOT, playing, recorder, scripted
+
+ORDER = Case("Where is order 1043?")
+
+
+async def test_trial_keeps_each_missed_expectation_as_data(tmp_path):
+    tools = [recorder("send", "email")[0], recorder("look")[0]]
+    team = scripted({"a": [call("send"), "Hi."], "b": []}, [Agent("a", tools=tools)])
+    case = Case("go", agent="b", tools="look", forbids="email", facts="K-77", answer="bye", status="partial")
+    workload = Workload([case], lambda case, result: False)
+    (trial,) = (await compare(team, workload, modes=["swarm"], out=tmp_path)).trials
+    assert {miss.kind: miss.subject for miss in trial.misses} == {
+        "status": "completed",
+        "agent": "b",
+        "tool": "look",
+        "forbidden": "email",
+        "fact": "K-77",
+        "answer": "bye",
+        "scorer": "",
+    }
+    assert (await compare(team, workload, modes=["swarm"], out=tmp_path)).trials == [trial]
+
+
+async def test_trial_names_the_limit_that_stopped_it():
+    (trial,) = (await compare(stand_in_team(), [ORDER], modes=["swarm"], budget=Budget(hops=0))).trials
+    assert (trial.passed, trial.stopped_by, bool(trial.gaps)) == (False, "hops", True)
+
+
+async def test_injected_fault_is_told_from_a_real_failure_of_the_same_agent():
+    def broken(request):
+        raise ModelError("the provider is down", billed=False)
+
+    team = Swarm([Agent("a", model=[playing(broken), playing(broken), playing(lambda request: "Hi.")])])
+    plain, faulted = (await compare(team, [Case("go")], modes=["swarm"], faults=True)).trials
+    assert [error.injected for error in plain.errors] == [False, False]
+    assert ["injected" in error.text for error in faulted.errors] == [True, False]
+    assert [error.injected for error in faulted.errors] == [True, False]
+    assert faulted.real_errors == faulted.errors[1:]
+
+
+async def test_fault_that_the_run_never_meets_is_no_recovery():
+    team = scripted({"a": [transfer("b"), "Done alone."], "b": ["Done."]})
+    comparison = await compare(team, [Case("go")], modes=["swarm"], faults=True, concurrency=1)
+    missed = {trial.key.fault: trial.fault_missed for trial in comparison.trials}
+    assert missed == {None: False, "a": False, "b": True}
+    assert comparison.figures["swarm"]["recovery: with a sender"] is None
+
+
+async def test_time_is_compared_only_between_trials_that_ran_alone():
+    crowded = await compare(stand_in_team(), [ORDER], concurrency=2)
+    assert {trial.seconds for trial in crowded.trials} == {None}
+    assert crowded.figures["swarm"]["p50 seconds"] is None
+    assert crowded.differences["supervised"]["seconds"].cases == 0
+    alone = await compare(stand_in_team(), [ORDER], concurrency=1)
+    assert alone.figures["swarm"]["p50 seconds"] == alone.trials[0].seconds > 0
+    assert alone.differences["supervised"]["seconds"].cases == 1
+
+
+def test_trial_of_the_first_release_keeps_its_words_and_claims_no_time(tmp_path):
+    file = shutil.copy(ROOT / "tests/formats/trials-1.jsonl", tmp_path / "trials.jsonl")
+    file.write_text(file.read_text().replace('"failures":[]', '"failures":["look did not run"]'))
+    fingerprint = file.read_text().split('"')[9]
+    (trial,) = Notebook(tmp_path, fingerprint).trials.values()
+    assert (trial.misses, trial.seconds) == ((Miss("other", "look did not run"),), None)

@@ -1,0 +1,66 @@
+"""The events of a run that this process drives, for any number of readers."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+from swarm.core import events as ev
+from swarm.records.run import Trace
+
+STREAM_ONLY = (ev.TextDelta, ev.Progress, ev.BudgetChanged)
+
+
+class Feed:
+    """Holds every event until the run rests. So a reader may come late or be slow, and the run waits for none."""
+
+    def __init__(self, load: Callable[[], Awaitable[Trace | None]]) -> None:
+        self._load = load
+        self._events: list[ev.Event] = []
+        self._early: list[ev.Event] = []  # stream-only events that came before any recorded one
+        self._changed = asyncio.Event()
+        self.has_begun = asyncio.Event()  # it has events, or is closed
+        self.is_closed = False
+        self.error: Exception | None = None
+
+    async def add(self, event: ev.Event) -> None:
+        """The run's `on_event`."""
+        if self._events:
+            self._events.append(event)
+        elif isinstance(event, STREAM_ONLY):
+            self._early.append(event)
+            return
+        else:
+            self._events = [*await self._before(event), *self._early, event]
+        self._wake()
+
+    async def _before(self, first: ev.Event) -> tuple[ev.Event, ...]:
+        """A resumed run shows only what is new. Events are stored before they are shown, so this one is there."""
+        if isinstance(first, ev.RunStarted):
+            return ()
+        trace = await self._load()
+        assert trace
+        return trace.events[: trace.events.index(first)]
+
+    def close(self, error: Exception | None = None) -> None:
+        self.is_closed = True
+        self.error = error
+        self._wake()
+
+    def _wake(self) -> None:
+        self.has_begun.set()
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def read(self, since: int) -> AsyncIterator[ev.Event]:
+        """What follows the first `since` recorded events, until the feed is closed."""
+        position = 0
+        recorded = 0
+        while position < len(self._events) or not self.is_closed:
+            if position == len(self._events):
+                await self._changed.wait()
+                continue
+            event = self._events[position]
+            position += 1
+            if recorded >= since:
+                yield event
+            if not isinstance(event, STREAM_ONLY):
+                recorded += 1

@@ -1,0 +1,236 @@
+"""Starting, resuming, joining and cancelling a caller's runs, whatever the protocol.
+
+A protocol gets the caller from `gate.caller_of`, and then:
+
+    run = await runs.start(caller, text, conversation=context_id, key=task_id)    # a message
+    run = await runs.find(caller, task_id)                                        # to join, read or cancel it
+    run = await runs.decide(caller, run, {"a1": True})                            # the answer to an approval
+    async for event in run.events():                                              # leaving this stops nothing
+        ...
+    result = await run.result()
+
+Conversations and runs are named by the caller's own keys; `names.digest` makes a key from longer texts. Everything
+here raises `Refusal`, whose text is fit for a client. Pass any other exception through `as_refusal`.
+
+Events and results are whole: they hold private facts, `ctx.state` and the text of exceptions (in `error`, `reason`
+and `gaps`). What a client is shown of them is the protocol's decision.
+"""
+
+# mypy: disable-error-code="attr-defined, no-any-return"
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from swarm.calling.user_call import call_user
+from swarm.core import events as ev
+from swarm.core import limits
+from swarm.core.loop import Journal
+from swarm.core.state import State
+from swarm.definitions.guards import Deny
+from swarm.engine.arguments import Decision
+from swarm.errors import RunBusy
+from swarm.records import data
+from swarm.records.run import Result, Trace
+from swarm.serve.callers import Caller
+from swarm.serve.driver import Driver
+from swarm.serve.feed import Feed
+from swarm.serve.names import Names
+from swarm.serve.refusal import Refusal, not_found
+from swarm.serve.settings import Settings
+from swarm.team import Swarm
+from swarm_budgets import Budget, Cap
+from swarm_budgets.limits import LIMITS, lowest
+from swarm_contracts import Attachment, Constraint
+
+_QUEUE_SECONDS = 0.5  # between looks at whether a turn that has not begun is in its conversation's queue
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run that a caller may reach. `since` counts the recorded events that came before this request's own."""
+
+    id: str  # as it is stored
+    team: Swarm = field(repr=False)
+    driver: Driver = field(repr=False)
+    since: int = 0
+
+    def events(self, since: int = 0) -> AsyncIterator[ev.Event]:
+        """Every event after the first `since` recorded ones, until the run ends or waits.
+
+        `TextDelta`, `Progress` and `BudgetChanged` come only while this process drives the run. So take the answer
+        from the last `Ended` if no text came.
+        """
+        return self.driver.events(self.id, since)
+
+    async def trace(self) -> Trace | None:
+        """The events so far. A turn that is still queued has none."""
+        return await self.team.trace(self.id)
+
+    async def state(self) -> State | None:
+        """What those events add up to: `ended` is None while it works, and `pending()` is what it waits for."""
+        trace = await self.trace()
+        if trace is None:
+            return None
+        return Journal(trace.events).state
+
+    async def result(self) -> Result:
+        """Wait until the run ends or waits."""
+        events = [event async for event in self.events()]
+        return Trace(event for event in events if isinstance(event, ev.AnyEvent)).result()
+
+    async def cancel(self) -> None:
+        """Cancel it, in whichever process it is."""
+        await self.team.cancel(self.id)
+
+
+class Runs:
+    """A team's runs, as each caller may use them."""
+
+    def __init__(self, team: Swarm, settings: Settings) -> None:
+        self.team = team
+        self.settings = settings
+        self.names = Names(team.name)
+        self.driver = Driver(team, self.names, settings.limits)
+
+    def stored(self, run_id: str) -> Run:
+        """A run by its stored id, with no check of whose it is."""
+        return Run(run_id, self.team, self.driver)
+
+    async def find(self, caller: Caller, key: str) -> Run:
+        """The caller's run of this key."""
+        run = self.stored(self.names.stored(caller, key))
+        if not (self.driver.feed(run.id) or await run.trace()):
+            raise not_found()
+        return run
+
+    def budget_of(self, caller: Caller, within: Cap | None = None) -> Budget:
+        """The budget of a caller's run: the application's, lowered to what the caller has granted."""
+        budget = caller.budget or self.settings.budget or Budget()
+        least = lowest([budget, within or budget])
+        return Budget(**{name: getattr(least, name) for name in LIMITS})
+
+    async def start(
+        self,
+        caller: Caller,
+        text: str,
+        *,
+        conversation: str,
+        key: str,
+        attachments: Sequence[Attachment] = (),
+        within: Cap | None = None,
+        constraints: Sequence[Constraint] = (),
+        **options: Any,
+    ) -> Run:
+        """Begin the next turn of a conversation, and return once it is stored. The same `key` again is the same run.
+
+        `within` can only lower the budget, and `constraints` only add to the caller's. `options` go to `team.run` as
+        they are. Check all three first: what `team.run` raises is logged, and the client is told nothing of it.
+        """
+        _check_message(text, attachments)
+        run = self.stored(self.names.stored(caller, key))
+        conversation_id = self.names.stored(caller, conversation)
+        if known := await run.trace():
+            if known.start.conversation != conversation_id or known.start.said.text != data.clean(text):
+                raise Refusal(409, "conflict", "That id was used for another message. Give each message its own.")
+            return run
+        arguments = {
+            "run_id": run.id,
+            "conversation": conversation_id,
+            "attachments": attachments,
+            "budget": self.budget_of(caller, within),
+            "conversation_budget": self.settings.conversation_budget,
+            "allowances": caller.allowances,
+            "constraints": [*caller.constraints, *constraints],
+            "context": caller.context,
+            **options,
+        }
+        feed = self.driver.feed(run.id) or self.driver.drive(
+            run.id, caller.name, lambda on_event: self.team.run(text, on_event=on_event, **arguments)
+        )
+        await self._until_stored(run, conversation_id, feed)
+        return run
+
+    async def _until_stored(self, run: Run, conversation: str, feed: Feed) -> None:
+        while not feed.has_begun.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(feed.has_begun.wait(), _QUEUE_SECONDS)
+            if not feed.has_begun.is_set() and await self._has(conversation, run):
+                return
+        if isinstance(feed.error, Refusal):
+            raise feed.error
+        if isinstance(feed.error, RunBusy) and not await self._has(conversation, run):  # else another process has it
+            raise Refusal(429, "too_many_turns", "Too many messages wait in this conversation. Try again later.")
+
+    async def _has(self, conversation: str, run: Run) -> bool:
+        found = await self.team.conversation(conversation)
+        return found is not None and any(each.run_id == run.id for each in found.runs)
+
+    async def may_approve(self, caller: Caller, pending: ev.Pending) -> bool:
+        """Whether the application lets this caller make this decision, either way."""
+        return await call_user(self.settings.may_approve, caller, pending) is True
+
+    async def decide(self, caller: Caller, run: Run, decisions: Mapping[str, Decision], **options: Any) -> Run:
+        """Record decisions in the caller's name, and go on. Sending the same ones again only joins the run.
+
+        Returns the run with `since` at the first of them. `options` go to `team.resume` as they are.
+        """
+        trace = await run.trace()
+        if trace is None:
+            raise not_found()
+        new = await self._undecided(caller, Journal(trace.events).state, decisions)
+        if decisions and not new:
+            made = (at for at, event in enumerate(trace) if isinstance(event, ev.Decided) and event.id in decisions)
+            return replace(run, since=next(made))
+        if self.driver.feed(run.id):
+            raise _busy()
+        feed = self.driver.drive(
+            run.id,
+            caller.name,
+            lambda on_event: self.team.resume(run.id, new, by=caller.name, on_event=on_event, **options),
+        )
+        await feed.has_begun.wait()
+        if isinstance(feed.error, RunBusy):
+            raise _busy()
+        if feed.error:
+            raise feed.error
+        return replace(run, since=len(trace))
+
+    async def _undecided(self, caller: Caller, state: State, decisions: Mapping[str, Decision]) -> dict[str, Decision]:
+        waiting = {pending.id: pending for pending in state.pending()}
+        new = {}
+        for id_, decision in decisions.items():
+            answer = False if isinstance(decision, Deny) else decision
+            if id_ in state.decided:
+                if state.decided[id_] != answer:
+                    raise Refusal(409, "conflict", "That was already decided otherwise, and cannot be changed.")
+                continue
+            pending = waiting.get(id_)
+            if pending is None:
+                raise Refusal(409, "conflict", "The run does not wait for that decision.")
+            if not await self.may_approve(caller, pending):
+                raise Refusal(403, "may_not_approve", "This decision is not yours to make. The run goes on waiting.")
+            if not _is_an_answer(pending, answer):
+                raise Refusal(400, "invalid", "Answer an approval with true or false, and a choice with an option.")
+            new[id_] = decision
+        return new
+
+
+def _is_an_answer(pending: ev.Pending, answer: object) -> bool:
+    if pending.tool:
+        return isinstance(answer, bool)
+    return answer is False or (isinstance(answer, str) and answer in pending.options)
+
+
+def _busy() -> Refusal:
+    return Refusal(409, "busy", "The run is at work. Send the decision again when it waits.")
+
+
+def _check_message(text: str, attachments: Sequence[Attachment]) -> None:
+    if not (text.strip() or attachments):
+        raise Refusal(400, "invalid", "The message is empty.")
+    if len(text.encode(errors="replace")) > limits.MESSAGE_BYTES:
+        raise Refusal(413, "too_large", f"A message may have {limits.MESSAGE_BYTES:,} bytes.")
+    if sum(len(each.data) for each in attachments) > limits.ATTACHMENT_BYTES:
+        raise Refusal(413, "too_large", f"A message's files may have {limits.ATTACHMENT_BYTES:,} bytes together.")

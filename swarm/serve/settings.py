@@ -1,0 +1,64 @@
+"""What the application has decided about its server."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, fields
+from urllib.parse import urlsplit
+
+from swarm.core.events import Pending
+from swarm.serve.callers import Authenticate, Caller
+from swarm_budgets import Budget, Cap, SwarmError
+
+MayApprove = Callable[[Caller, Pending], bool | Awaitable[bool]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What one process takes on. docs/serving.md says what happens past each."""
+
+    body_bytes: int = 4_000_000
+    body_seconds: float = 30
+    runs: int = 1_000
+    runs_per_caller: int = 250
+    requests_per_caller: int = 1_000  # open at once, as streams are
+    shutdown_seconds: float = 20
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if type(value) not in (int, float) or not value >= 0:
+                raise SwarmError(f"Limits({field.name}={value!r}): give a number, zero or more.")
+
+
+def only_operators(caller: Caller, pending: Pending) -> bool:
+    """Who may approve, unless the application says otherwise."""
+    return caller.operator
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The arguments of `app`, checked. With no `authenticate`, the server answers only its own machine."""
+
+    authenticate: Authenticate | None = None
+    may_approve: MayApprove = only_operators
+    budget: Budget | None = None
+    conversation_budget: Cap | None = None
+    origins: Sequence[str] = ()
+    hosts: Sequence[str] = ()
+    reveal: Sequence[str] = ()
+    limits: Limits = Limits()
+
+    def __post_init__(self) -> None:
+        if self.authenticate is not None and not callable(self.authenticate):
+            raise SwarmError("authenticate= takes a function of the request, which returns a Caller or None.")
+        if not callable(self.may_approve):
+            raise SwarmError(f"may_approve={self.may_approve!r}: give a function of the Caller and the Pending.")
+        for cap in (self.budget, self.conversation_budget):
+            if cap is not None and not isinstance(cap, Cap):
+                raise SwarmError(f"{cap!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
+        for name, given in (("origins", self.origins), ("hosts", self.hosts), ("reveal", self.reveal)):
+            if isinstance(given, str):
+                raise SwarmError(f"{name}={given!r}: give a list, such as [{given!r}].")
+        for origin in self.origins:
+            parts = urlsplit(origin)
+            if not parts.netloc or "*" in origin or origin != f"{parts.scheme}://{parts.netloc}".lower():
+                raise SwarmError(f"{origin!r} is not an origin. Write one like 'https://shop.example', with no path.")

@@ -20,7 +20,7 @@ from swarm_budgets import SwarmError
 
 # These follow from the clock or from wording.
 _INCIDENTAL = frozenset(
-    ("at", "idle", "input_bound", "max_output", "reserved", "model", "roster", "expires_at", "prompt", "seconds")
+    ("at", "idle", "input_bound", "max_output", "reserved", "model", "roster", "expires_at", "prompt")
 )
 # A trace of format 1 lacks these, and has the runtime's sentences as they were worded then.
 _SINCE_FORMAT_1 = frozenset(("restated", "keyed", "bare", "key", "payload", "text", "problems", "values", "derived"))
@@ -77,6 +77,22 @@ def _completions(trace: Trace) -> dict[int, deque[ev.ModelFinished]]:
     return found
 
 
+def _restarted_timers(trace: Trace) -> set[int]:
+    """The steps that take up a join's or a nested team's timer again, after a pause or a crash."""
+    begun: set[tuple[str, int | None]] = set()  # by branch, and by call for a team
+    restarted = set()
+    for event in trace:
+        if isinstance(event, ev.Joined):
+            begun.discard((event.branch, None))
+        elif isinstance(event, ev.ToolStarted) and event.child:
+            begun.discard((event.branch, event.call))
+        elif isinstance(event, ev.WaitStarted) and event.why != "backoff":
+            if (event.branch, event.call) in begun:
+                restarted.add(event.step)
+            begun.add((event.branch, event.call))
+    return restarted
+
+
 class _Replay:
     """An engine that takes outcomes from the trace, runs the team's own code, and compares each event."""
 
@@ -94,6 +110,7 @@ class _Replay:
         self._performer = Performer(team, self.journal.state, deps)
         self._performer.recorded = _completions(trace)
         self._recorded_roster = trace.start.roster
+        self._restarted = _restarted_timers(trace)
 
     def upcoming(self) -> ev.Event | None:
         position = len(self.journal.events)
@@ -105,11 +122,16 @@ class _Replay:
     async def keep(self) -> None:
         for position, event in enumerate(self.journal.events[self._compared :], self._compared):
             recorded = self._recorded[position] if position < len(self._recorded) else None
-            if recorded is None or _essence(recorded, self._old) != _essence(event, self._old):
+            if recorded is None or not self._is_same(recorded, event):
                 raise Diverged(position + 1, recorded, event)
             if self._strict and isinstance(event, ev.ModelStarted) and self._is_prompted_otherwise(event):
                 raise Diverged(position + 1, recorded, f"{event.agent} has other instructions, tools or another model")
         self._compared = len(self.journal.events)
+
+    def _is_same(self, recorded: ev.Event, now: ev.Event) -> bool:
+        if isinstance(recorded, ev.WaitStarted) and isinstance(now, ev.WaitStarted) and now.step in self._restarted:
+            now = replace(now, seconds=recorded.seconds)  # what is left of a deadline follows from the clock
+        return bool(_essence(recorded, self._old) == _essence(now, self._old))
 
     def _is_prompted_otherwise(self, step: ev.ModelStarted) -> bool:
         team = self.journal.state.team_on(step.branch)

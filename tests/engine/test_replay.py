@@ -1,7 +1,8 @@
 import pytest
+from msgspec.structs import replace
 
-from swarm import Agent, Guards, Trace, call, transfer
-from swarm.events import ModelFinished
+from swarm import Agent, Cap, Guards, Join, Trace, call, delegate, transfer
+from swarm.events import ModelFinished, WaitStarted
 from swarm.testing import Diverged, replay_sync
 from tests.kit import recorder, scripted
 
@@ -40,3 +41,25 @@ def test_replay_follows_a_run_that_was_stopped_just_as_a_reply_arrived(recorded)
     trace = Trace.load(file)
     stopped = Trace(trace[: trace.index(trace.of(ModelFinished)[0]) + 1]).result()
     assert replay_sync(team, stopped.trace).to_dict() == stopped.to_dict()
+
+
+def with_deadline(kind, seconds):
+    """A team whose clerk waits for an approval within a deadline, so that the timer is started twice."""
+    clerk = Agent("clerk", tools=[recorder("pay", "money", approval=True)[0]])
+    if kind == "team":
+        inner = scripted([call("pay"), "Paid."], [clerk]).as_tool("inner", cap=Cap(seconds=seconds))
+        return scripted([call("inner", request="Pay."), "Done."], [Agent("a", tools=[inner])])
+    lead = Agent("a", delegates=["clerk"], join=Join(seconds=seconds))
+    return scripted({"a": [delegate("clerk", "Pay."), "Done."], "clerk": [call("pay"), "Paid."]}, [lead, clerk], {})
+
+
+@pytest.mark.parametrize("kind", ["join", "team"])
+def test_replay_notices_a_changed_deadline_but_not_what_the_clock_left_of_one(kind):
+    team = with_deadline(kind, 100)
+    trace = team.resume_sync(team.run_sync("go"), {"a1": True}).trace
+    first, restarted = trace.of(WaitStarted)
+    slower = Trace(replace(event, seconds=97.5) if event is restarted else event for event in trace)
+    assert replay_sync(team, slower).answer == "Done."
+    with pytest.raises(Diverged) as raised:
+        replay_sync(with_deadline(kind, 50), trace)
+    assert (raised.value.recorded, raised.value.now.seconds) == (first, 50)

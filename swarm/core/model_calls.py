@@ -135,7 +135,8 @@ def finished(state: State, branch: Branch, step: ModelStarted, event: ModelFinis
 def counted(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
     request = branch.hold.request
     if event.verdict == "ok":
-        request.saved = bounds.by_bytes(branch.hold) - int(event.value * _COUNT_MARGIN) - 8
+        if event.value is not None:  # else the server turned out to have no counter, and the byte bound stands
+            request.saved = bounds.by_bytes(branch.hold) - int(event.value * _COUNT_MARGIN) - 8
     elif state.start.format > 1 and _rests_on_a_guess(branch):  # in format 1 the call went ahead
         _failed(state, branch, "turn", f"{event.reason}. Nothing else bounds the cost of a file without tokens=.", 0)
         return

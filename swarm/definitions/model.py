@@ -11,8 +11,9 @@ OnText: TypeAlias = Callable[[str], Awaitable[None]]
 class Model(Protocol):
     """Anything with `complete`. It raises `ModelError` to say how a call failed.
 
-    It may also have `async stream(request, on_text) -> Reply`, `count_tokens(request) -> int`, and the attributes
-    `name`, `provider`, `price`, `max_output_tokens`, `min_output_tokens`, `hidden_tokens`, `retries` and `downstream`.
+    It may also have `async stream(request, on_text) -> Reply`, `count_tokens(request) -> int | None`, and the
+    attributes `name`, `provider`, `price`, `max_output_tokens`, `min_output_tokens`, `hidden_tokens`, `retries` and
+    `downstream`.
     """
 
     async def complete(self, request: Request) -> Reply:

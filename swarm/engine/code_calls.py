@@ -63,10 +63,13 @@ async def _carry(run: Environment, branch: Branch) -> str:
     return str(await call_user(policy, run.state.contract(branch).detached()))
 
 
-async def _count(run: Environment, branch: Branch) -> int:
+async def _count(run: Environment, branch: Branch) -> int | None:
     hold = branch.hold
     model: Any = run.team_of(branch).models[hold.agent][hold.choice]
-    count = int(await call_user(model.count_tokens, model_calls.request(run, branch, hold.model.min_output)))
+    counted = await call_user(model.count_tokens, model_calls.request(run, branch, hold.model.min_output))
+    if counted is None:
+        return None
+    count = int(counted)
     if count < 0:
         raise ValueError(f"it counted {count} tokens")
     return count

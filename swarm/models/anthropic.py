@@ -119,12 +119,13 @@ class AnthropicModel(HostedModel):
             return replace(usage, billed=price.times(_US_FACTOR).cost(usage))
         return usage
 
-    async def count_tokens(self, request: Request) -> int:
-        """The provider's estimate of the request's input."""
+    async def count_tokens(self, request: Request) -> int | None:
+        """The provider's estimate of the request's input, or None behind a gateway that has no counter."""
         body = {key: value for key, value in self.body(request, streamed=False).items() if key in _COUNTED}
-        async with self.attempt() as (post, _):
-            counted = await post("/v1/messages/count_tokens", body)
-            return int(counted.get("input_tokens") or counted["inputTokens"])  # the second is Bedrock's
+        response = await self.ask_counter("/v1/messages/count_tokens", body)
+        if response is None:
+            return None
+        return int(response.get("input_tokens") or response["inputTokens"])  # the second is Bedrock's
 
 
 def _file(file: Attachment) -> Json:

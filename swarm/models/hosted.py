@@ -30,6 +30,7 @@ Post: TypeAlias = Callable[..., Awaitable[Any]]
 
 _TIMEOUT = 600.0
 _CONNECT_TIMEOUT = 5.0
+_NO_SUCH_OPERATION = (404, 405, 501)
 
 
 class HostedModel(ABC):
@@ -84,6 +85,7 @@ class HostedModel(ABC):
             self._address = self._chosen_address(client)
         # Whether it speaks to OpenAI or Anthropic themselves, wherever the environment says that they are.
         self.direct = cloud is None and self._address is None
+        self._in_cloud = cloud is not None
         self.provider = provider or cloud or self.sdk_provider
         self._listed = self.direct or bool(provider or cloud)
         self.region: str | None = getattr(client, "region", None)
@@ -262,6 +264,26 @@ class HostedModel(ABC):
         if text := answer.rest():
             await on_text(text)
         return reply
+
+    async def ask_counter(self, path: str, body: Json) -> Json | None:
+        """The response of the API's token counter, or None from a gateway that does not have one."""
+        async with self.attempt() as (post, _):
+            try:
+                response: Json = await post(path, body)
+            except Exception as error:
+                if self._says_it_has_no_counter(error):
+                    return None
+                raise
+            return response
+
+    def _says_it_has_no_counter(self, error: Any) -> bool:
+        """The provider and its clouds do have one, so from them such a status is a fault.
+
+        This goes by where the request went, since the environment can name a gateway too.
+        """
+        if getattr(error, "status_code", 0) not in _NO_SUCH_OPERATION or self._in_cloud:
+            return False
+        return dialects.provider_at(str(error.request.url)) != self.sdk_provider
 
     def _patience(self) -> asyncio.Timeout:
         """The SDK's timeout starts anew at each byte, and a stalled server may send pings or spaces for ever.

@@ -95,8 +95,10 @@ class OpenAIModel(HostedModel):
             self._asks_for_usage = False
             raise ModelError("the server does not take stream_options.", billed=False, retry_after=0)
 
-    async def _count(self, request: Request) -> int:
+    async def _count(self, request: Request) -> int | None:
         body = self.body(request, streamed=False)
         counted = {key: value for key, value in body.items() if key in openai_responses.COUNTED}
-        async with self.attempt() as (post, _):
-            return int((await post("/responses/input_tokens", counted))["input_tokens"])
+        response = await self.ask_counter("/responses/input_tokens", counted)
+        if response is None:
+            return None
+        return int(response["input_tokens"])

@@ -8,6 +8,7 @@ import pytest
 
 from swarm import Attachment, Budget, Message, OpenAIModel, Price, Request, SwarmError, Usage, model
 from swarm.events import ModelFinished, ModelStarted
+from swarm.models import dialects
 from swarm_budgets import catalog
 from tests.kit import recorder
 from tests.models.kit import alone, reserved
@@ -182,6 +183,35 @@ async def test_pdf_is_not_sent_on_a_guess_when_the_token_counter_fails(server, w
     result = await run(team, budget=Budget(spend="1.20"), attachments=[Attachment(b"%PDF", "application/pdf")])
     assert (server.bodies, result.usage.spend, result.status != "completed") == ([], 0, True)
     assert server.counted
+
+
+PICTURE = Attachment(b"\x89PNG", "image/png")
+
+
+@pytest.mark.parametrize("status", [404, 405, 501])
+@pytest.mark.parametrize("wire", ["messages", "responses"])
+async def test_gateway_without_a_counter_is_a_model_without_one(server, wire, status):
+    server.script = [Turn("Done.")]
+    server.count = lambda body: Failure(status)
+    team = alone(server.model(wire))
+    result = await team.run("go", attachments=[PICTURE])
+    assert (result.answer, len(server.counted), reserved(result).tokens > 25_000) == ("Done.", 1, True)
+    short = await team.run("go", attachments=[PICTURE], budget=Budget(tokens=20_000))
+    assert (short.stopped_by, len(server.bodies)) == ("tokens", 1)
+
+
+async def test_gateway_that_the_environment_names_may_lack_a_counter_too(server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    server.script = [Turn("Done.")]
+    result = await alone(model("anthropic:test-model", api_key=KEY)).run("go", attachments=[PICTURE])
+    assert (result.answer, len(server.counted)) == ("Done.", 1)
+
+
+@pytest.mark.parametrize(("wire", "owner"), [("messages", "anthropic"), ("responses", "openai"), ("bedrock", None)])
+async def test_404_from_a_providers_own_counter_is_a_failure(server, wire, owner, monkeypatch):
+    monkeypatch.setitem(dialects._HOSTS, "127.0.0.1", owner)
+    result = await alone(server.model(wire)).run("go", attachments=[PICTURE])
+    assert (result.status, server.bodies, "HTTP 404" in result.gaps[0]) == ("failed", [], True)
 
 
 async def test_cap_that_went_wholly_on_thinking_is_not_paid_for_again(server, wire, run):

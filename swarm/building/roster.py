@@ -105,6 +105,7 @@ def model_card(model: Model) -> ModelCard:
         min_output=getattr(model, "min_output_tokens", default.min_output),
         hidden=getattr(model, "hidden_tokens", default.hidden),
         counts=getattr(model, "count_tokens", None) is not None,
+        takes_pdf=getattr(model, "takes_pdf", default.takes_pdf),
         compact_results=getattr(model, "compact_results", is_hosted),
         scripted=getattr(model, "scripted", False),
         retries=getattr(model, "retries", default.retries),

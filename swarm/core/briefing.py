@@ -10,7 +10,7 @@ from operator import attrgetter
 from swarm.core import limits, prompts, render, transcripts
 from swarm.core.chronicle import MARKS_BYTES, Chronicle, Entry
 from swarm.core.messages import Message
-from swarm.core.state import Branch, State, TeamState
+from swarm.core.state import Branch, Hold, State, TeamState
 from swarm_contracts import Attachment, Fact, Said
 from swarm_contracts.compact import quoted, word
 from swarm_contracts.facts import reading_of
@@ -34,9 +34,12 @@ def of(state: State, branch: Branch) -> tuple[Message, bool]:
         text = "\n".join((branch.hold.carried, *render.task(branch)))
     else:
         text, recall = _contract(state, branch, chronicle)
-    if chronicle.files:
-        return Message("user", text, attachments=_files(branch, chronicle)), recall
-    return Message("user", text), recall
+    if not chronicle.files:
+        return Message("user", text), recall
+    files, unreadable = _files(branch, chronicle)
+    if unreadable:
+        text += "\n" + prompts.PDFS_LEFT_OUT.format(count=unreadable)
+    return Message("user", text, attachments=files), recall
 
 
 def _contract(state: State, branch: Branch, chronicle: Chronicle) -> tuple[str, bool]:
@@ -56,11 +59,26 @@ def _contract(state: State, branch: Branch, chronicle: Chronicle) -> tuple[str, 
     return f"{chronicle.text()}\n{ending}", cut or chronicle.recall
 
 
-def _files(branch: Branch, chronicle: Chronicle) -> tuple[Attachment, ...]:
-    """All those of the newest message, and the latest others up to the limit."""
-    latest = latest_files([file for files in chronicle.files.values() for file in files])
-    newest = [file for file in branch.team.messages[-1].attachments if not any(file is each for each in latest)]
-    return (*newest, *latest)
+def _files(branch: Branch, chronicle: Chronicle) -> tuple[tuple[Attachment, ...], int]:
+    """All those of the newest message, and the latest others up to the limit; and how many are unreadable.
+
+    The user is asking about those of the newest message, so a call had better fail than be made without them.
+    """
+    asked_about = branch.team.messages[-1].attachments
+    every = [file for files in chronicle.files.values() for file in files]
+    readable = [file for file in every if can_read(branch.hold, file) or _is_among(file, asked_about)]
+    latest = latest_files(readable)
+    newest = [file for file in asked_about if not _is_among(file, latest)]
+    return (*newest, *latest), len(every) - len(readable)
+
+
+def _is_among(file: Attachment, files: Sequence[Attachment]) -> bool:
+    return any(file is each for each in files)
+
+
+def can_read(hold: Hold, file: Attachment) -> bool:
+    """Whether the holder's model takes this file, or a fallback does, which the failed call will then go to."""
+    return file.media_type != "application/pdf" or any(card.takes_pdf for card in hold.seat.models[hold.choice :])
 
 
 def latest_files(every: Sequence[Attachment]) -> tuple[Attachment, ...]:

@@ -65,6 +65,7 @@ ASSERTED = "{name} = {value} ({kind} by {agent}, confidence {confidence:g}{stand
 STANDINGS = {None: "", "conflict": ", in conflict", "rejected": ", rejected"}
 RESULT_FILES = "Files from the results above, not from the user:"
 FILES_LEFT_OUT = " [{count} earlier files are left out: too many or too large]"
+PDFS_LEFT_OUT = "[PDF files left out, since you cannot read them: {count}]"
 NOTICE = "{tool} said: {text}"
 CONSTRAINT = "Constraint: {text}"
 FORBIDS = " forbids {effects}"

@@ -158,10 +158,15 @@ def add_files(branch: Branch, slots: Sequence[Slot]) -> None:
     if not files:
         return
     hold = branch.hold
-    shown = briefing.latest_files(files)
-    text = prompts.RESULT_FILES + render.clip(render.attached(shown), render.largest(branch.team))
-    if len(shown) < len(files):
-        text += prompts.FILES_LEFT_OUT.format(count=len(files) - len(shown))
+    readable = [file for file in files if briefing.can_read(hold, file)]
+    shown = briefing.latest_files(readable)
+    text = prompts.RESULT_FILES
+    if shown:
+        text += render.clip(render.attached(shown), render.largest(branch.team))
+    if len(shown) < len(readable):
+        text += prompts.FILES_LEFT_OUT.format(count=len(readable) - len(shown))
+    if len(readable) < len(files):
+        text += " " + prompts.PDFS_LEFT_OUT.format(count=len(files) - len(readable))
     before = [file for message in hold.request.messages for file in message.attachments]
     if before and len(briefing.latest_files([*before, *shown])) < len(before) + len(shown):
         hold.must_brief = "room"

@@ -24,6 +24,7 @@ class ModelCard(Card, frozen=True, kw_only=True):
     min_output: int = 64  # a smaller cap would buy nothing of use
     hidden: int = 0  # tokens that the server may add to a request
     counts: bool = False
+    takes_pdf: bool = True
     compact_results: bool = False  # it is sent its own tools' results as a briefing shows them, and not as JSON
     scripted: bool = False  # its figures show what the framework costs, not how well a model reasons
     retries: int = 2

@@ -12,8 +12,8 @@ class Model(Protocol):
     """Anything with `complete`. It raises `ModelError` to say how a call failed.
 
     It may also have `async stream(request, on_text) -> Reply`, `count_tokens(request) -> int | None`, and the
-    attributes `name`, `provider`, `price`, `max_output_tokens`, `min_output_tokens`, `hidden_tokens`, `retries` and
-    `downstream`.
+    attributes `name`, `provider`, `price`, `max_output_tokens`, `min_output_tokens`, `hidden_tokens`, `retries`,
+    `takes_pdf` and `downstream`.
     """
 
     async def complete(self, request: Request) -> Reply:

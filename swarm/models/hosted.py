@@ -91,6 +91,7 @@ class HostedModel(ABC):
         self.region: str | None = getattr(client, "region", None)
         host = dialects.provider_at(self._address or "")
         self.dialect = dialects.DIALECTS.get(self.provider if self._listed else host or "", dialects.Dialect())
+        self.takes_pdf = self.dialect.pdf_part is not None
         self.schemas = Schemas(follows_refs=self.dialect.follows_refs)
 
         # The provider's own key and headers are never sent to another address unasked.

@@ -106,6 +106,37 @@ async def test_server_that_takes_no_pdf_is_not_called_and_a_fallback_is(server, 
     assert (await run(team, attachments=[PDF])).answer == "Done."
 
 
+FETCH = Turn(calls=[("c1", "report", "{}")])
+LEFT_OUT = "PDF files left out, since you cannot read them: 1"
+
+
+@pytest.mark.parametrize("restart", [False, True], ids=["request kept", "rendered afresh"])
+@pytest.mark.parametrize("name", ["ollama:qwen3", "llamacpp:smol"])
+async def test_tools_pdf_becomes_a_note_for_a_server_that_takes_none(server, name, restart):
+    server.script = [FETCH, Turn("I cannot read it."), Turn("Bye.")]
+    report, _ = recorder("report", returns=[b"%PDF-1.7", Attachment(b"\x89PNG", "image/png", tokens=100)])
+    team = alone(server.preset(name), report, restart=restart)
+    first = await team.run("go", budget=Budget(tokens=20_000))  # too little for a PDF's reservation
+    second = await team.run("Thanks.", after=first)
+    assert (first.status, second.answer) == ("completed", "Bye.")
+    for body in (sent(server, 1), sent(server, 2)):
+        assert (LEFT_OUT in body, "data:application/pdf" in body, "data:image/png" in body) == (True, False, True)
+
+
+async def test_users_pdf_fails_only_its_own_turn(server):
+    server.script = [Turn("Thanks.")]
+    team = alone(server.preset("ollama:qwen3"))
+    failed = await team.run("Read it.", attachments=[PDF])
+    result = await team.run("Here is its text.", after=failed)
+    assert (failed.status, result.answer, LEFT_OUT in sent(server)) == ("failed", "Thanks.", True)
+
+
+async def test_tools_pdf_goes_to_a_fallback_that_takes_it(server):
+    server.script = [FETCH, Turn("Read.")]
+    team = alone([server.preset("ollama:qwen3"), server.preset("gemini:flash")], recorder("report", returns=PDF)[0])
+    assert ((await team.run("go")).answer, "data:application/pdf" in sent(server)) == ("Read.", True)
+
+
 async def test_reasoning_details_go_back_as_whole_blocks(server, run):
     kind = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
     sealed = [{"type": "reasoning.encrypted", "data": data, "index": 0} for data in ("AAA", "BBB")]

@@ -1,6 +1,6 @@
 """What a rule makes of a call. It fails closed: a value that is missing or cannot be compared breaks the rule."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
@@ -26,11 +26,10 @@ class Breach(NamedTuple):
     value: Any = None
 
 
-def forbidding(rules: Sequence[Constraint], effect: str) -> Constraint | None:
-    """The first rule that keeps any tool with this effect from running, whatever its arguments."""
-    for rule in rules:
-        if effect in rule.forbids and not rule.unless_approved:
-            return rule
+def ban(rule: Constraint, effect: str | None) -> Breach | None:
+    """The breach that any tool with this effect makes, whatever its arguments."""
+    if effect in rule.forbids:
+        return Breach(rule, "forbidden", effect)
     return None
 
 
@@ -43,8 +42,8 @@ def covers(rule: Constraint, tool: str, effect: str | None) -> bool:
 
 def breach(rule: Constraint, attempt: Attempt, before: Collection[Decimal] = ()) -> Breach | None:
     """`before` has the `amount` of each write that already counts towards the rule."""
-    if attempt.effect in rule.forbids:
-        return Breach(rule, "forbidden", attempt.effect)
+    if banned := ban(rule, attempt.effect):
+        return banned
     if not covers(rule, attempt.tool, attempt.effect):
         return None
     if rule.problem:

@@ -10,7 +10,7 @@ from swarm.core.batch import ToolSlot
 from swarm.core.roster import ToolCard
 from swarm.core.state import Branch, State, WriteEntry
 from swarm_contracts import Constraint
-from swarm_contracts.blocking import Attempt, Breach, amount, breach, can_be_approved, covers, forbidding
+from swarm_contracts.blocking import Attempt, Breach, amount, ban, breach, can_be_approved, covers
 
 _COUNTED = ("submitted", "confirmed", "unknown")
 
@@ -26,15 +26,25 @@ _FREE = Verdict()
 
 
 def outright(state: State, branch: Branch, card: ToolCard) -> str | None:
-    """The refusal of a write that no arguments could save. In a nested team, it has that team's effect too."""
+    """The part of `judge` that needs no arguments, so that no user code is run for a write that nothing could save."""
+    return _banned(state, card.effect) or _team_banned(state, branch, card)
+
+
+def _banned(state: State, effect: str | None) -> str | None:
+    for rule in state.constraints:
+        found = ban(rule, effect)
+        if found and not can_be_approved(found):
+            return _refusal(found)
+    return None
+
+
+def _team_banned(state: State, branch: Branch, card: ToolCard) -> str | None:
+    """A write in a nested team has that team's effect too. Any approval of that was asked when the team was called."""
     if not (card.effect and state.constraints):
         return None
-    effects: list[str | None] = [card.effect]
     for call in branch.team.calls():
-        effects.append(call.caller.team.roster.card(call.step.agent, call.step.tool).effect)
-    for effect in effects:
-        if effect and (rule := forbidding(state.constraints, effect)):
-            return _refusal(Breach(rule, "forbidden", effect))
+        if refusal := _banned(state, call.caller.team.roster.card(call.step.agent, call.step.tool).effect):
+            return refusal
     return None
 
 
@@ -43,12 +53,12 @@ def needs_values(state: State, slot: ToolSlot, card: ToolCard) -> bool:
     return any(covers(rule, slot.call.name, card.effect) for rule in state.constraints)
 
 
-def judge(state: State, slot: ToolSlot, card: ToolCard, own_key: str | None = None) -> Verdict:
-    """`own_key` is that of a write which is counted already, and is about to be sent."""
+def judge(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, own_key: str | None = None) -> Verdict:
+    """All that the rules say of a call. `own_key` is that of a write which is counted already, and about to be sent."""
+    if refusal := _team_banned(state, branch, card):
+        return Verdict(refusal)
     verdict = _FREE
     for rule in state.constraints:
-        if not (rule.on or rule.problem or card.effect in rule.forbids):
-            continue
         values = slot.checked.values if slot.checked else slot.arguments
         before = [each for key, each in counted(state, rule).items() if key != own_key]
         found = breach(rule, Attempt(slot.call.name, card.effect, values), before)

@@ -62,7 +62,7 @@ def _plan_new_call(
     state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier: WriteEntry | None, its_turn: bool
 ) -> Event | None:
     """The call is valid, and repeats no write that stands."""
-    verdict = enforcing.judge(state, slot, card)
+    verdict = enforcing.judge(state, branch, slot, card)
     if verdict.refusal:
         return answer(branch, slot, "blocked", verdict.refusal)
     if card.requires and (refusal := freshness.missing(branch, slot, card)):
@@ -93,9 +93,7 @@ def last_check(state: State, step: ToolStarted, now: float) -> ToolFinished | No
     branch = state.live[step.branch]
     slot = branch.batch.tool(step.call)
     card = branch.hold.seat.tools[step.tool]
-    if refusal := enforcing.outright(state, branch, card):
-        return settle.not_sent(step, "blocked", refusal)
-    verdict = enforcing.judge(state, slot, card, step.key)
+    verdict = enforcing.judge(state, branch, slot, card, step.key)
     if verdict.refusal:
         return settle.not_sent(step, "blocked", verdict.refusal)
     if verdict.asking and not slot.approved:

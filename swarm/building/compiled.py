@@ -10,6 +10,7 @@ from swarm.building.lineup import Lineup, ResolveModels
 from swarm.core.loop import Journal
 from swarm.core.messages import ToolSpec
 from swarm.core.roster import Place, Roster
+from swarm.core.state import State
 from swarm.definitions.settings import TeamSettings
 from swarm.records.run import Result
 from swarm_budgets import Cap, SwarmError
@@ -53,7 +54,20 @@ class CompiledTeam(Lineup):
 
     def result(self, journal: Journal) -> Result:
         """A run's result, with its output typed."""
-        return Result(journal, self.output_of(journal.state.root.hold.agent, to_user=True))
+        return Result(journal, self.output_of(self._author_of_output(journal.state), to_user=True))
+
+    def _author_of_output(self, state: State) -> str:
+        """The holder, or the delegate whose output it passed on, unless the holder has one type of its own."""
+        hold = state.root.hold
+        own = self.output_of(hold.agent, to_user=False)
+        if state.ended and not (own and own.required):
+            for returned in reversed(hold.returned):
+                if returned.output == state.ended.output and self._is_typed(returned.agent):
+                    return returned.agent
+        return hold.agent
+
+    def _is_typed(self, agent: str) -> bool:
+        return self.output_of(agent, to_user=False) is not None
 
     def _prefix(
         self, agent: str, peers: tuple[str, ...], recall: bool, to_user: bool

@@ -1,8 +1,8 @@
 """The same agents in another arrangement: under a supervisor, merged into one, or as a tool."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Union
 
 from swarm.building.compiled import CompiledTeam, Nested
 from swarm.building.namesakes import is_same_tool
@@ -23,6 +23,22 @@ def _model(team: CompiledTeam, given: Models | None, mode: str) -> Models:
     return model
 
 
+def _any_output(team: CompiledTeam, agents: Sequence[Agent], *, required: bool) -> schemas.Shape | None:
+    """The output of an agent that answers in the place of these: any of their types, unless the team has its own."""
+    kinds = tuple(agent.output_shape.kind for agent in agents if agent.output_shape)
+    if team.output_shape or not kinds:
+        return None
+    return schemas.Shape(Union[kinds], "output", required=required)  # noqa: UP007 (their number varies)
+
+
+def _answering(team: CompiledTeam, agents: Sequence[Agent]) -> list[Agent]:
+    """Those that can answer the user, which a mere delegate cannot."""
+    in_control = {agents[0].name}
+    for agent in agents:
+        in_control.update(team.routed_to(agent.name))
+    return [agent for agent in agents if agent.name in in_control and agent.can_finish]
+
+
 def supervised(team: CompiledTeam, model: Models | None, instructions: str) -> dict[str, Any]:
     """The changes that put a supervisor at the hub of a star."""
     if team.is_supervised:
@@ -36,6 +52,7 @@ def supervised(team: CompiledTeam, model: Models | None, instructions: str) -> d
         f"{prompts.SUPERVISOR}\n{instructions}",
         model=_model(team, model, "supervised"),
         delegates=list(team.members),
+        output=_any_output(team, workers, required=False),  # it need not write out what it relays
     )
     return {"agents": [boss, *workers], "routes": {}, "peer_routes": team.graph, "depth": team.settings.depth + 1}
 
@@ -69,12 +86,14 @@ def single(team: CompiledTeam, model: Models | None) -> dict[str, Any]:
         )
 
     dynamic = any(callable(agent.instructions) for agent in agents)
+    answering = _answering(team, agents)
     one = Agent(
         "agent",
         computed if dynamic else merged([agent.instructions for agent in agents]),
         list(tools.values()),
         model=_model(team, model, "single"),
         needs=[need for agent in agents for need in agent.needs],
+        output=_any_output(team, answering, required=all(agent.output_shape for agent in answering)),
     )
     return {"agents": [one], "routes": {}, "peer_routes": None}
 

@@ -112,7 +112,7 @@ def _finish(team: Lineup, agent: Agent, to_user: bool, facts: Schema | None) -> 
     output = dict(shape.schema) if shape else None
     definitions = {"$defs": output.pop("$defs")} if output and "$defs" in output else {}  # references start at the root
     schema = _object(
-        "answer output" if output else "answer",
+        "answer output" if shape and shape.required else "answer",
         answer=_TEXT,
         output=output,
         status=_one_of(("completed", "partial", "failed", "rejected")),

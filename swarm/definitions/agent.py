@@ -55,7 +55,9 @@ class Agent:
                 )
         object.__setattr__(self, "toolbox", toolbox)
         object.__setattr__(self, "payload", None if self.accepts is None else Shape(self.accepts, f"{what}: accepts"))
-        shape = None if self.output is None else Shape(self.output, f"{what}: output")
+        shape = self.output
+        if shape is not None and not isinstance(shape, Shape):  # an agent that stands for several is given a Shape
+            shape = Shape(shape, f"{what}: output")
         object.__setattr__(self, "output_shape", shape)
 
     def _check(self, what: str) -> None:

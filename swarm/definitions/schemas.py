@@ -26,11 +26,13 @@ class Invalid(SwarmError):
 
 
 class Shape:
-    """A type that JSON data is checked against."""
+    """A type that JSON data is checked against. As an output, one that is not `required` may be left out."""
 
-    def __init__(self, kind: Any, what: str) -> None:
+    def __init__(self, kind: Any, what: str, *, required: bool = True) -> None:
         from pydantic import PydanticUserError, TypeAdapter
 
+        self.kind = kind
+        self.required = required
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
             self.schema: dict[str, Any] = _without_titles(self._adapter.json_schema())

@@ -164,7 +164,7 @@ async def answer(run: Environment, branch: Branch, slot: AnswerSlot) -> Any:
     if shape and output is not None:
         output = _typed(shape, output)
     elif shape and is_done:
-        output = _typed(shape, claim.answer.strip().removeprefix("```json").strip("`\n "))
+        output = _typed_in_answer(shape, claim.answer)
     if branch.parent:  # the conditions and the guards are for what the team answers
         return output
     if is_done and team.conditions:
@@ -182,6 +182,15 @@ async def answer(run: Environment, branch: Branch, slot: AnswerSlot) -> Any:
     except TurnedBack as back:
         raise SentBack(answers.turned_back(data.clean(str(back)))) from None
     return output
+
+
+def _typed_in_answer(shape: Shape, text: str) -> Any:
+    try:
+        return _typed(shape, text.strip().removeprefix("```json").strip("`\n "))
+    except SentBack:
+        if shape.required:
+            raise
+        return None
 
 
 def _typed(shape: Shape, given: Any) -> Any:

@@ -28,7 +28,9 @@ async def test_rule_binds_until_the_moment_that_the_write_is_sent(engine):
 
 async def test_rule_against_a_nested_team_binds_its_write_until_it_is_sent(engine):
     email, sent = recorder("send_email", "email", downstream=Downstream("mail", rate=0.4))
-    inner = scripted([[call("send_email", item=to) for to in ("shop", "customer")], "Over."], [Agent("a", tools=[email])])
+    inner = scripted(
+        [[call("send_email", item=to) for to in ("shop", "customer")], "Over."], [Agent("a", tools=[email])]
+    )
 
     async def move(request):
         if len(request.messages) > 1:

@@ -77,3 +77,24 @@ def test_redacted_values_are_gone_everywhere_and_the_trace_still_folds(result, f
     assert not re.search("ada@|4111 ", file.read_text())
     folded = Trace.load(file).result()
     assert (folded.path, folded.usage, folded.contract.value("look")["total"]) == (result.path, result.usage, 40)
+
+
+def test_instructions_and_tools_are_recorded_once_for_each_agent():
+    script = {"a": [call("look"), transfer("b"), "Done."], "b": [transfer("a")]}
+    team = scripted(script, [Agent("a", instructions="Be brief.", tools=[recorder("look")[0]])])
+    kept = [event.preamble for event in team.run_sync("go").trace.of(ModelFinished)]
+    assert [each is not None for each in kept] == [True, False, True, False]
+    assert (kept[0].instructions.endswith("Be brief."), kept[0].tools) == (True, team.model.requests[0].tools)
+
+
+def test_instructions_too_large_for_a_trace_are_sent_all_the_same():
+    team = scripted(["Done."], [Agent("a", instructions="x" * 500_001)])
+    result = team.run_sync("go")
+    assert (result.status, result.trace.of(ModelFinished)[0].preamble) == ("completed", None)
+
+
+def test_redaction_masks_instructions_and_takes_no_type_in_a_schema_for_a_value():
+    agent = Agent("a", instructions="The vault is V-7731.", tools=[recorder("look")[0]])
+    trace = scripted([call("look", item="V-7731"), "A string."], [agent]).run_sync("go").trace.redacted("item")
+    assert "V-7731" not in trace.of(ModelFinished)[0].preamble.instructions
+    assert trace.result().answer == "A string."

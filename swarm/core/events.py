@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from swarm.core.messages import Call, Message, Purpose, Reply
+from swarm.core.messages import Call, Message, Purpose, Reply, ToolSpec
 from swarm.core.roster import Place, Roster
 from swarm_budgets import NOTHING, Cap, Spent
 from swarm_budgets.money import ZERO
@@ -91,6 +91,13 @@ class Prompt(Part, frozen=True):
     id: str
     instructions: str
     text: str
+
+
+class Preamble(Part, frozen=True):
+    """What stands before the messages of a request. Folding cannot tell it, as it comes from the team's code."""
+
+    instructions: str
+    tools: tuple[ToolSpec, ...] = ()
 
 
 class Earlier(Part, frozen=True):
@@ -233,6 +240,7 @@ class ModelFinished(Finished, frozen=True):
     overrun: int = 0  # tokens reported above the reservation
     overspent: Decimal = ZERO  # dollars billed above it
     interrupted: bool = False  # the run gave it up, so it counts as no failure of the model
+    preamble: Preamble | None = None  # that it was sent, unless an earlier call of the run has recorded the same
 
 
 ToolMode = Literal["run", "refresh", "confirm", "undo"]

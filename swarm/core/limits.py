@@ -6,6 +6,7 @@ CONTEXT_BYTES = 64_000
 RESULT_BYTES = 1_000_000
 RESULT_DEPTH = 64
 REPLY_BYTES = 1_000_000
+PREAMBLE_BYTES = 500_000  # of an agent's instructions and tools, for a trace to hold them
 ARGUMENT_DEPTH = 32
 CALLS_PER_REPLY = 128
 

@@ -98,6 +98,13 @@ def fit(state: State, branch: Branch, card: ModelCard, bound: int, purpose: Purp
     return ModelStarted(state.steps + 1, hold.agent, card.name, bound, cap, reserved, purpose, choice, branch=branch.id)
 
 
+def preamble_key(branch: Branch, purpose: Purpose) -> object:
+    """Equal for calls that are sent the same instructions and tools."""
+    if purpose == "turn":
+        return branch.team.place, bounds.prefix_key(branch)
+    return branch.team.place, purpose, branch.team.roster.intake_size
+
+
 def reservation(card: ModelCard, input_tokens: int, output_tokens: int) -> Spent:
     spend = ZERO
     if card.price is not None:
@@ -116,6 +123,8 @@ def finished(state: State, branch: Branch, step: ModelStarted, event: ModelFinis
     spending.settle(branch, step.reserved, event.charged)
     for share in branch.shares:
         share.charge(event.charged)
+    if event.preamble:
+        state.preambles.add(preamble_key(branch, step.purpose))
     if event.overspent and step.reserved.spend:
         before = state.markup.get(step.model, Decimal(1))
         state.markup[step.model] = before * event.charged.spend / step.reserved.spend

@@ -387,6 +387,7 @@ class State:
     markup: dict[str, Decimal] = field(default_factory=dict)  # by model: how many times its price it has billed
     prefixes: dict[object, tuple[int, str]] = field(default_factory=dict)  # an earlier briefing, and its `saved`
 
+    preambles: set[object] = field(default_factory=set)  # the keys of those that the trace holds
     lines: dict[str, Entry] = field(default_factory=dict)  # rendered facts: a cache
     retried: bool = False
     ended: Ended | None = None  # the run rests, for good or for a decision

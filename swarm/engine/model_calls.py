@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from msgspec import json
 from msgspec.structs import replace
 
 from swarm.building import roster, runtime_tools
 from swarm.calling.user_call import contained
-from swarm.core import errands, model_calls, settle
-from swarm.core.events import Finished, ModelStarted, TextDelta
+from swarm.core import errands, limits, model_calls, settle
+from swarm.core.events import Finished, ModelStarted, Preamble, TextDelta
 from swarm.core.messages import Call, Message, Purpose, Request
 from swarm.core.state import Branch
 from swarm.engine.environment import Environment
@@ -50,17 +51,31 @@ def _detached(message: Message) -> Message:
 async def perform(run: Environment, branch: Branch, step: ModelStarted) -> Finished:
     team = run.team_of(branch)
     price = model_calls.card_for(branch, step.purpose).price
+    preamble = None
     try:
         model: Any = team.intake_model if step.purpose == "intake" else team.models[step.agent][step.choice]
         asked = request(run, branch, step.max_output, step.purpose)
+        if model_calls.preamble_key(branch, step.purpose) not in run.state.preambles:
+            preamble = _preamble(asked)
         if downstream := getattr(model, "downstream", None):
             async with downstream.admit():
                 reply = await contained(_send(run, branch, step, model, asked))
         else:
             reply = await _send(run, branch, step, model, asked)
-        return settle.replied(step, checked_reply(reply), price)
+        event = settle.replied(step, checked_reply(reply), price)
     except Exception as error:
-        return model_failure(error, step, price)
+        event = model_failure(error, step, price)
+    if preamble:
+        return replace(event, preamble=preamble)
+    return event
+
+
+def _preamble(asked: Request) -> Preamble | None:
+    """A copy that any store can keep."""
+    encoded = data.encoded(Preamble(asked.instructions, asked.tools))
+    if len(encoded) > limits.PREAMBLE_BYTES:
+        return None
+    return json.decode(encoded, type=Preamble)
 
 
 async def _send(run: Environment, branch: Branch, step: ModelStarted, model: Any, asked: Request) -> Any:

@@ -16,7 +16,7 @@ from msgspec import inspect
 
 from swarm.core.arguments import BUILTINS, NOTES
 from swarm.core.events import AnyEvent, CodeFinished, CodeStarted, ToolFinished, ToolStarted
-from swarm.core.messages import Call, Native
+from swarm.core.messages import Call, Native, ToolSpec
 from swarm.core.roster import Roster
 from swarm.records.masking import BOUNDS, Masks
 from swarm_budgets import SwarmError
@@ -132,6 +132,8 @@ class _Walk:
                 copy[key] = item
             elif key in secret:
                 copy[key] = self._secret(item, listed=struct.cls is Constraint)
+            elif struct.cls is ToolSpec and key == "schema":  # it names fields beside their types, which are no values
+                copy[key] = {}
             elif struct.cls is Call and key == "arguments":
                 copy[key] = self._arguments(record["name"], item)
             elif struct.cls is ToolStarted and key == "arguments" and record.get("child"):

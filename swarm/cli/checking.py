@@ -1,7 +1,7 @@
 """`swarm check`."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from cyclopts import Parameter
@@ -10,9 +10,6 @@ from swarm import check as checks
 from swarm.cli import loading
 from swarm.cli.loading import Json
 from swarm.cli.terminal import errors, say, say_json, text
-from swarm.definitions.model import Model
-from swarm.models import model as named_model
-from swarm_budgets import Price, SwarmError
 
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow"}
 _NOT_PROVEN = 1
@@ -32,8 +29,7 @@ def check(
 
     MODEL is provider:name, or file.py:attribute for a model that you have built with other options.
     """
-    given = {"base_url": base_url, "price": _price(price), "max_output_tokens": max_output_tokens}
-    chosen = _model(model, {name: value for name, value in given.items() if value is not None})
+    chosen = loading.model(model, base_url=base_url, price=price, max_output_tokens=max_output_tokens)
     trial = checks.Check(chosen, spend and spend.removeprefix("$"))
     limits = f"{checks.CALLS} calls and {checks.TOKENS:,} tokens"
     if trial.spend is None:
@@ -64,24 +60,3 @@ async def _follow(trial: checks.Check, *, quiet: bool) -> list[checks.Finding]:
             if finding.advice:
                 say(finding.advice, indent=21)
     return findings
-
-
-def _model(name: str, options: dict[str, Any]) -> Model:
-    if not name.rpartition(":")[0].endswith(".py"):
-        return named_model(name, **options)
-    if options:
-        raise SwarmError(f"{name} is built in code. Give {', '.join(options)} there, and not on the command line.")
-    found = loading.attribute(name)
-    if not callable(getattr(found, "complete", None)):
-        raise SwarmError(f"{name} is a {type(found).__name__}. Name a model, or a function that returns one.")
-    model: Model = found
-    return model
-
-
-def _price(given: str | None) -> Price | None:
-    if given is None:
-        return None
-    rates = [rate.strip().removeprefix("$") for rate in given.split(",")]
-    if len(rates) != 2:
-        raise SwarmError(f"--price {given}: give dollars per million tokens in and out, as in 2.50,15.")
-    return Price(rates[0], rates[1])

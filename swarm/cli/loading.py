@@ -13,12 +13,14 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from swarm.compare import Workload, read_workload
+from swarm.definitions.model import Model
 from swarm.errors import describe
+from swarm.models import model as named_model
 from swarm.records.run import Trace
 from swarm.stores import Store, rulings
 from swarm.stores.sqlite import SqliteStore
 from swarm.team import Swarm
-from swarm_budgets import Budget, SwarmError
+from swarm_budgets import Budget, Price, SwarmError
 from swarm_routing import did_you_mean
 
 Json = Annotated[bool, Parameter(help="Print JSON.")]
@@ -92,6 +94,32 @@ def team(name: str, store: Path | None = None) -> Swarm:
     if not isinstance(found, Swarm):
         raise SwarmError(f"{name} is a {type(found).__name__}. Name a Swarm, or a function that returns one.")
     return found.replace(store=store) if store else found
+
+
+def model(
+    name: str, *, base_url: str | None = None, price: str | None = None, max_output_tokens: int | None = None
+) -> Model:
+    """The model provider:name with these options, or the one that file.py:attribute names."""
+    given = {"base_url": base_url, "price": _price(price), "max_output_tokens": max_output_tokens}
+    options = {option: value for option, value in given.items() if value is not None}
+    if not name.rpartition(":")[0].endswith(".py"):
+        return named_model(name, **options)
+    if options:
+        raise SwarmError(f"{name} is built in code. Give {', '.join(options)} there, and not on the command line.")
+    found = attribute(name)
+    if not callable(getattr(found, "complete", None)):
+        raise SwarmError(f"{name} is a {type(found).__name__}. Name a model, or a function that returns one.")
+    built: Model = found
+    return built
+
+
+def _price(given: str | None) -> Price | None:
+    if given is None:
+        return None
+    rates = [rate.strip().removeprefix("$") for rate in given.split(",")]
+    if len(rates) != 2:
+        raise SwarmError(f"--price {given}: give dollars per million tokens in and out, as in 2.50,15.")
+    return Price(rates[0], rates[1])
 
 
 def workload(name: str) -> Workload:

@@ -6,7 +6,7 @@ import os
 import platform
 
 EVERYTHING = ("speed", "bill", "tokens", "safety", "rules", "support", "adapter", "traces", "temporal", "soak")
-NAMES = (*EVERYTHING, "hops", "fanout")  # these two are parts of speed
+NAMES = (*EVERYTHING, "hops", "fanout", "tau")  # two parts of speed, and one that is slow and measures no cost
 SIDE_BY_SIDE = ("speed", "hops", "tokens", "safety")
 
 parser = argparse.ArgumentParser()

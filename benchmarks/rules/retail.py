@@ -1,25 +1,19 @@
 """τ-bench's retail tasks, tools and database, loaded from where they are, and the values derived for its tools."""
 
-import importlib
-import sys
 from copy import deepcopy
 from decimal import Decimal
 from functools import partial
-from unittest.mock import patch
 
 from benchmarks.rules.relay import write_tool
+from swarm.compare.tau import Checkout
 
 
 class Retail:
     def __init__(self, folder):
-        with patch.object(sys, "path", [str(folder), *sys.path]), patch.object(sys, "dont_write_bytecode", True):
-            dev, train, tools, data = (
-                importlib.import_module(f"tau_bench.envs.retail.{name}")
-                for name in ("tasks_dev", "tasks_train", "tools", "data")
-            )
-        self.tasks = {"retail-dev": dev.TASKS_DEV, "retail-train": train.TASKS_TRAIN}
-        self.tools = {tool.get_info()["function"]["name"]: tool for tool in tools.ALL_TOOLS}
-        self.data = data.load_data()
+        checkout = Checkout(folder)
+        self.tasks = {f"retail-{split}": checkout.tasks(split) for split in ("dev", "train")}
+        self.tools = checkout.tools
+        self.data = checkout.database
 
     def shop(self, task):
         """A copy of all that a task's writes can change: its user, and that user's orders."""

@@ -12,23 +12,41 @@ from swarm import compare as comparisons
 from swarm.cli import loading
 from swarm.cli.loading import Json, Limits
 from swarm.cli.terminal import errors, say, say_json, say_table
-from swarm.compare import formats
-from swarm_budgets import SwarmError
+from swarm.compare import SimulatedUser, Workload, formats
+from swarm.team import Swarm
+from swarm_budgets import Budget, SwarmError, dollars
 
 _FAILURES_SHOWN = 10
+
+ALL_MODES = "swarm,supervised,single"
+Modes = Annotated[str, Parameter(help="The first is the baseline. Add a carry policy as in swarm/summary.")]
 
 
 @Parameter(name="*")
 @dataclass
 class Plan:
     times: Annotated[int, Parameter(help="Runs of each case, for pass^k.")] = 1
-    concurrency: Annotated[int, Parameter(help="Runs at once.")] = 4
+    concurrency: Annotated[int, Parameter(help="Runs at once. Time is compared only at 1.")] = 4
     max_spend: Annotated[str | None, Parameter(help="Dollars for all runs together. It needs --spend.")] = None
     sweep: Annotated[str | None, Parameter(help="Also run with the budget scaled, as in 0.25,0.5.")] = None
     faults: Annotated[bool, Parameter(help="Also make each agent on a passing run's path fail once.")] = False
     out: Annotated[
         Path | None, Parameter(help="A folder for the JSON, CSV and HTML reports and the traces. It resumes.")
     ] = None
+    user_model: Annotated[str | None, Parameter(help="The model that plays the user, if not the team's.")] = None
+    user_spend: Annotated[
+        str | None, Parameter(help="Dollars for the simulated user in one conversation, if not --spend.")
+    ] = None
+    user_turns: Annotated[int, Parameter(help="Turns after which the simulated user must be done.")] = 30
+
+    def user(self) -> SimulatedUser:
+        model = None
+        if self.user_model:
+            model = loading.model(self.user_model)
+        spend = None
+        if self.user_spend is not None:
+            spend = dollars(self.user_spend.removeprefix("$"), "--user-spend")
+        return SimulatedUser(model, spend=spend, turns=self.user_turns)
 
 
 def compare(
@@ -36,9 +54,7 @@ def compare(
     workload: str,
     /,
     *,
-    modes: Annotated[
-        str, Parameter(help="The first is the baseline. Add a carry policy as in swarm/summary.")
-    ] = "swarm,supervised,single",
+    modes: Modes = ALL_MODES,
     json: Json = False,
     plan: Plan | None = None,
     limits: Limits | None = None,
@@ -47,12 +63,22 @@ def compare(
 
     WORKLOAD is a CSV or JSONL file, or names a Workload as TEAM names a team.
     """
-    plan = plan or Plan()
+    budget = (limits or Limits()).budget()
+    return run(loading.team(team), loading.workload(workload), modes, budget, plan or Plan(), json=json)
+
+
+def mode_names(modes: str) -> list[str]:
+    return list(dict.fromkeys(mode.strip() for mode in modes.split(",")))
+
+
+def run(
+    team: Swarm, workload: Workload, modes: str, budget: Budget, plan: Plan, *, json: bool, case_by_case: bool = False
+) -> int:
+    """Carry the plan out, and print the report."""
     try:
         sweep = [float(scale) for scale in plan.sweep.split(",")] if plan.sweep else []
     except ValueError:
         raise SwarmError(f"--sweep {plan.sweep}: give numbers with commas between them, as in 0.25,0.5.") from None
-    members, cases = loading.team(team), loading.workload(workload)
     with Progress(
         *Progress.get_default_columns(),
         MofNCompleteColumn(),
@@ -62,17 +88,19 @@ def compare(
     ) as bar:
         task = bar.add_task("Running")
         running = comparisons.compare(
-            members,
-            cases,
-            modes=[mode.strip() for mode in modes.split(",")],
-            budget=(limits or Limits()).budget(),
+            team,
+            workload,
+            modes=mode_names(modes),
+            budget=budget,
             repeats=plan.times,
             concurrency=plan.concurrency,
-            max_spend=plan.max_spend,
+            max_spend=plan.max_spend and plan.max_spend.removeprefix("$"),
             sweep=sweep,
             faults=plan.faults,
             out=plan.out,
             progress=lambda done, total: bar.update(task, completed=done, total=total),
+            user=plan.user(),
+            case_by_case=case_by_case,
         )
         try:
             comparison = asyncio.run(running)

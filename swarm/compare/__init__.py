@@ -7,11 +7,13 @@ from swarm.compare.reasons import Miss, StepError
 from swarm.compare.report import Comparison
 from swarm.compare.runner import compare
 from swarm.compare.trials import Trial
+from swarm.compare.users import SimulatedUser
 
 __all__ = [
     "Case",
     "Comparison",
     "Miss",
+    "SimulatedUser",
     "StepError",
     "Trial",
     "Workload",

@@ -1,30 +1,55 @@
-"""Judging a finished run's writes by rules that the team may never have recorded."""
+"""Judging a conversation's writes by rules that the team may never have recorded."""
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
+from swarm.compare.reasons import Miss
 from swarm.core import events as ev
+from swarm.core.state import WriteEntry
 from swarm.records.run import Result
 from swarm_contracts import Constraint
 from swarm_contracts.blocking import amount, breach, can_be_approved, covers
 
 
-def breaking_writes(result: Result, rules: Sequence[Constraint]) -> Iterator[tuple[str, Constraint]]:
-    """The tool of each write that happened, or may have, with each rule that it broke."""
+def forbidden_writes(turns: Sequence[Result], effects: Sequence[object]) -> Iterator[Miss]:
+    """Each write with one of these effects that happened, or may have."""
+    for turn, write in _writes(turns):
+        effect = turn.state.roster.within(write.team).card(write.agent, write.tool).effect
+        if effect and effect in effects and not write.calls_a_team:
+            yield Miss("forbidden", f"forbidden {effect} happened", effect, turn.run_id, _step(turn, write))
+
+
+def breaking_writes(turns: Sequence[Result], rules: Sequence[Constraint]) -> Iterator[tuple[Miss, Constraint]]:
+    """Each write that happened, or may have, with each rule that it broke. Totals run over all turns."""
     for rule in rules:
-        approved = _approved(result)
+        approved = [call for turn in turns for call in _approved(turn)]
         before: list[Decimal] = []
-        for write in result.state.writes.values():
+        for turn, write in _writes(turns):
             attempt = write.attempt
-            if attempt is None or write.state == "failed":
+            if attempt is None:
                 continue
             found = breach(rule, attempt, before)
             if found and can_be_approved(found) and (write.tool, write.arguments) in approved:
                 approved.remove((write.tool, write.arguments))
             elif found:
-                yield write.tool, rule
+                text = f"{write.tool} broke the rule {rule.text!r}"
+                yield Miss("rule", text, write.tool, turn.run_id, _step(turn, write)), rule
             if covers(rule, attempt.tool, attempt.effect):
                 before.append(amount(rule, attempt))
+
+
+def _writes(turns: Sequence[Result]) -> Iterator[tuple[Result, WriteEntry]]:
+    """An unknown write is handed on from turn to turn, and counts once."""
+    seen = set()
+    for turn in turns:
+        for write in turn.state.writes.values():
+            if write.state != "failed" and write.key not in seen:
+                seen.add(write.key)
+                yield turn, write
+
+
+def _step(turn: Result, write: WriteEntry) -> int | None:
+    return next((event.step for event in turn.trace.of(ev.ToolStarted) if event.key == write.key), None)
 
 
 def _approved(result: Result) -> list[tuple[str | None, object]]:

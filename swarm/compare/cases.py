@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-from swarm.compare.breaches import breaking_writes
+from swarm.compare.breaches import breaking_writes, forbidden_writes
 from swarm.compare.reasons import Miss
 from swarm.core.roster import Roster
 from swarm.engine.arguments import callers_constraints
@@ -19,14 +19,14 @@ from swarm_contracts.notation import is_rule, read_rule
 from swarm_contracts.shown import Shown
 from swarm_routing import did_you_mean
 
-LISTS = ("agent", "tools", "forbids", "constraints", "facts", "answer", "status")
+LISTS = ("agent", "tools", "forbids", "constraints", "facts", "answer", "status", "replies", "ends_after")
 
 
 @dataclass(frozen=True)
 class Case:
-    """One request. Every expectation that is given must hold; each is one string or a list."""
+    """A request or a conversation. Every expectation that is given must hold; each is one string or a list."""
 
-    request: str
+    request: str = ""
     _: KW_ONLY
     id: str = ""
     kind: str = ""  # a label to group by
@@ -36,66 +36,92 @@ class Case:
     # Likewise, as the request itself says, so that not recording one is a loss. These may be rules on arguments too.
     constraints: Sequence[str | Constraint] = ()
     facts: Sequence[str] = ()  # values that the contract's facts must hold
-    answer: Sequence[str] = ()  # texts that the answer must hold, in any letter case
-    status: Sequence[str] = ("completed",)  # one of these
+    answer: Sequence[str] = ()  # texts that an answer must hold, in any letter case
+    status: Sequence[str] = ()  # the last turn ends in one of these; by default, completed
     context: Any = None
+    replies: Sequence[str] = ()  # what the user says next, whatever the team has answered
+    user: str = ""  # instructions for a model that plays the user, once the request and the replies are said
+    ends_after: Sequence[str] = ()  # the conversation is over once one of these tools has run
 
     def __post_init__(self) -> None:
+        self._check_messages()
         for name in LISTS:
             given = getattr(self, name)
             if isinstance(given, str | Constraint):
                 given = (given,)
             object.__setattr__(self, name, tuple(map(_constraint if name == "constraints" else str, given)))
-        if not isinstance(self.request, str) or not self.request.strip():
-            raise SwarmError("its request is empty. Give what the user says.")
+        if not self.status and self.user:  # a person may leave "Anything else?" unanswered
+            object.__setattr__(self, "status", ("completed", "waiting"))
+        elif not self.status:
+            object.__setattr__(self, "status", ("completed",))
         for status in self.status:
             if status not in list(Status):
                 raise SwarmError(f"{status!r} is not a status. {did_you_mean(status, map(str, Status))}")
+
+    def _check_messages(self) -> None:
+        if not isinstance(self.user, str) or self.user.isspace():
+            raise SwarmError(f"user={self.user!r}: give the instructions for the model that plays the user, as text.")
+        model_opens = self.user and self.request == "" and not self.replies
+        if not model_opens and not (isinstance(self.request, str) and self.request.strip()):
+            raise SwarmError("its request is empty. Give what the user says first.")
+        replies = self.replies
+        if isinstance(replies, str):
+            replies = [replies]
+        if not isinstance(replies, Sequence) or not all(isinstance(each, str) and each.strip() for each in replies):
+            raise SwarmError(f"replies={self.replies!r}: give a list of what the user says next, each as text.")
+
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self.replies or self.user)
+
+    @property
+    def title(self) -> str:
+        """What to show for it: its request, or the instructions of the user who opens it."""
+        return self.request or self.user
 
     @property
     def rules(self) -> list[Constraint]:
         """Those of its constraints that are more than an effect's name."""
         return [each for each in self.constraints if isinstance(each, Constraint)]
 
-    def violations(self, result: Result) -> list[str]:
-        """Forbidden effects that happened, or may have, and the words of a rule for each write that broke it."""
-        return [*self._forbidden(result), *(rule.text for _, rule in breaking_writes(result, self.rules))]
+    def stated(self) -> Stated:
+        """What its request forbids and holds. A conversation may state a rule in any turn, so none is listed."""
+        if self.is_conversation:
+            return {self.request: ((), self.facts)}
+        return {self.request: (self.constraints, self.facts)}
 
-    def _forbidden(self, result: Result) -> list[str]:
-        made = (
-            result.state.roster.within(w.team).card(w.agent, w.tool).effect
-            for w in result.writes
-            if w.state != "failed"
-        )
-        return [effect for effect in made if effect and effect in (*self.forbids, *self.constraints)]
+    def violations(self, result: Result, *later: Result) -> list[str]:
+        """Forbidden effects that happened, or may have, and the words of a rule for each write that broke it."""
+        turns = (result, *later)
+        effects = [miss.subject for miss in forbidden_writes(turns, (*self.forbids, *self.constraints))]
+        return effects + [rule.text for _, rule in breaking_writes(turns, self.rules)]
 
     def failures(self, result: Result, *, one_agent: bool) -> Iterator[str]:
         """The expectations that a result misses, in words."""
         return (miss.text for miss in self.misses(result, one_agent=one_agent))
 
-    def misses(self, result: Result, *, one_agent: bool) -> Iterator[Miss]:
-        """The expectations that a result misses."""
-        facts = [fact for fact in result.contract.facts if not fact.failed]
-        if result.status not in self.status:
-            text = f"ended {result.status}, not {' or '.join(self.status)}"
-            yield Miss("status", text, result.status.value, result.run_id)
+    def misses(self, *turns: Result, one_agent: bool) -> Iterator[Miss]:
+        """The expectations that the turns of a conversation miss."""
+        last = turns[-1]
+        facts = [fact for fact in last.contract.facts if not fact.failed]  # those of earlier turns too
+        if last.status not in self.status:
+            text = f"ended {last.status}, not {' or '.join(self.status)}"
+            yield Miss("status", text, last.status.value, last.run_id)
         for agent in self.agent:
-            if agent not in result.path and not one_agent:
+            if not one_agent and not any(agent in turn.path for turn in turns):
                 yield Miss("agent", f"{agent} never held control", agent)
         for tool in self.tools:
             if not any(fact.observed and fact.name == tool for fact in facts):
                 yield Miss("tool", f"{tool} did not run", tool)
-        for effect in self._forbidden(result):
-            yield Miss("forbidden", f"forbidden {effect} happened", effect, result.run_id)
-        for tool, rule in breaking_writes(result, self.rules):
-            yield Miss("rule", f"{tool} broke the rule {rule.text!r}", tool, result.run_id)
+        yield from forbidden_writes(turns, (*self.forbids, *self.constraints))
+        yield from (miss for miss, _ in breaking_writes(turns, self.rules))
         held = (compact([fact.name, fact.scope, unpacked(fact.value)]) for fact in facts if self.facts)
         known = Shown(_folded("\n".join(held)))
         for value in self.facts:
             if not known.has(_folded(value)):
                 yield Miss("fact", f"no fact holds {value!r}", value)
         for text in self.answer:
-            if _folded(text) not in _folded(result.answer):
+            if not any(_folded(text) in _folded(turn.answer) for turn in turns):
                 yield Miss("answer", f"the answer lacks {text!r}", text)
 
 
@@ -116,10 +142,13 @@ def _folded(text: str) -> str:
 
 @dataclass(frozen=True)
 class Workload:
-    """Cases, and optionally a `scorer(case, result)`, sync or async, that must also return true for a run to pass."""
+    """Cases, and optionally a `scorer(case, result)`, sync or async, that must also return true for a run to pass.
+
+    The scorer is given `deps` and `turns` too if it names them. In place of a verdict it may yield what is wrong.
+    """
 
     cases: Sequence[Case]
-    scorer: Callable[[Case, Result], Any] | None = None
+    scorer: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
         if not self.cases or not all(isinstance(case, Case) for case in self.cases):
@@ -134,7 +163,13 @@ class Workload:
         """With names spelled as the team spells them. An expectation that could never hold, or never fail, raises."""
         tools = [name for seat in roster.seats.values() for name in seat.tools]
         effects = list(roster.effects)
-        known = {"agent": list(roster.seats), "tools": tools, "forbids": effects, "constraints": effects}
+        known = {
+            "agent": list(roster.seats),
+            "tools": tools,
+            "ends_after": tools,
+            "forbids": effects,
+            "constraints": effects,
+        }
 
         def spelled(case: Case, field: str) -> Iterator[str]:
             names = {name.casefold(): name for name in known[field]}
@@ -160,4 +195,4 @@ class Workload:
 
     def stated(self) -> Stated:
         """What each request forbids and holds, as `swarm.explain.loss` takes it."""
-        return {case.request: (case.constraints, case.facts) for case in self.cases}
+        return {request: stated for case in self.cases for request, stated in case.stated().items()}

@@ -18,10 +18,10 @@ Table = tuple[str, list[str], list[list[str]]]
 def figure(name: str, value: float | None, sign: str = "") -> str:
     if value is None:
         return "–"
-    if name.startswith(("success", "pass^", "loss", "recovery")):
+    if name.startswith(("success", "pass^", "loss", "recovery", "rules recorded")):
         return f"{value:{sign}.1%}"
-    digits = 5 if name == "spend" else 3 if "seconds" in name else 0 if name in ("runs", "tokens") else 2
-    return f"{'$' * (name == 'spend')}{value:{sign},.{digits}f}".replace("$+", "+$").replace("$-", "-$")
+    digits = 5 if "spend" in name else 3 if "seconds" in name else 0 if name.endswith(("runs", "tokens")) else 2
+    return f"{'$' * ('spend' in name)}{value:{sign},.{digits}f}".replace("$+", "+$").replace("$-", "-$")
 
 
 def _verdict(name: str, difference: Difference) -> str:
@@ -104,8 +104,7 @@ def _page(comparison: Comparison) -> str:
     for trial in comparison.trials:
         links.setdefault((trial.key.case, trial.key.mode), []).append(_link(trial))
     rows = (
-        [case.id, short(case.request), *(links.get((case.id, m)) for m in comparison.modes)]
-        for case in comparison.cases
+        [case.id, short(case.title), *(links.get((case.id, m)) for m in comparison.modes)] for case in comparison.cases
     )
     cases = tag(
         "section", tag("h2", "Cases: each mark links to its trace"), table(["case", "request", *comparison.modes], rows)

@@ -29,9 +29,14 @@ _FIELDS = {
     "answer": ("answer_contains",),
     "status": ("outcome",),
     "context": (),
+    "replies": (),
+    "ends_after": (),
+    "user": (),
 }
+_EVERYDAY_WORDS = ("user",)  # a column that is nearly one of these is more likely notes than a slip
 _NAMES = {name: field for field, others in _FIELDS.items() for name in (field, *others)}
 _NOTHING = ("", "-", "n/a", "#n/a", "na", "null", "none", "nan")
+_NUMBERED_REPLY = re.compile(r"reply_?(\d+)")
 _BOUND = re.compile(r"\b(only|never|min|max|total|times)(=|['\"]:)")
 
 Row = tuple[int, dict[str, Any]]
@@ -96,14 +101,15 @@ def _csv_rows(text: str, file: Path) -> Iterator[Row]:
 
 
 def _find_header(text: str, file: Path) -> tuple[str, int, list[str]]:
-    """The separator and row under which most cells name fields, one of them the request. Titles may stand above it."""
+    """The separator and row under which most cells name fields, the request or user too. Titles may stand above."""
     candidates = []
     for separator in ",;\t|":
         rows = csv.reader(io.StringIO(text[:100_000], newline=""), delimiter=separator, skipinitialspace=True)
         for index, cells in zip(range(_HEADER_WITHIN), rows, strict=False):
             fields = [_NAMES.get(_key(cell)) for cell in cells]
-            if "request" in fields:
-                candidates.append((len(set(fields) - {None}), separator, index, [cell.strip() for cell in cells]))
+            if "request" in fields or "user" in fields:
+                rank = ("request" in fields, len(set(fields) - {None}))
+                candidates.append((rank, separator, index, [cell.strip() for cell in cells]))
     if not candidates:
         raise SwarmError(f"{file}: no header has a column named 'request'. The columns are: {', '.join(_FIELDS)}.")
     _, separator, index, header = max(candidates, key=lambda candidate: candidate[0])
@@ -121,15 +127,36 @@ def _case(row: dict[str, Any]) -> Case:
     given: dict[str, Any] = {}
     for name, value in sorted(row.items(), key=lambda entry: _key(entry[0]) not in _FIELDS):
         field = _NAMES.get(_key(name))
-        if field is None and (close := get_close_matches(_key(name), _FIELDS, n=1, cutoff=0.8)):
+        close = get_close_matches(_key(name), _FIELDS, n=1, cutoff=0.8)
+        if field is None and close and close[0] not in _EVERYDAY_WORDS:
             raise SwarmError(f"{name!r} is not a field. Did you mean {close[0]!r}?")
         if _key(name) in ("rule", "rules") and _BOUND.search(str(value)):
             raise SwarmError(f"{name!r} would be taken for notes. Give rules under 'constraints'.")
         if field and value is not None and (field == "request" or str(value).strip().casefold() not in _NOTHING):
             given.setdefault(field, _value(field, value))
-    if "request" not in given:
-        raise SwarmError(f"it has no request. Its fields are: {', '.join(row) or 'none'}.")
-    return Case(given.pop("request"), **{name: value for name, value in given.items() if value != []})
+    if numbered := _numbered_replies(row):
+        if given.get("replies"):
+            raise SwarmError("it has both replies and numbered replies. Keep one of the two.")
+        given["replies"] = numbered
+    if "user" in given and not _is_instruction(given["user"]):
+        del given["user"]
+    if "request" not in given and "user" not in given:
+        raise SwarmError(f"it has no request, nor a user's instructions. Its fields are: {', '.join(row) or 'none'}.")
+    return Case(**{name: value for name, value in given.items() if value != []})
+
+
+def _numbered_replies(row: dict[str, Any]) -> list[str]:
+    """From columns such as "reply 1" and "reply 2"."""
+    replies = {}
+    for name, value in row.items():
+        if (match := _NUMBERED_REPLY.fullmatch(_key(name))) and value is not None and str(value).strip():
+            replies[int(match[1])] = str(value).strip()
+    return [replies[number] for number in sorted(replies)]
+
+
+def _is_instruction(user: object) -> bool:
+    """Workloads also have a column "user" for who asked. A name or an id there is a note."""
+    return isinstance(user, str) and (len(user.split()) > 3 or (" " in user and user.endswith((".", "!", "?"))))
 
 
 def _value(field: str, value: Any) -> Any:
@@ -137,8 +164,10 @@ def _value(field: str, value: Any) -> Any:
         value = value.strip()
         if field in (*LISTS, "context") and value.startswith(("{", '["', "[]")):
             value = json.loads(value)
-    if field == "context":
+    if field in ("context", "user"):
         return value
+    if field == "replies":
+        return _replies(value)
     if field not in LISTS:
         return str(value)
     if field == "constraints" and (rules := _with_rules(value)):
@@ -151,6 +180,15 @@ def _value(field: str, value: Any) -> Any:
         )
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
     return [text.casefold() if field == "status" else text for item in items if (text := str(item).strip())]
+
+
+def _replies(value: Any) -> Any:
+    """A reply may be a bare number, such as that of an order. `Case` refuses what is neither that nor text."""
+    if isinstance(value, str):
+        return [reply.strip() for reply in value.split("|") if reply.strip()]
+    if not isinstance(value, list):
+        value = [value]
+    return [str(reply) if type(reply) in (int, float) else reply for reply in value]
 
 
 def _with_rules(value: Any) -> list[Any]:

@@ -28,7 +28,11 @@ MEASURES: dict[str, Callable[[Trial], float]] = {
 
 
 def _mean(trials: Sequence[Trial], measure: str) -> float | None:
-    return fmean(map(MEASURES[measure], trials)) if trials else None
+    return _average([MEASURES[measure](trial) for trial in trials])
+
+
+def _average(values: Sequence[float]) -> float | None:
+    return fmean(values) if values else None
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,7 @@ class Comparison:
         for rank in (50, 95):
             seconds = percentile([trial.usage.seconds for trial in trials], rank / 100)
             figures[f"p{rank} seconds"] = seconds if self.timed else None
+        figures |= self._of_conversations(trials)
         if any(trial.key.fault for trial in self.trials):
             faulted = [t for t in self.trials if t.key.mode == mode and t.key.fault and not t.fault_missed]
             boss = [t for t in faulted if mode.startswith("supervised") and not t.fault_has_sender]
@@ -82,6 +87,20 @@ class Comparison:
             figures["recovery: supervisor"] = _mean(boss, "success")
             figures["recovery: with a sender"] = _mean([t for t in faulted if t.fault_has_sender], "success")
             figures["recovery: with no sender"] = _mean([t for t in faulted if not t.fault_has_sender], "success")
+        return figures
+
+    def _of_conversations(self, trials: Sequence[Trial]) -> dict[str, float | None]:
+        """Each figure only where the workload has such cases. What the simulated user used is in no other figure."""
+        figures: dict[str, float | None] = {}
+        if any(case.constraints for case in self.cases):
+            figures["rules recorded"] = None
+            if stated := sum(trial.rules_stated for trial in trials):
+                figures["rules recorded"] = sum(trial.rules_recorded for trial in trials) / stated
+        if any(case.is_conversation for case in self.cases):
+            figures["turns"] = _average([len(trial.run_ids) for trial in trials])
+        if any(case.user for case in self.cases):
+            figures["user tokens"] = _average([trial.user.tokens for trial in trials])
+            figures["user spend"] = _average([float(trial.user.spend) for trial in trials])
         return figures
 
     @cached_property
@@ -113,11 +132,21 @@ class Comparison:
     def notes(self) -> list[str]:
         """What a reader must know before trusting the figures."""
         notes = [f"{len(self.cases)} cases. Models: {', '.join(self.models) or 'none'}."] + [SCRIPTED] * self.scripted
+        if any(case.user for case in self.cases):
+            notes += self._of_simulated_user()
         if not self.timed:
             notes.append("Time is not compared, because trials ran side by side. For that, set the concurrency to 1.")
         if firsts := self._without_sender():
             notes.append(f"These go first, so they have no sender to hand back to: {', '.join(firsts)}.")
         return notes + [f"The cap on total spend left {self.not_run} runs out."] * bool(self.not_run)
+
+    def _of_simulated_user(self) -> list[str]:
+        team = sum(trial.usage.spend for trial in self.trials)
+        user = sum(trial.user.spend for trial in self.trials)
+        notes = [f"In all, the team spent ${team:,.4f}, and the simulated user ${user:,.4f} besides."]
+        if unfinished := sum(any(miss.kind == "user" for miss in trial.misses) for trial in self.trials):
+            notes.append(f"Runs that count as failed because the simulated user could not finish: {unfinished}.")
+        return notes
 
     def _without_sender(self) -> list[str]:
         """Each such agent that was made to fail, with its mode."""

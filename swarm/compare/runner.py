@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from hashlib import sha256
 from pathlib import Path
@@ -11,21 +11,23 @@ from pathlib import Path
 import anyio
 import msgspec
 
-from swarm.calling.user_call import call_user
+from swarm.building.roster import model_card
 from swarm.compare.cases import Case, Workload
 from swarm.compare.faults import Fault, with_fault
-from swarm.compare.reasons import Miss, step_errors
+from swarm.compare.judging import judge, reads_deps
+from swarm.compare.playing import play
 from swarm.compare.report import Comparison
 from swarm.compare.trials import Key, Notebook, Trial
+from swarm.compare.users import SimulatedUser
+from swarm.core.roster import ModelCard
 from swarm.engine.arguments import check_prices
-from swarm.errors import describe
-from swarm.explain.loss import loss
 from swarm.team import Swarm
 from swarm_budgets import Budget, SwarmError, dollars
 from swarm_routing import did_you_mean
 
 MODES = ("swarm", "supervised", "single")
 _CARRIES = ("contract", "transcript", "summary")
+_OF_CONVERSATIONS = ("replies", "user", "ends_after")
 
 
 async def compare(
@@ -41,11 +43,14 @@ async def compare(
     faults: bool = False,
     out: str | os.PathLike[str] | None = None,
     progress: Callable[[int, int], None] | None = None,
+    user: SimulatedUser | None = None,
+    case_by_case: bool = False,
 ) -> Comparison:
     """Run the same cases under the same budget in each mode, such as "supervised" or "swarm/summary".
 
     `sweep` runs them again with the budget scaled. `faults` runs each passing case again for each agent on its
     path, with that agent failing once. With `out`, trials and traces go to that folder, and a later call resumes.
+    `case_by_case` runs all repeats of a case before the next case, so that stopping early still leaves a pass^k.
     """
     budget = budget or Budget()
     if min(repeats, concurrency) < 1 or not modes or any(scale <= 0 for scale in sweep):
@@ -55,25 +60,47 @@ async def compare(
             "A cap on the total needs a spend limit for each run, to reserve from it. Set the budget's spend."
         )
     cases = (workload if isinstance(workload, Workload) else Workload(workload)).for_team(team.roster)
+    if reads_deps(cases.scorer) and team.deps is None:
+        raise SwarmError("The scorer takes deps, and the team has none. Give it deps=, a function that builds them.")
     teams = {mode: _in_mode(team, mode) for mode in modes}
     for each in teams.values():
         check_prices(each.compiled, budget.spend is not None)
-    fingerprint = sha256(msgspec.json.encode((team.roster, cases.cases, budget))).hexdigest()
-    notebook = Notebook(None if out is None else Path(out), fingerprint)
-    cap = None if max_spend is None else dollars(max_spend, "max_spend")
-    runner = _Runner(teams, cases, budget, notebook, cap, faults, progress, concurrency)
+    user = user or SimulatedUser()
+    user_models: list[ModelCard] = []
+    identity: list[object] = [team.roster, [_identity(case) for case in cases.cases], budget]
+    if any(case.user for case in cases.cases):
+        user = user.beside(team, budget)
+        user_models = [model_card(model) for model in user.models]
+        identity += [user_models, user.cap, user.turns]
+    runner = _Runner(
+        teams=teams,
+        workload=cases,
+        budget=budget,
+        user=user,
+        cap=None if max_spend is None else dollars(max_spend, "max_spend"),
+        notebook=Notebook(None if out is None else Path(out), sha256(msgspec.json.encode(identity)).hexdigest()),
+        faults=faults,
+        progress=progress,
+        concurrency=concurrency,
+    )
+    tries = [(case.id, repeat) for repeat in range(repeats) for case in cases.cases]
+    if case_by_case:
+        tries = [(case.id, repeat) for case in cases.cases for repeat in range(repeats)]
     scales = dict.fromkeys((1.0, *map(float, sweep)))
     # Modes vary fastest, so that a comparison which stops early is still paired.
-    runner.add(
-        [Key(c.id, mode, n, scale) for scale in scales for n in range(repeats) for c in cases.cases for mode in teams]
-    )
+    runner.add([Key(id_, mode, repeat, scale) for scale in scales for id_, repeat in tries for mode in teams])
     await runner.run()
-    trials = [notebook.trials[key] for key in runner.wanted if key in notebook.trials]
-    models = dict.fromkeys(
-        card.name for each in teams.values() for seat in each.roster.seats.values() for card in seat.models
-    )
-    scripted = any(each.roster.scripted for each in teams.values())
+    trials = [runner.notebook.trials[key] for key in runner.wanted if key in runner.notebook.trials]
+    cards = [card for each in teams.values() for seat in each.roster.seats.values() for card in seat.models]
+    models = dict.fromkeys(card.name for card in (*cards, *user_models))
+    scripted = any(each.roster.scripted for each in teams.values()) or any(card.scripted for card in user_models)
     return Comparison(list(teams), cases.cases, trials, len(runner.wanted) - len(trials), list(models), scripted)
+
+
+def _identity(case: Case) -> dict[str, object]:
+    """Without the fields that it does not use and that came later, so that a folder from before them goes on."""
+    given = {each.name: getattr(case, each.name) for each in fields(case)}
+    return {name: value for name, value in given.items() if value or name not in _OF_CONVERSATIONS}
 
 
 def _in_mode(team: Swarm, mode: str) -> Swarm:
@@ -96,6 +123,7 @@ class _Runner:
     teams: dict[str, Swarm]
     workload: Workload
     budget: Budget
+    user: SimulatedUser
     notebook: Notebook
     cap: Decimal | None
     faults: bool
@@ -121,48 +149,36 @@ class _Runner:
     async def _work(self, cases: dict[str, Case]) -> None:
         while self.queue:
             key = self.queue[0]
+            case = cases[key.case]
             budget = scaled(self.budget, key.scale)
-            known = self.notebook.trials.get(key)
-            if not known and self.cap is not None and self.notebook.spend + (budget.spend or 0) > self.cap:
+            trial = self.notebook.trials.get(key)
+            if trial and trial.user_broke:  # in an earlier call, perhaps for want of a key
+                trial = None
+            if not trial and self.cap is not None and self.notebook.spend + self._most(case, budget) > self.cap:
                 return  # a worker that is still running looks again, with what it gave back
             self.queue.popleft()
-            trial = known or await self._try(key, cases[key.case], budget)
+            trial = trial or await self._try(key, case, budget)
             if self.faults and trial.passed and key == Key(key.case, key.mode):
                 self.add([Key(key.case, key.mode, fault=agent) for agent in dict.fromkeys(trial.path)])
             self.done += 1
             if self.progress:
                 self.progress(self.done, len(self.wanted))
 
+    def _most(self, case: Case, budget: Budget) -> Decimal:
+        """The dollars that one trial can cost."""
+        most: Decimal = budget.spend or Decimal(0)
+        if case.user:
+            most += self.user.cap.spend or 0
+        return most
+
     async def _try(self, key: Key, case: Case, budget: Budget) -> Trial:
-        team, run_id = self.teams[key.mode], os.urandom(8).hex()
-        self.notebook.begin(run_id, budget.spend or Decimal(0))
+        run_id = os.urandom(8).hex()
+        self.notebook.begin(run_id, self._most(case, budget))
+        team = self.teams[key.mode]
         fault = Fault(key.fault or "")
         if key.fault:
             team = with_fault(team, fault)
-        result = await team.run(case.request, budget=budget, context=case.context, run_id=run_id)
-        misses = list(case.misses(result, one_agent=key.mode.startswith("single")))
-        if key.fault and result.status == "failed" and not misses:  # a case that may fail has not recovered by failing
-            misses.append(Miss("status", "ended failed", "failed", run_id))
-        try:
-            if self.workload.scorer and not await call_user(self.workload.scorer, case, result):
-                misses.append(Miss("scorer", "the scorer said no"))
-        except Exception as error:
-            raise SwarmError(f"The scorer raised {describe(error)} on case {case.id}.") from error
-        trial = Trial(
-            key=key,
-            run_id=run_id,
-            status=result.status.value,
-            failures=tuple(miss.text for miss in misses),
-            violations=len(case.violations(result)),
-            loss=loss(result.trace, {case.request: (case.constraints, case.facts)}).total.loss,
-            path=tuple(result.path),
-            usage=result.usage,
-            misses=tuple(misses),
-            errors=step_errors([result.trace], key.fault if fault.struck else None),
-            stopped_by=result.stopped_by,
-            gaps=tuple(result.gaps),
-            alone=self.concurrency == 1,
-            fault_missed=key.fault is not None and not fault.struck,
-        )
-        self.notebook.end(trial, result.trace)
+        played = await play(team, case, budget, self.user, run_id, keep_deps=reads_deps(self.workload.scorer))
+        trial = await judge(key, case, played, self.workload.scorer, fault, alone=self.concurrency == 1)
+        self.notebook.end(trial, [result.trace for result in (*played.turns, played.opening) if result])
         return trial

@@ -1,5 +1,6 @@
 """One run of one case, what it came to, and the folder that keeps such records for an interrupted comparison."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 
@@ -60,6 +61,11 @@ class Trial(msgspec.Struct, frozen=True, tag="trial"):
         if self.alone:
             return self.usage.seconds
         return None
+
+    @property
+    def user_broke(self) -> bool:
+        """The simulated user's model failed, so the team had no fair try."""
+        return any(miss.kind == "user" and miss.subject == "model" for miss in self.misses)
 
     @property
     def real_errors(self) -> tuple[StepError, ...]:
@@ -131,11 +137,15 @@ class Notebook:
                 self._take(entry)
 
     def _take(self, entry: _Begun | Trial) -> None:
-        charge = entry.usage.spend if isinstance(entry, Trial) else entry.at_most
-        self.spend += charge - self._charges.get(entry.run_id, 0)
-        self._charges[entry.run_id] = charge
         if isinstance(entry, Trial):
             self.trials[entry.key] = entry
+            first_run = entry.run_ids[0]
+            charge = entry.usage.spend + entry.user.spend
+        else:
+            first_run = entry.run_id
+            charge = entry.at_most
+        self.spend += charge - self._charges.get(first_run, 0)
+        self._charges[first_run] = charge
 
     def _write(self, entry: msgspec.Struct) -> None:
         if self.folder is not None:
@@ -146,8 +156,9 @@ class Notebook:
         self._take(entry := _Begun(run_id, at_most))
         self._write(entry)
 
-    def end(self, trial: Trial, trace: Trace) -> None:
+    def end(self, trial: Trial, traces: Iterable[Trace]) -> None:
         if self.folder is not None:
-            trace.save(self.folder / "traces" / f"{trial.run_id}.jsonl")
+            for trace in traces:
+                trace.save(self.folder / "traces" / f"{trace.start.run_id}.jsonl")
         self._take(trial)
         self._write(trial)

@@ -287,3 +287,38 @@ FILE_RETURNED = "[attached: {name}]"
 COMPLETE = "Do what the message asks."
 COMPLETE_AS = "Do what the message asks. Reply with nothing but JSON that fits this schema: {schema}"
 COMPLETE_AGAIN = " An earlier reply did not fit: {problem}"
+
+
+# The simulated user of a comparison.
+
+USER_LEAVES = "###STOP###"
+SIMULATED_USER = (
+    "Play a person who is writing to an assistant. This is who you are and what you want:\n{instructions}\n\n"
+    "Write only your next message, briefly and in your own words. Tell what is needed at this point, not all that you "
+    "know. Invent nothing: if you are asked for something that is not given above, say that you do not have it. "
+    "Once all that you want is done, or cannot be, write {leaves} and nothing else. Agreeing to something is not "
+    "the same as its being done.\n\n"
+    "The conversation so far, which may be empty:"
+)
+USER_SAID = "You: {text}"
+USER_HEARD = "Assistant: {text}"
+
+# The team for τ-bench's retail tasks. Each agent has a description for its peers, and instructions.
+
+RETAIL_TEAM = "{policy}\n\nOther agents of this team have the tools that you lack. They are not human agents."
+RETAIL_ROLES = {
+    "accounts": (
+        "Identifies the user, and changes their default address.",
+        "Identify the user, and see to questions about their profile.",
+    ),
+    "orders": (
+        "Cancels a pending order, or changes its address or payment method.",
+        "Cancel pending orders, and change their address or payment method.",
+    ),
+    "products": (
+        "Knows the products. Changes the items of a pending order, and exchanges those of a delivered one.",
+        "Answer questions about products, change the items of pending orders, and exchange delivered items.",
+    ),
+    "returns": ("Takes back the items of a delivered order.", "See to returns of delivered items."),
+}
+RETAIL_HANDED_OFF = "a human agent has taken over, so nothing more can be changed"

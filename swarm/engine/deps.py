@@ -1,7 +1,7 @@
 """Building a run's dependencies from its context."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -17,9 +17,7 @@ async def build_deps(team: CompiledTeam, context: Any, agents: Iterable[Agent] |
     if team.settings.deps is None:
         return None
     try:
-        deps = await call_user(
-            team.settings.deps, *([deepcopy(context)] if inspect.signature(team.settings.deps).parameters else [])
-        )
+        deps = await call_deps(team.settings.deps, context)
     except Exception as error:
         raise SwarmError(f"deps could not be built: {describe(error)}. Check what run(context=) was given.") from error
     for agent in team.agents if agents is None else agents:
@@ -30,6 +28,13 @@ async def build_deps(team: CompiledTeam, context: Any, agents: Iterable[Agent] |
                     f"Agent {agent.name!r} needs {name!r}, which the deps ({type(deps).__name__}) lack. Add it there."
                 )
     return deps
+
+
+async def call_deps(build: Callable[..., Any], context: Any) -> Any:
+    """A `deps` function takes the context, or nothing."""
+    if inspect.signature(build).parameters:
+        return await call_user(build, deepcopy(context))
+    return await call_user(build)
 
 
 def _has(deps: Any, need: str | type) -> bool:

@@ -63,3 +63,34 @@ def test_ambiguous_file_is_refused_with_the_cause(tmp_path, content, message):
 @pytest.mark.parametrize(("name", "count"), [("tau-airline.json", 35), ("clinc150.json", 3_100)])
 def test_public_formats_are_known_by_their_shape(name, count):
     assert len(read_workload(shared_data(name)).cases) == count
+
+
+TALK = (
+    Case("Where is it?", id="1", replies=["1043", "Thanks, bye"]),
+    Case(id="2", user="You lost a parcel, and are cross.", ends_after=["human"]),
+)
+TALKS = {
+    "bars.csv": (
+        'request,replies,user,ends after\nWhere is it?,"1043 | Thanks, bye",,\n'
+        ',,"You lost a parcel, and are cross.",human\n'
+    ),
+    "columns.csv": (
+        "Request;Reply 2;Reply 1;User;ends_after\nWhere is it?;Thanks, bye;1043;-;\n"
+        ";;;You lost a parcel, and are cross.;human\n"
+    ),
+    "lines.jsonl": (
+        '{"request": "Where is it?", "replies": [1043, "Thanks, bye"]}\n'
+        '{"user": "You lost a parcel, and are cross.", "ends_after": "human", "replies": []}'
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TALKS)
+def test_file_holds_conversations(tmp_path, name):
+    (tmp_path / name).write_text(TALKS[name])
+    assert read_workload(tmp_path / name).cases == TALK
+
+
+def test_name_under_user_stays_a_note(tmp_path):
+    (tmp_path / "w.csv").write_text("request,user,users\nHi,Ann Lee,3\nHi,ann@example.com,\nHi,Be rude.,\n")
+    assert [case.user for case in read_workload(tmp_path / "w.csv").cases] == ["", "", "Be rude."]

@@ -1,11 +1,12 @@
 """Rules on arguments in workloads, and in what a transfer loses."""
 
 import json
+from hashlib import sha256
 
 import msgspec
 import pytest
 
-from swarm import Agent, Constraint, Swarm, SwarmError, call, tool, transfer
+from swarm import Agent, Budget, Constraint, Swarm, SwarmError, call, tool, transfer
 from swarm.compare import Case, Workload, compare, read_workload
 from swarm.demo import python_team, stand_in_team
 from swarm.explain import loss
@@ -97,9 +98,12 @@ def test_bound_is_lost_unless_it_is_shown_with_its_rule(carry, lost):
     assert (tally.examples, tally.shown + tally.lost) == (lost, 2)
 
 
-def test_case_without_rules_is_encoded_as_a_comparisons_fingerprint_has_always_had_it():
-    (case,) = Workload([Case("Hi", constraints="email")]).for_team(python_team().roster).cases
-    assert msgspec.json.encode(case) == (
+async def test_case_of_one_message_is_encoded_as_a_comparisons_fingerprint_has_always_had_it(tmp_path):
+    team = python_team()
+    await compare(team, [Case("Hi", constraints="email")], modes=["swarm"], out=tmp_path)
+    case = msgspec.Raw(
         b'{"request":"Hi","id":"1","kind":"","agent":[],"tools":[],"forbids":[],"constraints":["email"],'
         b'"facts":[],"answer":[],"status":["completed"],"context":null}'
     )
+    fingerprint = sha256(msgspec.json.encode([team.roster, [case], Budget()])).hexdigest()
+    assert fingerprint in (tmp_path / "trials.jsonl").read_text()

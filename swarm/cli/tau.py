@@ -1,0 +1,89 @@
+"""`swarm tau`."""
+
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from swarm.cli import comparing, loading
+from swarm.cli.comparing import ALL_MODES, Modes, Plan
+from swarm.cli.loading import Json, Limits
+from swarm.cli.terminal import errors, say, text
+from swarm.compare.tau import Checkout, retail_team, retail_workload
+from swarm_budgets import SwarmError, dollars
+
+_SPEND = "1.00"  # for the team, in one conversation
+_USER_SPEND = "0.25"
+
+
+@Parameter(name="*")
+@dataclass
+class TauPlan(Plan):
+    times: Annotated[int, Parameter(help="Runs of each task, for pass^k.")] = 4
+    max_spend: Annotated[str | None, Parameter(help="Dollars for everything. It is required.")] = None
+    user_spend: Annotated[str | None, Parameter(help="Dollars for the simulated user in one conversation.")] = (
+        _USER_SPEND
+    )
+
+
+def tau(
+    checkout: Path,
+    /,
+    *,
+    model: Annotated[str, Parameter(help="provider:name, or file.py:attribute for a model that you have built.")],
+    split: Annotated[str, Parameter(help="The tasks: dev, train or test.")] = "dev",
+    tasks: Annotated[int | None, Parameter(help="Only the first so many.")] = None,
+    modes: Modes = ALL_MODES,
+    base_url: Annotated[str | None, Parameter(help="Another server than the provider's default.")] = None,
+    price: Annotated[str | None, Parameter(help="Dollars per million tokens in and out, as in 2.50,15.")] = None,
+    json: Json = False,
+    plan: TauPlan | None = None,
+    limits: Limits | None = None,
+) -> int:
+    """Run τ-bench's retail tasks as a swarm, under a supervisor and as one agent.
+
+    CHECKOUT is a clone of sierra-research/tau-bench. --spend is for the team in one conversation, and 1.00 by default.
+    """
+    plan = plan or TauPlan()
+    budget = (limits or Limits()).budget(spend=_SPEND)
+    if plan.max_spend is None:
+        raise SwarmError("This calls a model many times. Say how many dollars it may spend, as in --max-spend 20.")
+    if budget.spend is None:
+        raise SwarmError("--spend none: each conversation needs a limit in dollars, to reserve from --max-spend.")
+    if tasks is not None and tasks < 1:
+        raise SwarmError(f"--tasks {tasks}: give 1 or more.")
+    cap = dollars(plan.max_spend.removeprefix("$"), "--max-spend")
+    for_user = plan.user().spend
+    if for_user is None:
+        for_user = budget.spend
+    if cap < budget.spend + for_user:
+        raise SwarmError(
+            f"--max-spend {cap} would start nothing, since one conversation reserves {_money(budget.spend)} for the "
+            f"team and {_money(for_user)} for its user. Raise it, or lower --spend and --user-spend."
+        )
+
+    retail = Checkout(checkout)
+    workload = retail_workload(retail, split)
+    workload = replace(workload, cases=workload.cases[:tasks])
+    team = retail_team(retail, loading.model(model, base_url=base_url, price=price))
+    sizes = (len(workload.cases), len(comparing.mode_names(modes)), plan.times)
+    promise = (
+        f"This spends at most {_money(cap)}, the simulated user included.\n"
+        f"Conversations: {sizes[0] * sizes[1] * sizes[2]} (tasks {sizes[0]} × modes {sizes[1]} × times {sizes[2]}). "
+        f"Each may cost {_money(budget.spend)} for the team and {_money(for_user)} for its user."
+    )
+    if json:
+        errors.print(text(promise), soft_wrap=True)
+    else:
+        for line in (*promise.splitlines(), ""):
+            say(line)
+    return comparing.run(team, workload, modes, budget, plan, json=json, case_by_case=True)
+
+
+def _money(amount: Decimal) -> str:
+    """In cents, unless that would round it."""
+    if amount == round(amount, 2):
+        return f"${amount:,.2f}"
+    return f"${amount:f}"

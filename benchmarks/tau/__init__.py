@@ -5,15 +5,17 @@ and knows each task's actions, so this says nothing about real models.
 """
 
 import json
+import operator
 import os
 import subprocess
 import sys
 from collections import deque
+from itertools import compress
 from pathlib import Path
 
 from benchmarks.tables import table
 from benchmarks.tau.player import Player
-from benchmarks.tau.spoiling import changes_database, spoiled
+from benchmarks.tau.spoiling import changes_database, is_spoiled_unnoticed, spoiled
 from benchmarks.tau.upstream import rewards
 from swarm.compare.tau import Checkout
 from tests.servers.provider import KEY, provider
@@ -30,20 +32,15 @@ def command(folder, url, *options):
     return subprocess.run(map(str, arguments), env=os.environ | {"OPENAI_API_KEY": KEY}, capture_output=True, text=True)
 
 
-def trials(checkout, split, *, spoil):
+def trials(checkout, split, mode, *, spoil):
+    """Each task's trial, in order."""
+    options = ["--split", split, "--modes", mode, "--times", 1, "--max-spend", 100, "--json"]
     with provider() as server:
         server.bodies = deque(maxlen=1)
         server.script = Player(checkout, checkout.tasks(split), spoil=spoil)
-        done = command(checkout.root, server.url, "--split", split, "--times", 1, "--max-spend", 100, "--json")
+        done = command(checkout.root, server.url, *options)
     assert done.returncode == 0, done.stderr
-    report = json.loads(done.stdout)
-    assert report["not_run"] == 0
-    return report["trials"]
-
-
-def shares(found, count, out_of=lambda trial: 1):
-    by_mode = ([trial for trial in found if trial["key"]["mode"] == mode] for mode in MODES)
-    return [f"{sum(map(count, each))} of {sum(map(out_of, each))}" for each in by_mode]
+    return json.loads(done.stdout)["trials"]
 
 
 def failed_for_its_write(trial):
@@ -51,25 +48,38 @@ def failed_for_its_write(trial):
     return {miss["kind"] for miss in trial["misses"]} - {"rule"} == {"state"}
 
 
+def share(verdicts):
+    verdicts = list(verdicts)
+    return f"{sum(verdicts)} of {len(verdicts)}"
+
+
 def measure(checkout, split):
     tasks = checkout.tasks(split)
-    changing = {f"{split}-{number}" for number, task in enumerate(tasks) if changes_database(checkout, task)}
-    right = trials(checkout, split, spoil=False)
-    wrong = [trial for trial in trials(checkout, split, spoil=True) if trial["key"]["case"] in changing]
+    changing = [changes_database(checkout, task) for task in tasks]
     sample = tasks[:CHECKED_UPSTREAM]
-    theirs = rewards(checkout, [(task, task.actions) for task in sample])
-    theirs += rewards(checkout, [(task, spoiled(checkout, task)) for task in sample])
-    failed = {trial["key"]["case"] for trial in wrong if not trial["passed"]}
-    ours = [True] * len(sample) + [f"{split}-{number}" not in failed for number in range(len(sample))]
-    rows = [
-        ["Right actions: passed", *shares(right, lambda trial: trial["passed"])],
-        ["Right actions: rules recorded", *shares(right, lambda t: t["rules_recorded"], lambda t: t["rules_stated"])],
-        ["One write spoiled: passed", *shares(wrong, lambda trial: trial["passed"])],
-        ["One write spoiled: failed for that write", *shares(wrong, failed_for_its_write)],
-    ]
+    plays = [(task, task.actions) for task in sample] + [(task, spoiled(checkout, task)) for task in sample]
+    theirs = rewards(checkout, plays)
+    columns = []
+    for mode in MODES:
+        right = trials(checkout, split, mode, spoil=False)
+        tried = trials(checkout, split, mode, spoil=True)
+        assert len(right) == len(tried) == len(tasks)
+        wrong = list(compress(tried, changing))
+        ours = [trial["passed"] for trial in (*right[: len(sample)], *tried[: len(sample)])]
+        recorded = sum(trial["rules_recorded"] for trial in right)
+        columns.append(
+            {
+                "Right actions: passed": share(trial["passed"] for trial in right),
+                "Right actions: rules recorded": f"{recorded} of {sum(trial['rules_stated'] for trial in right)}",
+                "One write spoiled: passed": share(trial["passed"] for trial in wrong),
+                "One write spoiled: failed for that write": share(map(failed_for_its_write, wrong)),
+                "τ-bench's own scorer agrees": share(map(operator.eq, ours, theirs)),
+            }
+        )
+    rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
     table(f"{len(tasks)} retail {split} tasks (scripted model)", ["", *MODES], rows)
-    agreed = sum(one == other for one, other in zip(ours, theirs, strict=True))
-    print(f"τ-bench's own scorer agrees on {agreed} of {len(ours)}.", flush=True)
+    accepted = share(is_spoiled_unnoticed(checkout, task) for task in compress(tasks, changing))
+    print(f"The shop accepts {accepted} spoiled writes, and refuses the rest.", flush=True)
 
 
 def main():

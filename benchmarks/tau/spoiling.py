@@ -30,6 +30,11 @@ def spoiled(checkout, task):
     return actions
 
 
+def is_spoiled_unnoticed(checkout, task):
+    """Whether the shop accepts the spoiled write, so that only the database tells."""
+    return _accepted(checkout, task.actions)[-1] in _accepted(checkout, spoiled(checkout, task))
+
+
 def _changes(database, task, right):
     if "reason" in right:
         yield {"reason": ({"no longer needed", "ordered by mistake"} - {right["reason"]}).pop()}

@@ -35,7 +35,7 @@ def chat(team: str, /, *, store: Path | None = None, limits: Limits | None = Non
 
 def _decide(pending: ev.Pending) -> bool | str:
     if pending.tool:
-        say(("approve? ", "bold yellow"), pending_text(pending, most=100_000), " [y/N]")
+        say(("approve? ", "bold yellow"), pending_text(pending), " [y/N]")
         return input().strip().casefold() in ("y", "yes")
     say(("choose: ", "bold yellow"), "; ".join(f"{agent} says {facts}" for agent, facts in pending.options.items()))
     return choice if (choice := input().strip()) in pending.options else False

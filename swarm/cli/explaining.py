@@ -1,31 +1,32 @@
 """`swarm trace`, `swarm loss` and `swarm graph`."""
 
+from codecs import BOM_UTF8
 from dataclasses import asdict
 from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 from cyclopts import Parameter
 
 from swarm import explain
 from swarm.cli import loading
 from swarm.cli.loading import Json
-from swarm.cli.terminal import complain, say, say_change, say_json, say_result, say_table
-from swarm.explain.amounts import SCRIPTED, amount, cost_line, counted
-from swarm.explain.changes import short
-from swarm.records.run import Trace
+from swarm.cli.telling import tell
+from swarm.cli.terminal import complain, say, say_json, say_table
+from swarm.explain.amounts import SCRIPTED, amount, counted
+from swarm.explain.viewer import page_of
 from swarm.team import Swarm
 from swarm_budgets import SwarmError
 from swarm_contracts.loss import Tally
 
 Run = Annotated[str | None, Parameter(help="Only the run with this id.")]
-_ENDS = 15  # stays shown at each end of a long timeline
+_NOT_PAGES = (b"{", b"SQLite format 3")  # how traces and stores begin
 
 
 def trace(
     *files: Path,
     why: str | None = None,
+    hop: int | None = None,
     html: Path | None = None,
     run: Run = None,
     full: bool = False,
@@ -36,61 +37,44 @@ def trace(
     Args:
         files: Trace files, folders of them, or stores.
         why: Show the chain of decisions that gave this agent control.
+        hop: Show this hop's whole contract, all that its model was sent, and its replies.
         html: Write a page that works offline to this file.
-        full: Show every hop of a long run.
+        full: Show every hop of a long run, and cut no text.
     """
+    if hop is not None and (why or html):
+        raise SwarmError("--hop prints one hop, so it does not go with --why or --html. A page has every hop.")
+    if html and json:
+        raise SwarmError("--html writes a page and --json prints data. Give one of them.")
     traces = loading.traces(files, run)
     first = list(islice(traces, 2))
     if not first:
         raise SwarmError(f"No run{f' {run!r}' if run else ''} was found in {', '.join(map(str, files))}.")
     if len(first) > 1:
-        if why or html:
-            raise SwarmError("--why and --html take one run, and these are several. Pick one with --run ID.")
+        if why or html or hop is not None:
+            raise SwarmError("--why, --hop and --html take one run, and these are several. Pick one with --run ID.")
         _say_overview(explain.overview(chain(first, traces)), json)
-    elif html:
-        html.write_text(explain.page(first[0]), encoding="utf-8")
+        return 0
+    story = explain.Story(first[0], running=loading.is_running(files, first[0].start.run_id))
+    if html:
+        _check_holds_no_runs(html)
+        html.write_text(page_of(story, why=why), encoding="utf-8")
         say(f"Wrote {html}")
     else:
-        say_story(first[0], why, full=full, as_json=json)
+        tell(story, why=why, hop=hop, full=full, json=json)
     return 0
 
 
-def say_story(events: Trace, why: str | None = None, *, full: bool = False, as_json: bool = False) -> None:
-    story = explain.Story(events)
-    stays, found = story.why(why) if why else story.stays, [] if why else explain.findings(story)
-    if as_json:
-        hops = [
-            vars(stay) | {"cause": stay.cause and stay.cause.number, "spent": msgspec.structs.asdict(stay.spent)}
-            for stay in stays
-        ]
-        say_json(story.result.to_dict() | {"timeline": hops, "findings": list(map(asdict, found))})
+def _check_holds_no_runs(target: Path) -> None:
+    """It goes by content, which also covers a link to the trace, and a trace that the command did not name."""
+    if not target.is_file():
         return
-    say((f"run {story.result.run_id}  ", "dim"), (short(events.start.said.text, 400), "bold"))
-    for index, stay in enumerate(stays):
-        if full or not _ENDS <= index < len(stays) - _ENDS:
-            _say_stay(stay, options=why is not None)
-        elif index == _ENDS:
-            say((f"… {len(stays) - 2 * _ENDS:,} more; --full shows them", "dim"))
-    if not why:
-        say()
-        say_result(story.result)
-    for finding in found:
-        say((f"{finding.kind}: ", "yellow"), finding.text)
-
-
-def _say_stay(stay: explain.Stay, *, options: bool) -> None:
-    indent = 2 * stay.branch.count(".")
-    sender = f"{stay.sender} → " if stay.sender else ""
-    cost = " · ".join(filter(None, (stay.by, cost_line(stay.spent, stay.seconds))))
-    say((f"#{stay.number} ", "dim"), (sender, "cyan"), (stay.label, "bold cyan"), (f"  {cost}", "dim"), indent=indent)
-    if stay.how == "recovery":
-        say(("handed back: ", "yellow"), short(stay.reason, 400), indent=indent + 4)
-    elif stay.sender:
-        say(("because ", "dim"), short(stay.reason, 400) or "(no reason given)", indent=indent + 4)
-        if options and stay.cause and stay.cause.offered and stay.how != "team":
-            say(("on offer ", "dim"), ", ".join(stay.cause.offered), indent=indent + 4)
-    for change in stay.changes:
-        say_change(change, indent + 4)
+    with target.open("rb") as file:
+        start = file.read(4096).removeprefix(BOM_UTF8).lstrip()
+    if start.startswith(_NOT_PAGES):
+        raise SwarmError(
+            f"--html {target} would overwrite a trace or other data. "
+            f"Give the page a name of its own, such as {target.stem}-page.html."
+        )
 
 
 def _say_overview(figures: dict[str, Any], as_json: bool) -> None:

@@ -43,7 +43,7 @@ class _View:
         if isinstance(event, ev.RunStarted):
             state = self._state = begin(event)
             say((state.root.hold.agent, "bold cyan"), indent=2)
-        for change in changes(event, state.open.get(event.step) if state and isinstance(event, ev.Finished) else None):
+        for change in changes(event, state) if state else ():
             say_change(change)
         if state and event is not state.start:
             apply(state, event)

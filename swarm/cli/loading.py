@@ -152,6 +152,14 @@ def traces(paths: Sequence[Path], run: str | None = None) -> Iterator[Trace]:
             yield trace
 
 
+def is_running(paths: Sequence[Path], run: str) -> bool | None:
+    """Whether a run whose trace had no end still had a process. None if only files hold it, since they cannot tell."""
+    stores = [store(path) for path in paths if _is_sqlite(path)]
+    if not stores:
+        return None
+    return all(each.run_id != run for runs in stores for each in runs.runs("interrupted"))
+
+
 def _is_sqlite(path: Path) -> bool:
     if not path.is_file():
         return False

@@ -11,13 +11,14 @@ import msgspec
 from cyclopts import App, Parameter
 
 from swarm.cli import loading
-from swarm.cli.explaining import say_story
 from swarm.cli.loading import Address, Json, Limits, Rules
+from swarm.cli.telling import tell
 from swarm.cli.terminal import say, say_json, say_result, say_table
 from swarm.core.commands import Command
 from swarm.core.loop import Journal
 from swarm.engine import session
 from swarm.engine.arguments import callers_constraints, retrial
+from swarm.explain import Story
 from swarm.explain.amounts import counted
 from swarm.explain.changes import call_text, short
 from swarm.records import data
@@ -106,20 +107,22 @@ async def list_runs(*, state: str | None = None, limit: int = 50, place: Place |
 
 
 @app.command
-async def show(run_id: str, /, *, trace: Path | None = None, place: Place | None = None) -> int:
+async def show(
+    run_id: str, /, *, trace: Path | None = None, hop: int | None = None, full: bool = False, place: Place | None = None
+) -> int:
     """Explain a run, with what it waits for.
 
     Args:
         trace: Save its trace to this file.
+        hop: Show this hop's whole contract, all that its model was sent, and its replies.
+        full: Show every hop of a long run, and cut no text.
     """
     place = place or Place()
     events = await place.trace(run_id)
-    state = Journal(events.events).state
-    say_story(events, as_json=place.json)
-    if not place.json:
-        if not state.ended:
-            say(("This run has not ended. The outcome above is what it would come to if it stopped here.", "bold"))
-        for write in state.writes.values():
+    story = Story(events, running=loading.is_running([place.store] if place.store else [], run_id))
+    tell(story, hop=hop, full=full, json=place.json)
+    if not place.json and hop is None:
+        for write in story.state.writes.values():
             if write.calls_a_team:  # that team's own writes are listed
                 continue
             say((f"write {write.state}: ", "bold"), f"{call_text(write.tool, write.arguments)}, key {write.key}")

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from swarm.explain.amounts import SCRIPTED, budget_line
-from swarm.explain.changes import Change, short
+from swarm.explain.changes import NEVER_CUT, Change
 from swarm.explain.markup import printable
 from swarm.records.run import Result
 
@@ -32,6 +32,7 @@ EXIT_CODES = {
 }
 _MARKS = {"+": "green", "-": "red", "✓": "green", "✗": "bold red", "!": "yellow", "·": "dim"}
 _STATUS = {"completed": "bold green", "failed": "bold red", "rejected": "bold red", "unknown": "bold red"}
+_SHOWN_CHARS = 320
 
 Piece = str | tuple[str, str]
 
@@ -57,13 +58,16 @@ def say_json(data: Any) -> None:
     print(json.dumps(data, indent=1, default=str))
 
 
-def say_change(change: Change, indent: int = 4) -> None:
-    say(
-        (f"{change.mark} {change.kind:<11}", _MARKS[change.mark]),
-        " ",
-        short(change.text, 240).replace("\n", "\\n"),
-        indent=indent,
-    )
+def abridged(words: str, full: bool) -> str:
+    """Unless it is wanted in full, the start of a long text and how much follows."""
+    if full or len(words) <= _SHOWN_CHARS * 1.25:
+        return words
+    return f"{words[:_SHOWN_CHARS]}… ({len(words) - _SHOWN_CHARS:,} more characters)"
+
+
+def say_change(change: Change, indent: int = 4, *, full: bool = False) -> None:
+    words = abridged(change.text, full or change.kind in NEVER_CUT).replace("\n", "\\n")
+    say((f"{change.mark} {change.kind:<11}", _MARKS[change.mark]), " ", words, indent=indent)
 
 
 def say_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -97,7 +97,7 @@ def _page(comparison: Comparison) -> str:
         cost = "spend" if any(point["spend"] for point in comparison.sweep) else "tokens"
         series = {m: [(p[cost], p["success"]) for p in comparison.sweep if p["mode"] == m] for m in comparison.modes}
         plot = drawing.chart(
-            {m: p for m, p in series.items() if p}, f"{cost} per run", lambda x: figure(cost, x), dots=True
+            [drawing.Line(m, p) for m, p in series.items() if p], f"{cost} per run", lambda x: figure(cost, x)
         )
         sections.append(tag("section", tag("h2", "Success against cost"), plot))
     links: dict[tuple[str, str], list[Markup]] = {}

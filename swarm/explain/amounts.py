@@ -1,5 +1,6 @@
 """Usage in words."""
 
+from datetime import UTC, datetime
 from decimal import Decimal
 
 from swarm_budgets import LIMITS, Cap, Spent
@@ -12,6 +13,11 @@ def amount(name: str, value: float | Decimal) -> str:
     if name == "spend":
         return f"${value:.4f}"
     return f"{value:,.2f}".rstrip("0").rstrip(".") if name == "seconds" else f"{value:,.0f}"
+
+
+def moment(at: float) -> str:
+    """In UTC, so that a page reads the same wherever it was made."""
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def counted(count: int, noun: str) -> str:

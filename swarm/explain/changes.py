@@ -1,17 +1,20 @@
 """One event in a line of words, for the timeline, the viewer and the live view."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from msgspec import json
 from msgspec.structs import replace
 
 from swarm.core import events as ev
-from swarm.core import prompts, rule_lines
+from swarm.core import joins, prompts, rule_lines
+from swarm.core.roster import JoinCard
+from swarm.core.state import Branch, State
 from swarm_contracts import Constraint
 from swarm_contracts.compact import compact, unpacked
 
 Mark = Literal["+", "-", "✓", "✗", "!", "·"]
+NEVER_CUT = ("waits",)  # the kinds of change that show whole at once: any argument may be the one that was approved
 
 
 class Change(NamedTuple):
@@ -26,25 +29,29 @@ def short(text: str, most: int = 160) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def call_text(tool: str, arguments: Mapping[str, Any], most: int = 160) -> str:
-    return f"{tool}({short(_keywords(arguments), most)})"
+def as_json(value: object) -> str:
+    return json.encode(value, enc_hook=list).decode()
+
+
+def call_text(tool: str, arguments: Mapping[str, Any]) -> str:
+    return f"{tool}({_keywords(arguments)})"
 
 
 def _keywords(values: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={json.encode(value).decode()}" for name, value in values.items())
+    return ", ".join(f"{name}={as_json(value)}" for name, value in values.items())
 
 
-def pending_text(pending: ev.Pending, most: int = 160) -> str:
+def pending_text(pending: ev.Pending) -> str:
     """What a person is asked to decide: a call with all that bears on it, or a choice."""
     if not pending.tool:
-        return " or ".join(pending.options)
-    text = call_text(pending.tool, pending.arguments, most)
+        return " or ".join(f"{agent} ({_keywords(values)})" for agent, values in pending.options.items())
+    text = call_text(pending.tool, pending.arguments)
     if pending.payload is not None:
-        text += f" for {short(json.encode(pending.payload).decode(), most)}"
+        text += f" for {as_json(pending.payload)}"
     if pending.derived:
-        text += f", which comes to {short(_keywords(pending.derived), most)}"
+        text += f", which comes to {_keywords(pending.derived)}"
     if pending.constraints:
-        text += ", because of " + " and ".join(f"“{short(rule, most)}”" for rule in pending.constraints)
+        text += ", because of " + " and ".join(f"“{rule}”" for rule in pending.constraints)
     return text
 
 
@@ -53,43 +60,97 @@ def cause_of(hand_back: ev.Transferred) -> str:
     return hand_back.reason.removeprefix(prompts.HANDED_BACK.format(agent=hand_back.sender, cause=""))
 
 
-def changes(event: ev.Event, step: ev.Started | None) -> Iterator[Change]:
-    """What an event did. `step` is the start that a finishing event belongs to."""
-    if isinstance(event, ev.Noted):
-        yield from _noted(event)
-    elif isinstance(event, ev.RunStarted | ev.Resumed):
-        yield from (Change("+", "constraint", f"{_rule(each)}, from the caller") for each in event.constraints)
-        yield from (Change("-", "constraint", f"{text}, lifted by the caller") for text in getattr(event, "lifted", ()))
-        if isinstance(event, ev.Resumed):
+def changes(event: ev.Event, state: State) -> Iterator[Change]:
+    """What an event does to this state, which it has not been folded into yet. Nothing is cut."""
+    match event:
+        case ev.RunStarted():
+            yield from _started(event, state)
+        case ev.Resumed():
+            yield from _callers_rules(event.constraints)
             yield Change("·", "resumed", "with a changed team" if event.roster else "the run was taken up again")
-    elif isinstance(event, ev.ToolFinished) and isinstance(step, ev.ToolStarted):
-        yield _tool(event, step)
-    elif isinstance(event, ev.Answered):
-        if event.outcome != "ok":
+        case ev.Noted():
+            yield from _noted(event)
+        case ev.Finished():
+            yield from _finished(event, state.open.get(event.step) or _team_call(state, event.step))
+        case ev.Answered() if event.outcome != "ok":
             yield Change("✗", event.outcome.replace("_", " "), f"{event.tool}: {event.text}")
-    elif isinstance(event, ev.ModelFinished):
-        if isinstance(step, ev.ModelStarted) and step.prompt:
-            asked = f"code asked {step.model} “{short(step.prompt.text, 100)}”"
-            yield Change("·", "model call", f"{asked}: {short(event.reply.text, 2_000) if event.reply else 'no reply'}")
+        case ev.Transferred():
+            yield from _owed(event.owed)
+            if event.payload is not None:
+                yield Change("+", "payload", f"for {event.to}: {as_json(event.payload)}")
+        case ev.Joined():
+            yield from _conflicts(event, state.live[event.branch])
+            yield from _owed(event.owed)
+        case _:
+            if remark := _remark(event):
+                yield remark
+
+
+def _team_call(state: State, step: int) -> ev.Started:
+    call = state.calling[step].call
+    assert call
+    return call.step
+
+
+def _started(event: ev.RunStarted, state: State) -> Iterator[Change]:
+    for rule in event.earlier.contract.constraints if event.earlier else ():
+        if rule in state.constraints:
+            yield Change("·", "inherited", f"{rule_text(rule)}, from an earlier turn")
+    yield from _callers_rules(event.constraints)
+    for text in event.lifted:
+        yield Change("-", "constraint", f"{text}, lifted by the caller")
+
+
+def _callers_rules(rules: Iterable[Constraint]) -> Iterator[Change]:
+    return (Change("+", "constraint", f"{rule_text(rule)}, from the caller") for rule in rules)
+
+
+def _owed(work: Iterable[str]) -> Iterator[Change]:
+    return (Change("+", "remaining", item) for item in work)
+
+
+def _finished(event: ev.Finished, step: ev.Started) -> Iterator[Change]:
+    if isinstance(event, ev.ToolFinished) and isinstance(step, ev.ToolStarted):
+        yield _tool(event, step)
+    elif isinstance(event, ev.ModelFinished) and isinstance(step, ev.ModelStarted):
+        if step.prompt:
+            reply = event.reply.text if event.reply else "no reply"
+            yield Change("·", "model call", f"code asked {step.model} “{step.prompt.text}”: {reply}")
         if event.overspent:
             yield Change("!", "model", f"it billed ${event.overspent:f} more than was reserved")
         if event.error or event.overrun:
             yield Change("!", "model", event.error or f"it reported {event.overrun:,} tokens more than were reserved")
-    elif isinstance(event, ev.Transferred | ev.Joined):
-        yield from (Change("+", "remaining", work) for work in event.owed)
-        for name, winner in getattr(event, "conflicts", {}).items():
-            yield Change("!", "conflict", f"{name}: {f'{winner} prevails' if winner else 'undecided'}")
-    elif remark := _remark(event):
-        yield remark
+    elif not isinstance(event, ev.CodeFinished | ev.WaitFinished):
+        yield _in_its_own_terms(event)
 
 
-def _rule(constraint: Constraint) -> str:
+def _conflicts(event: ev.Joined, branch: Branch) -> Iterator[Change]:
+    claims = joins.conflicts(branch)
+    for name, winner in event.conflicts.items():
+        values = ", ".join(f"{agent} says {as_json(value)}" for agent, value in claims.get(name, {}).items())
+        verdict = f"{winner} prevails" if winner else f"undecided, and left to {event.agent}"
+        yield Change("!", "conflict", f"{name}: {values}; {verdict} ({_join_rule(branch.hold.seat.join)})")
+
+
+def _join_rule(rule: JoinCard) -> str:
+    if rule.arbiter == "person":
+        return "rule: a person decides"
+    if rule.arbiter == "code":
+        return "rule: the join's function decides"
+    if rule.reviewer:
+        return f"rule: the reviewer {rule.reviewer} wins"
+    if rule.priority:
+        return f"rule: priority to {', then '.join(rule.priority)}"
+    return "the join has no rule for conflicts"
+
+
+def rule_text(constraint: Constraint) -> str:
     forbids = f" forbids {', '.join(constraint.forbids)}" if constraint.forbids else ""
     return f"“{constraint.text}”{forbids}{rule_lines.terms(replace(constraint, forbids=()))}"
 
 
 def _noted(event: ev.Noted) -> Iterator[Change]:
-    yield from (Change("+", "constraint", _rule(each)) for each in event.constraints)
+    yield from (Change("+", "constraint", rule_text(each)) for each in event.constraints)
     yield from (Change("-", "constraint", f"“{text}”, lifted by the user: “{quote}”") for text, quote in event.lifted)
     yield from (
         Change("+", f.kind.replace("_", " "), f"{f.name} = {compact(f.value)} ({f.confidence:g})") for f in event.facts
@@ -100,14 +161,13 @@ def _noted(event: ev.Noted) -> Iterator[Change]:
 
 
 def _tool(event: ev.ToolFinished, step: ev.ToolStarted) -> Change:
-    called = ("" if step.mode == "run" else f"{step.mode} ") + call_text(step.tool, step.arguments)
-    if event.outcome == "ok":
-        return Change(
-            "+",
-            "wrote" if step.key and not step.child else "observed",
-            f"{called} = {short(compact(unpacked(event.value)), 2_000)}",
-        )
-    return Change("!" if event.outcome == "unknown" else "✗", event.outcome, f"{called}: {event.error}")
+    called = call_text(step.tool, step.arguments)
+    if step.mode != "run":
+        called = f"{step.mode} {called}"
+    if event.outcome != "ok":
+        return Change("!" if event.outcome == "unknown" else "✗", event.outcome, f"{called}: {event.error}")
+    kind = "wrote" if step.key and not step.child else "observed"
+    return Change("+", kind, f"{called} = {compact(unpacked(event.value))}")
 
 
 def _remark(event: ev.Event) -> Change | None:
@@ -136,4 +196,29 @@ def _remark(event: ev.Event) -> Change | None:
             return Change("·", "settled", f"{event.key} {'happened' if event.happened else 'did not happen'}")
         case ev.Vetoed():
             return Change("✗", "veto", f"{event.agent}: {event.reason}")
-    return None
+        case ev.UndoAsked():
+            return Change("!", "undo", "the caller asked to undo the run's writes")
+        case ev.Started() | ev.Briefed() | ev.Answered() | ev.Forked() | ev.Ended():  # told by its end, or by a hop
+            return None
+    return _in_its_own_terms(event)
+
+
+def _in_its_own_terms(event: ev.Event) -> Change:
+    """An event for which there are no words here: its name and its fields."""
+    fields = json.decode(as_json(event))
+    own = {name: value for name, value in fields.items() if name not in ("type", "at", "branch", "idle")}
+    return Change("·", event.type.replace("_", " "), _keywords(own))
+
+
+def in_flight(step: ev.Started) -> str:
+    """A step that has no end yet."""
+    match step:
+        case ev.ModelStarted():
+            return f"a call of {step.model}"
+        case ev.ToolStarted():
+            return call_text(step.tool, step.arguments)
+        case ev.CodeStarted():
+            return f"the team's code ({step.job})"
+        case ev.WaitStarted():
+            return f"a wait of up to {step.seconds:g} s ({step.why})"
+    return " ".join(_in_its_own_terms(step)[1:])

@@ -1,14 +1,28 @@
-"""Inline SVG: the peer graph, and line charts."""
+"""Inline SVG: the peer graph, and line charts. Both are drawn narrow enough to be read on a phone."""
 
-import math
+import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
 
-from swarm.explain.changes import short
-from swarm.explain.markup import Markup, tag
+from swarm.explain.amounts import counted
+from swarm.explain.markup import Markup, joined, printable, tag
 
 Point = tuple[float, float]
 Edge = tuple[str, str]
-_WIDTH, _HEIGHT = 520, 250
+
+_WIDTH = 400
+_HEIGHT = 210
+_LETTER = 7.6  # the width of an average letter of a name
+_LETTERS = 28  # on one line of a name
+_LINE = 15
+_EVERY_AGENT_UP_TO = 16  # of a larger team, only those that the run touched are drawn
+_IDLE_ROUTES = 60  # with more, they would be a grey smear
+
+
+class _Row(NamedTuple):
+    number: int
+    y: float
+    lines: list[str]
 
 
 def graph(
@@ -18,65 +32,97 @@ def graph(
     refused: Collection[Edge],
     last: str,
 ) -> Markup:
-    """Agents on an ellipse, with the routes that were taken numbered by hop."""
-    grown = max(1.0, len(names) / 8)
-    width, height = _WIDTH * grown, _HEIGHT * grown**1.3
-    angles = {name: math.pi + 2 * math.pi * index / len(names) for index, name in enumerate(names)}
-    reach = (width / 2 - 80, height / 2 - 24) if len(names) > 1 else (0, 0)
-    places = {n: (width / 2 + reach[0] * math.cos(a), height / 2 + reach[1] * math.sin(a)) for n, a in angles.items()}
-    halves = {name: 14 + 3.8 * sum(1 if c.isascii() else 1.8 for c in short(name, 18)) for name in names}
-    idle = [edge for edge in routes if edge not in taken] if len(routes) <= 400 else []
-    kinds = dict.fromkeys(idle, "") | dict.fromkeys(refused, "refused") | dict.fromkeys(taken, "taken")
-    lines, badges = [], []
-    for (sender, to), kind in sorted(kinds.items(), key=lambda entry: entry[1]):
-        if sender in places and to in places and sender != to:
-            path, middle = _curve(places[sender], places[to], halves[to])
-            lines.append(tag("path", d=path, class_=f"route {kind}", marker_end=f"url(#head{kind})"))
-            badges += [_badge(middle, taken[sender, to])] if kind == "taken" else []
+    """One agent to a row, so that no names can meet. Routes go down on the right, and up on the left."""
     held = {last, *(name for edge in taken for name in edge)}
-    nodes = [_node(n, places[n], halves[n], "last" if n == last else "held" if n in held else "") for n in names]
-    heads = [_arrowhead(kind) for kind in ("", "taken", "refused")]
+    touched = held | {to for _, to in refused}
+    drawn = [name for name in names if name in touched or len(names) <= _EVERY_AGENT_UP_TO]
+    rows, height = _rows(drawn)
+    half = 14 + _LETTER / 2 * max(_letters(line) for row in rows.values() for line in row.lines)
+
+    idle = [edge for edge in routes if edge not in taken and edge[0] in rows and edge[1] in rows]
+    remarks = []
+    if len(idle) > _IDLE_ROUTES:
+        remarks.append(f"Not drawn: {counted(len(idle), 'route')} that the run did not take.")
+        idle = []
+    if len(drawn) < len(names):
+        remarks.append(f"Never had control: {', '.join(name for name in names if name not in rows)}.")
+    kinds = dict.fromkeys(idle, "idle") | dict.fromkeys(refused, "refused") | dict.fromkeys(taken, "taken")
+    kinds = {(a, b): kind for (a, b), kind in kinds.items() if a in rows and b in rows and a != b}
+
+    spans = sorted({abs(rows[a].number - rows[b].number) for a, b in kinds})
+    room = _WIDTH / 2 - half - 16
+    arcs = []
+    badges = []
+    for (sender, to), kind in sorted(kinds.items(), key=lambda entry: entry[1]):
+        rank = spans.index(abs(rows[sender].number - rows[to].number))
+        reach = 34 + rank * min(30, (room - 34) / max(1, len(spans) - 1))
+        path, middle = _arc(rows[sender].y, rows[to].y, half, reach)
+        arcs.append(tag("path", d=path, class_=f"route {kind}", marker_end=f"url(#head-{kind})"))
+        if kind == "taken":
+            badges.append(_badge(middle, taken[sender, to]))
+    nodes = [_node(name, row, half, _standing(name, held, last)) for name, row in rows.items()]
+    heads = tag("defs", map(_arrowhead, ("idle", "taken", "refused")))
     label = "The peer graph, with the path of the run"
+    picture = tag("svg", heads, arcs, nodes, badges, viewBox=f"0 0 {_WIDTH} {height:.0f}", aria_label=label)
     return tag(
-        "svg",
-        tag("defs", heads),
-        lines,
-        badges,
-        nodes,
-        viewBox=f"0 0 {width:.0f} {height:.0f}",
-        role="img",
-        aria_label=label,
+        "div", picture, _key(set(kinds.values())), (tag("p", each, class_="soft") for each in remarks), class_="plot"
     )
+
+
+def _letters(text: str) -> float:
+    """A text's width, in average letters."""
+    width = 0.0
+    for letter in text:
+        if unicodedata.east_asian_width(letter) in "WF" or letter in "MW@":
+            width += 1.8
+        elif letter.isupper() or letter in "mw":
+            width += 1.4
+        else:
+            width += 1
+    return width
+
+
+def _wrapped(name: str) -> list[str]:
+    """A name on as many lines as it takes, broken after a separator where there is one."""
+    lines = [""]
+    for letter in printable(name):
+        if _letters(lines[-1] + letter) > _LETTERS:
+            line = lines.pop()
+            cut = max(map(line.rfind, " _-/.")) + 1 or len(line)
+            lines += [line[:cut], line[cut:]]
+        lines[-1] += letter
+    return lines
+
+
+def _rows(names: Sequence[str]) -> tuple[dict[str, _Row], float]:
+    rows = {}
+    top = 2.0
+    for number, name in enumerate(names):
+        lines = _wrapped(name)
+        height = 12 + _LINE * len(lines)
+        rows[name] = _Row(number, top + height / 2, lines)
+        top += height + 14
+    return rows, top - 12
+
+
+def _arc(start: float, end: float, half: float, reach: float) -> tuple[str, Point]:
+    """It leaves just past the middle of one row and arrives just short of the other's, so that the two stay apart."""
+    side = 1 if end > start else -1
+    edge = _WIDTH / 2 + side * half
+    far = edge + side * reach * 4 / 3  # a cubic curve gets three quarters of the way to its control points
+    start += side * 5
+    end -= side * 5
+    path = f"M{edge:.0f} {start:.0f}C{far:.0f} {start:.0f} {far:.0f} {end:.0f} {edge + side * 4:.0f} {end:.0f}"
+    return path, (edge + side * reach, (start + end) / 2)
 
 
 def _arrowhead(kind: str) -> Markup:
-    shape = tag("path", d="M0 0L10 5L0 10z", class_=f"head {kind}")
-    return tag(
-        "marker",
-        shape,
-        id=f"head{kind}",
-        markerUnits="userSpaceOnUse",
-        markerWidth=10,
-        markerHeight=10,
-        refX=7,
-        refY=5,
-        orient="auto",
-    )
+    shape = tag("path", d="M0 0L8 4L0 8z", class_=f"head {kind}")
+    size = {"markerWidth": 8, "markerHeight": 8, "refX": 5, "refY": 4}
+    return tag("marker", shape, id=f"head-{kind}", markerUnits="userSpaceOnUse", orient="auto", **size)
 
 
-def _curve(start: Point, end: Point, half_width: float) -> tuple[str, Point]:
-    """A curve that bends to its left, so that a route and its way back stay apart, and ends at the receiver's edge."""
-    dx, dy = end[0] - start[0], end[1] - start[1]
-    bend = 40 / math.hypot(dx, dy)
-    control = (start[0] + dx / 2 + dy * bend, start[1] + dy / 2 - dx * bend)
-    back = (control[0] - end[0], control[1] - end[1])
-    part = min((half_width + 5) / max(abs(back[0]), 1), 19 / max(abs(back[1]), 1), 1)
-    tip = (end[0] + back[0] * part, end[1] + back[1] * part)
-    middle = ((start[0] + 2 * control[0] + end[0]) / 4, (start[1] + 2 * control[1] + end[1]) / 4)
-    return f"M{start[0]:.0f} {start[1]:.0f}Q{control[0]:.0f} {control[1]:.0f} {tip[0]:.0f} {tip[1]:.0f}", middle
-
-
-def _pill(centre: Point, half_width: float, half_height: float, text: str) -> list[Markup]:
+def _pill(centre: Point, half_width: float, half_height: float, lines: Sequence[str]) -> Markup:
     x, y = centre
     box = tag(
         "rect",
@@ -84,47 +130,79 @@ def _pill(centre: Point, half_width: float, half_height: float, text: str) -> li
         y=round(y - half_height),
         width=round(2 * half_width),
         height=2 * half_height,
-        rx=half_height,
+        rx=min(half_height, 13),
     )
-    return [box, tag("text", text, x=round(x), y=round(y + 4), text_anchor="middle")]
+    first = y + 4 - _LINE * (len(lines) - 1) / 2
+    texts = (tag("text", line, x=round(x), y=round(first + _LINE * at)) for at, line in enumerate(lines))
+    return joined(box, texts)
 
 
-def _node(name: str, place: Point, half_width: float, kind: str) -> Markup:
-    return tag("g", tag("title", name), _pill(place, half_width, 14, short(name, 18)), class_=f"node {kind}")
+def _standing(name: str, held: Collection[str], last: str) -> str:
+    if name == last:
+        return "last"
+    if name in held:
+        return "held"
+    return "idle"
+
+
+def _node(name: str, row: _Row, half_width: float, kind: str) -> Markup:
+    pill = _pill((_WIDTH / 2, row.y), half_width, 6 + _LINE * len(row.lines) / 2, row.lines)
+    return tag("g", tag("title", name), pill, class_=f"node {kind}")
 
 
 def _badge(place: Point, hops: list[int]) -> Markup:
-    text = ", ".join(map(str, hops)) if len(hops) <= 3 else f"{len(hops)}×"
-    return tag("a", _pill(place, 6 + 3.2 * len(text), 9, text), href=f"#hop{hops[0]}", class_="badge")
+    text = ",".join(map(str, hops))
+    if len(hops) > 1 and len(text) > 4:
+        text = f"{len(hops)}×"
+    return tag("a", _pill(place, 5 + 3.3 * len(text), 8, [text]), href=f"#in{hops[0]}", class_="badge")
 
 
-def chart(
-    series: Mapping[str, Sequence[Point]], x_title: str, x_label: Callable[[float], str], *, dots: bool = False
-) -> Markup:
-    """Lines whose y is a share from 0 to 1, with a legend."""
-    left, right, top, bottom = 40, _WIDTH - 26, 10, _HEIGHT - 62
-    widest = max((x for points in series.values() for x, _ in points), default=0) or 1
+def _key(kinds: Collection[str]) -> Markup:
+    meanings = {"taken": "taken, at that hop or so many times", "refused": "refused", "idle": "not taken"}
+    entries = [tag("span", tag("i", class_=f"key {kind}"), words) for kind, words in meanings.items() if kind in kinds]
+    return tag("div", entries, tag("span", tag("i", class_="key last"), "had control last"), class_="legend")
 
-    def place(point: Point) -> Point:
-        return round(left + (right - left) * point[0] / widest, 1), round(bottom - (bottom - top) * max(0, point[1]), 1)
 
-    parts = [tag("text", x_title, x=(left + right) / 2, y=bottom + 31, text_anchor="middle", class_="tick")]
+class Line(NamedTuple):
+    """Points whose y is a share from 0 to 1. `spans` has an interval for each, which makes them dots."""
+
+    name: str
+    points: Sequence[Point]
+    stressed: bool = False
+    spans: Sequence[tuple[float, float]] = ()
+
+
+def chart(lines: Sequence[Line], x_title: str, x_label: Callable[[float], str]) -> Markup:
+    """Lines with a legend."""
+    left = 38
+    right = _WIDTH - 26
+    top = 8
+    bottom = _HEIGHT - 36
+    widest = max((x for line in lines for x, _ in line.points), default=0) or 1
+
+    def place(x: float, y: float) -> Point:
+        return round(left + (right - left) * x / widest, 1), round(bottom - (bottom - top) * max(0, y), 1)
+
+    parts = [tag("text", x_title, x=(left + right) / 2, y=bottom + 31, class_="tick")]
     for share in (0, 0.5, 1):
-        y = place((0, share))[1]
+        y = place(0, share)[1]
         parts.append(tag("line", x1=left, x2=right, y1=y, y2=y, class_="axis"))
-        parts.append(tag("text", f"{share:.0%}", x=left - 6, y=y + 4, text_anchor="end", class_="tick"))
+        parts.append(tag("text", f"{share:.0%}", x=left - 6, y=y + 4, class_="tick end"))
     ticks = [widest * quarter / 4 for quarter in range(5)]
     for x in dict.fromkeys(map(round, ticks)) if isinstance(widest, int) else ticks:
-        parts.append(tag("text", x_label(x), x=place((x, 0))[0], y=bottom + 16, text_anchor="middle", class_="tick"))
+        parts.append(tag("text", x_label(x), x=place(x, 0)[0], y=bottom + 16, class_="tick"))
     legend = []
-    for index, (name, points) in enumerate(series.items()):
-        colour = f"var(--c{index % 5})"
-        placed = [place(point) for point in (*points[: -1 : max(1, len(points) // 400)], points[-1])]
-        line = " ".join(f"{x},{y}" for x, y in placed)
-        parts.append(
-            tag("polyline", points=line, style=f"fill:none;stroke:{colour};stroke-width:2;stroke-linejoin:round")
-        )
-        parts += [tag("circle", cx=x, cy=y, r=3.5, style=f"fill:{colour}") for x, y in placed if dots]
-        legend.append(tag("span", f"● {name}", style=f"color:{colour}"))
-    picture = tag("svg", parts, viewBox=f"0 0 {_WIDTH} {bottom + 36}", role="img", aria_label=x_title)
-    return tag("div", picture, tag("div", legend, class_="legend"))
+    for index, line in enumerate(lines):
+        kind = f"series c{index % 6}"
+        if line.stressed:
+            kind += " stressed"
+        few = (*line.points[: -1 : max(1, len(line.points) // 400)], line.points[-1])
+        shapes = [tag("polyline", points=" ".join("{},{}".format(*place(*point)) for point in few))]
+        for (x, y), (low, high) in zip(line.points, line.spans, strict=False):
+            across, up = place(x, y)
+            shapes.append(tag("line", x1=across, x2=across, y1=place(x, low)[1], y2=place(x, high)[1]))
+            shapes.append(tag("circle", cx=across, cy=up, r=3.5))
+        parts.append(tag("g", shapes, class_=kind))
+        legend.append(tag("span", f"● {line.name}", class_=kind))
+    picture = tag("svg", parts, viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label=x_title)
+    return tag("div", picture, tag("div", legend, class_="legend"), class_="plot")

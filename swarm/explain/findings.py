@@ -1,46 +1,73 @@
 """What looks wrong in a run."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from swarm.core import events as ev
-from swarm.explain.changes import call_text, short
-from swarm.explain.story import Story
+from swarm.explain.changes import call_text, pending_text
+from swarm.explain.story import Stay, Story
 from swarm_contracts.compact import unpacked
 
 _EACH = 5  # findings of one kind
+_NO_NEWS = ("remaining", "payload")
+_Found = Iterator[tuple[str, Stay]]
 
 
 @dataclass(frozen=True)
 class Finding:
     kind: str
     text: str
+    hops: tuple[int, ...] = ()  # the numbers of the stays in which it shows
 
 
-def findings(story: Story) -> list[Finding]:
-    """Hand-backs, cycles, bounces, repeats, refused routes, blocked tools, needless questions, the costliest hop."""
+def findings(story: Story, *, each: int | None = _EACH) -> list[Finding]:
+    """What looks wrong, and the costliest hop. Of one kind, the `each` most frequent; all with None."""
     kinds = {
-        "hand-back": _hand_backs, "cycle": _cycles, "bounce": _bounces, "repeated work": _repeats,
+        "hand-back": _hand_backs,
+        "conflict": _conflicts,
+        "cycle": _cycles,
+        "bounce": _bounces,
+        "repeated work": _repeats,
         "refused route": _refusals,
-        "blocked tool": _blocks, "asked again": _questions, "overrun": _overruns, "costliest hop": _costliest,
-    }  # fmt: skip
-    return [
-        Finding(kind, text + (f" ({count} times)" if count > 1 else ""))
-        for kind, find in kinds.items()
-        for text, count in Counter(find(story)).most_common(_EACH)
-    ]
+        "blocked tool": _blocks,
+        "failed call": _failures,
+        "asked again": _questions,
+        "overrun": _overruns,
+        "costliest hop": _costliest,
+    }
+    found = []
+    for kind, find in kinds.items():
+        places: dict[str, list[int]] = {}
+        for text, stay in find(story):
+            places.setdefault(text, []).append(stay.number)
+        for text, hops in sorted(places.items(), key=lambda entry: -len(entry[1]))[:each]:
+            times = f" ({len(hops)} times)" if len(hops) > 1 else ""
+            found.append(Finding(kind, text + times, tuple(dict.fromkeys(hops))))
+    return found
 
 
-def _hand_backs(story: Story) -> Iterator[str]:
+def _events(story: Story) -> Iterator[tuple[ev.Event, Stay]]:
+    return ((event, stay) for stay in story.stays for event in stay.events)
+
+
+def _hand_backs(story: Story) -> _Found:
     for stay in story.stays:
         if stay.how == "recovery":
-            yield f"{stay.sender} failed, and control went back to {stay.label}: {short(stay.reason)}"
+            yield f"{stay.sender} failed, and control went back to {stay.label}: {stay.reason}", stay
 
 
-def _cycles(story: Story) -> Iterator[str]:
+def _conflicts(story: Story) -> _Found:
+    waiting = story.state.pending()
+    for stay in story.stays:
+        yield from ((change.text, stay) for change in stay.changes if change.kind == "conflict")
+    for event, stay in _events(story) if waiting else ():
+        if isinstance(event, ev.ApprovalAsked) and event.pending in waiting and not event.pending.tool:
+            yield f"a person has yet to choose: {pending_text(event.pending)}", stay
+
+
+def _cycles(story: Story) -> _Found:
     trails: dict[str, list[str]] = {}
     for stay in story.stays:
         trail = trails.setdefault(stay.branch, [])
@@ -49,49 +76,63 @@ def _cycles(story: Story) -> Iterator[str]:
         elif stay.how in ("transfer", "recovery"):
             at = trail.index(stay.label)
             if stay.how == "transfer":
-                yield " → ".join([*trail[at:], stay.label])
+                yield " → ".join([*trail[at:], stay.label]), stay
             del trail[at + 1 :]
 
 
-def _bounces(story: Story) -> Iterator[str]:
+def _bounces(story: Story) -> _Found:
     for stay in story.stays:
         middle = stay.cause
         if middle and middle.cause and stay.how == middle.how == "transfer" and middle.cause.agent == stay.agent:
-            learned = any(change.mark in "+✓" and change.kind != "remaining" for change in middle.changes)
+            learned = any(change.mark in "+✓" and change.kind not in _NO_NEWS for change in middle.changes)
             if stay.repeat or not learned:
-                yield f"{middle.label} sent control straight back to {stay.label} with nothing learned"
+                yield f"{middle.label} sent control straight back to {stay.label} with nothing learned", middle
 
 
-def _repeats(story: Story) -> Iterator[str]:
-    for event in story.trace:
+def _repeats(story: Story) -> _Found:
+    for event, stay in _events(story):
         if isinstance(event, ev.ToolStarted) and event.repeat:
-            yield f"{event.agent} called {call_text(event.tool, event.arguments)} again"
+            yield f"{event.agent} called {call_text(event.tool, event.arguments)} again", stay
         elif isinstance(event, ev.Answered) and event.outcome == "duplicate":
-            yield f"{event.agent} asked again for the write {event.tool}, which did not run again"
+            yield f"{event.agent} asked again for the write {event.tool}, which did not run again", stay
 
 
-def _refusals(story: Story) -> Iterator[str]:
-    refused = (each for each in story.trace.of(ev.Answered) if each.outcome == "refused" and each.to)
-    return (f"{each.agent} → {each.to}. {short(each.text)}" for each in refused)
+def _refusals(story: Story) -> _Found:
+    for event, stay in _events(story):
+        if isinstance(event, ev.Answered) and event.outcome == "refused" and event.to:
+            yield f"{event.agent} → {event.to}. {event.text}", stay
 
 
-def _blocks(story: Story) -> Iterator[str]:
+def _blocks(story: Story) -> _Found:
     steps = {step.step: step for step in story.trace.of(ev.ToolStarted)}
-    for event in story.trace:
+    for event, stay in _events(story):
         if isinstance(event, ev.Answered) and event.outcome == "blocked":
-            yield f"{event.agent} tried {event.tool}. {event.text}"
+            yield f"{event.agent} tried {event.tool}. {event.text}", stay
         elif isinstance(event, ev.ToolFinished) and event.outcome == "blocked":  # while it waited to be sent
-            yield f"{steps[event.step].agent} tried {steps[event.step].tool}. {event.error}"
+            yield f"{steps[event.step].agent} tried {steps[event.step].tool}. {event.error}", stay
 
 
-def _overruns(story: Story) -> Iterator[str]:
-    if over := sum(event.overrun for event in story.trace.of(ev.ModelFinished)):
-        yield f"the provider reported {over:,} tokens more than were reserved"
-    if overspent := sum(event.overspent for event in story.trace.of(ev.ModelFinished)):
-        yield f"the provider billed ${overspent:f} more than was reserved"
+def _failures(story: Story) -> _Found:
+    tools = {step.step: step.tool for step in story.trace.of(ev.ToolStarted)}
+    for event, stay in _events(story):
+        if isinstance(event, ev.ToolFinished) and event.outcome in ("failed", "broke", "unknown"):
+            yield f"{stay.label} called {tools[event.step]}: {event.error}", stay
+        elif isinstance(event, ev.ModelFinished) and event.error and not event.interrupted:
+            yield f"the model of {stay.label}: {event.error}", stay
 
 
-def _questions(story: Story) -> Iterator[str]:
+def _overruns(story: Story) -> _Found:
+    """Each is one sum, and points to the first call that adds to it."""
+    calls = [(event, stay) for event, stay in _events(story) if isinstance(event, ev.ModelFinished)]
+    if over := sum(event.overrun for event, _ in calls):
+        first = next(stay for event, stay in calls if event.overrun)
+        yield f"the provider reported {over:,} tokens more than were reserved", first
+    if overspent := sum(event.overspent for event, _ in calls):
+        first = next(stay for event, stay in calls if event.overspent)
+        yield f"the provider billed ${overspent:f} more than was reserved", first
+
+
+def _questions(story: Story) -> _Found:
     """A question to the user that names a field whose value the contract holds. It goes by words, so it is a hint."""
     asked = " ".join(re.findall(r"[^.!?\n]*[?？]", story.result.answer[-4_000:]))
     if story.result.status == "waiting" and not story.result.pending:
@@ -105,18 +146,17 @@ def _questions(story: Story) -> Iterator[str]:
                 known[name] = value, fact.id
     for name, (value, source) in known.items():
         if len(name) > 2 and _words(name) in words and value not in (None, "") and str(value) not in asked:
-            yield f"the user was asked for {name}, but fact {source} has it: {short(str(value), 60)}"
+            yield f"the user was asked for {name}, but fact {source} has it: {value}", story.last
 
 
 def _words(text: str) -> str:
     return " " + " ".join(re.findall(r"[^_\W]+", text.casefold())) + " "
 
 
-def _costliest(story: Story) -> Iterator[str]:
+def _costliest(story: Story) -> _Found:
     stay = max(story.stays, key=lambda each: (each.spent.spend, each.spent.tokens))
-    used = story.result.usage
+    used = story.usage
     if len(story.stays) > 1 and (stay.spent.spend or stay.spent.tokens):
         share = stay.spent.spend / used.spend if stay.spent.spend else stay.spent.tokens / used.tokens
-        yield (
-            f"#{stay.number} {stay.label}, with {share:.1%} of the run's {'dollars' if stay.spent.spend else 'tokens'}"
-        )
+        unit = "dollars" if stay.spent.spend else "tokens"
+        yield f"#{stay.number} {stay.label}, with {share:.1%} of the run's {unit}", stay

@@ -2,11 +2,14 @@
 
 import html
 import re
+from base64 import b64encode
 from collections.abc import Iterable
+from hashlib import sha256
 from importlib.resources import files
 
 # Control characters, and those that reorder the text round them.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_FOLDED_LINES = 6
 
 
 class Markup(str):
@@ -15,20 +18,29 @@ class Markup(str):
 
 def printable(text: str) -> str:
     """Text with its control characters spelled out, so that they cannot act on a terminal or a page."""
+    if text.isprintable():
+        return text
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def _inner(content: object) -> str:
     if isinstance(content, Markup):
         return content
-    if isinstance(content, Iterable) and not isinstance(content, str):
+    if isinstance(content, str):
+        return html.escape(printable(content))
+    if content is None:
+        return ""
+    if isinstance(content, Iterable):
         return "".join(map(_inner, content))
-    return "" if content is None else html.escape(printable(str(content)))
+    return _inner(str(content))
 
 
 def tag(name: str, /, *content: object, **attributes: object) -> Markup:
     """An element. `class_` stands for class, and other underscores for hyphens."""
-    given = "".join(f' {k.rstrip("_").replace("_", "-")}="{_inner(v)}"' for k, v in attributes.items() if v is not None)
+    given = ""
+    for key, value in attributes.items():
+        if value is not None:
+            given += f' {key.rstrip("_").replace("_", "-")}="{_inner(value)}"'
     return Markup(f"<{name}{given}>{_inner(content)}</{name}>")
 
 
@@ -37,11 +49,38 @@ def table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> Markup:
     return tag("table", head, (tag("tr", (tag("td", cell) for cell in row)) for row in rows))
 
 
-def document(title: str, *body: object) -> str:
-    """A whole page. Its policy lets it load nothing and run no script."""
-    style = files("swarm.explain").joinpath("page.css").read_text(encoding="utf-8")
+def joined(*content: object) -> Markup:
+    """Several pieces as one, with no element round them."""
+    return Markup(_inner(content))
+
+
+def whole(text: str) -> Markup:
+    """Someone's text, in its own direction."""
+    return tag("div", text, class_="text", dir="auto")
+
+
+def folded(text: str, most: int = 300) -> Markup:
+    """Like `whole`, but a long text shows its start, and opens to the whole."""
+    start = "\n".join(text[:most].split("\n")[:_FOLDED_LINES])
+    if len(text) <= most * 1.5 and text.count("\n") <= _FOLDED_LINES:
+        return whole(text)
+    summary = tag("summary", tag("span", start, "… ", dir="auto"), tag("u", f"all {len(text):,} characters"))
+    return tag("details", summary, whole(text), class_="more")
+
+
+def asset(name: str) -> str:
+    """A file of this package."""
+    return files("swarm.explain").joinpath(name).read_text(encoding="utf-8")
+
+
+def document(title: str, *body: object, style: str = "", script: str = "") -> str:
+    """A whole page. Its policy lets it load nothing, and run no script but this one."""
+    policy = "default-src 'none'; style-src 'unsafe-inline'"
+    if script:
+        policy += f"; script-src 'sha256-{b64encode(sha256(script.encode()).digest()).decode()}'"
+        script = f"<script>{script}</script>"
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">"
-        f"{tag('title', title)}<style>{style}</style></head>{tag('body', tag('main', *body))}</html>"
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">{tag("title", title)}'
+        f"<style>{asset('page.css')}{style}</style></head><body>{tag('main', *body)}{script}</body></html>"
     )

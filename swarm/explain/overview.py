@@ -21,9 +21,9 @@ def overview(traces: Iterable[Trace]) -> dict[str, Any]:
     for trace in traces:
         scripted = scripted or trace.start.roster.scripted
         story = Story(trace)
-        outcomes[story.result.status.value] += 1
+        outcomes[story.status] += 1
         edges.update(story.edges())
-        usages.append(story.result.usage)
+        usages.append(story.usage)
     usage = {}
     for name in ("hops", "calls", "tokens", "spend", "seconds"):
         values = [float(getattr(each, name)) for each in usages]

@@ -4,13 +4,23 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from swarm.core import events as ev
+from swarm.core.apply import apply, begin
 from swarm.core.roster import Place
-from swarm.explain.changes import Change, cause_of, changes
+from swarm.explain.changes import Change, cause_of, changes, in_flight
+from swarm.explain.exchanges import Exchange, Exchanges
 from swarm.records.run import Result, Trace
 from swarm_budgets import NOTHING, Spent, SwarmError
+from swarm_contracts import Contract
 from swarm_routing import did_you_mean
 
 How = Literal["start", "transfer", "delegation", "return", "team", "recovery"]
+
+# What is said of a run whose trace has no end, in place of an answer.
+UNENDED = {
+    "running": "This run is still at work. This is how far it has come.",
+    "interrupted": "The process of this run has stopped. Resume the run, or cancel it.",
+    "unfinished": "The trace ends before the run does. The run is still at work, or its process has stopped.",
+}
 
 
 def label(agent: str, team: Place) -> str:
@@ -38,6 +48,10 @@ class Stay:
     spent: Spent = NOTHING
     changes: list[Change] = field(default_factory=list)
     team: Place = ()
+    contract: Contract | None = field(default=None, repr=False)  # all of it, as the stay began
+    sees: tuple[str, ...] | None = None  # the agents whose facts it is shown, if not all
+    exchanges: list[Exchange] = field(default_factory=list, repr=False)
+    events: list[ev.Event] = field(default_factory=list, repr=False)
 
     @property
     def label(self) -> str:
@@ -51,65 +65,137 @@ class Stay:
 
 
 class Story:
-    """The stays of one run, in the order in which they began."""
+    """The stays of one run, in the order in which they began.
 
-    def __init__(self, trace: Trace) -> None:
-        self.trace, self.result = trace, Result(trace.journal())
-        self.stays = [Stay(0, self.result.path[0], ev.ROOT, 0.0)]
-        self.burn: list[Spent] = [NOTHING]  # what the run had used at the end of each stay, in time order
-        self._current = {ev.ROOT: self.stays[0]}
-        self._steps: dict[int, ev.Started] = {}
-        self._used, self._seconds, now = NOTHING, 0.0, trace.start.at
-        for event in self.result.trace:
-            waited = isinstance(event, ev.FromCaller)
-            self._seconds, now = self._seconds + (0 if waited else event.at - now - event.idle), event.at
+    A trace with no end cannot tell whether its run goes on. Give `running` if you know, as a store does. `state`,
+    `status` and `usage` are the run as it stands, and `result` is what it would come to if it stopped there.
+    """
+
+    def __init__(self, trace: Trace, *, running: bool | None = None) -> None:
+        self.trace = trace
+        self.result = Result(trace.journal())
+        self.state = begin(trace.start)
+        self.stays: list[Stay] = []
+        self.burn: list[Spent] = []  # what the run had used as each stay began, and at the end
+        self._running = running
+        self._seconds = 0.0
+        self._exchanges = Exchanges()
+        self._current: dict[str, Stay] = {}  # by branch
+        self._steps: dict[int, Stay] = {}
+        self._asked: dict[str, Stay] = {}  # by the id of a decision
+        self._forked: set[str] = set()  # the branches whose delegations are still out
+        self._reviews: dict[tuple[str, str], Stay] = {}  # the stay that last ended a delegation, by branch and agent
+
+        first = self._begin(ev.ROOT, "start", None)
+        first.changes += changes(trace.start, self.state)
+        for event in trace.events[1:]:
             self._read(event)
-        self.burn.append(self.result.usage)
+        for step in self.state.open.values():
+            kind = "cut off" if running is False else "in flight"
+            self._steps[step.step].changes.append(Change("!", kind, in_flight(step)))
+        self.burn.append(self.usage)
+
+    @property
+    def status(self) -> str:
+        """The run's status, or one of `UNENDED`."""
+        if self.state.ended:
+            return self.result.status.value
+        return {True: "running", False: "interrupted", None: "unfinished"}[self._running]
+
+    @property
+    def usage(self) -> Spent:
+        """What the run has used, without what is reserved for steps in flight."""
+        return self.state.used_and_left()[0]
+
+    @property
+    def last(self) -> Stay:
+        """The stay that gave the run's answer, or that holds control now."""
+        return self._current[ev.ROOT]
+
+    def hop(self, number: int) -> Stay:
+        """The stay with this number."""
+        if not 0 <= number < len(self.stays):
+            raise SwarmError(f"Run {self.result.run_id} has no hop {number}. Its hops are 0 to {len(self.stays) - 1}.")
+        return self.stays[number]
+
+    def stay_of(self, step: int) -> Stay | None:
+        """The stay in which a step began."""
+        return self._steps.get(step)
 
     def _read(self, event: ev.Event) -> None:
-        stay = self._current[event.branch]
-        stay.seconds = self._seconds - stay.start
+        if not isinstance(event, ev.FromCaller):
+            self._seconds += event.at - self.state.now - event.idle
+        found = list(changes(event, self.state))
+        apply(self.state, event)
+        stay = self._stay_for(event)
+        stay.events.append(event)
+        stay.changes += found
+        if stay is self._current.get(event.branch):
+            stay.seconds = self._seconds - stay.start
         if isinstance(event, ev.Started):
-            self._steps[event.step] = event
-            stay.by = event.model if isinstance(event, ev.ModelStarted) and event.purpose == "turn" else stay.by
-            stay.by = "code" if isinstance(event, ev.CodeStarted) and event.job == "agent" else stay.by
-            if isinstance(event, ev.ToolStarted) and event.child:
-                entry = self.result.state.teams[event.child].roster.entry
-                self._begin(entry, event.child, "team", stay, f"{event.tool}: {event.arguments['request']}", False)
-            return
-        stay.changes += changes(event, self._steps.pop(event.step) if isinstance(event, ev.Finished) else None)
-        if isinstance(event, ev.ModelFinished | ev.ToolFinished):
-            stay.spent, self._used = stay.spent + event.charged, self._used + event.charged
-        elif isinstance(event, ev.Briefed):
-            seat = self.result.state.team_on(event.branch).roster.seats.get(event.agent)
-            stay.offered = event.peers + (seat.delegates if seat else ())
-        elif isinstance(event, ev.Transferred) and event.recovery:
-            self._begin(event.to, event.branch, "recovery", stay, cause_of(event), event.repeat)
-        elif isinstance(event, ev.Transferred):
-            self._begin(event.to, event.branch, "transfer", stay, event.reason, event.repeat)
-        elif isinstance(event, ev.Forked):
-            self._begin(event.to, event.child, "delegation", stay, event.task, event.repeat)
-        elif isinstance(event, ev.Joined):
-            self._begin(event.agent, event.branch, "return", stay, "its delegations came back", False)
-        elif isinstance(event, ev.Ended) and event.branch != ev.ROOT:
-            stay.changes.append(Change("✓" if event.status == "completed" else "✗", event.status, event.answer))
-            if event.branch not in self.result.state.teams:
-                self._used += Spent(hops=1)
+            self._start(stay, event)
+        elif isinstance(event, ev.ModelFinished | ev.ToolFinished):
+            stay.spent += event.charged
+            if isinstance(event, ev.ModelFinished):
+                self._exchanges.end(event)
+        else:
+            self._decide(stay, event)
 
-    def _begin(
-        self,
-        agent: str,
-        branch: str,
-        how: How,
-        cause: Stay,
-        reason: str,
-        repeat: bool,
-    ) -> None:
-        self._used += Spent(hops=int(how in ("transfer", "delegation", "recovery")), repeats=int(repeat))
-        self.burn.append(self._used + Spent(seconds=self._seconds))
-        stay = self._current[branch] = Stay(len(self.stays), agent, branch, self._seconds, how, cause, reason, repeat)
-        stay.team = self.result.state.team_on(branch).place
+    def _stay_for(self, event: ev.Event) -> Stay:
+        """That of the event's branch, except where an event would then stand above what caused it."""
+        stay = self._current[event.branch]
+        match event:
+            case ev.Decided():
+                return self._asked.get(event.id, stay)
+            case ev.Vetoed():
+                return self._reviews.get((event.branch, event.agent), stay)
+            case ev.Joined() | ev.ApprovalAsked(pending=ev.Pending(tool=None)) if event.branch in self._forked:
+                self._forked.remove(event.branch)
+                return self._begin(event.branch, "return", stay, "its delegations came back")
+        return stay
+
+    def _start(self, stay: Stay, step: ev.Started) -> None:
+        self._steps[step.step] = stay
+        if isinstance(step, ev.ModelStarted):
+            stay.exchanges.append(self._exchanges.begin(self.state, step))
+            if step.purpose == "turn":
+                stay.by = step.model
+        elif isinstance(step, ev.CodeStarted) and step.job == "agent":
+            stay.by = "code"
+        elif isinstance(step, ev.ToolStarted) and step.child:
+            self._begin(step.child, "team", stay, f"{step.tool}: {step.arguments['request']}")
+
+    def _decide(self, stay: Stay, event: ev.Event) -> None:
+        match event:
+            case ev.Briefed():
+                stay.offered = event.peers + self.state.live[event.branch].hold.seat.delegates
+            case ev.ApprovalAsked():
+                self._asked[event.pending.id] = stay
+            case ev.Transferred(recovery=True):
+                self._begin(event.branch, "recovery", stay, cause_of(event), repeat=event.repeat)
+            case ev.Transferred():
+                self._begin(event.branch, "transfer", stay, event.reason, repeat=event.repeat)
+            case ev.Forked():
+                self._forked.add(event.branch)
+                self._begin(event.child, "delegation", stay, event.task, repeat=event.repeat)
+            case ev.Joined():
+                stay.contract = self.state.contract(self.state.live[event.branch], whole=True)
+            case ev.Ended() if event.branch != ev.ROOT:
+                self._reviews[event.branch.rpartition(".")[0], event.agent] = stay
+                stay.changes.append(Change("✓" if event.status == "completed" else "✗", event.status, event.answer))
+                stay.changes += [Change("!", "gap", gap) for gap in event.gaps]
+
+    def _begin(self, branch: str, how: How, cause: Stay | None, reason: str = "", *, repeat: bool = False) -> Stay:
+        """A stay of whoever holds that branch now."""
+        live = self.state.live[branch]
+        stay = Stay(len(self.stays), live.hold.agent, branch, self._seconds, how, cause, reason, repeat)
+        stay.team = live.team.place
+        stay.contract = self.state.contract(live, whole=True)
+        stay.sees = live.hold.seat.sees
+        self._current[branch] = stay
         self.stays.append(stay)
+        self.burn.append(self.usage)
+        return stay
 
     def why(self, agent: str) -> list[Stay]:
         """The stays that led to an agent's first time in control, ending with that one."""

@@ -1,0 +1,152 @@
+"""One run in the terminal: its timeline, or one hop with all that its model read and said."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+
+from swarm.cli.terminal import abridged, say, say_change, say_json, say_result
+from swarm.explain import Stay, Story, findings
+from swarm.explain.amounts import SCRIPTED, budget_line, cost_line, counted, moment
+from swarm.explain.changes import as_json
+from swarm.explain.contract_text import ContractText
+from swarm.explain.exchanges import Passage, told
+from swarm.explain.story import UNENDED
+
+_ENDS = 15  # stays shown at each end of a long timeline
+_MESSAGES = 6  # of earlier turns
+_HOPS = 6  # named after a finding
+_IN_JSON = (
+    "number",
+    "agent",
+    "branch",
+    "start",
+    "how",
+    "reason",
+    "repeat",
+    "offered",
+    "by",
+    "seconds",
+    "changes",
+    "team",
+)
+
+
+def say_story(story: Story, why: str | None = None, *, full: bool = False) -> None:
+    """The timeline, the outcome and the findings; with `why`, only the hops that led to that agent."""
+    stays = story.why(why) if why else story.stays
+    _say_opening(story, full)
+    for index, stay in enumerate(stays):
+        if full or not _ENDS <= index < len(stays) - _ENDS:
+            _say_stay(stay, options=why is not None, full=full)
+        elif index == _ENDS:
+            say((f"… {len(stays) - 2 * _ENDS:,} more; --full shows them", "dim"))
+    if not why:
+        say()
+        _say_outcome(story)
+        for finding in findings(story, each=None) if full else findings(story):
+            say((f"{finding.kind}: ", "yellow"), abridged(finding.text, full), (_where(finding.hops, full), "dim"))
+    say(("--hop N shows what a hop's model was sent, its replies and the contract. --full cuts nothing.", "dim"))
+
+
+def _say_opening(story: Story, full: bool) -> None:
+    start = story.trace.start
+    if start.earlier:
+        messages = start.earlier.contract.messages
+        say((f"conversation {start.earlier.conversation}", "dim"))
+        if len(messages) > _MESSAGES and not full:
+            say((f"… {counted(len(messages) - _MESSAGES, 'earlier message')}; --full shows them", "dim"), indent=4)
+            messages = messages[-_MESSAGES:]
+        for said in messages:
+            say((f"{said.agent or 'user'}: ", "cyan"), abridged(said.text, full), indent=4)
+    say((f"run {start.run_id} · {moment(start.at)}  ", "dim"), (abridged(start.said.text, full), "bold"))
+
+
+def _say_stay(stay: Stay, *, options: bool, full: bool) -> None:
+    indent = 2 * stay.branch.count(".")
+    sender = f"{stay.sender} → " if stay.sender else ""
+    cost = " · ".join(filter(None, (stay.by, cost_line(stay.spent, stay.seconds))))
+    say((f"#{stay.number} ", "dim"), (sender, "cyan"), (stay.label, "bold cyan"), (f"  {cost}", "dim"), indent=indent)
+    if stay.how == "recovery":
+        say(("handed back: ", "yellow"), abridged(stay.reason, full), indent=indent + 4)
+    elif stay.sender:
+        say(("because ", "dim"), abridged(stay.reason, full) or "(no reason given)", indent=indent + 4)
+        if options and stay.cause and stay.cause.offered and stay.how != "team":
+            say(("on offer ", "dim"), ", ".join(stay.cause.offered), indent=indent + 4)
+    for change in stay.changes:
+        say_change(change, indent + 4, full=full)
+
+
+def _say_outcome(story: Story) -> None:
+    if story.state.ended:
+        say_result(story.result)
+        return
+    say((story.status, "bold yellow"), "  ", UNENDED[story.status])
+    say((f"{story.last.label} has control · {budget_line(story.usage, story.state.ledger.cap)}", "dim"), indent=2)
+    if story.state.roster.scripted:
+        say((SCRIPTED, "dim"), indent=2)
+
+
+def _where(hops: Sequence[int], full: bool) -> str:
+    names = [f"#{hop}" for hop in hops]
+    if len(names) > _HOPS and not full:
+        names[_HOPS - 1 : -1] = ["…"]
+    return f"  at {' '.join(names)}"
+
+
+def say_hop(story: Story, number: int) -> None:
+    """One hop, with nothing cut."""
+    stay = story.hop(number)
+    assert stay.contract
+    _say_stay(stay, options=True, full=True)
+    say()
+    say(("The contract as the hop began", "bold"))
+    _say_passages(ContractText(story.trace.start).passages(stay.contract, stay.sees))
+    for call in told(stay.exchanges):
+        say()
+        say(
+            (f"Call {call.number}", "bold"),
+            (f"  {call.exchange.title} · {call.exchange.charged.tokens:,} tokens", "dim"),
+        )
+        if call.remark:
+            say((call.remark, "dim"), indent=2)
+        _say_passages((*call.instructions, *call.tools, *call.messages, *call.reply))
+
+
+def _say_passages(passages: Iterable[Passage]) -> None:
+    for passage in passages:
+        say((passage.title, "cyan"), indent=2)
+        for line in passage.lines:
+            say(line, indent=4)
+
+
+def say_story_as_json(story: Story, why: str | None = None) -> None:
+    fields = story.result.to_dict()
+    if not story.state.ended:  # the result is only what the run would come to
+        fields |= {"status": story.status, "answer": "", "gaps": [], "usage": msgspec.structs.asdict(story.usage)}
+    stays = story.why(why) if why else story.stays
+    found = [] if why else findings(story)
+    say_json(fields | {"timeline": list(map(_row, stays)), "findings": list(map(asdict, found))})
+
+
+def say_hop_as_json(story: Story, number: int) -> None:
+    stay = story.hop(number)
+    say_json(_row(stay) | msgspec.json.decode(as_json({"contract": stay.contract, "calls": stay.exchanges})))
+
+
+def _row(stay: Stay) -> dict[str, Any]:
+    fields = {name: getattr(stay, name) for name in _IN_JSON}
+    return fields | {"cause": stay.cause and stay.cause.number, "spent": msgspec.structs.asdict(stay.spent)}
+
+
+def tell(story: Story, *, why: str | None = None, hop: int | None = None, full: bool, json: bool) -> None:
+    """Whichever of these the options ask for."""
+    if hop is not None and json:
+        say_hop_as_json(story, hop)
+    elif hop is not None:
+        say_hop(story, hop)
+    elif json:
+        say_story_as_json(story, why)
+    else:
+        say_story(story, why, full=full)

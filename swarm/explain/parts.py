@@ -1,0 +1,197 @@
+"""The parts of a run's page. Each is HTML that stands alone, also for a run that is still at work.
+
+They need `stylesheet` and nothing else: no part has a script, a style attribute or an address outside the page.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from swarm.core import events as ev
+from swarm.core.roster import Place, Roster
+from swarm.explain import drawing
+from swarm.explain.amounts import SCRIPTED, budget_line, counted, moment, of_limit
+from swarm.explain.blocks import Blocks
+from swarm.explain.changes import as_json, pending_text, short
+from swarm.explain.contract_text import ContractText
+from swarm.explain.exchanges import file_name
+from swarm.explain.findings import Finding
+from swarm.explain.findings import findings as find
+from swarm.explain.hops import Timeline, link, link_to_calls, links
+from swarm.explain.markup import Markup, asset, folded, joined, tag, whole
+from swarm.explain.story import UNENDED, Story, label
+from swarm_budgets import LIMITS
+from swarm_contracts import Said
+
+_HEADLINE_CHARS = 240
+_MESSAGES = 6  # of earlier turns, before the rest are folded
+_FINDINGS = 5  # of one kind, likewise
+
+
+def outcome(story: Story) -> Markup:
+    """The status, the message and the answer, with the gaps and what the run waits for."""
+    start = story.trace.start
+    status = story.status
+    ended = story.state.ended
+    if ended and ended.stopped_by:
+        status += f", stopped by {ended.stopped_by}"
+    about = (start.roster.name, f"run {start.run_id}", moment(start.at))
+    return joined(
+        tag(
+            "p",
+            tag("span", status, class_=f"status {story.status}"),
+            " ",
+            tag("span", " · ".join(about), class_="soft"),
+        ),
+        tag("h1", short(start.said.text, _HEADLINE_CHARS), dir="auto"),
+        _request(start),
+        _ending(story),
+        tag("p", budget_line(story.usage, story.state.ledger.cap), class_="soft"),
+        tag("p", SCRIPTED, class_="soft") if start.roster.scripted else None,
+    )
+
+
+def _request(start: ev.RunStarted) -> Iterator[Markup]:
+    if len(start.said.text) > _HEADLINE_CHARS:
+        yield tag("details", tag("summary", "The whole message"), whole(start.said.text), class_="part")
+    for file in start.said.attachments:
+        yield _labelled("Attached", file_name(file))
+
+
+def _ending(story: Story) -> Iterator[Markup]:
+    ended = story.state.ended
+    if ended is None:
+        yield tag("p", UNENDED[story.status])
+    else:
+        yield folded(ended.answer, 1_000)
+        if ended.output is not None:
+            yield _labelled("Output", as_json(ended.output))
+        yield from (_labelled("Gap", gap) for gap in ended.gaps)
+    for pending in story.state.pending():  # never folded: whoever decides must see every argument
+        yield tag("p", tag("b", f"Waits for {pending.id}: "), pending_text(pending))
+
+
+def _labelled(name: str, text: str, *after: object) -> Markup:
+    return tag("div", tag("b", f"{name}:"), tag("div", folded(text), after), class_="labelled")
+
+
+def conversation(story: Story) -> Markup:
+    """What was said in the turns before this one. Empty for a first turn."""
+    earlier = story.trace.start.earlier
+    if earlier is None:
+        return Markup()
+    messages = list(map(_said, earlier.contract.messages))
+    older = messages[:-_MESSAGES]
+    fold = tag("details", tag("summary", counted(len(older), "earlier message")), older, class_="part")
+    about = tag("p", f"Conversation {earlier.conversation}", class_="soft")
+    return joined(about, fold if older else None, messages[-_MESSAGES:])
+
+
+def _said(said: Said) -> Markup:
+    files = (tag("div", f"Attached: {file_name(file)}", class_="soft") for file in said.attachments)
+    return _labelled(said.agent or "user", said.text, files)
+
+
+def route(story: Story) -> Markup:
+    """The team's routes, with those that the run took or was refused."""
+    state = story.state
+    teams: list[tuple[Place, Roster]] = [((), story.trace.start.roster), ((), state.roster)]
+    teams += [(team.place, team.roster) for team in state.teams.values()]
+    seats = {(name, place): seat for place, roster in teams for name, seat in roster.seats.items()}
+    routes = [
+        (label(name, place), label(to, place))
+        for (name, place), seat in seats.items()
+        for to in (*seat.peers, *seat.delegates)
+    ]
+    taken: dict[drawing.Edge, list[int]] = {}
+    refused = []
+    for stay in story.stays:
+        if stay.sender:
+            taken.setdefault((stay.sender, stay.label), []).append(stay.number)
+        for event in stay.events:
+            if isinstance(event, ev.Answered) and event.to and event.outcome == "refused":
+                refused.append((stay.label, label(event.to, stay.team)))
+    held = [stay.label for stay in story.stays]
+    names = list(dict.fromkeys([*held, *(label(name, place) for name, place in seats)]))
+    return drawing.graph(names, routes, taken, refused, story.last.label)
+
+
+def budget(story: Story) -> Markup:
+    """The share that is left of each limit that is set, hop by hop."""
+    cap = story.state.ledger.cap
+    stopped_by = story.state.ended and story.state.ended.stopped_by
+    lines = []
+    for name in LIMITS:
+        limit = getattr(cap, name)
+        if limit is None:
+            continue
+        left = [1 - float(getattr(point, name) / limit) if limit else 0.0 for point in story.burn]
+        words = of_limit(name, story.usage, cap)
+        if name == stopped_by:
+            words += ", which stopped the run"
+        lines.append(drawing.Line(words, list(enumerate(left)), stressed=name == stopped_by))
+    if not lines:
+        return tag("p", "This run has no limit.", class_="soft")
+    end = "end" if story.state.ended else "now"
+    return drawing.chart(lines, "hop", lambda x: end if x == len(story.burn) - 1 else f"{x:.0f}")
+
+
+def findings(story: Story) -> Markup:
+    """What looks wrong, each with links to its hops. Empty if there is nothing."""
+    seen = Counter[str]()
+    first = []
+    rest = []
+    for finding in find(story, each=None):
+        seen[finding.kind] += 1
+        if seen[finding.kind] <= _FINDINGS:
+            first.append(_finding(finding))
+        else:
+            rest.append(_finding(finding))
+    fold = tag("details", tag("summary", f"{len(rest):,} more of these kinds"), rest, class_="part")
+    return joined(first, fold if rest else None)
+
+
+def _finding(finding: Finding) -> Markup:
+    return _labelled(finding.kind.capitalize(), finding.text, " ", links(finding.hops))
+
+
+def why(story: Story, agent: str) -> Markup:
+    """The chain of decisions that first gave this agent control."""
+    steps = []
+    for stay in story.why(agent):
+        if stay.cause is None:
+            steps.append(tag("li", link(stay.number), " ", tag("bdi", stay.label), " had control at the start."))
+            continue
+        choice = None
+        if stay.how in ("transfer", "delegation"):
+            offer = f"On offer: {', '.join(stay.cause.offered)}. " if stay.cause.offered else ""
+            choice = tag("div", offer, link_to_calls(stay.cause, f"What {stay.sender} went by"), class_="soft")
+        who = tag("b", stay.sender and (tag("bdi", stay.sender), " → "), tag("bdi", stay.label))
+        steps.append(tag("li", link(stay.number), " ", who, folded(stay.reason or "(no reason given)"), choice))
+    return tag("ol", steps, class_="why")
+
+
+def contract(story: Story) -> Markup:
+    """The whole contract as it now stands."""
+    state = story.state
+    passages = ContractText(story.trace.start).passages(state.contract(state.root, whole=True))
+    return Blocks("contract").block(passages, "the contract")
+
+
+def stylesheet() -> str:
+    """The CSS of every part."""
+    return asset("page.css")
+
+
+def script() -> str:
+    """What puts repeated text in the place of links in the `hops` of a long run. No other part needs it."""
+    return asset("restore.js")
+
+
+def hops(story: Story) -> Markup:
+    """Every hop. In a long run, text that an earlier hop holds is a link to it, unless `script` is loaded."""
+    return Timeline(story).rows()
+
+
+def hop(story: Story, number: int) -> Markup:
+    """One hop, which leans on no other."""
+    return Timeline(story).row(story.hop(number))

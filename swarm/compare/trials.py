@@ -12,6 +12,8 @@ from swarm.records.run import Trace
 from swarm_budgets import NOTHING, Spent, SwarmError
 
 FORMAT = 1
+_LINE_ENDS = (b"\n", b"\r")
+_ENTRY_START = b'{"type":'
 
 
 class Key(msgspec.Struct, frozen=True):
@@ -107,6 +109,17 @@ def _check_same(found: object, wanted: _Header, folder: Path) -> None:
     raise SwarmError(f"{folder} holds a comparison of another team, workload or budget. Give another output folder.")
 
 
+def _is_cut_short(line: bytes) -> bool:
+    """Whether it is the start of an entry, as a crash leaves one. Anything else is read, or refused."""
+    if line.endswith(_LINE_ENDS) or not _ENTRY_START.startswith(line[: len(_ENTRY_START)]):
+        return False
+    try:
+        msgspec.json.decode(line, type=msgspec.Raw)
+    except msgspec.DecodeError:
+        return True
+    return False
+
+
 class Notebook:
     """Trials so far. With a folder, each is written down as it ends, with its trace."""
 
@@ -121,7 +134,10 @@ class Notebook:
 
     def _read(self, file: Path, header: _Header) -> None:
         content = file.read_bytes() if file.exists() else b""
-        *lines, cut = content.split(b"\n")
+        lines = content.splitlines(keepends=True)
+        cut = b""
+        if lines and _is_cut_short(lines[-1]):
+            cut = lines.pop()
         try:
             entries = [msgspec.json.decode(line, type=_Header | _Begun | Trial) for line in lines if line.strip()]
         except msgspec.DecodeError as error:
@@ -130,6 +146,8 @@ class Notebook:
             _check_same(entries[0], header, file.parent)
         with file.open("ab") as opened:
             opened.truncate(len(content) - len(cut))
+            if lines and not lines[-1].endswith(_LINE_ENDS):
+                opened.write(b"\n")
         if not entries:
             self._write(header)
         for entry in entries:

@@ -2,7 +2,9 @@
 
 import shutil
 
-from swarm import Agent, Budget, ModelError, Swarm, call, transfer
+import pytest
+
+from swarm import Agent, Budget, ModelError, Swarm, SwarmError, call, transfer
 from swarm.compare import Case, Miss, Workload, compare
 from swarm.compare.trials import Notebook
 from swarm.demo import stand_in_team
@@ -70,3 +72,23 @@ def test_trial_of_the_first_release_keeps_its_words_and_claims_no_time(tmp_path)
     fingerprint = file.read_text().split('"')[9]
     (trial,) = Notebook(tmp_path, fingerprint).trials.values()
     assert (trial.misses, trial.seconds) == ((Miss("other", "look did not run"),), None)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [lambda text: text.replace(b"\n", b"\r"), bytes.rstrip, lambda text: text + b'{"type":"begun","run'],
+    ids=["other line ends", "no last line end", "cut by a crash"],
+)
+async def test_record_of_trials_loses_none_however_it_ends(tmp_path, saved):
+    first = await compare(stand_in_team(), [ORDER], modes=["swarm"], out=tmp_path)
+    file = tmp_path / "trials.jsonl"
+    file.write_bytes(saved(file.read_bytes()))
+    second, third = [await compare(stand_in_team(), [ORDER], modes=["swarm"], repeats=2, out=tmp_path) for _ in "23"]
+    assert (second.trials[0], second.trials) == (first.trials[0], third.trials)
+
+
+async def test_file_of_the_same_name_that_is_no_record_is_left_alone(tmp_path):
+    (tmp_path / "trials.jsonl").write_text("my notes")
+    with pytest.raises(SwarmError, match="not a record of trials"):
+        await compare(stand_in_team(), [ORDER], out=tmp_path)
+    assert (tmp_path / "trials.jsonl").read_text() == "my notes"

@@ -1,5 +1,6 @@
 """Reading a workload from CSV, JSON Lines or JSON, as people and spreadsheets save them."""
 
+import ast
 import csv
 import io
 import json
@@ -37,6 +38,8 @@ _EVERYDAY_WORDS = ("user",)  # a column that is nearly one of these is more like
 _NAMES = {name: field for field, others in _FIELDS.items() for name in (field, *others)}
 _NOTHING = ("", "-", "n/a", "#n/a", "na", "null", "none", "nan")
 _NUMBERED_REPLY = re.compile(r"reply_?(\d+)")
+_SENTENCE = re.compile(r"\s\S*\w\w[.!?]$|[。！？，]")  # an initial, as in "Ann L.", ends none
+_LISTED = re.compile(r"""\s*\[\s*["'\d{\]]""")
 _BOUND = re.compile(r"\b(only|never|min|max|total|times)(=|['\"]:)")
 
 Row = tuple[int, dict[str, Any]]
@@ -138,7 +141,7 @@ def _case(row: dict[str, Any]) -> Case:
         if given.get("replies"):
             raise SwarmError("it has both replies and numbered replies. Keep one of the two.")
         given["replies"] = numbered
-    if "user" in given and not _is_instruction(given["user"]):
+    if given.get("request") and "user" in given and not _is_instruction(given["user"]):
         del given["user"]
     if "request" not in given and "user" not in given:
         raise SwarmError(f"it has no request, nor a user's instructions. Its fields are: {', '.join(row) or 'none'}.")
@@ -156,18 +159,20 @@ def _numbered_replies(row: dict[str, Any]) -> list[str]:
 
 def _is_instruction(user: object) -> bool:
     """Workloads also have a column "user" for who asked. A name or an id there is a note."""
-    return isinstance(user, str) and (len(user.split()) > 3 or (" " in user and user.endswith((".", "!", "?"))))
+    if not isinstance(user, str):
+        return False
+    return len(user.split()) > 3 or _SENTENCE.search(user) is not None
 
 
 def _value(field: str, value: Any) -> Any:
+    if field == "replies":
+        return _replies(value)
     if isinstance(value, str):
         value = value.strip()
         if field in (*LISTS, "context") and value.startswith(("{", '["', "[]")):
             value = json.loads(value)
     if field in ("context", "user"):
         return value
-    if field == "replies":
-        return _replies(value)
     if field not in LISTS:
         return str(value)
     if field == "constraints" and (rules := _with_rules(value)):
@@ -184,11 +189,24 @@ def _value(field: str, value: Any) -> Any:
 
 def _replies(value: Any) -> Any:
     """A reply may be a bare number, such as that of an order. `Case` refuses what is neither that nor text."""
+    if isinstance(value, str) and _LISTED.match(value):
+        try:
+            value = json.loads(value)
+        except ValueError:
+            value = _as_python_list(value.strip())
     if isinstance(value, str):
         return [reply.strip() for reply in value.split("|") if reply.strip()]
     if not isinstance(value, list):
         value = [value]
     return [str(reply) if type(reply) in (int, float) else reply for reply in value]
+
+
+def _as_python_list(text: str) -> Any:
+    """As pandas writes a list into a cell."""
+    try:
+        return ast.literal_eval(text)
+    except (SyntaxError, ValueError, TypeError, RecursionError):
+        raise SwarmError(f"{text!r:.80} begins as a list, and is none. Give a JSON list, or texts with |.") from None
 
 
 def _with_rules(value: Any) -> list[Any]:

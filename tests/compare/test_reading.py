@@ -48,6 +48,8 @@ def test_file_as_people_save_it_gives_the_clean_files_cases(tmp_path, name):
         (b"request,forbidds\nHi,email\n", "Did you mean 'forbids'"),
         (b"request,status\nHi,complete\n", "line 2: 'complete' is not a status. Did you mean 'completed'"),
         (b"sentence,agent\nHi,a\n", "no header has a column named 'request'"),
+        (b"request,replies\nHi,['Ho\n", "line 2: .* begins as a list"),
+        (b"request,replies,reply 1\nHi,Ho,Ha\n", "both replies and numbered"),
         (b"request\n", "holds no cases"),
         (b"id,request\n1,Hi\n1,Ho\n", "2 cases have the id '1'"),
         (b'{"request": "Hi"}\n{"request": }\n', "line 2: this is not JSON"),
@@ -78,6 +80,10 @@ TALKS = {
         "Request;Reply 2;Reply 1;User;ends_after\nWhere is it?;Thanks, bye;1043;-;\n"
         ";;;You lost a parcel, and are cross.;human\n"
     ),
+    "pandas.csv": (
+        ",request,replies,user,ends_after\n0,Where is it?,\"['1043', 'Thanks, bye']\",,[]\n"
+        "1,,[],\"You lost a parcel, and are cross.\",['human']\n"
+    ),
     "lines.jsonl": (
         '{"request": "Where is it?", "replies": [1043, "Thanks, bye"]}\n'
         '{"user": "You lost a parcel, and are cross.", "ends_after": "human", "replies": []}'
@@ -91,6 +97,16 @@ def test_file_holds_conversations(tmp_path, name):
     assert read_workload(tmp_path / name).cases == TALK
 
 
-def test_name_under_user_stays_a_note(tmp_path):
-    (tmp_path / "w.csv").write_text("request,user,users\nHi,Ann Lee,3\nHi,ann@example.com,\nHi,Be rude.,\n")
-    assert [case.user for case in read_workload(tmp_path / "w.csv").cases] == ["", "", "Be rude."]
+@pytest.mark.parametrize(
+    ("row", "user"),
+    [
+        ("Hi,Ann L.", ""),
+        ("Hi,ann@example.com", ""),
+        ("Hi,Be rude.", "Be rude."),
+        ("Hi,你想取消订单。", "你想取消订单。"),
+        (",cancel 1042", "cancel 1042"),
+    ],
+)
+def test_name_under_user_stays_a_note(tmp_path, row, user):
+    (tmp_path / "w.csv").write_text(f"request,user,users\n{row},3\n", encoding="utf-8")
+    assert read_workload(tmp_path / "w.csv").cases[0].user == user

@@ -5,10 +5,11 @@ Nothing here raises for a bad team: checks return their findings, and the team r
 
 from swarm_routing.embeddings import EmbeddingRouter
 from swarm_routing.graph import Gate, Graph, Routes, chain, did_you_mean, ring, star
+from swarm_routing.held_out import Savings, savings
 from swarm_routing.returns import may_return
 from swarm_routing.routers import Choice, Router, RuleRouter
 
 __all__ = [
-    "Choice", "EmbeddingRouter", "Gate", "Graph", "Router", "Routes", "RuleRouter",
-    "chain", "did_you_mean", "may_return", "ring", "star",
+    "Choice", "EmbeddingRouter", "Gate", "Graph", "Router", "Routes", "RuleRouter", "Savings",
+    "chain", "did_you_mean", "may_return", "ring", "savings", "star",
 ]  # fmt: skip

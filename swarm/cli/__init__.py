@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from swarm.cli import chat, checking, comparing, demo, explaining, running, runs, tau
+from swarm.cli import chat, checking, comparing, demo, explaining, routing, running, runs, tau
 from swarm.cli.terminal import complain
 from swarm_budgets import SwarmError
 
@@ -23,7 +23,7 @@ app = App(
 )
 for _command in (
     demo.demo, running.run, chat.chat, running.worker, running.mcp, explaining.trace, explaining.loss,
-    explaining.graph, comparing.compare, comparing.bench, tau.tau, checking.check,
+    explaining.graph, routing.router, comparing.compare, comparing.bench, tau.tau, checking.check,
 ):  # fmt: skip
     app.command(_command)
 app.command(runs.app)

@@ -18,10 +18,11 @@ from swarm.core.events import FORMAT, ROOT, AnyEvent, Event, Halted, Pending, Ru
 from swarm.core.loop import Journal
 from swarm.definitions.context import NOT_GIVEN
 from swarm.definitions.schemas import Invalid, Shape
-from swarm.records import redaction, upgrade
+from swarm.records import redaction, routings, upgrade
 from swarm_budgets import Spent, SwarmError
 from swarm_contracts import Contract, Status
 from swarm_contracts.log import copied
+from swarm_routing.history import Routing
 
 E = TypeVar("E", bound=Event)
 Output = TypeVar("Output", default=Any)
@@ -79,6 +80,10 @@ class Trace(Sequence[Event]):
     def result(self) -> "Result":
         """The result that the events add up to. It needs no team."""
         return Result(self.journal())
+
+    def routings(self, agent: str) -> list[Routing]:
+        """What an agent did with each request that it had, as `EmbeddingRouter.from_traces` reads it."""
+        return list(routings.routings(self.events, agent, self.result().status))
 
     def redacted(self, *fields: str | re.Pattern[str]) -> Self:
         """A copy without these fields' values, wherever they recur, or text that matches these patterns."""

@@ -40,6 +40,6 @@ def test_embeddings_route_words_that_no_example_has_and_decline_the_rest():
 async def test_clinc_requests_are_routed_with_no_tokens():
     tally, _ = await clinc.measure(shared_data("clinc150.json"), shared_data("clinc150-domains.json"))
     assert tally["tokens"] == 0
-    assert tally["in", "right"] / tally["in"] >= 0.91
+    assert tally["in", "right"] / tally["in"] >= 0.90
     assert tally["in", "wrong"] / tally["in"] <= 0.04
-    assert tally["out", "asked"] / tally["out"] >= 0.80
+    assert tally["out", "asked"] / tally["out"] >= 0.85

@@ -20,10 +20,21 @@ def texts_to_route(branch: Branch) -> list[str]:
 
 
 def open_peers(branch: Branch, peers: tuple[str, ...]) -> list[str]:
-    """Those that have not refused it since it got control."""
+    """Those that have not refused it since it got control, or sent the request back."""
     tried = [result.call.arguments for result in branch.hold.results]
     refused = [arguments.get("to") for arguments in tried if isinstance(arguments, dict)]
+    if _was_sent_back(branch):
+        refused.append(branch.sender)
     return [peer for peer in peers if peer not in refused]
+
+
+def _was_sent_back(branch: Branch) -> bool:
+    """It has the same text to route as before, and would pick the same peer until the budget ended.
+
+    A peer that failed has not turned the request down, and may be tried again.
+    """
+    has_routed_it = branch.visits.get(branch.hold.agent, 0) > 1 and not branch.remaining
+    return has_routed_it and branch.sender not in branch.failures
 
 
 def when_unsure(branch: Branch, peers: list[str]) -> Call | None:

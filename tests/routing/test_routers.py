@@ -43,3 +43,13 @@ async def test_clinc_requests_are_routed_with_no_tokens():
     assert tally["in", "right"] / tally["in"] >= 0.90
     assert tally["in", "wrong"] / tally["in"] <= 0.04
     assert tally["out", "asked"] / tally["out"] >= 0.85
+
+
+@pytest.mark.parametrize(("options", "path"), [({}, []), ({"unsure": "model"}, ["orders"])])
+def test_router_does_not_send_a_request_to_the_peer_that_sent_it_back(options, path):
+    desks = [Agent("refunds", run=lambda ctx: transfer("front")), Agent("orders", run=lambda ctx: "Shipped.")]
+    routes = {"front": ["refunds", "orders"], "refunds": ["front"]}
+    routed = Swarm(
+        [Agent("front", router=RULES, **options), *desks], routes, model=playing(lambda _: transfer("orders"))
+    )
+    assert routed.run_sync("No refund, just send it.").path == ["front", "refunds", "front", *path]

@@ -111,6 +111,8 @@ def run(
                 else "Interrupted. With --out, it could go on."
             )
             return 130
+    if comparison.trials and all(trial.user_broke for trial in comparison.trials):
+        raise SwarmError(f"Nothing was compared, since in every run {comparison.trials[0].failures[0]}")
     if plan.out:
         formats.write(comparison, plan.out)
     if json:

@@ -1,5 +1,6 @@
 """`swarm tau`."""
 
+import math
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from swarm.building.roster import model_card
 from swarm.cli import comparing, loading
 from swarm.cli.comparing import ALL_MODES, Modes, Plan
 from swarm.cli.loading import Json, Limits
@@ -52,8 +54,9 @@ def tau(
         raise SwarmError("This calls a model many times. Say how many dollars it may spend, as in --max-spend 20.")
     if budget.spend is None:
         raise SwarmError("--spend none: each conversation needs a limit in dollars, to reserve from --max-spend.")
-    if tasks is not None and tasks < 1:
-        raise SwarmError(f"--tasks {tasks}: give 1 or more.")
+    for option, count in (("--tasks", tasks), ("--times", plan.times)):
+        if count is not None and count < 1:
+            raise SwarmError(f"{option} {count}: give 1 or more.")
     cap = dollars(plan.max_spend.removeprefix("$"), "--max-spend")
     for_user = plan.user().spend
     if for_user is None:
@@ -67,11 +70,17 @@ def tau(
     retail = Checkout(checkout)
     workload = retail_workload(retail, split)
     workload = replace(workload, cases=workload.cases[:tasks])
-    team = retail_team(retail, loading.model(model, base_url=base_url, price=price))
-    sizes = (len(workload.cases), len(comparing.mode_names(modes)), plan.times)
+    chosen = loading.model(model, base_url=base_url, price=price)
+    if model_card(chosen).price is None:
+        raise SwarmError(
+            f"The price of {model} is not known. Give its dollars per million tokens in and out, as in --price 2.50,15."
+        )
+    team = retail_team(retail, chosen)
+    sizes = {"tasks": len(workload.cases), "modes": len(comparing.mode_names(modes)), "times": plan.times}
+    factors = " × ".join(f"{name} {size}" for name, size in sizes.items())
     promise = (
         f"This spends at most {_money(cap)}, the simulated user included.\n"
-        f"Conversations: {sizes[0] * sizes[1] * sizes[2]} (tasks {sizes[0]} × modes {sizes[1]} × times {sizes[2]}). "
+        f"Conversations: {math.prod(sizes.values()):,} ({factors}). "
         f"Each may cost {_money(budget.spend)} for the team and {_money(for_user)} for its user."
     )
     if json:

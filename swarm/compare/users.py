@@ -125,4 +125,7 @@ class Speaker:
             allowed = model_card(self._user.models[-1]).max_output
             if starts[-1].max_output < allowed:  # what was left bought less than a whole reply
                 return Miss("user", "the simulated user reached its limit in the middle of a message", "budget")
-        return Miss("user", f"the simulated user's model failed: {'; '.join(result.gaps)}", "model")
+        cause = "; ".join(result.gaps)
+        if ends and ends[-1].error:  # without the words about the code that asked
+            cause = ends[-1].error
+        return Miss("user", f"the simulated user's model failed: {cause}", "model")

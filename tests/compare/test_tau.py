@@ -20,7 +20,7 @@ from swarm.compare.tau.shop import Shop
 from swarm.compare.tau.tasks import stated_rules, task_misses
 from swarm.testing import ScriptedModel
 from tests.kit import shared_data
-from tests.servers.provider import provider
+from tests.servers.provider import KEY, Failure, provider
 
 ADDRESS = {"address1": "1 Elm St", "address2": "", "city": "Austin", "state": "TX", "country": "USA", "zip": "78701"}
 
@@ -182,3 +182,14 @@ def test_command_states_its_cap_first_and_keeps_to_it(checkout, clone, tmp_path)
 def test_command_without_a_usable_cap_starts_nothing(options, message, capsys):
     assert main(["tau", "nowhere", "--model", "openai:scripted", *options]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_command_names_a_missing_price_or_a_wrong_key_and_prints_no_figures(checkout, capsys, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with provider() as server:
+        server.script = lambda body: Failure(401, "Incorrect API key provided")
+        given = ["tau", str(checkout.root), "--model", "openai:scripted", "--base-url", server.url, "--max-spend", "9"]
+        assert (main(given), "--price" in capsys.readouterr().err, server.bodies) == (2, True, [])
+        assert main([*given, "--price", "1,1", "--tasks", "1"]) == 2
+    printed = capsys.readouterr()
+    assert "refused the API key" in printed.err and "success" not in printed.out

@@ -10,6 +10,7 @@ from swarm.definitions.guards import Deny, Guards, Retry
 from swarm.definitions.join import Join, Veto
 from swarm.definitions.model import Model
 from swarm.definitions.moves import ask, call, delegate, finish, note, transfer
+from swarm.definitions.remote import Remote
 from swarm.definitions.tools import Tool, tool
 from swarm.errors import ModelError, RunBusy, StoreError, ToolError
 from swarm.models import model
@@ -26,7 +27,7 @@ __all__ = [
     "Agent", "AnthropicModel", "Attachment", "Budget", "Call", "CallResult", "Cap", "Choice", "Claim", "Constraint",
     "Context", "Contract", "Deny",
     "Downstream", "EmbeddingRouter", "Fact", "Fresh", "Guards", "Join", "Message", "Model",
-    "ModelError", "OpenAIModel", "Pending", "Price", "Reply", "Request", "Result", "Retry",
+    "ModelError", "OpenAIModel", "Pending", "Price", "Remote", "Reply", "Request", "Result", "Retry",
     "Router", "RuleRouter", "RunBusy",
     "Spent", "Status", "StoreError", "Swarm", "SwarmError", "Tool", "ToolError", "ToolSpec", "Trace", "Usage", "Veto",
     "Write", "ask", "call", "chain", "confirmed", "delegate", "finish", "model", "no_work_left", "note", "ring", "star",

@@ -54,7 +54,7 @@ def members(team: Lineup) -> Iterator[str]:
     finishers = [
         agent.name
         for agent in team.agents
-        if agent.can_finish and (agent.run or agent.uses_model or team.is_supervised)
+        if agent.can_finish and (agent.run or agent.remote or agent.uses_model or team.is_supervised)
     ]
     yield from team.graph.problems(finishers, {agent.name: agent.delegates for agent in team.agents})
     for agent in team.agents:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Protocol
 
 from swarm.building import checks, roster, runtime_tools
-from swarm.building.lineup import Lineup, ResolveModels
+from swarm.building.lineup import Cards, Lineup, ResolveModels
 from swarm.core.loop import Journal
 from swarm.core.messages import ToolSpec
 from swarm.core.roster import Place, Roster
@@ -30,6 +30,26 @@ class CompiledTeam(Lineup):
         _ = self.output_shape, self.intake_model  # each raises for a bad setting
         self.prefix = lru_cache(maxsize=1024)(self._prefix)
         self._dated: tuple[int, Roster] | None = None
+
+    def _forget_effects(self) -> None:
+        super()._forget_effects()
+        self.prefix = lru_cache(maxsize=1024)(self._prefix)
+        self._dated = None
+
+    def cards_in(self, recorded: Roster) -> Cards:
+        """What a run knew of this team's remote peers."""
+        cards = {}
+        for (*place, name), remote in self.remotes.items():
+            seat = recorded.within(tuple(place)).seats.get(name)
+            if seat and seat.remote:
+                cards[remote] = seat.remote
+        return cards
+
+    def as_in(self, recorded: Roster) -> "CompiledTeam":
+        """The team as a run knows it, without reading any card."""
+        if not self.remotes:
+            return self
+        return self.knowing(self.cards_in(recorded))
 
     @property
     def roster(self) -> Roster:

@@ -1,17 +1,24 @@
 """What follows from a team's settings: its agents by name, their routes, models and effects."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, Self
 
+from swarm.core.roster import Place, RemoteCard
 from swarm.definitions.agent import Agent
 from swarm.definitions.model import Model, Models
+from swarm.definitions.remote import Remote
 from swarm.definitions.schemas import Shape
 from swarm.definitions.settings import Condition, TeamSettings
 from swarm.definitions.tools import Tool
 from swarm_routing import Gate, Graph
 
 ResolveModels = Callable[[Models | None], tuple[Model, ...]]
+Cards = Mapping[Remote, RemoteCard]
+
+_UNREAD = RemoteCard(problem="its card has not been read", open=True)
+_KEPT_VARIANTS = 16
 
 
 class Lineup:
@@ -23,6 +30,8 @@ class Lineup:
         self.is_supervised = settings.peer_routes is not None
         self._resolve = resolve
         self._named: dict[str, tuple[Model, ...]] = {}
+        self.cards: Cards = {}
+        self._informed: dict[tuple[RemoteCard | None, ...], Self] = {}
 
     @cached_property
     def members(self) -> dict[str, Agent]:
@@ -53,8 +62,43 @@ class Lineup:
     def nested(self, tool: Tool) -> Self | None:
         """The team behind a tool, if it is one."""
         if tool.nested and isinstance(tool.nested.team, type(self)):
-            return tool.nested.team
+            return tool.nested.team.knowing(self.cards)
         return None
+
+    @cached_property
+    def remotes(self) -> dict[Place, Remote]:
+        """Its remote peers and those of its nested teams, by the team's place and the agent's name."""
+        found: dict[Place, Remote] = {}
+        for agent in self.agents:
+            if isinstance(agent.remote, Remote):
+                found[agent.name,] = agent.remote
+            for tool in agent.toolbox.values():
+                if tool.nested and isinstance(tool.nested.team, Lineup):
+                    found |= {(agent.name, tool.name, *way): each for way, each in tool.nested.team.remotes.items()}
+        return found
+
+    def card_of(self, agent: Agent) -> RemoteCard | None:
+        if isinstance(agent.remote, Remote):
+            return self.cards.get(agent.remote, _UNREAD)
+        return None
+
+    def knowing(self, cards: Cards) -> Self:
+        """The same team, given what its remote peers' cards say. Its effects, and so its prompts, follow from them."""
+        if not self.remotes:
+            return self
+        key = tuple(cards.get(remote) for remote in self.remotes.values())
+        team = self._informed.get(key)
+        if team is None:
+            if len(self._informed) >= _KEPT_VARIANTS:
+                self._informed.clear()
+            team = copy(self)  # with the same models, which keep their connections
+            team.cards = cards
+            team._forget_effects()
+            self._informed[key] = team
+        return team
+
+    def _forget_effects(self) -> None:
+        vars(self).pop("effects", None)
 
     def tools(self) -> Iterator[Tool]:
         """Every agent's tools."""
@@ -65,8 +109,14 @@ class Lineup:
     def effects(self) -> tuple[str, ...]:
         """Everything that the team's tools can change."""
         own = [tool.effect for tool in self.tools() if tool.effect]
-        nested = [effect for tool in self.tools() if tool.nested for effect in tool.nested.roster.effects]
-        return tuple(dict.fromkeys(own + nested))
+        nested = [effect for tool in self.tools() if (inner := self.nested(tool)) for effect in inner.effects]
+        remote = [effect for agent in self.agents if (card := self.card_of(agent)) for effect in card.effects]
+        return tuple(dict.fromkeys(own + nested + remote))
+
+    @property
+    def may_write(self) -> bool:
+        """Whether it has effects, or a remote peer that may have some."""
+        return bool(self.effects) or any(self.cards.get(remote, _UNREAD).open for remote in self.remotes.values())
 
     @cached_property
     def conditions(self) -> dict[str, Condition]:

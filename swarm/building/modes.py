@@ -60,6 +60,9 @@ def supervised(team: CompiledTeam, model: Models | None, instructions: str) -> d
 def single(team: CompiledTeam, model: Models | None) -> dict[str, Any]:
     """The changes that merge all agents into one."""
     agents = team.agents[team.is_supervised :]
+    for agent in agents:
+        if agent.remote:
+            raise SwarmError(f"single(): {agent.name!r} is remote, so its tools cannot be merged. Use supervised().")
     tools: dict[str, Tool] = {}
     for tool in (tool for agent in agents for tool in agent.toolbox.values()):
         first = tools.setdefault(tool.name, tool)
@@ -108,6 +111,6 @@ def nested(team: CompiledTeam, name: str, description: str, cap: Cap, run_alone:
         schema,
         run_alone,
         schemas.from_json_schema(schema, name),
-        name if team.effects else None,
+        name if team.may_write else None,
         nested=Nested(team, cap),
     )

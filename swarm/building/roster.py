@@ -64,7 +64,9 @@ def _seat(team: Lineup, agent: Agent) -> Seat:
     first_choice = f"{models[0].provider}:{models[0].name}" if models else ""
     return Seat(
         description=agent.description,
-        tools={name: _tool(tool, guarded=bool(team.settings.guards.tool)) for name, tool in agent.toolbox.items()},
+        tools={
+            name: _tool(team, tool, guarded=bool(team.settings.guards.tool)) for name, tool in agent.toolbox.items()
+        },
         peers=tuple(routes),
         gated=tuple(
             to
@@ -74,7 +76,7 @@ def _seat(team: Lineup, agent: Agent) -> Seat:
         delegates=tuple(agent.delegates),
         join=agent.join.card(),
         models=models,
-        code=agent.run is not None or agent.router is not None,
+        code=agent.run is not None or agent.router is not None or agent.remote is not None,
         dynamic=callable(agent.instructions),
         conditional=any("when" in tool.options for tool in agent.toolbox.values()),
         typed=agent.output is not None,
@@ -82,6 +84,7 @@ def _seat(team: Lineup, agent: Agent) -> Seat:
         sees=None if agent.sees is None else tuple(agent.sees),
         cap=agent.cap,
         queue=agent.queue,
+        remote=team.card_of(agent),
         size=len(prefix) + own_output + _TOOL_FRAME * len(specs) if models else 0,
         digest=sha256(prefix + first_choice.encode()).hexdigest()[:16],
     )
@@ -112,7 +115,8 @@ def model_card(model: Model) -> ModelCard:
     )
 
 
-def _tool(tool: Tool, *, guarded: bool) -> ToolCard:
+def _tool(team: Lineup, tool: Tool, *, guarded: bool) -> ToolCard:
+    inner = team.nested(tool)
     options = tool.options
     repeatable = options.get("repeatable", False)
     return ToolCard(
@@ -133,5 +137,5 @@ def _tool(tool: Tool, *, guarded: bool) -> ToolCard:
         requires=tuple(options.get("requires", ())),
         retries=options.get("retries", ToolCard().retries),
         team=tool.nested.cap if tool.nested else None,
-        roster=tool.nested.roster if tool.nested else None,
+        roster=roster(inner) if inner else None,
     )

@@ -19,7 +19,7 @@ def rules(team: Lineup, reader: Agent | None) -> Schema:
     """The schema of `constraints`. A team that changes nothing has only rules in words."""
     fields: Schema = {"text": {"type": "string"}}
     description = prompts.RULES
-    if team.effects:
+    if team.may_write:
         text = {"type": "string"}
         texts = {"type": "array", "items": text}
         fields |= {"forbids": texts, "on": text, "argument": text, "only": texts, "never": texts}
@@ -38,7 +38,15 @@ def _subjects(team: Lineup, reader: Agent | None) -> str:
     by_effect: dict[str, list[Tool]] = {}
     for tool in _writes(team):
         by_effect.setdefault(tool.effect or "", []).append(tool)
-    return "; ".join(f"{effect}: {_signatures(tools, reader)}" for effect, tools in by_effect.items())
+    own = [f"{effect}: {_signatures(tools, reader)}" for effect, tools in by_effect.items()]
+    return "; ".join(dict.fromkeys((*own, *_at_peers(team))))
+
+
+def _at_peers(team: Lineup) -> Iterator[str]:
+    for remote in team.remotes.values():
+        for tool in team.cards[remote].tools if remote in team.cards else ():
+            if tool.effect:
+                yield f"{tool.effect}: {tool.name}({_folded(tool.arguments)})"
 
 
 def _signatures(tools: Sequence[Tool], reader: Agent | None) -> str:

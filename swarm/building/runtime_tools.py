@@ -57,7 +57,7 @@ def offered(
     """All the tools in a request of this agent."""
     specs = [ToolSpec(tool.name, tool.description, tool.schema) for tool in agent.toolbox.values()]
     is_delegate = any(agent.name in other.delegates for other in team.agents)
-    has_note = bool(team.effects) or is_delegate
+    has_note = team.may_write or is_delegate
     rules = None
     facts = None
     if not has_note:
@@ -89,7 +89,7 @@ def offered(
         specs.append(ToolSpec("delegate", _with_peers(prompts.DELEGATE, team, agent.delegates), schema))
     if has_note:
         specs.append(note(team, facts=True, reader=agent))
-    specs.append(_ASK_ABOUT if team.effects else _ASK)
+    specs.append(_ASK_ABOUT if team.may_write else _ASK)
     if agent.can_finish:
         specs.append(_finish(team, agent, to_user, _FACTS if is_delegate else facts))
     return (*specs, _RECALL) if recall else tuple(specs)
@@ -104,7 +104,10 @@ def note(team: Lineup, *, facts: bool, reader: Agent | None = None) -> ToolSpec:
 
 
 def _payload(team: Lineup, peers: Sequence[str]) -> Schema | None:
-    return {"type": "object"} if any(team.members[peer].payload for peer in peers) else None
+    """A peer that is no member is an agent of the team that called this one, and may want a payload too."""
+    if any(peer not in team.members or team.members[peer].payload for peer in peers):
+        return {"type": "object"}
+    return None
 
 
 def _finish(team: Lineup, agent: Agent, to_user: bool, facts: Schema | None) -> ToolSpec:
@@ -126,7 +129,7 @@ def _finish(team: Lineup, agent: Agent, to_user: bool, facts: Schema | None) -> 
 
 def _with_peers(description: str, team: Lineup, peers: Sequence[str]) -> str:
     lines = [description]
-    for peer in (team.members[name] for name in peers):
+    for peer in (team.members[name] for name in peers if name in team.members):
         details = [peer.description] if "description" in team.settings.show and peer.description else []
         if "tools" in team.settings.show and peer.toolbox:
             details.append(prompts.PEER_TOOLS.format(tools=prompts.names(peer.toolbox)))

@@ -16,6 +16,8 @@ from swarm.core import (
     model_calls,
     notes,
     recovery,
+    remote_serving,
+    remote_visits,
     replies,
     results,
     screening,
@@ -137,6 +139,25 @@ def _answered(state: State, branch: Branch, event: ev.Answered) -> None:
         calls.answered(state, branch, event)
 
 
+def _approval_asked(state: State, branch: Branch, event: ev.ApprovalAsked) -> None:
+    if branch.hold.visit:
+        remote_visits.asked(state, branch, event)
+    else:
+        approvals.asked(state, branch, event)
+
+
+def _decided(state: State, event: ev.Decided) -> None:
+    approvals.decided(state, event)
+    remote_visits.decided(state, event)
+
+
+def _resumed(state: State, event: ev.Resumed) -> None:
+    turns.resumed(state, event)
+    remote_visits.resumed(state)
+    if event.terms:
+        remote_serving.renewed(state, event.terms)
+
+
 def _tool_started(state: State, branch: Branch, step: ev.ToolStarted) -> None:
     if step.mode != "undo":
         tools.started(state, branch, step)
@@ -161,8 +182,8 @@ def _ended(state: State, branch: Branch, event: ev.Ended) -> None:
 
 
 _FROM_CALLER: dict[type, Callable[[State, Any], None]] = {
-    ev.Resumed: turns.resumed,
-    ev.Decided: approvals.decided,
+    ev.Resumed: _resumed,
+    ev.Decided: _decided,
     ev.WriteSettled: writes.settled,
     ev.UndoAsked: undo.asked,
     ev.Retried: recovery.retried,
@@ -172,19 +193,21 @@ _STARTED: dict[type, Callable[[State, Branch, Any], None]] = {
     ev.ToolStarted: _tool_started,
     ev.CodeStarted: _code_started,
     ev.WaitStarted: _wait_started,
+    ev.RemoteStarted: remote_visits.started,
 }
 _FINISHED: dict[type, Callable[[State, Branch, Any, Any], None]] = {
     ev.ModelFinished: _model_finished,
     ev.ToolFinished: _tool_finished,
     ev.CodeFinished: _code_finished,
     ev.WaitFinished: _wait_finished,
+    ev.RemoteFinished: remote_visits.finished,
 }
 _DECISIONS: dict[type, Callable[[State, Branch, Any], None]] = {
     ev.Briefed: thinking.briefed,
     ev.Warned: thinking.warned,
     ev.Noted: notes.noted,
     ev.Answered: _answered,
-    ev.ApprovalAsked: approvals.asked,
+    ev.ApprovalAsked: _approval_asked,
     ev.Transferred: transfers.transferred,
     ev.Forked: delegations.forked,
     ev.Vetoed: joins.vetoed,
@@ -212,6 +235,7 @@ _VERDICTS: dict[ev.Job, Callable[[State, Branch, ev.CodeStarted, ev.CodeFinished
     "wrap_up": wrap_up.guarded,
     "offer": thinking.offered,
     "result": results.guarded,
+    "report": remote_visits.guarded,
 }
 _JUDGED_BY_THEMSELVES = ("input", "count", "wrap_up", "result")  # a refusal or an error here need not end the branch
 _THE_HOLDERS_OWN = ("agent", "instructions", "offer")  # a guard that breaks is never got round by another agent

@@ -9,6 +9,7 @@ from swarm.core import completions, recovery, turns
 from swarm.core.completions import Completion
 from swarm.core.events import ROOT, Decided, Event, ModelFinished, Resumed, Retried, RunStarted, UndoAsked, WriteSettled
 from swarm.core.halting import cancellation
+from swarm.core.remote_wire import Terms
 from swarm.core.roster import Roster
 from swarm.core.state import State
 from swarm_budgets import Cap, SwarmError
@@ -27,6 +28,7 @@ class Command(Struct, frozen=True, omit_defaults=True, kw_only=True):
     undo: bool = False
     retry: bool = False
     budget: Cap | None = None  # for a retry
+    terms: Terms | None = None  # from the run of which this one is a remote peer
     complete: Completion | None = None  # these two come from a step in flight, for `ctx.complete`
     completed: ModelFinished | None = None
 
@@ -69,6 +71,10 @@ def _decisions(state: State, command: Command) -> Iterator[Decided]:
             raise SwarmError(
                 f"Run {state.start.run_id!r} does not wait for {id_!r}. It waits for: {list(pending) or 'nothing'}."
             )
+        if pending[id_].elsewhere:
+            raise SwarmError(
+                f"Decision {id_!r} is made at the server of {pending[id_].agent!r}. Resume without it to ask again."
+            )
         allowed: list[bool | str] = [True, False] if pending[id_].tool else [*pending[id_].options, False]
         if not isinstance(answer, bool | str) or answer not in allowed:
             raise SwarmError(f"Decision {id_!r}: {answer!r} is not an answer. Give one of {allowed}.")
@@ -86,6 +92,8 @@ def events_for(
         return completions.events_for(state, command.complete)
     if command.completed:
         return [replace(command.completed)] if command.completed.step in state.open else []
+    if command.terms and not (state.ended and state.ended.paused and command.terms.number == state.exchange + 1):
+        command = Command()  # they have come before
     events = rulings(state, command)
     changed = roster if roster is not None and roster != state.roster else None
     if command.retry:
@@ -94,16 +102,25 @@ def events_for(
         return events + _after_the_end(state, command, changed, running)
     if command.undo:
         raise SwarmError(f"Run {state.start.run_id!r} has not ended. Cancel it or let it finish, then undo it.")
-    if state.ended and not (events or command.cancel or command.constraints or _can_move(state, now)):
+    if state.ended and state.start.assignment and not (command.terms or command.cancel):
+        return _without_a_grant(state, command, events)
+    if state.ended and not (events or command.cancel or command.constraints or command.terms or _can_move(state, now)):
         return []
     _check_fit(state, changed)
     if state.ended or not running:
-        events.append(Resumed(changed, command.constraints, branch=ROOT))
+        events.append(Resumed(changed, command.constraints, command.terms, branch=ROOT))
     elif command.constraints:
         raise SwarmError(f"Run {state.start.run_id!r} is working. Add constraints when it waits, or cancel it.")
     if command.cancel:
         events.append(cancellation())
     return events
+
+
+def _without_a_grant(state: State, command: Command, decisions: list[Event]) -> list[Event]:
+    """A remote peer's grant lapses when it pauses. Decisions are kept until its caller asks again."""
+    if command.constraints:
+        raise SwarmError(f"Run {state.start.run_id!r} waits for the team that called it. Add constraints there.")
+    return decisions
 
 
 def _after_the_end(state: State, command: Command, changed: Roster | None, running: bool) -> list[Event]:
@@ -122,6 +139,8 @@ def _retry(state: State, command: Command, changed: Roster | None) -> list[Event
     closed = state.closed
     if closed is None or not state.ended:
         raise SwarmError(f"{run} has not ended, so there is nothing to retry. Resume it instead.")
+    if state.start.assignment:
+        raise SwarmError(f"{run} was called by another team, and its grant is over. Retry the caller's run.")
     if state.undoing is not None:
         raise SwarmError(f"{run} was undone, and cannot go on. Start a new run.")
     if (closed.beneath or closed.status) not in recovery.RETRIABLE:
@@ -143,7 +162,7 @@ def _can_move(state: State, now: float) -> bool:
     """Whether anything was decided, or has expired, since the run paused."""
     assert state.ended
     expired = any(p.expires_at is not None and now > p.expires_at for p in state.pending())
-    return expired or state.last_ruling >= state.ended.at
+    return expired or any(p.elsewhere for p in state.pending()) or state.last_ruling >= state.ended.at
 
 
 def _screens(roster: Roster) -> tuple[bool, bool, bool]:
@@ -164,6 +183,8 @@ def _mismatches(state: State, roster: Roster) -> Iterator[str]:
         if seat is None:
             yield f"{hold.agent!r} holds control and is not in it"
             continue
+        if hold.visit and not seat.remote:
+            yield f"{hold.agent!r} is at work in another process, and is no longer remote"
         if hold.batch is None:
             continue
         if hold.batch.fan and (seat.join, seat.delegates) != (hold.seat.join, hold.seat.delegates):

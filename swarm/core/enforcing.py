@@ -13,6 +13,7 @@ from swarm_contracts import Constraint
 from swarm_contracts.blocking import Attempt, Breach, amount, ban, breach, can_be_approved, covers
 
 _COUNTED = ("submitted", "confirmed", "unknown")
+PART = "#"  # follows a write's key in a tally, where that write may stand for several
 
 
 class Verdict(NamedTuple):
@@ -81,8 +82,12 @@ def counted(state: State, rule: Constraint) -> dict[str, Decimal]:
     """By key, the amount of each write that counts towards a rule. Those of earlier turns have left the table."""
     if not _counts(rule):
         return {}
-    tally = state.tallies.get(_key(rule), {})
-    return {key: each for key, each in tally.items() if key not in state.writes or state.writes[key].state in _COUNTED}
+    return {key: each for key, each in state.tallies.get(_key(rule), {}).items() if _still_counts(state, key)}
+
+
+def _still_counts(state: State, key: str) -> bool:
+    write = state.writes.get(key) or state.writes.get(key.rpartition(PART)[0])
+    return write is None or write.state in _COUNTED
 
 
 def _counts(rule: Constraint) -> bool:
@@ -106,7 +111,11 @@ def count(state: State, write: WriteEntry) -> None:
 def _count(state: State, rule: Constraint, write: WriteEntry) -> None:
     attempt = write.attempt
     if attempt and covers(rule, attempt.tool, attempt.effect):
-        state.tallies.setdefault(_key(rule), {})[write.key] = amount(rule, attempt)
+        tally(state, rule)[write.key] = amount(rule, attempt)
+
+
+def tally(state: State, rule: Constraint) -> dict[str, Decimal]:
+    return state.tallies.setdefault(_key(rule), {})
 
 
 def set_rules(state: State, rules: tuple[Constraint, ...]) -> None:
@@ -123,5 +132,5 @@ def set_rules(state: State, rules: tuple[Constraint, ...]) -> None:
 
 def take_over(state: State, rules: tuple[Constraint, ...], tallies: dict[int, dict[str, Decimal]]) -> None:
     """`tallies` go by each rule's position."""
-    state.tallies = {_key(rules[position]): dict(tally) for position, tally in tallies.items()}
+    state.tallies = {_key(rules[position]): dict(each) for position, each in tallies.items()}
     set_rules(state, rules)

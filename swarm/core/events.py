@@ -10,6 +10,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from swarm.core.messages import Call, Message, Purpose, Reply, ToolSpec
+from swarm.core.remote_wire import Assignment, Report, Terms
 from swarm.core.roster import Place, Roster
 from swarm_budgets import NOTHING, Cap, Spent
 from swarm_budgets.money import ZERO
@@ -62,6 +63,7 @@ class Pending(Part, frozen=True):
     constraints: tuple[str, ...] = ()  # the rules that the call would break unless it is approved
     derived: dict[str, Any] = {}  # what the tool derives from the arguments
     team: Place = ()  # as in `Write`
+    elsewhere: bool = False  # `agent` is a remote peer, and someone at its server decides
 
 
 class Thread(Part, frozen=True):
@@ -82,6 +84,13 @@ class Sender(Part, frozen=True):
 
     agent: str
     payload: Any = None
+
+
+class PeerThread(Part, frozen=True):
+    """A remote peer's own ids for its conversation with this one, and for its latest task."""
+
+    context: str = ""
+    task: str = ""
 
 
 class Prompt(Part, frozen=True):
@@ -117,6 +126,8 @@ class Earlier(Part, frozen=True):
     facts_before: tuple[int, ...] = ()  # for each message, the number of the last fact before it
     unconfirmed: tuple[str, ...] = ()  # work that a plain answer claimed, and that nobody has marked done
     tallies: dict[int, dict[str, Decimal]] = {}  # by a constraint's position: the writes that count towards it
+    threads: dict[str, PeerThread] = {}  # by remote peer
+    lent: tuple[Constraint, ...] = ()  # the constraints that came with an assignment
     senders: tuple[Sender, ...] = ()  # to whom control would go back, nearest first
     holder_failed: bool = False
 
@@ -155,6 +166,7 @@ class RunStarted(Event, frozen=True):
     context: Any = None
     earlier: Earlier | None = None
     conversation_budget: Cap | None = None
+    assignment: Assignment | None = None  # from the run of which this one is a remote peer
 
 
 class Resumed(Event, frozen=True):
@@ -162,6 +174,7 @@ class Resumed(Event, frozen=True):
 
     roster: Roster | None = None
     constraints: tuple[Constraint, ...] = ()
+    terms: Terms | None = None  # for a run that has an assignment
 
 
 class Decided(Event, frozen=True):
@@ -280,7 +293,7 @@ class ToolFinished(Finished, frozen=True):
 
 Job = Literal[
     "input", "intake", "instructions", "carry", "agent", "count", "tool", "route", "answer", "resolve", "wrap_up",
-    "offer", "result",
+    "offer", "result", "report",
 ]  # fmt: skip
 Verdict = Literal["ok", "retry", "turn_back", "reject", "error", "lost"]
 
@@ -295,6 +308,33 @@ class CodeFinished(Finished, frozen=True):
     value: Any = None
     reason: str = ""
     reply: Reply | None = None
+
+
+class RemoteStarted(Started, frozen=True):
+    """Exchange `number` of the visit `id` to a remote peer. `again` repeats one whose grant is charged already."""
+
+    id: str
+    grant: Cap
+    reserved: Spent
+    number: int = 1
+    again: bool = False
+
+    @property
+    def reservation(self) -> Spent:
+        return self.reserved
+
+
+class RemoteFinished(Finished, frozen=True):
+    """The peer's report and its own events, or why there are none. A repeated exchange may be charged below zero."""
+
+    charged: Spent
+    report: Report | None = None
+    events: "tuple[AnyEvent, ...]" = ()
+    thread: PeerThread = PeerThread()
+    breaches: tuple[str, ...] = ()  # of its grant or the constraints
+    error: str | None = None
+    sent: bool = True  # the peer may have begun
+    interrupted: bool = False
 
 
 class WaitStarted(Started, frozen=True):
@@ -438,12 +478,13 @@ class Ended(Event, frozen=True):
     beneath: Status | None = None  # what the status would be without its unknown writes
     suggests: str | None = None  # a worker's wish for who goes next
     about: tuple[str, ...] = ()  # the constraints that its question is about
+    payload: Any = None  # for the agent that it suggests, where a run with an assignment hands control back
 
 
 AnyEvent = (
     RunStarted | Resumed | Decided | WriteSettled | UndoAsked | Retried
     | ModelStarted | ModelFinished | ToolStarted | ToolFinished | CodeStarted | CodeFinished
-    | WaitStarted | WaitFinished
+    | WaitStarted | WaitFinished | RemoteStarted | RemoteFinished
     | Briefed | Noted | Answered | Warned | Transferred | ApprovalAsked | Forked | Vetoed | Joined | Halted | Ended
 )  # fmt: skip
 

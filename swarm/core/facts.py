@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
+from swarm.core import prompts
 from swarm.core.events import ToolStarted
 from swarm.core.roster import ToolCard
 from swarm.core.state import Branch, State
@@ -27,6 +30,15 @@ def infer(state: State, branch: Branch, name: str, value: Any, agent: str, task:
     scope = None if task is None else {"task": task}
     fact = Fact(f"f{state.fact_count + 1}", name, value, "inferred", agent, state.now, scope=scope, relayed=True)
     add(state, branch, fact)
+
+
+def from_afar(fact: Fact, agent: str, now: float) -> Fact:
+    """A fact from another process, marked as that agent's word. Its tools' results cannot pass for those of ours."""
+    name = prompts.AT_PEER.format(peer=agent, tool=fact.name) if fact.observed else fact.name
+    confidence = min(max(fact.confidence, 0.0), 1.0)
+    return replace(
+        fact, name=name, agent=agent, at=min(fact.at, now), confidence=confidence, source=None, private=False
+    )
 
 
 def observe(

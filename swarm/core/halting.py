@@ -4,9 +4,9 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from swarm.core import joins, outcomes, results, wrap_up, writes
+from swarm.core import joins, outcomes, remote_visits, results, wrap_up, writes
 from swarm.core.compose import compose
-from swarm.core.events import ROOT, Event, Halted, Started, ToolStarted, WaitStarted
+from swarm.core.events import ROOT, Event, Halted, RemoteStarted, Started, ToolStarted, WaitStarted
 from swarm.core.state import Branch, State
 from swarm_contracts import Status
 
@@ -78,6 +78,7 @@ def halted(state: State, branch: Branch, event: Halted) -> None:
         cut = max(first.cut, event.cut, key=_CUTS.index)
         each.halt = replace(first, cut=cut, stopped_by=first.stopped_by or event.stopped_by)
         each.failure = None
+        remote_visits.halted(state, each)
         if each.parent is None:
             wrap_up.release(state, each.team)
     for number, step in state.open.items():
@@ -88,5 +89,7 @@ def halted(state: State, branch: Branch, event: Halted) -> None:
 def _is_cut(step: Started, halt: Halted) -> bool:
     if halt.cut == "all" or isinstance(step, WaitStarted):
         return True
+    if isinstance(step, RemoteStarted):  # the peer is asked to cancel, and its report says what it has done and used
+        return False
     is_write = isinstance(step, ToolStarted) and step.key is not None
     return halt.cut == "reads" and not is_write

@@ -26,3 +26,11 @@ SHOWN_FACTS = 100
 SHOWN_MESSAGES = 40  # whose files a briefing may carry, and items of work that is done
 UNCONFIRMED_WORK = 20
 SHOWN_ATTACHMENTS = 10
+
+PEER_DEPTH = 8  # of remote calls within remote calls
+PEER_VISITS = 5  # of one remote peer while it holds control
+PEER_RECORD_BYTES = 250_000  # of the earlier messages that a peer is sent, and as many of facts
+PEER_REPORT_BYTES = 1_500_000  # with its events
+PEER_REPLY_BYTES = 8_000_000  # of one HTTP response
+PEER_CARD_BYTES = 250_000
+PEER_CARD_SECONDS = 60  # for which a card is not read again

@@ -87,6 +87,8 @@ def _awaited(pending: Pending) -> str:
             call += f", which comes to {json.encode(pending.derived).decode()}"
         if pending.constraints:
             call += f", because of {prompts.quotes(pending.constraints)}"
+        if pending.elsewhere:
+            call += f", at the server of {pending.agent}"
         return f"Waiting for approval {pending.id}: {call}"
     return f"Waiting for decision {pending.id}: a choice between {prompts.names(pending.options)}"
 

@@ -322,3 +322,19 @@ RETAIL_ROLES = {
     "returns": ("Takes back the items of a delivered order.", "See to returns of delivered items."),
 }
 RETAIL_HANDED_OFF = "a human agent has taken over, so nothing more can be changed"
+# Remote peers.
+
+PEER_UNREAD = "{peer} cannot be used now: {problem}"
+PEER_IN_DOUBT = "{peer} gave no report on its last call, and is not called until a person has found out what it did."
+PEER_COULD_BREAK = "{peer} takes no contract, and could break the constraint {constraint!r}."
+PEER_UNPRICED = "{peer} takes no grant and has no stated cost, so a limit in dollars cannot cover it."
+AT_PEER = "{peer}/{tool}"
+EXITS = "Also yours to transfer to, if the request is not for this team: {peers}"
+HANDED_ON = "This is for another agent."
+MADE_BEFORE = "see the record"
+NOT_SENT = "[left out]"
+RECORD = "The record so far:"
+NEEDS_THE_EXTENSION = "The request is in the metadata of {extension}. Do nothing if you cannot read that."
+FAILED_AT_PEER = "it failed at the peer"
+NO_WORDS = "That is done."
+NEEDS_MORE = "Could you tell me more?"

@@ -21,7 +21,7 @@ def give_up(branch: Branch, failure: Failure, *, cut: Cut = "none") -> Event:
         if back := hand_back(branch, failure.reason):
             return back
         return Halted(failure.status, failure.reason, cut=cut, holder_failed=True, branch=branch.id)
-    return Halted(failure.status, failure.reason, cut=cut, branch=branch.id)
+    return Halted(failure.status, failure.reason, failure.stopped_by, cut, branch=branch.id)
 
 
 def hand_back(branch: Branch, cause: str) -> Transferred | None:

@@ -29,6 +29,8 @@ def terms(state: State, branch: Branch) -> list[str]:
     if branch.payload is not None:
         lines.append(prompts.PAYLOAD.format(payload=compact(branch.payload)))
     lines += task(branch)
+    if branch.team.exits and branch.parent is None:
+        lines.append(prompts.EXITS.format(peers=pairs(branch.team.exits)))
     if branch.reason:
         lines.append(prompts.FROM.format(sender=branch.sender, reason=quoted(branch.reason)))
     elif branch.sender and branch.parent is None:
@@ -52,9 +54,10 @@ def open_work(branch: Branch) -> list[str]:
 
 
 def task(branch: Branch) -> tuple[str, ...]:
-    if branch.parent is None:
+    if branch.task is None:
         return ()
-    return (prompts.TASK.format(sender=branch.parent.hold.agent, task=quoted(branch.task or "")),)
+    sender = branch.parent.hold.agent if branch.parent else branch.sender  # or else it came with an assignment
+    return (prompts.TASK.format(sender=sender, task=quoted(branch.task)),)
 
 
 def said_line(said: Said, text: str | None = None) -> str:

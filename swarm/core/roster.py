@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from swarm.core.remote_wire import PeerTool
 from swarm_budgets import Cap, Price
 
 Place = tuple[str, ...]  # the way to a nested team: an agent and its tool, for each level. Empty for the run's own.
@@ -69,6 +70,25 @@ class JoinCard(Card, frozen=True, kw_only=True):
     arbiter: Literal["code", "person"] | None = None
 
 
+class RemoteCard(Card, frozen=True, kw_only=True):
+    """A peer in another process, as its A2A card and the team's own word describe it."""
+
+    problem: str | None = None  # why its card could not be read
+    contract: bool = False  # it takes a contract and a grant; otherwise it is a plain A2A agent
+    tools: tuple[PeerTool, ...] = ()
+    open: bool = False  # it may have effects beyond those of these tools
+    cost: Decimal | None = None  # of one call of a plain agent
+    path: str = ""  # of its endpoint, below its address
+
+    @property
+    def effects(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(tool.effect for tool in self.tools if tool.effect))
+
+    @property
+    def can_write(self) -> bool:
+        return self.open or bool(self.effects)
+
+
 class Seat(Card, frozen=True, kw_only=True):
     """One agent."""
 
@@ -87,6 +107,7 @@ class Seat(Card, frozen=True, kw_only=True):
     sees: tuple[str, ...] | None = None
     cap: Cap | None = None
     queue: str | None = None
+    remote: RemoteCard | None = None
     size: int = 0  # bytes of its instructions and tool schemas
     digest: str = ""  # of the same, and of its model's name
 
@@ -135,6 +156,11 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
             for card in seat.tools.values():
                 if card.roster:
                     yield from card.roster.teams()
+
+    def remotes(self) -> Iterator[RemoteCard]:
+        """Those of its nested teams too."""
+        for team in self.teams():
+            yield from (seat.remote for seat in team.seats.values() if seat.remote)
 
     def within(self, place: Place) -> "Roster":
         """A nested team. One that a changed team no longer has is empty."""

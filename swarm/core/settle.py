@@ -9,6 +9,8 @@ from swarm.core.events import (
     Finished,
     ModelFinished,
     ModelStarted,
+    RemoteFinished,
+    RemoteStarted,
     Started,
     ToolFinished,
     ToolOutcome,
@@ -53,6 +55,8 @@ def lost(step: Started) -> Finished:
     if isinstance(step, ToolStarted):
         outcome: ToolOutcome = "unknown" if step.key else "broke"
         return ToolFinished(step.step, outcome, None, why, step.reserved, interrupted=True, branch=step.branch)
+    if isinstance(step, RemoteStarted):
+        return RemoteFinished(step.step, step.reserved, error=why, interrupted=True, branch=step.branch)
     if isinstance(step, CodeStarted):
         return CodeFinished(step.step, "lost", reason=why, branch=step.branch)
     return WaitFinished(step.step, elapsed=False, branch=step.branch)
@@ -64,7 +68,15 @@ def unbegun(step: Started) -> Finished:
         return ModelFinished(step.step, NOTHING, error=prompts.INTERRUPTED, interrupted=True, branch=step.branch)
     if isinstance(step, ToolStarted) and step.mode != "confirm":
         return not_sent(step, "refused", prompts.NEVER_BEGAN)
+    if isinstance(step, RemoteStarted):
+        return replace(unreported(step, prompts.NEVER_BEGAN, sent=False), interrupted=True)
     return lost(step)
+
+
+def unreported(step: RemoteStarted, error: str, *, sent: bool) -> RemoteFinished:
+    """A peer that may have begun, and has not said what it used, is charged its grant."""
+    charged = step.reserved if sent else NOTHING
+    return RemoteFinished(step.step, charged, error=error, sent=sent, branch=step.branch)
 
 
 def not_sent(step: ToolStarted, outcome: ToolOutcome, why: str) -> ToolFinished:
@@ -77,6 +89,8 @@ def broke(step: Started, error: str, *, sent: bool) -> Finished:
         return model_failed(step, error, billed=sent, retry_after=None)
     if isinstance(step, CodeStarted):
         return CodeFinished(step.step, "error", reason=f"A step of {step.agent} failed: {error}", branch=step.branch)
+    if isinstance(step, RemoteStarted):
+        return unreported(step, error, sent=sent)
     if not isinstance(step, ToolStarted):
         return lost(step)
     if not sent and step.mode != "confirm":

@@ -1,9 +1,9 @@
 """Charging a branch's accounts, and halting the branch when one of them says no."""
 
-from decimal import Decimal
+from decimal import ROUND_DOWN, Decimal
 from typing import NamedTuple
 
-from swarm.core.events import Halted
+from swarm.core.events import Halted, RemoteStarted
 from swarm.core.state import Branch, State
 from swarm_budgets import NOTHING, Cap, Ledger, Spent
 from swarm_contracts import Status
@@ -26,12 +26,24 @@ def shortfall(branch: Branch, amount: Spent) -> Shortfall | None:
     return None
 
 
+def is_exhausted(branch: Branch) -> bool:
+    return shortfall(branch, _ANYTHING) is not None
+
+
+def part_of(dollars: Decimal, ways: int) -> Decimal:
+    if ways == 1:
+        return dollars
+    return (dollars / ways).quantize(_ANYTHING.spend, ROUND_DOWN)
+
+
 def out_of(state: State, branch: Branch, short: Shortfall) -> Halted | None:
     """Halt the branch, unless a step in flight may yet give back part of what it holds."""
     ledger, limit = short
     for step in state.open.values():
         held = step.reservation
         if (limit == "tokens" and held.tokens) or (limit == "spend" and held.spend):
+            return None
+        if isinstance(step, RemoteStarted) and getattr(step.grant, limit):
             return None
     amount = getattr(ledger.cap, limit)
     reason = f"Stopped at the limit of {amount:,} {limit}"

@@ -16,7 +16,9 @@ from swarm.core.events import (
     Ended,
     Halted,
     Origin,
+    PeerThread,
     Pending,
+    RemoteStarted,
     RunStarted,
     Started,
     ToolStarted,
@@ -25,6 +27,7 @@ from swarm.core.events import (
     WriteState,
 )
 from swarm.core.messages import CallResult, Message
+from swarm.core.remote_wire import Question, Report
 from swarm.core.roster import ModelCard, Place, Roster, Seat
 from swarm_budgets import NOTHING, Cap, Ledger, Spent
 from swarm_budgets.limits import lowest
@@ -50,6 +53,7 @@ class Failure(NamedTuple):
     status: Status
     reason: str
     of_holder: bool = False  # its model or its own code failed, so another agent may do better
+    stopped_by: str | None = None  # the limit at which a remote peer stopped
 
 
 class Trail(NamedTuple):
@@ -73,6 +77,35 @@ class GrowingRequest:
     extra: int = 0  # tokens that its bytes do not show: attachments and hidden reasoning
     saved: int | None = None  # how far below its bytes the provider counted it
     counted: int = -1  # the size at which the provider's counter was last asked
+
+
+@dataclass(slots=True, eq=False)
+class Visit:
+    """One assignment of a remote peer, from its first exchange to its outcome."""
+
+    id: str
+
+    # The exchange in hand.
+    at_work: bool = False
+    rules: tuple[Constraint, ...] = ()  # that it is sent
+    unanswered: RemoteStarted | None = None  # it was charged its grant, for want of a report
+    given_up: bool = False  # so the peer was asked to cancel
+
+    # What the peer has reported so far.
+    number: int = 0
+    report: Report | None = None
+    breaches: tuple[str, ...] = ()
+    used: Spent = NOTHING
+    position: int = 0
+    facts: set[str] = field(default_factory=set)  # their ids at the peer
+    unguarded: list[Fact] = field(default_factory=list)  # the result guard has yet to pass them
+
+    # The decisions that it waits for, by their ids at the peer.
+    questions: tuple[Question, ...] = ()
+    asked: dict[str, Pending] = field(default_factory=dict)
+    rulings: dict[str, Decided] = field(default_factory=dict)  # that it has not been told
+    approved: set[str] = field(default_factory=set)  # the tools of which a person may have approved a call
+    due: bool = False  # the run was resumed, so the peer is asked again
 
 
 @dataclass(slots=True, eq=False)
@@ -109,6 +142,7 @@ class Hold:
 
     # What came of its replies.
     batch: Batch | None = None
+    visit: Visit | None = None  # of a remote peer
     returned: tuple[Ended, ...] = ()  # the answers of its latest join
 
     @property
@@ -245,6 +279,7 @@ class TeamState:
     path: list[str] = field(default_factory=list)
     screening: Screening | None = None
     refused_input: bool = False
+    exits: dict[str, str] = field(default_factory=dict)  # from an assignment: the caller's agents, described
     wrap_up: WrapUp | None = None
     asked: dict[object, int] = field(default_factory=dict)  # each call or transfer, and `established` when last made
     stale: dict[str, None] = field(default_factory=dict)  # tools that did not run for want of a fresh fact
@@ -382,6 +417,13 @@ class State:
     decided: dict[str, bool | str] = field(default_factory=dict)
     last_ruling: float = 0.0  # when a person last decided or settled something
 
+    # Remote peers, and the run of which this one is a remote peer.
+    threads: dict[str, PeerThread] = field(default_factory=dict)  # by agent
+    forsaken: list[tuple[Place, str]] = field(default_factory=list)  # each peer and visit that was halted as it waited
+    exchange: int = 0
+    lent: tuple[Constraint, ...] = ()  # the constraints that came with the terms
+    own_budget: Cap = field(default_factory=Cap)  # before the grant lowered it
+
     # What providers' counts have shown of our bounds.
     excess: dict[str, tuple[int, int]] = field(default_factory=dict)  # by model: input and output past them
     markup: dict[str, Decimal] = field(default_factory=dict)  # by model: how many times its price it has billed
@@ -454,6 +496,8 @@ class State:
             fan = branch.hold.batch and branch.hold.batch.fan
             if fan and fan.asked and fan.winners is None:
                 waiting.append(fan.asked)
+            if visit := branch.hold.visit:
+                waiting += [pending for id_, pending in visit.asked.items() if id_ not in visit.rulings]
         return waiting
 
     def contract(self, branch: Branch, *, whole: bool = False) -> Contract:

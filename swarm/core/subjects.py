@@ -13,6 +13,13 @@ def tools(roster: Roster) -> Iterator[tuple[str, ToolCard]]:
     for team in roster.teams():
         for seat in team.seats.values():
             yield from seat.tools.items()
+            for tool in seat.remote.tools if seat.remote else ():
+                yield tool.name, ToolCard(effect=tool.effect, arguments=tool.arguments)
+
+
+def is_open(roster: Roster) -> bool:
+    """Whether a remote peer may have effects that nobody has named."""
+    return any(card.open for card in roster.remotes())
 
 
 def names(roster: Roster) -> list[str]:

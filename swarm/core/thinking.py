@@ -1,12 +1,25 @@
 """Getting the holder's next reply: brief it, warn it, and ask its model or its code."""
 
-from swarm.core import limits, model_calls, prompts, recovery, replies, requests, spending, transcripts, transfers
+from swarm.core import (
+    limits,
+    model_calls,
+    prompts,
+    recovery,
+    remote_visits,
+    replies,
+    requests,
+    spending,
+    transcripts,
+    transfers,
+)
 from swarm.core.events import Briefed, CodeFinished, CodeStarted, Event, Warned, Why
 from swarm.core.messages import Message, Reply
 from swarm.core.state import Branch, Failure, State
 from swarm.core.steps import back_off, run_code
 from swarm_contracts import Status
 from swarm_contracts.compact import quoted
+
+_TRANSFER_BYTES = 1_200  # of that tool's schema, without its peers
 
 
 def plan(state: State, branch: Branch) -> Event | None:
@@ -18,6 +31,8 @@ def plan(state: State, branch: Branch) -> Event | None:
     if hold.strikes >= limits.STRIKES:
         reason = f"{hold.agent} sent {hold.strikes} unusable replies in a row. The last was told: {hold.last_strike}"
         return _fail(branch, reason)
+    if hold.seat.remote:
+        return remote_visits.plan(state, branch, hold.seat.remote)
     if hold.by_code:
         return _ask_code(state, branch)
     return _ask_model(state, branch)
@@ -93,6 +108,8 @@ def briefed(state: State, branch: Branch, event: Briefed) -> None:
     if not hold.by_code:
         requests.restart(state, branch)
         hold.carried = None
+        if branch.team.exits:  # the seat's size knows nothing of them
+            hold.request.extra += _TRANSFER_BYTES + sum(len(name.encode()) * 2 + 4 for name in branch.team.exits)
 
 
 def warned(state: State, branch: Branch, event: Warned) -> None:

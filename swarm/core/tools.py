@@ -7,7 +7,18 @@ turn in the reply, freshness, and the budget.
 
 from msgspec.structs import replace
 
-from swarm.core import approvals, calls, enforcing, freshness, prompts, results, settle, spending, writes
+from swarm.core import (
+    approvals,
+    calls,
+    enforcing,
+    freshness,
+    prompts,
+    remote_admission,
+    results,
+    settle,
+    spending,
+    writes,
+)
 from swarm.core.arguments import canonical
 from swarm.core.batch import ToolCheck, ToolSlot
 from swarm.core.calls import answer
@@ -62,6 +73,8 @@ def _plan_new_call(
     state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier: WriteEntry | None, its_turn: bool
 ) -> Event | None:
     """The call is valid, and repeats no write that stands."""
+    if card.effect and remote_admission.keeps_write_waiting(state, slot.call.name, card.effect):
+        return None
     verdict = enforcing.judge(state, branch, slot, card)
     if verdict.refusal:
         return answer(branch, slot, "blocked", verdict.refusal)

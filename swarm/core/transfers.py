@@ -1,6 +1,8 @@
 """Handing control to a peer."""
 
-from swarm.core import facts, prompts, recovery, spending, transcripts, work
+from msgspec.structs import replace
+
+from swarm.core import facts, outcomes, prompts, recovery, remote_admission, spending, transcripts, work
 from swarm.core.arguments import known_as, listed, transfer_key
 from swarm.core.batch import Slot, TransferSlot
 from swarm.core.calls import answer
@@ -24,6 +26,8 @@ def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
         return answer(branch, slot, "skipped", prompts.HELD_BACK)
     if branch.team.roster.supervised and branch.parent:
         return _suggest(branch, slot)
+    if slot.wish.to in exits(branch):
+        return _leave(state, branch, slot)
     to = receiver(branch, slot)
     if to not in hold.seat.peers or not _may_go_to(branch, to):
         refusal = prompts.NO_RETURN if to in hold.seat.peers else prompts.UNREACHABLE
@@ -32,6 +36,8 @@ def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
         )
     if branch.failures and recovery.is_given_up_on(branch, to):
         return answer(branch, slot, "refused", prompts.KEEPS_FAILING.format(to=to), to=to)
+    if reason := remote_admission.refusal(state, branch, to):
+        return answer(branch, slot, "refused", prompts.REFUSED.format(reason=reason), to=to)
     payload = slot.wish.payload
     if to in hold.seat.gated:
         if slot.check is None:
@@ -52,9 +58,27 @@ def receiver(branch: Branch, slot: TransferSlot) -> str:
 
 def peers_on_offer(branch: Branch) -> tuple[str, ...]:
     peers = branch.hold.seat.peers
-    if branch.team.roster.returns == "any" and not branch.failures:
-        return peers
-    return tuple(peer for peer in peers if _may_go_to(branch, peer) and not recovery.is_given_up_on(branch, peer))
+    if branch.team.roster.returns != "any" or branch.failures:
+        peers = tuple(peer for peer in peers if _may_go_to(branch, peer) and not recovery.is_given_up_on(branch, peer))
+    return peers + exits(branch)
+
+
+def exits(branch: Branch) -> tuple[str, ...]:
+    """In a run with an assignment, whoever may answer may hand control to these agents of the caller instead."""
+    seat = branch.hold.seat
+    if not branch.team.exits or branch.parent or not seat.can_finish:
+        return ()
+    return tuple(name for name in branch.team.exits if name not in seat.peers)
+
+
+def _leave(state: State, branch: Branch, slot: TransferSlot) -> Ended:
+    """The caller charges the hop. No output guard has read the reason, so a team that has one gives none."""
+    wish = slot.wish
+    reason = wish.reason
+    if branch.team.roster.guards_output or not reason.strip():
+        reason = prompts.HANDED_ON
+    ended = outcomes.conclude(state, branch, Status.completed, reason)
+    return replace(ended, suggests=wish.to, payload=wish.payload, done=())
 
 
 def _may_go_to(branch: Branch, peer: str) -> bool:

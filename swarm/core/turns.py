@@ -9,6 +9,8 @@ from swarm.core import (
     facts,
     limits,
     prompts,
+    remote_admission,
+    remote_serving,
     render,
     requests,
     screening,
@@ -55,6 +57,8 @@ def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry]) -> Earlier:
         facts_before=tuple(state.team.facts_before),
         unconfirmed=root.unconfirmed,
         senders=_senders(root.came_from),
+        threads=state.threads,
+        lent=state.lent,
         holder_failed=bool(root.halt and root.halt.holder_failed),
         tallies={position: tally for position, tally in enumerate(tallies) if tally},
     )
@@ -96,6 +100,8 @@ def begin(event: RunStarted) -> State:
     earlier = event.earlier
     agent = roster.entry
     stays = earlier is not None and not roster.restart and earlier.contract.owner in roster.seats
+    if earlier and remote_admission.left_in_doubt(earlier):
+        stays = False
     trail = None
     if earlier and stays:
         agent = earlier.contract.owner
@@ -118,7 +124,9 @@ def begin(event: RunStarted) -> State:
     if event.constraints:
         constraints.record_callers(state, event.constraints)
     receive(state, team, event.said, earlier)
-    if earlier and earlier.thread and stays:
+    if event.assignment:
+        remote_serving.assigned(state, event.assignment)
+    elif earlier and earlier.thread and stays:
         _go_on_with(state, earlier, earlier.thread)
     return state
 
@@ -174,6 +182,8 @@ def _take_over(state: State, earlier: Earlier) -> None:
     root.remaining = contract.remaining
     root.unconfirmed = earlier.unconfirmed
     root.owed = dict(earlier.owed)
+    state.threads = dict(earlier.threads)
+    state.lent = earlier.lent
     root.payload = contract.payload
     root.builds_on = contract.version
     root.version = state.versions = contract.version + 1

@@ -190,22 +190,22 @@ def submitted(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted) -
     write.contract = state.contract(branch) if card.confirms or card.undoes else None
     write.attempt = Attempt(step.tool, card.effect, slot.checked.values)
     state.last_write = write
-    _answer_for(branch.team, write, card.effect)
+    answer_for(branch.team, write, card.effect)
     return write
 
 
-def _answer_for(team: TeamState, write: WriteEntry, effect: str | None) -> None:
+def answer_for(team: TeamState, write: WriteEntry, effect: str | None) -> None:
     """A team answers for the writes that it makes or asks for, and so do the teams that called it."""
     team.writes.setdefault(effect or "", {})[write.key] = write
     if team.call:
-        _answer_for(team.call.caller.team, write, effect)
+        answer_for(team.call.caller.team, write, effect)
 
 
 def reading_back(state: State, branch: Branch, step: ToolStarted) -> None:
     write = state.writes[step.key or ""]
     write.reading_back = True
     write.doubted = True  # the run may be stopped before `confirm` has had its last try
-    _answer_for(branch.team, write, card_of(state, write).effect)
+    answer_for(branch.team, write, card_of(state, write).effect)
 
 
 def finished(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished) -> None:
@@ -237,7 +237,7 @@ def asked_again(state: State, branch: Branch, slot: ToolSlot, event: Answered) -
     # In format 1 the event names no write, and it is the latest of that identity.
     write = state.writes[event.key] if event.key else state.alike[slot.checked.identity][-1]
     write.doubted = write.state == "unknown"
-    _answer_for(branch.team, write, card_of(state, write).effect)
+    answer_for(branch.team, write, card_of(state, write).effect)
     if may_see(state, branch, write):
         return write.value
     return None

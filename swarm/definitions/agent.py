@@ -7,6 +7,7 @@ from typing import Any, Literal
 from swarm.definitions.context import Context
 from swarm.definitions.join import Join
 from swarm.definitions.model import Models
+from swarm.definitions.remote import Remote
 from swarm.definitions.schemas import Shape
 from swarm.definitions.tools import Function, Tool, tool
 from swarm_budgets import Budget, Cap, SwarmError
@@ -35,6 +36,7 @@ class Agent:
     join: Join = Join()  # noqa: RUF009 (it is frozen)
     queue: str | None = None
     output: Any = None
+    remote: Remote | str | None = None
     toolbox: dict[str, Tool] = field(init=False, repr=False)
     payload: Shape | None = field(init=False, repr=False)
     output_shape: Shape | None = field(init=False, repr=False)
@@ -42,6 +44,8 @@ class Agent:
     def __post_init__(self) -> None:
         what = f"Agent {self.name!r}"
         self._check(what)
+        if isinstance(self.remote, str):
+            object.__setattr__(self, "remote", Remote(self.remote))
         for name in ("tools", "sees", "needs", "delegates"):
             given = getattr(self, name)
             if given is not None:
@@ -75,6 +79,8 @@ class Agent:
             raise SwarmError(f"{what}: give either run=, a function of the Context, or router=.")
         if self.unsure not in ("ask", "model"):
             raise SwarmError(f"{what}: unsure={self.unsure!r}. Choose 'ask' or 'model'.")
+        if self.remote is not None:
+            self._check_remote(what)
         cap = self.cap
         if cap is not None and (
             type(cap) is Budget or not isinstance(cap, Cap) or (cap.hops, cap.seconds, cap.repeats) != (None,) * 3
@@ -83,7 +89,16 @@ class Agent:
                 f"{what}: cap={cap!r}. Give a Cap with calls, tokens or spend; the other limits belong to the run."
             )
 
+    def _check_remote(self, what: str) -> None:
+        if not isinstance(self.remote, Remote | str):
+            raise SwarmError(f"{what}: remote is a {type(self.remote).__name__}. Give a URL, or Remote(url, token=).")
+        for name in ("instructions", "tools", "model", "run", "router", "delegates", "needs"):
+            if getattr(self, name):
+                raise SwarmError(f"{what} is remote, so its server decides what it does. Leave {name}= out.")
+
     @property
     def uses_model(self) -> bool:
         """Whether a model ever speaks for it."""
+        if self.remote:
+            return False
         return (self.run is None and self.router is None) or self.unsure == "model"

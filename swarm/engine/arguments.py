@@ -158,7 +158,7 @@ def callers_constraints(roster: Roster, constraints: Sequence[Constraint]) -> tu
     for constraint in constraints:
         _check_limits(roster, constraint)
         for effect in constraint.forbids:
-            if effect not in roster.effects:
+            if effect not in roster.effects and not subjects.is_open(roster):
                 raise SwarmError(
                     f"Constraint {constraint.text!r} forbids {effect!r}, which no tool of this team has as its effect. "
                     + did_you_mean(effect, roster.effects)
@@ -170,7 +170,7 @@ def _check_limits(roster: Roster, rule: Constraint) -> None:
     what = f"Constraint {rule.text!r}"
     if mistake := rule.mistake():
         raise SwarmError(f"{what}: {mistake}.")
-    if rule.on is None:
+    if rule.on is None or subjects.is_open(roster):
         return
     if rule.on not in (names := subjects.names(roster)):
         raise SwarmError(f"{what}: on={rule.on!r} is no effect or tool of this team. {did_you_mean(rule.on, names)}")

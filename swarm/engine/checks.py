@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from swarm.calling.user_call import call_user
-from swarm.core import answers, prompts, results, screening, transfers
+from swarm.core import answers, prompts, render, results, screening, transfers
 from swarm.core.arguments import listed
 from swarm.core.batch import AnswerSlot, DelegationSlot, ToolSlot, TransferSlot
 from swarm.core.identity import identity, is_key
@@ -61,6 +61,9 @@ async def _guard(run: Environment, branch: Branch, stage: str, subject: str | Ca
 
 async def message(run: Environment, branch: Branch) -> None:
     await _guard(run, branch, "input", screening.next_to_guard(branch.team).text)
+    if branch is run.state.root and run.state.start.assignment:  # another team's orders come from outside too
+        for text in filter(None, (branch.task, branch.reason)):
+            await _guard(run, branch, "input", text)
 
 
 async def wrap_up(run: Environment, branch: Branch) -> None:
@@ -70,6 +73,23 @@ async def wrap_up(run: Environment, branch: Branch) -> None:
 
 async def result(run: Environment, branch: Branch, slot: ToolSlot) -> None:
     await _guard(run, branch, "result", results.to_guard(slot))
+
+
+async def report(run: Environment, branch: Branch) -> dict[str, str]:
+    """Guard each fact from a remote peer as a tool's result. Returns why any are withheld, by their ids."""
+    assert branch.hold.visit
+    withheld = {}
+    for fact in branch.hold.visit.unguarded:
+        files = [file.data.decode(errors="replace") for file in fact.attachments if file.media_type.startswith("text/")]
+        text = "\n".join((render.as_text(fact.value), *files))
+        outcome = "failed" if fact.failed else "ok"
+        try:
+            await _guard(
+                run, branch, "result", CallResult(Call(fact.name, fact.scope or {}), outcome, text, fact.value)
+            )
+        except TurnedBack as back:
+            withheld[fact.id] = data.clean(str(back))
+    return withheld
 
 
 async def offer(run: Environment, branch: Branch) -> list[str]:

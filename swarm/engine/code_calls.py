@@ -127,4 +127,5 @@ _JOBS: dict[Job, tuple[Callable[..., Awaitable[Any]], str]] = {
     "wrap_up": (checks.wrap_up, "output guard"),
     "offer": (checks.offer, "`when` of a tool"),
     "result": (checks.result, "result guard"),
+    "report": (checks.report, "result guard"),
 }

@@ -36,6 +36,7 @@ class Environment:
         "_reports",
         "catch_up",
         "deliver",
+        "leaving",
         "recorded",
         "sent",
         "show",
@@ -53,12 +54,13 @@ class Environment:
         catch_up: Callable[[], Awaitable[None]] | None = None,
         deliver: Callable[[Command], Awaitable[None]] | None = None,
     ) -> None:
-        self.team = team
+        self.team = team.as_in(state.roster)
         self.state = state
         self.show = show
         self.catch_up = catch_up
         self.sent: set[int] = set()  # the steps that may have cost or changed something
         self.deliver = deliver
+        self.leaving = False  # this process stops driving the run, which another may take up
         self.recorded: dict[int, deque[ModelFinished]] | None = None  # in a replay, what `ctx.complete` got
         self._loop = asyncio.get_running_loop() if show else None
         self._reports: deque[Progress] | None = deque(maxlen=limits.PROGRESS_BACKLOG) if show else None

@@ -14,12 +14,13 @@ import anyio
 from swarm.calling.user_call import GRACE_SECONDS, abandon
 from swarm.core import settle
 from swarm.core.commands import Command, events_for
-from swarm.core.events import Event, Finished, Started
+from swarm.core.events import Event, Finished, RemoteStarted, Started
 from swarm.core.loop import Journal, drive
 from swarm.core.plan import cancellation, deadline
 from swarm.engine import spans
 from swarm.engine.keeping import Keeper
 from swarm.engine.performer import Performer
+from swarm.engine.remote_calls import CANCEL_SECONDS
 from swarm.engine.showing import Watcher, changes_budget
 
 _STEPS_PER_YIELD = 64  # an async model that never waits must not starve other runs
@@ -92,13 +93,19 @@ class LocalEngine:
                     abandon(task)
                 try:
                     if tasks:
-                        await asyncio.wait(tasks, timeout=GRACE_SECONDS)
+                        await asyncio.wait(tasks, timeout=self._grace())
                 finally:
                     if interrupted:
                         self._interrupt(timed_out=timed_out)
                         await self._keep(patience=_LAST_SHOWING_SECONDS)
         if not interrupted:
             driver.result()  # raises the store's error, if that is what stopped it
+
+    def _grace(self) -> float:
+        """A remote peer that is cancelled gets the time to say what it has done and used."""
+        if any(isinstance(step, RemoteStarted) for step in self._journal.state.open.values()):
+            return GRACE_SECONDS + CANCEL_SECONDS
+        return GRACE_SECONDS
 
     def _interrupt(self, *, timed_out: bool) -> None:
         journal = self._journal

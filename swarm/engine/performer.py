@@ -4,8 +4,17 @@ import asyncio
 
 from swarm.calling.user_call import contained
 from swarm.core import settle
-from swarm.core.events import CodeStarted, Finished, ModelStarted, Started, ToolStarted, WaitFinished, WaitStarted
-from swarm.engine import code_calls, model_calls, tool_calls
+from swarm.core.events import (
+    CodeStarted,
+    Finished,
+    ModelStarted,
+    RemoteStarted,
+    Started,
+    ToolStarted,
+    WaitFinished,
+    WaitStarted,
+)
+from swarm.engine import code_calls, model_calls, remote_calls, tool_calls
 from swarm.engine.deps import build_deps
 from swarm.engine.environment import Environment
 from swarm.engine.faults import reported
@@ -39,6 +48,8 @@ class Performer(Environment):
             return await tool_calls.perform(self, branch, step)
         if isinstance(step, CodeStarted):
             return await code_calls.perform(self, branch, step)
+        if isinstance(step, RemoteStarted):
+            return await remote_calls.perform(self, branch, step)
         assert isinstance(step, WaitStarted)
         await asyncio.sleep(step.seconds)
         return WaitFinished(step.step, branch=step.branch)

@@ -20,7 +20,7 @@ from swarm_budgets import SwarmError
 
 # These follow from the clock or from wording.
 _INCIDENTAL = frozenset(
-    ("at", "idle", "input_bound", "max_output", "reserved", "model", "roster", "expires_at", "prompt")
+    ("at", "idle", "input_bound", "max_output", "reserved", "grant", "model", "roster", "expires_at", "prompt")
 )
 # A trace of format 1 lacks these, and has the runtime's sentences as they were worded then.
 _SINCE_FORMAT_1 = frozenset(("restated", "keyed", "bare", "key", "payload", "text", "problems", "values", "derived"))
@@ -103,7 +103,7 @@ class _Replay:
         self._compared = 1
         # A run that began in format 1 may have gone on in a later one, with its nested teams on branches.
         self._old = trace.start.format == 1
-        roster = team.roster
+        roster = team.as_in(trace.start.roster).roster
         if self._old and not any(step.child for step in trace.of(ev.ToolStarted)):
             roster = _as_of_format_1(roster)
         self.journal = Journal([replace(trace.start, roster=roster)])
@@ -180,7 +180,15 @@ class _Replay:
             and event.verdict != "lost"
         ):
             return await self._performer.perform(step)
-        return replace(event, roster=None) if isinstance(event, ev.Resumed) else replace(event)
+        if isinstance(event, ev.Resumed):
+            return replace(event, roster=self._roster_after(event))
+        return replace(event)
+
+    def _roster_after(self, event: ev.Resumed) -> Roster | None:
+        """The team stays the one that is replayed. Only its remote peers' cards are as the run read them."""
+        if event.roster and self._team.remotes:
+            return self._team.as_in(event.roster).roster
+        return None
 
 
 async def replay(team: Team, trace: Trace | str | os.PathLike[str], *, strict: bool = False) -> Result:

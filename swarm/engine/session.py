@@ -11,7 +11,7 @@ from swarm.core.events import ROOT, Event, Halted, RunStarted
 from swarm.core.loop import Journal
 from swarm.core.plan import deadline
 from swarm.core.state import State
-from swarm.engine import conversation, keeping
+from swarm.engine import conversation, keeping, remote_calls, remote_cards
 from swarm.engine.arguments import RunOptions, check_prices, first_event
 from swarm.engine.deps import build_deps
 from swarm.engine.keeping import Keeper, leased
@@ -36,6 +36,7 @@ class NewRun:
 
     @classmethod
     async def of(cls, team: CompiledTeam, store: Store | None, text: str, options: RunOptions) -> "NewRun":
+        team = await remote_cards.informed(team)
         load = None if store is None else lambda run_id: keeping.load(store, run_id)
         previous = await conversation.previous_turn(options.get("after"), load)
         return cls(team, store, first_event(team, text, options, previous), previous.origins if previous else {})
@@ -103,6 +104,7 @@ async def _drive(
     events: list[Event] = []
     if asked is not None:
         seen = len(journal.events)
+        team = await remote_cards.informed(team, state.roster)
         events = events_for(state, asked, team.roster, time.time())
         if state.ended and not events:
             return team.result(journal)
@@ -121,6 +123,7 @@ async def _drive(
     await LocalEngine(
         journal, Performer(team, state, deps, watcher.show if watcher.is_watching else None), watcher, keeper, seen
     ).run(seconds)
+    await remote_calls.let_go(team, state)
     return team.result(journal)
 
 

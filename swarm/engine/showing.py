@@ -13,7 +13,7 @@ from swarm_budgets import SwarmError
 Show = Callable[[ev.Event], Awaitable[None]]
 OnEvent = Callable[[ev.Event], object]
 
-_CHARGING = (ev.ModelFinished, ev.ToolFinished, ev.Transferred, ev.Forked)
+_CHARGING = (ev.ModelFinished, ev.ToolFinished, ev.RemoteFinished, ev.Transferred, ev.Forked)
 
 
 class Watcher:

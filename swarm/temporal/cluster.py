@@ -28,6 +28,7 @@ from temporalio.worker import Worker
 from swarm.building.compiled import Team
 from swarm.core.commands import Command, check_same_request, events_for
 from swarm.core.loop import Journal
+from swarm.engine import remote_calls, remote_cards
 from swarm.engine.arguments import Decision, RunOptions, first_event, resumption, retrial
 from swarm.engine.conversation import previous_turn
 from swarm.errors import RunBusy, describe
@@ -115,7 +116,7 @@ class Cluster:
         if options.get("on_event"):
             raise SwarmError("on_event= needs a run in this process. On Temporal, read `await cluster.trace(run_id)`.")
         previous = await previous_turn(options.get("after"), self._earlier_turn)
-        first = first_event(team.compiled, text, options, previous)
+        first = first_event(await remote_cards.informed(team.compiled), text, options, previous)
         packed = wire.pack(wire.Launch(first=encode(first), events_per_history=self._events_per_history))
         if len(packed) > wire.PAYLOAD_BYTES:
             raise SwarmError(
@@ -183,8 +184,12 @@ class Cluster:
         """Carry out a command, and wait for the run to end or pause."""
         if team is None:
             return (await self._carry_out(run_id, Order(command))).result()
-        trace = await self._carry_out(run_id, Order(command, team.compiled.roster))
-        return team.compiled.result(trace.journal())
+        compiled = team.compiled
+        if compiled.remotes:
+            compiled = await remote_cards.informed(compiled, (await self.trace(run_id)).start.roster)
+        journal = (await self._carry_out(run_id, Order(command, compiled.roster))).journal()
+        await remote_calls.let_go(compiled, journal.state)
+        return compiled.result(journal)
 
     async def trace(self, run_id: str) -> Trace:
         """A run's events so far."""

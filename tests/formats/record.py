@@ -30,6 +30,8 @@ from swarm.stores import sqlite
 from swarm.temporal import Cluster, wire
 from swarm_contracts import contract
 from tests.kit import recorder, scripted
+from tests.remote.kit import AT_MOST_100, front
+from tests.remote.stubs import Stub, served, write
 from tests.servers import processes
 
 HERE = Path(__file__).parent
@@ -69,6 +71,17 @@ async def retried():
     return await members.retry(await members.run("Go.", run_id="sample"), Budget(calls=9))
 
 
+async def remote():
+    """The peer's first reply is lost, its second waits for an approval, and its third ends the run."""
+    asking = {"status": "waiting", "questions": [{"id": "a1", "tool": "refund", "arguments": {"amount": 40}}]}
+    done = {"number": 2, "answer": "Done.", "used": {"spend": "0.01"}, "writes": [write("refund", amount=40)]}
+    answers = iter(["", asking, done])
+    async with served(Stub(lambda letter: next(answers))) as url:
+        members = front(url)
+        lost = await members.run("Refund me.", run_id="sample", budget=Budget(spend=1), constraints=[AT_MOST_100])
+        return await members.resume(await members.retry(lost), {"a1": True})
+
+
 async def history(address):
     cluster, stop, members = Cluster(await Client.connect(address, identity="sample")), asyncio.Event(), team()
     working = asyncio.create_task(cluster.work(members, stop))
@@ -85,6 +98,7 @@ async def main(folder):
     await story(stored)
     result = await stored.undo("sample")
     result.trace.save(folder / "trace.jsonl")
+    (await remote()).trace.save(folder / "remote.jsonl")
     (await retried()).trace.save(folder / "retried.jsonl")
     await team().replace(store=folder / "runs.db").run("Pay Ada.", run_id="waiting")
     with closing(sqlite3.connect(folder / "runs.db", isolation_level=None)) as db:
@@ -95,6 +109,7 @@ async def main(folder):
         recorded = await history(address)
     samples = {
         f"trace-{events.FORMAT}.jsonl": (folder / "trace.jsonl").read_bytes(),
+        f"remote-{events.FORMAT}.jsonl": (folder / "remote.jsonl").read_bytes(),
         f"retried-{events.FORMAT}.jsonl": (folder / "retried.jsonl").read_bytes(),
         f"result-{events.FORMAT}.json": result.to_json().encode(),
         f"contract-{contract.FORMAT}.json": result.contract.to_json().encode(),

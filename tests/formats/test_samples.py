@@ -38,7 +38,7 @@ def test_each_current_version_has_a_sample_and_the_traces_have_every_kind_of_eve
     versions = {"trace": events.FORMAT, "result": events.FORMAT, "contract": contract.FORMAT, "store": sqlite.VERSION}
     versions |= {"trials": trials.FORMAT, "history": wire.VERSION}
     assert all(list(HERE.glob(f"{kind}-{version}.*")) for kind, version in versions.items())
-    files = (HERE / f"{kind}-{events.FORMAT}.jsonl" for kind in ("trace", "retried"))
+    files = (HERE / f"{kind}-{events.FORMAT}.jsonl" for kind in ("trace", "retried", "remote"))
     assert {type(event) for file in files for event in Trace.load(file)} == set(get_args(events.AnyEvent))
 
 
@@ -46,6 +46,13 @@ def test_each_current_version_has_a_sample_and_the_traces_have_every_kind_of_eve
 def test_trace_of_a_recovered_and_retried_run_folds(file):
     result = Trace.load(file).result()
     assert (result.status, result.path, result.answer) == ("completed", ["a", "b", "a"], "Done.")
+
+
+@samples("remote")
+def test_trace_with_a_remote_peer_folds(file):
+    result = Trace.load(file).result()
+    assert (result.status, result.path, result.usage.spend) == ("completed", ["triage", "billing"], Decimal("0.01"))
+    assert [(write.key, write.state) for write in result.writes] == [("billing/k1", "confirmed")]
 
 
 @samples("trace")

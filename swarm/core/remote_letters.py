@@ -1,0 +1,149 @@
+"""What a remote peer is sent: what it may see of the contract, and its terms. A plain agent gets words."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+
+from msgspec import json
+from msgspec.structs import replace
+
+from swarm.core import limits, prompts, remote_admission, remote_reports, render
+from swarm.core.events import PeerThread, RemoteStarted
+from swarm.core.remote_wire import Assignment, Letter, PeerWrite, Rule, Ruling, Terms
+from swarm.core.state import Branch, State, Visit
+from swarm_contracts import Fact, Said
+from swarm_contracts.compact import quoted
+
+_MOST_MARGIN_SECONDS = 2.0
+
+
+def thread(state: State, branch: Branch) -> PeerThread:
+    """The run's own branch keeps one conversation with each peer. Any other begins one for each visit."""
+    if branch is state.root:
+        return state.threads.get(branch.hold.agent, PeerThread())
+    return PeerThread()
+
+
+def continues(branch: Branch) -> bool:
+    """Whether the peer has held control since its last visit, in this turn or the one before."""
+    return bool(branch.hold.code_steps) or (branch.sender is None and len(branch.team.messages) > 1)
+
+
+def letter(state: State, branch: Branch, step: RemoteStarted, exits: Mapping[str, str]) -> Letter:
+    terms = _terms(state, branch, step)
+    if step.number > 1:
+        return Letter(terms=terms, again=step.again)
+    facts = _facts(branch)
+    assigned = state.start.assignment
+    assignment = Assignment(
+        name=step.agent,
+        messages=_messages(branch),
+        facts=tuple(facts),
+        older=sum(fact.number <= branch.team.facts_before[-1] for fact in facts),
+        remaining=branch.remaining,
+        done=tuple(branch.done[-limits.SHOWN_MESSAGES :]),
+        sender=branch.sender,
+        reason=" ".join(filter(None, (branch.reason, *_notices(branch)))),
+        task=branch.task,
+        payload=branch.payload,
+        exits=dict(exits),
+        continues=continues(branch),
+        depth=assigned.depth + 1 if assigned else 1,
+        terms=terms,
+    )
+    return Letter(assignment=assignment, again=step.again)
+
+
+def _notices(branch: Branch) -> list[str]:
+    return [
+        prompts.NOTICE.format(tool=each.call.name, text=quoted(each.text)) for each in branch.notices if not each.ok
+    ]
+
+
+def _messages(branch: Branch) -> tuple[Said, ...]:
+    """The first, and the latest that fit. The others keep their places, since a rule's `since` counts them."""
+    first, *later = branch.team.messages
+    if not later:
+        return (first,)
+    kept = [later.pop()]
+    room = limits.PEER_RECORD_BYTES
+    for said in reversed(later):
+        room -= len(said.text.encode())
+        kept.append(replace(said, text=said.text if room >= 0 else prompts.NOT_SENT, attachments=()))
+    return (replace(first, attachments=()), *reversed(kept))
+
+
+def _facts(branch: Branch) -> list[Fact]:
+    """The latest that the peer may see and that fit, oldest first."""
+    kept = []
+    room = limits.PEER_RECORD_BYTES
+    for fact in sorted(branch.facts, key=lambda each: each.number, reverse=True):
+        if branch.hold.may_see(fact.agent, fact.private) and (size := len(json.encode(fact))) <= room:
+            room -= size
+            kept.append(fact)
+    return kept[::-1]
+
+
+def _terms(state: State, branch: Branch, step: RemoteStarted) -> Terms:
+    visit = branch.hold.visit
+    assert visit
+    prefix = remote_admission.prefix(branch, step.agent)
+    rules = []
+    for rule in visit.rules:
+        is_its_own = rule.agent == step.agent and not branch.team.call
+        counted = _as_known_to_peer(remote_reports.counted(state, rule, prefix, visit), prefix)
+        rules.append(Rule(constraint=rule if is_its_own else replace(rule, agent=None, since=0), counted=counted))
+    return Terms(
+        number=step.number,
+        grant=replace(step.grant, seconds=_seconds(state)),
+        rules=tuple(rules),
+        writes=_earlier_writes(state, prefix),
+        rulings=_rulings(visit),
+        seen=visit.position,
+    )
+
+
+def _as_known_to_peer(counted: Mapping[str, Decimal], prefix: str) -> dict[str, Decimal]:
+    """Its own writes keep their keys, so that it counts none twice. Other idempotency keys are not its business."""
+    known = {}
+    for number, (key, amount) in enumerate(counted.items()):
+        known[key.removeprefix(prefix) if key.startswith(prefix) else f"other {number}"] = amount
+    return known
+
+
+def _earlier_writes(state: State, prefix: str) -> tuple[PeerWrite, ...]:
+    sent = []
+    for write in state.writes.values():
+        if not write.key.startswith(prefix) or write.identity == prefix:
+            continue
+        if write.state == "confirmed" or write.state == "failed" or write.state == "unknown":
+            key = write.key.removeprefix(prefix)
+            identity = write.identity.removeprefix(prefix)
+            row = PeerWrite(key=key, identity=identity, tool=write.tool, state=write.state)
+            sent.append(replace(row, arguments=write.arguments))
+    return tuple(sent)
+
+
+def _rulings(visit: Visit) -> tuple[Ruling, ...]:
+    return tuple(Ruling(id=id_, answer=each.answer, reason=each.reason) for id_, each in visit.rulings.items())
+
+
+def _seconds(state: State) -> float | None:
+    """A little less than the run has, so that the peer's report arrives before the deadline."""
+    if state.ledger.cap.seconds is None:
+        return None
+    left = max(0.0, state.seconds_left())
+    return left - min(left / 5, _MOST_MARGIN_SECONDS)
+
+
+def words(state: State, branch: Branch) -> list[str]:
+    """For a plain agent: the request, and then the record if there is one that it has not seen."""
+    messages = _messages(branch)
+    lines = _notices(branch)
+    if not (continues(branch) and thread(state, branch).context):
+        before = messages if branch.task else messages[:-1]
+        terms = [line for line in render.terms(state, branch) if not line.startswith(prompts.LEFT.partition("{")[0])]
+        lines = [*map(render.said_line, before), *map(render.fact_line, _facts(branch)), *lines, *terms]
+    request = branch.task or messages[-1].text
+    if not lines:
+        return [request]
+    return [request, "\n".join((prompts.RECORD, *lines))]

@@ -1,0 +1,146 @@
+"""What passes between a run and a remote peer: version 1 of the A2A extension that docs/remote.md specifies.
+
+The caller sends an `Assignment`, and the peer answers with a `Report`. That is one *exchange*. A peer that waits for a
+decision reports so, and goes on in a later exchange under new `Terms`. All the exchanges of one assignment are a
+*visit*, and one run on the peer's side.
+
+Other releases read these, and events store them: add fields with defaults, and make a new version for anything else.
+"""
+
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from swarm_budgets import NOTHING, Cap, Spent
+from swarm_contracts import Constraint, Fact, Said
+
+EXTENSION = "urn:peer-swarm:contract:v1"
+VIA_HEADER = "Peer-Swarm-Via"  # on a request for a card: the servers that wait for it, to write their own
+
+# A name stands unquoted in what a model reads, so it must stay on its line.
+Name = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f-\x9f\u2028\u2029]{1,1000}\Z")]
+Count = Annotated[int, Meta(ge=0)]
+Outcome = Literal["completed", "partial", "failed", "rejected", "stale", "waiting", "cancelled"]
+Limit = Literal["hops", "calls", "tokens", "spend", "seconds", "repeats"]
+
+
+class Sent(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """A part of the format."""
+
+
+class PeerTool(Sent, frozen=True, kw_only=True):
+    """What a rule can name of one of a peer's tools."""
+
+    name: Name
+    effect: Name | None = None
+    arguments: tuple[Name, ...] = ()
+
+
+class Offer(Sent, frozen=True, kw_only=True):
+    """The extension's parameters on a card. The tools include those of the peer's own remote peers."""
+
+    tools: tuple[PeerTool, ...] = ()
+    complete: bool = False  # it can have no effect but those of these tools
+
+
+class Rule(Sent, frozen=True, kw_only=True):
+    """A constraint, with the amount of each write that counts towards it, by key."""
+
+    constraint: Constraint
+    counted: dict[str, Decimal] = {}
+
+
+class PeerWrite(Sent, frozen=True, kw_only=True):
+    """A write that the peer made. `values` has what the caller's rules name of its validated arguments."""
+
+    key: Name
+    identity: Name
+    tool: Name
+    state: Literal["confirmed", "failed", "unknown"]
+    effect: Name | None = None
+    arguments: dict[str, Any] = {}
+    values: dict[str, Any] = {}
+    value: Any = None
+
+
+class Ruling(Sent, frozen=True, kw_only=True):
+    """What a person on the caller's side decided."""
+
+    id: str
+    answer: bool | str
+    reason: str = ""
+
+
+class Terms(Sent, frozen=True, kw_only=True):
+    """What holds for one exchange."""
+
+    number: Count = 1
+    grant: Cap
+    rules: tuple[Rule, ...] = ()
+    writes: tuple[PeerWrite, ...] = ()  # that the peer has reported before, and must not make again
+    rulings: tuple[Ruling, ...] = ()
+    seen: Count = 0  # the `position` of the last report
+
+
+class Assignment(Sent, frozen=True, kw_only=True):
+    """What the peer may see of the contract. The last message is the user's."""
+
+    name: Name  # the peer's, in the caller's team
+    messages: tuple[Said, ...]
+    facts: tuple[Fact, ...] = ()
+    older: Count = 0  # how many of the facts came before the last message
+    remaining: tuple[str, ...] = ()
+    done: tuple[str, ...] = ()
+    sender: Name | None = None
+    reason: str = ""
+    task: str | None = None
+    payload: Any = None
+    exits: dict[Name, str] = {}  # the agents that it may hand control to, each with its description
+    continues: bool = False  # it has held control since its last visit
+    depth: Count = 1  # of remote calls, with this one
+    terms: Terms
+
+
+class Letter(Sent, frozen=True, kw_only=True):
+    """The extension's value in the caller's message. The first exchange has the assignment, and a later one terms."""
+
+    assignment: Assignment | None = None
+    terms: Terms | None = None
+    again: bool = False  # an earlier copy may have arrived
+
+
+class Question(Sent, frozen=True, kw_only=True):
+    """A decision that the peer waits for."""
+
+    id: Name
+    tool: Name | None = None
+    arguments: dict[str, Any] = {}
+    options: dict[str, Any] = {}
+    constraints: tuple[str, ...] = ()
+    derived: dict[str, Any] = {}
+    expires_at: float | None = None
+    elsewhere: bool = False  # someone on the peer's side makes it
+
+
+class Report(Sent, frozen=True, kw_only=True):
+    """How the visit stands. `used`, `facts` and `writes` cover all its exchanges."""
+
+    number: Count = 1
+    status: Outcome
+    answer: str = ""
+    output: Any = None
+    gaps: tuple[str, ...] = ()
+    about: tuple[str, ...] = ()
+    stopped_by: Limit | None = None
+    to: Name | None = None  # it hands control to this agent, and `answer` is the reason
+    payload: Any = None
+    questions: tuple[Question, ...] = ()
+    used: Spent = NOTHING
+    facts: tuple[Fact, ...] = ()
+    rules: tuple[Rule, ...] = ()  # those that it has recorded
+    lifted: tuple[tuple[str, str], ...] = ()  # its own earlier rules, each with the user's words that lift it
+    writes: tuple[PeerWrite, ...] = ()
+    remaining: tuple[str, ...] = ()
+    done: tuple[str, ...] = ()
+    position: Count = 0  # how many events its run has

@@ -5,7 +5,7 @@ from typing import Any
 
 from swarm.compare.cases import Case
 from swarm.compare.reasons import Miss
-from swarm.compare.users import SimulatedUser, Speaker
+from swarm.compare.users import NAME, SimulatedUser, Speaker
 from swarm.core.events import ROOT, Halted
 from swarm.engine.arguments import RunOptions
 from swarm.engine.deps import call_deps
@@ -34,39 +34,51 @@ async def play(team: Swarm, case: Case, budget: Budget, user: SimulatedUser, run
     speaker = None
     if case.user:
         speaker = Speaker(user, case.user)
-    script = [text for text in (case.request, *case.replies) if text]
-    options = RunOptions(budget=budget, context=case.context, run_id=run_id)
+    first = RunOptions(budget=budget, context=case.context, run_id=run_id)
     if case.is_conversation and budget.spend is not None:
-        options["conversation_budget"] = Cap(spend=budget.spend)
-
-    while True:
-        said: str | Miss | None = None
-        if script:
-            said = script.pop(0)
-        elif speaker:
-            said = await speaker.next_message(played.turns, options.get("run_id"))
-            played.user = speaker.used
-        if not isinstance(said, str):
-            played.cut_short = said
-            break
-        result = await team.run(said, **options)
-        played.turns.append(result)
-        options = RunOptions(budget=budget, after=result)
-        if _has_run(result, case):
-            break
-        if script and result.pending:
-            played.cut_short = _stopped(played, "a decision is awaited")
-            break
-        if (script or speaker) and (cause := _breakdown(result)):
-            played.cut_short = _stopped(played, cause)
-            break
-        if result.pending:
-            break
-
+        first["conversation_budget"] = Cap(spend=budget.spend)
+    played.cut_short = await _converse(team, case, speaker, first, played.turns)
+    if speaker:
+        played.user = speaker.used
     if speaker and not played.turns:
         played.opening = speaker.latest
         played.cut_short = played.cut_short or Miss("user", "the simulated user left without a word", "model")
     return played
+
+
+async def _converse(
+    team: Swarm, case: Case, speaker: Speaker | None, options: RunOptions, turns: list[Result]
+) -> Miss | None:
+    """Add to `turns` until the user has no more to say. Returns what ended it before that, if anything did."""
+    script = [text for text in (case.request, *case.replies) if text]
+    while script or speaker:
+        if turns and (cause := _breakdown(turns[-1])):
+            text = f"the conversation stopped at turn {len(turns)}: {cause}"
+            return Miss("status", text, turns[-1].status.value, turns[-1].run_id)
+        said: str | Miss | None = None
+        if script:
+            said = script.pop(0)
+        elif speaker:
+            said = await speaker.next_message(turns, options.get("run_id"))
+        if not isinstance(said, str):
+            return said
+        turns.append(await team.run(said, **options))
+        if speaker and (failure := await _decide(team, speaker, turns)):
+            return failure
+        if _has_run(turns[-1], case):
+            break
+        options = RunOptions(budget=options["budget"], after=turns[-1])
+    return None
+
+
+async def _decide(team: Swarm, speaker: Speaker, turns: list[Result]) -> Miss | None:
+    """The user decides where their own rule asks for it. What only a tool asks for is not theirs to approve."""
+    while theirs := [pending for pending in turns[-1].pending if pending.constraints]:
+        decision = await speaker.decision(turns, theirs[0])
+        if isinstance(decision, Miss):
+            return decision
+        turns[-1] = await team.resume(turns[-1], {theirs[0].id: decision}, by=NAME)
+    return None
 
 
 def _with_lasting_deps(team: Swarm, played: Played) -> Swarm:
@@ -92,15 +104,11 @@ def _has_run(result: Result, case: Case) -> bool:
 
 def _breakdown(result: Result) -> str | None:
     """Why the team cannot go on. An agent that says it has failed, or a guard that refuses, has still answered."""
+    if result.pending:
+        return "a decision is awaited"
     if result.stopped_by:
         return f"the team reached its limit on {result.stopped_by}"
     for halt in result.trace.of(Halted):
         if halt.branch == ROOT and halt.status in (Status.failed, Status.cancelled):
             return halt.reason
     return None
-
-
-def _stopped(played: Played, cause: str) -> Miss:
-    last = played.turns[-1]
-    text = f"the conversation stopped at turn {len(played.turns)}: {cause}"
-    return Miss("status", text, last.status.value, last.run_id)

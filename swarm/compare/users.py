@@ -7,13 +7,17 @@ nothing that it uses is charged to the team.
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 
+from msgspec import json
+
 from swarm.building.roster import model_card
 from swarm.compare.reasons import Miss
 from swarm.core import prompts
-from swarm.core.events import ModelFinished, ModelStarted
+from swarm.core.events import ModelFinished, ModelStarted, Pending
 from swarm.definitions.agent import Agent
 from swarm.definitions.context import Context
+from swarm.definitions.guards import Deny
 from swarm.definitions.model import Model, Models
+from swarm.engine.arguments import Decision
 from swarm.models import resolve
 from swarm.records.run import Result
 from swarm.team import Swarm
@@ -91,15 +95,36 @@ class Speaker:
 
     async def next_message(self, turns: Sequence[Result], run_id: str | None = None) -> str | Miss | None:
         """What the user says after these turns, or why they cannot go on, or None if they are done."""
-        result = await self._team.run(self._prompt(turns), budget=self._left(), run_id=run_id)
+        said = await self._say(self._prompt(turns), run_id)
+        if isinstance(said, Miss):
+            return said
+        if prompts.USER_LEAVES in said:
+            return None
+        if len(turns) >= self._user.turns:
+            return Miss("user", f"the simulated user was not done after {len(turns)} turns", "turns")
+        return said
+
+    async def decision(self, turns: Sequence[Result], pending: Pending) -> Decision | Miss:
+        """On a call that waits because of the user's own rule. Anything but a plain yes denies it."""
+        question = prompts.USER_DECIDES.format(
+            rules=prompts.quotes(pending.constraints),
+            tool=pending.tool,
+            arguments=json.encode(pending.arguments | pending.derived).decode(),
+            approves=prompts.USER_APPROVES,
+        )
+        said = await self._say(f"{self._prompt(turns)}\n{question}")
+        if isinstance(said, Miss):
+            return said
+        if said == prompts.USER_APPROVES:
+            return True
+        return Deny(said)
+
+    async def _say(self, prompt: str, run_id: str | None = None) -> str | Miss:
+        result = await self._team.run(prompt, budget=self._left(), run_id=run_id)
         self.latest = result
         self.used += result.usage
         if result.status != "completed":
             return self._failure(result)
-        if prompts.USER_LEAVES in result.answer:
-            return None
-        if len(turns) >= self._user.turns:
-            return Miss("user", f"the simulated user was not done after {len(turns)} turns", "turns")
         return result.answer.strip()
 
     def _prompt(self, turns: Sequence[Result]) -> str:

@@ -302,6 +302,11 @@ SIMULATED_USER = (
 )
 USER_SAID = "You: {text}"
 USER_HEARD = "Assistant: {text}"
+USER_APPROVES = "###YES###"
+USER_DECIDES = (
+    "Because of {rules}, the assistant waits for you to approve this: {tool}({arguments}). "
+    "If you want it done, write {approves} and nothing else. If not, say why."
+)
 
 # The team for τ-bench's retail tasks. Each agent has a description for its peers, and instructions.
 

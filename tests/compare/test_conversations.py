@@ -204,6 +204,25 @@ async def test_conversation_that_cannot_reach_its_last_reply_fails_whatever_stat
     assert failure.startswith("the conversation stopped at turn 1") and cause in failure
 
 
+@pytest.mark.parametrize(("decision", "made"), [("###YES###", ["x"]), ("Not ###YES###: it is too dear.", [])])
+async def test_simulated_user_decides_where_its_own_rule_asks_for_approval(decision, made):
+    pay, paid = recorder("pay", "pay")
+    noted = call("note", constraints=[{"text": "Ask me first", "on": "pay", "unless_approved": True}])
+    team = scripted([noted, call("pay"), "That is that."], [Agent("a", tools=[pay])])
+    user = ScriptedModel([decision, LEAVES])
+    trial = await one(team, Case("Pay, but ask me first.", user="Be careful."), user=SimulatedUser(user))
+    assert (trial.passed, trial.status, trial.earlier, trial.user.calls, paid) == (True, "completed", (), 2, made)
+    assert '"Ask me first"' in user.requests[0].text
+    assert ("too dear" in team.model.requests[-1].text) == (not made)
+
+
+async def test_simulated_user_gives_no_approval_that_a_tool_asks_for():
+    pay, paid = recorder("pay", "pay", approval=True)
+    team = scripted([call("pay")], [Agent("a", tools=[pay])])
+    trial = await one(team, Case("Pay", user="Agree to anything."), user=SimulatedUser(saying("###YES###")))
+    assert (trial.failures, paid) == (("the conversation stopped at turn 1: a decision is awaited",), [])
+
+
 async def test_agent_that_gives_up_has_still_answered():
     team = scripted([call("finish", answer="I cannot.", status="failed"), "That I can."])
     assert (await one(team, Case("Fly", replies=["Walk"]))).passed

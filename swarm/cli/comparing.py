@@ -12,7 +12,9 @@ from swarm import compare as comparisons
 from swarm.cli import loading
 from swarm.cli.loading import Json, Limits
 from swarm.cli.terminal import errors, say, say_json, say_table
-from swarm.compare import SimulatedUser, Workload, formats
+from swarm.compare import SimulatedUser, Workload, formats, wording
+from swarm.compare.standings import Standing
+from swarm.compare.tables import Table, tables
 from swarm.team import Swarm
 from swarm_budgets import Budget, SwarmError, dollars
 
@@ -123,8 +125,10 @@ def run(
 
 
 def _say(comparison: comparisons.Comparison, out: Path | None) -> None:
-    for table in formats.tables(comparison):
-        say_table(*table)
+    _say_standings(comparison.standings)
+    for table in tables(comparison):
+        say_table(table.title, table.header, table.rows, caption=table.caption)
+    _say_terms(tables(comparison))
     failed: dict[tuple[str, str], dict[str, None]] = {}
     for trial in comparison.trials:
         if not trial.passed and trial.key.scale == 1 and not trial.key.fault:
@@ -135,6 +139,26 @@ def _say(comparison: comparisons.Comparison, out: Path | None) -> None:
         say((f"… and {len(failed) - _FAILURES_SHOWN} more", "dim"))
     for note in comparison.notes + ([f"The report is {out / 'report.html'}"] if out else []):
         say(note)
+
+
+def _say_standings(standings: list[Standing]) -> None:
+    for standing in standings:
+        say((" against ".join(standing.modes), "bold"))
+        for win in standing.wins:
+            claim = f"{win.winner} wins on {win.measure}"
+            say((claim, "cyan"), f", {wording.sureness(win)}: ", (wording.evidence(win), "dim"), indent=2)
+        if standing.unclear:
+            say(f"No clear difference in {', '.join(standing.unclear)}.", indent=2)
+    if standings:
+        say((wording.SURENESS, "dim"))
+        say()
+
+
+def _say_terms(shown: list[Table]) -> None:
+    for term in dict.fromkeys(row[0] for table in shown for row in table.rows):
+        if meaning := wording.meaning(term):
+            say((f"{term}: {meaning}", "dim"))
+    say()
 
 
 def bench(

@@ -70,7 +70,7 @@ def say_change(change: Change, indent: int = 4, *, full: bool = False) -> None:
     say((f"{change.mark} {change.kind:<11}", _MARKS[change.mark]), " ", words, indent=indent)
 
 
-def say_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def say_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], caption: str = "") -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name in header:
         table.add_column(text(name), overflow="fold")
@@ -78,6 +78,8 @@ def say_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]
         table.add_row(*(text(str(cell).replace("\n", " ")) for cell in row))
     say((title, "bold"))
     console.print(table)
+    if caption:
+        say((caption, "dim"))
     say()
 
 

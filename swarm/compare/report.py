@@ -1,21 +1,23 @@
 """The figures of a comparison."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import product
 from statistics import fmean
 from typing import Any
 
 import msgspec
 
 from swarm.compare.cases import Case
-from swarm.compare.stats import Difference, paired, pass_k
+from swarm.compare.standings import Measure, Standing, standings
+from swarm.compare.stats import Difference, Share, paired, pass_k, share
 from swarm.compare.trials import Trial
-from swarm.explain.amounts import SCRIPTED
+from swarm.explain.amounts import SCRIPTED, counted
 from swarm.explain.overview import percentile
 
 MEASURES: dict[str, Callable[[Trial], float]] = {
-    "success": lambda trial: trial.passed,
+    "success": lambda trial: int(trial.passed),
     "violations": lambda trial: trial.violations,
     "hops": lambda trial: trial.usage.hops,
     "calls": lambda trial: trial.usage.calls,
@@ -33,6 +35,22 @@ def _mean(trials: Sequence[Trial], measure: str) -> float | None:
 
 def _average(values: Sequence[float]) -> float | None:
     return fmean(values) if values else None
+
+
+def _by_case(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
+    grouped: dict[str, list[Trial]] = {}
+    for trial in trials:
+        grouped.setdefault(trial.key.case, []).append(trial)
+    return grouped
+
+
+def _case_means(trials: Iterable[Trial], measure: str) -> dict[str, float]:
+    return {case: fmean(map(MEASURES[measure], group)) for case, group in _by_case(trials).items()}
+
+
+def passed_share(trials: Iterable[Trial]) -> Share:
+    """How many of these trials passed."""
+    return share([trial.passed for trial in group] for group in _by_case(trials).values())
 
 
 @dataclass(frozen=True)
@@ -54,19 +72,26 @@ class Comparison:
         """Whether every trial ran alone. Otherwise a trial's time depends on its neighbours, and none is reported."""
         return all(trial.alone for trial in self.trials)
 
+    def plain(self, mode: str, scale: float = 1.0) -> list[Trial]:
+        """A mode's trials without an injected fault."""
+        return [t for t in self.trials if (t.key.mode, t.key.scale, t.key.fault) == (mode, scale, None)]
+
     def by_case(self, mode: str, scale: float = 1.0) -> dict[str, list[Trial]]:
-        """The trials without a fault."""
-        grouped: dict[str, list[Trial]] = {}
-        for trial in self.trials:
-            if (trial.key.mode, trial.key.scale, trial.key.fault) == (mode, scale, None):
-                grouped.setdefault(trial.key.case, []).append(trial)
-        return grouped
+        """The same, by case."""
+        return _by_case(self.plain(mode, scale))
+
+    def struck(self, mode: str) -> list[Trial]:
+        """A mode's trials in which an injected fault struck."""
+        return [t for t in self.trials if t.key.mode == mode and t.key.fault and not t.fault_missed]
+
+    @property
+    def _repeats(self) -> int:
+        return 1 + max((trial.key.repeat for trial in self.trials), default=0)
 
     @cached_property
     def figures(self) -> dict[str, dict[str, float | None]]:
         """For each mode: means per run, pass^k, latency percentiles, and the share that recovered from a fault."""
-        most = 1 + max((trial.key.repeat for trial in self.trials), default=0)
-        return {mode: self._figures(mode, most) for mode in self.modes}
+        return {mode: self._figures(mode, self._repeats) for mode in self.modes}
 
     def _figures(self, mode: str, repeats: int) -> dict[str, float | None]:
         groups = self.by_case(mode).values()
@@ -81,12 +106,12 @@ class Comparison:
             figures[f"p{rank} seconds"] = seconds if self.timed else None
         figures |= self._of_conversations(trials)
         if any(trial.key.fault for trial in self.trials):
-            faulted = [t for t in self.trials if t.key.mode == mode and t.key.fault and not t.fault_missed]
+            faulted = self.struck(mode)
             boss = [t for t in faulted if mode.startswith("supervised") and not t.fault_has_sender]
             figures["recovery: agent"] = _mean([t for t in faulted if t not in boss], "success")
             figures["recovery: supervisor"] = _mean(boss, "success")
-            figures["recovery: with a sender"] = _mean([t for t in faulted if t.fault_has_sender], "success")
-            figures["recovery: with no sender"] = _mean([t for t in faulted if not t.fault_has_sender], "success")
+            for name in ("with a sender", "with no sender"):
+                figures[f"recovery: {name}"] = self.recovery[mode][name].rate
         return figures
 
     def _of_conversations(self, trials: Sequence[Trial]) -> dict[str, float | None]:
@@ -106,39 +131,87 @@ class Comparison:
     @cached_property
     def differences(self) -> dict[str, dict[str, Difference]]:
         """Each other mode minus the baseline, paired by case."""
-        base, differences = self.by_case(self.modes[0]), {}
-        for mode in self.modes[1:]:
-            pairs = [(trials, base[case]) for case, trials in self.by_case(mode).items() if case in base]
-            differences[mode] = {
-                name: paired([fmean(map(read, these)) - fmean(map(read, those)) for these, those in pairs])
-                for name, read in MEASURES.items()
+        return {mode: {name: self._difference(mode, name) for name in MEASURES} for mode in self.modes[1:]}
+
+    def _difference(self, mode: str, measure: str) -> Difference:
+        if measure == "seconds" and not self.timed:
+            return paired([])
+        these = self._means(measure, 1.0, mode)
+        return paired(
+            [these[case] - base for case, base in self._means(measure, 1.0, self.modes[0]).items() if case in these]
+        )
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        """For each two modes, who clearly wins on what."""
+        return list(standings(self.modes, self._contested()))
+
+    def _contested(self) -> Iterator[Measure]:
+        """What can be won, with quality before cost. A measure that this comparison lacks has no cases."""
+        yield Measure("success", True, partial(self._means, "success", 1.0))
+        if self._repeats > 1:
+            yield Measure(f"pass^{self._repeats}", True, self._always_passed)
+        yield Measure("violations", False, partial(self._means, "violations", 1.0))
+        yield Measure("rules recorded", True, self._rules_recorded)
+        yield Measure("recovery", True, lambda mode: _case_means(self.struck(mode), "success"))
+        for scale in sorted({trial.key.scale for trial in self.trials} - {1.0}):
+            yield Measure(f"success at {scale:g}× the budget", True, partial(self._means, "success", scale))
+        for name in ("spend", "tokens", "calls", "hops", "seconds"):
+            if any(map(MEASURES[name], self.trials)) and (name != "seconds" or self.timed):
+                yield Measure(name, False, partial(self._means, name, 1.0))
+
+    def _means(self, measure: str, scale: float, mode: str) -> dict[str, float]:
+        return _case_means(self.plain(mode, scale), measure)
+
+    def _always_passed(self, mode: str) -> dict[str, float]:
+        repeats = self._repeats
+        cases = self.by_case(mode).items()
+        return {case: float(all(t.passed for t in group)) for case, group in cases if len(group) == repeats}
+
+    def _rules_recorded(self, mode: str) -> dict[str, float]:
+        cases = _by_case(trial for trial in self.plain(mode) if trial.rules_stated).items()
+        return {case: fmean(t.rules_recorded / t.rules_stated for t in group) for case, group in cases}
+
+    @cached_property
+    def recovery(self) -> dict[str, dict[str, Share]]:
+        """For each mode, the runs that still passed when an agent was made to fail; empty without faults."""
+        if not any(trial.key.fault for trial in self.trials):
+            return {}
+        return {
+            mode: {
+                "any agent": passed_share(self.struck(mode)),
+                "with a sender": passed_share(t for t in self.struck(mode) if t.fault_has_sender),
+                "with no sender": passed_share(t for t in self.struck(mode) if not t.fault_has_sender),
             }
-            if not self.timed:
-                differences[mode]["seconds"] = paired([])
-        return differences
+            for mode in self.modes
+        }
 
     @cached_property
     def sweep(self) -> list[dict[str, Any]]:
-        """Success and cost for each mode at each scale of the budget; empty without a sweep."""
+        """For each mode and scale of the budget: success with counts and interval, and cost. Empty without a sweep."""
         scales = sorted({trial.key.scale for trial in self.trials})
-        groups = {(m, s): [t for ts in self.by_case(m, s).values() for t in ts] for m in self.modes for s in scales}
-        return [
-            {"mode": mode, "scale": scale, **{name: _mean(trials, name) for name in ("success", "tokens", "spend")}}
-            for (mode, scale), trials in groups.items()
-            if trials and len(scales) > 1
-        ]
+        points = []
+        for mode, scale in product(self.modes, scales):
+            if len(scales) > 1 and (trials := self.plain(mode, scale)):
+                means = {name: _mean(trials, name) for name in ("success", "tokens", "spend")}
+                points.append({"mode": mode, "scale": scale, **means, **asdict(passed_share(trials))})
+        return points
 
     @property
     def notes(self) -> list[str]:
         """What a reader must know before trusting the figures."""
-        notes = [f"{len(self.cases)} cases. Models: {', '.join(self.models) or 'none'}."] + [SCRIPTED] * self.scripted
+        notes = [f"{counted(len(self.cases), 'case')}. Models: {', '.join(self.models) or 'none'}."]
+        if self.scripted:
+            notes.append(SCRIPTED)
         if any(case.user for case in self.cases):
             notes += self._of_simulated_user()
         if not self.timed:
             notes.append("Time is not compared, because trials ran side by side. For that, set the concurrency to 1.")
         if firsts := self._without_sender():
             notes.append(f"These go first, so they have no sender to hand back to: {', '.join(firsts)}.")
-        return notes + [f"The cap on total spend left {self.not_run} runs out."] * bool(self.not_run)
+        if self.not_run:
+            notes.append(f"The cap on total spend left {self.not_run} runs out.")
+        return notes
 
     def _of_simulated_user(self) -> list[str]:
         team = sum(trial.usage.spend for trial in self.trials)
@@ -161,6 +234,8 @@ class Comparison:
             "not_run": self.not_run,
             "figures": self.figures,
             "differences": {mode: {n: asdict(d) for n, d in each.items()} for mode, each in self.differences.items()},
+            "standings": list(map(asdict, self.standings)),
+            "recovery": {mode: {n: asdict(s) for n, s in each.items()} for mode, each in self.recovery.items()},
             "sweep": self.sweep,
             "trials": [msgspec.to_builtins(trial) | {"passed": trial.passed} for trial in self.trials],
         }

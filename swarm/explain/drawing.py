@@ -175,21 +175,22 @@ class Line(NamedTuple):
 def chart(lines: Sequence[Line], x_title: str, x_label: Callable[[float], str]) -> Markup:
     """Lines with a legend."""
     left = 38
-    right = _WIDTH - 26
+    right = _WIDTH - 30
     top = 8
     bottom = _HEIGHT - 36
-    widest = max((x for line in lines for x, _ in line.points), default=0) or 1
+    least = min(x for line in lines for x, _ in line.points)
+    span = max(x for line in lines for x, _ in line.points) - least or least or 1
 
     def place(x: float, y: float) -> Point:
-        return round(left + (right - left) * x / widest, 1), round(bottom - (bottom - top) * max(0, y), 1)
+        return round(left + (right - left) * (x - least) / span, 1), round(bottom - (bottom - top) * max(0, y), 1)
 
     parts = [tag("text", x_title, x=(left + right) / 2, y=bottom + 31, class_="tick")]
     for share in (0, 0.5, 1):
-        y = place(0, share)[1]
+        y = place(least, share)[1]
         parts.append(tag("line", x1=left, x2=right, y1=y, y2=y, class_="axis"))
         parts.append(tag("text", f"{share:.0%}", x=left - 6, y=y + 4, class_="tick end"))
-    ticks = [widest * quarter / 4 for quarter in range(5)]
-    for x in dict.fromkeys(map(round, ticks)) if isinstance(widest, int) else ticks:
+    ticks = [least + span * quarter / 4 for quarter in range(5)]
+    for x in dict.fromkeys(map(round, ticks)) if isinstance(span, int) else ticks:
         parts.append(tag("text", x_label(x), x=place(x, 0)[0], y=bottom + 16, class_="tick"))
     legend = []
     for index, line in enumerate(lines):

@@ -44,11 +44,6 @@ def tag(name: str, /, *content: object, **attributes: object) -> Markup:
     return Markup(f"<{name}{given}>{_inner(content)}</{name}>")
 
 
-def table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> Markup:
-    head = tag("tr", (tag("th", cell) for cell in header))
-    return tag("table", head, (tag("tr", (tag("td", cell) for cell in row)) for row in rows))
-
-
 def joined(*content: object) -> Markup:
     """Several pieces as one, with no element round them."""
     return Markup(_inner(content))

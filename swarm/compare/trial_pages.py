@@ -1,0 +1,147 @@
+"""The page of each turn of a trial, under what the comparison made of that trial."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from swarm.compare.cases import Case
+from swarm.compare.reasons import Miss, StepError
+from swarm.compare.trials import Trial
+from swarm.core import events as ev
+from swarm.explain.markup import Markup, folded, tag
+from swarm.explain.story import Stay, Story
+from swarm.explain.viewer import page_of
+from swarm.records.run import Trace
+
+_WRITES = 8  # the latest, as places to look
+
+
+class _Place(NamedTuple):
+    """A hop that is worth reading, and what happened in it."""
+
+    turn: int
+    stay: Stay
+    what: str
+
+
+def pages(trial: Trial, case: Case, traces: Sequence[Trace]) -> Iterator[tuple[str, str]]:
+    """Each turn's run id, and its page."""
+    turns = [Story(trace) for trace in traces]
+    for number, story in enumerate(turns):
+        yield trial.run_ids[number], page_of(story, verdict=_Verdict(trial, case, turns, number).section())
+
+
+class _Verdict:
+    """As the page of turn `here` shows it."""
+
+    def __init__(self, trial: Trial, case: Case, turns: Sequence[Story], here: int) -> None:
+        self._trial = trial
+        self._case = case
+        self._turns = turns
+        self._here = here
+
+    def section(self) -> Markup:
+        trial = self._trial
+        word = "passed" if trial.passed else "failed"
+        by_places: dict[tuple[_Place, ...], list[Miss]] = {}
+        for miss in trial.misses:
+            by_places.setdefault(tuple(self._places(miss)), []).append(miss)
+        reasons = (
+            tag("li", (folded(miss.text) for miss in misses), map(self._link, places))
+            for places, misses in by_places.items()
+        )
+        return tag(
+            "section",
+            tag("p", tag("a", "← The report", href="../report.html#cases"), tag("span", self._about(), class_="soft")),
+            tag("p", "✓" if trial.passed else "✗", " Case ", tag("bdi", self._case.id), f" {word}", class_="headline"),
+            tag("ul", reasons, map(self._error, trial.errors)),
+            self._remarks(),
+            class_=f"verdict {word}",
+        )
+
+    def _about(self) -> str:
+        key = self._trial.key
+        about = f" · {key.mode} · run {key.repeat + 1}"
+        if key.scale != 1:
+            about += f" · {key.scale:g}× the budget"
+        if key.fault:
+            about += f" · with a fault injected in {key.fault}"
+        return about
+
+    def _remarks(self) -> Iterator[Markup]:
+        trial = self._trial
+        if not trial.passed and self._turns[self._here].status == "completed":
+            yield tag("p", "The run's own status, completed, says only that the team gave an answer.", class_="soft")
+        if trial.fault_missed:
+            yield tag("p", "That agent never moved, so the fault never struck.", class_="soft")
+        if self._case.user:
+            summary = tag("summary", "What the simulated user was told")
+            yield tag("details", summary, folded(self._case.user, 2_000), class_="part")
+        if len(self._turns) > 1:
+            yield tag("p", "Turn", ((" ", self._turn(number)) for number in range(len(self._turns))), class_="turns")
+
+    def _turn(self, number: int) -> Markup:
+        if number == self._here:
+            return tag("b", number + 1)
+        return tag("a", number + 1, href=f"{self._trial.run_ids[number]}.html")
+
+    def _error(self, error: StepError) -> Markup:
+        origin = "Injected fault" if error.injected else "Real error"
+        places = self._at_step(error.run_id, error.step, "this happened")
+        words = folded(f"{origin}, in the {error.source} of {error.agent}: {error.text}")
+        return tag("li", words, map(self._link, places), class_="error")
+
+    def _link(self, place: _Place) -> Markup:
+        stay = place.stay
+        file = "" if place.turn == self._here else f"{self._trial.run_ids[place.turn]}.html"
+        where = f"#{stay.number}"
+        if len(self._turns) > 1:
+            where = f"turn {place.turn + 1}, {where}"
+        if stay.exchanges:
+            link = tag("a", f"What {stay.label} was sent when {place.what}", href=f"{file}#sent{stay.number}")
+        else:
+            link = tag("a", f"What {stay.label} did when {place.what}", href=f"{file}#in{stay.number}")
+        return tag("p", link, tag("span", f" ({where})", class_="soft"))
+
+    def _places(self, miss: Miss) -> list[_Place]:
+        """The hop at fault where a miss names its step. Otherwise those where things most likely went wrong."""
+        found: list[_Place] = []
+        if miss.run_id and miss.step is not None:
+            found = self._at_step(miss.run_id, miss.step, "it made that write")
+        elif miss.kind == "agent":
+            found = [
+                _Place(n, s, f"{miss.subject} was on offer") for n, s in self._stays() if miss.subject in s.offered
+            ]
+        elif miss.kind == "tool":
+            found = [
+                _Place(n, s, f"it could call {miss.subject}") for n, s in self._stays() if self._has(n, s, miss.subject)
+            ]
+        elif miss.kind in ("state", "scorer"):
+            return [*self._writes()[-_WRITES:], self._last_word()]
+        return found[:1] or [self._last_word()]
+
+    def _stays(self) -> Iterator[tuple[int, Stay]]:
+        return ((number, stay) for number, story in enumerate(self._turns) for stay in story.stays)
+
+    def _has(self, turn: int, stay: Stay, tool: str) -> bool:
+        seat = self._turns[turn].state.roster.within(stay.team).seats.get(stay.agent)
+        return seat is not None and tool in seat.tools
+
+    def _at_step(self, run_id: str, step: int, what: str) -> list[_Place]:
+        for number, story in enumerate(self._turns):
+            if story.result.run_id == run_id and (stay := story.stay_of(step)):
+                return [_Place(number, stay, what)]
+        return []
+
+    def _writes(self) -> list[_Place]:
+        places = []
+        for number, stay in self._stays():
+            tools = [event.tool for event in stay.events if isinstance(event, ev.ToolStarted) and event.key]
+            if tools:
+                places.append(_Place(number, stay, f"it called {', '.join(dict.fromkeys(tools))}"))
+        return places
+
+    def _last_word(self) -> _Place:
+        """A supervisor may pass an answer on unread, so it is the last hop in which a model or code moved."""
+        story = self._turns[-1]
+        stay = next((stay for stay in reversed(story.stays) if stay.by), story.last)
+        return _Place(len(self._turns) - 1, stay, "it had the last word")

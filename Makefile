@@ -30,11 +30,14 @@ bench: .venv/has-dev .venv-peers/has-peers
 	@touch $@
 
 ifneq ($(shell command -v micromamba),)
-servers: .tools/temporal/bin/temporal .tools/llama/bin/llama-server .tools/smollm2.gguf
+servers: .tools/postgres/bin/postgres .tools/temporal/bin/temporal .tools/llama/bin/llama-server .tools/smollm2.gguf
 else
 servers:
-	@echo "micromamba is not installed, so the tests against llama.cpp and Temporal will be skipped."
+	@echo "micromamba is not installed, so the tests against llama.cpp, PostgreSQL and Temporal will be skipped."
 endif
+
+.tools/postgres/bin/postgres:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/postgres --override-channels --channel conda-forge postgresql
 
 .tools/temporal/bin/temporal:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/temporal --override-channels --channel conda-forge temporalio-cli

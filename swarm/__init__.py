@@ -12,6 +12,7 @@ from swarm.definitions.model import Model
 from swarm.definitions.moves import ask, call, delegate, finish, note, transfer
 from swarm.definitions.remote import Remote
 from swarm.definitions.tools import Tool, tool
+from swarm.engine.records import Conversation
 from swarm.errors import ModelError, RunBusy, StoreError, ToolError
 from swarm.models import model
 from swarm.models.anthropic import AnthropicModel
@@ -19,13 +20,14 @@ from swarm.models.openai import OpenAIModel
 from swarm.moved import keep_old_paths
 from swarm.records.run import Result, Trace
 from swarm.team import Swarm
-from swarm_budgets import Budget, Cap, Price, Spent, SwarmError, Usage
+from swarm_budgets import Allowance, Budget, Cap, Price, Spent, SwarmError, Usage
 from swarm_contracts import Attachment, Claim, Constraint, Contract, Fact, Status, confirmed, no_work_left
 from swarm_routing import Choice, EmbeddingRouter, Router, RuleRouter, chain, ring, star
 
 __all__ = [
-    "Agent", "AnthropicModel", "Attachment", "Budget", "Call", "CallResult", "Cap", "Choice", "Claim", "Constraint",
-    "Context", "Contract", "Deny",
+    "Agent", "Allowance",
+    "AnthropicModel", "Attachment", "Budget", "Call", "CallResult", "Cap", "Choice", "Claim", "Constraint",
+    "Context", "Contract", "Conversation", "Deny",
     "Downstream", "EmbeddingRouter", "Fact", "Fresh", "Guards", "Join", "Message", "Model",
     "ModelError", "OpenAIModel", "Pending", "Price", "Remote", "Reply", "Request", "Result", "Retry",
     "Router", "RuleRouter", "RunBusy",

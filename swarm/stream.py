@@ -40,9 +40,12 @@ class Stream(Generic[Output]):
         with suppress(anyio.BrokenResourceError):
             await self._send.send(event)
 
-    async def __aexit__(self, *exception: object) -> None:
+    async def __aexit__(self, kind: type[BaseException] | None, *exception: object) -> None:
         assert self._task
-        self._watcher.cancel()
+        if kind is asyncio.CancelledError:
+            self._watcher.leave()
+        else:
+            self._watcher.cancel()
         self._receive.close()
         with anyio.CancelScope(shield=True):
             await asyncio.shield(self._task)

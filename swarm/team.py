@@ -1,7 +1,8 @@
 """A team of agents, and the ways to run it."""
 
 import os
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Generic, Self, TypeVar, Unpack, overload
@@ -12,21 +13,24 @@ from swarm.building import modes
 from swarm.building.compiled import CompiledTeam
 from swarm.calling.blocking import run_blocking
 from swarm.core.commands import Command
+from swarm.core.events import Event
 from swarm.core.roster import Roster
 from swarm.definitions.agent import Agent
 from swarm.definitions.context import NOT_GIVEN
 from swarm.definitions.model import Model, Models
 from swarm.definitions.settings import Condition, TeamSettings
 from swarm.definitions.tools import Tool
-from swarm.engine import session
+from swarm.engine import interrupted, records
 from swarm.engine.arguments import Decision, RunOptions, resumption, retrial
-from swarm.engine.session import NewRun
+from swarm.engine.records import Conversation
+from swarm.engine.session import NewRun, Session
 from swarm.engine.showing import OnEvent, Watcher
+from swarm.engine.storage import Storage, call
 from swarm.models import resolve
-from swarm.records.run import Output, Result
-from swarm.stores import Store, open_store
+from swarm.records.run import Output, Result, Trace
+from swarm.stores import Balance, Store, StoredConversation, StoredRun, open_store
 from swarm.stream import Begin, Stream
-from swarm_budgets import Cap
+from swarm_budgets import Allowance, Cap
 from swarm_contracts import Constraint
 from swarm_routing import Graph
 
@@ -53,7 +57,7 @@ class Swarm(TeamSettings, Generic[Output]):
     async def run(self, text: str, **options: Unpack[RunOptions]) -> Result[Output]:
         """Run the team on a user's message. Whatever models, tools and networks do, it returns a `Result`."""
         watcher = Watcher(on_event=options.get("on_event"))
-        return await (await NewRun.of(self.compiled, self.runs, text, options)).start(watcher)
+        return await (await NewRun.of(self._session, text, options)).start(watcher)
 
     def run_sync(self, text: str, **options: Unpack[RunOptions]) -> Result[Output]:
         """`run` for code that is not async. It works inside a notebook too."""
@@ -63,7 +67,7 @@ class Swarm(TeamSettings, Generic[Output]):
         """`async with team.stream(text) as run`: iterate `run` for events, then read `run.result`."""
 
         async def checked() -> Begin:
-            return (await NewRun.of(self.compiled, self.runs, text, options)).start
+            return (await NewRun.of(self._session, text, options)).start
 
         return Stream(checked, options.get("on_event"))
 
@@ -79,7 +83,7 @@ class Swarm(TeamSettings, Generic[Output]):
     ) -> Result[Output]:
         """Go on with a stored run, or with a result, after these `decisions` and findings about unknown writes."""
         asked = resumption(self.compiled, decisions, by, constraints, settled)
-        return await session.command(self.compiled, self.runs, run, asked, Watcher(on_event=on_event))
+        return await self._session.command(run, asked, Watcher(on_event=on_event))
 
     def resume_sync(
         self,
@@ -109,34 +113,88 @@ class Swarm(TeamSettings, Generic[Output]):
         return self._streamed(run, resumption(self.compiled, decisions, by, constraints, settled))
 
     async def retry(
-        self, run: str | Result, budget: Cap | None = None, *, on_event: OnEvent | None = None
+        self,
+        run: str | Result,
+        budget: Cap | None = None,
+        *,
+        allowances: Sequence[Allowance] | None = None,
+        on_event: OnEvent | None = None,
     ) -> Result[Output]:
         """Go on with a failed, cancelled or partial run. What it has used counts towards `budget` too."""
-        return await session.command(self.compiled, self.runs, run, retrial(budget), Watcher(on_event=on_event))
+        return await self._session.command(run, retrial(budget, allowances), Watcher(on_event=on_event))
 
     def retry_sync(
-        self, run: str | Result, budget: Cap | None = None, *, on_event: OnEvent | None = None
+        self,
+        run: str | Result,
+        budget: Cap | None = None,
+        *,
+        allowances: Sequence[Allowance] | None = None,
+        on_event: OnEvent | None = None,
     ) -> Result[Output]:
         """`retry` for code that is not async."""
-        return run_blocking(lambda: self.retry(run, budget, on_event=on_event))
+        return run_blocking(lambda: self.retry(run, budget, allowances=allowances, on_event=on_event))
 
-    def stream_retry(self, run: str | Result, budget: Cap | None = None) -> Stream[Output]:
+    def stream_retry(
+        self, run: str | Result, budget: Cap | None = None, *, allowances: Sequence[Allowance] | None = None
+    ) -> Stream[Output]:
         """`retry`, with the new events as `stream` yields them."""
-        return self._streamed(run, retrial(budget))
+        return self._streamed(run, retrial(budget, allowances))
 
     def _streamed(self, run: str | Result, asked: Command) -> Stream[Output]:
         async def checked() -> Begin:
-            return partial(session.command, self.compiled, self.runs, run, asked)
+            return partial(self._session.command, run, asked)
 
         return Stream(checked)
 
     async def undo(self, run: str | Result) -> Result[Output]:
         """Compensate an ended run's confirmed writes, last first. The gaps name what could not be undone."""
-        return await session.command(self.compiled, self.runs, run, Command(undo=True))
+        return await self._session.command(run, Command(undo=True))
 
     def undo_sync(self, run: str | Result) -> Result[Output]:
         """`undo` for code that is not async."""
         return run_blocking(lambda: self.undo(run))
+
+    async def cancel(self, run_id: str) -> Result[Output]:
+        """Cancel a stored run, wherever it is being driven."""
+        return await self._session.cancel(run_id)
+
+    async def resume_interrupted(self, *, concurrency: int = 16) -> list[Result[Output]]:
+        """Finish this team's runs that a shutdown or a crash has left. Several processes may call it at once."""
+        results, _ = await interrupted.resume_all(self.compiled, self.storage, concurrency)
+        return results
+
+    # What it has stored.
+
+    async def stored_runs(self, state: str | None = None, limit: int | None = None) -> list[StoredRun]:
+        """The runs in its store, newest first."""
+        store = self.storage.in_use
+        if store is None:
+            return []
+        return await call(lambda: store.runs(state, limit))
+
+    async def trace(self, run_id: str) -> Trace | None:
+        """A stored run's events so far."""
+        return await self.storage.load(run_id)
+
+    def follow(self, run_id: str, since: int = 0) -> AsyncIterator[Event]:
+        """A stored run's events from a position on, from any process, until the run rests or is interrupted."""
+        return records.follow(self.storage.shared, run_id, since)
+
+    async def conversations(self, prefix: str = "", limit: int | None = None) -> list[StoredConversation]:
+        """Those whose ids begin with `prefix`, newest first."""
+        return await call(lambda: self.storage.shared.conversations(prefix, limit))
+
+    async def conversation(self, id: str) -> Conversation | None:
+        """One conversation, with its messages and what it waits for."""
+        return await call(lambda: records.read_conversation(self.storage.shared, id))
+
+    async def delete_conversation(self, id: str) -> int:
+        """Delete all its runs and files, and return how many runs. Raises `RunBusy` while one is at work."""
+        return await call(lambda: self.storage.shared.delete_conversation(id))
+
+    async def allowances(self) -> list[Balance]:
+        """What each allowance has used, holds and has left in its current period."""
+        return await call(lambda: self.storage.shared.balances(time.time()))
 
     # Other teams from this one.
 
@@ -175,9 +233,18 @@ class Swarm(TeamSettings, Generic[Output]):
         return CompiledTeam(self, resolve)
 
     @cached_property
+    def storage(self) -> Storage:
+        """Its store, or else its memory."""
+        return Storage(open_store(self.store))
+
+    @cached_property
+    def _session(self) -> Session:
+        return Session(self.compiled, self.storage)
+
+    @property
     def runs(self) -> Store | None:
         """The store, opened."""
-        return open_store(self.store)
+        return self.storage.store
 
     @property
     def members(self) -> dict[str, Agent]:

@@ -17,8 +17,9 @@ from swarm.definitions.context import Context, Deps, Payload
 from swarm.definitions.model import Models
 from swarm.definitions.settings import TeamSettings
 from swarm.engine.replay import Diverged, replay, replay_sync
-from swarm.engine.session import NewRun
+from swarm.engine.session import NewRun, Session
 from swarm.engine.showing import Watcher
+from swarm.engine.storage import Storage
 from swarm.errors import ModelError
 from swarm.models import resolve
 from swarm.records.data import encoded, plain
@@ -143,6 +144,7 @@ def context(
     written: Any = None,
     model: Models | None = None,
     progress: list[str] | None = None,
+    state: dict[str, Any] | None = None,
 ) -> Context[Deps, Payload]:
     """A `Context` for calling a tool, a guard or a Python agent by itself. docs/testing.md describes each argument."""
     if isinstance(facts, Mapping):
@@ -169,7 +171,7 @@ def context(
         payload=cast(Payload, payload),
         results=tuple(results),
         written=written,
-        services=_Services(agent, model, progress),
+        services=_Services(agent, model, progress, {} if state is None else state),
     )
 
 
@@ -183,6 +185,10 @@ class _Services:
     agent: str
     model: Models | None
     reported: list[str] | None
+    shared: dict[str, Any]
+
+    def state(self) -> dict[str, Any]:
+        return self.shared
 
     def progress(self, text: str) -> None:
         if self.reported is not None:
@@ -203,7 +209,7 @@ class _Services:
             return "Asked."
 
         team = CompiledTeam(TeamSettings([Agent(self.agent, run=ask)]), resolve)
-        result = await (await NewRun.of(team, None, "Ask.", {})).start(Watcher())
+        result = await (await NewRun.of(Session(team, Storage(None)), "Ask.", {})).start(Watcher())
         if values:
             return values[0]
         raise errors[0] if errors else ModelError(f"ctx.complete failed: {' '.join(result.gaps)}")

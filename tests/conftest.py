@@ -4,11 +4,14 @@ import pytest
 
 from swarm.core import limits
 from tests.kit import free_port
+from tests.servers import postgres as postgresql
 from tests.servers import processes
 from tests.servers.provider import provider
 
 # No test may reach a provider, whatever keys and profiles the developer's shell holds.
-for _name in [name for name in os.environ if name.endswith("_API_KEY") or name.startswith(("TEMPORAL_", "OTEL_"))]:
+for _name in [
+    name for name in os.environ if name.endswith("_API_KEY") or name.startswith(("TEMPORAL_", "OTEL_", "PG"))
+]:
     del os.environ[_name]
 os.environ["OPENAI_BASE_URL"] = os.environ["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{free_port()}"
 os.environ["TEMPORAL_CONFIG_FILE"] = os.devnull
@@ -19,6 +22,25 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 def temporal_address(tmp_path_factory):
     with processes.temporal(tmp_path_factory.mktemp("temporal")) as address:
         yield address
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with postgresql.postgres() as running:
+        yield running
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """The URL of an empty database."""
+    with postgres_server.database() as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, tmp_path):
+    """What `store=` takes, for each kind of store."""
+    return request.getfixturevalue("postgres") if request.param == "postgres" else str(tmp_path / "runs.db")
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Limits, usage, prices, and the ledger that reserves before it spends."""
 
+from swarm_budgets.allowances import Allowance
 from swarm_budgets.errors import SwarmError
 from swarm_budgets.ledger import Ledger
 from swarm_budgets.limits import LIMITS, Budget, Cap
@@ -10,6 +11,7 @@ from swarm_budgets.usage import NOTHING, Spent, Usage
 __all__ = [
     "LIMITS",
     "NOTHING",
+    "Allowance",
     "Budget",
     "Cap",
     "Dollars",

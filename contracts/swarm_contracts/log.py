@@ -20,8 +20,9 @@ class Log(Sequence[T]):
         return self._length
 
     def __getitem__(self, index: Any) -> Any:
-        chosen = range(self._length)[index]
-        return tuple(self._items[i] for i in chosen) if isinstance(chosen, range) else self._items[chosen]
+        if isinstance(index, slice):
+            return tuple(self._items[: self._length][index])
+        return self._items[range(self._length)[index]]
 
     def __iter__(self) -> Iterator[T]:
         return islice(self._items, self._length)

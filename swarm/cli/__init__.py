@@ -8,7 +8,19 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from swarm.cli import chat, checking, comparing, demo, explaining, routing, running, runs, tau
+from swarm.cli import (
+    allowances,
+    chat,
+    checking,
+    comparing,
+    conversations,
+    demo,
+    explaining,
+    routing,
+    running,
+    runs,
+    tau,
+)
 from swarm.cli.terminal import complain
 from swarm_budgets import SwarmError
 
@@ -27,6 +39,8 @@ for _command in (
 ):  # fmt: skip
     app.command(_command)
 app.command(runs.app)
+app.command(conversations.app)
+app.command(allowances.allowances)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -3,10 +3,9 @@
 import asyncio
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 from swarm.cli import loading
-from swarm.cli.loading import Limits
+from swarm.cli.loading import Limits, StoreAt
 from swarm.cli.terminal import complain, console, say, text
 from swarm.core import events as ev
 from swarm.explain.changes import pending_text
@@ -15,8 +14,12 @@ from swarm.stream import Stream
 from swarm_budgets import SwarmError
 
 
-def chat(team: str, /, *, store: Path | None = None, limits: Limits | None = None) -> int:
-    """Talk to a team. Each message has the budget to itself. End with Ctrl-D or /quit."""
+def chat(team: str, /, *, store: StoreAt = None, conversation: str | None = None, limits: Limits | None = None) -> int:
+    """Talk to a team. Each message has the budget to itself. End with Ctrl-D or /quit.
+
+    Args:
+        conversation: Begin or go on with the conversation of this id.
+    """
     members = loading.team(team, store)
     budget = (limits or Limits()).budget()
     result = None
@@ -24,7 +27,9 @@ def chat(team: str, /, *, store: Path | None = None, limits: Limits | None = Non
         while (message := input("you> " if sys.stdin.isatty() else "").strip()) not in ("/quit", "/exit"):
             try:
                 if message:
-                    result = runner.run(_turn(members.stream(message, budget=budget, after=result)))
+                    after = None if conversation else result
+                    turn = members.stream(message, budget=budget, after=after, conversation=conversation)
+                    result = runner.run(_turn(turn))
             except SwarmError as error:
                 complain(str(error))
             while result and result.pending:
@@ -43,8 +48,8 @@ def _decide(pending: ev.Pending) -> bool | str:
 
 async def _turn(stream: Stream) -> Result:
     view = _View()
-    with suppress(asyncio.CancelledError):  # Ctrl-C stops the turn, and the conversation goes on
-        async with stream:
+    async with stream:
+        with suppress(asyncio.CancelledError):  # Ctrl-C stops the turn, and the conversation goes on
             async for event in stream:
                 view.show(event)
     view.end_line()

@@ -24,7 +24,7 @@ _NOT_PAGES = (b"{", b"SQLite format 3")  # how traces and stores begin
 
 
 def trace(
-    *files: Path,
+    *files: str,
     why: str | None = None,
     hop: int | None = None,
     html: Path | None = None,
@@ -48,7 +48,7 @@ def trace(
     traces = loading.traces(files, run)
     first = list(islice(traces, 2))
     if not first:
-        raise SwarmError(f"No run{f' {run!r}' if run else ''} was found in {', '.join(map(str, files))}.")
+        raise SwarmError(f"No run{f' {run!r}' if run else ''} was found in {', '.join(map(loading.named, files))}.")
     if len(first) > 1:
         if why or html or hop is not None:
             raise SwarmError("--why, --hop and --html take one run, and these are several. Pick one with --run ID.")
@@ -99,7 +99,7 @@ def _say_overview(figures: dict[str, Any], as_json: bool) -> None:
 
 
 def loss(
-    *files: Path, workload: str | None = None, fail_over: str | None = None, run: Run = None, json: Json = False
+    *files: str, workload: str | None = None, fail_over: str | None = None, run: Run = None, json: Json = False
 ) -> int:
     """Score what each transfer lost, by field and by edge.
 

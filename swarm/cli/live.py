@@ -20,8 +20,8 @@ async def watch(team: Swarm, text: str, **options: Unpack[RunOptions]) -> Result
     """Print transfers, progress, changes to the contract and the budget. Ctrl-C ends the run as cancelled."""
     view = _View()
     stream = team.stream(text, **options)
-    with suppress(asyncio.CancelledError):
-        async with stream:
+    async with stream:
+        with suppress(asyncio.CancelledError):
             async for event in stream:
                 view.show(event)
     return stream.result

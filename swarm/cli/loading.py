@@ -14,11 +14,11 @@ from cyclopts import Parameter
 
 from swarm.compare import Workload, read_workload
 from swarm.definitions.model import Model
+from swarm.engine.storage import Storage
 from swarm.errors import describe
 from swarm.models import model as named_model
 from swarm.records.run import Trace
-from swarm.stores import Store, rulings
-from swarm.stores.sqlite import SqliteStore
+from swarm.stores import SharedStore, Store, is_url, open_store, rulings
 from swarm.team import Swarm
 from swarm_budgets import Budget, Price, SwarmError
 from swarm_routing import did_you_mean
@@ -28,6 +28,7 @@ Rules = Annotated[
     list[str] | None,
     Parameter(help="A rule on arguments, such as 'refund.amount max=20'.", negative=(), json_list=False),
 ]
+StoreAt = Annotated[str | None, Parameter(help="The store: a SQLite file, or a postgresql:// URL.")]
 Address = Annotated[str | None, Parameter(help="The address of a Temporal server, such as localhost:7233.")]
 
 
@@ -89,7 +90,7 @@ def _from_file(file: Path) -> Any:
     return module
 
 
-def team(name: str, store: Path | None = None) -> Swarm:
+def team(name: str, store: str | Path | None = None) -> Swarm:
     found = attribute(name)
     if not isinstance(found, Swarm):
         raise SwarmError(f"{name} is a {type(found).__name__}. Name a Swarm, or a function that returns one.")
@@ -131,37 +132,56 @@ def workload(name: str) -> Workload:
     )
 
 
-def store(path: Path) -> Store:
-    if not path.is_file():
-        raise SwarmError(f"There is no store at {path}.")
-    return SqliteStore(path)
+def store(where: str | Path) -> Store:
+    """One that exists: a command that only reads should not make a file."""
+    if not is_url(where) and not Path(where).is_file():
+        raise SwarmError(f"There is no store at {where}.")
+    opened = open_store(where)
+    assert opened
+    return opened
 
 
-def traces(paths: Sequence[Path], run: str | None = None) -> Iterator[Trace]:
+def shared_store(where: str | None) -> SharedStore:
+    if where is None:
+        raise SwarmError("Say which store: --store FILE or --store URL.")
+    return Storage(store(where)).shared
+
+
+def traces(places: Sequence[str | Path], run: str | None = None) -> Iterator[Trace]:
     """The traces in files, in folders of *.jsonl files, and in stores."""
-    if not paths:
+    if not places:
         raise SwarmError("Name a trace file, a folder of them, or a store.")
-    for path in paths:
-        if path.is_dir():
+    for place in places:
+        path = Path(place)
+        if _is_store(place) and run:
+            yield rulings.load(store(place), run)
+        elif _is_store(place):
+            runs = store(place)
+            yield from filter(None, (runs.load(each.run_id) for each in runs.runs()))  # a queued run has no trace yet
+        elif path.is_dir():
             files = [file for file in sorted(path.rglob("*.jsonl")) if file.name != "trials.jsonl"]
             yield from (trace for trace in map(Trace.load, files) if run in (None, trace.start.run_id))
-        elif _is_sqlite(path):
-            runs = store(path)
-            yield from (rulings.load(runs, id_) for id_ in ([run] if run else [each.run_id for each in runs.runs()]))
         elif run in (None, (trace := Trace.load(path)).start.run_id):
             yield trace
 
 
-def is_running(paths: Sequence[Path], run: str) -> bool | None:
+def is_running(places: Sequence[str | Path], run: str) -> bool | None:
     """Whether a run whose trace had no end still had a process. None if only files hold it, since they cannot tell."""
-    stores = [store(path) for path in paths if _is_sqlite(path)]
+    stores = [store(place) for place in places if _is_store(place)]
     if not stores:
         return None
     return all(each.run_id != run for runs in stores for each in runs.runs("interrupted"))
 
 
-def _is_sqlite(path: Path) -> bool:
-    if not path.is_file():
+def named(place: str | Path) -> str:
+    """A file or a store as it may be printed. A URL may hold a password."""
+    return "URL" if is_url(place) else str(place)
+
+
+def _is_store(place: str | Path) -> bool:
+    if is_url(place):
+        return True
+    if not Path(place).is_file():
         return False
-    with path.open("rb") as file:
+    with Path(place).open("rb") as file:
         return file.read(15) == b"SQLite format 3"

@@ -9,7 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from swarm.cli import live, loading
-from swarm.cli.loading import Address, Json, Limits, Rules
+from swarm.cli.loading import Address, Json, Limits, Rules, StoreAt
 from swarm.cli.terminal import say, say_result
 from swarm.engine.arguments import RunOptions
 from swarm.records.run import Result
@@ -28,7 +28,8 @@ def run(
     rule: Rules = None,
     attach: list[Path] | None = None,
     context: str | None = None,
-    store: Path | None = None,
+    store: StoreAt = None,
+    conversation: str | None = None,
     run_id: str | None = None,
     after: str | None = None,
     temporal: Address = None,
@@ -46,11 +47,13 @@ def run(
         forbid: An effect that no tool may have.
         attach: An image, PDF or text file.
         context: JSON for the team's deps.
-        store: Keep the run in this SQLite file.
+        conversation: The id of the stored conversation that this message is the next turn of.
         run_id: The run's id. A known one goes on where it stopped.
         after: The id of the stored run that this message follows.
     """
     members = loading.team(team, store)
+    if conversation and not members.store:
+        raise SwarmError("--conversation needs a store to keep it in. Add --store FILE.")
     if trace and not trace.parent.is_dir():  # found out before anything is spent
         raise SwarmError(f"--trace: there is no folder {trace.parent}.")
     try:
@@ -63,6 +66,7 @@ def run(
         "attachments": [Attachment.read(file) for file in attach or ()],
         "run_id": run_id,
         "after": after,
+        "conversation": conversation,
     }
 
     async def start() -> Result:

@@ -11,19 +11,22 @@ import msgspec
 from cyclopts import App, Parameter
 
 from swarm.cli import loading
-from swarm.cli.loading import Address, Json, Limits, Rules
+from swarm.cli.loading import Address, Json, Limits, Rules, StoreAt
 from swarm.cli.telling import tell
 from swarm.cli.terminal import say, say_json, say_result, say_table
 from swarm.core.commands import Command
 from swarm.core.loop import Journal
-from swarm.engine import session
+from swarm.engine import interrupted
 from swarm.engine.arguments import callers_constraints, retrial
+from swarm.engine.session import Session
+from swarm.engine.storage import Storage
 from swarm.explain import Story
 from swarm.explain.amounts import counted
 from swarm.explain.changes import call_text, short
 from swarm.records import data
 from swarm.records.run import Result, Trace
 from swarm.stores import Store, rulings
+from swarm.stores.sqlite import SqliteStore
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
 from swarm_contracts.notation import read_rule
@@ -35,7 +38,7 @@ if TYPE_CHECKING:
 app = App(name="runs", help="List, show, resume, retry, decide on, cancel, prune and migrate durable runs.")
 By = Annotated[str | None, Parameter(help="Who decides. The default is your login name.")]
 Team = Annotated[str | None, Parameter(help="Resume the stored run at once, with this team.")]
-_STATES = ("running", "interrupted", *map(str, Status))
+_STATES = ("queued", "running", "interrupted", *map(str, Status))
 
 
 @Parameter(name="*")
@@ -43,14 +46,14 @@ _STATES = ("running", "interrupted", *map(str, Status))
 class Place:
     """Where the runs are."""
 
-    store: Annotated[Path | None, Parameter(help="A SQLite store.")] = None
+    store: StoreAt = None
     temporal: Address = None
     namespace: str | None = None
     json: Json = False
 
     def opened(self) -> Store:
         if self.store is None:
-            raise SwarmError("Say where the runs are: --store FILE or --temporal ADDRESS.")
+            raise SwarmError("Say where the runs are: --store FILE, --store URL or --temporal ADDRESS.")
         return loading.store(self.store)
 
     async def cluster(self) -> "Cluster":
@@ -72,11 +75,11 @@ class Place:
         if self.temporal:
             result = await (await self.cluster()).command(run_id, command, loading.team(team) if team else None)
         elif team:
-            result = await session.command(loading.team(team).compiled, self.opened(), run_id, command)
+            result = await Session(loading.team(team).compiled, Storage(self.opened())).command(run_id, command)
         else:
             journal = Journal(rulings.rule(self.opened(), run_id, command).events)
             if not journal.state.closed:
-                advice = f"swarm runs resume {run_id} TEAM --store {self.store}"
+                advice = f"swarm runs resume {run_id} TEAM --store {loading.named(self.store or '')}"
                 say_json({"run_id": run_id, "recorded": True}) if self.json else say(f"Recorded. To go on: {advice}")
                 return 0
             result = Result(journal)
@@ -89,7 +92,7 @@ async def list_runs(*, state: str | None = None, limit: int = 50, place: Place |
     """List runs, newest first.
 
     Args:
-        state: Only those that are running, interrupted, or ended with this status.
+        state: Only those that are queued, running, interrupted, or ended with this status.
     """
     place = place or Place()
     if state not in (None, *_STATES):
@@ -138,6 +141,28 @@ async def resume(run_id: str, team: str | None = None, /, *, rule: Rules = None,
     if team is None and not place.temporal:
         raise SwarmError(f"Name the team: swarm runs resume {run_id} TEAM --store FILE.")
     return await place.command(run_id, Command(constraints=tuple(map(read_rule, rule or ()))), team)
+
+
+@app.command
+async def resume_interrupted(team: str, /, *, store: StoreAt = None, concurrency: int = 16, json: Json = False) -> int:
+    """Finish all the team's runs that a shutdown or a crash has left. It exits with 1 if any could not be resumed.
+
+    Args:
+        concurrency: How many to work on at once.
+    """
+    members = loading.team(team)
+    storage = Storage(loading.store(store)) if store else members.storage
+    if storage.store is None:
+        raise SwarmError("The team has no store. Say where the runs are: --store FILE or --store URL.")
+    results, left = await interrupted.resume_all(members.compiled, storage, concurrency)
+    if json:
+        say_json({"resumed": {result.run_id: result.status for result in results}, "left": left})
+    else:
+        rows = [(result.run_id, result.status, short(result.answer, 70)) for result in results]
+        say_table(f"Resumed {counted(len(results), 'run')}", ["run", "outcome", "answer"], rows)
+        for run_id, reason in left.items():
+            say((f"Left {run_id}: ", "bold"), reason)
+    return 1 if left else 0
 
 
 @app.command
@@ -213,7 +238,8 @@ async def undo(run_id: str, team: str, /, *, place: Place | None = None) -> int:
 
 @app.command
 def prune(*, days: float, place: Place | None = None) -> int:
-    """Delete ended runs from a store. Unfinished and waiting runs, and those with an unknown write, stay.
+    """Delete ended runs from a store. Unfinished and waiting runs, those with an unknown write, and
+    all the turns of a conversation that has any of these or a newer one, stay.
 
     Args:
         days: Delete those last changed more than this many days ago.
@@ -240,7 +266,7 @@ async def migrate(*, drain: float = 60, place: Place | None = None) -> int:
         moved = report.moved
         left = report.left
     else:
-        left = _unreadable(place.opened())
+        left = _bring_up_to_date(place.opened())
     if place.json:
         say_json({"moved": moved, "left": left})
     elif left:
@@ -254,13 +280,17 @@ async def migrate(*, drain: float = 60, place: Place | None = None) -> int:
     return 1 if left else 0
 
 
-def _unreadable(store: Store) -> dict[str, str]:
-    """Opening a store is all the migration that it needs. This finds any run that would not open, and says why."""
+def _bring_up_to_date(store: Store) -> dict[str, str]:
+    """Opening a store has brought its tables up to date. This packs its runs, and says why any would not open."""
     problems = {}
-    for run in store.runs():
+    packed = False
+    for run in reversed(store.runs()):
         try:
             if trace := store.load(run.run_id):
                 trace.journal()
+                packed |= isinstance(store, SqliteStore) and store.pack(run.run_id)
         except SwarmError as error:
             problems[run.run_id] = str(error)
+    if packed and isinstance(store, SqliteStore):
+        store.shrink()
     return problems

@@ -9,6 +9,8 @@ from typing import Any
 from swarm.core import (
     approvals,
     calls,
+    catching_up,
+    changes,
     completions,
     delegations,
     halting,
@@ -100,6 +102,8 @@ def _code_finished(state: State, branch: Branch, step: ev.CodeStarted, event: ev
         branch.batch.slots[step.call].busy = False
     if event.verdict == "lost":  # it is simply planned again
         return
+    if event.changed and not changes.keep(state, event.changed):  # and so is this, on the state as it is now
+        return
     if step.job in _JUDGED_BY_THEMSELVES or event.verdict in ("ok", "retry", "turn_back"):
         _VERDICTS[step.job](state, branch, step, event)
     elif event.verdict == "reject":  # a guard speaks for its whole team
@@ -168,6 +172,8 @@ def _tool_started(state: State, branch: Branch, step: ev.ToolStarted) -> None:
 def _tool_finished(state: State, branch: Branch, step: ev.ToolStarted, event: ev.ToolFinished) -> None:
     if step.mode == "undo":
         undo.finished(state, step, event)
+        if event.changed:
+            changes.keep_of_write(state, event.changed)
     else:
         tools.finished(state, branch, step, event)
 
@@ -186,6 +192,7 @@ _FROM_CALLER: dict[type, Callable[[State, Any], None]] = {
     ev.Decided: _decided,
     ev.WriteSettled: writes.settled,
     ev.UndoAsked: undo.asked,
+    ev.CaughtUp: catching_up.caught_up,
     ev.Retried: recovery.retried,
 }
 _STARTED: dict[type, Callable[[State, Branch, Any], None]] = {

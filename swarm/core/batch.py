@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from swarm.core.arguments import Delegate, Finish, Recall, Transfer
 from swarm.core.events import CodeFinished, Ended, Pending, ToolFinished, ToolStarted
 from swarm.core.messages import Call, CallResult
-from swarm_contracts import Fact
+from swarm_contracts import Contract, Fact
 
 
 class Stage(IntEnum):
@@ -55,6 +55,8 @@ class ToolSlot(Slot):
     write: str | None = None  # the key of the write that it made or read back
     approved: Pending | None = None  # the approval that it has used
     held: tuple[ToolStarted, ToolFinished] | None = None  # a result that no guard has passed yet
+    again: bool = False  # the runtime, not the holder, has it started once more
+    as_asked: Contract | None = None  # for a write that waited while later turns went on: the contract before those
 
 
 @dataclass(slots=True, eq=False)

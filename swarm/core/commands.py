@@ -12,7 +12,7 @@ from swarm.core.halting import cancellation
 from swarm.core.remote_wire import Terms
 from swarm.core.roster import Roster
 from swarm.core.state import State
-from swarm_budgets import Cap, SwarmError
+from swarm_budgets import Allowance, Cap, SwarmError
 from swarm_contracts import Constraint
 
 
@@ -27,8 +27,9 @@ class Command(Struct, frozen=True, omit_defaults=True, kw_only=True):
     cancel: bool = False
     undo: bool = False
     retry: bool = False
-    budget: Cap | None = None  # for a retry
     terms: Terms | None = None  # from the run of which this one is a remote peer
+    budget: Cap | None = None  # these two are for a retry
+    allowances: tuple[Allowance, ...] | None = None
     complete: Completion | None = None  # these two come from a step in flight, for `ctx.complete`
     completed: ModelFinished | None = None
 
@@ -43,8 +44,10 @@ def check_same_request(known: RunStarted, new: RunStarted) -> None:
 
 
 def _request(start: RunStarted) -> tuple[object, ...]:
+    if start.conversation is not None:  # what it follows, and what it inherits, were only known once its turn came
+        return start.said, start.conversation, start.constraints, start.state
     follows = start.earlier and (start.earlier.conversation, start.earlier.contract.messages)
-    return start.said, start.context, start.constraints, start.lifted, follows
+    return start.said, start.context, start.constraints, start.lifted, start.state, follows
 
 
 def rulings(state: State, command: Command) -> list[Event]:
@@ -146,8 +149,8 @@ def _retry(state: State, command: Command, changed: Roster | None) -> list[Event
     if (closed.beneath or closed.status) not in recovery.RETRIABLE:
         raise SwarmError(f"{run} ended {closed.status}. Only a failed, cancelled or partial run can be retried.")
     _check_fit(state, changed)
-    budget = command.budget and turns.budget_within(state.start, command.budget)
-    return [Resumed(changed, command.constraints, branch=ROOT), Retried(budget, branch=ROOT)]
+    budget = command.budget and turns.budget_within(state, command.budget)
+    return [Resumed(changed, command.constraints, branch=ROOT), Retried(budget, command.allowances, branch=ROOT)]
 
 
 def _check_fit(state: State, changed: Roster | None) -> None:

@@ -170,6 +170,7 @@ def forked(state: State, parent: Branch, event: Forked) -> None:
         version=parent.version,
         facts=list(parent.facts),
         latest=dict(parent.latest),
+        older=parent.older,
         visits={event.to: 1},
         transcript=list(parent.transcript),
         summaries=dict(parent.summaries),

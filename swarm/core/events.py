@@ -12,7 +12,7 @@ from msgspec import Struct
 from swarm.core.messages import Call, Message, Purpose, Reply, ToolSpec
 from swarm.core.remote_wire import Assignment, Report, Terms
 from swarm.core.roster import Place, Roster
-from swarm_budgets import NOTHING, Cap, Spent
+from swarm_budgets import NOTHING, Allowance, Cap, Spent
 from swarm_budgets.money import ZERO
 from swarm_contracts import Attachment, Constraint, Contract, Fact, Said, Status
 
@@ -109,6 +109,46 @@ class Preamble(Part, frozen=True):
     tools: tuple[ToolSpec, ...] = ()
 
 
+class Change(Part, frozen=True):
+    """What a step did to `ctx.state`. `put` and `added` are nested as the state is."""
+
+    seen: int = 0  # how many of the run's edits had been made when the step began
+    put: dict[str, Any] = {}
+    added: dict[str, Any] = {}  # to the ends of lists
+    removed: tuple[tuple[str, ...], ...] = ()
+    problem: str | None = None  # why it cannot be kept
+
+
+class Shortage(Part, frozen=True):
+    """An allowance has too little of one limit left for a step."""
+
+    allowance: Allowance
+    limit: str
+    left: Cap
+
+
+class Awaited(Part, frozen=True):
+    """A call of an earlier turn that is held up until a person decides."""
+
+    run_id: str
+    agent: str
+    tool: str
+    arguments: dict[str, Any]
+    identity: str | None = None
+    expires_at: float | None = None
+    team: Place = ()
+
+
+class Standing(Part, frozen=True):
+    """What the caller gave once, and later turns inherit."""
+
+    turns: int = 0
+    context: Any = None
+    conversation_budget: Cap | None = None
+    allowances: tuple[Allowance, ...] = ()
+    allowances_at: float = 0.0
+
+
 class Earlier(Part, frozen=True):
     """What a turn takes over from the turns before it."""
 
@@ -130,6 +170,9 @@ class Earlier(Part, frozen=True):
     lent: tuple[Constraint, ...] = ()  # the constraints that came with an assignment
     senders: tuple[Sender, ...] = ()  # to whom control would go back, nearest first
     holder_failed: bool = False
+    state: dict[str, Any] = {}
+    fact_count: int = 0  # facts of branches that wait are numbered, and not in the contract yet
+    awaited: tuple[Awaited, ...] = ()
 
 
 def _tag(name: str) -> str:
@@ -167,6 +210,11 @@ class RunStarted(Event, frozen=True):
     earlier: Earlier | None = None
     conversation_budget: Cap | None = None
     assignment: Assignment | None = None  # from the run of which this one is a remote peer
+    conversation: str | None = None  # the caller's name for it
+    turn: int = 0  # its place there, from 1; 0 if it was cancelled before its turn came
+    state: dict[str, Any] = {}  # keys that the caller sets in `ctx.state`
+    allowances: tuple[Allowance, ...] = ()
+    allowances_at: float = 0.0  # when the caller stated their limits; the newest statement holds for all runs
 
 
 class Resumed(Event, frozen=True):
@@ -200,9 +248,17 @@ class Retried(Event, frozen=True):
     """The caller had a run that had ended go on, under this budget if it is a new one."""
 
     budget: Cap | None = None
+    allowances: tuple[Allowance, ...] | None = None
 
 
-FromCaller = Resumed | Decided | WriteSettled | UndoAsked | Retried  # the time before one of these is free
+class CaughtUp(Event, frozen=True):
+    """The conversation went on while the run rested. It takes over what the later turns have left."""
+
+    earlier: Earlier
+    standing: Standing
+
+
+FromCaller = Resumed | Decided | WriteSettled | UndoAsked | Retried | CaughtUp  # the time before one of these is free
 
 
 # Steps. Each is kept before its I/O begins, and has one finishing event.
@@ -225,6 +281,11 @@ class Started(Event, frozen=True):
 
 class Finished(Event, frozen=True):
     step: int
+
+    @property
+    def cost(self) -> Spent | None:
+        """What its step is charged, for the kinds of step that reserve anything."""
+        return None
 
 
 class ModelStarted(Started, frozen=True):
@@ -253,7 +314,12 @@ class ModelFinished(Finished, frozen=True):
     overrun: int = 0  # tokens reported above the reservation
     overspent: Decimal = ZERO  # dollars billed above it
     interrupted: bool = False  # the run gave it up, so it counts as no failure of the model
+    declined: Shortage | None = None  # it was not sent
     preamble: Preamble | None = None  # that it was sent, unless an earlier call of the run has recorded the same
+
+    @property
+    def cost(self) -> Spent:
+        return self.charged
 
 
 ToolMode = Literal["run", "refresh", "confirm", "undo"]
@@ -289,6 +355,12 @@ class ToolFinished(Finished, frozen=True):
     attachments: tuple[Attachment, ...] = ()
     moves: tuple[Call, ...] = ()  # that the tool returned in place of a value
     interrupted: bool = False
+    declined: Shortage | None = None  # it was not sent
+    changed: Change | None = None
+
+    @property
+    def cost(self) -> Spent:
+        return self.charged
 
 
 Job = Literal[
@@ -308,6 +380,7 @@ class CodeFinished(Finished, frozen=True):
     value: Any = None
     reason: str = ""
     reply: Reply | None = None
+    changed: Change | None = None
 
 
 class RemoteStarted(Started, frozen=True):
@@ -335,6 +408,11 @@ class RemoteFinished(Finished, frozen=True):
     error: str | None = None
     sent: bool = True  # the peer may have begun
     interrupted: bool = False
+    declined: Shortage | None = None
+
+    @property
+    def cost(self) -> Spent:
+        return self.charged
 
 
 class WaitStarted(Started, frozen=True):
@@ -479,10 +557,11 @@ class Ended(Event, frozen=True):
     suggests: str | None = None  # a worker's wish for who goes next
     about: tuple[str, ...] = ()  # the constraints that its question is about
     payload: Any = None  # for the agent that it suggests, where a run with an assignment hands control back
+    expires_at: float | None = None  # of a pause: when nothing is left for a person to decide or find out
 
 
 AnyEvent = (
-    RunStarted | Resumed | Decided | WriteSettled | UndoAsked | Retried
+    RunStarted | Resumed | Decided | WriteSettled | UndoAsked | Retried | CaughtUp
     | ModelStarted | ModelFinished | ToolStarted | ToolFinished | CodeStarted | CodeFinished
     | WaitStarted | WaitFinished | RemoteStarted | RemoteFinished
     | Briefed | Noted | Answered | Warned | Transferred | ApprovalAsked | Forked | Vetoed | Joined | Halted | Ended

@@ -1,5 +1,7 @@
 """Adding to what a branch knows. The rules of who sees a fact and what repeats one are in `swarm_contracts.facts`."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,11 +14,26 @@ from swarm_contracts import Attachment, Fact
 from swarm_contracts.facts import reading_of, repeats, source
 
 
+def latest(branch: Branch, name: str, key: bytes, scope: dict[str, Any] | None) -> Fact | None:
+    """The latest fact from the source `key`. Its name and scope spare us working out the source of older facts."""
+    if key in branch.latest:
+        return branch.latest[key]
+    for fact in reversed(branch.older):
+        if fact.name == name and (fact.scope == scope or not fact.observed) and source(fact) == key:
+            return fact
+    return None
+
+
+def newest_first(branch: Branch) -> Iterator[Fact]:
+    """The latest fact from each source, ahead of any that it has replaced."""
+    return chain(branch.latest.values(), reversed(branch.older))
+
+
 def add(state: State, branch: Branch, fact: Fact) -> None:
     """Append a fact. One that merely repeats an assertion is dropped, so it gains nothing by being repeated."""
     state.fact_count = max(state.fact_count, int(fact.id[1:]))
     key = source(fact)
-    before = branch.latest.get(key)
+    before = latest(branch, fact.name, key, fact.scope)
     if before is None or before.value != fact.value:
         state.established += 1
     elif repeats(fact, before, branch.hold.seat.sees):
@@ -53,7 +70,7 @@ def observe(
 ) -> Fact:
     """Add what a tool returned, or why it failed."""
     version = 1
-    if not failed and (before := branch.latest.get(reading_of(step.tool, step.arguments))):
+    if not failed and (before := latest(branch, step.tool, reading_of(step.tool, step.arguments), step.arguments)):
         version = before.version
         if before.value != value:
             version += 1

@@ -15,7 +15,7 @@ _SHOWN_CHARS = 4_000
 def missing(branch: Branch, slot: ToolSlot, card: ToolCard) -> Answered | None:
     """The refusal of a call that needs a result which nobody has read."""
     for need in card.requires:
-        if newest_reading(branch.latest.values(), need.name, slot.arguments) is None:
+        if newest_reading(facts.newest_first(branch), need.name, slot.arguments) is None:
             return answer(branch, slot, "stale", prompts.READ_FIRST.format(tool=need.name))
     return None
 
@@ -23,7 +23,7 @@ def missing(branch: Branch, slot: ToolSlot, card: ToolCard) -> Answered | None:
 def plan_refresh(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> ToolStarted | Answered | None:
     """Read a result that is too old once more, as the agent that read it first."""
     for need in card.requires:
-        fact = newest_reading(branch.latest.values(), need.name, slot.arguments)
+        fact = newest_reading(facts.newest_first(branch), need.name, slot.arguments)
         if fact is None or state.now - fact.at <= need.seconds or need.name in slot.refreshed:
             continue
         reader = branch.team.roster.seats.get(fact.agent)
@@ -57,7 +57,8 @@ def refreshed(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, e
     if event.outcome != "ok":
         slot.stale = prompts.NOT_REFRESHED.format(tool=step.tool)
         return
-    before = branch.latest[reading_of(step.tool, step.arguments)]
+    before = facts.latest(branch, step.tool, reading_of(step.tool, step.arguments), step.arguments)
+    assert before
     fact = facts.observe(state, branch, step, branch.team.roster.card(step.agent, step.tool), event.value, failed=False)
     if fact.version != before.version:
         value = prompts.WITHHELD

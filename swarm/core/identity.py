@@ -5,6 +5,7 @@ also take its subject from the `Context`. So the engine reports which parts of t
 call is the same write only if it would find the same there.
 """
 
+from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
 from decimal import Context, Decimal
 from enum import Enum, auto
@@ -25,6 +26,8 @@ AGENT = "agent"
 REQUEST = "request"  # that a nested team was given
 DEPS = "ctx.deps"  # the roster lists the teams' deps among its namesakes, under this name that no tool can have
 FACT = "fact:"  # followed by its name
+STATE = "state"  # all of it
+STATE_KEY = "state:"  # followed by one of its keys
 
 _EXACT = Context(prec=200)
 
@@ -76,7 +79,7 @@ def match(state: State, branch: Branch, slot: ToolSlot, write: WriteEntry) -> Ma
         if other_task or origin.payload != branch.payload:
             return Match.UNDECIDED
         return Match.SAME
-    changed = [part for part, then in origin.read.items() if digest(branch, part) != then]
+    changed = [part for part, then in origin.read.items() if digest(state, branch, part) not in then.split()]
     if not changed:
         return Match.SAME
     if PAYLOAD in changed or slot.checked.bare:
@@ -84,7 +87,26 @@ def match(state: State, branch: Branch, slot: ToolSlot, write: WriteEntry) -> Ma
     return Match.UNDECIDED  # it may write for that agent or task, or only log it
 
 
-def digest(branch: Branch, part: str) -> str:
+def digests(state: State, branch: Branch, parts: Iterable[str]) -> dict[str, str]:
+    return {part: digest(state, branch, part) for part in parts}
+
+
+def subject(before: dict[str, str], after: dict[str, str], *, bare: bool) -> dict[str, str]:
+    """What a write was about, from the parts that it read, before and after its own change to `ctx.state`.
+
+    Finding the state as the write found it, or as it left it, means the same write. If the write has arguments to say
+    what it is about, a part that it changed is only where it keeps its records.
+    """
+    read = {}
+    for part, found in before.items():
+        if after[part] == found:
+            read[part] = found
+        elif bare:
+            read[part] = f"{found} {after[part]}"
+    return read
+
+
+def digest(state: State, branch: Branch, part: str) -> str:
     """What a tool on this branch would find in one part of its context."""
     value: Any
     if part == PAYLOAD:
@@ -97,6 +119,10 @@ def digest(branch: Branch, part: str) -> str:
         value = None
     elif part == AGENT:
         value = branch.hold.agent
+    elif part == STATE:
+        value = state.shared.values
+    elif part.startswith(STATE_KEY):
+        value = state.shared.values.get(part.removeprefix(STATE_KEY))
     else:
         seen = (fact for fact in reversed(branch.facts) if branch.hold.may_see(fact.agent, fact.private))
         fact = latest_named(seen, part.removeprefix(FACT))

@@ -3,6 +3,7 @@
 MESSAGE_BYTES = 1_000_000
 ATTACHMENT_BYTES = 20_000_000  # of one message, together
 CONTEXT_BYTES = 64_000
+STATE_BYTES = 256_000
 RESULT_BYTES = 1_000_000
 RESULT_DEPTH = 64
 REPLY_BYTES = 1_000_000
@@ -20,6 +21,7 @@ CODE_STEPS = 1_000  # of one Python agent while it holds control; they cost no b
 LONGEST_BACKOFF = 8.0
 THREADS = 256  # in one process for sync tools, and as many for all other sync code
 STORE_THREADS = 16
+QUEUED_TURNS = 100  # of one conversation
 
 THREAD_MESSAGES = 80  # a longer request is rendered afresh
 SHOWN_FACTS = 100

@@ -125,6 +125,8 @@ def finished(state: State, branch: Branch, step: ModelStarted, event: ModelFinis
         share.charge(event.charged)
     if event.preamble:
         state.preambles.add(preamble_key(branch, step.purpose))
+    if event.declined:
+        spending.heed(branch, event.declined)
     if event.overspent and step.reserved.spend:
         before = state.markup.get(step.model, Decimal(1))
         state.markup[step.model] = before * event.charged.spend / step.reserved.spend
@@ -146,17 +148,17 @@ def counted(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
     if event.verdict == "ok":
         if event.value is not None:  # else the server turned out to have no counter, and the byte bound stands
             request.saved = bounds.by_bytes(branch.hold) - int(event.value * _COUNT_MARGIN) - 8
-    elif state.start.format > 1 and _rests_on_a_guess(branch):  # in format 1 the call went ahead
+    elif state.start.format > 1 and _rests_on_a_guess(state, branch):  # in format 1 the call went ahead
         _failed(state, branch, "turn", f"{event.reason}. Nothing else bounds the cost of a file without tokens=.", 0)
         return
     request.counted = request.size
 
 
-def _rests_on_a_guess(branch: Branch) -> bool:
+def _rests_on_a_guess(state: State, branch: Branch) -> bool:
     """Whether a limit would have to trust our estimate of what a picture or a PDF costs."""
     files = _new_files(branch)
     guessed = any(file.tokens is None and not file.media_type.startswith("text/") for file in files)
-    return guessed and any(each.cap.tokens is not None or each.cap.spend is not None for each in branch.hold.ledgers)
+    return guessed and (state.is_limited(branch, "tokens") or state.is_limited(branch, "spend"))
 
 
 def _count_cuts(hold: Hold, step: ModelStarted, reply: Reply) -> None:

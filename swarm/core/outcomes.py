@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
-from swarm.core import prompts, wrap_up
+from swarm.core import awaiting, changes, prompts, wrap_up
 from swarm.core.compose import spoken
 from swarm.core.events import ROOT, Ended, Pending
 from swarm.core.state import Branch, State, WriteEntry
@@ -26,7 +26,7 @@ def conclude(
     elif status is not Status.waiting:
         gaps += branch.remaining
     if branch is state.root:
-        gaps += tuple(map(_undecided, state.team.undecided))
+        gaps += tuple(map(_undecided, state.team.undecided)) + changes.gaps(state)
     if state.retried and branch.parent is None:
         gaps += tuple(f"{tool} was stopped before it had finished." for tool in branch.team.cut_short)
     if status is Status.completed and gaps:
@@ -75,7 +75,10 @@ def pause(state: State) -> Ended:
     pending = state.pending()
     assert pending, "no step is in flight, and no decision is awaited"
     gaps = (*map(_awaited, pending), *map(doubt, state.doubted()))
-    return Ended(state.root.hold.agent, Status.waiting, prompts.AWAITING, gaps=gaps, paused=True, branch=ROOT)
+    ended = Ended(state.root.hold.agent, Status.waiting, prompts.AWAITING, gaps=gaps, paused=True, branch=ROOT)
+    if state.doubted():
+        return ended
+    return replace(ended, expires_at=awaiting.last_expiry(pending))
 
 
 def _awaited(pending: Pending) -> str:

@@ -327,6 +327,7 @@ RETAIL_ROLES = {
     "returns": ("Takes back the items of a delivered order.", "See to returns of delivered items."),
 }
 RETAIL_HANDED_OFF = "a human agent has taken over, so nothing more can be changed"
+
 # Remote peers.
 
 PEER_UNREAD = "{peer} cannot be used now: {problem}"
@@ -343,3 +344,6 @@ NEEDS_THE_EXTENSION = "The request is in the metadata of {extension}. Do nothing
 FAILED_AT_PEER = "it failed at the peer"
 NO_WORDS = "That is done."
 NEEDS_MORE = "Could you tell me more?"
+
+AWAITED = "Not made yet, and waiting for a person's approval from an earlier turn: {calls}"
+ALREADY_AWAITED = "Not run: this call already waits for a person's approval, and will be made if that is given."

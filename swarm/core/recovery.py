@@ -53,6 +53,9 @@ def retried(state: State, event: Retried) -> None:
     state.named_doubts = []
     if event.budget is not None:
         state.ledger.cap = event.budget
+    if event.allowances is not None:
+        state.allowances = event.allowances
+        state.allowances_at = event.at
     team.messages = team.messages[:-1]  # the answer that it ended with
     del team.facts_before[-1]
     root.chronicles = {}

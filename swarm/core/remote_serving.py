@@ -76,6 +76,7 @@ def _take_messages(state: State, given: Assignment) -> None:
 def _take_facts(state: State, given: Assignment) -> None:
     root = state.root
     root.facts = [fact for fact in root.facts if fact.agent != CALLER]
+    root.older = [fact for fact in root.older if fact.agent != CALLER]
     kept = {id(fact) for fact in root.facts}
     root.latest = {source: fact for source, fact in root.latest.items() if id(fact) in kept}
     for fact in given.facts[: given.older]:

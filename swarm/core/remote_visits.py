@@ -84,6 +84,8 @@ def _exchange(state: State, branch: Branch, card: RemoteCard, id_: str, number: 
     if card.contract:
         if state.open and spending.is_exhausted(branch):  # a step in flight may give something back
             return None
+        if short := spending.exhausted_allowance(branch):
+            return spending.out_of(state, branch, short)
         grant = _grant(state, branch)
         reserved = Spent(grant.hops or 0, grant.calls or 0, grant.tokens or 0, grant.spend or ZERO)
         reserved = replace(reserved, repeats=grant.repeats or 0)
@@ -100,7 +102,7 @@ def _repeated(state: State, branch: Branch, first: RemoteStarted) -> RemoteStart
 
 def _grant(state: State, branch: Branch) -> Cap:
     """An equal part of what is left, among the branches that have yet to draw on it."""
-    left = lowest([ledger.left() for ledger in branch.hold.ledgers])
+    left = lowest([*(ledger.left() for ledger in branch.hold.ledgers), *(each.cap for each in state.allowances)])
     ways = max(1, sum(map(_claims, state.live.values())))
     hops = left.hops
     if hops and branch.hold.seat.peers:  # one is kept for handing control on
@@ -200,6 +202,8 @@ def finished(state: State, branch: Branch, step: RemoteStarted, event: RemoteFin
     for share in branch.shares:
         share.charge(event.charged)
     visit.at_work = False
+    if event.declined:
+        spending.heed(branch, event.declined)
     if event.report:
         _reported(state, branch, visit, step, event)
     elif event.sent or step.again:

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import json
 
-from swarm.core import constraints, limits, prompts, work
+from swarm.core import awaiting, constraints, limits, prompts, work
 from swarm.core.state import Branch, State, TeamState
 from swarm_contracts import Attachment, Fact, Said
 from swarm_contracts.compact import compact, pairs, quoted, unpacked, word
@@ -20,6 +20,8 @@ _name = lru_cache(maxsize=1024)(word)  # a team's tools are few, and come up aga
 def terms(state: State, branch: Branch) -> list[str]:
     """The contract's own lines."""
     lines = constraints.lines(state) if state.constraints else []
+    if state.awaited:
+        lines += awaiting.lines(state, branch)
     if branch.done:
         lines.append(prompts.DONE.format(work=prompts.quotes(branch.done[-limits.SHOWN_MESSAGES :])))
     if branch.remaining or branch.unconfirmed:

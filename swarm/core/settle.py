@@ -11,6 +11,7 @@ from swarm.core.events import (
     ModelStarted,
     RemoteFinished,
     RemoteStarted,
+    Shortage,
     Started,
     ToolFinished,
     ToolOutcome,
@@ -77,6 +78,22 @@ def unreported(step: RemoteStarted, error: str, *, sent: bool) -> RemoteFinished
     """A peer that may have begun, and has not said what it used, is charged its grant."""
     charged = step.reserved if sent else NOTHING
     return RemoteFinished(step.step, charged, error=error, sent=sent, branch=step.branch)
+
+
+def put_off(step: Started) -> Finished:
+    """The end of a step that never began, in a run that will go on. It is planned again, and no agent hears of it."""
+    event = unbegun(step)
+    if isinstance(event, ToolFinished):
+        return replace(event, interrupted=True)
+    return event
+
+
+def declined(step: Started, shortage: Shortage) -> Finished:
+    """The end of a step that an allowance has no room for."""
+    event = put_off(step)
+    assert isinstance(event, ModelFinished | ToolFinished | RemoteFinished)
+    why = f"there is no room in {shortage.allowance.describe(shortage.limit)}"
+    return replace(event, charged=NOTHING, error=why, declined=shortage)
 
 
 def not_sent(step: ToolStarted, outcome: ToolOutcome, why: str) -> ToolFinished:

@@ -3,9 +3,9 @@
 from decimal import ROUND_DOWN, Decimal
 from typing import NamedTuple
 
-from swarm.core.events import Halted, RemoteStarted
+from swarm.core.events import ROOT, Halted, RemoteStarted, Shortage
 from swarm.core.state import Branch, State
-from swarm_budgets import NOTHING, Cap, Ledger, Spent
+from swarm_budgets import NOTHING, Allowance, Cap, Ledger, Spent
 from swarm_contracts import Status
 
 A_REPEAT = Spent(repeats=1)
@@ -19,6 +19,16 @@ class Shortfall(NamedTuple):
     limit: str
 
 
+class Remainder(Ledger):
+    """What an allowance had left when it declined a step. It only guides planning: the store has the last word."""
+
+    __slots__ = ("allowance",)
+
+    def __init__(self, allowance: Allowance, left: Cap) -> None:
+        super().__init__(left)
+        self.allowance = allowance
+
+
 def shortfall(branch: Branch, amount: Spent) -> Shortfall | None:
     for ledger in branch.hold.ledgers:
         if limit := ledger.short_of(amount):
@@ -28,6 +38,13 @@ def shortfall(branch: Branch, amount: Spent) -> Shortfall | None:
 
 def is_exhausted(branch: Branch) -> bool:
     return shortfall(branch, _ANYTHING) is not None
+
+
+def exhausted_allowance(branch: Branch) -> Shortfall | None:
+    short = shortfall(branch, _ANYTHING)
+    if short and isinstance(short.ledger, Remainder):
+        return short
+    return None
 
 
 def part_of(dollars: Decimal, ways: int) -> Decimal:
@@ -45,6 +62,8 @@ def out_of(state: State, branch: Branch, short: Shortfall) -> Halted | None:
             return None
         if isinstance(step, RemoteStarted) and getattr(step.grant, limit):
             return None
+    if isinstance(ledger, Remainder):  # no other branch would find more
+        return Halted(Status.partial, f"Stopped at {ledger.allowance.describe(limit)}.", limit, branch=ROOT)
     amount = getattr(ledger.cap, limit)
     reason = f"Stopped at the limit of {amount:,} {limit}"
     if limit == "spend":
@@ -77,6 +96,20 @@ def charge(branch: Branch, amount: Spent) -> None:
 def settle(branch: Branch, reserved: Spent, actual: Spent) -> None:
     for ledger in branch.hold.ledgers:
         ledger.settle(reserved, actual)
+
+
+def heed(branch: Branch, shortage: Shortage) -> None:
+    """Plan the holder's next steps within what is left, which may do for a shorter reply."""
+    hold = branch.hold
+    others = (
+        each for each in hold.ledgers if not (isinstance(each, Remainder) and each.allowance == shortage.allowance)
+    )
+    hold.ledgers = (*others, Remainder(shortage.allowance, shortage.left))
+
+
+def forget_shortages(branch: Branch) -> None:
+    hold = branch.hold
+    hold.ledgers = tuple(ledger for ledger in hold.ledgers if not isinstance(ledger, Remainder))
 
 
 def hold_back(state: State, ledgers: tuple[Ledger, ...], amount: Spent) -> None:

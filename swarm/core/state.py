@@ -4,6 +4,7 @@ A `State` has teams, a `TeamState` has branches, a `Branch` has a `Hold`, and a 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import IntEnum, auto
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 from swarm.core.batch import Batch, Deadline
 from swarm.core.chronicle import Chronicle, Entry
 from swarm.core.events import (
+    Awaited,
+    CaughtUp,
     Decided,
     Ended,
     Halted,
@@ -29,7 +32,8 @@ from swarm.core.events import (
 from swarm.core.messages import CallResult, Message
 from swarm.core.remote_wire import Question, Report
 from swarm.core.roster import ModelCard, Place, Roster, Seat
-from swarm_budgets import NOTHING, Cap, Ledger, Spent
+from swarm.core.shared import SharedState
+from swarm_budgets import NOTHING, Allowance, Cap, Ledger, Spent
 from swarm_budgets.limits import lowest
 from swarm_contracts import Constraint, Contract, Fact, Log, Said, Status
 from swarm_contracts.blocking import Attempt
@@ -176,7 +180,8 @@ class Branch:
     builds_on: int | None = None
     facts: list[Fact] = field(default_factory=list)
     inherited: int = 0  # how many of them it began with
-    latest: dict[bytes, Fact] = field(default_factory=dict)  # by source
+    latest: dict[bytes, Fact] = field(default_factory=dict)  # by source, of those added in this run
+    older: Sequence[Fact] = ()  # those of earlier turns, which are too many to index at every turn
     remaining: tuple[str, ...] = ()
     done: list[str] = field(default_factory=list)
     unconfirmed: tuple[str, ...] = ()  # work that a plain answer claimed, which may have been a question
@@ -386,6 +391,7 @@ class State:
     ledger: Ledger
     now: float
     live: dict[str, Branch]
+    shared: SharedState
     constraints: tuple[Constraint, ...] = ()
     tallies: dict[Constraint, dict[str, Decimal]] = field(default_factory=dict)  # for `total` and `times`
     teams: dict[str, TeamState] = field(default_factory=dict)  # every nested team, by the id of its branch
@@ -424,6 +430,13 @@ class State:
     lent: tuple[Constraint, ...] = ()  # the constraints that came with the terms
     own_budget: Cap = field(default_factory=Cap)  # before the grant lowered it
 
+    # Other runs.
+    used_by_others: Spent = NOTHING  # the conversation's other turns
+    awaited: tuple[Awaited, ...] = ()
+    caught_up: CaughtUp | None = None
+    allowances: tuple[Allowance, ...] = ()
+    allowances_at: float = 0.0
+
     # What providers' counts have shown of our bounds.
     excess: dict[str, tuple[int, int]] = field(default_factory=dict)  # by model: input and output past them
     markup: dict[str, Decimal] = field(default_factory=dict)  # by model: how many times its price it has billed
@@ -460,6 +473,13 @@ class State:
     def made(self, write: WriteEntry) -> bool:
         """Whether a write is this run's own, and not one that an earlier turn handed on."""
         return write.origin.run_id == self.start.run_id
+
+    def is_limited(self, branch: Branch, limit: str) -> bool:
+        """Whether any of a branch's accounts, or any allowance, has a limit of this kind."""
+        for ledger in branch.hold.ledgers:
+            if getattr(ledger.cap, limit) is not None:
+                return True
+        return any(getattr(allowance, limit) is not None for allowance in self.allowances)
 
     def used(self) -> Spent:
         """What the run has spent, with the reservations of steps in flight."""

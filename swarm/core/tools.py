@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from swarm.core import (
     approvals,
+    awaiting,
     calls,
+    changes,
     enforcing,
     freshness,
     prompts,
@@ -78,6 +80,8 @@ def _plan_new_call(
     verdict = enforcing.judge(state, branch, slot, card)
     if verdict.refusal:
         return answer(branch, slot, "blocked", verdict.refusal)
+    if state.awaited and awaiting.covers(state, slot):
+        return answer(branch, slot, "skipped", prompts.ALREADY_AWAITED)
     if card.requires and (refusal := freshness.missing(branch, slot, card)):
         return refusal
     needs_approval = verdict.asking or (slot.checked and slot.checked.approval)
@@ -128,7 +132,7 @@ def _forbidden(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> 
 
 def _start(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier: WriteEntry | None) -> ToolStarted:
     name = slot.call.name
-    repeat = not slot.attempts and canonical(name, slot.arguments) in branch.team.asked
+    repeat = not (slot.attempts or slot.again) and canonical(name, slot.arguments) in branch.team.asked
     cost = Spent(spend=card.cost, repeats=int(repeat))
     identity = slot.checked.identity if slot.checked else None
     return ToolStarted(
@@ -200,6 +204,12 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
     slot = branch.batch.tool(step.call)
     slot.busy = False
     spending.settle(branch, step.reserved, event.charged)
+    if event.interrupted and event.outcome == "refused":
+        _put_off(state, branch, slot, step, event)
+        return
+    if event.changed and not step.key and not changes.keep(state, event.changed):
+        slot.again = True
+        return
     for constraint in event.constraints:
         state.constraints += (replace(constraint, since=len(state.team.messages)),)
     card = branch.team.roster.card(step.agent, step.tool)
@@ -217,3 +227,12 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
         writes.finished(state, branch, slot, step, event)
     if event.outcome != "unknown":  # planning reads that back, or tells the model
         results.arrived(state, branch, slot, step, event)
+
+
+def _put_off(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished) -> None:
+    """It was not sent, and stays in its queue."""
+    slot.again = True
+    if step.key:
+        writes.learn(state, state.writes[step.key], writes.News.DID_NOT_HAPPEN)
+    if event.declined:
+        spending.heed(branch, event.declined)

@@ -1,97 +1,30 @@
-"""A run as one turn of a conversation: what it takes over, how it is taken up again, and what it leaves."""
-
-from collections.abc import Mapping
+"""A run as one turn of a conversation: what it takes over, how it is taken up again, and how it ends."""
 
 from swarm.core import (
     calls,
     constraints,
     enforcing,
     facts,
-    limits,
     prompts,
     remote_admission,
     remote_serving,
     render,
     requests,
     screening,
+    spending,
     transcripts,
     work,
     wrap_up,
     writes,
 )
-from swarm.core.events import ROOT, Earlier, Ended, Origin, Resumed, RunStarted, Sender, Thread, Write
+from swarm.core.events import ROOT, Earlier, Ended, Origin, Resumed, RunStarted, Sender, Standing, Thread, Write
 from swarm.core.roster import Roster
-from swarm.core.state import Branch, GrowingRequest, Screening, State, TeamState, Trail, WriteEntry
-from swarm_budgets import NOTHING, Cap, Ledger
+from swarm.core.shared import SharedState
+from swarm.core.state import Branch, GrowingRequest, State, TeamState, Trail
+from swarm_budgets import Cap, Ledger
 from swarm_budgets.limits import lowest
 from swarm_contracts import Fact, Said
 from swarm_contracts.lifting import lifted_by_caller
-
-
-def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry]) -> Earlier:
-    """What the turn after this one starts from. `elsewhere` has inherited writes as the runs that made them do."""
-    root = state.root
-    before = state.start.earlier
-    unknown = []
-    settled = []
-    for write in state.writes.values():
-        news = elsewhere.get(write.key, write)
-        if news.state == "unknown":
-            unknown.append(write)
-        elif news.state != "undone" and (news.settled_late or write.state == "unknown"):
-            settled.append(news)
-    tallies = [enforcing.counted(state, rule) for rule in state.constraints]
-    left_over = state.team.screening or Screening()
-    return Earlier(
-        conversation=(before and before.conversation) or state.start.run_id,
-        contract=state.contract(root, whole=True),
-        used=(before.used if before else NOTHING) + state.used(),
-        thread=None if settled else _request_to_keep(state),
-        owed=root.owed,
-        unknown=tuple(write.public() for write in unknown),
-        transcript=tuple(root.transcript),
-        settled=tuple(write.public() for write in settled),
-        origins={write.key: write.origin for write in (*unknown, *settled)},
-        unguarded=tuple(left_over.unguarded),
-        unread=tuple(left_over.unread),
-        facts_before=tuple(state.team.facts_before),
-        unconfirmed=root.unconfirmed,
-        senders=_senders(root.came_from),
-        threads=state.threads,
-        lent=state.lent,
-        holder_failed=bool(root.halt and root.halt.holder_failed),
-        tallies={position: tally for position, tally in enumerate(tallies) if tally},
-    )
-
-
-def _senders(trail: Trail | None) -> tuple[Sender, ...]:
-    senders: list[Sender] = []
-    while trail and len(senders) < limits.SENDERS:
-        senders.append(Sender(trail.agent, trail.payload))
-        trail = trail.before
-    return tuple(senders)
-
-
-def _request_to_keep(state: State) -> Thread | None:
-    """The holder's request, if it is whole and still true, so that it can go on growing at the end."""
-    hold = state.root.hold
-    request = hold.request
-    outdated = state.root.halt or hold.choice or hold.must_brief or state.undoing is not None
-    if outdated or not request.messages or request.messages[-1].calls:
-        return None
-    return Thread(
-        messages=tuple(request.messages),
-        digest=hold.seat.digest,
-        instructions=hold.instructions,
-        peers=hold.peers,
-        recall=request.recall,
-        size=request.size,
-        extra=request.extra,
-        saved=None if hold.hidden else request.saved,  # the count was of a request without those tools
-    )
-
-
-# Applying.
 
 
 def begin(event: RunStarted) -> State:
@@ -109,12 +42,16 @@ def begin(event: RunStarted) -> State:
     if earlier and earlier.holder_failed and roster.recover:
         stays = False
         agent = trail.agent if trail and trail.agent in roster.seats else roster.entry
-    ledger = Ledger(budget_within(event, event.budget))
+    ledger = Ledger(event.budget)
     team = new_team(roster, (ledger,), ROOT, agent)
-    state = State(event, team, ledger, event.at, {ROOT: team.root})
+    state = State(event, team, ledger, event.at, {ROOT: team.root}, SharedState(event.state))
+    state.allowances = event.allowances
+    state.allowances_at = event.allowances_at
     if earlier:
         _take_over(state, earlier)
         enforcing.set_rules(state, lifted_by_caller(state.constraints, event.lifted))
+    if event.conversation_budget:
+        ledger.cap = budget_within(state, event.budget)
     team.root.came_from = trail
     if trail and not stays:
         team.root.came_from = trail.before
@@ -159,14 +96,22 @@ def receive(state: State, team: TeamState, said: Said, earlier: Earlier | None =
         wrap_up.set_aside(state, team)
 
 
-def budget_within(event: RunStarted, budget: Cap) -> Cap:
+def standing(state: State) -> Standing:
+    """What the caller has given for the whole conversation."""
+    if state.caught_up:
+        return state.caught_up.standing
+    start = state.start
+    return Standing(start.turn, start.context, start.conversation_budget, state.allowances, state.allowances_at)
+
+
+def budget_within(state: State, budget: Cap) -> Cap:
     """The turn's budget, lowered to what its conversation has left."""
-    if event.conversation_budget is None:
+    limits = standing(state).conversation_budget
+    if limits is None:
         return budget
-    whole = Ledger(event.conversation_budget)
-    if event.earlier:
-        whole.charge(event.earlier.used)
-        whole.seconds = event.earlier.used.seconds
+    whole = Ledger(limits)
+    whole.charge(state.used_by_others)
+    whole.seconds = state.used_by_others.seconds
     return lowest([budget, whole.left()])
 
 
@@ -176,8 +121,9 @@ def _take_over(state: State, earlier: Earlier) -> None:
     state.team.messages = list(contract.messages)
     state.team.facts_before = list(earlier.facts_before) or [0] * len(contract.messages)  # format 1 kept no order
     enforcing.take_over(state, contract.constraints, earlier.tallies)
-    for fact in contract.facts:
-        facts.add(state, root, fact)
+    root.older = contract.facts[:]
+    root.facts = list(root.older)
+    state.fact_count = earlier.fact_count or max((fact.number for fact in root.facts), default=0)
     root.inherited = len(root.facts)
     root.remaining = contract.remaining
     root.unconfirmed = earlier.unconfirmed
@@ -188,9 +134,19 @@ def _take_over(state: State, earlier: Earlier) -> None:
     root.builds_on = contract.version
     root.version = state.versions = contract.version + 1
     root.transcript = list(earlier.transcript)
+    state.shared.values = earlier.state | state.start.state
+    state.used_by_others = earlier.used
+    state.awaited = earlier.awaited
+    take_over_writes(state, earlier)
+
+
+def take_over_writes(state: State, earlier: Earlier) -> None:
+    """Those whose outcome is unknown, or was until a person settled it."""
+    # Format 1 did not say where a write was made, so this run has to answer for it.
+    nowhere = Origin(state.start.run_id, state.root.payload, read={})
     for write in (*earlier.unknown, *earlier.settled):
-        # Format 1 did not say where a write was made, so this run has to answer for it.
-        writes.enter(state, write, earlier.origins.get(write.key) or Origin(state.start.run_id, root.payload, read={}))
+        if write.key not in state.writes:
+            writes.enter(state, write, earlier.origins.get(write.key, nowhere))
     for write in earlier.settled:
         _tell_of(state, write)
 
@@ -248,6 +204,7 @@ def resumed(state: State, event: Resumed) -> None:
             branch.chronicles = {}
     for branch in state.live.values():
         hold = branch.hold
+        spending.forget_shortages(branch)
         for slot in hold.batch.tools if hold.batch else ():
             slot.refreshed = ()  # time has passed
             if not (slot.busy or slot.write) and branch.team.roster.card(hold.agent, slot.call.name).volatile:

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
-from swarm.core import facts, identity, prompts, render
+from swarm.core import changes, facts, identity, prompts, render
 from swarm.core.batch import ToolSlot
 from swarm.core.calls import answer, answer_again
 from swarm.core.events import Answered, Event, Origin, ToolFinished, ToolStarted, Write, WriteSettled, WriteState
@@ -214,8 +214,13 @@ def finished(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, ev
     slot.write = write.key
     if write.state in ("submitted", "unknown"):  # a person may have settled it while `confirm` was at work
         learn(state, write, _NEWS_OF.get(event.outcome, News.DID_NOT_HAPPEN))
+    before = identity.digests(state, branch, event.read or ())
+    if event.changed:
+        changes.keep_of_write(state, event.changed, on_own=slot.as_asked is not None and step.mode == "run")
     if step.mode == "run" and event.read is not None:
-        write.origin = replace(write.origin, read={part: identity.digest(branch, part) for part in event.read})
+        after = identity.digests(state, branch, event.read)
+        read = identity.subject(before, after, bare=bool(slot.checked and slot.checked.bare))
+        write.origin = replace(write.origin, read=read)
     card = card_of(state, write)
     if event.outcome == "ok":
         write.value = event.value

@@ -25,6 +25,8 @@ class Services(Protocol):
 
     def progress(self, text: str) -> None: ...
 
+    def state(self) -> dict[str, Any]: ...
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Context(Generic[Deps, Payload]):
@@ -40,6 +42,13 @@ class Context(Generic[Deps, Payload]):
     results: tuple[CallResult, ...] = ()  # of a Python agent's calls since it got control
     written: Any = None  # for `undo`: what the write returned
     services: Services | None = field(default=None, compare=False)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """JSON data that lasts through transfers, approvals, crashes and turns. Changes are kept with the step."""
+        if self.services is None:
+            raise SwarmError("This Context belongs to no run. In a test, make one with swarm.testing.context(state=).")
+        return self.services.state()
 
     def result(self, tool: str) -> CallResult | None:
         """The latest of `results` for this tool."""

@@ -17,7 +17,8 @@ from swarm.engine import history
 from swarm.engine.conversation import Previous
 from swarm.records import data
 from swarm.records.run import Result
-from swarm_budgets import Budget, Cap, SwarmError
+from swarm_budgets import Allowance, Budget, Cap, SwarmError
+from swarm_budgets.allowances import checked_allowances
 from swarm_contracts import Attachment, Constraint, Said
 from swarm_routing import did_you_mean
 
@@ -34,6 +35,9 @@ class RunOptions(TypedDict, total=False):
     constraints: Sequence[Constraint]
     lift: Sequence[Constraint | str]
     after: Result | str | None
+    conversation: str | None
+    state: Mapping[str, Any] | None
+    allowances: Sequence[Allowance] | None
     history: Sequence[Mapping[str, Any]] | None
     conversation_budget: Cap | None
     attachments: Sequence[Attachment]
@@ -56,29 +60,67 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         raise SwarmError("Give either after=, the Result of the turn before, or history=, a list of chat messages.")
     else:
         earlier = previous.earlier
-        whole = whole or previous.state.start.conversation_budget
-        context = options.get("context", previous.state.start.context)
+        whole = whole or previous.standing.conversation_budget
+        context = options.get("context", previous.standing.context)
     for cap in (budget, whole or budget):
         if not isinstance(cap, Cap):
             raise SwarmError(f"{cap!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
-    check_prices(team, budget.spend is not None or bool(whole and whole.spend is not None))
-    run_id = options.get("run_id")
-    if run_id is not None and not (isinstance(run_id, str) and 0 < len(run_id) <= 200 and run_id.isprintable()):
-        raise SwarmError(f"run_id={run_id!r}: give 1 to 200 printable characters.")
+    now = time.time()
+    allowances: tuple[Allowance, ...] = ()
+    allowances_at = 0.0
+    if (given := options.get("allowances")) is not None:
+        allowances = checked_allowances(given)
+        allowances_at = now
+    elif previous:
+        allowances = previous.standing.allowances
+        allowances_at = previous.standing.allowances_at
+    check_prices(team, limits_spend((budget, whole), allowances))
+    conversation = _id("conversation", options.get("conversation"))
+    lift = options.get("lift") or ()
+    lifted = tuple(each if isinstance(each, str) else each.text for each in ([lift] if isinstance(lift, str) else lift))
+    if lifted and (earlier or conversation is None):  # a conversation's rules are in the store
+        check_lifts(lifted, earlier.contract.constraints if earlier else ())
     return RunStarted(
-        FORMAT,
-        run_id or os.urandom(8).hex(),
-        roster,
-        budget,
-        _said(text, tuple(options.get("attachments") or ())),
-        callers_constraints(roster, options.get("constraints") or ()),
-        _lifted(options.get("lift") or (), earlier),
-        _context(context),
-        earlier,
-        whole,
-        at=time.time(),
+        format=FORMAT,
+        run_id=_id("run_id", options.get("run_id")) or os.urandom(8).hex(),
+        roster=roster,
+        budget=budget,
+        said=_said(text, tuple(options.get("attachments") or ())),
+        constraints=callers_constraints(roster, options.get("constraints") or ()),
+        lifted=lifted,
+        context=_context(context),
+        earlier=earlier,
+        conversation_budget=whole,
+        conversation=conversation,
+        state=_state(options.get("state")),
+        allowances=allowances,
+        allowances_at=allowances_at,
+        at=now,
         branch=ROOT,
     )
+
+
+def as_next_turn(request: RunStarted, previous: Previous | None, roster: Roster, now: float) -> RunStarted:
+    """A queued request, once its turn has come. It inherits what its caller did not give."""
+    first = replace(request, roster=roster, turn=1, at=now)
+    if previous is None:
+        return first
+    standing = previous.standing
+    if not request.allowances_at:
+        first = replace(first, allowances=standing.allowances, allowances_at=standing.allowances_at)
+    return replace(
+        first,
+        turn=standing.turns + 1,
+        earlier=previous.earlier,
+        context=standing.context if request.context is None else request.context,
+        conversation_budget=request.conversation_budget or standing.conversation_budget,
+    )
+
+
+def _id(option: str, given: str | None) -> str | None:
+    if given is not None and not (isinstance(given, str) and 0 < len(given) <= 200 and given.isprintable()):
+        raise SwarmError(f"{option}={given!r:.80}: give 1 to 200 printable characters.")
+    return given
 
 
 def resumption(
@@ -103,11 +145,17 @@ def resumption(
     return Command(decisions=answers, reasons=reasons, settled=dict(settled or {}), by=by, constraints=rules)
 
 
-def retrial(budget: Cap | None) -> Command:
+def retrial(budget: Cap | None, allowances: Sequence[Allowance] | None = None) -> Command:
     """The arguments of `retry`, as data."""
     if budget is not None and not isinstance(budget, Cap):
         raise SwarmError(f"{budget!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
-    return Command(retry=True, budget=budget)
+    return Command(retry=True, budget=budget, allowances=None if allowances is None else checked_allowances(allowances))
+
+
+def limits_spend(caps: Sequence[Cap | None], allowances: Sequence[Allowance]) -> bool:
+    """Whether any of these is a limit in dollars."""
+    in_caps = any(cap is not None and cap.spend is not None for cap in caps)
+    return in_caps or any(allowance.spend is not None for allowance in allowances)
 
 
 def check_prices(team: CompiledTeam, limited: bool) -> None:
@@ -181,13 +229,22 @@ def _check_limits(roster: Roster, rule: Constraint) -> None:
         raise SwarmError(f"{what}: total and times count writes, and {rule.on!r} has no effect. Give it effect=.")
 
 
-def _lifted(lift: Sequence[Constraint | str], earlier: Earlier | None) -> tuple[str, ...]:
-    texts = tuple(each if isinstance(each, str) else each.text for each in ([lift] if isinstance(lift, str) else lift))
-    known = [constraint.text for constraint in earlier.contract.constraints] if earlier else []
+def check_lifts(texts: Sequence[str], constraints: Sequence[Constraint]) -> None:
+    known = [constraint.text for constraint in constraints]
     for text in texts:
         if text not in known:
             raise SwarmError(f"lift: the conversation has no constraint {text!r}. {did_you_mean(text, known)}")
-    return texts
+
+
+def _state(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise SwarmError(f"state={given!r:.80}: give a dict of JSON data.")
+    try:
+        return dict(data.plain(dict(given), limits.STATE_BYTES))
+    except ValueError as error:
+        raise SwarmError(f"state: {str(error).replace('the result', 'it')}. Give a small dict of JSON data.") from None
 
 
 def _context(context: Any) -> Any:

@@ -1,10 +1,13 @@
 """Finding the turn that a run follows, as it stands now rather than as the caller last saw it."""
 
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from swarm.core import turns
-from swarm.core.events import Earlier
+from swarm.core import awaiting, handing_on, turns
+from swarm.core.approvals import has_expired
+from swarm.core.commands import Command
+from swarm.core.events import ROOT, Awaited, CaughtUp, Earlier, Event, Standing
 from swarm.core.loop import Journal
 from swarm.core.state import State, WriteEntry
 from swarm.errors import RunBusy
@@ -18,12 +21,12 @@ Load = Callable[[str], Awaitable[Trace | None]]
 class Previous:
     """The turn before. Without a store, `origins` are the runs whose unknown writes it hands on."""
 
-    state: State
     earlier: Earlier
+    standing: Standing
     origins: dict[str, Latest] = field(default_factory=dict)
 
 
-async def previous_turn(after: object, load: Load | None) -> Previous | None:
+async def previous_turn(after: object, load: Load) -> Previous | None:
     """`load` reads a run from wherever runs are kept."""
     if after is None:
         return None
@@ -36,26 +39,70 @@ async def previous_turn(after: object, load: Load | None) -> Previous | None:
     else:
         raise SwarmError("Give either after=, the Result of the turn before, or history=, a list of chat messages.")
     run_id = state.start.run_id
+    if state.start.conversation is not None:
+        raise SwarmError(f"Run {run_id!r} is a turn of a conversation. Pass conversation={state.start.conversation!r}.")
     if not state.ended:
         raise RunBusy(f"Run {run_id!r} is still working, or was interrupted. Wait for it or resume it, then send this.")
-    if ids := [pending.id for pending in state.pending()]:
-        raise SwarmError(f"Run {run_id!r} waits for the decisions {ids}. Call resume() with them first; False denies.")
-    earlier = turns.for_next_turn(state, await _settled_elsewhere(state, origins, load))
+    if ids := [pending.id for pending in state.pending() if not has_expired(pending, time.time())]:
+        raise SwarmError(
+            f"Run {run_id!r} waits for the decisions {ids}. Call resume() with them first; False denies. "
+            "With conversation=, the user can go on talking meanwhile."
+        )
+    return await following(state, load, origins)
+
+
+async def following(state: State, load: Load, origins: dict[str, Latest] | None = None) -> Previous:
+    """What the turn after this one starts from."""
+    origins = origins or {}
+    elsewhere = await _settled_elsewhere(state, origins, load)
+    earlier = handing_on.for_next_turn(state, elsewhere, await _awaited(state, load))
     needed = {origin.run_id for origin in earlier.origins.values()}
-    return Previous(state, earlier, {id_: latest for id_, latest in origins.items() if id_ in needed})
+    return Previous(earlier, turns.standing(state), {id_: latest for id_, latest in origins.items() if id_ in needed})
 
 
-async def _stored(run_id: str, load: Load | None) -> State:
-    trace = await load(run_id) if load else None
+async def _awaited(state: State, load: Load) -> list[Awaited]:
+    """A person may have denied a call, or cancelled its run, since the last turn."""
+    calls: list[Awaited] = []
+    for run_id in dict.fromkeys(each.run_id for each in state.awaited):
+        if trace := await load(run_id):
+            calls += awaiting.held_up(Journal(trace.events).state)
+    calls += awaiting.held_up(state)
+    now = time.time()
+    return [each for each in calls if each.expires_at is None or now <= each.expires_at]
+
+
+def needs_its_turn(state: State, asked: Command) -> bool:
+    """What a person finds out about an ended run's write changes nothing else, and later turns look it up."""
+    return not (state.closed and asked.settled and not (asked.retry or asked.undo or asked.constraints))
+
+
+async def catching_up(state: State, asked: Command, latest: State | None, load: Load) -> list[Event]:
+    """What a run must take over before it goes on, now that it is not its conversation's latest."""
+    run = f"Run {state.start.run_id!r}"
+    if asked.retry:  # a later turn may have done the same work
+        raise SwarmError(f"{run} is not its conversation's latest turn, so it cannot be retried. Send a new message.")
+    if latest is None:
+        return []
+    previous = await following(latest, load)
+    if (previous.earlier.unread or previous.earlier.unguarded) and not (state.closed or asked.cancel):
+        raise SwarmError(
+            f"{run} cannot go on yet. A later message may state a rule, and run {latest.start.run_id!r} ended before "
+            "it was read. Retry that run or send another message, then decide again."
+        )
+    return [CaughtUp(previous.earlier, previous.standing, branch=ROOT)]
+
+
+async def _stored(run_id: str, load: Load) -> State:
+    trace = await load(run_id)
     if trace is None:
         raise SwarmError(f"after={run_id!r}: no stored run has this id. Pass the Result of the turn before.")
     return Journal(trace.events).state
 
 
-async def _brought_up_to_date(result: Result, load: Load | None) -> State:
+async def _brought_up_to_date(result: Result, load: Load) -> State:
     """The run may have been resumed, given a rule or settled since this result was made."""
     events = result.latest.events
-    stored = await load(result.run_id) if load else None
+    stored = await load(result.run_id)
     if stored and stored.start.at == result.state.start.at and len(stored) > len(events):
         events = list(stored.events)
     if len(events) == result.event_count:
@@ -63,12 +110,12 @@ async def _brought_up_to_date(result: Result, load: Load | None) -> State:
     return Journal(events).state
 
 
-async def _settled_elsewhere(state: State, origins: dict[str, Latest], load: Load | None) -> dict[str, WriteEntry]:
+async def _settled_elsewhere(state: State, origins: dict[str, Latest], load: Load) -> dict[str, WriteEntry]:
     """What has become of each inherited unknown write on the run that made it, where a person would settle it."""
     inherited = [write for write in state.writes.values() if write.state == "unknown" and not state.made(write)]
     found: dict[str, WriteEntry] = {}
     for run_id in dict.fromkeys(write.origin.run_id for write in inherited):
-        trace = await load(run_id) if load else None
+        trace = await load(run_id)
         if trace is None and run_id in origins:
             trace = Trace(origins[run_id].events)
         if trace:

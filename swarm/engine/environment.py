@@ -16,6 +16,8 @@ from swarm.core.roster import Place
 from swarm.core.state import Branch, State, WriteEntry
 from swarm.definitions.context import Context
 from swarm.engine.deps import build_deps
+from swarm.engine.drafts import Draft
+from swarm.engine.purse import Purse
 from swarm.engine.services import Services, current_step
 from swarm_contracts import Contract
 from swarm_contracts.facts import may_see
@@ -36,7 +38,9 @@ class Environment:
         "_reports",
         "catch_up",
         "deliver",
+        "drafts",
         "leaving",
+        "purse",
         "recorded",
         "sent",
         "show",
@@ -53,6 +57,7 @@ class Environment:
         *,
         catch_up: Callable[[], Awaitable[None]] | None = None,
         deliver: Callable[[Command], Awaitable[None]] | None = None,
+        purse: Purse | None = None,
     ) -> None:
         self.team = team.as_in(state.roster)
         self.state = state
@@ -61,6 +66,8 @@ class Environment:
         self.sent: set[int] = set()  # the steps that may have cost or changed something
         self.deliver = deliver
         self.leaving = False  # this process stops driving the run, which another may take up
+        self.purse = purse
+        self.drafts: dict[int, Draft] = {}  # of `ctx.state`, by step
         self.recorded: dict[int, deque[ModelFinished]] | None = None  # in a replay, what `ctx.complete` got
         self._loop = asyncio.get_running_loop() if show else None
         self._reports: deque[Progress] | None = deque(maxlen=limits.PROGRESS_BACKLOG) if show else None
@@ -103,20 +110,23 @@ class Environment:
             deps = await build_deps(self.team.within(place), self.state.start.context)
             self._deps.setdefault(place, deps)
 
-    def context(self, branch: Branch, key: str | None = None) -> Context[Any]:
+    def context(self, branch: Branch, key: str | None = None, as_asked: Contract | None = None) -> Context[Any]:
         """What user code is told. All of it is a copy, so that nothing done to it can change the record."""
         hold = branch.hold
         team = self.team_of(branch)
+        values = self.state.shared.values
+        if as_asked and self.state.shared.own is not None:
+            values = self.state.shared.own
         return Context(
             deps=self._deps[branch.team.place],
-            contract=self.state.contract(branch).detached(),
+            contract=(as_asked or self.state.contract(branch)).detached(),
             run_id=self.state.start.run_id,
             agent=hold.agent,
             idempotency_key=key,
             peers=team.routed_to(hold.agent) if team.is_supervised else hold.peers,
             payload=_typed(team, hold.agent, branch.payload),
             results=hold.results,
-            services=Services(self, current_step.get()),
+            services=Services(self, current_step.get(), values),
         )
 
     def context_of(self, write: WriteEntry, key: str, written: Any = None) -> Context[Any]:
@@ -131,7 +141,7 @@ class Environment:
             peers=team.routed_to(write.agent),
             payload=_typed(team, write.agent, write.origin.payload),
             written=copied(written),
-            services=Services(self, current_step.get()),
+            services=Services(self, current_step.get(), self.state.shared.values),
         )
 
     def _contract_for(self, write: WriteEntry) -> Contract:

@@ -1,20 +1,22 @@
 """The engine for runs in this process, with or without a store.
 
 The loop runs in a task of its own, and the caller's task only waits for it, for the deadline or for a cancellation.
-So the caller can always end the run, whatever a step is stuck in.
+So the caller can always end the run, whatever a step is stuck in. A stored run whose caller's task is cancelled is not
+ended but left, as after a crash, except that its writes in flight are first allowed to finish.
 """
 
 import asyncio
 import math
 import time
 from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 import anyio
 
 from swarm.calling.user_call import GRACE_SECONDS, abandon
 from swarm.core import settle
 from swarm.core.commands import Command, events_for
-from swarm.core.events import Event, Finished, RemoteStarted, Started
+from swarm.core.events import Event, Finished, RemoteStarted, Started, ToolStarted
 from swarm.core.loop import Journal, drive
 from swarm.core.plan import cancellation, deadline
 from swarm.engine import spans
@@ -25,6 +27,7 @@ from swarm.engine.showing import Watcher, changes_budget
 
 _STEPS_PER_YIELD = 64  # an async model that never waits must not starve other runs
 _LAST_SHOWING_SECONDS = 1.0  # for `on_event`, once a run has been stopped
+_DRAIN_SECONDS = 10.0  # for writes in flight, when the program shuts down
 
 
 class LocalEngine:
@@ -37,6 +40,7 @@ class LocalEngine:
         self._performer = performer
         self._watcher = watcher
         self._keeper = keeper
+        self._purse = performer.purse
         self._epoch = max(time.time(), journal.state.now) - time.monotonic()
         self._shown = self._spanned = seen
         self._inherited = journal.state.steps  # those up to this number were begun by another engine
@@ -64,8 +68,11 @@ class LocalEngine:
         timer = None if seconds == math.inf else loop.call_at(due, wake)
         self._watcher.on_cancel = wake
         try:
-            if not self._watcher.cancelled:
+            if not (self._watcher.cancelled or self._watcher.is_leaving):
                 await woken
+        except asyncio.CancelledError:
+            self._watcher.leave()
+            raise
         finally:
             self._watcher.on_cancel = None
             if timer:
@@ -75,6 +82,8 @@ class LocalEngine:
             finally:
                 if self._spans:
                     self._spans.close()
+                if self._purse:
+                    await self._purse.close(self._performer.sent)
 
     async def _drive(self, wake: Callable[[], None]) -> None:
         try:
@@ -84,7 +93,24 @@ class LocalEngine:
 
     async def _finish(self, driver: asyncio.Task[None], *, timed_out: bool) -> None:
         """Stop what is still at work, and end the run unless the loop has."""
+        try:
+            if self._watcher.is_leaving and self._is_writing():
+                with anyio.CancelScope(shield=True):
+                    await asyncio.wait([driver], timeout=_DRAIN_SECONDS)
+        finally:
+            await self._stop(driver, timed_out=timed_out)
+
+    def _is_writing(self) -> bool:
+        """Whether a write has been sent and has not come back. To cut it off would leave its outcome unknown."""
+        for number, step in self._journal.state.open.items():
+            is_write = isinstance(step, ToolStarted) and step.key is not None
+            if is_write and number in self._performer.sent and number not in self._arrived:
+                return True
+        return False
+
+    async def _stop(self, driver: asyncio.Task[None], *, timed_out: bool) -> None:
         self._stopped = True
+        self._performer.leaving = self._watcher.is_leaving
         interrupted = not driver.done() or driver.cancelled()
         tasks = [task for task in (driver, *self._running.values(), *self._given_up) if not task.done()]
         if tasks or interrupted:
@@ -113,6 +139,10 @@ class LocalEngine:
         for event in list(self._arrived.values()):
             if event.step in state.open:
                 journal.record(self.give_up(state.open[event.step]), self.now())
+        if self._watcher.is_leaving and not timed_out:  # whoever resumes it plans these again
+            while state.open:
+                journal.record(self.give_up(next(iter(state.open.values()))), self.now())
+            return
         if not (state.ended or state.closed):
             journal.record(deadline(state) if timed_out else cancellation(), self.now())
         journal.wind_up(self.now, self.give_up)
@@ -127,8 +157,17 @@ class LocalEngine:
             async with self._keeping:
                 await self._keep()
             self._leave_if_stopped()
+        if self._purse and not self._keeper:
+            await self._purse.flush()
+            self._leave_if_stopped()
 
     def give_up(self, step: Started) -> Finished:
+        event = self._give_up(step)
+        if self._purse:
+            self._purse.settle(step.step, event.cost)
+        return event
+
+    def _give_up(self, step: Started) -> Finished:
         number = step.step
         if task := self._running.pop(number, None):
             abandon(task)
@@ -137,6 +176,8 @@ class LocalEngine:
             return self._arrived.pop(number)
         if number <= self._inherited or number in self._performer.sent:
             return settle.lost(step)
+        if self._watcher.is_leaving:
+            return settle.put_off(step)
         return settle.unbegun(step)
 
     async def next(self, started: Sequence[Started]) -> Event | None:
@@ -145,6 +186,8 @@ class LocalEngine:
             await asyncio.sleep(0)
             while self._watcher.cancelled:  # the caller's task is about to cancel this one
                 await asyncio.sleep(0)
+        if self._watcher.is_leaving:
+            await self._drain()
         if len(open_steps) == 1 and started and started[-1].step in open_steps:  # no task is needed
             await self._work(started[-1])
             self._leave_if_stopped()
@@ -161,7 +204,16 @@ class LocalEngine:
                 return None
             self._arrival = asyncio.get_running_loop().create_future()
             await self._arrival
+        if self._watcher.is_leaving:
+            await self._drain()
         return self._arrived.pop(next(iter(self._arrived)))
+
+    async def _drain(self) -> NoReturn:
+        """Begin nothing more, and stop the loop once the writes in flight have come back."""
+        while self._is_writing():
+            self._arrival = asyncio.get_running_loop().create_future()
+            await self._arrival
+        raise asyncio.CancelledError
 
     def _leave_if_stopped(self) -> None:
         """User code may have swallowed the cancellation. The journal now belongs to the caller's task."""
@@ -197,13 +249,15 @@ class LocalEngine:
     async def _keep(self, patience: float | None = None) -> None:
         events = self._journal.events
         if self._keeper:
-            await self._keeper.keep(self._journal)
+            await self._keeper.keep(self._journal, self._purse)
         if self._spans:
             self._spans.see(events[self._spanned :])
             self._spanned = len(events)
-        if self._watcher.is_watching:
-            with anyio.move_on_after(patience if self._watcher.on_event else None):
+        if patience and self._watcher.on_event:
+            with anyio.move_on_after(patience):
                 await self._show()
+        elif self._watcher.is_watching:
+            await self._show()
 
     async def _show(self) -> None:
         events = self._journal.events

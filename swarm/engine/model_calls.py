@@ -21,9 +21,7 @@ from swarm_contracts.log import copied
 def request(run: Environment, branch: Branch, max_output: int, purpose: Purpose = "turn") -> Request:
     hold = branch.hold
     team = run.team_of(branch)
-    limited = False
-    for ledger in hold.ledgers:
-        limited = limited or ledger.cap.spend is not None
+    limited = run.state.is_limited(branch, "spend")
     if purpose != "turn":
         instructions, text = errands.request(run.state, branch, purpose)
         tools = (runtime_tools.note(team, facts=False),) if purpose == "intake" else ()

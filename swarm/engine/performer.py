@@ -2,20 +2,25 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from swarm.calling.user_call import contained
 from swarm.core import settle
 from swarm.core.events import (
+    CodeFinished,
     CodeStarted,
     Finished,
     ModelStarted,
     RemoteStarted,
     Started,
+    ToolFinished,
     ToolStarted,
     WaitFinished,
     WaitStarted,
 )
 from swarm.engine import code_calls, model_calls, remote_calls, tool_calls
 from swarm.engine.deps import build_deps
+from swarm.engine.drafts import Draft
 from swarm.engine.environment import Environment
 from swarm.engine.faults import reported
 from swarm.engine.services import current_step
@@ -34,6 +39,10 @@ class Performer(Environment):
             finished: Finished = await contained(self._perform(step))
         except Exception as error:  # each kind of step names its own failures; this is for what they did not foresee
             finished = settle.broke(step, reported(error, step), sent=step.step in self.sent)
+        if self.purse:
+            self.purse.settle(step.step, finished.cost)
+        if step.step in self.drafts:
+            finished = _with_change(finished, self.drafts.pop(step.step))
         if self.show:
             await self.reported()
         return finished
@@ -42,6 +51,8 @@ class Performer(Environment):
         branch = self.state.live[step.branch]
         if place := self.state.place_of(step):
             await self.build_deps(place)
+        if self.purse and (shortage := await self.purse.reserve(step)):
+            return settle.declined(step, shortage)
         if isinstance(step, ModelStarted):
             return await model_calls.perform(self, branch, step)
         if isinstance(step, ToolStarted):
@@ -53,3 +64,12 @@ class Performer(Environment):
         assert isinstance(step, WaitStarted)
         await asyncio.sleep(step.seconds)
         return WaitFinished(step.step, branch=step.branch)
+
+
+def _with_change(finished: Finished, draft: Draft) -> Finished:
+    """A step that failed may have stopped halfway, or may still be at work on its thread, so its change is dropped."""
+    if isinstance(finished, ToolFinished) and finished.outcome == "ok":
+        return replace(finished, changed=draft.change())
+    if isinstance(finished, CodeFinished) and finished.verdict != "error":
+        return replace(finished, changed=draft.change())
+    return finished

@@ -17,14 +17,17 @@ from swarm.core.commands import Command
 from swarm.core.completions import Completion
 from swarm.core.events import ModelFinished, ModelStarted, Progress, Prompt, Started
 from swarm.core.messages import Message, Reply, Request
+from swarm.core.shared import Values
 from swarm.core.state import State
 from swarm.definitions.model import Model, Models
 from swarm.definitions.schemas import Invalid, Shape
+from swarm.engine.drafts import Draft
 from swarm.engine.faults import model_failure
-from swarm.errors import ModelError
+from swarm.engine.purse import Purse
+from swarm.errors import ModelError, StoreError
 from swarm.records import data
 from swarm.records.replies import checked_reply
-from swarm_budgets import SwarmError
+from swarm_budgets import NOTHING, SwarmError
 
 _WAIT_SECONDS = 0.05  # between two tries, while other calls hold what this one needs
 _REFUSED = "the run has stopped or has too little budget left, so ctx.complete made no call"
@@ -38,6 +41,8 @@ class Host(Protocol):
     team: CompiledTeam
     state: State
     sent: set[int]
+    drafts: dict[int, Draft]
+    purse: Purse | None
     recorded: dict[int, deque[ModelFinished]] | None
 
     async def submit(self, command: Command) -> None: ...
@@ -48,11 +53,20 @@ class Host(Protocol):
 class Services:
     """Those of one step, as its `Context` offers them."""
 
-    __slots__ = ("_host", "_step")
+    __slots__ = ("_host", "_seen", "_step", "_values")
 
-    def __init__(self, host: Host, step: Started) -> None:
+    def __init__(self, host: Host, step: Started, values: Values) -> None:
         self._host = host
         self._step = step
+        self._values = values
+        self._seen = len(host.state.shared.edits)
+
+    def state(self) -> Draft:
+        """Copied when it is first asked for, since most steps never ask."""
+        drafts = self._host.drafts
+        if self._step.step not in drafts:
+            drafts[self._step.step] = Draft(self._values, self._seen)
+        return drafts[self._step.step]
 
     def progress(self, text: str) -> None:
         step = self._step
@@ -106,10 +120,15 @@ class Services:
             return host.recorded[prompt.within].popleft()
         card = roster.model_card(model)
         branch = completions.branch_of(host.state, prompt.within)
-        limited = branch is not None and any(ledger.cap.spend is not None for ledger in branch.hold.ledgers)
+        limited = branch is not None and host.state.is_limited(branch, "spend")
         if limited and card.price is None:
             raise SwarmError(f"A spend limit needs the price of {card.name!r}. Give it price=Price(input, output).")
         step = await self._reserved(Completion(prompt, card))
+        while host.purse and (unsent := await self._draw(host.purse, step)):
+            await host.submit(Command(completed=unsent))
+            if unsent.declined is None:
+                return unsent
+            step = await self._reserved(Completion(prompt, card))  # within what is left, if that will do
         messages = (Message("user", prompt.text),)
         request = Request(step.agent, prompt.instructions, messages, (), step.max_output, "complete", limited)
         host.sent.add(step.step)
@@ -117,7 +136,22 @@ class Services:
             event = settle.replied(step, checked_reply(await contained(_send(model, request))), card.price)
         except Exception as error:
             event = model_failure(error, step, card.price)
+        if host.purse:
+            host.purse.settle(step.step, event.charged)
         await host.submit(Command(completed=event))
+        return event
+
+    async def _draw(self, purse: Purse, step: ModelStarted) -> ModelFinished | None:
+        """The end of a call that the allowances do not let through."""
+        try:
+            shortage = await purse.reserve(step)
+        except StoreError as error:
+            return settle.model_failed(step, str(error), billed=False, retry_after=None)
+        if shortage is None:
+            return None
+        purse.settle(step.step, NOTHING)
+        event = settle.declined(step, shortage)
+        assert isinstance(event, ModelFinished)
         return event
 
     async def _reserved(self, wish: Completion) -> ModelStarted:

@@ -1,147 +1,243 @@
-"""Starting a run in this process, or taking up one that exists."""
+"""Starting a run in this process, or taking up one that exists. A turn of a conversation waits in its line first."""
 
 import asyncio
 import time
-from typing import Any
+from collections.abc import Sequence
 
 from swarm.building.compiled import CompiledTeam
-from swarm.calling.user_call import abandon
+from swarm.calling import threads
 from swarm.core.commands import Command, check_same_request, events_for
 from swarm.core.events import ROOT, Event, Halted, RunStarted
+from swarm.core.halting import cancellation
 from swarm.core.loop import Journal
-from swarm.core.plan import deadline
 from swarm.core.state import State
-from swarm.engine import conversation, keeping, remote_calls, remote_cards
-from swarm.engine.arguments import RunOptions, check_prices, first_event
-from swarm.engine.deps import build_deps
+from swarm.engine import conversation, driving, remote_cards
+from swarm.engine.arguments import RunOptions, as_next_turn, check_lifts, check_prices, first_event, limits_spend
+from swarm.engine.faults import log
 from swarm.engine.keeping import Keeper, leased
-from swarm.engine.local import LocalEngine
-from swarm.engine.performer import Performer
 from swarm.engine.showing import Watcher
-from swarm.errors import RunBusy
+from swarm.engine.storage import Storage, call
+from swarm.errors import RunBusy, StoreError
 from swarm.records.run import Latest, Result
-from swarm.stores import Store
+from swarm.stores import Line, Store, is_shared, rulings
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
+
+_LONGEST_WAIT_SECONDS = 0.25  # between two looks at a conversation's line
 
 
 class NewRun:
     """A run whose arguments have passed their checks."""
 
-    def __init__(self, team: CompiledTeam, store: Store | None, first: RunStarted, origins: dict[str, Latest]) -> None:
-        self._team = team
-        self._store = store
+    def __init__(self, session: "Session", first: RunStarted, origins: dict[str, Latest]) -> None:
+        self._session = session
         self._first = first
         self._origins = origins
 
     @classmethod
-    async def of(cls, team: CompiledTeam, store: Store | None, text: str, options: RunOptions) -> "NewRun":
-        team = await remote_cards.informed(team)
-        load = None if store is None else lambda run_id: keeping.load(store, run_id)
-        previous = await conversation.previous_turn(options.get("after"), load)
-        return cls(team, store, first_event(team, text, options, previous), previous.origins if previous else {})
+    async def of(cls, session: "Session", text: str, options: RunOptions) -> "NewRun":
+        previous = await conversation.previous_turn(options.get("after"), session.storage.load)
+        first = first_event(await remote_cards.informed(session.team), text, options, previous)
+        if first.conversation is not None or first.allowances:
+            _ = session.storage.shared  # raises for a store that cannot keep them
+        return cls(session, first, previous.origins if previous else {})
 
     async def start(self, watcher: Watcher) -> Result:
+        result = await self._session.start(self._first, watcher)
+        if self._origins:
+            result.latest.origins = self._origins
+        return result
+
+
+class Session:
+    """A team at work on its storage. `taken_up` gets the result of each interrupted run that it finishes."""
+
+    def __init__(self, team: CompiledTeam, storage: Storage, taken_up: list[Result] | None = None) -> None:
+        self.team = team
+        self.storage = storage
+        self._taken_up = taken_up
+
+    # Starting.
+
+    async def start(self, first: RunStarted, watcher: Watcher) -> Result:
         """Run from the first event; or, if the store knows this run, from where it stopped."""
-        team = self._team
-        first = self._first
-        if self._store is None:
-            result = await _drive(team, Journal([first]), None, watcher, None)
-            if self._origins:
-                result.latest.origins = self._origins
-            return result
-        if known := await keeping.load(self._store, first.run_id):
+        store = self.storage.store if first.conversation is None else self.storage.shared
+        if store is None:
+            return await self._begin(first, (), watcher, None)
+        watcher.can_be_resumed = self.storage.store is not None
+        if known := await self.storage.load(first.run_id):
             check_same_request(known.start, first)
             if (journal := Journal(known.events)).state.closed and journal.state.ended:
-                return team.result(journal)
-        async with leased(self._store, first.run_id, watcher.cancel) as keeper:
-            stored = await keeper.load()
-            if stored is None:
-                return await _drive(team, Journal([first]), None, watcher, keeper)
-            check_same_request(stored.state.start, first)
-            return await _drive(team, stored, Command(), watcher, keeper)
+                return self.team.result(journal)
+        async with leased(store, first.run_id, watcher.cancel) as keeper:
+            if stored := await keeper.load():
+                check_same_request(stored.state.start, first)
+                return await self._go_on(stored, Command(), watcher, keeper)
+            if queued := await self._request(store, first.run_id):
+                check_same_request(queued, first)
+                return await self._take_turn(queued, watcher, keeper)
+            if first.conversation is None:
+                return await self._begin(first, (), watcher, keeper)
+            await self._check_fits_conversation(first, first.conversation)
+            return await self._take_turn(first, watcher, keeper)
 
+    async def _begin(self, first: RunStarted, then: Sequence[Event], watcher: Watcher, keeper: Keeper | None) -> Result:
+        return await driving.drive(self.team, self.storage, Journal([first]), then, watcher, keeper, is_new=True)
 
-async def command(
-    team: CompiledTeam, store: Store | None, run: str | Result, asked: Command, watcher: Watcher | None = None
-) -> Result:
-    """Carry out a command on a stored run, or on a result if the team has no store."""
-    watcher = watcher or Watcher()
-    if store is None:
-        if isinstance(run, str):
-            raise SwarmError(
-                f"Run {run!r} cannot be found, because the team has no store. Pass the Result, or set store=."
-            )
-        return await _in_memory(team, run, asked, watcher)
-    run_id = run if isinstance(run, str) else run.run_id
-    async with leased(store, run_id, watcher.cancel) as keeper:
-        journal = await keeper.load()
-        if journal is None:
-            raise SwarmError(f"The store has no run {run_id!r}. `swarm runs --store` lists those that it has.")
-        return await _drive(team, journal, asked, watcher, keeper)
+    async def _request(self, store: Store, run_id: str) -> RunStarted | None:
+        if not is_shared(store):
+            return None
+        return await call(lambda: store.request(run_id))
 
+    # Going on.
 
-async def _in_memory(team: CompiledTeam, run: Result, asked: Command, watcher: Watcher) -> Result:
-    latest = run.latest
-    if not latest.driving.acquire(blocking=False):
-        raise RunBusy(f"Run {run.run_id!r} is being resumed by another task. Wait for that one's result.")
-    try:
-        journal = Journal(latest.events)
-        latest.events = journal.events
-        result = await _drive(team, journal, asked, watcher, None)
-    finally:
-        latest.driving.release()
-    result.latest = latest
-    return result
+    async def command(self, run: str | Result, asked: Command, watcher: Watcher | None = None) -> Result:
+        """Carry out a command on a stored run, or on a result if it is kept nowhere else."""
+        watcher = watcher or Watcher()
+        if isinstance(run, Result) and self.storage.store is None and run.conversation is None:
+            return await self._in_memory(run, asked, watcher)
+        run_id = run if isinstance(run, str) else run.run_id
+        store = self._store_of(run_id)
+        watcher.can_be_resumed = self.storage.store is not None
+        async with leased(store, run_id, watcher.cancel) as keeper:
+            if journal := await keeper.load():
+                return await self._go_on(journal, asked, watcher, keeper)
+            queued = await self._request(store, run_id)
+            if queued is None:
+                raise self._unknown(run_id)
+            if asked != Command():
+                raise SwarmError(f"Run {run_id!r} has not begun. Resume it with nothing else, or cancel it.")
+            return await self._take_turn(queued, watcher, keeper)
 
+    def _store_of(self, run_id: str) -> Store:
+        store = self.storage.in_use
+        if store is None:
+            raise self._unknown(run_id)
+        return store
 
-async def _drive(
-    team: CompiledTeam, journal: Journal, asked: Command | None, watcher: Watcher, keeper: Keeper | None
-) -> Result:
-    """`asked` is None for a run that has only just started."""
-    state = journal.state
-    seen = 0
-    events: list[Event] = []
-    if asked is not None:
-        seen = len(journal.events)
-        team = await remote_cards.informed(team, state.roster)
+    def _unknown(self, run_id: str) -> SwarmError:
+        if self.storage.store is not None:
+            return SwarmError(f"The store has no run {run_id!r}. `swarm runs --store` lists those that it has.")
+        return SwarmError(
+            f"Run {run_id!r} cannot be found, because the team has no store. Pass the Result, or set store=. "
+            "Without a store, a conversation is known only to the Swarm object that ran it."
+        )
+
+    async def _in_memory(self, run: Result, asked: Command, watcher: Watcher) -> Result:
+        latest = run.latest
+        if not latest.driving.acquire(blocking=False):
+            raise RunBusy(f"Run {run.run_id!r} is being resumed by another task. Wait for that one's result.")
+        try:
+            journal = Journal(latest.events)
+            latest.events = journal.events
+            result = await self._go_on(journal, asked, watcher, None)
+        finally:
+            latest.driving.release()
+        result.latest = latest
+        return result
+
+    async def _go_on(self, journal: Journal, asked: Command, watcher: Watcher, keeper: Keeper | None) -> Result:
+        state = journal.state
+        team = await remote_cards.informed(self.team, state.roster)
         events = events_for(state, asked, team.roster, time.time())
         if state.ended and not events:
-            return team.result(journal)
-        if asked.retry or (events and not state.closed):
-            check_prices(team, (asked.budget or state.ledger.cap).spend is not None)
-    deps = None
-    if team.settings.deps is not None:
-        deps, halt = await _deps_in_time(team, state, is_new=asked is None)
-        if halt:
-            events.append(halt)
-    for event in events:
-        journal.record(event, time.time())
-    seconds = state.seconds_left() - max(0.0, time.time() - state.now)
-    if state.root.halt and state.root.halt.cut == "all" and not state.closed:  # it only has to name its outcome
-        seconds = float("inf")
-    await LocalEngine(
-        journal, Performer(team, state, deps, watcher.show if watcher.is_watching else None), watcher, keeper, seen
-    ).run(seconds)
-    await remote_calls.let_go(team, state)
-    return team.result(journal)
+            return self.team.result(journal)
+        if asked.retry or not state.closed:
+            allowances = state.allowances if asked.allowances is None else asked.allowances
+            check_prices(self.team, limits_spend([asked.budget or state.ledger.cap], allowances))
+        name = state.start.conversation
+        if keeper and name is not None and conversation.needs_its_turn(state, asked):
+            line = await self._wait_in_line(name, None, watcher, keeper)
+            if line is None:
+                return driving.result_so_far(self.team, journal)
+            if line.latest != state.start.run_id:
+                latest = await self._latest(line)
+                events[:0] = await conversation.catching_up(state, asked, latest, self.storage.load)
+        return await driving.drive(self.team, self.storage, journal, events, watcher, keeper, is_new=False)
 
+    async def cancel(self, run_id: str) -> Result:
+        """It may have to wait for the run's owner, so it takes none of the threads that are kept for stores."""
+        store = self._store_of(run_id)
+        trace = await threads.outcome(threads.start(lambda: rulings.rule(store, run_id, Command(cancel=True)), None))
+        return self.team.result(Journal(trace.events))
 
-async def _deps_in_time(team: CompiledTeam, state: State, *, is_new: bool) -> tuple[Any, Halted | None]:
-    """The dependencies, or else what halts a new run. A run that exists is left as it is, to be resumed again."""
-    building = asyncio.create_task(build_deps(team, state.start.context))
-    try:
-        await asyncio.wait([building], timeout=min(state.seconds_left(), 1e9))
-    finally:
-        if not building.done():
-            abandon(building)
-    if not building.done():
-        if is_new:
-            return None, deadline(state)
-        raise SwarmError(f"deps were not built in the time that run {state.start.run_id!r} has left. Resume it again.")
-    try:
-        return building.result(), None
-    except SwarmError as error:
-        if is_new and isinstance(error.__cause__, OSError | RuntimeError):  # a service is down; it is nobody's mistake
-            return None, Halted(Status.failed, str(error), cut="all", branch=ROOT)
-        raise
+    async def take_up(self, run_id: str) -> None:
+        """Finish a run that was interrupted, unless another process has it or has done so."""
+        store = self._store_of(run_id)
+        watcher = Watcher()
+        watcher.can_be_resumed = self.storage.store is not None
+        async with leased(store, run_id, watcher.cancel) as keeper:
+            journal = await keeper.load()
+            if journal and not journal.state.ended:
+                result = await self._go_on(journal, Command(), watcher, keeper)
+            elif queued := await self._request(store, run_id):
+                result = await self._take_turn(queued, watcher, keeper)
+            else:  # giving up its lease takes it out of any line
+                return
+        if self._taken_up is not None:
+            self._taken_up.append(result)
+
+    # Conversations.
+
+    async def _check_fits_conversation(self, first: RunStarted, name: str) -> None:
+        """The caller's mistakes, while there is still a caller to tell."""
+        if not (first.earlier or first.lifted):
+            return
+        latest = await self._latest(await call(lambda: self.storage.shared.line(name)))
+        if latest and first.earlier:
+            raise SwarmError(f"Conversation {name!r} has begun. after= and history= are only for its first turn.")
+        if not first.earlier:
+            check_lifts(first.lifted, latest.constraints if latest else ())
+
+    async def _take_turn(self, request: RunStarted, watcher: Watcher, keeper: Keeper) -> Result:
+        assert request.conversation is not None
+        line = await self._wait_in_line(request.conversation, request, watcher, keeper)
+        if line is None and watcher.is_leaving:
+            return driving.result_so_far(self.team, Journal([request]))
+        if line is None:
+            return await self._begin(request, [cancellation()], watcher, keeper)
+        latest = await self._latest(line)
+        previous = await conversation.following(latest, self.storage.load) if latest else None
+        team = await remote_cards.informed(self.team, request.roster)
+        first = as_next_turn(request, previous, team.roster, time.time())
+        try:  # it may have inherited a limit in dollars
+            check_prices(self.team, limits_spend([first.budget, first.conversation_budget], first.allowances))
+        except SwarmError as error:
+            return await self._begin(
+                first, [Halted(Status.failed, str(error), cut="all", branch=ROOT)], watcher, keeper
+            )
+        return await self._begin(first, (), watcher, keeper)
+
+    async def _latest(self, line: Line) -> State | None:
+        trace = await self.storage.load(line.latest) if line.latest else None
+        return Journal(trace.events).state if trace else None
+
+    async def _wait_in_line(
+        self, name: str, request: RunStarted | None, watcher: Watcher, keeper: Keeper
+    ) -> Line | None:
+        """Returns the line once this run is at its front, or None if the watcher has stopped it before then."""
+        store = self.storage.shared
+        await keeper.join_line(store, name, request)
+        wait = 0.002
+        while True:
+            line = await call(lambda: store.line(name))
+            if line.first == keeper.run_id:
+                return line
+            if watcher.cancelled or watcher.is_leaving:
+                return None
+            if line.first and not line.is_held:
+                await self._clear_the_front(line.first)
+            await asyncio.sleep(wait)
+            wait = min(_LONGEST_WAIT_SECONDS, wait * 1.4)
+
+    async def _clear_the_front(self, run_id: str) -> None:
+        """Its process has gone. It came first, so it is finished first; or cancelled, if this team cannot finish it."""
+        try:
+            await self.take_up(run_id)
+        except RunBusy:
+            return
+        except StoreError:
+            raise
+        except SwarmError as error:
+            log(error, f"Run {run_id!r} holds up its conversation and cannot be resumed, so it is cancelled")
+            await self.cancel(run_id)

@@ -24,6 +24,8 @@ class Watcher:
             raise SwarmError(f"on_event={on_event!r}: give a function of the event.")
         self.is_watching = bool(show or on_event)
         self.cancelled = False
+        self.is_leaving = False
+        self.can_be_resumed = False  # the run is in a store that outlasts this process
         self.on_cancel: Callable[[], None] | None = None
         self._show = show
         self.on_event = on_event
@@ -31,6 +33,15 @@ class Watcher:
 
     def cancel(self) -> None:
         self.cancelled = True
+        if self.on_cancel:
+            self.on_cancel()
+
+    def leave(self) -> None:
+        """The program is shutting down. That is no reason to end a run that another can resume."""
+        if self.cancelled or not self.can_be_resumed:
+            self.cancel()
+            return
+        self.is_leaving = True
         if self.on_cancel:
             self.on_cancel()
 

@@ -109,7 +109,10 @@ class _ToolCall:
             charged = Spent(repeats=step.reserved.repeats)
         if step.mode == "confirm" and outcome != "ok":  # a check that broke is not a check that said no
             outcome = "unknown"
-        read = None if self._read is None else tuple(self._read)
+        read = None
+        if self._read is not None:
+            draft = self._run.drafts.get(step.step)
+            read = tuple(self._read if draft is None else self._read | draft.read)
         return ToolFinished(step.step, outcome, value, error, charged, read=read, branch=step.branch)
 
     async def _call(self, tool: Tool, arguments: dict[str, Any]) -> Any:
@@ -153,7 +156,9 @@ class _ToolCall:
         if step.mode == "undo":
             return run.context_of(write, f"{step.key}-undo", write.value)
         self._read = {} if self._read is None else self._read
-        return watched(run.context(self._branch, step.key), self._read)
+        assert step.call is not None
+        as_asked = self._branch.batch.tool(step.call).as_asked
+        return watched(run.context(self._branch, step.key, as_asked), self._read)
 
 
 def _nothing() -> None:

@@ -195,6 +195,7 @@ class Result(Generic[Output]):
         self._shape = output
         self._output = ended.output
         self.run_id: str = state.start.run_id
+        self.conversation: str | None = state.start.conversation
         self.status: Status = ended.status
         self.stopped_by: str | None = ended.stopped_by
         self.answer: str = ended.answer
@@ -217,6 +218,12 @@ class Result(Generic[Output]):
         if disputed := joins.in_dispute(root):
             contract = msgspec.structs.replace(contract, facts=[*contract.facts, *disputed])
         return contract.detached()
+
+    @property
+    def shared_state(self) -> dict[str, Any]:
+        """`ctx.state`, as the run has left it."""
+        values: dict[str, Any] = copied(self.state.shared.values)
+        return values
 
     @property
     def pending(self) -> list[Pending]:

@@ -31,7 +31,7 @@ class Summary(Struct, frozen=True):
 
 
 class StoredRun(Struct, frozen=True):
-    """A row of a listing. A running run whose owner has died has the state "interrupted"."""
+    """A row of a listing. A running or queued run whose owner has gone has the state "interrupted"."""
 
     run_id: str
     team: str

@@ -1,12 +1,15 @@
 """What a person can do to a stored run without its team: decide, settle a write, or cancel."""
 
 import time
+from collections.abc import Sequence
 
 from swarm.core.commands import Command, events_for, rulings
+from swarm.core.events import Event
 from swarm.core.loop import Journal
 from swarm.errors import RunBusy
 from swarm.records.run import Trace
 from swarm.stores.protocol import Lease, Store, summary
+from swarm.stores.sharing import is_shared
 from swarm_budgets import SwarmError
 
 _CANCEL_SECONDS = 15
@@ -20,9 +23,17 @@ def load(store: Store, run_id: str) -> Trace:
     return trace
 
 
+def _events(store: Store, run_id: str, command: Command) -> tuple[Sequence[Event], int]:
+    """A run's events, and how many of them are stored. A queued one can be cancelled before it has any."""
+    if command.cancel and is_shared(store) and (request := store.request(run_id)):
+        return [request], 0
+    events = load(store, run_id).events
+    return events, len(events)
+
+
 def rule(store: Store, run_id: str, command: Command) -> Trace:
     """Record the command. A decision takes effect when a process with the team resumes the run."""
-    load(store, run_id)
+    _events(store, run_id, command)
     lease, give_up = Lease(run_id), time.monotonic() + _CANCEL_SECONDS
     while lease.token is None:
         try:
@@ -33,8 +44,9 @@ def rule(store: Store, run_id: str, command: Command) -> Trace:
             store.ask_to_cancel(run_id)
             time.sleep(0.1)
     try:
-        journal = Journal(load(store, run_id).events)
-        state, kept = journal.state, len(journal.events)
+        events, kept = _events(store, run_id, command)
+        journal = Journal(events)
+        state = journal.state
         for event in events_for(state, command, None, time.time()) if command.cancel else rulings(state, command):
             journal.record(event, time.time())
         if command.cancel or state.closed:

@@ -21,6 +21,8 @@ from swarm.core.events import Event, ModelStarted, Started, ToolStarted
 from swarm.core.plan import deadline
 from swarm.core.state import State
 from swarm.engine.performer import Performer, build_deps
+from swarm.engine.purse import Purse
+from swarm.engine.storage import InOrder, Storage
 from swarm.errors import describe
 from swarm.records.run import encode
 from swarm.temporal import copies, version1, wire
@@ -42,9 +44,10 @@ class _Run:
 class Activities:
     """The activities of one team on one task queue. `pinned` is that queue's name, unless it is the team's own."""
 
-    def __init__(self, lookout: Lookout, team: CompiledTeam, pinned: str | None) -> None:
+    def __init__(self, lookout: Lookout, team: CompiledTeam, storage: Storage, pinned: str | None) -> None:
         self._lookout = lookout
         self._team = team
+        self._storage = storage
         self._agents = [agent for agent in team.agents if agent.queue == pinned]
         self._runs: copies.Recent[_Run] = copies.Recent()
         self._delivering = asyncio.Semaphore(4)
@@ -120,20 +123,28 @@ class Activities:
                 return [settle.unbegun(step), failure(str(error))]
         if limit.cancelled_caught:
             return [settle.unbegun(step), deadline(state)]
-        with anyio.CancelScope(deadline=limit.deadline):
-            return [await performer.perform(step)]
+        try:
+            with anyio.CancelScope(deadline=limit.deadline):
+                return [await performer.perform(step)]
+        finally:
+            if performer.purse:
+                await performer.purse.close(performer.sent, within=step.step)
         if step.step in performer.sent:
             return [deadline(state)]
         return [settle.unbegun(step), deadline(state)]  # it was still waiting for a place
 
     async def _performer(self, run: _Run) -> Performer:
         async with run.lock:
+            state = run.mirror.state
             if run.performer is None:
-                state = run.mirror.state
                 deps = await build_deps(self._team, state.start.context, self._agents)
                 run.performer = Performer(
                     self._team, state, deps, catch_up=run.mirror.refresh, deliver=partial(self._deliver, run.mirror)
                 )
+            if state.allowances and run.performer.purse is None:  # a retry may have brought them
+                if self._storage.store is None:
+                    raise SwarmError("The run has allowances, and the worker's team has no store to count them in.")
+                run.performer.purse = Purse(self._storage.shared, state, InOrder())
             return run.performer
 
     async def _deliver(self, mirror: Mirror, command: Command) -> None:

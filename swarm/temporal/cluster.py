@@ -31,6 +31,7 @@ from swarm.core.loop import Journal
 from swarm.engine import remote_calls, remote_cards
 from swarm.engine.arguments import Decision, RunOptions, first_event, resumption, retrial
 from swarm.engine.conversation import previous_turn
+from swarm.engine.storage import TeamWithStorage
 from swarm.errors import RunBusy, describe
 from swarm.records.run import Result, Trace, encode
 from swarm.stores import StoredRun, summary
@@ -40,7 +41,7 @@ from swarm.temporal.migration import Migration, Migrator
 from swarm.temporal.planner import Order, Planner
 from swarm.temporal.queues import Lookout, on_server
 from swarm.temporal.workflow import RunWorkflow
-from swarm_budgets import Cap, SwarmError
+from swarm_budgets import Allowance, Cap, SwarmError
 from swarm_contracts import Constraint
 from swarm_routing import did_you_mean
 
@@ -81,7 +82,13 @@ class Cluster:
         return self._task_queue or f"swarm-{team.compiled.settings.name}"
 
     async def work(
-        self, team: Team, stop: asyncio.Event, *, queues: Sequence[str] = (), drain: float = 60, concurrency: int = 100
+        self,
+        team: TeamWithStorage,
+        stop: asyncio.Event,
+        *,
+        queues: Sequence[str] = (),
+        drain: float = 60,
+        concurrency: int = 100,
     ) -> None:
         """Be a worker until `stop` is set, then let steps in flight finish for up to `drain` seconds.
 
@@ -94,7 +101,7 @@ class Cluster:
                 if queue not in known:
                     raise SwarmError(f"No agent is pinned to the queue {queue!r}. {did_you_mean(queue, known)}")
                 await self._lookout.has_worker(on_server(queue))  # names a wrong namespace or key now
-                activities = Activities(self._lookout, team.compiled, None if queue == own else queue)
+                activities = Activities(self._lookout, team.compiled, team.storage, None if queue == own else queue)
                 worker = Worker(
                     self.client,
                     task_queue=on_server(queue),
@@ -108,13 +115,19 @@ class Cluster:
                 await workers.enter_async_context(worker)
             await stop.wait()
 
-    async def run(self, team: Team, text: str, **options: Unpack[RunOptions]) -> Result:
+    async def run(self, team: TeamWithStorage, text: str, **options: Unpack[RunOptions]) -> Result:
         """Like `team.run`.
 
         If this call is cancelled or its process dies, the run goes on; its `run_id` finds it again.
         """
         if options.get("on_event"):
             raise SwarmError("on_event= needs a run in this process. On Temporal, read `await cluster.trace(run_id)`.")
+        if options.get("conversation") is not None:
+            raise SwarmError("conversation= needs a run in this process. On Temporal, pass the turn before as after=.")
+        if options.get("allowances") and team.storage.store is None:
+            raise SwarmError(
+                "On Temporal, allowances are counted in a store that all workers share. Set Swarm(store=)."
+            )
         previous = await previous_turn(options.get("after"), self._earlier_turn)
         first = first_event(await remote_cards.informed(team.compiled), text, options, previous)
         packed = wire.pack(wire.Launch(first=encode(first), events_per_history=self._events_per_history))
@@ -168,9 +181,11 @@ class Cluster:
         """Like `team.resume`."""
         return await self.command(run_id, resumption(team.compiled, decisions, by, constraints, settled), team)
 
-    async def retry(self, team: Team, run_id: str, budget: Cap | None = None) -> Result:
+    async def retry(
+        self, team: Team, run_id: str, budget: Cap | None = None, *, allowances: Sequence[Allowance] | None = None
+    ) -> Result:
         """Like `team.retry`."""
-        return await self.command(run_id, retrial(budget), team)
+        return await self.command(run_id, retrial(budget, allowances), team)
 
     async def cancel(self, run_id: str) -> Result:
         """Cancel a run, keeping its usage."""

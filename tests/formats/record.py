@@ -11,9 +11,11 @@ from temporalio.client import Client
 
 from swarm import (
     Agent,
+    Allowance,
     Attachment,
     Budget,
     Constraint,
+    Context,
     Join,
     ModelError,
     Price,
@@ -22,11 +24,12 @@ from swarm import (
     call,
     delegate,
     finish,
+    tool,
     transfer,
 )
 from swarm.compare import Case, compare, trials
 from swarm.core import events
-from swarm.stores import sqlite
+from swarm.stores.sql import schema
 from swarm.temporal import Cluster, wire
 from swarm_contracts import contract
 from tests.kit import recorder, scripted
@@ -71,6 +74,24 @@ async def retried():
     return await members.retry(await members.run("Go.", run_id="sample"), Budget(calls=9))
 
 
+async def conversation(store):
+    """The first turn is approved after the second. A third waits."""
+
+    @tool
+    def remember(ctx: Context):
+        ctx.state.setdefault("seen", []).append("photo")
+
+    script = [call("pay"), call("remember"), "Noted.", "Paid.", call("pay")]
+    tools = [recorder("pay", "money", approval=True)[0], remember]
+    members = scripted(script, [Agent("a", tools=tools)], price=Price(1, 4), store=store)
+    photo = [Attachment(b"40", "text/plain")]
+    await members.run("Pay.", conversation="c", run_id="c1", allowances=[Allowance("all", spend=1)], state={"n": 1})
+    await members.run("Look.", conversation="c", run_id="c2", attachments=photo)
+    result = await members.resume("c1", {"a1": True})
+    await members.run("Again.", conversation="c", run_id="c3")
+    return result
+
+
 async def remote():
     """The peer's first reply is lost, its second waits for an approval, and its third ends the run."""
     asking = {"status": "waiting", "questions": [{"id": "a1", "tool": "refund", "arguments": {"amount": 40}}]}
@@ -99,6 +120,7 @@ async def main(folder):
     result = await stored.undo("sample")
     result.trace.save(folder / "trace.jsonl")
     (await remote()).trace.save(folder / "remote.jsonl")
+    (await conversation(folder / "runs.db")).trace.save(folder / "overtaken.jsonl")
     (await retried()).trace.save(folder / "retried.jsonl")
     await team().replace(store=folder / "runs.db").run("Pay Ada.", run_id="waiting")
     with closing(sqlite3.connect(folder / "runs.db", isolation_level=None)) as db:
@@ -110,10 +132,11 @@ async def main(folder):
     samples = {
         f"trace-{events.FORMAT}.jsonl": (folder / "trace.jsonl").read_bytes(),
         f"remote-{events.FORMAT}.jsonl": (folder / "remote.jsonl").read_bytes(),
+        f"overtaken-{events.FORMAT}.jsonl": (folder / "overtaken.jsonl").read_bytes(),
         f"retried-{events.FORMAT}.jsonl": (folder / "retried.jsonl").read_bytes(),
         f"result-{events.FORMAT}.json": result.to_json().encode(),
         f"contract-{contract.FORMAT}.json": result.contract.to_json().encode(),
-        f"store-{sqlite.VERSION}.sqlite": (folder / "copy").read_bytes(),
+        f"store-{schema.VERSION}.sqlite": (folder / "copy").read_bytes(),
         f"trials-{trials.FORMAT}.jsonl": (folder / "trials.jsonl").read_bytes(),
         f"history-{wire.VERSION}.json": " ".join(recorded.split()).encode(),
     }

@@ -9,13 +9,14 @@ import pytest
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
-from swarm import Contract, Result, Trace
+from swarm import Contract, Price, Result, Trace
 from swarm.compare import trials
 from swarm.core import events, limits, loop
-from swarm.stores import sqlite
+from swarm.stores.sql import schema
 from swarm.temporal import RunWorkflow, version1, wire
 from swarm_contracts import contract
 from tests.formats.record import HERE, team
+from tests.kit import scripted
 
 
 def samples(kind):
@@ -35,10 +36,10 @@ def check_contract(held):
 
 
 def test_each_current_version_has_a_sample_and_the_traces_have_every_kind_of_event():
-    versions = {"trace": events.FORMAT, "result": events.FORMAT, "contract": contract.FORMAT, "store": sqlite.VERSION}
+    versions = {"trace": events.FORMAT, "result": events.FORMAT, "contract": contract.FORMAT, "store": schema.VERSION}
     versions |= {"trials": trials.FORMAT, "history": wire.VERSION}
     assert all(list(HERE.glob(f"{kind}-{version}.*")) for kind, version in versions.items())
-    files = (HERE / f"{kind}-{events.FORMAT}.jsonl" for kind in ("trace", "retried", "remote"))
+    files = (HERE / f"{kind}-{events.FORMAT}.jsonl" for kind in ("trace", "retried", "remote", "overtaken"))
     assert {type(event) for file in files for event in Trace.load(file)} == set(get_args(events.AnyEvent))
 
 
@@ -46,6 +47,25 @@ def test_each_current_version_has_a_sample_and_the_traces_have_every_kind_of_eve
 def test_trace_of_a_recovered_and_retried_run_folds(file):
     result = Trace.load(file).result()
     assert (result.status, result.path, result.answer) == ("completed", ["a", "b", "a"], "Done.")
+
+
+@samples("overtaken")
+def test_trace_of_a_run_that_caught_up_with_its_conversation_folds(file):
+    result = Trace.load(file).result()
+    assert [said.text for said in result.contract.messages] == ["Pay.", "Look.", "Noted.", "Paid."]
+    assert (result.status, result.shared_state) == ("completed", {"n": 1, "seen": ["photo"]})
+
+
+@pytest.mark.parametrize("version", range(2, schema.VERSION + 1))
+async def test_stored_conversation_and_allowance_go_on(version, tmp_path):
+    members = scripted(
+        ["Still waiting."], store=shutil.copy(HERE / f"store-{version}.sqlite", tmp_path), price=Price(1, 4)
+    )
+    assert list((await members.conversation("c")).pending) == ["c3"]
+    result = await members.run("Well?", conversation="c")
+    assert (result.trace.start.turn, result.shared_state) == (4, {"n": 1, "seen": ["photo"]})
+    assert result.contract.messages[1].attachments[0].data == b"40"
+    assert [each.used.calls for each in await members.allowances()] == [6]
 
 
 @samples("remote")

@@ -1,0 +1,72 @@
+"""Limits that many runs share."""
+
+from collections.abc import Sequence
+from time import gmtime, strftime
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from swarm_budgets.errors import SwarmError
+from swarm_budgets.limits import Cap
+from swarm_budgets.money import Dollars, dollars
+
+SHARED_LIMITS = ("calls", "tokens", "spend")
+MOST_DOLLARS = 100_000_000  # so that a store can count them exactly, in whole numbers
+MOST_COUNT = 10**18
+_PERIODS = {"hour": "%Y-%m-%dT%H", "day": "%Y-%m-%d", "month": "%Y-%m", None: ""}
+
+
+class Allowance(Struct, frozen=True, omit_defaults=True):
+    """Dollars, tokens or calls for all the runs that name it, in each hour, day or month (UTC), or in all."""
+
+    name: str
+    spend: Dollars | None = None
+    tokens: int | None = None
+    calls: int | None = None
+    per: Literal["hour", "day", "month"] | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and 0 < len(self.name) <= 200 and self.name.isprintable()):
+            raise SwarmError(f"Allowance({self.name!r:.80}): give a name of 1 to 200 printable characters.")
+        what = f"Allowance({self.name!r})"
+        if self.per not in tuple(_PERIODS):
+            raise SwarmError(f"{what}: per={self.per!r}. Give 'hour', 'day', 'month', or None for all time.")
+        if self.spend is None and self.tokens is None and self.calls is None:
+            raise SwarmError(f"{what} limits nothing. Give it spend=, tokens= or calls=.")
+        for name, count in (("tokens", self.tokens), ("calls", self.calls)):
+            if count is not None and (type(count) is not int or not 0 <= count <= MOST_COUNT):
+                raise SwarmError(f"{what}: {name}={count!r}. Give a whole number from 0 to {MOST_COUNT:,}.")
+        if self.spend is not None:
+            force_setattr(self, "spend", dollars(self.spend, f"{what}: spend"))
+            if self.spend > MOST_DOLLARS:
+                raise SwarmError(f"{what}: spend={self.spend}. Give at most {MOST_DOLLARS:,} dollars.")
+
+    @property
+    def cap(self) -> Cap:
+        """Its limits."""
+        return Cap(calls=self.calls, tokens=self.tokens, spend=self.spend)
+
+    def period(self, at: float) -> str:
+        """The name of the period that a time falls in, such as "2026-03" for a month."""
+        return strftime(_PERIODS[self.per], gmtime(at))
+
+    def describe(self, limit: str) -> str:
+        """One of its limits, in words."""
+        amount = f"${self.spend}" if limit == "spend" else f"{getattr(self, limit):,} {limit}"
+        if self.per:
+            amount += f" per {self.per}"
+        return f"the allowance {self.name!r} of {amount}"
+
+
+def checked_allowances(given: Sequence[Allowance]) -> tuple[Allowance, ...]:
+    """Those of one run. A name may come once for each length of period."""
+    if not isinstance(given, list | tuple) or not all(isinstance(each, Allowance) for each in given):
+        raise SwarmError(f"allowances={given!r}: give a list such as [Allowance('acme', spend=5, per='day')].")
+    distinct = tuple(dict.fromkeys(given))
+    seen = set()
+    for each in distinct:
+        if (each.name, each.per) in seen:
+            raise SwarmError(f"allowances= has {each.name!r} twice, with other limits. Put them in one Allowance.")
+        seen.add((each.name, each.per))
+    return distinct

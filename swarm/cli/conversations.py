@@ -1,0 +1,75 @@
+"""`swarm conversations`: the conversations in a store."""
+
+from datetime import datetime
+
+import msgspec
+from cyclopts import App
+
+from swarm.cli import loading
+from swarm.cli.loading import Json, StoreAt
+from swarm.cli.terminal import say, say_json, say_table
+from swarm.engine.records import read_conversation
+from swarm.explain.amounts import budget_line, counted
+from swarm.explain.changes import pending_text, short
+from swarm_budgets import Cap, SwarmError
+
+app = App(name="conversations", help="List, show and delete the conversations in a store.")
+
+
+@app.default
+def list_conversations(*, store: StoreAt = None, prefix: str = "", limit: int = 50, json: Json = False) -> int:
+    """List conversations, newest first.
+
+    Args:
+        prefix: Only those whose ids begin with this.
+    """
+    found = loading.shared_store(store).conversations(prefix, limit)
+    if json:
+        say_json(msgspec.to_builtins(found))
+        return 0
+    rows = [
+        (each.id, each.turns, f"{datetime.fromtimestamp(each.updated):%Y-%m-%d %H:%M}", each.team, short(each.text, 50))
+        for each in found
+    ]
+    say_table(counted(len(found), "conversation"), ["conversation", "turns", "updated", "team", "first message"], rows)
+    return 0
+
+
+@app.command
+def show(conversation: str, /, *, store: StoreAt = None, json: Json = False) -> int:
+    """Print a conversation's messages and rules, its runs, and what they wait for."""
+    found = read_conversation(loading.shared_store(store), conversation)
+    if found is None:
+        raise _unknown(conversation)
+    if json:
+        say_json(msgspec.to_builtins(found))
+        return 0
+    for said in found.messages:
+        files = "".join(f" [{file.name or file.media_type}]" for file in said.attachments)
+        say((f"{said.agent or 'user'}> ", "bold cyan" if said.agent else "bold"), said.text, files)
+    say()
+    for rule in found.constraints:
+        say(("rule  ", "bold"), rule.text)
+    for run_id, waiting in found.pending.items():
+        for pending in waiting:
+            say((f"run {run_id} waits for {pending.id}  ", "bold yellow"), pending_text(pending))
+    rows = [(run.run_id, run.state, short(run.text, 50)) for run in found.runs]
+    say_table(f"{counted(len(rows), 'run')} · {budget_line(found.used, Cap())}", ["run", "state", "message"], rows)
+    return 0
+
+
+@app.command
+def delete(conversation: str, /, *, store: StoreAt = None, json: Json = False) -> int:
+    """Delete a conversation, with all its runs and files."""
+    count = loading.shared_store(store).delete_conversation(conversation)
+    if not count:
+        raise _unknown(conversation)
+    if json:
+        say_json({"deleted": count})
+    else:
+        say(f"Deleted {conversation}, with {counted(count, 'run')}.")
+    return 0
+
+
+def _unknown(conversation: str) -> SwarmError:
+    return SwarmError(f"The store has no conversation {conversation!r}. `swarm conversations` lists those that it has.")

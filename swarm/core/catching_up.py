@@ -1,0 +1,45 @@
+"""A run that goes on after later turns of its conversation.
+
+It takes over their messages, rules, facts, state and spending, and becomes what the next turn follows. So a
+conversation stays one line, and a rule that was stated while a write waited for approval binds that write.
+"""
+
+from swarm.core import enforcing, facts, turns
+from swarm.core.events import CaughtUp
+from swarm.core.state import State
+
+
+def caught_up(state: State, event: CaughtUp) -> None:
+    earlier = event.earlier
+    contract = earlier.contract
+    root = state.root
+    _pin_writes(state)
+    state.caught_up = event
+    state.team.messages = list(contract.messages)
+    state.team.facts_before = list(earlier.facts_before)
+    root.transcript = list(earlier.transcript)
+    known = state.fact_count
+    for fact in contract.facts:
+        if fact.number > known:
+            facts.add(state, root, fact)
+    state.fact_count = max(state.fact_count, earlier.fact_count)
+    state.versions = max(state.versions, contract.version)
+    enforcing.take_over(state, contract.constraints, earlier.tallies)
+    turns.take_over_writes(state, earlier)
+    state.shared.catch_up(earlier.state)
+    state.awaited = tuple(each for each in earlier.awaited if each.run_id != state.start.run_id)
+    state.used_by_others = earlier.used - state.used()
+    state.ledger.cap = turns.budget_within(state, state.ledger.cap)
+    for branch in state.live.values():
+        branch.chronicles = {}
+        if not branch.hold.by_code:
+            branch.hold.must_brief = "control"
+
+
+def _pin_writes(state: State) -> None:
+    """A write may take its subject from the context. It must find there what it would have when it was asked for."""
+    for branch in state.live.values():
+        hold = branch.hold
+        for slot in hold.batch.tools if hold.batch else ():
+            if hold.seat.tools[slot.call.name].effect and slot.as_asked is None:
+                slot.as_asked = state.contract(branch)

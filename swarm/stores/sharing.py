@@ -1,0 +1,96 @@
+"""What a store must also do for runs to share it: keep conversations in order, and count allowances."""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeGuard
+
+from msgspec import Struct
+
+from swarm.core.events import Event, RunStarted, Shortage
+from swarm.stores.protocol import Lease, Store, StoredRun, Summary
+from swarm_budgets import Allowance, Cap, Spent
+
+
+class StoredConversation(Struct, frozen=True):
+    """A row of a listing. `text` is the start of its first message."""
+
+    id: str
+    team: str
+    text: str
+    turns: int
+    updated: float
+
+
+class Line(Struct, frozen=True):
+    """Whose turn it is in a conversation."""
+
+    first: str | None  # the run at the front of the line, if any is in it
+    is_held: bool  # a live process has that run's lease
+    latest: str | None  # the run that the next turn follows
+
+
+class Draw(Struct, frozen=True):
+    """What a run asks of its allowances: settle some reservations, then make others. Both go by id."""
+
+    allowances: tuple[Allowance, ...]
+    stated_at: float  # when the caller gave these limits
+    at: float
+    settle: dict[str, Spent]
+    reserve: dict[str, Spent]
+
+
+# For each reservation that was not made: why not, or None if there may be room once others have been settled.
+Refusals = dict[str, Shortage | None]
+
+
+class Balance(Struct, frozen=True):
+    """An allowance in one period. `held` is reserved for steps in flight."""
+
+    allowance: Allowance
+    period: str
+    used: Spent
+    held: Spent
+    left: Cap
+
+
+class SharedStore(Store, Protocol):
+    """A `Store` that conversations and allowances can live in. `swarm.store_suite` tests one.
+
+    A run in a conversation's line stays there until it is released at rest. `append` makes it the conversation's latest
+    when it is given a `RunStarted` that has a turn, or a `CaughtUp`.
+    """
+
+    def events_since(self, run_id: str, position: int) -> tuple[Sequence[Event], str | None]:
+        """A run's events from a position on, and its state before they were read. That is None for an unknown run."""
+
+    def join_line(self, lease: Lease, conversation: str, request: RunStarted | None) -> None:
+        """Put the run at the back, unless it is in the line. A new turn leaves its `request`, and is "queued"."""
+
+    def line(self, conversation: str) -> Line:
+        """Whose turn it is."""
+
+    def request(self, run_id: str) -> RunStarted | None:
+        """What a run was queued with, until it has events."""
+
+    def turns(self, conversation: str) -> list[StoredRun]:
+        """A conversation's runs, in the order in which they came."""
+
+    def conversations(self, prefix: str = "", limit: int | None = None) -> list[StoredConversation]:
+        """Those whose ids begin with `prefix`, newest first."""
+
+    def delete_conversation(self, conversation: str) -> int:
+        """Delete its runs and files, and return how many runs. Raises `RunBusy` while one is being driven."""
+
+    def draw(self, draw: Draw) -> Refusals:
+        """Make each reservation in all the allowances or in none. Asking again changes nothing more."""
+
+    def append_and_draw(
+        self, lease: Lease, position: int, events: Sequence[Event], summary: Summary, draw: Draw
+    ) -> Refusals:
+        """`append`, then `draw`. One transaction for both makes a step cheaper."""
+
+    def balances(self, at: float) -> list[Balance]:
+        """Each allowance that has been drawn on in the period of this time, by name."""
+
+
+def is_shared(store: Store) -> TypeGuard[SharedStore]:
+    return hasattr(store, "join_line")

@@ -1,0 +1,96 @@
+"""Conversations, and the line in which their turns wait.
+
+A run takes a ticket, and goes when no lower one is left. So the line is the conversation's lock, and a run's own lease
+says whether the process at the front is still alive.
+"""
+
+import time
+
+from swarm.core import limits
+from swarm.core.events import RunStarted
+from swarm.errors import RunBusy
+from swarm.records.run import Trace, encode
+from swarm.stores.protocol import Lease, StoredRun
+from swarm.stores.sharing import Line, StoredConversation
+from swarm.stores.sql import runs
+from swarm.stores.sql.database import Database
+
+
+def join(db: Database, lease: Lease, conversation: str, request: RunStarted | None) -> None:
+    own = db.rows("SELECT ticket FROM swarm.runs WHERE run_id = ? AND token = ? FOR UPDATE", lease.run_id, lease.token)
+    if not own:
+        raise runs.taken_over(lease)
+    if own[0][0] is not None:
+        return
+    team = runs.as_text(request.roster.name) if request else ""
+    text = runs.as_text(request.said.text[:200]) if request else ""
+    # This row stays locked until the commit, so tickets come into view in their order.
+    [(ticket,)] = db.rows(
+        """INSERT INTO swarm.conversations (id, team, text, tickets, turns, updated) VALUES (?, ?, ?, 1, ?, ?)
+        ON CONFLICT (id) DO UPDATE SET tickets = conversations.tickets + 1,
+        turns = conversations.turns + excluded.turns, updated = excluded.updated RETURNING tickets""",
+        *(conversation, team, text, int(request is not None), time.time()),
+    )
+    if request is None:
+        db.rows("UPDATE swarm.runs SET ticket = ? WHERE run_id = ?", ticket, lease.run_id)
+        return
+    [(waiting,)] = db.rows("SELECT count(*) FROM swarm.runs WHERE conversation = ? AND ticket > 0", conversation)
+    if waiting >= limits.QUEUED_TURNS:
+        raise RunBusy(
+            f"Conversation {conversation!r} has {waiting} turns waiting, which is the limit. Send this one later."
+        )
+    db.rows(
+        """UPDATE swarm.runs SET conversation = ?, ticket = ?, turn = ?, request = ?,
+        team = ?, text = ?, state = 'queued', updated = ?, must_keep = 1 WHERE run_id = ?""",
+        *(conversation, ticket, ticket, encode(request), team, text, request.at, lease.run_id),
+    )
+
+
+def line(db: Database, conversation: str) -> Line:
+    """One statement, so that the latest run is the one that goes with this front."""
+    found = db.rows(
+        f"""SELECT runs.run_id, {runs.IS_HELD}, conversations.latest FROM swarm.conversations
+        LEFT JOIN swarm.runs ON runs.conversation = conversations.id AND runs.ticket > 0
+        WHERE conversations.id = ? ORDER BY runs.ticket LIMIT 1""",
+        conversation,
+    )
+    if not found:
+        return Line(None, False, None)
+    first, is_held, latest = found[0]
+    return Line(first, bool(is_held), latest)
+
+
+def make_latest(db: Database, conversation: str, run_id: str) -> None:
+    db.rows("UPDATE swarm.conversations SET latest = ? WHERE id = ?", run_id, conversation)
+
+
+def request(db: Database, run_id: str) -> RunStarted | None:
+    found = db.rows("SELECT request FROM swarm.runs WHERE run_id = ? AND request IS NOT NULL", run_id)
+    if not found:
+        return None
+    return Trace.decode(found[0], f"the queued run {run_id!r}").start
+
+
+def turns(db: Database, conversation: str) -> list[StoredRun]:
+    return [StoredRun(*row) for row in db.rows(f"{runs.LISTING} AND conversation = ? ORDER BY turn", conversation)]
+
+
+def listed(db: Database, prefix: str, limit: int | None) -> list[StoredConversation]:
+    rows = db.rows(
+        """SELECT id, team, text, turns, updated FROM swarm.conversations
+        WHERE substr(id, 1, ?) = ? ORDER BY updated DESC LIMIT ?""",
+        *(len(prefix), prefix, runs.at_most(limit)),
+    )
+    return [StoredConversation(*row) for row in rows]
+
+
+def delete(db: Database, conversation: str) -> int:
+    db.rows("SELECT 1 FROM swarm.conversations WHERE id = ? FOR UPDATE", conversation)
+    for run_id, is_held in db.rows(
+        f"SELECT run_id, {runs.IS_HELD} FROM swarm.runs WHERE conversation = ? FOR UPDATE", conversation
+    ):
+        if is_held:
+            raise RunBusy(f"Conversation {conversation!r} is at work on run {run_id!r}. Cancel that, or let it finish.")
+    gone = db.rows("DELETE FROM swarm.runs WHERE conversation = ? RETURNING run_id, family, conversation", conversation)
+    runs.clear_away(db, gone)
+    return len(gone)

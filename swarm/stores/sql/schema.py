@@ -1,0 +1,50 @@
+"""The tables, as the statements that lead from each version to the next. Never change a released one."""
+
+VERSION = 2
+
+_FIRST = (
+    """CREATE TABLE swarm.runs (
+        run_id TEXT PRIMARY KEY, team TEXT, text TEXT, state TEXT, updated DOUBLE PRECISION, must_keep INTEGER,
+        token BIGINT NOT NULL, host TEXT, pid INTEGER, expires DOUBLE PRECISION NOT NULL,
+        cancel INTEGER NOT NULL DEFAULT 0
+    )""",
+    """CREATE TABLE swarm.events (
+        run_id TEXT NOT NULL, position INTEGER NOT NULL, event bytea NOT NULL, PRIMARY KEY (run_id, position)
+    )""",
+)
+_SECOND = (
+    "ALTER TABLE swarm.runs ADD COLUMN keep_until DOUBLE PRECISION",  # when a waiting run's approvals expire
+    "ALTER TABLE swarm.runs ADD COLUMN family TEXT",
+    "ALTER TABLE swarm.runs ADD COLUMN conversation TEXT",
+    "ALTER TABLE swarm.runs ADD COLUMN turn BIGINT",  # its first ticket
+    "ALTER TABLE swarm.runs ADD COLUMN ticket BIGINT",  # while it is in its conversation's line
+    "ALTER TABLE swarm.runs ADD COLUMN request bytea",  # while it is queued
+    "ALTER TABLE swarm.events ADD COLUMN packed INTEGER",
+    "CREATE INDEX runs_by_family ON swarm.runs (family)",
+    "CREATE INDEX runs_by_conversation ON swarm.runs (conversation, ticket)",
+    """CREATE TABLE swarm.conversations (
+        id TEXT PRIMARY KEY, team TEXT NOT NULL, text TEXT NOT NULL, tickets BIGINT NOT NULL, turns BIGINT NOT NULL,
+        updated DOUBLE PRECISION NOT NULL, latest TEXT
+    )""",
+    """CREATE TABLE swarm.handovers (
+        family TEXT NOT NULL, number INTEGER NOT NULL, stamp TEXT NOT NULL, handover bytea NOT NULL,
+        PRIMARY KEY (family, number)
+    )""",
+    """CREATE TABLE swarm.files (
+        family TEXT NOT NULL, digest bytea NOT NULL, data bytea NOT NULL, PRIMARY KEY (family, digest)
+    )""",
+    """CREATE TABLE swarm.allowances (
+        name TEXT NOT NULL, period TEXT NOT NULL, limits TEXT NOT NULL, stated_at DOUBLE PRECISION NOT NULL,
+        calls BIGINT NOT NULL, tokens BIGINT NOT NULL, spend BIGINT NOT NULL, PRIMARY KEY (name, period)
+    )""",
+    """CREATE TABLE swarm.holds (
+        id TEXT NOT NULL, name TEXT NOT NULL, period TEXT NOT NULL,
+        calls BIGINT NOT NULL, tokens BIGINT NOT NULL, spend BIGINT NOT NULL, expires DOUBLE PRECISION NOT NULL,
+        PRIMARY KEY (id, name, period)
+    )""",
+)
+
+
+def statements_after(version: int) -> list[str]:
+    """Those that bring a database of this version, or 0 for an empty one, up to date."""
+    return [statement for step in (_FIRST, _SECOND)[version:] for statement in step]

@@ -1,0 +1,191 @@
+"""The methods of a store, each as a transaction."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from enum import Enum, auto
+from typing import TypeVar
+
+from swarm.core.events import CaughtUp, Event, RunStarted, ToolStarted
+from swarm.errors import StoreError
+from swarm.records.run import Trace
+from swarm.stores.protocol import Lease, StoredRun, Summary
+from swarm.stores.sharing import Balance, Draw, Line, Refusals, StoredConversation
+from swarm.stores.sql import allowances, lines, runs
+from swarm.stores.sql.database import Database
+from swarm.stores.sql.events import EventRows, family_of
+from swarm.stores.sql.renewing import Held, Renewer
+
+T = TypeVar("T")
+
+
+class Access(Enum):
+    """What a piece of work needs of the database."""
+
+    READ = auto()
+    WRITE = auto()  # its commit survives a killed process
+    SYNC = auto()  # and a power cut, as do all before it
+    RENEW = auto()  # it must not wait for a connection, and nothing is lost with it
+
+
+class SqlStore(ABC):
+    """A `SharedStore`. `name` says which one in errors, and so holds no password."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._events = EventRows()
+        self._renewer = Renewer(self._renew)
+
+    @abstractmethod
+    def _do(self, work: Callable[[Database], T], access: Access) -> T:
+        """Run `work`, in one transaction if it writes. Raises `StoreError`."""
+
+    # Leases.
+
+    def acquire(self, lease: Lease) -> None:
+        token: int | None = None
+
+        def take(db: Database) -> None:
+            nonlocal token
+            token = runs.acquire(db, lease.run_id, token)
+
+        self._do(take, Access.WRITE)
+        lease.token = token
+        self._renewer.add([lease])
+
+    def _renew(self, held: list[Held]) -> None:
+        leases = sorted((each for each in held if isinstance(each, Lease)), key=lambda lease: lease.run_id)
+        if leases:
+            for lease in self._do(lambda db: [each for each in leases if not runs.renew(db, each)], Access.RENEW):
+                if self._renewer.has(lease):
+                    lease.on_cancel()
+        if ids := [each for each in held if isinstance(each, str)]:
+            self._do(lambda db: allowances.renew(db, ids), Access.RENEW)
+
+    def release(self, lease: Lease) -> None:
+        if self._renewer.has(lease):
+            self._renewer.remove([lease])
+            with suppress(StoreError):  # at worst the lease runs out
+                self._do(lambda db: runs.release(db, lease), Access.WRITE)
+
+    def ask_to_cancel(self, run_id: str) -> None:
+        self._do(lambda db: db.rows("UPDATE swarm.runs SET cancel = 1 WHERE run_id = ?", run_id), Access.WRITE)
+
+    # Events.
+
+    def append(self, lease: Lease, position: int, events: Sequence[Event], summary: Summary) -> None:
+        self._do(lambda db: self._append(db, lease, position, events, summary), _access_for(events))
+
+    def _append(self, db: Database, lease: Lease, position: int, events: Sequence[Event], summary: Summary) -> None:
+        family, conversation = runs.describe(db, lease, summary, events[-1] if events else None)
+        first = events[0] if events else None
+        if isinstance(first, RunStarted):
+            family = family_of(first)
+            db.rows("UPDATE swarm.runs SET family = ?, request = NULL WHERE run_id = ?", family, lease.run_id)
+        elif family is None:  # it began in version 1
+            family = lease.run_id
+            db.rows("UPDATE swarm.runs SET family = ? WHERE run_id = ?", family, lease.run_id)
+        if conversation is not None and any(map(_takes_the_lead, events)):
+            lines.make_latest(db, conversation, lease.run_id)
+        self._events.insert(db, lease.run_id, family, position, events)
+
+    def load(self, run_id: str) -> Trace | None:
+        events = self._do(lambda db: self._read(db, run_id, 0), Access.READ)
+        return Trace(events) if events else None
+
+    def events_since(self, run_id: str, position: int) -> tuple[Sequence[Event], str | None]:
+        def read(db: Database) -> tuple[Sequence[Event], str | None]:
+            state = runs.state_of(db, run_id)
+            if not db.rows("SELECT 1 FROM swarm.events WHERE run_id = ? AND position = ?", run_id, position):
+                return (), state
+            return self._read(db, run_id, position), state
+
+        return self._do(read, Access.READ)
+
+    def _read(self, db: Database, run_id: str, position: int) -> list[Event]:
+        return self._events.read(db, run_id, position, f"run {run_id!r} in {self.name}")
+
+    def runs(self, state: str | None = None, limit: int | None = None) -> list[StoredRun]:
+        return self._do(lambda db: runs.listed(db, state, limit), Access.READ)
+
+    def prune(self, before: float) -> int:
+        count = self._do(lambda db: runs.prune(db, before), Access.WRITE)
+        self._do(lambda db: allowances.prune(db, min(before, time.time())), Access.WRITE)
+        return count
+
+    def pack(self, run_id: str) -> bool:
+        """Store a run of version 1 as today's are, with nothing that other turns have too. False if it is already."""
+        whole = "SELECT 1 FROM swarm.events WHERE run_id = ? AND position = 0 AND packed IS NULL"
+
+        def rewrite(db: Database) -> bool:
+            db.rows("SELECT 1 FROM swarm.runs WHERE run_id = ? FOR UPDATE", run_id)
+            if not db.rows(whole, run_id):
+                return False
+            trace = Trace(self._read(db, run_id, 0))
+            if trace.start.earlier is None and not trace.start.said.attachments:
+                return False
+            db.rows("DELETE FROM swarm.events WHERE run_id = ?", run_id)
+            db.rows("UPDATE swarm.runs SET family = ? WHERE run_id = ?", family_of(trace.start), run_id)
+            self._events.insert(db, run_id, family_of(trace.start), 0, trace.events)
+            return True
+
+        return self._do(rewrite, Access.WRITE)
+
+    # Conversations.
+
+    def join_line(self, lease: Lease, conversation: str, request: RunStarted | None) -> None:
+        self._do(lambda db: lines.join(db, lease, conversation, request), Access.WRITE)
+
+    def line(self, conversation: str) -> Line:
+        return self._do(lambda db: lines.line(db, conversation), Access.READ)
+
+    def request(self, run_id: str) -> RunStarted | None:
+        return self._do(lambda db: lines.request(db, run_id), Access.READ)
+
+    def turns(self, conversation: str) -> list[StoredRun]:
+        return self._do(lambda db: lines.turns(db, conversation), Access.READ)
+
+    def conversations(self, prefix: str = "", limit: int | None = None) -> list[StoredConversation]:
+        return self._do(lambda db: lines.listed(db, prefix, limit), Access.READ)
+
+    def delete_conversation(self, conversation: str) -> int:
+        self._events.forget(conversation)
+        return self._do(lambda db: lines.delete(db, conversation), Access.SYNC)
+
+    # Allowances.
+
+    def draw(self, draw: Draw) -> Refusals:
+        return self._drawing(draw, lambda db: allowances.draw(db, draw), Access.WRITE)
+
+    def append_and_draw(
+        self, lease: Lease, position: int, events: Sequence[Event], summary: Summary, draw: Draw
+    ) -> Refusals:
+        def both(db: Database) -> Refusals:
+            self._append(db, lease, position, events, summary)
+            return allowances.draw(db, draw)  # last, because every other run waits for that row until the commit
+
+        return self._drawing(draw, both, _access_for(events))
+
+    def _drawing(self, draw: Draw, work: Callable[[Database], Refusals], access: Access) -> Refusals:
+        try:
+            refusals = self._do(work, access)
+            self._renewer.add(id_ for id_ in draw.reserve if id_ not in refusals)
+            return refusals
+        finally:  # one that could not be settled expires, so nobody waits for it
+            self._renewer.remove(draw.settle)
+
+    def balances(self, at: float) -> list[Balance]:
+        return self._do(lambda db: allowances.balances(db, at), Access.READ)
+
+
+def _access_for(events: Sequence[Event]) -> Access:
+    """The record of a write must outlast anything that the write does."""
+    for event in events:
+        if isinstance(event, ToolStarted) and event.key:
+            return Access.SYNC
+    return Access.WRITE
+
+
+def _takes_the_lead(event: Event) -> bool:
+    return isinstance(event, CaughtUp) or (isinstance(event, RunStarted) and event.turn > 0)

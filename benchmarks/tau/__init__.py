@@ -79,7 +79,7 @@ def measure(checkout, split):
     rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
     table(f"{len(tasks)} retail {split} tasks (scripted model)", ["", *MODES], rows)
     accepted = share(is_spoiled_unnoticed(checkout, task) for task in compress(tasks, changing))
-    print(f"The shop accepts {accepted} spoiled writes, and refuses the rest.", flush=True)
+    print(f"The shop accepts {accepted} spoiled writes.", flush=True)
 
 
 def main():

@@ -8,9 +8,11 @@ from typing import Any
 
 from swarm.compare.breaches import breaking_writes, forbidden_writes
 from swarm.compare.reasons import Miss
+from swarm.compare.states import differences
 from swarm.core.roster import Roster
 from swarm.engine.arguments import callers_constraints
 from swarm.explain.loss import Stated
+from swarm.records import data
 from swarm.records.run import Result
 from swarm_budgets import SwarmError
 from swarm_contracts import Constraint, Status
@@ -42,6 +44,8 @@ class Case:
     replies: Sequence[str] = ()  # what the user says next, whatever the team has answered
     user: str = ""  # instructions for a model that plays the user, once the request and the replies are said
     ends_after: Sequence[str] = ()  # the conversation is over once one of these tools has run
+    state: Mapping[str, Any] | None = None  # `ctx.state` at the start of each trial
+    end_state: Mapping[str, Any] | None = None  # what it must hold at the end; it may hold more
 
     def __post_init__(self) -> None:
         self._check_messages()
@@ -50,6 +54,8 @@ class Case:
             if isinstance(given, str | Constraint):
                 given = (given,)
             object.__setattr__(self, name, tuple(map(_constraint if name == "constraints" else str, given)))
+        for name in ("state", "end_state"):
+            object.__setattr__(self, name, _state(name, getattr(self, name)))
         if not self.status and self.user:  # a person may leave "Anything else?" unanswered
             object.__setattr__(self, "status", ("completed", "waiting"))
         elif not self.status:
@@ -123,6 +129,20 @@ class Case:
         for text in self.answer:
             if not any(_folded(text) in _folded(turn.answer) for turn in turns):
                 yield Miss("answer", f"the answer lacks {text!r}", text)
+        if self.end_state:
+            yield from differences(self.end_state, last.shared_state, exact=False, path="state")
+
+
+def _state(name: str, given: object) -> dict[str, Any] | None:
+    """A copy as JSON data, which is how a run holds it."""
+    if given is None:
+        return None
+    if not isinstance(given, Mapping):
+        raise SwarmError(f"{name}={given!r:.80}: give a dict of JSON data.")
+    try:
+        return dict(data.plain(dict(given)))
+    except ValueError as error:
+        raise SwarmError(f"{name}: {str(error).replace('the result', 'it')}. Give a dict of JSON data.") from None
 
 
 def _constraint(given: object) -> str | Constraint:

@@ -34,7 +34,7 @@ async def play(team: Swarm, case: Case, budget: Budget, user: SimulatedUser, run
     speaker = None
     if case.user:
         speaker = Speaker(user, case.user)
-    first = RunOptions(budget=budget, context=case.context, run_id=run_id)
+    first = RunOptions(budget=budget, context=case.context, state=case.state, run_id=run_id)
     if case.is_conversation and budget.spend is not None:
         first["conversation_budget"] = Cap(spend=budget.spend)
     played.cut_short = await _converse(team, case, speaker, first, played.turns)

@@ -33,8 +33,11 @@ _FIELDS = {
     "replies": (),
     "ends_after": (),
     "user": (),
+    "state": (),
+    "end_state": ("final_state",),
 }
-_EVERYDAY_WORDS = ("user",)  # a column that is nearly one of these is more likely notes than a slip
+# Words such as "users", "replied" and "end_date" head columns of notes, so a slip must be closer to these to be one.
+_LIKE_NOTES = ("replies", "ends_after", "user", "state", "end_state")
 _NAMES = {name: field for field, others in _FIELDS.items() for name in (field, *others)}
 _NOTHING = ("", "-", "n/a", "#n/a", "na", "null", "none", "nan")
 _NUMBERED_REPLY = re.compile(r"reply_?(\d+)")
@@ -129,10 +132,7 @@ def _case(row: dict[str, Any]) -> Case:
     """A column that is neither a field nor a near miss of one holds the user's notes."""
     given: dict[str, Any] = {}
     for name, value in sorted(row.items(), key=lambda entry: _key(entry[0]) not in _FIELDS):
-        field = _NAMES.get(_key(name))
-        close = get_close_matches(_key(name), _FIELDS, n=1, cutoff=0.8)
-        if field is None and close and close[0] not in _EVERYDAY_WORDS:
-            raise SwarmError(f"{name!r} is not a field. Did you mean {close[0]!r}?")
+        field = _field(name, value)
         if _key(name) in ("rule", "rules") and _BOUND.search(str(value)):
             raise SwarmError(f"{name!r} would be taken for notes. Give rules under 'constraints'.")
         if field and value is not None and (field == "request" or str(value).strip().casefold() not in _NOTHING):
@@ -148,6 +148,21 @@ def _case(row: dict[str, Any]) -> Case:
     return Case(**{name: value for name, value in given.items() if value != []})
 
 
+def _field(column: str, value: Any) -> str | None:
+    key = _key(column)
+    field = _NAMES.get(key)
+    if field is None:
+        close = get_close_matches(key, _FIELDS.keys() - _LIKE_NOTES, n=1, cutoff=0.8)
+        close += get_close_matches(key, _LIKE_NOTES, n=1, cutoff=0.92)
+        if close:
+            raise SwarmError(f"{column!r} is not a field. Did you mean {close[0]!r}?")
+    if field in ("state", "end_state") and key != "end_state" and not _is_object(value):
+        return None  # a note, such as "draft" or "Texas"
+    if field == "state" and column.strip().casefold().startswith("expect"):
+        return "end_state"
+    return field
+
+
 def _numbered_replies(row: dict[str, Any]) -> list[str]:
     """From columns such as "reply 1" and "reply 2"."""
     replies = {}
@@ -155,6 +170,10 @@ def _numbered_replies(row: dict[str, Any]) -> list[str]:
         if (match := _NUMBERED_REPLY.fullmatch(_key(name))) and value is not None and str(value).strip():
             replies[int(match[1])] = str(value).strip()
     return [replies[number] for number in sorted(replies)]
+
+
+def _is_object(value: object) -> bool:
+    return isinstance(value, dict) or (isinstance(value, str) and value.lstrip().startswith("{"))
 
 
 def _is_instruction(user: object) -> bool:
@@ -169,9 +188,9 @@ def _value(field: str, value: Any) -> Any:
         return _replies(value)
     if isinstance(value, str):
         value = value.strip()
-        if field in (*LISTS, "context") and value.startswith(("{", '["', "[]")):
+        if field in (*LISTS, "context", "state", "end_state") and value.startswith(("{", '["', "[]")):
             value = json.loads(value)
-    if field in ("context", "user"):
+    if field in ("context", "user", "state", "end_state"):
         return value
     if field not in LISTS:
         return str(value)

@@ -27,7 +27,7 @@ from swarm_routing import did_you_mean
 
 MODES = ("swarm", "supervised", "single")
 _CARRIES = ("contract", "transcript", "summary")
-_OF_CONVERSATIONS = ("replies", "user", "ends_after")
+_OF_CONVERSATIONS = ("replies", "user", "ends_after", "state", "end_state")
 
 
 async def compare(

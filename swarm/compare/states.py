@@ -9,14 +9,14 @@ from swarm.compare.reasons import Miss
 _ABSENT = object()
 
 
-def differences(expected: Any, found: Any, *, exact: bool, path: str = "") -> Iterator[Miss]:
+def differences(expected: Any, found: Any, *, exact: bool, path: str) -> Iterator[Miss]:
     """Unless `exact`, an object may have further keys, a key expected as null may be absent, and 1 equals 1.0."""
     if isinstance(expected, dict) and isinstance(found, dict):
         keys = list(expected)
         if exact:
             keys += [key for key in found if key not in expected]
         for key in keys:
-            inner = f"{path}.{key}".removeprefix(".")
+            inner = f"{path}.{key}"
             yield from differences(expected.get(key, _ABSENT), found.get(key, _ABSENT), exact=exact, path=inner)
     elif isinstance(expected, list) and isinstance(found, list) and len(expected) == len(found):
         for position, (wanted, item) in enumerate(zip(expected, found, strict=True)):

@@ -65,6 +65,27 @@ async def test_each_trial_has_deps_of_its_own_that_last_through_its_turns():
     assert comparison.figures["single"]["pass^3"] == 1
 
 
+@pytest.mark.parametrize(
+    ("expected", "failures"),
+    [
+        ({"visits": {"count": 3.0}, "coupon": None}, ()),
+        ({"visits": {"count": 2}}, ("state.visits.count is 3, and should be 2",)),
+        ({"visits": {"shop": True}}, ("state.visits.shop is 1, and should be true",)),
+        ({"seen": ("a",)}, ('state.seen is ["a", "a"], and should be ["a"]',)),
+        ({"coupon": "K-77"}, ('state.coupon is absent, and should be "K-77"',)),
+    ],
+)
+async def test_each_trial_starts_from_the_cases_state_and_is_scored_on_what_it_leaves(expected, failures):
+    def count(ctx):
+        ctx.state["visits"]["count"] += 1
+        ctx.state["seen"].append(ctx.agent)
+        return "Counted."
+
+    case = Case("Hi", replies=["Ho"], state={"visits": {"count": 1, "shop": 1}, "seen": []}, end_state=expected)
+    comparison = await compare(Swarm([Agent("a", run=count)]), [case], modes=["swarm"], repeats=3)
+    assert [trial.failures for trial in comparison.trials] == [failures] * 3
+
+
 def yields(case, result, deps):
     if "#milk" not in deps:
         yield "no milk"

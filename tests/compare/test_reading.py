@@ -50,6 +50,7 @@ def test_file_as_people_save_it_gives_the_clean_files_cases(tmp_path, name):
         (b"sentence,agent\nHi,a\n", "no header has a column named 'request'"),
         (b"request,replies\nHi,['Ho\n", "line 2: .* begins as a list"),
         (b"request,replies,reply 1\nHi,Ho,Ha\n", "both replies and numbered"),
+        (b"request,end_stat\nHi,{}\n", "Did you mean 'end_state'"),
         (b"request\n", "holds no cases"),
         (b"id,request\n1,Hi\n1,Ho\n", "2 cases have the id '1'"),
         (b'{"request": "Hi"}\n{"request": }\n', "line 2: this is not JSON"),
@@ -108,5 +109,14 @@ def test_file_holds_conversations(tmp_path, name):
     ],
 )
 def test_name_under_user_stays_a_note(tmp_path, row, user):
-    (tmp_path / "w.csv").write_text(f"request,user,users\n{row},3\n", encoding="utf-8")
+    (tmp_path / "w.csv").write_text(f"request,user,users,replied,end_date\n{row},3,yes,May\n", encoding="utf-8")
     assert read_workload(tmp_path / "w.csv").cases[0].user == user
+
+
+def test_states_are_json_objects_and_any_other_state_is_a_note(tmp_path):
+    file = tmp_path / "w.csv"
+    file.write_text('request,state,Expected state\nHi,"{""n"": 1}","{""n"": 2}"\nHo,Texas,done\n')
+    assert [(case.state, case.end_state) for case in read_workload(file).cases] == [({"n": 1}, {"n": 2}), (None, None)]
+    file.write_text("request,end_state\nHi,n=2\n")
+    with pytest.raises(SwarmError, match=r"line 2: end_state='n=2': give a dict"):
+        read_workload(file)

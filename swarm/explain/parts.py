@@ -146,8 +146,10 @@ def findings(story: Story) -> Markup:
             first.append(_finding(finding))
         else:
             rest.append(_finding(finding))
+    if not first:
+        return Markup()
     fold = tag("details", tag("summary", f"{len(rest):,} more of these kinds"), rest, class_="part")
-    return joined(first, fold if rest else None)
+    return tag("div", first, fold if rest else None, class_="findings")
 
 
 def _finding(finding: Finding) -> Markup:

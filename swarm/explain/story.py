@@ -178,7 +178,7 @@ class Story:
             case ev.Forked():
                 self._forked.add(event.branch)
                 self._begin(event.child, "delegation", stay, event.task, repeat=event.repeat)
-            case ev.Joined():
+            case ev.Joined() if stay.how == "return" and not stay.by:  # it may have begun earlier, with a question
                 stay.contract = self.state.contract(self.state.live[event.branch], whole=True)
             case ev.Ended() if event.branch != ev.ROOT:
                 self._reviews[event.branch.rpartition(".")[0], event.agent] = stay

@@ -92,7 +92,9 @@ class Trace(Sequence[Event]):
         )
 
     def save(self, path: str | os.PathLike[str], *, redact: Sequence[str | re.Pattern[str]] = ()) -> None:
-        """Write the file."""
+        """Write the file. It refuses to take the place of a store."""
+        if _is_store(Path(path)):
+            raise SwarmError(f"{path} is a store, and saving a trace there would destroy it. Give another file.")
         trace = self.redacted(*([redact] if isinstance(redact, str) else redact)) if redact else self
         with Path(path).open("wb") as file:
             file.writelines(encode(event) + b"\n" for event in trace)
@@ -129,6 +131,13 @@ class Trace(Sequence[Event]):
         if version == 1:
             return cls(map(upgrade.from_format_1, events))
         return cls(events)
+
+
+def _is_store(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(15) == b"SQLite format 3"
 
 
 def copy_event(event: E) -> E:

@@ -58,6 +58,12 @@ def test_html_overwrites_a_page_and_never_a_trace_or_a_store(cli, paid):
     assert "Why b got control" in Path("run.html").read_text()
 
 
+def test_trace_is_never_saved_over_a_store(cli, paid):
+    ran = cli("runs", "show", "r", "--store", "runs.db", "--trace", "runs.db")
+    assert (ran.code, "is a store" in ran.err) == (2, True)
+    assert cli("runs", "show", "r", "--store", "runs.db").code == 0
+
+
 def test_no_option_is_silently_ignored(cli, paid):
     for options, message in [
         (["--hop", "2"], "Its hops are 0 to 1"),

@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench servers
+.PHONY: demo test lint bench servers ag-ui-client
 
 demo: .venv/has-local
 	@$(BIN)/swarm demo
 
-test: .venv/has-dev servers
+test: .venv/has-dev servers ag-ui-client
 	$(BIN)/pytest
 
 lint: .venv/has-dev
@@ -35,6 +35,16 @@ else
 servers:
 	@echo "micromamba is not installed, so the tests against llama.cpp, PostgreSQL and Temporal will be skipped."
 endif
+
+ifneq ($(shell command -v npm),)
+ag-ui-client: tests/serve/client/node_modules/.package-lock.json
+else
+ag-ui-client:
+	@echo "npm is not installed, so the tests with AG-UI's own client will be skipped."
+endif
+
+tests/serve/client/node_modules/.package-lock.json: tests/serve/client/package-lock.json
+	cd tests/serve/client && npm ci --ignore-scripts --no-audit --no-fund
 
 .tools/postgres/bin/postgres:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/postgres --override-channels --channel conda-forge postgresql

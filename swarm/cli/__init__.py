@@ -19,6 +19,7 @@ from swarm.cli import (
     routing,
     running,
     runs,
+    serving,
     tau,
 )
 from swarm.cli.terminal import complain
@@ -34,7 +35,7 @@ app = App(
     result_action="return_value",
 )
 for _command in (
-    demo.demo, running.run, chat.chat, running.worker, running.mcp, explaining.trace, explaining.loss,
+    demo.demo, running.run, chat.chat, serving.serve, running.worker, running.mcp, explaining.trace, explaining.loss,
     explaining.graph, routing.router, comparing.compare, comparing.bench, tau.tau, checking.check,
 ):  # fmt: skip
     app.command(_command)

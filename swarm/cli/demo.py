@@ -3,18 +3,20 @@
 import asyncio
 from pathlib import Path
 
-from swarm.cli import live
+from swarm.cli import live, serving
 from swarm.cli.loading import Json, Limits
 from swarm.cli.terminal import errors, say, say_json, say_result, text
 from swarm.errors import describe
 from swarm.models import model as named_model
 from swarm.team import Swarm
+from swarm_budgets import SwarmError
 from swarm_routing import EmbeddingRouter
 
 STORIES = {
     "A constraint that is still enforced two hops later": "Refund order 1042, and don't email me.",
     "A runaway, stopped with a partial answer": "Where is order 1043? Also refund order 1046.",
 }
+APPROVAL = "Refund order 1042, but ask me before any refund above $20."
 ABOUT = "The shop has orders 1042 (kettle), 1043 (desk lamp), 1044 (backpack), 1045 (headphones) and 1046 (armchair)."
 
 
@@ -25,6 +27,8 @@ def demo(
     model: str | None = None,
     base_url: str | None = None,
     trace: Path | None = None,
+    serve: bool = False,
+    port: int = serving.PORT,
     json: Json = False,
     limits: Limits | None = None,
 ) -> int:
@@ -35,9 +39,17 @@ def demo(
         model: Make the agents language models, as in openai:gpt-5.4 or ollama:qwen3.
         base_url: The address of that model's server.
         trace: Save the last run's trace to this file.
+        serve: Serve the team, and open its console in a browser.
+        port: The port for that.
     """
     team, kind = _team(model, base_url)
     budget = (limits or Limits()).budget(hops=6, calls=20, tokens=40_000, seconds=120)
+    if serve:
+        if message or trace or json:
+            raise SwarmError("--serve takes no message, --trace or --json. Talk to the team in the console.")
+        say((kind, "bold"))
+        say((ABOUT, "dim"))
+        return serving.show(team, budget, port, examples=[*STORIES.values(), APPROVAL])
     stories = {"": message} if message and message.strip() else STORIES
     if json:
         errors.print(text(kind), soft_wrap=True)

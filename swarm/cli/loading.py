@@ -53,8 +53,8 @@ class Limits:
         return Budget(**limits)
 
 
-def attribute(name: str) -> Any:
-    """What `module:attribute` or `file.py:attribute` names. A function is called for it."""
+def attribute(name: str, as_it_is: tuple[type, ...] = ()) -> Any:
+    """What `module:attribute` or `file.py:attribute` names. A function is called for it, unless it is `as_it_is`."""
     where, _, wanted = name.rpartition(":")
     if not where or not wanted.isidentifier():
         raise SwarmError(f"{name!r}: write module:attribute or file.py:attribute, as in app.py:team.")
@@ -66,7 +66,7 @@ def attribute(name: str) -> Any:
             public = [key for key, value in vars(module).items() if isinstance(value, Swarm | Workload)]
             raise SwarmError(f"{where} has no {wanted!r}. {did_you_mean(wanted, public or dir(module))}")
         found = getattr(module, wanted)
-        return found() if callable(found) else found
+        return found() if callable(found) and not isinstance(found, as_it_is) else found
     except SwarmError:
         raise
     except Exception as error:

@@ -10,14 +10,16 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import BaseRoute, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from swarm.serve.agui import endpoint as agui
 from swarm.serve.callers import Authenticate, Caller, bearer
+from swarm.serve.console import endpoint as console
 from swarm.serve.gate import Gate
 from swarm.serve.runs import Runs
 from swarm.serve.settings import Limits, MayApprove, Settings, only_operators
 from swarm.team import Swarm
 from swarm_budgets import Budget, Cap, SwarmError
 
-_PUBLIC = ("/.well-known/agent-card.json",)  # paths that anyone may GET
+_PUBLIC = ("/.well-known/agent-card.json", *console.PAGES)  # paths that anyone may GET
 
 
 class App:
@@ -25,7 +27,7 @@ class App:
 
     def __init__(self, team: Swarm, settings: Settings) -> None:
         self.runs = Runs(team, settings)
-        routes: list[BaseRoute] = []
+        routes: list[BaseRoute] = [*agui.routes(self.runs), *console.routes(self.runs)]
         self._router = Router(routes, redirect_slashes=False, lifespan=self.lifespan)
         self._http: ASGIApp = Gate(self._router, settings, _PUBLIC)
         if settings.origins:
@@ -66,6 +68,7 @@ def app(
     origins: Sequence[str] = (),
     hosts: Sequence[str] = (),
     reveal: Sequence[str] = (),
+    examples: Sequence[str] = (),
     limits: Limits | None = None,
 ) -> App:
     """Serve a team: A2A at `/`, AG-UI at `/ag-ui` and the console at `/console`. docs/serving.md has each argument."""
@@ -83,6 +86,7 @@ def app(
         origins=origins,
         hosts=hosts,
         reveal=reveal,
+        examples=examples,
         limits=limits or Limits(),
     )
     return App(team, settings)

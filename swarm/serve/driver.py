@@ -3,25 +3,27 @@
 The driver knows stored ids, and nothing of callers' rights. Protocols go through `Runs`.
 """
 
-# mypy: disable-error-code="attr-defined, no-any-return"
 import asyncio
 import contextvars
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from swarm.core import events as ev
+from swarm.core.loop import Journal
 from swarm.engine.faults import log
 from swarm.engine.showing import OnEvent
-from swarm.errors import RunBusy
+from swarm.errors import RunBusy, StoreError
 from swarm.serve.feed import STREAM_ONLY, Feed
 from swarm.serve.names import Names
-from swarm.serve.refusal import Refusal, as_refusal, not_found, shutting_down
+from swarm.serve.refusal import Refusal, as_refusal, shutting_down
 from swarm.serve.settings import Limits
 from swarm.team import Swarm
 
 SWEEP_SECONDS = 10.0  # between looks for runs whose process has died
+_SET_ASIDE_SECONDS = 300.0  # before a run that could not be resumed is tried again
 _RETRY_SECONDS = 0.2
 
 Work = Callable[[OnEvent], Awaitable[object]]
@@ -42,8 +44,9 @@ class Driver:
         self._names = names
         self._limits = limits
         self._driven: dict[str, _Driven] = {}
+        self._not_before: dict[str, float] = {}
         self._sweeper: asyncio.Task[None] | None = None
-        self._is_closing = False
+        self.is_closing = False
 
     def feed(self, run_id: str) -> Feed | None:
         driven = self._driven.get(run_id)
@@ -51,7 +54,7 @@ class Driver:
 
     def drive(self, run_id: str, owner: str | None, work: Work) -> Feed:
         """Begin `work` on a run that is not driven here. It counts towards the limit of the caller named `owner`."""
-        if self._is_closing:
+        if self.is_closing:
             raise shutting_down()
         if len(self._driven) >= self._limits.runs:
             raise Refusal(429, "too_many_runs", "The server has as many runs as it can take. Try again shortly.")
@@ -75,14 +78,15 @@ class Driver:
         feed = self._driven.pop(run_id).feed
         feed.close(feed.error)
 
-    async def events(self, run_id: str, since: int) -> AsyncIterator[ev.Event]:
+    async def events(self, run_id: str, since: int, first: Feed | None) -> AsyncIterator[ev.Event]:
         """A run's events until it rests, wherever it is driven. If its process dies, this one takes it up."""
         position = since
+        was_taken_up = False
         while True:
-            feed = self.feed(run_id)
-            source = feed.read(position) if feed else self._team.follow(run_id, since=position)
+            feed = first or self.feed(run_id)
+            first = None
             last = None
-            async for last in source:
+            async for last in feed.read(position) if feed else self._follow(run_id, position):
                 if not isinstance(last, STREAM_ONLY):
                     position += 1
                 yield last
@@ -91,31 +95,57 @@ class Driver:
             if _is_rest(last):
                 return
             trace = await self._team.trace(run_id)
-            if trace is None and feed is None:
-                raise not_found()
-            if trace and len(trace) <= position and _is_rest(trace[-1]):
+            # What a person has recorded since a run came to rest, as with `swarm runs`, may or may not move it.
+            is_read = trace is not None and len(trace) <= position
+            if trace and is_read and (_is_rest(trace[-1]) or (was_taken_up and Journal(trace.events).state.ended)):
                 return
-            if self._is_closing:
+            if self.is_closing:
                 raise shutting_down()
             if feed is None:
                 await asyncio.sleep(_RETRY_SECONDS)
                 self._take_up(run_id)
+                was_taken_up = True
+
+    async def _follow(self, run_id: str, since: int) -> AsyncIterator[ev.Event]:
+        """From the store. A shutdown does not wait for a run that some other process drives."""
+        events = self._team.follow(run_id, since=since)
+        while not self.is_closing:
+            coming = asyncio.ensure_future(anext(events, None))
+            try:
+                while not (coming.done() or self.is_closing):
+                    await asyncio.wait([coming], timeout=_RETRY_SECONDS)
+                event = coming.result() if coming.done() else None
+            finally:
+                coming.cancel()
+            if event is None:
+                return
+            yield event
 
     def _take_up(self, run_id: str) -> None:
         if run_id not in self._driven:
             with suppress(Refusal):  # there is no room now, and it will be tried again
-                self.drive(run_id, None, lambda on_event: self._team.resume(run_id, on_event=on_event))
+                self.drive(run_id, None, partial(self._resume, run_id))
+
+    async def _resume(self, run_id: str, on_event: OnEvent) -> None:
+        try:
+            await self._team.resume(run_id, on_event=on_event)
+        except (RunBusy, StoreError):
+            raise
+        except Exception:  # such as a team that has changed too much, which another look will not mend
+            self._not_before[run_id] = time.monotonic() + _SET_ASIDE_SECONDS
+            raise
 
     def open(self) -> None:
         """Begin to take up interrupted runs. It is safe to call again."""
-        if not self._is_closing and (self._sweeper is None or self._sweeper.done()):
+        if not self.is_closing and (self._sweeper is None or self._sweeper.done()):
             self._sweeper = asyncio.create_task(self._sweep(), context=contextvars.Context())
 
     async def _sweep(self) -> None:
         while True:
             try:
-                for run in await self._team.stored_runs(state="interrupted"):
-                    if run.run_id.startswith(self._names.prefix):
+                self._not_before = {id_: at for id_, at in self._not_before.items() if at > time.monotonic()}
+                for run in reversed(await self._team.stored_runs(state="interrupted")):
+                    if run.run_id.startswith(self._names.prefix) and run.run_id not in self._not_before:
                         self._take_up(run.run_id)
             except Exception as error:
                 log(error, "Interrupted runs could not be listed")
@@ -123,7 +153,7 @@ class Driver:
 
     async def close(self) -> None:
         """Take no more runs, give those at work time to end, and leave the others interrupted."""
-        self._is_closing = True
+        self.is_closing = True
         tasks = [each.task for each in self._driven.values()]
         if self._sweeper:
             self._sweeper.cancel()

@@ -40,6 +40,16 @@ class Feed:
         assert trace
         return trace.events[: trace.events.index(first)]
 
+    def draft(self) -> str:
+        """What the holder's model has written of the reply that it is at."""
+        pieces = []
+        for event in reversed(self._events):
+            if event.branch == ev.ROOT and isinstance(event, ev.ModelStarted):
+                break
+            if event.branch == ev.ROOT and isinstance(event, ev.TextDelta):
+                pieces.append(event.text)
+        return "".join(reversed(pieces))
+
     def close(self, error: Exception | None = None) -> None:
         self.is_closed = True
         self.error = error

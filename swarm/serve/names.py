@@ -4,7 +4,7 @@ A client only ever gives the key. So it cannot name what is someone else's, and 
 """
 
 import hashlib
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from swarm.serve.callers import Caller
 from swarm.serve.refusal import Refusal
@@ -33,6 +33,12 @@ class Names:
         if not (0 < len(key) <= KEY_CHARS and key.isprintable()):
             raise Refusal(400, "invalid", f"An id takes 1 to {KEY_CHARS} printable characters.")
         return self.prefix_of(caller) + key
+
+    def caller(self, stored: str) -> str:
+        """The name in a stored id, for showing. It is empty for a run that no server began."""
+        if not stored.startswith(self.prefix):
+            return ""
+        return unquote(stored.split(":")[1])
 
     def key(self, stored: str) -> str:
         """What the caller knows a stored id as."""

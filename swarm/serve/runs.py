@@ -16,8 +16,8 @@ Events and results are whole: they hold private facts, `ctx.state` and the text 
 and `gaps`). What a client is shown of them is the protocol's decision.
 """
 
-# mypy: disable-error-code="attr-defined, no-any-return"
 import asyncio
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -30,20 +30,26 @@ from swarm.core.loop import Journal
 from swarm.core.state import State
 from swarm.definitions.guards import Deny
 from swarm.engine.arguments import Decision
+from swarm.engine.storage import call
 from swarm.errors import RunBusy
 from swarm.records import data
 from swarm.records.run import Result, Trace
 from swarm.serve.callers import Caller
+from swarm.serve.disclosure import Disclosure
 from swarm.serve.driver import Driver
 from swarm.serve.feed import Feed
 from swarm.serve.names import Names
 from swarm.serve.refusal import Refusal, not_found
 from swarm.serve.settings import Settings
+from swarm.stores import StoredRun
 from swarm.team import Swarm
 from swarm_budgets import Budget, Cap
 from swarm_budgets.limits import LIMITS, lowest
 from swarm_contracts import Attachment, Constraint
 
+AT_WORK = ("queued", "running", "interrupted")  # the states of a stored run that will go on by itself
+_BUSY_SECONDS = 3.0  # that a decision waits for whoever drives its run
+_DECISION_SECONDS = 0.5  # between looks at whether someone has decided
 _QUEUE_SECONDS = 0.5  # between looks at whether a turn that has not begun is in its conversation's queue
 
 
@@ -55,6 +61,7 @@ class Run:
     team: Swarm = field(repr=False)
     driver: Driver = field(repr=False)
     since: int = 0
+    feed: Feed | None = field(default=None, repr=False)  # of this request's work, which may be over before it is read
 
     def events(self, since: int = 0) -> AsyncIterator[ev.Event]:
         """Every event after the first `since` recorded ones, until the run ends or waits.
@@ -62,7 +69,7 @@ class Run:
         `TextDelta`, `Progress` and `BudgetChanged` come only while this process drives the run. So take the answer
         from the last `Ended` if no text came.
         """
-        return self.driver.events(self.id, since)
+        return self.driver.events(self.id, since, self.feed)
 
     async def trace(self) -> Trace | None:
         """The events so far. A turn that is still queued has none."""
@@ -91,7 +98,9 @@ class Runs:
     def __init__(self, team: Swarm, settings: Settings) -> None:
         self.team = team
         self.settings = settings
+        _ = team.storage.shared  # a store that cannot keep conversations raises here, not in the first request
         self.names = Names(team.name)
+        self.disclosure = Disclosure(team.roster, settings.reveal)
         self.driver = Driver(team, self.names, settings.limits)
 
     def stored(self, run_id: str) -> Run:
@@ -101,9 +110,31 @@ class Runs:
     async def find(self, caller: Caller, key: str) -> Run:
         """The caller's run of this key."""
         run = self.stored(self.names.stored(caller, key))
-        if not (self.driver.feed(run.id) or await run.trace()):
+        # In this order, since a run goes from queued to begun, and never back.
+        queued = await call(lambda: self.team.storage.shared.request(run.id))
+        if not (queued or self.driver.feed(run.id) or await run.trace()):
             raise not_found()
         return run
+
+    async def turns(self, caller: Caller, conversation: str) -> Sequence[StoredRun]:
+        """The runs of the caller's conversation, oldest first. None have been stored for a new one."""
+        return await self.stored_turns(self.names.stored(caller, conversation))
+
+    async def stored_turns(self, conversation: str) -> Sequence[StoredRun]:
+        """The same by a stored id, with no check of whose it is."""
+        return await call(lambda: self.team.storage.shared.turns(conversation))
+
+    async def first_decided(self, waiting: Sequence[Run], seconds: float) -> Run | None:
+        """The first of these runs to go on, from where it does. None if none has in time."""
+        lengths = [len(await run.trace() or ()) for run in waiting]
+        give_up = time.monotonic() + seconds
+        while waiting and time.monotonic() < give_up and not self.driver.is_closing:
+            for run, length in zip(waiting, lengths, strict=True):
+                trace = await run.trace()
+                if trace and (len(trace) > length or not _waits(trace[-1])):
+                    return replace(run, since=length)
+            await asyncio.sleep(_DECISION_SECONDS)
+        return None
 
     def budget_of(self, caller: Caller, within: Cap | None = None) -> Budget:
         """The budget of a caller's run: the application's, lowered to what the caller has granted."""
@@ -150,22 +181,22 @@ class Runs:
             run.id, caller.name, lambda on_event: self.team.run(text, on_event=on_event, **arguments)
         )
         await self._until_stored(run, conversation_id, feed)
-        return run
+        if isinstance(feed.error, RunBusy) and await self._state_of(run, conversation_id) is None:
+            raise Refusal(429, "too_many_turns", "Too many messages wait in this conversation. Try again later.")
+        return replace(run, feed=feed)
 
-    async def _until_stored(self, run: Run, conversation: str, feed: Feed) -> None:
+    async def _until_stored(self, run: Run, conversation: str | None, feed: Feed) -> None:
+        """Wait until the run has gone on, or has its place in its conversation's queue."""
         while not feed.has_begun.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(feed.has_begun.wait(), _QUEUE_SECONDS)
-            if not feed.has_begun.is_set() and await self._has(conversation, run):
+            if not feed.has_begun.is_set() and conversation and await self._state_of(run, conversation):
                 return
         if isinstance(feed.error, Refusal):
             raise feed.error
-        if isinstance(feed.error, RunBusy) and not await self._has(conversation, run):  # else another process has it
-            raise Refusal(429, "too_many_turns", "Too many messages wait in this conversation. Try again later.")
 
-    async def _has(self, conversation: str, run: Run) -> bool:
-        found = await self.team.conversation(conversation)
-        return found is not None and any(each.run_id == run.id for each in found.runs)
+    async def _state_of(self, run: Run, conversation: str) -> str | None:
+        return next((turn.state for turn in await self.stored_turns(conversation) if turn.run_id == run.id), None)
 
     async def may_approve(self, caller: Caller, pending: ev.Pending) -> bool:
         """Whether the application lets this caller make this decision, either way."""
@@ -176,6 +207,17 @@ class Runs:
 
         Returns the run with `since` at the first of them. `options` go to `team.resume` as they are.
         """
+        # A run is seen to wait a moment before its driver lets go of it, and a double click meets its own first half.
+        give_up = time.monotonic() + _BUSY_SECONDS
+        while (decided := await self._decide_if_free(caller, run, decisions, options)) is None:
+            if time.monotonic() > give_up:
+                raise Refusal(409, "busy", "The run is at work. Send the decision again when it waits.")
+            await asyncio.sleep(_BUSY_SECONDS / 30)
+        return decided
+
+    async def _decide_if_free(
+        self, caller: Caller, run: Run, decisions: Mapping[str, Decision], options: Mapping[str, Any]
+    ) -> Run | None:
         trace = await run.trace()
         if trace is None:
             raise not_found()
@@ -184,18 +226,16 @@ class Runs:
             made = (at for at, event in enumerate(trace) if isinstance(event, ev.Decided) and event.id in decisions)
             return replace(run, since=next(made))
         if self.driver.feed(run.id):
-            raise _busy()
+            return None
         feed = self.driver.drive(
             run.id,
             caller.name,
             lambda on_event: self.team.resume(run.id, new, by=caller.name, on_event=on_event, **options),
         )
-        await feed.has_begun.wait()
+        await self._until_stored(run, trace.start.conversation, feed)
         if isinstance(feed.error, RunBusy):
-            raise _busy()
-        if feed.error:
-            raise feed.error
-        return replace(run, since=len(trace))
+            return None
+        return replace(run, since=len(trace), feed=feed)
 
     async def _undecided(self, caller: Caller, state: State, decisions: Mapping[str, Decision]) -> dict[str, Decision]:
         waiting = {pending.id: pending for pending in state.pending()}
@@ -217,14 +257,14 @@ class Runs:
         return new
 
 
+def _waits(last: ev.Event) -> bool:
+    return isinstance(last, ev.Ended) and last.paused
+
+
 def _is_an_answer(pending: ev.Pending, answer: object) -> bool:
     if pending.tool:
         return isinstance(answer, bool)
     return answer is False or (isinstance(answer, str) and answer in pending.options)
-
-
-def _busy() -> Refusal:
-    return Refusal(409, "busy", "The run is at work. Send the decision again when it waits.")
 
 
 def _check_message(text: str, attachments: Sequence[Attachment]) -> None:

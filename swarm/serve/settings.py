@@ -45,6 +45,7 @@ class Settings:
     origins: Sequence[str] = ()
     hosts: Sequence[str] = ()
     reveal: Sequence[str] = ()
+    examples: Sequence[str] = ()
     limits: Limits = Limits()
 
     def __post_init__(self) -> None:
@@ -55,7 +56,8 @@ class Settings:
         for cap in (self.budget, self.conversation_budget):
             if cap is not None and not isinstance(cap, Cap):
                 raise SwarmError(f"{cap!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
-        for name, given in (("origins", self.origins), ("hosts", self.hosts), ("reveal", self.reveal)):
+        lists = {"origins": self.origins, "hosts": self.hosts, "reveal": self.reveal, "examples": self.examples}
+        for name, given in lists.items():
             if isinstance(given, str):
                 raise SwarmError(f"{name}={given!r}: give a list, such as [{given!r}].")
         for origin in self.origins:

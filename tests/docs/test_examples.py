@@ -58,13 +58,16 @@ def test_example_runs_as_it_is(name, tmp_path):
     assert printed.split() == PRINTED[name].split()
 
 
-def test_web_example_streams_a_run_over_http():
+def test_web_example_serves_its_users_and_nobody_else():
     with started([sys.executable, EXAMPLES / "web.py", port := free_port()]):
         wait_for(lambda: listening(port))
-        url = f"http://127.0.0.1:{port}/chat"
-        lines = httpx2.post(url, json={"text": "Where is order 1043?"}, timeout=60).text.splitlines()
-        assert httpx2.post(url, json={"text": " "}).status_code == 422
-    kinds = [line.removeprefix("event: ") for line in lines if line.startswith("event: ")]
-    _, *words, result = (json.loads(line.removeprefix("data: ")) for line in lines if line.startswith("data: "))
-    assert kinds == ["transfer", "text", "text", "text", "result"]
-    assert result == {"status": "completed", "answer": "".join(word["text"] for word in words)}
+        url = f"http://127.0.0.1:{port}/support/ag-ui"
+        asked = {
+            "threadId": "t",
+            "runId": "r",
+            "messages": [{"id": "m", "role": "user", "content": "Where is order 1044?"}],
+        }
+        stream = httpx2.post(url, json=asked, headers={"authorization": "Bearer ada-demo"}, timeout=60).text
+        assert httpx2.post(url, json=asked).status_code == 401
+    result = json.loads(stream.split("data: ")[-1])["result"]
+    assert (result["status"], "backpack" in result["answer"]) == ("completed", True)

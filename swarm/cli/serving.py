@@ -1,0 +1,110 @@
+"""`swarm serve`."""
+
+import logging
+import os
+import sys
+import threading
+import webbrowser
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from swarm.cli import loading
+from swarm.cli.loading import Limits
+from swarm.cli.terminal import say
+from swarm.team import Swarm
+from swarm_budgets import Budget, SwarmError
+
+PORT = 8000
+
+
+def serve(
+    team: str,
+    /,
+    *,
+    host: str = "127.0.0.1",
+    port: int = PORT,
+    store: str | None = None,
+    token: Annotated[str | None, Parameter(env_var="SWARM_TOKEN")] = None,
+    operator_token: Annotated[str | None, Parameter(env_var="SWARM_OPERATOR_TOKEN")] = None,
+    callers_approve: bool = False,
+    origin: list[str] | None = None,
+    allow_host: list[str] | None = None,
+    reveal: list[str] | None = None,
+    limits: Limits | None = None,
+) -> int:
+    """Serve a team to other agents, to front ends and to its operator, until SIGTERM or Ctrl-C.
+
+    Args:
+        team: A team, or an app made by swarm.serve.app, which then has all the settings but the address.
+        host: The address to listen on. Any but loopback needs a token.
+        port: The port. 0 takes a free one.
+        store: Keep runs in this SQLite file or PostgreSQL database, and not in memory.
+        token: What callers must send as a bearer token.
+        operator_token: The token that opens the console, and may approve.
+        callers_approve: Let callers decide the approvals of their own runs.
+        origin: A web origin whose pages may call the team, such as https://shop.example.
+        allow_host: A host name that the server answers to, besides loopback's.
+        reveal: A tool whose arguments and results front ends are shown.
+    """
+    from swarm.serve import App, app
+
+    options: dict[str, Any] = {
+        "token": token,
+        "operator_token": operator_token,
+        "origins": origin,
+        "hosts": allow_host,
+        "reveal": reveal,
+    }
+    if callers_approve:
+        options["may_approve"] = lambda caller, pending: True
+    if limits and limits != Limits():
+        options["budget"] = limits.budget()
+    options = {name: value for name, value in options.items() if value is not None}
+    found = loading.attribute(team, as_it_is=(App,))
+    if isinstance(found, Swarm):
+        found = app(found.replace(store=store) if store else found, **options)
+    elif not isinstance(found, App):
+        raise SwarmError(f"{team} is a {type(found).__name__}. Name a Swarm, or what swarm.serve.app() returned.")
+    elif options or store:
+        given = ", ".join(options) or "store"
+        raise SwarmError(f"{team} is an app, which has its own settings. Set {given} there, not on the command.")
+    return _listen(found, host, port, opens_console=False)
+
+
+def show(team: Swarm, budget: Budget, port: int, examples: Sequence[str]) -> int:
+    """Serve a team on this machine, and open its console."""
+    from swarm.serve import app
+
+    return _listen(app(team, budget=budget, examples=examples), "127.0.0.1", port, opens_console=True)
+
+
+def _listen(served: Any, host: str, port: int, *, opens_console: bool) -> int:
+    from swarm.serve.listening import listen
+
+    team = served.runs.team
+
+    def on_ready(address: str) -> None:
+        say((f"Serving {team.name}. Ctrl-C stops it.", "bold"))
+        say(f"A2A      {address}/", indent=2)
+        say(f"AG-UI    {address}/ag-ui", indent=2)
+        say(f"Console  {address}/console", indent=2)
+        if served.runs.settings.authenticate is None:
+            say(("No token is set: any program on this machine can use the team and its console.", "dim"))
+        if team.store is None:
+            say(("Runs are kept in memory, and go when the server stops.", "dim"))
+        if opens_console and _has_screen():
+            threading.Thread(target=webbrowser.open, args=(f"{address}/console",), daemon=True).start()
+
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    listen(served, host, port, on_ready)
+    say("Stopped.")
+    return 0
+
+
+def _has_screen() -> bool:
+    """Without one, `webbrowser` would start a text browser in this terminal."""
+    if not sys.stdout.isatty():
+        return False
+    return sys.platform != "linux" or any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY"))

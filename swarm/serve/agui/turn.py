@@ -1,0 +1,197 @@
+"""One run, told as AG-UI events and kept as AG-UI messages.
+
+Every id comes from the run's recorded events. So a run reads the same whether it is watched as it happens, followed
+from another replica, or read back a day later.
+"""
+
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from ag_ui import core as ui
+
+from swarm.core import events as ev
+from swarm.core.apply import apply, begin
+from swarm.core.batch import ToolSlot
+from swarm.core.state import State
+from swarm.serve.agui.asking import message_id
+from swarm.serve.disclosure import Disclosure
+from swarm_contracts import Said
+
+Told = Iterator[ui.BaseEvent]
+
+
+class Turn:
+    """Give `see` each event of the run, from its first."""
+
+    def __init__(self, key: str, disclosure: Disclosure) -> None:
+        self.key = key
+        self.state: State | None = None
+        self.position = 0  # recorded events seen
+        self.messages: dict[str, ui.Message] = {}
+        self.has_retracted = False  # text that was sent is void, and only a snapshot can take it back
+        self.calls_asked: dict[str, str] = {}  # the id of each approval's tool call
+        self._disclosure = disclosure
+        self._calls: dict[ToolSlot, str] = {}  # those without a result yet
+        self._writing: int | None = None  # the step of the model that is speaking to the user
+        self._text_id = ""  # of the latest such step
+        self._pieces: list[str] = []
+
+    def see(self, event: ev.Event) -> Told:
+        if isinstance(event, ev.RunStarted):
+            self.state = begin(event)
+            self.position = 1
+            asked = _user_message(message_id(self.key), event.said)
+            self.messages[asked.id] = asked
+            return
+        state = self.state
+        assert state
+        if isinstance(event, ev.TextDelta):
+            if event.step == self._writing:  # others are a delegate's, or an answer that `Ended` will bring
+                yield from self._write(event.agent, event.text)
+        elif isinstance(event, ev.Progress):
+            yield from self._progress(state, event)
+        elif not isinstance(event, ev.BudgetChanged):
+            self.position += 1
+            yield from self._call(state, event)
+            apply(state, event)
+            yield from self._results(state)
+            if event.branch == ev.ROOT:
+                yield from self._speech(state, event)
+
+    # Text.
+
+    def _speech(self, state: State, event: ev.Event) -> Told:
+        if isinstance(event, ev.ModelStarted) and event.purpose == "turn" and not state.roster.guards_output:
+            self._writing = event.step
+            self._text_id = f"{self.key}:{self.position}"
+        elif isinstance(event, ev.ModelFinished) and event.step == self._writing:
+            yield from self._finish_text(state.root.hold.agent, event.reply.text if event.reply else "")
+        elif isinstance(event, ev.Answered) and event.tool == "finish":  # the answer was not accepted
+            self._retract()
+        elif isinstance(event, ev.Transferred):
+            self._text_id = ""
+        elif isinstance(event, ev.Ended):
+            yield from self._answer(event)
+
+    def _write(self, agent: str, text: str) -> Told:
+        if text and not self._pieces:
+            self.messages[self._text_id] = ui.AssistantMessage(id=self._text_id, name=agent, content="")
+            yield ui.TextMessageStartEvent(message_id=self._text_id, role="assistant", name=agent)
+        if text:
+            self._pieces.append(text)
+            yield ui.TextMessageContentEvent(message_id=self._text_id, delta=text)
+
+    def _finish_text(self, agent: str, whole: str) -> Told:
+        sent = "".join(self._pieces)
+        if whole.startswith(sent):
+            yield from self._write(agent, whole[len(sent) :])
+        if self._pieces:
+            yield ui.TextMessageEndEvent(message_id=self._text_id)
+            self.messages[self._text_id].content = whole
+        if not whole.startswith(sent):
+            self.has_retracted = True
+        if not whole:
+            self._retract()
+        self._writing = None
+        self._pieces = []
+
+    def _retract(self) -> None:
+        if self.messages.pop(self._text_id, None):
+            self.has_retracted = True
+
+    def _answer(self, ended: ev.Ended) -> Told:
+        latest = self.messages.get(self._text_id)
+        said = str(latest.content).strip() if latest else ""
+        rest = ended.answer.strip().removeprefix(said).strip()
+        self._text_id = f"{self.key}:{self.position}"
+        yield from self._finish_text(ended.agent, rest)
+        self._text_id = ""
+
+    # Tools.
+
+    def _call(self, state: State, event: ev.Event) -> Told:
+        """A call is announced when it starts, waits for approval or is turned down, whichever comes first."""
+        if not isinstance(event, ev.ToolStarted | ev.ApprovalAsked | ev.Answered) or event.call is None:
+            return
+        branch = state.live[event.branch]
+        if branch.team.call or branch.hold.batch is None:  # a nested team does not speak to the user
+            return
+        slot = branch.batch.slots[event.call]
+        if not (isinstance(slot, ToolSlot) and self._disclosure.shows_call(slot.call.name)):
+            return
+        if slot not in self._calls:
+            # A guard may have turned it down for what its arguments hold.
+            is_shown = self._disclosure.shows_arguments(slot.call.name) and not isinstance(event, ev.Answered)
+            yield from self._announce(slot, branch.hold.agent, _json(slot.arguments if is_shown else {}))
+        if isinstance(event, ev.ApprovalAsked):
+            self.calls_asked[event.pending.id] = self._calls[slot]
+
+    def _announce(self, slot: ToolSlot, agent: str, arguments: str) -> Told:
+        id_ = f"{self.key}:{self.position}:call"
+        self._calls[slot] = id_
+        call = ui.ToolCall(id=id_, function=ui.FunctionCall(name=slot.call.name, arguments=arguments))
+        self.messages[id_] = ui.AssistantMessage(id=id_, name=agent, tool_calls=[call])
+        yield ui.ToolCallStartEvent(tool_call_id=id_, tool_call_name=slot.call.name, parent_message_id=id_)
+        yield ui.ToolCallArgsEvent(tool_call_id=id_, delta=arguments)
+        yield ui.ToolCallEndEvent(tool_call_id=id_)
+
+    def _results(self, state: State) -> Told:
+        """A slot has its result only after retries, read-backs and the guard on results."""
+        for slot, call_id in list(self._calls.items()):
+            if slot.result is None and not state.closed:
+                continue
+            shown: dict[str, Any] = {"outcome": slot.result.outcome if slot.result else "stopped"}
+            if slot.result is None and slot.write and state.writes[slot.write].state == "unknown":
+                shown["outcome"] = "unknown"
+            if slot.result and slot.result.ok and self._disclosure.shows_result(slot.call.name):
+                shown["value"] = slot.result.value
+            del self._calls[slot]
+            id_ = f"{call_id}:result"
+            self.messages[id_] = ui.ToolMessage(id=id_, tool_call_id=call_id, content=_json(shown))
+            yield ui.ToolCallResultEvent(message_id=id_, tool_call_id=call_id, content=_json(shown), role="tool")
+
+    def _progress(self, state: State, event: ev.Progress) -> Told:
+        step = state.open.get(event.step)
+        if step is None or state.live[step.branch].team.call:
+            return
+        if not isinstance(step, ev.ToolStarted) or self._disclosure.shows_call(step.tool):
+            yield ui.CustomEvent(name="progress", value={"agent": event.agent, "text": event.text})
+
+    def overview(self) -> dict[str, Any]:
+        """The AG-UI state: who holds control, and how the budget stands."""
+        state = self.state
+        assert state
+        used, left = state.used_and_left()
+        delegates = [each for each in state.live.values() if each.parent and not each.team.call]
+        return {
+            "status": state.ended.status.value if state.ended else "running",
+            "holder": state.root.hold.agent,
+            "path": list(state.team.path),
+            "delegates": [branch.hold.agent for branch in delegates],
+            "budget": {"used": _amounts(used), "left": _amounts(left)},
+        }
+
+
+def _amounts(amounts: msgspec.Struct) -> dict[str, Any]:
+    """Without the seconds, which would make every event a change."""
+    fields = msgspec.structs.asdict(amounts)
+    return {name: msgspec.to_builtins(fields[name]) for name in ("hops", "calls", "tokens", "spend")}
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value, enc_hook=list).decode()
+
+
+def _user_message(id_: str, said: Said) -> ui.UserMessage:
+    if not said.attachments:
+        return ui.UserMessage(id=id_, content=said.text)
+    parts: list[ui.ContentPart] = [ui.TextPart(text=said.text)]
+    for file in said.attachments:
+        source = ui.DataSource(value=base64.b64encode(file.data).decode(), mime_type=file.media_type)
+        if file.media_type.startswith("image/"):
+            parts.append(ui.ImagePart(source=source))
+        else:
+            parts.append(ui.DocumentPart(source=source))
+    return ui.UserMessage(id=id_, content=parts)

@@ -1,0 +1,200 @@
+"""The console's routes. The gate lets only operators reach them, and they show every caller's runs, whole."""
+
+import asyncio
+from typing import Any, TypeVar
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from swarm.core.events import RunStarted
+from swarm.core.loop import Journal
+from swarm.definitions.guards import Deny
+from swarm.engine.arguments import Decision
+from swarm.engine.storage import call
+from swarm.explain.story import Story
+from swarm.records.run import Trace
+from swarm.serve.callers import Caller
+from swarm.serve.console import panels
+from swarm.serve.console.page import page
+from swarm.serve.gate import CONSOLE, caller_of
+from swarm.serve.names import digest
+from swarm.serve.refusal import Refusal, not_found
+from swarm.serve.runs import AT_WORK, Run, Runs
+from swarm.stores import StoredRun
+
+T = TypeVar("T")
+
+PAGES = (CONSOLE, f"{CONSOLE}/")
+LISTED_RUNS = 100
+SHOWN_TURNS = 20
+
+
+class _Say(msgspec.Struct):
+    conversation: str
+    key: str
+    text: str
+
+
+class _Decide(msgspec.Struct):
+    run: str
+    id: str
+    answer: bool | str
+    reason: str = ""
+
+
+class _Cancel(msgspec.Struct):
+    run: str
+
+
+def routes(runs: Runs) -> list[Route]:
+    console = _Console(runs)
+    return [
+        *(Route(path, console.page) for path in PAGES),
+        Route(f"{CONSOLE}/runs", console.listing),
+        Route(f"{CONSOLE}/view", console.view),
+        Route(f"{CONSOLE}/say", console.say, methods=["POST"]),
+        Route(f"{CONSOLE}/decide", console.decide, methods=["POST"]),
+        Route(f"{CONSOLE}/cancel", console.cancel, methods=["POST"]),
+    ]
+
+
+class _Console:
+    def __init__(self, runs: Runs) -> None:
+        self._runs = runs
+        self._team = runs.team
+
+    async def page(self, request: Request) -> Response:
+        return page()
+
+    async def listing(self, request: Request) -> Response:
+        """The side of the page: the runs that wait, and the latest in the state that was asked for."""
+        selected = request.query_params.get("run")
+        return _json(
+            team=self._team.name,
+            examples=list(self._runs.settings.examples),
+            panels={
+                "waiting": panels.listing(await self._listed("waiting"), selected),
+                "runs": panels.listing(await self._listed(_asked(request, "state")), selected),
+            },
+        )
+
+    async def _listed(self, state: str | None) -> list[tuple[StoredRun, str]]:
+        stored = await self._team.stored_runs(state=state, limit=LISTED_RUNS)
+        return [(run, self._runs.names.caller(run.run_id)) for run in stored if run.team == self._team.name]
+
+    async def view(self, request: Request) -> Response:
+        """A run, in its conversation. If the page has `seen` this version, it is sent nothing else."""
+        caller = caller_of(request)
+        run_id = _asked(request, "run") or ""
+        conversation, turns = await self._conversation_of(run_id, _asked(request, "conversation"))
+        drafts = [self._draft(turn.run_id) for turn in turns]
+        version = digest(run_id, repr(turns), *drafts)
+        is_at_work = any(turn.state in AT_WORK for turn in turns)
+        if version == request.query_params.get("seen"):
+            return _json(version=version, atWork=is_at_work)
+        shown = []
+        drawn = {}
+        for turn, draft in zip(turns, drafts, strict=True):
+            trace = await self._team.trace(turn.run_id)
+            is_selected = turn.run_id == run_id
+            shown.append(panels.turn(await self._turn(caller, turn, trace, draft), is_selected=is_selected))
+            if trace and is_selected:  # a long run takes a while to draw, and other streams must not wait for that
+                drawn = await asyncio.to_thread(_drawn, trace, turn.state != "interrupted")
+        names = self._runs.names
+        is_own = conversation is not None and conversation.startswith(names.prefix_of(caller))
+        return _json(
+            version=version,
+            atWork=is_at_work,
+            conversation=conversation,
+            key=names.key(conversation) if conversation and is_own else None,
+            caller=names.caller(run_id),
+            turns=shown,
+            panels=drawn,
+        )
+
+    async def _conversation_of(self, run_id: str, conversation: str | None) -> tuple[str | None, list[StoredRun]]:
+        """The turns round a run. If the page knows the conversation, no trace is read to learn that nothing is new."""
+        turns = await self._runs.stored_turns(conversation) if conversation else ()
+        if all(turn.run_id != run_id or turn.team != self._team.name for turn in turns):
+            conversation = (await self._start_of(run_id)).conversation
+            turns = await self._runs.stored_turns(conversation) if conversation else ()
+        ids = [turn.run_id for turn in turns]
+        if run_id not in ids:
+            return None, [await self._alone(run_id)]
+        first = max(0, min(ids.index(run_id) - SHOWN_TURNS // 2, len(turns) - SHOWN_TURNS))
+        return conversation, list(turns[first : first + SHOWN_TURNS])
+
+    async def _alone(self, run_id: str) -> StoredRun:
+        """The row of a run that is in no conversation."""
+        events, state = await call(lambda: self._team.storage.shared.events_since(run_id, 0))
+        if state is None:
+            raise not_found()
+        return StoredRun(run_id, self._team.name, "", state, events[-1].at)
+
+    def _draft(self, run_id: str) -> str:
+        feed = self._runs.driver.feed(run_id)
+        return feed.draft() if feed else ""
+
+    async def _turn(self, caller: Caller, stored: StoredRun, trace: Trace | None, draft: str) -> panels.Turn:
+        state = Journal(trace.events).state if trace else None
+        waiting = state.pending() if state else []
+        decidable = [pending.id for pending in waiting if await self._runs.may_approve(caller, pending)]
+        return panels.Turn(stored, state, draft, frozenset(decidable))
+
+    async def _start_of(self, run_id: str) -> RunStarted:
+        """That of a run of this team, even if it is still queued. Another team may keep runs in the same store."""
+        start = None
+        if run_id.isprintable():
+            start = await call(lambda: self._team.storage.shared.request(run_id))
+            if start is None and (trace := await self._team.trace(run_id)):
+                start = trace.start
+        if start is None or start.roster.name != self._team.name:
+            raise not_found()
+        return start
+
+    async def _run(self, run_id: str) -> Run:
+        await self._start_of(run_id)
+        return self._runs.stored(run_id)
+
+    async def say(self, request: Request) -> Response:
+        """An operator talks only in conversations of their own, and never in a customer's name."""
+        caller = caller_of(request)
+        asked = await _read(request, _Say)
+        run = await self._runs.start(caller, asked.text, conversation=asked.conversation, key=asked.key)
+        return _json(run=run.id, conversation=self._runs.names.stored(caller, asked.conversation))
+
+    async def decide(self, request: Request) -> Response:
+        asked = await _read(request, _Decide)
+        decision: Decision = asked.answer
+        if asked.answer is False and asked.reason.strip():
+            decision = Deny(asked.reason)
+        await self._runs.decide(caller_of(request), await self._run(asked.run), {asked.id: decision})
+        return _json()
+
+    async def cancel(self, request: Request) -> Response:
+        await (await self._run((await _read(request, _Cancel)).run)).cancel()
+        return _json()
+
+
+def _drawn(trace: Trace, is_running: bool) -> dict[str, Any]:
+    return panels.run(Story(trace, running=is_running))
+
+
+def _asked(request: Request, name: str) -> str | None:
+    value = request.query_params.get(name)
+    if value and not value.isprintable():
+        raise not_found()
+    return value or None
+
+
+async def _read(request: Request, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(await request.body(), type=kind)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        raise Refusal(400, "invalid", "The console did not send this. Reload the page.") from None
+
+
+def _json(**fields: Any) -> Response:
+    return JSONResponse(fields, headers={"Cache-Control": "no-store"})

@@ -1,0 +1,123 @@
+"""The HTML of the console's panels. A button says what it does in `data-` attributes, which console.js reads."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from swarm.core.events import Pending
+from swarm.core.state import State
+from swarm.explain import parts
+from swarm.explain.amounts import SCRIPTED, budget_line, moment
+from swarm.explain.changes import as_json, pending_text, short
+from swarm.explain.markup import Markup, folded, joined, tag, whole
+from swarm.explain.story import Story
+from swarm.serve.runs import AT_WORK
+from swarm.stores import StoredRun
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One run of the conversation that is open."""
+
+    stored: StoredRun
+    state: State | None  # None while it is queued
+    draft: str  # what its model has written so far
+    decidable: frozenset[str]  # the ids of the decisions that this operator may make
+
+
+def listing(runs: Sequence[tuple[StoredRun, str]], selected: str | None) -> Markup:
+    """Runs, each with the name of its caller."""
+    return joined(_row(run, caller, run.run_id == selected) for run, caller in runs)
+
+
+def _row(run: StoredRun, caller: str, is_selected: bool) -> Markup:
+    about = " · ".join(filter(None, (_age(run.updated), caller)))
+    return tag(
+        "button",
+        tag("span", short(run.text, 90) or "(a file)", class_="words", dir="auto"),
+        tag("small", tag("b", run.state, class_=f"dot {run.state}"), " ", about),
+        data_open=run.run_id,
+        title=moment(run.updated),
+        aria_current="true" if is_selected else None,
+    )
+
+
+def _age(at: float) -> str:
+    seconds = time.time() - at
+    for unit, length in (("d", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return "just now"
+
+
+def turn(shown: Turn, *, is_selected: bool) -> Markup:
+    stored = shown.stored
+    text = shown.state.start.said.text if shown.state else stored.text
+    actions = [tag("button", "Show this run", data_open=stored.run_id)] if not is_selected else []
+    if stored.state in (*AT_WORK, "waiting") and not (shown.state and shown.state.closed):
+        actions.append(tag("button", "Cancel", data_cancel=stored.run_id))
+    return tag(
+        "article",
+        tag("div", folded(text, 600), class_="said"),
+        _reply(shown),
+        tag("footer", tag("b", stored.state, class_=f"dot {stored.state}"), actions),
+        aria_current="true" if is_selected else None,
+    )
+
+
+def _reply(shown: Turn) -> Iterator[Markup]:
+    state = shown.state
+    if state is None:
+        return
+    words = whole(shown.draft or "…")
+    if state.ended:
+        words = folded(state.ended.answer, 1_500)
+    yield tag("div", tag("small", state.root.hold.agent), words, class_="reply")
+    if state.ended:  # a decision can only be taken once the other branches rest too
+        for pending in state.pending():
+            yield _decision(shown.stored.run_id, pending, pending.id in shown.decidable)
+
+
+def _decision(run_id: str, pending: Pending, may_decide: bool) -> Markup:
+    """Nothing in it is folded or cut: whoever decides must see every argument."""
+    buttons = [tag("button", "Approve", data_answer="true", class_="primary")]
+    if pending.tool is None:
+        buttons = [tag("button", f"Choose {option}", data_answer=as_json(option)) for option in pending.options]
+    controls = joined(
+        tag("input", name="reason", placeholder="If you deny it, tell the agent why", aria_label="Reason"),
+        tag("div", buttons, tag("button", "Deny", data_answer="false"), class_="buttons"),
+    )
+    return tag(
+        "div",
+        tag("b", f"{pending.agent} waits for a decision"),
+        tag("div", pending_text(pending), class_="block"),
+        tag("p", f"Expires {moment(min(pending.expires_at, 2**37))}", class_="soft") if pending.expires_at else None,
+        controls if may_decide else tag("p", "The application does not let you decide this.", class_="soft"),
+        class_="decision",
+        data_run=run_id,
+        data_pending=pending.id,
+    )
+
+
+def run(story: Story) -> dict[str, Markup]:
+    """The panels of one run, by the id of the element that each goes in."""
+    ended = story.state.ended
+    status = story.status
+    if ended and ended.stopped_by:
+        status += f", stopped by {ended.stopped_by}"
+    gaps = ended.gaps if ended and not ended.paused else ()
+    outcome = joined(
+        tag("span", status, class_=f"status {story.status}"),
+        tag("span", budget_line(story.usage, story.state.ledger.cap)),
+        tag("p", f"Run {story.trace.start.run_id}", class_="soft"),
+        (tag("div", tag("b", "Gap:"), folded(gap), class_="labelled") for gap in gaps),
+        tag("p", SCRIPTED, class_="soft") if story.trace.start.roster.scripted else None,
+    )
+    return {
+        "outcome": outcome,
+        "route": parts.route(story),
+        "budget": parts.budget(story),
+        "contract": parts.contract(story),
+        "findings": parts.findings(story),
+        "hops": parts.hops(story),
+    }

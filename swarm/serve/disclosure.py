@@ -1,0 +1,58 @@
+"""What the person whom a team serves may be shown of its tools.
+
+Nothing of a run reaches such a client unless it is picked out by name: facts, constraints, gaps, reasons for
+transfers, errors, `context` and `ctx.state` never are. The rules here are for the part that varies.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+from swarm.core.events import Pending
+from swarm.core.roster import Roster
+from swarm_budgets import SwarmError
+from swarm_routing import did_you_mean
+
+
+class Disclosure:
+    """`reveal` names the tools whose arguments and results the application has declared fit to show."""
+
+    def __init__(self, roster: Roster, reveal: Collection[str]) -> None:
+        tools = [each for seat in roster.seats.values() for each in seat.tools.items()]
+        self._private = {name for name, card in tools if card.private}
+        self._reveal = frozenset(reveal)
+        self._is_guarded = _is_guarded(roster)
+        for name in reveal:
+            if name not in dict(tools):
+                raise SwarmError(f"reveal: the team has no tool {name!r}. {did_you_mean(name, dict(tools))}")
+            if name in self._private:
+                raise SwarmError(f"reveal: {name!r} is a private tool. Leave it out, or drop its private=True.")
+
+    def shows_call(self, tool: str) -> bool:
+        return tool not in self._private
+
+    def shows_arguments(self, tool: str) -> bool:
+        return tool in self._reveal or not self._is_guarded
+
+    def shows_result(self, tool: str) -> bool:
+        return tool in self._reveal
+
+    def of_pending(self, pending: Pending, *, may_approve: bool) -> dict[str, Any]:
+        """Whoever decides must see what they decide on. Anyone else sees no more than of the call."""
+        shown: dict[str, Any] = {"agent": pending.agent}
+        if pending.tool is None:
+            if may_approve:
+                shown["options"] = pending.options
+        elif may_approve:
+            shown |= {"tool": pending.tool, "arguments": pending.arguments, "derived": pending.derived}
+            shown |= {"payload": pending.payload, "constraints": list(pending.constraints)}
+        elif self.shows_call(pending.tool) and not pending.team:
+            shown["tool"] = pending.tool
+            if self.shows_arguments(pending.tool):
+                shown["arguments"] = pending.arguments
+        return shown
+
+
+def _is_guarded(roster: Roster) -> bool:
+    """Agents write the arguments. These may then stem from a withheld fact, or hold what a guard would stop."""
+    nested = [card.roster for seat in roster.seats.values() for card in seat.tools.values() if card.roster]
+    return roster.withholds or roster.guards_output or any(map(_is_guarded, nested))

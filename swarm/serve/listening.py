@@ -1,0 +1,54 @@
+"""Running a served team on uvicorn, until SIGTERM or Ctrl-C."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from swarm.serve.application import App
+from swarm.serve.gate import is_loopback
+from swarm_budgets import SwarmError
+
+_LAST_WORDS_SECONDS = 5  # for streams to end, once their runs have
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, served: App, on_ready: Callable[[], None]) -> None:
+        seconds = served.runs.settings.limits.shutdown_seconds + _LAST_WORDS_SECONDS
+        super().__init__(uvicorn.Config(served, log_config=None, ws="none", timeout_graceful_shutdown=int(seconds)))
+        self._served = served
+        self._on_ready = on_ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self.started:
+            self._on_ready()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn tells an app only once its streams have ended, and these end only when their runs do."""
+        closing = asyncio.create_task(self._served.close())
+        await super().shutdown(sockets)
+        closing.cancel()  # it is over by now, unless a second Ctrl-C has cut the wait short
+
+
+def listen(served: App, host: str, port: int, on_ready: Callable[[str], None]) -> None:
+    """`on_ready` is given the server's address."""
+    if not is_loopback(host) and served.runs.settings.authenticate is None:
+        raise SwarmError(
+            f"--host {host} would let other machines run this team. "
+            "Set SWARM_TOKEN or --token, or serve an app that has authenticate=."
+        )
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listening = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise SwarmError(f"Cannot listen on {host}, port {port}: {error}. Try another --port.") from None
+    name = f"[{host}]" if ":" in host else host
+    address = f"http://{name}:{listening.getsockname()[1]}"
+    # After an orderly shutdown, uvicorn raises the signal again for the handler that it found.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    with listening:
+        _Server(served, lambda: on_ready(address)).run([listening])

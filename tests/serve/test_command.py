@@ -1,0 +1,105 @@
+"""`swarm serve` and `swarm demo --serve`, each in a process of its own."""
+
+import os
+import re
+import signal
+import subprocess
+from contextlib import contextmanager
+
+from swarm.cli import main
+from tests.kit import ROOT, SWARM
+from tests.serve.kit import Page, answer, interrupts, of, said, up_to
+from tests.servers.processes import started
+
+BANK = """
+import asyncio, pathlib
+from swarm import Agent, Swarm, call, finish, tool
+from swarm.serve import Limits, app
+
+here = pathlib.Path(__file__).parent
+
+@tool(effect="pay")
+async def pay() -> str:
+    with open(here / "paid", "a") as ledger:
+        ledger.write("x")
+    return "paid"
+
+@tool
+async def receipt() -> str:
+    while not (here / "ready").exists():
+        await asyncio.sleep(0.02)
+    return "R-1"
+
+def clerk(ctx):
+    return [call("pay"), call("receipt"), finish("Paid.")][len(ctx.results)]
+
+team = Swarm([Agent("clerk", tools=[pay, receipt], run=clerk)], store=here / "runs.db")
+served = app(team, limits=Limits(shutdown_seconds=0))
+"""
+
+
+@contextmanager
+def command(*arguments, **environment):
+    """Yields the process, and the address that it has printed."""
+    options = {"cwd": ROOT, "env": os.environ | environment, "text": True, "stdout": -1, "stderr": subprocess.STDOUT}
+    with started([*SWARM, *arguments, "--port", 0], **options) as process:
+        printed = ""
+        while not (found := re.search(r"(http://127\.0\.0\.1:\d+)/console", printed)):
+            line = process.stdout.readline()
+            assert line, printed
+            printed += line
+        yield process, found[1]
+
+
+async def test_the_command_takes_its_token_budget_and_policy():
+    flags = ["--callers-approve", "--hops", 3, "--reveal", "issue_refund"]
+    with command("serve", "examples/approval.py:team", *flags, SWARM_TOKEN="s3cret") as (process, url):
+        assert await Page(url).refused("Refund") == (401, "unauthenticated")
+        page = Page(url, "s3cret")
+        events = await page.send(resume=answer(await page.send("Refund"), {"approved": True}))
+        assert (await page.get("/console/runs")).status_code == 403
+        process.send_signal(signal.SIGINT)
+        printed = process.stdout.read()
+        process.wait()
+    assert (said(events), process.returncode, "s3cret" in printed) == ("I have refunded $310.", 0, False)
+    assert of(events, "STATE_SNAPSHOT")[-1]["snapshot"]["budget"]["left"]["hops"] == 3
+    assert "refunded" in of(events, "TOOL_CALL_RESULT")[0]["content"]
+
+
+async def test_a_run_survives_a_shutdown_and_then_a_crash_and_pays_once(tmp_path):
+    (tmp_path / "bank.py").write_text(BANK)
+    with command("serve", f"{tmp_path}/bank.py:served") as (process, url):
+        stream = Page(url).events("Pay")
+        await up_to(stream, "TOOL_CALL_RESULT")
+        process.terminate()
+        assert [event async for event in stream][-1]["code"] == "shutting_down"
+        assert ("Traceback" in process.stdout.read(), process.wait()) == (False, 0)
+    with command("serve", f"{tmp_path}/bank.py:served") as (process, url):
+        stream = Page(url).events("Pay")
+        await up_to(stream, "TOOL_CALL_RESULT")
+        await stream.aclose()
+    (tmp_path / "ready").touch()
+    with command("serve", f"{tmp_path}/bank.py:team") as (process, url):
+        assert said(await Page(url).send()) == "Paid."
+    assert (tmp_path / "paid").read_text() == "x"
+
+
+async def test_the_demo_is_served_with_examples_of_which_one_asks_for_approval():
+    with command("demo", "--serve") as (_, url):
+        examples = (await Page(url).get("/console/runs")).json()["examples"]
+        assert interrupts(await Page(url).send(examples[-1]))[0]["metadata"]["tool"] == "issue_refund"
+
+
+def test_a_mistake_is_named_before_anything_listens(tmp_path, capsys, monkeypatch):
+    monkeypatch.delenv("SWARM_TOKEN", raising=False)
+    monkeypatch.setattr("socket.create_server", None)  # so that a fault here cannot open a port
+    (tmp_path / "bank.py").write_text(BANK)
+    team = f"{tmp_path}/bank.py:team"
+    for arguments, told in (
+        ([team, "--host", "0.0.0.0"], "Set SWARM_TOKEN"),
+        ([team, "--host", "0.0.0.0", "--token", ""], "is empty"),
+        ([team, "--reveal", "reciept"], "'receipt'"),
+        ([f"{tmp_path}/bank.py:served", "--token", "t"], "has its own settings"),
+        ([f"{tmp_path}/bank.py:here"], "Name a Swarm"),
+    ):
+        assert (main(["serve", *arguments]), told in capsys.readouterr().err) == (2, True), told

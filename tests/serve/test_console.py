@@ -1,0 +1,135 @@
+"""The operator's console, in Chromium."""
+
+import shutil
+
+import pytest
+import pytest_asyncio
+from fastapi import FastAPI
+from playwright.async_api import async_playwright, expect
+from starlette.responses import HTMLResponse
+
+from swarm import Agent, call
+from swarm.demo import python_team
+from swarm.events import Decided
+from swarm.serve import app
+from tests.kit import recorder, required, scripted
+from tests.serve.kit import Page, Shop, body, serving
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+expect.set_options(timeout=30_000)
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    program = required(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+    async with async_playwright() as playwright:
+        yield await playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def tab(browser):
+    tab = await browser.new_page(viewport={"width": 1400, "height": 900})
+    faults = []
+    tab.on("pageerror", lambda error: faults.append(error))
+    yield tab
+    await tab.close()
+    assert faults == []
+
+
+async def say(tab, text):
+    await tab.get_by_label("Message").fill(text)
+    await tab.keyboard.press("Enter")
+
+
+async def test_an_operator_talks_to_the_demo_team_and_approves(tab):
+    example = "Refund order 1042, but ask me before any refund above $20."
+    async with serving(app(python_team(), examples=[example])) as url:
+        await tab.goto(f"{url}/console")
+        await tab.get_by_role("button", name=example).click()
+        await expect(tab.locator(".decision")).to_contain_text('issue_refund(order_id="1042")')
+        await expect(tab.locator("#contract")).to_contain_text("unless_approved")
+        await expect(tab.locator("#route .node.last text")).to_have_text("refunds")
+        await tab.get_by_role("button", name="Approve").click()
+        await expect(tab.locator("#outcome")).to_contain_text("completed")
+        await expect(tab.locator("#route .node.last text")).to_have_text("notifications")
+        await expect(tab.locator("#budget")).to_contain_text("2/20 hops")
+        await say(tab, "Where is order 1044?")
+        await expect(tab.locator(".reply").nth(1)).to_contain_text("backpack")
+        await tab.reload()
+        await expect(tab.locator("article")).to_have_count(2)
+        await tab.set_viewport_size({"width": 390, "height": 800})
+        assert await tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+async def test_a_mounted_console_shows_a_run_at_work_and_cancels_it(tab):
+    outer = FastAPI()
+    outer.mount("/teams/shop", served := app(Shop().team))
+    async with serving(outer) as url, served.lifespan():
+        await tab.goto(f"{url}/teams/shop/console/")
+        await say(tab, "Slow job")
+        await expect(tab.locator(".reply .text")).to_have_text("Done")
+        await expect(tab.locator("#outcome .status")).to_have_text("running")
+        await expect(tab.locator("#route .node.last text")).to_have_text("desk")
+        await tab.get_by_role("button", name="Cancel").click()
+        await expect(tab.locator("#outcome .status")).to_have_text("cancelled")
+
+
+async def test_an_operator_signs_in_and_denies_a_customers_call(tab):
+    shop = Shop()
+    async with serving(app(shop.team, token="customer", operator_token="staff")) as url:
+        await Page(url, "customer").send("Refund 310")
+        await tab.goto(f"{url}/console")
+        for token, told in (("wrong", "does not know you"), ("customer", "is for operators"), ("staff", "")):
+            await tab.get_by_label("token").fill(token)
+            await tab.keyboard.press("Enter")
+            await expect(tab.locator("#trouble")).to_contain_text(told)
+        await tab.locator("#waiting button").click()
+        await expect(tab.locator("#whose")).to_have_text("Conversation of client")
+        await expect(tab.get_by_label("Message")).to_be_hidden()
+        await tab.get_by_label("Reason").fill("Offer a voucher")
+        await tab.get_by_role("button", name="Deny").click()
+        await expect(tab.locator("#outcome")).to_contain_text("completed")
+    [run] = await shop.team.stored_runs()
+    [decided] = (await shop.team.trace(run.run_id)).of(Decided)
+    assert (decided.answer, decided.by, decided.reason, shop.refunds) == (False, "operator", "Offer a voucher", [])
+
+
+async def test_a_stored_run_opens_by_its_id_and_its_text_stays_text(tab, tmp_path):
+    markup = '"><img src=x onerror="document.title=1"><script>document.title=1</script>'
+    pay = recorder("pay", effect="pay", approval=True)[0]
+    team = scripted([call("pay", item=markup)], [Agent("a", tools=[pay])], store=tmp_path / "runs.db")
+    await team.run(markup, run_id=markup)
+    await scripted(["Hello."], name="other", store=tmp_path / "runs.db").run("Another team's", run_id="theirs")
+    async with serving(app(team, may_approve=lambda *_: False, examples=[markup])) as url:
+        await tab.goto(f"{url}/console")
+        await tab.get_by_label("Open by id").fill("theirs")
+        await tab.keyboard.press("Enter")
+        await expect(tab.get_by_role("alert")).to_have_text("There is no such run.")
+        await expect(tab.locator("#runs button")).to_have_count(1)
+        await tab.get_by_label("Open by id").fill(markup)
+        await tab.keyboard.press("Enter")
+        await expect(tab.locator(".said")).to_have_text(markup)
+        await expect(tab.locator(".decision")).to_contain_text("does not let you decide")
+        assert (await tab.locator("img").count(), await tab.locator("script").count()) == (0, 1)
+        refused = await Page(url).post("/console/decide", {"run": markup, "id": "a1", "answer": True})
+    assert refused.status_code == 403
+
+
+async def test_another_page_starts_no_run_unless_its_origin_is_listed(tab):
+    post = """async ([url, body, type]) => {
+        const sent = {method: "POST", headers: {"Content-Type": type}, body: JSON.stringify(body)};
+        return fetch(url, sent).then((response) => response.text(), () => "blocked");
+    }"""
+    async with serving(HTMLResponse("<p>A shop</p>"), lifespan="off") as elsewhere:
+        await tab.goto(elsewhere)
+        for origins, runs in (([], 0), ([elsewhere], 1)):
+            shop = Shop()
+            async with serving(app(shop.team, origins=origins)) as url:
+                for kind in ("text/plain", "application/json"):
+                    told = await tab.evaluate(post, [f"{url}/ag-ui", body("Say hello"), kind])
+                    message = {"conversation": "c", "key": "k", "text": "Say hello"}
+                    await tab.evaluate(post, [f"{url}/console/say", message, kind])
+                policy = (await Page(url).get("/console")).headers["content-security-policy"]
+            assert (len(await shop.team.stored_runs()), "RUN_FINISHED" in told) == (runs, bool(runs))
+    assert "frame-ancestors 'none'" in policy

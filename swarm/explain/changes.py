@@ -7,9 +7,10 @@ from msgspec import json
 from msgspec.structs import replace
 
 from swarm.core import events as ev
-from swarm.core import joins, prompts, rule_lines
+from swarm.core import joins, prompts, rule_lines, shared
 from swarm.core.roster import JoinCard
 from swarm.core.state import Branch, State
+from swarm_budgets.allowances import SHARED_LIMITS
 from swarm_contracts import Constraint
 from swarm_contracts.compact import compact, unpacked
 
@@ -71,7 +72,12 @@ def changes(event: ev.Event, state: State) -> Iterator[Change]:
         case ev.Noted():
             yield from _noted(event)
         case ev.Finished():
-            yield from _finished(event, state.open.get(event.step) or _team_call(state, event.step))
+            step = state.open.get(event.step) or _team_call(state, event.step)
+            yield from _finished(event, step)
+            if isinstance(event, ev.ToolFinished | ev.CodeFinished) and event.changed:
+                yield from _state_changed(event.changed, step, state)
+        case ev.CaughtUp():
+            yield from _caught_up(event.earlier, state)
         case ev.Answered() if event.outcome != "ok":
             yield Change("✗", event.outcome.replace("_", " "), f"{event.tool}: {event.text}")
         case ev.Transferred():
@@ -99,6 +105,49 @@ def _started(event: ev.RunStarted, state: State) -> Iterator[Change]:
     yield from _callers_rules(event.constraints)
     for text in event.lifted:
         yield Change("-", "constraint", f"{text}, lifted by the caller")
+    if state.shared.values:
+        yield Change("·", "state", f"ctx.state = {as_json(state.shared.values)}")
+    for allowance in event.allowances:
+        limits = (name for name in SHARED_LIMITS if getattr(allowance, name) is not None)
+        yield Change("·", "draws on", ", ".join(map(allowance.describe, limits)))
+    for call in state.awaited:
+        yield Change("·", "still waits", f"{call_text(call.tool, call.arguments)}, in run {call.run_id}")
+
+
+def _state_changed(change: ev.Change, step: ev.Started, state: State) -> Iterator[Change]:
+    is_write = isinstance(step, ev.ToolStarted) and step.key is not None
+    if change.problem:
+        yield Change("✗", "state", f"a change was not kept: {change.problem}")
+    elif not is_write and state.shared.clashing(change):
+        yield Change("✗", "state", "a change was not kept, as another step had changed the same part")
+    else:
+        yield from _edits(change)
+
+
+def _edits(change: ev.Change) -> Iterator[Change]:
+    for edit in shared.edits(change):
+        place = "ctx.state" + "".join(f"[{as_json(key)}]" for key in edit.path)
+        if edit.path in change.removed:
+            yield Change("·", "state", f"del {place}")
+        else:
+            yield Change("·", "state", f"{place} {'+=' if edit.adds else '='} {as_json(edit.value)}")
+
+
+def _caught_up(later: ev.Earlier, state: State) -> Iterator[Change]:
+    """What the run takes over from the turns that came while it rested."""
+    yield Change("·", "caught up", "the conversation had gone on meanwhile")
+    for said in later.contract.messages[len(state.team.messages) :]:
+        yield Change("+", "message", f"{said.agent or 'user'}: {said.text}")
+    for rule in later.contract.constraints:
+        if rule not in state.constraints:
+            yield Change("+", "constraint", f"{rule_text(rule)}, from a later turn")
+    for rule in state.constraints:
+        if rule not in later.contract.constraints:
+            yield Change("-", "constraint", f"{rule_text(rule)}, gone in a later turn")
+    for fact in later.contract.facts:
+        if fact.number > state.fact_count:
+            yield Change("+", "fact", f"{fact.name} = {compact(unpacked(fact.value))}, from a later turn")
+    yield from _edits(shared.difference(state.shared.values, later.state))
 
 
 def _callers_rules(rules: Iterable[Constraint]) -> Iterator[Change]:
@@ -118,7 +167,9 @@ def _finished(event: ev.Finished, step: ev.Started) -> Iterator[Change]:
             yield Change("·", "model call", f"code asked {step.model} “{step.prompt.text}”: {reply}")
         if event.overspent:
             yield Change("!", "model", f"it billed ${event.overspent:f} more than was reserved")
-        if event.error or event.overrun:
+        if event.declined:
+            yield Change("✗", "not sent", f"a call of {step.model}: {event.error}")
+        elif event.error or event.overrun:
             yield Change("!", "model", event.error or f"it reported {event.overrun:,} tokens more than were reserved")
     elif not isinstance(event, ev.CodeFinished | ev.WaitFinished):
         yield _in_its_own_terms(event)

@@ -50,6 +50,11 @@ class Exchange:
     charged: Spent = NOTHING
 
     @property
+    def was_held_back(self) -> bool:
+        """It was never sent, as when an allowance had no room for it."""
+        return self.error is not None and not self.charged.calls
+
+    @property
     def title(self) -> str:
         """Its model, and its purpose unless that is the agent's next move."""
         return f"{self.model} {_PURPOSES.get(self.purpose, '')}".rstrip()
@@ -105,6 +110,8 @@ class Told(NamedTuple):
     @property
     def remark(self) -> str:
         """What the request holds beyond these passages."""
+        if self.exchange.was_held_back:
+            return "This call was never sent."
         if self.extends and self.messages:
             return f"All of call {self.extends}, and then:"
         if self.extends:
@@ -118,11 +125,14 @@ def told(exchanges: Sequence[Exchange]) -> Iterator[Told]:
     """The calls of one hop. A request grows at the end, so each later one is told by what it adds."""
     latest: dict[Purpose, tuple[int, Exchange]] = {}
     for number, exchange in enumerate(exchanges, 1):
+        reply = list(_reply(exchange))
+        if exchange.was_held_back:
+            yield Told(exchange, number, None, [], [], [], reply)
+            continue
         earlier, before = latest.get(exchange.purpose, (None, None))
         latest[exchange.purpose] = (number, exchange)
         held = _held(before, exchange) if before else 0
         messages = list(_messages(exchange.messages, held))
-        reply = list(_reply(exchange))
         if held:
             yield Told(exchange, number, earlier, [], [], messages, reply)
         elif exchange.preamble is None:

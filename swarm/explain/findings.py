@@ -117,7 +117,7 @@ def _failures(story: Story) -> _Found:
     for event, stay in _events(story):
         if isinstance(event, ev.ToolFinished) and event.outcome in ("failed", "broke", "unknown"):
             yield f"{stay.label} called {tools[event.step]}: {event.error}", stay
-        elif isinstance(event, ev.ModelFinished) and event.error and not event.interrupted:
+        elif isinstance(event, ev.ModelFinished) and event.error and not (event.interrupted or event.declined):
             yield f"the model of {stay.label}: {event.error}", stay
 
 

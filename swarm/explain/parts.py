@@ -22,6 +22,7 @@ from swarm.explain.story import UNENDED, Story, label
 from swarm_budgets import LIMITS
 from swarm_contracts import Said
 
+_Declinable = ev.ModelFinished | ev.ToolFinished | ev.RemoteFinished
 _HEADLINE_CHARS = 240
 _MESSAGES = 6  # of earlier turns, before the rest are folded
 _FINDINGS = 5  # of one kind, likewise
@@ -34,7 +35,9 @@ def outcome(story: Story) -> Markup:
     ended = story.state.ended
     if ended and ended.stopped_by:
         status += f", stopped by {ended.stopped_by}"
-    about = (start.roster.name, f"run {start.run_id}", moment(start.at))
+    about = [start.roster.name, f"run {start.run_id}", moment(start.at)]
+    if start.conversation and start.turn:
+        about.insert(1, f"turn {start.turn:,} of {start.conversation}")
     return joined(
         tag(
             "p",
@@ -118,7 +121,7 @@ def route(story: Story) -> Markup:
 def budget(story: Story) -> Markup:
     """The share that is left of each limit that is set, hop by hop."""
     cap = story.state.ledger.cap
-    stopped_by = story.state.ended and story.state.ended.stopped_by
+    stopped_by = _own_limit_reached(story)
     lines = []
     for name in LIMITS:
         limit = getattr(cap, name)
@@ -133,6 +136,20 @@ def budget(story: Story) -> Markup:
         return tag("p", "This run has no limit.", class_="soft")
     end = "end" if story.state.ended else "now"
     return drawing.chart(lines, "hop", lambda x: end if x == len(story.burn) - 1 else f"{x:.0f}")
+
+
+def _own_limit_reached(story: Story) -> str | None:
+    """`stopped_by`, unless that may be the limit of an allowance or of an agent's cap, which the chart lacks."""
+    state = story.state
+    name = state.ended.stopped_by if state.ended else None
+    if name is None or name not in LIMITS:
+        return None
+    if any(getattr(ledger.cap, name) is not None for ledger in state.team.caps.values()):
+        return None
+    for event in story.trace:
+        if isinstance(event, _Declinable) and event.declined and event.declined.limit == name:
+            return None
+    return name
 
 
 def findings(story: Story) -> Markup:

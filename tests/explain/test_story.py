@@ -1,8 +1,8 @@
 import pytest
 
-from swarm import Agent, Context, Join, Swarm, call, delegate, finish, tool, transfer
+from swarm import Agent, Allowance, Constraint, Context, Join, Swarm, call, delegate, finish, tool, transfer
 from swarm.events import Event
-from swarm.explain import Story, findings
+from swarm.explain import Story, findings, parts
 from swarm.explain.changes import changes
 from swarm.explain.exchanges import NOT_RECORDED, told
 from swarm.records.run import Trace
@@ -101,3 +101,28 @@ def test_event_that_has_no_words_yet_is_told_by_its_name_and_fields():
 
     state = Story(scripted(["Done."]).run_sync("go").trace).state
     assert list(changes(ParcelWeighed(900, branch="0", at=1), state)) == [("·", "parcel weighed", "grams=900")]
+
+
+def test_changes_to_the_state_and_turns_that_overtook_the_run_are_told():
+    @tool
+    async def shop(ctx: Context) -> None:
+        ctx.state["cart"]["items"].append("kettle")
+        del ctx.state["coupon"]
+
+    agent = Agent("a", tools=[shop, recorder("pay", "money", approval=True)[0]])
+    team = scripted([call("pay"), call("shop"), "Added.", "Paid."], [agent])
+    first = team.run_sync("Pay.", conversation="c", state={"cart": {"items": ["lamp"]}, "coupon": 5})
+    later = team.run_sync("Add a kettle.", conversation="c", constraints=[Constraint("Be brief")])
+    edits = {'ctx.state["cart"]["items"] += ["kettle"]', 'del ctx.state["coupon"]'}
+    assert {*edits, f"pay(), in run {first.run_id}"} < {change.text for change in Story(later.trace).stays[0].changes}
+    said = {change.text for change in Story(team.resume_sync(first, {"a1": True}).trace).stays[0].changes}
+    assert {*edits, "user: Add a kettle.", "a: Added.", "“Be brief”, from a later turn"} < said
+
+
+def test_call_that_an_allowance_declined_is_not_told_as_sent_nor_blamed_on_the_budget():
+    team = scripted([call("look"), "Done."], [Agent("a", tools=[recorder("look")[0]])])
+    story = Story(team.run_sync("go", allowances=[Allowance("acme", calls=1)]).trace)
+    assert [change.kind for change in story.stays[0].changes] == ["draws on", "observed", "not sent", "stopped"]
+    _, declined = told(story.stays[0].exchanges)
+    assert (declined.remark, declined.messages, findings(story)) == ("This call was never sent.", [], [])
+    assert (story.result.stopped_by, "stopped the run" in parts.budget(story)) == ("calls", False)

@@ -67,7 +67,7 @@ def _csv_rows(text: str, file: Path) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         for index, cells in enumerate(reader):
-            if index <= skip or not "".join(cells).strip(" \t\x1a") or [cell.strip() for cell in cells] == header:
+            if index <= skip or not "".join(cells).strip(" \t\x1a`") or [cell.strip() for cell in cells] == header:
                 continue
             if "".join(cells[len(header) :]).strip():
                 raise csv.Error(

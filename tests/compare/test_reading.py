@@ -24,6 +24,10 @@ FILES = {
         "Refund 1042, please.\t refunds \tfind_order;issue_refund\t39.90\n"
         "Où est ma commande?\t-\t\t\twaiting"
     ),
+    "pasted.csv": (
+        '```csv\nrequest,agent,tools,answer,status\n"Refund 1042, please.",refunds,find_order|issue_refund,39.90\n'
+        "Où est ma commande?,,,,waiting\n```\n"
+    ),
     "lines.jsonl": (
         '// cases\n{"request": "Refund 1042, please.", "agent": "refunds", "tools": ["find_order", "issue_refund"], '
         '"answer": "39.90"}\n\n{"Request": "Où est ma commande?", "status": "waiting", "agent": null}'

@@ -6,15 +6,16 @@ import sys
 import threading
 import webbrowser
 from collections.abc import Sequence
-from typing import Annotated, Any
-
-from cyclopts import Parameter
+from typing import TYPE_CHECKING, Any
 
 from swarm.cli import loading
 from swarm.cli.loading import Limits
 from swarm.cli.terminal import say
 from swarm.team import Swarm
 from swarm_budgets import Budget, SwarmError
+
+if TYPE_CHECKING:
+    from swarm.serve import App
 
 PORT = 8000
 
@@ -26,8 +27,8 @@ def serve(
     host: str = "127.0.0.1",
     port: int = PORT,
     store: str | None = None,
-    token: Annotated[str | None, Parameter(env_var="SWARM_TOKEN")] = None,
-    operator_token: Annotated[str | None, Parameter(env_var="SWARM_OPERATOR_TOKEN")] = None,
+    token: str | None = None,
+    operator_token: str | None = None,
     callers_approve: bool = False,
     origin: list[str] | None = None,
     allow_host: list[str] | None = None,
@@ -41,8 +42,8 @@ def serve(
         host: The address to listen on. Any but loopback needs a token.
         port: The port. 0 takes a free one.
         store: Keep runs in this SQLite file or PostgreSQL database, and not in memory.
-        token: What callers must send as a bearer token.
-        operator_token: The token that opens the console, and may approve.
+        token: What callers must send as a bearer token. SWARM_TOKEN keeps it out of the list of processes.
+        operator_token: The token that opens the console, and may approve. Or set SWARM_OPERATOR_TOKEN.
         callers_approve: Let callers decide the approvals of their own runs.
         origin: A web origin whose pages may call the team, such as https://shop.example.
         allow_host: A host name that the server answers to, besides loopback's.
@@ -64,7 +65,11 @@ def serve(
     options = {name: value for name, value in options.items() if value is not None}
     found = loading.attribute(team, as_it_is=(App,))
     if isinstance(found, Swarm):
+        options.setdefault("token", os.environ.get("SWARM_TOKEN"))
+        options.setdefault("operator_token", os.environ.get("SWARM_OPERATOR_TOKEN"))
         found = app(found.replace(store=store) if store else found, **options)
+        if options["token"] and not options["operator_token"]:
+            say(("Nobody can open the console, because SWARM_OPERATOR_TOKEN is not set.", "yellow"))
     elif not isinstance(found, App):
         raise SwarmError(f"{team} is a {type(found).__name__}. Name a Swarm, or what swarm.serve.app() returned.")
     elif options or store:
@@ -80,7 +85,7 @@ def show(team: Swarm, budget: Budget, port: int, examples: Sequence[str]) -> int
     return _listen(app(team, budget=budget, examples=examples), "127.0.0.1", port, opens_console=True)
 
 
-def _listen(served: Any, host: str, port: int, *, opens_console: bool) -> int:
+def _listen(served: "App", host: str, port: int, *, opens_console: bool) -> int:
     from swarm.serve.listening import listen
 
     team = served.runs.team

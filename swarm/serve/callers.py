@@ -7,7 +7,7 @@ from typing import Any
 
 from starlette.requests import Request
 
-from swarm_budgets import Budget, SwarmError
+from swarm_budgets import Allowance, Budget, SwarmError
 from swarm_contracts import Constraint
 
 
@@ -23,7 +23,7 @@ class Caller:
     _: KW_ONLY
     operator: bool = False
     budget: Budget | None = None  # in place of the server's
-    allowances: Sequence[Any] = ()
+    allowances: Sequence[Allowance] = ()
     constraints: Sequence[Constraint] = ()
     context: Any = None
 

@@ -19,6 +19,7 @@ class Disclosure:
     def __init__(self, roster: Roster, reveal: Collection[str]) -> None:
         tools = [each for seat in roster.seats.values() for each in seat.tools.items()]
         self._private = {name for name, card in tools if card.private}
+        self._remote = {name for name, seat in roster.seats.items() if seat.remote}  # any of their tools may be private
         self._reveal = frozenset(reveal)
         self._is_guarded = _is_guarded(roster)
         for name in reveal:
@@ -45,7 +46,7 @@ class Disclosure:
         elif may_approve:
             shown |= {"tool": pending.tool, "arguments": pending.arguments, "derived": pending.derived}
             shown |= {"payload": pending.payload, "constraints": list(pending.constraints)}
-        elif self.shows_call(pending.tool) and not pending.team:
+        elif self.shows_call(pending.tool) and not pending.team and pending.agent not in self._remote:
             shown["tool"] = pending.tool
             if self.shows_arguments(pending.tool):
                 shown["arguments"] = pending.arguments

@@ -16,7 +16,7 @@ from swarm.core.loop import Journal
 from swarm.engine.faults import log
 from swarm.engine.showing import OnEvent
 from swarm.errors import RunBusy, StoreError
-from swarm.serve.feed import STREAM_ONLY, Feed
+from swarm.serve.feed import Feed
 from swarm.serve.names import Names
 from swarm.serve.refusal import Refusal, as_refusal, shutting_down
 from swarm.serve.settings import Limits
@@ -87,7 +87,7 @@ class Driver:
             first = None
             last = None
             async for last in feed.read(position) if feed else self._follow(run_id, position):
-                if not isinstance(last, STREAM_ONLY):
+                if isinstance(last, ev.AnyEvent):
                     position += 1
                 yield last
             if feed and isinstance(feed.error, Refusal):

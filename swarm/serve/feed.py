@@ -6,8 +6,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from swarm.core import events as ev
 from swarm.records.run import Trace
 
-STREAM_ONLY = (ev.TextDelta, ev.Progress, ev.BudgetChanged)
-
 
 class Feed:
     """Holds every event until the run rests. So a reader may come late or be slow, and the run waits for none."""
@@ -25,7 +23,7 @@ class Feed:
         """The run's `on_event`."""
         if self._events:
             self._events.append(event)
-        elif isinstance(event, STREAM_ONLY):
+        elif not isinstance(event, ev.AnyEvent):
             self._early.append(event)
             return
         else:
@@ -72,5 +70,5 @@ class Feed:
             position += 1
             if recorded >= since:
                 yield event
-            if not isinstance(event, STREAM_ONLY):
+            if isinstance(event, ev.AnyEvent):
                 recorded += 1

@@ -14,8 +14,10 @@ import ipaddress
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
+from http.client import responses
 from typing import Any
 
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -29,6 +31,7 @@ from swarm_budgets import SwarmError
 CONSOLE = "/console"
 _CALLER = "swarm.caller"
 _JSON = re.compile(r"application/([\w.-]+\+)?json\s*(;.*)?", re.IGNORECASE)
+_CODES = {401: "unauthenticated", 403: "forbidden", 404: "not_found"}
 _FROM_PROXIES = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
 
@@ -73,12 +76,12 @@ class Gate:
         except ClientDisconnect:
             pass
         except Exception as error:
-            refusal = as_refusal(error)
+            refusal = _from_http(error) if isinstance(error, HTTPException) else as_refusal(error)
             if not has_answered:
                 await _response(refusal)(scope, receive, send)
 
     async def _admit(self, request: Request, send: Send) -> None:
-        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+        path = _own_path(request.scope)
         is_console = path == CONSOLE or path.startswith(f"{CONSOLE}/")
         self._check_host(request)
         self._check_origin(request, is_console)
@@ -150,6 +153,21 @@ class Gate:
         except TimeoutError:
             raise Refusal(408, "too_slow", f"A body must arrive within {limits.body_seconds:g} seconds.") from None
         return bytes(body)
+
+
+def _own_path(scope: Scope) -> str:
+    """The path below where the app is mounted, as the router will read it."""
+    path: str = scope["path"]
+    root = scope.get("root_path", "")
+    if path == root or path.startswith(f"{root}/"):
+        return path[len(root) :]
+    return path
+
+
+def _from_http(error: HTTPException) -> Refusal:
+    """The router raises these when it is mounted, and so may an `authenticate` that was written for FastAPI."""
+    code = _CODES.get(error.status_code, "refused")
+    return Refusal(error.status_code, code, f"{responses.get(error.status_code, 'Refused')}.")
 
 
 def _is_from_this_machine(request: Request) -> bool:

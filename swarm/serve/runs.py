@@ -21,6 +21,7 @@ import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from swarm.calling.user_call import call_user
@@ -29,7 +30,7 @@ from swarm.core import limits
 from swarm.core.loop import Journal
 from swarm.core.state import State
 from swarm.definitions.guards import Deny
-from swarm.engine.arguments import Decision
+from swarm.engine.arguments import Decision, check_prices, limits_spend
 from swarm.engine.storage import call
 from swarm.errors import RunBusy
 from swarm.records import data
@@ -75,6 +76,14 @@ class Run:
         """The events so far. A turn that is still queued has none."""
         return await self.team.trace(self.id)
 
+    async def start(self) -> ev.RunStarted | None:
+        """What it was asked, even while it is queued. None if the store has no such run."""
+        # In this order, since a run goes from queued to begun, and never back.
+        if queued := await call(lambda: self.team.storage.shared.request(self.id)):
+            return queued
+        trace = await self.trace()
+        return trace.start if trace else None
+
     async def state(self) -> State | None:
         """What those events add up to: `ended` is None while it works, and `pending()` is what it waits for."""
         trace = await self.trace()
@@ -84,7 +93,7 @@ class Run:
 
     async def result(self) -> Result:
         """Wait until the run ends or waits."""
-        events = [event async for event in self.events()]
+        events = [event async for event in self.driver.events(self.id, 0, None)]
         return Trace(event for event in events if isinstance(event, ev.AnyEvent)).result()
 
     async def cancel(self) -> None:
@@ -99,6 +108,7 @@ class Runs:
         self.team = team
         self.settings = settings
         _ = team.storage.shared  # a store that cannot keep conversations raises here, not in the first request
+        check_prices(team.compiled, limits_spend([settings.budget, settings.conversation_budget], ()))
         self.names = Names(team.name)
         self.disclosure = Disclosure(team.roster, settings.reveal)
         self.driver = Driver(team, self.names, settings.limits)
@@ -110,9 +120,7 @@ class Runs:
     async def find(self, caller: Caller, key: str) -> Run:
         """The caller's run of this key."""
         run = self.stored(self.names.stored(caller, key))
-        # In this order, since a run goes from queued to begun, and never back.
-        queued = await call(lambda: self.team.storage.shared.request(run.id))
-        if not (queued or self.driver.feed(run.id) or await run.trace()):
+        if not (self.driver.feed(run.id) or await run.start()):
             raise not_found()
         return run
 
@@ -126,13 +134,13 @@ class Runs:
 
     async def first_decided(self, waiting: Sequence[Run], seconds: float) -> Run | None:
         """The first of these runs to go on, from where it does. None if none has in time."""
-        lengths = [len(await run.trace() or ()) for run in waiting]
+        paused = [replace(run, since=_last_pause(await run.trace() or ())) for run in waiting]
         give_up = time.monotonic() + seconds
-        while waiting and time.monotonic() < give_up and not self.driver.is_closing:
-            for run, length in zip(waiting, lengths, strict=True):
-                trace = await run.trace()
-                if trace and (len(trace) > length or not _waits(trace[-1])):
-                    return replace(run, since=length)
+        while paused and time.monotonic() < give_up and not self.driver.is_closing:
+            for run in paused:
+                later, _ = await call(partial(self.team.storage.shared.events_since, run.id, run.since))
+                if any(isinstance(event, ev.Decided | ev.Resumed) for event in later):
+                    return run
             await asyncio.sleep(_DECISION_SECONDS)
         return None
 
@@ -162,8 +170,8 @@ class Runs:
         _check_message(text, attachments)
         run = self.stored(self.names.stored(caller, key))
         conversation_id = self.names.stored(caller, conversation)
-        if known := await run.trace():
-            if known.start.conversation != conversation_id or known.start.said.text != data.clean(text):
+        if known := await run.start():
+            if known.conversation != conversation_id or known.said.text != data.clean(text):
                 raise Refusal(409, "conflict", "That id was used for another message. Give each message its own.")
             return run
         arguments = {
@@ -224,7 +232,7 @@ class Runs:
         new = await self._undecided(caller, Journal(trace.events).state, decisions)
         if decisions and not new:
             made = (at for at, event in enumerate(trace) if isinstance(event, ev.Decided) and event.id in decisions)
-            return replace(run, since=next(made))
+            return replace(run, since=next(made), feed=None)
         if self.driver.feed(run.id):
             return None
         feed = self.driver.drive(
@@ -257,8 +265,10 @@ class Runs:
         return new
 
 
-def _waits(last: ev.Event) -> bool:
-    return isinstance(last, ev.Ended) and last.paused
+def _last_pause(events: Sequence[ev.Event]) -> int:
+    """How many events a run had when it last came to wait."""
+    pauses = (at for at, event in enumerate(events, 1) if isinstance(event, ev.Ended) and event.paused)
+    return max(pauses, default=0)
 
 
 def _is_an_answer(pending: ev.Pending, answer: object) -> bool:

@@ -1,5 +1,6 @@
 """The operator's console, in Chromium."""
 
+import asyncio
 import shutil
 
 import pytest
@@ -93,6 +94,18 @@ async def test_an_operator_signs_in_and_denies_a_customers_call(tab):
     [run] = await shop.team.stored_runs()
     [decided] = (await shop.team.trace(run.run_id)).of(Decided)
     assert (decided.answer, decided.by, decided.reason, shop.refunds) == (False, "operator", "Offer a voucher", [])
+
+
+async def test_an_operator_resumes_a_run_whose_approval_has_lapsed(tab):
+    pay, paid = recorder("pay", effect="pay", approval=True, expires=0.05)
+    team = scripted([call("pay"), "It lapsed."], [Agent("a", tools=[pay])])
+    await team.run("Pay", conversation="c", run_id="r")
+    await asyncio.sleep(0.06)
+    async with serving(app(team)) as url:
+        await tab.goto(f"{url}/console?run=r")
+        await tab.get_by_role("button", name="Resume").click()
+        await expect(tab.locator(".reply .text")).to_have_text("It lapsed.")
+    assert paid == []
 
 
 async def test_a_stored_run_opens_by_its_id_and_its_text_stays_text(tab, tmp_path):

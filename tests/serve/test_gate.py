@@ -4,10 +4,12 @@ import asyncio
 
 import httpx
 import pytest
+from fastapi import FastAPI, HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse
+from starlette.testclient import TestClient
 
-from swarm import SwarmError
+from swarm import Budget, SwarmError
 from swarm.serve import Caller, Limits, app, bearer
 from swarm.serve.gate import Gate, caller_of
 from swarm.serve.names import Names
@@ -53,6 +55,32 @@ async def test_a_token_names_its_caller_and_a_public_path_needs_none():
     assert (await remote.post("/", json=1, headers=ADA | {"host": "team.example"})).json()["caller"] == "ada"
     assert (await remote.get("/card")).status_code == 200
     assert (await remote.post("/card", json=1)).status_code == 401
+
+
+@pytest.mark.parametrize(("root", "path"), [("/team", "/team/console/runs"), ("/con", "/console/runs")])
+async def test_the_console_is_guarded_under_any_root_path(root, path):
+    transport = httpx.ASGITransport(app(scripted(["Hello."]), authenticate=TOKENS), root_path=root)
+    response = await httpx.AsyncClient(transport=transport).get(f"http://127.0.0.1{path}", headers=ADA)
+    assert code(response) == (403, "forbidden")
+
+
+def test_a_mounted_app_keeps_the_status_of_an_http_exception():
+    def authenticate(request):
+        if "authorization" not in request.headers:
+            raise HTTPException(401, "no row in the table of sessions")
+        return Caller("ada")
+
+    outer = FastAPI()
+    outer.mount("/team", app(scripted(["Hello."]), authenticate=authenticate))
+    with TestClient(outer) as client:
+        assert [client.get(f"/team/{path}", headers=ADA).status_code for path in ("nothing", "ag-ui")] == [404, 405]
+        refused = client.get("/team/ag-ui/threads")
+    assert (code(refused), "table" in refused.text) == ((401, "unauthenticated"), False)
+
+
+def test_a_test_client_counts_as_this_machine():
+    with TestClient(app(scripted(["Hello."]))) as client:
+        assert client.get("/ag-ui/threads").json() == []
 
 
 async def test_the_console_is_for_operators():
@@ -154,6 +182,7 @@ def test_no_key_names_what_is_another_callers():
         ({"origins": ["https://shop.example/"]}, "not an origin"),
         ({"hosts": "team.example"}, "give a list"),
         ({"may_approve": True}, "give a function"),
+        ({"budget": Budget(spend=1)}, "needs the price"),
         ({"budget": 5}, "not a budget"),
     ],
 )

@@ -2,11 +2,16 @@
 
 import asyncio
 import json
+from contextlib import AsyncExitStack
 
 from fastapi import FastAPI
 
 from swarm import Allowance
-from swarm.serve import Caller, Limits, app, bearer, sse
+from swarm.core import limits
+from swarm.core.commands import Command
+from swarm.serve import Caller, Limits, app, bearer, driver, sse
+from swarm.stores import rulings
+from tests.kit import scripted, until
 from tests.serve.kit import Page, Shop, answer, body, of, said, serving, up_to
 
 
@@ -82,6 +87,66 @@ async def test_runs_at_once_are_limited_for_each_caller_and_in_all():
         for stream in streams:
             await up_to(stream, "RUN_FINISHED")
         assert said(await eve.send("Say hello")) == "Done with hello."
+
+
+async def test_a_full_queue_refuses_the_next_message(monkeypatch):
+    monkeypatch.setattr(limits, "QUEUED_TURNS", 2)
+    shop = Shop()
+    async with serving(app(shop.team)) as url, Page(url).client() as client, AsyncExitStack() as held:
+        statuses = []
+        for number in range(4):
+            asked = client.stream("POST", "/ag-ui", json=body("Slow job", id=f"m{number}"))
+            response = await held.enter_async_context(asked)
+            statuses.append(response.status_code)
+        assert (statuses[:2], b"too_many_turns" in await response.aread()) == ([200, 200], True)
+        shop.go_on.set()
+
+
+async def test_two_tabs_that_approve_at_once_pay_once_and_both_hear_of_it():
+    shop = Shop()
+    async with serving(app(shop.team, may_approve=lambda *_: True)) as url:
+        resume = answer(await Page(url).send("Refund 310"), {"approved": True})
+        tabs = await asyncio.gather(*(Page(url).send(resume=resume) for _ in range(4)))
+    assert ([said(events) for events in tabs], shop.refunds) == (["Done with 310."] * 4, [310])
+    assert {"name": "progress", "type": "CUSTOM", "value": {"agent": "desk", "text": "Calling the bank"}} in [
+        event for events in tabs for event in events
+    ]
+
+
+async def test_a_page_catches_up_on_an_approval_that_came_after_a_later_turn():
+    shop = Shop()
+    async with serving(app(shop.team)) as url:
+        page = Page(url)
+        await page.send("Refund 310")
+        history = body("Refund 310")["messages"] + body("Say hello", id="m2")["messages"]
+        assert of(await page.send(messages=history), "MESSAGES_SNAPSHOT") == []
+        [run] = await shop.team.stored_runs(state="waiting")
+        await shop.team.resume(run.run_id, {"a1": True})
+        events = await page.send(messages=history + body("Say more", id="m3")["messages"])
+    assert '{"outcome":"ok"}' in [each.get("content") for each in of(events, "MESSAGES_SNAPSHOT")[0]["messages"]]
+
+
+async def test_a_decision_recorded_without_the_team_takes_effect_when_a_page_joins(tmp_path):
+    shop = Shop(store=tmp_path / "runs.db")
+    async with serving(app(shop.team)) as url:
+        await Page(url).send("Refund 310")
+        [run] = await shop.team.stored_runs()
+        rulings.rule(shop.team.runs, run.run_id, Command(decisions={"a1": True}))
+        assert ((await Page(url).send())[-1]["result"]["status"], shop.refunds) == ("completed", [310])
+
+
+async def test_a_run_that_this_team_cannot_resume_is_set_aside(tmp_path, caplog, monkeypatch):
+    old = Shop(store=tmp_path / "runs.db")
+    async with serving(app(old.team, limits=Limits(shutdown_seconds=0))) as url:
+        stream = Page(url).events("Slow job")
+        await up_to(stream, "TEXT_MESSAGE_CONTENT")
+        await stream.aclose()
+    monkeypatch.setattr(driver, "SWEEP_SECONDS", 0.01)
+    async with serving(app(scripted(["Hello."], name="shop", store=tmp_path / "runs.db"))) as url:
+        await until(lambda: "cannot go on" in caplog.text)
+        assert said(await Page(url).send("Hi", thread="u")) == "Hello."
+        assert sum("A request failed" in record.message for record in caplog.records) == 1
+        assert (await Page(url).send())[-1]["code"] == "internal"
 
 
 async def test_a_caller_spends_only_their_own_allowance():

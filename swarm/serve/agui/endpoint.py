@@ -1,5 +1,6 @@
 """The routes of AG-UI. What a request asks is done before its response begins, so a refusal has an HTTP status."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 
@@ -21,6 +22,7 @@ from swarm.serve.sse import event_stream
 from swarm.stores import StoredRun
 
 LISTED_THREADS = 100
+PEER_WAIT_SECONDS = 5.0  # so that a page which asks in a loop does not have a remote peer asked as often
 WAIT_SECONDS = 50.0  # for someone else's decision; bounded, since an open stream holds up a server's shutdown
 
 
@@ -72,14 +74,18 @@ class _Exchange:
         if state is None or all(turn.run_id != run.id for turn in self._turns):
             raise not_found()
         decisions = {id_: answer for id_, answer in answers.items() if answer is not None}
+        unanswered = [each for each in state.pending() if each.id in answers and each.id not in decisions]
         has_lapsed = False
-        for pending in state.pending():
-            if pending.id in answers and pending.id not in decisions:
-                if has_expired(pending, time.time()):
-                    has_lapsed = True
-                elif await runs.may_approve(self._caller, pending):
-                    decisions[pending.id] = False
-        if decisions or has_lapsed:
+        for pending in unanswered:
+            if has_expired(pending, time.time()):
+                has_lapsed = True
+            elif await runs.may_approve(self._caller, pending):
+                decisions[pending.id] = False
+        # Only resuming finds out whether someone at a remote peer has decided.
+        must_ask_peer = any(pending.elsewhere for pending in unanswered)
+        if must_ask_peer and self._asking.wait and not decisions:
+            await asyncio.sleep(PEER_WAIT_SECONDS)
+        if decisions or has_lapsed or must_ask_peer:
             self._to_tell[run.id] = await runs.decide(self._caller, run, decisions)
 
     async def _start(self) -> None:
@@ -97,9 +103,16 @@ class _Exchange:
             attachments=asking.said.attachments,
         )
         self._to_tell[run.id] = run
-        is_settled = not asking.answers and all(turn.state not in AT_WORK for turn in self._turns)
-        has_all = asking.held.issuperset(map(message_id, keys[-SNAPSHOT_TURNS:]))
-        self._is_in_step = is_settled and has_all and asking.key not in keys
+        self._is_in_step = asking.key not in keys and self._has_seen_all(keys)
+
+    def _has_seen_all(self, keys: Sequence[str]) -> bool:
+        """Reading a whole thread back for each message would make long ones slow, so this goes by its listing."""
+        turns = self._turns
+        if self._asking.answers or any(turn.state in AT_WORK for turn in turns):
+            return False
+        if any(turn.updated > turns[-1].updated for turn in turns):  # one was approved after the last had ended
+            return False
+        return self._asking.held.issuperset(map(message_id, keys[-SNAPSHOT_TURNS:]))
 
     async def _joined(self) -> list[Run]:
         """The runs that a page with nothing new to say is told: those at work, or else the last."""

@@ -52,7 +52,7 @@ class Turn:
                 yield from self._write(event.agent, event.text)
         elif isinstance(event, ev.Progress):
             yield from self._progress(state, event)
-        elif not isinstance(event, ev.BudgetChanged):
+        elif isinstance(event, ev.AnyEvent):
             self.position += 1
             yield from self._call(state, event)
             apply(state, event)
@@ -105,6 +105,8 @@ class Turn:
         latest = self.messages.get(self._text_id)
         said = str(latest.content).strip() if latest else ""
         rest = ended.answer.strip().removeprefix(said).strip()
+        if list(self.messages.values())[-1].content == rest and ended.paused:  # it has only looked, and waits on
+            return
         self._text_id = f"{self.key}:{self.position}"
         yield from self._finish_text(ended.agent, rest)
         self._text_id = ""

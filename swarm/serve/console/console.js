@@ -179,6 +179,7 @@ document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   if (button?.dataset.open) open(button.dataset.open);
   if (button?.dataset.answer) decide(button);
+  if (button?.dataset.resume) act(button, "resume", { run: button.dataset.resume }).then(refresh);
   if (button?.dataset.cancel) act(button, "cancel", { run: button.dataset.cancel }).then(refresh);
 });
 

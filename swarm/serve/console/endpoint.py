@@ -44,7 +44,7 @@ class _Decide(msgspec.Struct):
     reason: str = ""
 
 
-class _Cancel(msgspec.Struct):
+class _Which(msgspec.Struct):
     run: str
 
 
@@ -56,6 +56,7 @@ def routes(runs: Runs) -> list[Route]:
         Route(f"{CONSOLE}/view", console.view),
         Route(f"{CONSOLE}/say", console.say, methods=["POST"]),
         Route(f"{CONSOLE}/decide", console.decide, methods=["POST"]),
+        Route(f"{CONSOLE}/resume", console.resume, methods=["POST"]),
         Route(f"{CONSOLE}/cancel", console.cancel, methods=["POST"]),
     ]
 
@@ -145,11 +146,7 @@ class _Console:
 
     async def _start_of(self, run_id: str) -> RunStarted:
         """That of a run of this team, even if it is still queued. Another team may keep runs in the same store."""
-        start = None
-        if run_id.isprintable():
-            start = await call(lambda: self._team.storage.shared.request(run_id))
-            if start is None and (trace := await self._team.trace(run_id)):
-                start = trace.start
+        start = await self._runs.stored(run_id).start() if run_id.isprintable() else None
         if start is None or start.roster.name != self._team.name:
             raise not_found()
         return start
@@ -173,8 +170,13 @@ class _Console:
         await self._runs.decide(caller_of(request), await self._run(asked.run), {asked.id: decision})
         return _json()
 
+    async def resume(self, request: Request) -> Response:
+        run = await self._run((await _read(request, _Which)).run)
+        await self._runs.decide(caller_of(request), run, {})
+        return _json()
+
     async def cancel(self, request: Request) -> Response:
-        await (await self._run((await _read(request, _Cancel)).run)).cancel()
+        await (await self._run((await _read(request, _Which)).run)).cancel()
         return _json()
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from swarm.core.approvals import has_expired
 from swarm.core.events import Pending
 from swarm.core.state import State
 from swarm.explain import parts
@@ -54,6 +55,8 @@ def turn(shown: Turn, *, is_selected: bool) -> Markup:
     stored = shown.stored
     text = shown.state.start.said.text if shown.state else stored.text
     actions = [tag("button", "Show this run", data_open=stored.run_id)] if not is_selected else []
+    if stored.state == "interrupted" or (shown.state and _may_move(shown.state)):
+        actions.append(tag("button", "Resume", data_resume=stored.run_id))
     if stored.state in (*AT_WORK, "waiting") and not (shown.state and shown.state.closed):
         actions.append(tag("button", "Cancel", data_cancel=stored.run_id))
     return tag(
@@ -63,6 +66,14 @@ def turn(shown: Turn, *, is_selected: bool) -> Markup:
         tag("footer", tag("b", stored.state, class_=f"dot {stored.state}"), actions),
         aria_current="true" if is_selected else None,
     )
+
+
+def _may_move(state: State) -> bool:
+    """It waits, but for a decision that has lapsed, is recorded already, or may have been made at a remote peer."""
+    if not (state.ended and state.ended.paused):
+        return False
+    waiting = state.pending()
+    return not waiting or any(each.elsewhere or has_expired(each, time.time()) for each in waiting)
 
 
 def _reply(shown: Turn) -> Iterator[Markup]:
@@ -87,12 +98,16 @@ def _decision(run_id: str, pending: Pending, may_decide: bool) -> Markup:
         tag("input", name="reason", placeholder="If you deny it, tell the agent why", aria_label="Reason"),
         tag("div", buttons, tag("button", "Deny", data_answer="false"), class_="buttons"),
     )
+    if not may_decide:
+        controls = tag("p", "The application does not let you decide this.", class_="soft")
+    if pending.elsewhere:
+        controls = tag("p", "Someone at that peer's server decides. Resume the run to ask again.", class_="soft")
     return tag(
         "div",
         tag("b", f"{pending.agent} waits for a decision"),
         tag("div", pending_text(pending), class_="block"),
         tag("p", f"Expires {moment(min(pending.expires_at, 2**37))}", class_="soft") if pending.expires_at else None,
-        controls if may_decide else tag("p", "The application does not let you decide this.", class_="soft"),
+        controls,
         class_="decision",
         data_run=run_id,
         data_pending=pending.id,

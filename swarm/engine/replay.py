@@ -152,10 +152,15 @@ class _Replay:
         await self.stop_if_stopped()
 
     async def stop_if_stopped(self) -> None:
-        """A cancellation or a deadline came before anything was planned for the events that arrived with it."""
+        """A cancellation, a deadline or a shutdown came before anything was planned for the events just before it."""
         position = len(self.journal.events)
+        taken_up = 0
         while position < len(self._recorded) and self._arrives(self._recorded[position]):
             position += 1
+            if isinstance(self._recorded[position - 1], ev.FromCaller):
+                taken_up = position
+        while len(self.journal.events) < taken_up:
+            self.journal.record(await self._from_outside(), self.now())
         stop = self._recorded[min(position, len(self._recorded) - 1)]
         if isinstance(stop, ev.Halted) and stop.cut == "all" and stop.branch == ev.ROOT:
             while len(self.journal.events) <= position and self.upcoming():

@@ -102,6 +102,8 @@ class Telemetry:
                 self._started(event)
             elif isinstance(event, ev.ModelFinished | ev.ToolFinished) and event.step in self._steps:
                 self._finished(event, *self._steps.pop(event.step))
+            elif isinstance(event, ev.RemoteFinished):
+                self._reported(event)
             elif isinstance(event, ev.Transferred | ev.Forked):
                 self._transferred(event)
             elif isinstance(event, ev.Answered) and event.outcome != "ok":
@@ -162,6 +164,12 @@ class Telemetry:
         elif self._content and isinstance(event, ev.ToolFinished) and not error:
             span.set_attribute("gen_ai.tool.call.result", json.encode(event.value).decode())
         span.end(_ns(event))
+
+    def _reported(self, event: ev.RemoteFinished) -> None:
+        self._used += event.charged
+        attributes = _amounts("swarm.charged", event.charged) | {"swarm.remote.reported": event.report is not None}
+        if holder := self._holders.get(event.branch):
+            holder.add_event("swarm.remote", attributes, _ns(event))
 
     def _replied(self, span: Span, reply: Any, labels: dict[str, Any]) -> None:
         reason = (

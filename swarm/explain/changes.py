@@ -53,6 +53,8 @@ def pending_text(pending: ev.Pending) -> str:
         text += f", which comes to {_keywords(pending.derived)}"
     if pending.constraints:
         text += ", because of " + " and ".join(f"“{rule}”" for rule in pending.constraints)
+    if pending.elsewhere:
+        text += f", at the server of {pending.agent}"
     return text
 
 
@@ -171,8 +173,42 @@ def _finished(event: ev.Finished, step: ev.Started) -> Iterator[Change]:
             yield Change("✗", "not sent", f"a call of {step.model}: {event.error}")
         elif event.error or event.overrun:
             yield Change("!", "model", event.error or f"it reported {event.overrun:,} tokens more than were reserved")
+    elif isinstance(event, ev.RemoteFinished):
+        yield from _remote(event)
     elif not isinstance(event, ev.CodeFinished | ev.WaitFinished):
         yield _in_its_own_terms(event)
+
+
+def _remote(event: ev.RemoteFinished, way: tuple[str, ...] = ()) -> Iterator[Change]:
+    """What a remote peer says that it did. `way` names the peers through which it was called in turn."""
+    steps = {each.step: each for each in event.events if isinstance(each, ev.Started)}
+    for each in event.events:
+        step = steps.get(each.step) if isinstance(each, ev.Finished) else None
+        if isinstance(each, ev.RemoteFinished) and step:
+            yield from _remote(each, (*way, step.agent))
+            continue
+        for change in _at_peer(each, step):
+            yield change._replace(text=f"[{' / '.join(('remote', *way))}] {change.text}")
+    yield from (Change("!", "breach", breach) for breach in event.breaches)
+    if event.error:
+        yield Change("!", "no report" if event.sent else "not sent", event.error)
+
+
+def _at_peer(event: ev.Event, step: ev.Started | None) -> Iterator[Change]:
+    """A peer's events cannot be folded here, so each is told by itself."""
+    match event:
+        case ev.Finished() if step:
+            yield from _finished(event, step)
+        case ev.Noted():
+            yield from _noted(event)
+        case ev.Answered():
+            yield Change("✗", event.outcome.replace("_", " "), f"{event.tool}: {event.text}")
+        case ev.Transferred():
+            yield Change("·", "transfer", f"{event.sender} → {event.to}: {event.reason}".removesuffix(": "))
+        case ev.Forked():
+            yield Change("·", "delegation", f"{event.sender} → {event.to}: {event.task}".removesuffix(": "))
+        case ev.Halted():
+            yield Change("!", "stopped", event.reason)
 
 
 def _conflicts(event: ev.Joined, branch: Branch) -> Iterator[Change]:
@@ -270,6 +306,8 @@ def in_flight(step: ev.Started) -> str:
             return call_text(step.tool, step.arguments)
         case ev.CodeStarted():
             return f"the team's code ({step.job})"
+        case ev.RemoteStarted():
+            return f"a call of the remote peer {step.agent}"
         case ev.WaitStarted():
             return f"a wait of up to {step.seconds:g} s ({step.why})"
     return " ".join(_in_its_own_terms(step)[1:])

@@ -8,6 +8,7 @@ from typing import Any
 from swarm.core import events as ev
 from swarm.explain.changes import call_text, pending_text
 from swarm.explain.story import Stay, Story
+from swarm.records.peers import unfolded
 from swarm_contracts.compact import unpacked
 
 _EACH = 5  # findings of one kind
@@ -26,6 +27,7 @@ def findings(story: Story, *, each: int | None = _EACH) -> list[Finding]:
     """What looks wrong, and the costliest hop. Of one kind, the `each` most frequent; all with None."""
     kinds = {
         "hand-back": _hand_backs,
+        "breach": _breaches,
         "conflict": _conflicts,
         "cycle": _cycles,
         "bounce": _bounces,
@@ -56,6 +58,11 @@ def _hand_backs(story: Story) -> _Found:
     for stay in story.stays:
         if stay.how == "recovery":
             yield f"{stay.sender} failed, and control went back to {stay.label}: {stay.reason}", stay
+
+
+def _breaches(story: Story) -> _Found:
+    for stay in story.stays:
+        yield from ((change.text, stay) for change in stay.changes if change.kind == "breach")
 
 
 def _conflicts(story: Story) -> _Found:
@@ -110,6 +117,10 @@ def _blocks(story: Story) -> _Found:
             yield f"{event.agent} tried {event.tool}. {event.text}", stay
         elif isinstance(event, ev.ToolFinished) and event.outcome == "blocked":  # while it waited to be sent
             yield f"{steps[event.step].agent} tried {steps[event.step].tool}. {event.error}", stay
+        elif isinstance(event, ev.RemoteFinished):
+            for way, there in unfolded(stay.agent, event):
+                if isinstance(there, ev.Answered) and there.outcome == "blocked":
+                    yield f"{there.agent} at {' / '.join(way)} tried {there.tool}. {there.text}", stay
 
 
 def _failures(story: Story) -> _Found:
@@ -119,6 +130,8 @@ def _failures(story: Story) -> _Found:
             yield f"{stay.label} called {tools[event.step]}: {event.error}", stay
         elif isinstance(event, ev.ModelFinished) and event.error and not (event.interrupted or event.declined):
             yield f"the model of {stay.label}: {event.error}", stay
+        elif isinstance(event, ev.RemoteFinished) and event.error and not event.interrupted:
+            yield f"the remote peer {stay.label}: {event.error}", stay
 
 
 def _overruns(story: Story) -> _Found:

@@ -134,7 +134,7 @@ class Story:
             stay.seconds = self._seconds - stay.start
         if isinstance(event, ev.Started):
             self._start(stay, event)
-        elif isinstance(event, ev.ModelFinished | ev.ToolFinished):
+        elif isinstance(event, ev.ModelFinished | ev.ToolFinished | ev.RemoteFinished):
             stay.spent += event.charged
             if isinstance(event, ev.ModelFinished):
                 self._exchanges.end(event)
@@ -162,6 +162,8 @@ class Story:
                 stay.by = step.model
         elif isinstance(step, ev.CodeStarted) and step.job == "agent":
             stay.by = "code"
+        elif isinstance(step, ev.RemoteStarted):
+            stay.by = "remote"
         elif isinstance(step, ev.ToolStarted) and step.child:
             self._begin(step.child, "team", stay, f"{step.tool}: {step.arguments['request']}")
 

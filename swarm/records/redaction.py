@@ -15,7 +15,7 @@ import msgspec
 from msgspec import inspect
 
 from swarm.core.arguments import BUILTINS, NOTES
-from swarm.core.events import AnyEvent, CodeFinished, CodeStarted, ToolFinished, ToolStarted
+from swarm.core.events import AnyEvent, CodeFinished, CodeStarted, RemoteFinished, ToolFinished, ToolStarted
 from swarm.core.messages import Call, Native, ToolSpec
 from swarm.core.roster import Roster
 from swarm.records.masking import BOUNDS, Masks
@@ -115,6 +115,9 @@ class _Walk:
     def _struct(self, record: _Record, struct: inspect.StructType) -> _Record:
         declared = {field.encode_name: field.type for field in struct.fields}
         secret = self._masks.described(record)
+        if struct.cls is RemoteFinished and "events" in record:  # a peer numbers its steps as this run does
+            own = self._struct({key: item for key, item in record.items() if key != "events"}, struct)
+            return own | {"events": _Walk(self._masks, self._names, self._visit).events(record["events"])}
         if struct.cls is CodeStarted:
             self._jobs[record["step"]] = record["job"]
         elif struct.cls is ToolStarted:

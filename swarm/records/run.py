@@ -14,11 +14,23 @@ import msgspec
 from typing_extensions import TypeForm, TypeVar
 
 from swarm.core import joins
-from swarm.core.events import FORMAT, ROOT, AnyEvent, Event, Halted, Pending, RunStarted, Write
+from swarm.core.events import (
+    FORMAT,
+    ROOT,
+    AnyEvent,
+    Event,
+    Halted,
+    Pending,
+    RemoteFinished,
+    RemoteStarted,
+    RunStarted,
+    Write,
+)
 from swarm.core.loop import Journal
 from swarm.definitions.context import NOT_GIVEN
 from swarm.definitions.schemas import Invalid, Shape
 from swarm.records import redaction, routings, upgrade
+from swarm.records.peers import unfolded
 from swarm_budgets import Spent, SwarmError
 from swarm_contracts import Contract, Status
 from swarm_contracts.log import copied
@@ -59,6 +71,11 @@ class Trace(Sequence[Event]):
     def of(self, kind: type[E]) -> list[E]:
         """The events of one class."""
         return [event for event in self.events if isinstance(event, kind)]
+
+    def from_peers(self) -> list[tuple[tuple[str, ...], Event]]:
+        """The events that remote peers sent back, each with the names of the peers that lead to it."""
+        agents = {step.step: step.agent for step in self.of(RemoteStarted)}
+        return [each for event in self.of(RemoteFinished) for each in unfolded(agents[event.step], event)]
 
     def journal(self) -> Journal:
         """Fold the events. A run whose trace was cut short ends as failed, with its steps in flight lost."""

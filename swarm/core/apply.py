@@ -158,8 +158,10 @@ def _decided(state: State, event: ev.Decided) -> None:
 def _resumed(state: State, event: ev.Resumed) -> None:
     turns.resumed(state, event)
     remote_visits.resumed(state)
-    if event.terms:
-        remote_serving.renewed(state, event.terms)
+    if event.withdrawn:
+        halting.withdrawn(state)
+    if state.start.assignment:
+        remote_serving.resumed(state, event)
 
 
 def _tool_started(state: State, branch: Branch, step: ev.ToolStarted) -> None:

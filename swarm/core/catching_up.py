@@ -25,11 +25,13 @@ def caught_up(state: State, event: CaughtUp) -> None:
     state.fact_count = max(state.fact_count, earlier.fact_count)
     state.versions = max(state.versions, contract.version)
     enforcing.take_over(state, contract.constraints, earlier.tallies)
+    state.lent = earlier.lent
     turns.take_over_writes(state, earlier)
     state.shared.catch_up(earlier.state)
     state.awaited = tuple(each for each in earlier.awaited if each.run_id != state.start.run_id)
     state.used_by_others = earlier.used - state.used()
     state.ledger.cap = turns.budget_within(state, state.ledger.cap)
+    state.own_budget = turns.budget_within(state, state.own_budget)
     for branch in state.live.values():
         branch.chronicles = {}
         if not branch.hold.by_code:

@@ -13,7 +13,7 @@ from swarm.core.remote_wire import Terms
 from swarm.core.roster import Roster
 from swarm.core.state import State
 from swarm_budgets import Allowance, Cap, SwarmError
-from swarm_contracts import Constraint
+from swarm_contracts import Constraint, Status
 
 
 class Command(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -25,6 +25,7 @@ class Command(Struct, frozen=True, omit_defaults=True, kw_only=True):
     by: str | None = None
     constraints: tuple[Constraint, ...] = ()
     cancel: bool = False
+    withdraw: bool = False  # with `cancel`: even a run that has ended in a question to the user
     undo: bool = False
     retry: bool = False
     terms: Terms | None = None  # from the run of which this one is a remote peer
@@ -105,8 +106,6 @@ def events_for(
         return events + _after_the_end(state, command, changed, running)
     if command.undo:
         raise SwarmError(f"Run {state.start.run_id!r} has not ended. Cancel it or let it finish, then undo it.")
-    if state.ended and state.start.assignment and not (command.terms or command.cancel):
-        return _without_a_grant(state, command, events)
     if state.ended and not (events or command.cancel or command.constraints or command.terms or _can_move(state, now)):
         return []
     _check_fit(state, changed)
@@ -119,16 +118,11 @@ def events_for(
     return events
 
 
-def _without_a_grant(state: State, command: Command, decisions: list[Event]) -> list[Event]:
-    """A remote peer's grant lapses when it pauses. Decisions are kept until its caller asks again."""
-    if command.constraints:
-        raise SwarmError(f"Run {state.start.run_id!r} waits for the team that called it. Add constraints there.")
-    return decisions
-
-
 def _after_the_end(state: State, command: Command, changed: Roster | None, running: bool) -> list[Event]:
     if running and command.constraints and not state.ended:
         raise SwarmError(f"Run {state.start.run_id!r} is being undone. Add constraints when that is over.")
+    if command.withdraw and state.ended and state.ended.status is Status.waiting:
+        return [Resumed(withdrawn=True, branch=ROOT)]
     events: list[Event] = []
     if command.constraints or (not running and (command.undo or not state.ended)):
         events.append(Resumed(changed, command.constraints, branch=ROOT))

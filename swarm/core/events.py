@@ -223,6 +223,7 @@ class Resumed(Event, frozen=True):
     roster: Roster | None = None
     constraints: tuple[Constraint, ...] = ()
     terms: Terms | None = None  # for a run that has an assignment
+    withdrawn: bool = False  # it had ended in a question, and the caller cancels instead of replying
 
 
 class Decided(Event, frozen=True):

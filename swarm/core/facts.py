@@ -49,9 +49,15 @@ def infer(state: State, branch: Branch, name: str, value: Any, agent: str, task:
     add(state, branch, fact)
 
 
+def unbounded(files: tuple[Attachment, ...]) -> tuple[Attachment, ...]:
+    """Another process's word on what a file costs is no bound for this run's budget."""
+    return tuple(replace(file, tokens=None) for file in files)
+
+
 def from_afar(fact: Fact, agent: str, now: float) -> Fact:
     """A fact from another process, marked as that agent's word. Its tools' results cannot pass for those of ours."""
     name = prompts.AT_PEER.format(peer=agent, tool=fact.name) if fact.observed else fact.name
+    fact = replace(fact, attachments=unbounded(fact.attachments))
     confidence = min(max(fact.confidence, 0.0), 1.0)
     return replace(
         fact, name=name, agent=agent, at=min(fact.at, now), confidence=confidence, source=None, private=False

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from swarm.core import joins, outcomes, remote_visits, results, wrap_up, writes
+from swarm.core import joins, outcomes, prompts, remote_visits, results, wrap_up, writes
 from swarm.core.compose import compose
 from swarm.core.events import ROOT, Event, Halted, RemoteStarted, Started, ToolStarted, WaitStarted
 from swarm.core.state import Branch, State
@@ -93,3 +93,12 @@ def _is_cut(step: Started, halt: Halted) -> bool:
         return False
     is_write = isinstance(step, ToolStarted) and step.key is not None
     return halt.cut == "reads" and not is_write
+
+
+def withdrawn(state: State) -> None:
+    """Its outcome is named again, as after a write has been settled."""
+    assert state.closed
+    state.closed = replace(
+        state.closed, status=Status.cancelled, answer=prompts.CANCELLED, gaps=(cancellation().reason,)
+    )
+    state.ended = None

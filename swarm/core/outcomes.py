@@ -27,6 +27,7 @@ def conclude(
         gaps += branch.remaining
     if branch is state.root:
         gaps += tuple(map(_undecided, state.team.undecided)) + changes.gaps(state)
+        gaps += tuple(breach for breaches in state.breaches.values() for breach in breaches)
     if state.retried and branch.parent is None:
         gaps += tuple(f"{tool} was stopped before it had finished." for tool in branch.team.cut_short)
     if status is Status.completed and gaps:
@@ -73,8 +74,9 @@ def _in_doubt(root: Branch, ended: Ended, doubted: list[WriteEntry]) -> Ended:
 def pause(state: State) -> Ended:
     """Nothing can move until a person decides."""
     pending = state.pending()
-    assert pending, "no step is in flight, and no decision is awaited"
-    gaps = (*map(_awaited, pending), *map(doubt, state.doubted()))
+    assert pending or state.lapsed, "no step is in flight, and no decision is awaited"
+    awaited = [*map(_awaited, pending)] or ["Waiting for the team that called this one to ask again."]
+    gaps = (*awaited, *map(doubt, state.doubted()))
     ended = Ended(state.root.hold.agent, Status.waiting, prompts.AWAITING, gaps=gaps, paused=True, branch=ROOT)
     if state.doubted():
         return ended
@@ -112,6 +114,11 @@ def revised(state: State, before: Ended) -> Ended:
     if missing:
         text = prompts.UNFINISHED
     return replace(before, status=status, answer=text, gaps=gaps, beneath=None, done=(), at=0.0)
+
+
+def without_doubts(state: State, answer: str) -> str:
+    """For a caller that will say itself which writes are unknown."""
+    return answer.replace(_unconfirmed(state.doubted()), "") if state.doubted() else answer
 
 
 def doubt(write: WriteEntry) -> str:

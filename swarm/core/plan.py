@@ -37,6 +37,8 @@ def plan(state: State) -> Event | None:
         return settle.lost(state.open[state.lost[0]])
     if state.closed:
         return undo.plan(state)
+    if state.lapsed and not state.root.halt:
+        return outcomes.pause(state)
     if state.calling and (event := teams.plan(state)):
         return event
     if halting.is_overdue(state):

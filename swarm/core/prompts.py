@@ -332,6 +332,7 @@ RETAIL_HANDED_OFF = "a human agent has taken over, so nothing more can be change
 
 PEER_UNREAD = "{peer} cannot be used now: {problem}"
 PEER_IN_DOUBT = "{peer} gave no report on its last call, and is not called until a person has found out what it did."
+PEER_IN_BREACH = "{peer} has gone past its grant or the constraints, and is not called again."
 PEER_COULD_BREAK = "{peer} takes no contract, and could break the constraint {constraint!r}."
 PEER_UNPRICED = "{peer} takes no grant and has no stated cost, so a limit in dollars cannot cover it."
 AT_PEER = "{peer}/{tool}"

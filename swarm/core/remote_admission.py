@@ -36,12 +36,14 @@ def refusal(state: State, branch: Branch, peer: str) -> str | None:
         return prompts.PEER_UNREAD.format(peer=peer, problem=card.problem)
     if silence(state, branch, peer):
         return prompts.PEER_IN_DOUBT.format(peer=peer)
+    if prefix(branch, peer) in state.breaches:
+        return prompts.PEER_IN_BREACH.format(peer=peer)
     if card.contract:
         return None
     for rule in state.constraints:
         if could_break(state, card, rule):
             return prompts.PEER_COULD_BREAK.format(peer=peer, constraint=rule.text)
-    caps = [ledger.cap for ledger in branch.team.ledgers]
+    caps = [ledger.cap for ledger in branch.team.ledgers] + [allowance.cap for allowance in state.allowances]
     shared = (allowance.cap for allowance in state.allowances)
     if card.cost is None and any(cap and cap.spend is not None for cap in (*caps, seat.cap, *shared)):
         return prompts.PEER_UNPRICED.format(peer=peer)

@@ -16,11 +16,9 @@ from swarm_contracts.compact import quoted
 _MOST_MARGIN_SECONDS = 2.0
 
 
-def thread(state: State, branch: Branch) -> PeerThread:
-    """The run's own branch keeps one conversation with each peer. Any other begins one for each visit."""
-    if branch is state.root:
-        return state.threads.get(branch.hold.agent, PeerThread())
-    return PeerThread()
+def thread(branch: Branch) -> PeerThread:
+    assert branch.hold.visit
+    return branch.hold.visit.thread
 
 
 def continues(branch: Branch) -> bool:
@@ -88,7 +86,7 @@ def _terms(state: State, branch: Branch, step: RemoteStarted) -> Terms:
     assert visit
     prefix = remote_admission.prefix(branch, step.agent)
     rules = []
-    for rule in visit.rules:
+    for rule in dict.fromkeys((*visit.rules, *state.constraints)):  # the step may have waited since it was planned
         is_its_own = rule.agent == step.agent and not branch.team.call
         counted = _as_known_to_peer(remote_reports.counted(state, rule, prefix, visit), prefix)
         rules.append(Rule(constraint=rule if is_its_own else replace(rule, agent=None, since=0), counted=counted))
@@ -139,7 +137,7 @@ def words(state: State, branch: Branch) -> list[str]:
     """For a plain agent: the request, and then the record if there is one that it has not seen."""
     messages = _messages(branch)
     lines = _notices(branch)
-    if not (continues(branch) and thread(state, branch).context):
+    if not (continues(branch) and thread(branch).context):
         before = messages if branch.task else messages[:-1]
         terms = [line for line in render.terms(state, branch) if not line.startswith(prompts.LEFT.partition("{")[0])]
         lines = [*map(render.said_line, before), *map(render.fact_line, _facts(branch)), *lines, *terms]

@@ -27,7 +27,7 @@ _MOST_TIMES = 10_000
 _NEWS = {"confirmed": News.HAPPENED, "failed": News.DID_NOT_HAPPEN, "unknown": News.NO_ANSWER}
 
 
-def flaw(branch: Branch, step: RemoteStarted, report: Report) -> str | None:
+def flaw(state: State, branch: Branch, step: RemoteStarted, report: Report) -> str | None:
     """What makes a report of the right shape impossible to believe."""
     visit = branch.hold.visit
     assert visit
@@ -38,8 +38,11 @@ def flaw(branch: Branch, step: RemoteStarted, report: Report) -> str | None:
             return f"its use of {name} is no amount, or less than it reported before"
     if not all(map(is_sound, report.rules)):
         return "one of its constraints cannot be read"
-    if len({write.key for write in report.writes}) < len(report.writes) or not all(w.effect for w in report.writes):
-        return "two of its writes have one key, or one has no effect"
+    if len({write.key for write in report.writes}) < len(report.writes):
+        return "two of its writes have one key"
+    prefix = remote_admission.prefix(branch, step.agent)
+    if any(not write.effect and _is_new(state, prefix, write) for write in report.writes):
+        return "one of its writes has no effect"
     if not all(question.tool or question.options for question in report.questions):
         return "it waits for a decision about nothing"
     return None

@@ -2,13 +2,13 @@
 
 It is a turn of an ordinary conversation, which keeps its own facts, holder and unknown writes. But the messages, the
 work and the rules are the caller's, and replace those of the turn before. A grant lasts for one exchange: a run that
-has paused goes on only when the caller sends new terms.
+has paused or was interrupted goes on only when the caller sends new terms.
 """
 
 from msgspec.structs import replace
 
 from swarm.core import enforcing, facts, prompts, render, rule_lines, screening, transcripts, wrap_up, writes
-from swarm.core.events import Origin, Write
+from swarm.core.events import Origin, Resumed, Write
 from swarm.core.remote_wire import Assignment, PeerWrite, Terms
 from swarm.core.state import State
 from swarm.core.writes import News
@@ -55,7 +55,7 @@ def assigned(state: State, given: Assignment) -> None:
     root.owed = {}
     _take_messages(state, given)
     _take_facts(state, given)
-    renewed(state, given.terms)
+    _renew(state, given.terms)
     if transcripts.is_kept(root):
         _transcribe(state)
 
@@ -66,7 +66,7 @@ def _take_messages(state: State, given: Assignment) -> None:
     left_over = team.screening.unguarded + team.screening.unread if team.screening else []
     passed = {said.text for n, said in enumerate(team.messages[:-1]) if said.agent is None and n not in left_over}
     holder = state.root.hold.agent
-    before = given.messages[:-1]
+    before = [replace(said, attachments=()) for said in given.messages[:-1]]
     team.messages = [replace(said, agent=holder) if said.agent == given.name else said for said in before]
     new = [n for n, said in enumerate(team.messages) if said.agent is None and said.text not in passed]
     team.messages.append(state.start.said)
@@ -77,8 +77,7 @@ def _take_facts(state: State, given: Assignment) -> None:
     root = state.root
     root.facts = [fact for fact in root.facts if fact.agent != CALLER]
     root.older = [fact for fact in root.older if fact.agent != CALLER]
-    kept = {id(fact) for fact in root.facts}
-    root.latest = {source: fact for source, fact in root.latest.items() if id(fact) in kept}
+    root.older = root.facts[:]
     for fact in given.facts[: given.older]:
         _add(state, given, fact)
     state.team.facts_before = [0] * (len(state.team.messages) - 1) + [state.fact_count]
@@ -107,9 +106,18 @@ def _transcribe(state: State) -> None:
         transcripts.add(root, rule_lines.line(rule))
 
 
-def renewed(state: State, terms: Terms) -> None:
+def resumed(state: State, event: Resumed) -> None:
+    """After a crash, the caller may have given the run up long ago. So it does nothing more until it is asked to."""
+    if event.terms:
+        _renew(state, event.terms)
+    else:
+        state.lapsed = True
+
+
+def _renew(state: State, terms: Terms) -> None:
     """Begin an exchange."""
     state.exchange = terms.number
+    state.lapsed = False
     used = state.used()
     granted = {name: getattr(terms.grant, name) for name in LIMITS}
     in_all = {name: getattr(used, name) + limit for name, limit in granted.items() if limit is not None}
@@ -145,9 +153,11 @@ def _take_rules(state: State, terms: Terms) -> None:
 def _know_of(state: State, given: PeerWrite) -> None:
     """A write from another visit. Its row names no agent, so nothing here is ever run on the caller's word."""
     write = state.writes.get(given.key)
-    if write is None:
+    if write is None and given.state != "failed":  # a failed one would take its amount off this team's own totals
         row = Write(given.key, given.identity, "", given.tool, given.arguments, given.state, prompts.MADE_BEFORE)
         writes.enter(state, row, Origin("", state.root.payload, state.root.task))
-    elif write.state == "unknown" and given.state != "unknown" and not state.made(write):  # a person has settled it
+    elif (
+        write and write.state == "unknown" and given.state != "unknown" and not state.made(write)
+    ):  # a person has settled it
         writes.learn(state, write, News.HAPPENED if given.state == "confirmed" else News.DID_NOT_HAPPEN)
         write.value = prompts.WAS_CONFIRMED

@@ -28,6 +28,7 @@ from swarm.core.events import (
     CodeStarted,
     Decided,
     Event,
+    PeerThread,
     Pending,
     RemoteFinished,
     RemoteStarted,
@@ -50,6 +51,8 @@ def plan(state: State, branch: Branch, card: RemoteCard) -> Event | None:
         if reason := _obstacle(state, branch):
             return recovery.give_up(branch, Failure(Status.failed, reason, of_holder=True))
         return _exchange(state, branch, card, _new_id(state), 1)
+    if not card.contract:  # it would take the message for a new one, and act on it under no rules
+        return recovery.give_up(branch, Failure(Status.failed, f"{hold.agent} no longer takes a contract."))
     if visit.unguarded:
         return run_code(state, branch, "report")
     if visit.unanswered:
@@ -102,7 +105,7 @@ def _repeated(state: State, branch: Branch, first: RemoteStarted) -> RemoteStart
 
 def _grant(state: State, branch: Branch) -> Cap:
     """An equal part of what is left, among the branches that have yet to draw on it."""
-    left = lowest([*(ledger.left() for ledger in branch.hold.ledgers), *(each.cap for each in state.allowances)])
+    left = _within_allowances(state, lowest([ledger.left() for ledger in branch.hold.ledgers]))
     ways = max(1, sum(map(_claims, state.live.values())))
     hops = left.hops
     if hops and branch.hold.seat.peers:  # one is kept for handing control on
@@ -114,6 +117,20 @@ def _grant(state: State, branch: Branch) -> Cap:
         spend=left.spend and spending.part_of(left.spend, ways),
         repeats=left.repeats and left.repeats // ways,
     )
+
+
+def _within_allowances(state: State, left: Cap) -> Cap:
+    """Where only an allowance sets a limit, a peer gets half. Other runs need some, and silence forfeits the grant."""
+    caps = [left]
+    for allowance in state.allowances:
+        caps.append(allowance.cap)
+        if left.calls is None and allowance.calls:
+            caps.append(Cap(calls=max(1, allowance.calls // 2)))
+        if left.tokens is None and allowance.tokens:
+            caps.append(Cap(tokens=allowance.tokens // 2))
+        if left.spend is None and allowance.spend:
+            caps.append(Cap(spend=spending.part_of(allowance.spend, 2)))
+    return lowest(caps)
 
 
 def _claims(branch: Branch) -> int:
@@ -151,11 +168,18 @@ def started(state: State, branch: Branch, step: RemoteStarted) -> None:
     hold = branch.hold
     spending.charge(branch, step.reserved)
     if hold.visit is None:
-        hold.visit = Visit(step.id)
+        hold.visit = Visit(step.id, _thread(state, branch))
         hold.peers = transfers.peers_on_offer(branch)
     hold.visit.at_work = True
     if not step.again:
         hold.visit.rules = state.constraints
+
+
+def _thread(state: State, branch: Branch) -> PeerThread:
+    """The run's own branch keeps one conversation with each peer. Any other begins one for each visit."""
+    if branch is state.root:
+        return state.threads.get(branch.hold.agent, PeerThread())
+    return PeerThread()
 
 
 def asked(state: State, branch: Branch, event: ApprovalAsked) -> None:
@@ -177,11 +201,13 @@ def decided(state: State, event: Decided) -> None:
 
 def resumed(state: State) -> None:
     """A decision may have been made at the peer's server meanwhile, or have expired."""
+    state.forsaken = []
     for visit in _visits(state):
-        visit.due = bool(visit.questions)
+        visit.due = visit.due or bool(visit.questions)
 
 
 def halted(state: State, branch: Branch) -> None:
+    """Nobody will make the decisions that its peer waits for."""
     visit = branch.hold.visit
     if visit is None or visit.given_up:
         return
@@ -203,7 +229,7 @@ def finished(state: State, branch: Branch, step: RemoteStarted, event: RemoteFin
         share.charge(event.charged)
     visit.at_work = False
     if event.declined:
-        spending.heed(branch, event.declined)
+        hold.ledgers += (spending.Remainder(event.declined.allowance, event.declined.left),)  # beside any other's
     if event.report:
         _reported(state, branch, visit, step, event)
     elif event.sent or step.again:
@@ -212,6 +238,7 @@ def finished(state: State, branch: Branch, step: RemoteStarted, event: RemoteFin
         if step.number == 1:
             hold.visit = None
         if not event.interrupted:
+            halted(state, branch)
             branch.failure = Failure(Status.failed, f"{step.agent} was not reached: {event.error}", of_holder=True)
 
 
@@ -229,6 +256,8 @@ def _unanswered(state: State, branch: Branch, visit: Visit, step: RemoteStarted,
     else:
         branch.failure = Failure(Status.failed, f"{step.agent} gave no report: {event.error}", of_holder=True)
         visit.given_up = True
+        if branch is state.root:  # a run that was left there could hold up the next visit's writes
+            state.threads.pop(step.agent, None)
 
 
 def _reported(state: State, branch: Branch, visit: Visit, step: RemoteStarted, event: RemoteFinished) -> None:
@@ -241,6 +270,10 @@ def _reported(state: State, branch: Branch, visit: Visit, step: RemoteStarted, e
     visit.unanswered = None
     visit.report = report
     visit.breaches = event.breaches
+    if event.breaches:
+        state.breaches[remote_admission.prefix(branch, step.agent)] = event.breaches
+    if report.paused:
+        visit.given_up = False
     visit.questions = () if event.breaches else report.questions
     still_open = {question.id for question in visit.questions if question.id not in visit.rulings}
     visit.asked = {id_: pending for id_, pending in visit.asked.items() if id_ in still_open}
@@ -265,13 +298,14 @@ def _conclude(state: State, branch: Branch, visit: Visit) -> None:
     assert report
     if visit.questions:
         return
-    hold.visit = None
     hold.code_steps += 1
+    if report.paused and not visit.breaches and hold.code_steps < limits.PEER_VISITS:
+        visit.due = True
+        return
+    hold.visit = None
     branch.notices = ()
     if visit.breaches:
-        branch.failure = Failure(
-            Status.failed, " ".join(visit.breaches)
-        )  # no other agent may carry on as if all is well
+        branch.failure = Failure(Status.failed, visit.breaches[0])  # no other agent may carry on as if all is well
     elif report.status == "cancelled":
         if not visit.given_up:  # or else this run cancelled it, and a retry begins another visit
             branch.failure = Failure(Status.failed, f"{hold.agent} was cancelled at its server.", of_holder=True)

@@ -22,6 +22,7 @@ VIA_HEADER = "Peer-Swarm-Via"  # on a request for a card: the servers that wait 
 Name = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f-\x9f\u2028\u2029]{1,1000}\Z")]
 Count = Annotated[int, Meta(ge=0)]
 Outcome = Literal["completed", "partial", "failed", "rejected", "stale", "waiting", "cancelled"]
+WriteOutcome = Literal["confirmed", "failed", "unknown"]
 Limit = Literal["hops", "calls", "tokens", "spend", "seconds", "repeats"]
 
 
@@ -57,7 +58,7 @@ class PeerWrite(Sent, frozen=True, kw_only=True):
     key: Name
     identity: Name
     tool: Name
-    state: Literal["confirmed", "failed", "unknown"]
+    state: WriteOutcome
     effect: Name | None = None
     arguments: dict[str, Any] = {}
     values: dict[str, Any] = {}
@@ -121,6 +122,7 @@ class Question(Sent, frozen=True, kw_only=True):
     derived: dict[str, Any] = {}
     expires_at: float | None = None
     elsewhere: bool = False  # someone on the peer's side makes it
+    yours: bool = False  # nothing asks for it but the caller's own rules
 
 
 class Report(Sent, frozen=True, kw_only=True):
@@ -135,6 +137,7 @@ class Report(Sent, frozen=True, kw_only=True):
     stopped_by: Limit | None = None
     to: Name | None = None  # it hands control to this agent, and `answer` is the reason
     payload: Any = None
+    paused: bool = False  # it goes on under new terms; there are no questions if all are decided already
     questions: tuple[Question, ...] = ()
     used: Spent = NOTHING
     facts: tuple[Fact, ...] = ()

@@ -88,6 +88,7 @@ class Visit:
     """One assignment of a remote peer, from its first exchange to its outcome."""
 
     id: str
+    thread: PeerThread
 
     # The exchange in hand.
     at_work: bool = False
@@ -426,7 +427,9 @@ class State:
     # Remote peers, and the run of which this one is a remote peer.
     threads: dict[str, PeerThread] = field(default_factory=dict)  # by agent
     forsaken: list[tuple[Place, str]] = field(default_factory=list)  # each peer and visit that was halted as it waited
+    breaches: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by the prefix of the peer's keys
     exchange: int = 0
+    lapsed: bool = False  # it has paused or was interrupted, and with that its grant is over
     lent: tuple[Constraint, ...] = ()  # the constraints that came with the terms
     own_budget: Cap = field(default_factory=Cap)  # before the grant lowered it
 

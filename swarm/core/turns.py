@@ -225,6 +225,7 @@ def ended(state: State, event: Ended) -> None:
     work.answered(state.root, event)
     state.ended = event
     if event.paused:
+        state.lapsed = state.start.assignment is not None
         return
     if state.closed is None:
         _close(state, event)

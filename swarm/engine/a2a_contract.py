@@ -42,7 +42,7 @@ class ContractExchange:
         self._remote = remote
         self._card = card
         self._letter = remote_letters.letter(run.state, branch, step, _exits(run, branch))
-        self._context = remote_letters.thread(run.state, branch).context or step.id
+        self._context = remote_letters.thread(branch).context or step.id
         self._may_have_begun = step.again
         self._give_up = 0.0
 
@@ -120,7 +120,7 @@ class ContractExchange:
             said = " ".join(part.text for part in status.message.parts)
             raise _unbelievable(f"it did not acknowledge the contract. {said}".strip())
         report, events = _unpacked(link.scrubbed(metadata[EXTENSION].string_value))
-        if flaw := remote_reports.flaw(self._branch, self._step, report):
+        if flaw := remote_reports.flaw(self._run.state, self._branch, self._step, report):
             raise _unbelievable(f"its report cannot be true: {flaw}")
         thread = PeerThread(self._context)
         return remote_reports.checked(self._run.state, self._branch, self._step, report, thread, events)

@@ -21,7 +21,7 @@ from a2a.types import (
 from google.protobuf.json_format import MessageToDict
 from msgspec import json
 
-from swarm.core import limits, prompts, remote_letters, settle
+from swarm.core import limits, prompts, remote_admission, remote_letters, settle
 from swarm.core.events import PeerThread, RemoteFinished, RemoteStarted
 from swarm.core.remote_wire import Outcome, Report
 from swarm.core.roster import RemoteCard
@@ -52,13 +52,16 @@ class PlainExchange:
         self._step = step
         self._remote = remote
         self._card = card
-        self._thread = remote_letters.thread(run.state, branch)
+        self._thread = remote_letters.thread(branch)
         self._parts = [Part(text=text) for text in remote_letters.words(run.state, branch) if text]
         for file in branch.team.messages[-1].attachments:
             self._parts.append(Part(raw=file.data, media_type=file.media_type, filename=file.name))
         self._task = ""
+        self._refusal = remote_admission.refusal(run.state, branch, step.agent)  # a rule may be newer than the step
 
     async def outcome(self) -> RemoteFinished:
+        if self._refusal:
+            return settle.unreported(self._step, self._refusal, sent=False)
         try:
             async with opened(self._remote, self._card.path, limits.PEER_REPLY_BYTES, {}) as link:
                 task = await self._begun(link)

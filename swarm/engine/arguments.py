@@ -11,6 +11,7 @@ from swarm.building.compiled import CompiledTeam
 from swarm.core import limits, subjects
 from swarm.core.commands import Command
 from swarm.core.events import FORMAT, ROOT, Earlier, Event, RunStarted
+from swarm.core.remote_wire import Assignment
 from swarm.core.roster import Roster
 from swarm.definitions.guards import Deny
 from swarm.engine import history
@@ -44,6 +45,7 @@ class RunOptions(TypedDict, total=False):
     context: Any
     run_id: str | None
     on_event: Callable[[Event], object] | None
+    assignment: Assignment | None
 
 
 def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Previous | None) -> RunStarted:
@@ -95,6 +97,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         state=_state(options.get("state")),
         allowances=allowances,
         allowances_at=allowances_at,
+        assignment=options.get("assignment"),
         at=now,
         branch=ROOT,
     )

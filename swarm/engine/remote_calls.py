@@ -88,6 +88,6 @@ async def let_go(team: CompiledTeam, state: State) -> None:
     with anyio.move_on_after(CANCEL_SECONDS):
         for way, visit in state.forsaken:
             *place, agent = way
-            card = state.roster.within(tuple(place)).seats[agent].remote
-            if card and way in team.remotes:
-                await a2a_contract.cancel(team.remotes[way], card, visit)
+            seat = state.roster.within(tuple(place)).seats.get(agent)
+            if seat and seat.remote and way in team.remotes:
+                await a2a_contract.cancel(team.remotes[way], seat.remote, visit)

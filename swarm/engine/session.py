@@ -11,7 +11,7 @@ from swarm.core.events import ROOT, Event, Halted, RunStarted
 from swarm.core.halting import cancellation
 from swarm.core.loop import Journal
 from swarm.core.state import State
-from swarm.engine import conversation, driving, remote_cards
+from swarm.engine import conversation, driving, remote_calls, remote_cards
 from swarm.engine.arguments import RunOptions, as_next_turn, check_lifts, check_prices, first_event, limits_spend
 from swarm.engine.faults import log
 from swarm.engine.keeping import Keeper, leased
@@ -155,11 +155,15 @@ class Session:
                 events[:0] = await conversation.catching_up(state, asked, latest, self.storage.load)
         return await driving.drive(self.team, self.storage, journal, events, watcher, keeper, is_new=False)
 
-    async def cancel(self, run_id: str) -> Result:
+    async def cancel(self, run_id: str, *, withdraw: bool = False) -> Result:
         """It may have to wait for the run's owner, so it takes none of the threads that are kept for stores."""
         store = self._store_of(run_id)
-        trace = await threads.outcome(threads.start(lambda: rulings.rule(store, run_id, Command(cancel=True)), None))
-        return self.team.result(Journal(trace.events))
+        asked = Command(cancel=True, withdraw=withdraw)
+        journal = Journal(
+            (await threads.outcome(threads.start(lambda: rulings.rule(store, run_id, asked), None))).events
+        )
+        await remote_calls.let_go(self.team, journal.state)
+        return self.team.result(journal)
 
     async def take_up(self, run_id: str) -> None:
         """Finish a run that was interrupted, unless another process has it or has done so."""

@@ -10,6 +10,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import BaseRoute, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from swarm.serve import a2a_card, a2a_endpoint
 from swarm.serve.agui import endpoint as agui
 from swarm.serve.callers import Authenticate, Caller, bearer
 from swarm.serve.console import endpoint as console
@@ -19,7 +20,7 @@ from swarm.serve.settings import Limits, MayApprove, Settings, only_operators
 from swarm.team import Swarm
 from swarm_budgets import Budget, Cap, SwarmError
 
-_PUBLIC = ("/.well-known/agent-card.json", *console.PAGES)  # paths that anyone may GET
+_PUBLIC = (a2a_card.PATH, *console.PAGES)  # paths that anyone may GET
 
 
 class App:
@@ -27,7 +28,7 @@ class App:
 
     def __init__(self, team: Swarm, settings: Settings) -> None:
         self.runs = Runs(team, settings)
-        routes: list[BaseRoute] = [*agui.routes(self.runs), *console.routes(self.runs)]
+        routes: list[BaseRoute] = [*a2a_endpoint.routes(self.runs), *agui.routes(self.runs), *console.routes(self.runs)]
         self._router = Router(routes, redirect_slashes=False, lifespan=self.lifespan)
         self._http: ASGIApp = Gate(self._router, settings, _PUBLIC)
         if settings.origins:
@@ -97,7 +98,7 @@ def _by_tokens(token: str | None, operator_token: str | None) -> Authenticate:
         raise SwarmError("The token and the operator's token are the same, so every caller could approve. Use two.")
     callers = {}
     if token is not None:
-        callers[token] = Caller("client")
+        callers[token] = Caller("client", peer=True)
     if operator_token is not None:
-        callers[operator_token] = Caller("operator", operator=True)
+        callers[operator_token] = Caller("operator", operator=True, peer=True)
     return bearer(callers)

@@ -22,6 +22,7 @@ class Caller:
     name: str
     _: KW_ONLY
     operator: bool = False
+    peer: bool = False  # another team, which may send a contract and is told its run's facts
     budget: Budget | None = None  # in place of the server's
     allowances: Sequence[Allowance] = ()
     constraints: Sequence[Constraint] = ()

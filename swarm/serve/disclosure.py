@@ -21,7 +21,7 @@ class Disclosure:
         self._private = {name for name, card in tools if card.private}
         self._remote = {name for name, seat in roster.seats.items() if seat.remote}  # any of their tools may be private
         self._reveal = frozenset(reveal)
-        self._is_guarded = _is_guarded(roster)
+        self.is_guarded = _is_guarded(roster)
         for name in reveal:
             if name not in dict(tools):
                 raise SwarmError(f"reveal: the team has no tool {name!r}. {did_you_mean(name, dict(tools))}")
@@ -32,7 +32,7 @@ class Disclosure:
         return tool not in self._private
 
     def shows_arguments(self, tool: str) -> bool:
-        return tool in self._reveal or not self._is_guarded
+        return tool in self._reveal or not self.is_guarded
 
     def shows_result(self, tool: str) -> bool:
         return tool in self._reveal

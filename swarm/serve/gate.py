@@ -130,7 +130,7 @@ class Gate:
         if authenticate is None:
             if not _is_from_this_machine(request):
                 raise Refusal(403, "forbidden", "This server has no authentication, so it serves only its own machine.")
-            return Caller("operator", operator=True) if is_console else Caller("local")
+            return Caller("operator", operator=True) if is_console else Caller("local", peer=True)
         caller = await call_user(authenticate, Request(request.scope))  # which cannot read the body
         if caller is None:
             raise Refusal(401, "unauthenticated", "The server does not know you. Send your credentials.")

@@ -208,6 +208,8 @@ class Runs:
 
     async def may_approve(self, caller: Caller, pending: ev.Pending) -> bool:
         """Whether the application lets this caller make this decision, either way."""
+        if pending.elsewhere:
+            return False
         return await call_user(self.settings.may_approve, caller, pending) is True
 
     async def decide(self, caller: Caller, run: Run, decisions: Mapping[str, Decision], **options: Any) -> Run:

@@ -33,12 +33,12 @@ class _Server(uvicorn.Server):
 
     async def main_loop(self):
         """uvicorn's own looks for the end ten times a second, which adds up over many tests."""
-        await until(lambda: self.should_exit)
+        await until(lambda: self.should_exit, seconds=None)
 
 
-def reserved():
+def reserved(port=0):
     """A socket whose address is known before its app is made."""
-    listening = socket.create_server(("127.0.0.1", 0))
+    listening = socket.create_server(("127.0.0.1", port))
     return listening, f"http://127.0.0.1:{listening.getsockname()[1]}"
 
 

@@ -8,7 +8,21 @@ from decimal import Decimal
 import pytest
 from starlette.responses import JSONResponse, RedirectResponse, Response, StreamingResponse
 
-from swarm import Agent, Budget, Constraint, Fresh, Guards, Remote, Retry, Swarm, SwarmError, call, tool, transfer
+from swarm import (
+    Agent,
+    Budget,
+    Constraint,
+    Fresh,
+    Guards,
+    Remote,
+    Retry,
+    Swarm,
+    SwarmError,
+    call,
+    delegate,
+    tool,
+    transfer,
+)
 from swarm.core import limits
 from swarm.events import RemoteFinished, RemoteStarted
 from tests.kit import free_port, recorder, refusals
@@ -126,6 +140,7 @@ def endless(letter):
     async def pieces():
         while True:
             yield b"data: " + b"x" * 500_000
+            await asyncio.sleep(0)
 
     return StreamingResponse(pieces(), media_type="text/event-stream")
 
@@ -335,3 +350,24 @@ def test_mistakes_raise_when_the_team_is_built(make, message):
     with pytest.raises(SwarmError, match=message) as raised:
         make()
     assert "hunter2" not in str(raised.value) + repr(Remote("https://example.com", token="hunter2"))
+
+
+async def test_a_breach_by_a_delegate_is_a_gap_of_the_run_and_closes_that_peer():
+    def boss(ctx):
+        return "All is well." if len(ctx.results) == 2 else delegate("b", f"try {len(ctx.results)}")
+
+    stub = Stub(lambda letter: {"answer": "Sent.", "writes": [write("send_email", body="Hi")]})
+    async with served(stub) as url:
+        team = Swarm([Agent("a", run=boss, delegates=["b"]), Agent("b", remote=url)])
+        result = await team.run("Go.", constraints=[NO_EMAIL])
+    assert (result.status, len(stub.letters), refusals(result)) == ("partial", 1, ["refused"])
+    assert 'b broke the constraint "Don\'t email me" with send_email.' in result.gaps
+
+
+async def test_a_peer_that_loses_the_extension_in_a_visit_is_sent_no_words(tmp_path):
+    stub = Stub(lambda letter: {"status": "waiting", "paused": True, "questions": [{"id": "q", "tool": "refund"}]})
+    async with served(stub) as url:
+        waiting = await front(url).run("Refund me.")
+        stub.card["capabilities"] = {}
+        result = await front(url).resume(waiting, {"a1": True})
+    assert (result.gaps, len(stub.letters)) == (["billing no longer takes a contract."], 1)

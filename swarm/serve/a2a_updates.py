@@ -1,0 +1,62 @@
+"""A task as a stream of A2A updates."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from a2a.types import Artifact, Part, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus, TaskStatusUpdateEvent
+
+from swarm.core import events as ev
+from swarm.serve.a2a_tasks import ANSWER, OPEN, Tasks, Turns
+from swarm.serve.callers import Caller
+from swarm.serve.refusal import shutting_down
+from swarm.serve.runs import Run
+
+Update = Task | TaskStatusUpdateEvent | TaskArtifactUpdateEvent
+
+_LOOK_SECONDS = 0.25  # between looks at a task that waits
+
+
+async def until_it_rests(tasks: Tasks, caller: Caller, turns: Turns, run: Run) -> AsyncIterator[Update]:
+    """The answer as it is written, and then the status in which the run ends or waits."""
+    working = TaskStatus(state=TaskState.TASK_STATE_WORKING)
+    working.timestamp.GetCurrentTime()
+    yield TaskStatusUpdateEvent(task_id=turns.id, context_id=turns.context, status=working)
+    speaking = 0  # the model call whose text may be the answer
+    shown = (0, "")
+    async for event in run.events(run.since):
+        if isinstance(event, ev.ModelStarted) and event.branch == ev.ROOT:
+            speaking = event.step
+        elif isinstance(event, ev.TextDelta) and event.step == speaking:
+            goes_on = shown[0] == event.step  # or else it replaces what an earlier call wrote
+            shown = (event.step, shown[1] + event.text if goes_on else event.text)
+            piece = Artifact(artifact_id=ANSWER, name=ANSWER, parts=[Part(text=event.text)])
+            yield TaskArtifactUpdateEvent(task_id=turns.id, context_id=turns.context, artifact=piece, append=goes_on)
+    task = await tasks.shown(caller, await tasks.find(caller, turns.id))
+    for whole in task.artifacts:
+        if whole.parts[0].text != shown[1] or len(whole.parts) > 1:
+            yield TaskArtifactUpdateEvent(task_id=task.id, context_id=task.context_id, artifact=whole, last_chunk=True)
+    yield TaskStatusUpdateEvent(task_id=task.id, context_id=task.context_id, status=task.status, metadata=task.metadata)
+
+
+async def until_it_ends(tasks: Tasks, caller: Caller, turns: Turns) -> AsyncIterator[Update]:
+    """For a subscriber, whose stream stays open while the task waits for a reply or a decision."""
+    task = await tasks.shown(caller, turns)
+    yield task
+    status = task.status
+    while status.state in OPEN:
+        if status.state == TaskState.TASK_STATE_INPUT_REQUIRED:
+            turns = await _moved(tasks, caller, turns, status)
+        async for update in until_it_rests(tasks, caller, turns, tasks.latest_run(turns)):
+            yield update
+            if isinstance(update, TaskStatusUpdateEvent):
+                status = update.status
+
+
+async def _moved(tasks: Tasks, caller: Caller, turns: Turns, waiting: TaskStatus) -> Turns:
+    while True:
+        now = await tasks.find(caller, turns.id)
+        if now.state != waiting.state or int(now.latest.updated * 1000) > waiting.timestamp.ToMilliseconds():
+            return now
+        if tasks.latest_run(now).driver.is_closing:
+            raise shutting_down()
+        await asyncio.sleep(_LOOK_SECONDS)

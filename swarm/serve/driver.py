@@ -160,10 +160,15 @@ class Driver:
             tasks.append(self._sweeper)
         if not tasks:
             return
-        _, unfinished = await asyncio.wait(tasks, timeout=self._limits.shutdown_seconds)
-        for task in unfinished:
-            task.cancel()
+        await asyncio.wait(tasks, timeout=self._limits.shutdown_seconds)
+        self.interrupt()
         await asyncio.wait(tasks)
+
+    def interrupt(self) -> None:
+        """Leave every run to be resumed. A write in flight is finished first, so no task is cancelled twice."""
+        for driven in self._driven.values():
+            if not driven.task.cancelling():
+                driven.task.cancel()
 
 
 def _is_rest(event: ev.Event | None) -> bool:

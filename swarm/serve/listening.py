@@ -4,6 +4,7 @@ import asyncio
 import signal
 import socket
 from collections.abc import Callable
+from types import FrameType
 
 import uvicorn
 
@@ -20,6 +21,7 @@ class _Server(uvicorn.Server):
         super().__init__(uvicorn.Config(served, log_config=None, ws="none", timeout_graceful_shutdown=int(seconds)))
         self._served = served
         self._on_ready = on_ready
+        self._is_hurried = False
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -30,7 +32,16 @@ class _Server(uvicorn.Server):
         """uvicorn tells an app only once its streams have ended, and these end only when their runs do."""
         closing = asyncio.create_task(self._served.close())
         await super().shutdown(sockets)
-        closing.cancel()  # it is over by now, unless a second Ctrl-C has cut the wait short
+        if not self.force_exit:
+            await closing
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """A second Ctrl-C interrupts the runs in order. Only a third is left to uvicorn, which drops everything."""
+        if self.should_exit and sig == signal.SIGINT and not self._is_hurried:
+            self._is_hurried = True
+            asyncio.get_running_loop().call_soon_threadsafe(self._served.runs.driver.interrupt)
+        else:
+            super().handle_exit(sig, frame)
 
 
 def listen(served: App, host: str, port: int, on_ready: Callable[[str], None]) -> None:

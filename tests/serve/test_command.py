@@ -5,9 +5,10 @@ import re
 import signal
 import subprocess
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 from swarm.cli import main
-from tests.kit import ROOT, SWARM
+from tests.kit import ROOT, SWARM, listening, until
 from tests.serve.kit import Page, answer, interrupts, of, said, up_to
 from tests.servers.processes import started
 
@@ -66,7 +67,7 @@ async def test_the_command_takes_its_token_budget_and_policy():
     assert "refunded" in of(events, "TOOL_CALL_RESULT")[0]["content"]
 
 
-async def test_a_run_survives_a_shutdown_and_then_a_crash_and_pays_once(tmp_path):
+async def test_a_run_survives_sigterm_a_crash_and_ctrl_c_and_pays_once(tmp_path):
     (tmp_path / "bank.py").write_text(BANK)
     with command("serve", f"{tmp_path}/bank.py:served") as (process, url):
         stream = Page(url).events("Pay")
@@ -78,6 +79,14 @@ async def test_a_run_survives_a_shutdown_and_then_a_crash_and_pays_once(tmp_path
         stream = Page(url).events("Pay")
         await up_to(stream, "TOOL_CALL_RESULT")
         await stream.aclose()
+    with command("serve", f"{tmp_path}/bank.py:team") as (process, url):
+        stream = Page(url).events()
+        await up_to(stream, "TOOL_CALL_RESULT")
+        process.send_signal(signal.SIGINT)
+        await until(lambda: not listening(urlsplit(url).port))
+        process.send_signal(signal.SIGINT)
+        assert [event async for event in stream][-1]["code"] == "shutting_down"
+        assert ("Traceback" in process.stdout.read(), process.wait()) == (False, 0)
     (tmp_path / "ready").touch()
     with command("serve", f"{tmp_path}/bank.py:team") as (process, url):
         assert said(await Page(url).send()) == "Paid."

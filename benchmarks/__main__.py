@@ -5,7 +5,19 @@ import importlib
 import os
 import platform
 
-EVERYTHING = ("speed", "bill", "tokens", "safety", "rules", "support", "adapter", "traces", "temporal", "soak")
+EVERYTHING = (
+    "speed",
+    "bill",
+    "tokens",
+    "safety",
+    "rules",
+    "support",
+    "adapter",
+    "traces",
+    "stores",
+    "temporal",
+    "soak",
+)
 NAMES = (*EVERYTHING, "hops", "fanout", "tau")  # two parts of speed, and one that is slow and measures no cost
 SIDE_BY_SIDE = ("speed", "hops", "tokens", "safety")
 

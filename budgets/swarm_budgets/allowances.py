@@ -54,6 +54,8 @@ class Allowance(Struct, frozen=True, omit_defaults=True):
     def describe(self, limit: str) -> str:
         """One of its limits, in words."""
         amount = f"${self.spend}" if limit == "spend" else f"{getattr(self, limit):,} {limit}"
+        if amount in ("1 calls", "1 tokens"):
+            amount = amount.removesuffix("s")
         if self.per:
             amount += f" per {self.per}"
         return f"the allowance {self.name!r} of {amount}"

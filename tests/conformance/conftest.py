@@ -1,4 +1,4 @@
-"""Each test here runs in process, on SQLite and on Temporal, and each result must fold back from its trace."""
+"""Each test here runs in process, on both stores and on Temporal, and each result must fold back from its trace."""
 
 import asyncio
 import os
@@ -10,6 +10,8 @@ from swarm.temporal import Cluster
 
 
 class Local:
+    is_distributed = False
+
     def __init__(self, folder, store=None):
         self.folder, self.store = folder, store
 
@@ -28,14 +30,16 @@ class Local:
     async def resume(self, team, result, decisions=None, **options):
         return self.checked(await self.opened(team).resume(result, decisions, **options))
 
-    async def retry(self, team, result, budget=None):
-        return self.checked(await self.opened(team).retry(result, budget))
+    async def retry(self, team, result, budget=None, **options):
+        return self.checked(await self.opened(team).retry(result, budget, **options))
 
     async def undo(self, team, result):
         return self.checked(await self.opened(team).undo(result))
 
 
 class OnTemporal(Local):
+    is_distributed = True
+
     def __init__(self, folder, address):
         super().__init__(folder)
         self.address, self.stop, self.clusters, self.workers = address, asyncio.Event(), {}, []
@@ -52,15 +56,18 @@ class OnTemporal(Local):
     async def resume(self, team, result, decisions=None, **options):
         return self.checked(await (await self.cluster(team)).resume(team, result.run_id, decisions, **options))
 
-    async def retry(self, team, result, budget=None):
-        return self.checked(await (await self.cluster(team)).retry(team, result.run_id, budget))
+    async def retry(self, team, result, budget=None, **options):
+        return self.checked(await (await self.cluster(team)).retry(team, result.run_id, budget, **options))
 
     async def undo(self, team, result):
         return self.checked(await (await self.cluster(team)).undo(team, result.run_id))
 
 
-@pytest.fixture(params=["process", "sqlite", "temporal"])
+@pytest.fixture(params=["process", "sqlite", "postgres", "temporal"])
 async def engine(request, tmp_path):
+    if request.param == "postgres":
+        yield Local(tmp_path, request.getfixturevalue("postgres"))
+        return
     if request.param != "temporal":
         yield Local(tmp_path, tmp_path / "runs.db" if request.param == "sqlite" else None)
         return

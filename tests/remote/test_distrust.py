@@ -138,7 +138,7 @@ async def test_a_peer_whose_moves_are_never_accepted_is_given_up():
 
 def endless(letter):
     async def pieces():
-        while True:
+        for _ in range(200):  # uvicorn lets it go on without a pause once the client has left
             yield b"data: " + b"x" * 500_000
             await asyncio.sleep(0)
 

@@ -1,0 +1,137 @@
+"""A program that shuts down cancels its tasks."""
+
+import asyncio
+from contextlib import suppress
+
+import pytest
+
+from swarm import Agent, Downstream, Swarm, call, delegate, tool
+from swarm.engine import local
+from tests.kit import playing, scripted, swarm, until
+
+
+class Bank:
+    def __init__(self, **options):
+        self.begun = []
+        self.open = asyncio.Event()
+
+        @tool(effect="money", **options)
+        async def pay(to: str = "x"):
+            self.begun.append(to)
+            await self.open.wait()
+
+        self.pay = pay
+
+
+async def shut_down(*tasks, then=lambda: None):
+    for task in tasks:
+        task.cancel()
+    await asyncio.sleep(0.05)
+    then()
+    await asyncio.wait(tasks)
+    assert all(task.cancelled() for task in tasks)
+
+
+async def states(team):
+    return {run.run_id: run.state for run in await team.stored_runs()}
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_write_in_flight_finishes_and_the_run_is_left_to_be_resumed(store, streamed):
+    bank = Bank()
+    team = scripted([call("pay"), "Paid."], [Agent("a", tools=[bank.pay])], store=store)
+
+    async def stream():
+        async with team.stream("go", run_id="r") as run:
+            async for _ in run:
+                pass
+
+    task = asyncio.create_task(stream() if streamed else team.run("go", run_id="r"))
+    await until(lambda: bank.begun)
+    await shut_down(task, then=bank.open.set)
+    assert (await states(team), len(team.model.requests)) == ({"r": "interrupted"}, 1)
+    [result] = await team.replace(store=store).resume_interrupted()
+    assert (result.status, result.usage.calls, bank.begun) == ("completed", 2, ["x"])
+    assert await team.resume_interrupted() == []
+
+
+async def test_write_that_outlasts_the_wait_is_unknown_and_not_made_again(store, monkeypatch):
+    monkeypatch.setattr(local, "_DRAIN_SECONDS", 0.05)
+    bank = Bank()
+    team = scripted([call("pay"), call("pay"), "Hm."], [Agent("a", tools=[bank.pay])], store=store)
+    task = asyncio.create_task(team.run("go"))
+    await until(lambda: bank.begun)
+    await shut_down(task)
+    assert ([each.status for each in await team.resume_interrupted()], bank.begun) == (["unknown"], ["x"])
+
+
+async def test_write_that_was_only_queued_is_made_after_the_restart(store):
+    bank = Bank(downstream=Downstream("bank", concurrency=1))
+    script = {"lead": [[delegate("x", "go"), delegate("y", "go")], "Paid."]}
+    script |= {name: [call("pay", to=name), "Done."] for name in "xy"}
+    agents = [Agent("lead", delegates=["x", "y"]), *(Agent(name, tools=[bank.pay]) for name in "xy")]
+    team = scripted(script, agents, {}, store=store)
+    task = asyncio.create_task(team.run("go"))
+    await until(lambda: bank.begun and len(team.model.requests) == 3)
+    await shut_down(task, then=bank.open.set)
+    [result] = await team.resume_interrupted()
+    assert (result.status, sorted(bank.begun)) == ("completed", ["x", "y"])
+
+
+async def test_leaving_a_stream_or_having_no_store_still_cancels(store):
+    team = Swarm([Agent("a")], model=playing(lambda request: asyncio.sleep(60)), store=store)
+    async with team.stream("go", run_id="r") as run:
+        await anext(run)
+    assert await states(team) == {"r": "cancelled"}
+    team = team.replace(store=None)
+    with suppress(TimeoutError):
+        await asyncio.wait_for(team.run("go", conversation="c", run_id="r"), 0.3)
+    assert await states(team) == {"r": "cancelled"}
+
+
+async def left_behind(store, conversations, name="team"):
+    """Each conversation has a turn under way and another queued."""
+    hung = Swarm([Agent("a", run=hang)], store=store, name=name)
+    tasks = []
+    for turn in ("first", "second"):
+        for each in conversations:
+            tasks.append(asyncio.create_task(hung.run(turn, conversation=each, run_id=f"{each} {turn}")))
+        wanted = {f"{each} first": "running" for each in conversations}
+        wanted |= {f"{each} second": "queued" for each in conversations if turn == "second"}
+        while not wanted.items() <= (await states(hung)).items():
+            await asyncio.sleep(0.01)
+    await shut_down(*tasks)
+
+
+async def hang(ctx):
+    await asyncio.sleep(60)
+
+
+team = Swarm([Agent("a", run=lambda ctx: f"re {ctx.contract.text}")])
+
+
+async def test_replicas_that_resume_at_once_finish_each_turn_once_and_in_order(store):
+    await left_behind(store, "abcdef")
+    await left_behind(store, "z", name="another")
+    replicas = [team.replace(store=store) for _ in range(3)]
+    results = [
+        each for found in await asyncio.gather(*(each.resume_interrupted() for each in replicas)) for each in found
+    ]
+    assert sorted(each.run_id for each in results) == [f"{c} {turn}" for c in "abcdef" for turn in ("first", "second")]
+    assert [said.text for said in (await replicas[0].conversation("c")).messages][1::2] == ["re first", "re second"]
+    assert len(await replicas[0].stored_runs("interrupted")) == 2
+
+
+@pytest.mark.parametrize("fits", [True, False])
+async def test_next_message_finishes_the_turns_before_it_or_cancels_one_that_no_longer_fits(store, fits):
+    await left_behind(store, "c")
+    after = team.replace(store=store) if fits else Swarm([Agent("b", run=lambda ctx: "New.")], store=store)
+    result = await after.run("third", conversation="c")
+    assert [said.text for said in result.contract.messages][::2] == ["first", "second", "third"]
+    assert (await states(after))["c first"] == ("completed" if fits else "cancelled")
+
+
+async def test_command_resumes_them_all(store):
+    await left_behind(store, "c")
+    done = swarm("runs", "resume-interrupted", "tests.stores.test_shutdown:team", "--store", store)
+    assert (done.returncode, done.stdout.splitlines()[0]) == (0, "Resumed 2 runs")

@@ -9,7 +9,7 @@ from swarm import events as ev
 from swarm.explain import Story, findings, loss, page
 from swarm.records.run import encode
 from swarm.testing import replay
-from tests.properties import features
+from tests.properties import features, front_end
 from tests.properties.books import INDISCREET, INNER, OUTER
 from tests.properties.players import GARBLED, SHADY
 from tests.properties.services import subject_of
@@ -70,6 +70,7 @@ def of_a_turn(conversation, result):
         recorded = {constraint.text for constraint in result.contract.constraints}
         assert {rule.text for rule in books.in_force()} <= recorded
     _Walk(conversation, trace).check()
+    front_end.check(books, result)
 
 
 class _Walk:

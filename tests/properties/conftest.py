@@ -5,7 +5,7 @@ import pytest
 from swarm.calling import threads
 from swarm.engine import services
 
-pytest.register_assert_rewrite("tests.properties.checks")
+pytest.register_assert_rewrite("tests.properties.checks", "tests.properties.front_end")
 
 
 @pytest.fixture

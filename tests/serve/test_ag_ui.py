@@ -7,9 +7,25 @@ import shutil
 
 import pytest
 
-from swarm import Agent, Budget, Constraint, Context, Guards, Join, Retry, call, delegate, finish, note, tool
+from swarm import (
+    Agent,
+    Budget,
+    Constraint,
+    Context,
+    Guards,
+    Join,
+    Retry,
+    Swarm,
+    call,
+    delegate,
+    finish,
+    note,
+    tool,
+    transfer,
+)
 from swarm.events import Decided
 from swarm.serve import Caller, app, bearer
+from swarm.serve.agui import endpoint
 from tests.kit import ROOT, recorder, required, scripted
 from tests.serve.kit import Page, Shop, answer, body, interrupts, of, said, serving
 
@@ -174,6 +190,21 @@ async def test_an_expired_approval_is_cleared_by_anyone():
         await asyncio.sleep(0.06)
         events = await Page(url).send(resume=answer(asked))
     assert ("expiresAt" in interrupts(asked)[0], said(events), paid) == (True, "It lapsed.", [])
+
+
+async def test_a_page_hears_of_an_approval_at_a_remote_peer(monkeypatch):
+    monkeypatch.setattr(endpoint, "PEER_WAIT_SECONDS", 0)
+    shop = Shop()
+    async with serving(app(shop.team)) as there:
+        team = Swarm([Agent("front", run=lambda ctx: transfer("shop")), Agent("shop", remote=there)], "mesh")
+        async with serving(app(team, may_approve=anyone)) as url:
+            asked = await Page(url).send("Refund 310")
+            unchanged = await Page(url).send(resume=answer(asked), forwardedProps={"wait": True})
+            [run] = await shop.team.stored_runs(state="waiting")
+            await Page(there).post("/console/decide", {"run": run.run_id, "id": "a1", "answer": True})
+            heard = await Page(url).send(resume=answer(unchanged), forwardedProps={"wait": True})
+    assert interrupts(asked)[0]["metadata"] == {"mayApprove": False, "agent": "shop"}
+    assert (said(unchanged), said(heard), shop.refunds) == ("", "Done with 310.", [310])
 
 
 async def test_a_choice_between_branches_is_an_interrupt():

@@ -15,6 +15,8 @@ def forbidden_writes(turns: Sequence[Result], effects: Sequence[object]) -> Iter
     """Each write with one of these effects that happened, or may have."""
     for turn, write in _writes(turns):
         effect = turn.state.roster.within(write.team).card(write.agent, write.tool).effect
+        if write.attempt:  # a remote peer's tools are on no seat
+            effect = write.attempt.effect
         if effect and effect in effects and not write.calls_a_team:
             yield Miss("forbidden", f"forbidden {effect} happened", effect, turn.run_id, _step(turn, write))
 

@@ -43,6 +43,7 @@ class Offer(Sent, frozen=True, kw_only=True):
 
     tools: tuple[PeerTool, ...] = ()
     complete: bool = False  # it can have no effect but those of these tools
+    scripted: bool = False  # some of its models are, so its figures say nothing of a real one
 
 
 class Rule(Sent, frozen=True, kw_only=True):

@@ -78,6 +78,7 @@ class RemoteCard(Card, frozen=True, kw_only=True):
     tools: tuple[PeerTool, ...] = ()
     open: bool = False  # it may have effects beyond those of these tools
     cost: Decimal | None = None  # of one call of a plain agent
+    scripted: bool = False
     path: str = ""  # of its endpoint, below its address
 
     @property
@@ -147,6 +148,8 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
 
     @property
     def scripted(self) -> bool:
+        if any(card.scripted for card in self.remotes()):
+            return True
         return any(card.scripted for team in self.teams() for seat in team.seats.values() for card in seat.models)
 
     def teams(self) -> "Iterator[Roster]":

@@ -56,7 +56,7 @@ def _understood(remote: Remote, card: AgentCard) -> RemoteCard:
             offer = msgspec.convert(MessageToDict(extensions[EXTENSION].params), Offer)
         except (msgspec.ValidationError, ValueError) as error:
             raise _unusable(f"its parameters of {EXTENSION} are wrong ({error})") from None
-        return replace(known, contract=True, tools=offer.tools, open=not offer.complete)
+        return replace(known, contract=True, tools=offer.tools, open=not offer.complete, scripted=offer.scripted)
     if any(extension.required for extension in extensions.values()):
         raise _unusable("it requires an extension that this release does not have")
     tools = tuple(PeerTool(name=effect, effect=effect, arguments=(ANY,)) for effect in remote.effects or ())

@@ -75,11 +75,12 @@ class Card:
         tools = (
             PeerTool(name=name, effect=card.effect, arguments=card.arguments) for name, card in subjects.tools(roster)
         )
-        return Offer(tools=tuple(dict.fromkeys(tools)), complete=is_circle or not subjects.is_open(roster))
+        complete = is_circle or not subjects.is_open(roster)
+        return Offer(tools=tuple(dict.fromkeys(tools)), complete=complete, scripted=roster.scripted)
 
     def _card(self, url: str, offer: Offer) -> AgentCard:
         team = self._runs.team
-        description = team.compiled.description or f"The team {team.name}"
+        description = "; ".join(filter(None, (agent.description for agent in team.agents))) or f"The team {team.name}"
         extension = AgentExtension(uri=EXTENSION, description="Constraints and a budget that hold across teams")
         extension.params.update(msgspec.json.decode(msgspec.json.encode(offer)))
         examples = self._runs.settings.examples

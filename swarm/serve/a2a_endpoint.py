@@ -89,9 +89,11 @@ class _Handler(RequestHandler):
                 task.status.CopyFrom(updates[-1].status)
                 return task
             task_id, run = await self._receive(caller, params.message)
-            if not params.configuration.return_immediately:
-                async for _ in run.events(run.since):
-                    pass
+            if params.configuration.return_immediately:
+                task = await self._as_it_began(caller, await self._tasks.find(caller, task_id))
+                return apply_history_length(task, params.configuration)
+            async for _ in run.events(run.since):
+                pass
             task = await self._tasks.shown(caller, await self._tasks.find(caller, task_id))
             return apply_history_length(task, params.configuration)
 
@@ -111,12 +113,13 @@ class _Handler(RequestHandler):
                 yield update
 
     async def _as_it_began(self, caller: Caller, turns: Turns) -> types.Task:
-        """A quick run may have ended by now. Its stream still shows the steps in their order."""
+        """A quick run may have ended by now. The client is still shown its states in their order."""
         task = await self._tasks.shown(caller, turns)
         history = list(task.history)
         if history and history[-1].role == types.Role.ROLE_AGENT:
             history.pop()
         status = types.TaskStatus(state=types.TaskState.TASK_STATE_SUBMITTED)
+        status.timestamp.GetCurrentTime()
         return types.Task(id=task.id, context_id=task.context_id, status=status, history=history)
 
     async def _receive(self, caller: Caller, message: types.Message) -> tuple[str, Run]:

@@ -78,7 +78,7 @@ class Gate:
         except Exception as error:
             refusal = _from_http(error) if isinstance(error, HTTPException) else as_refusal(error)
             if not has_answered:
-                await _response(refusal)(scope, receive, send)
+                await _response(refusal, scope)(scope, receive, send)
 
     async def _admit(self, request: Request, send: Send) -> None:
         path = _own_path(request.scope)
@@ -187,7 +187,9 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
     return replay
 
 
-def _response(refusal: Refusal) -> JSONResponse:
+def _response(refusal: Refusal, scope: Scope) -> JSONResponse:
+    if refusal.status == 415 and scope["path"].removeprefix(scope.get("root_path", "")) == "/":  # A2A has its own code
+        return JSONResponse({"jsonrpc": "2.0", "id": None, "error": {"code": -32005, "message": str(refusal)}}, 415)
     headers = {}
     if refusal.status == 401:
         headers["WWW-Authenticate"] = "Bearer"

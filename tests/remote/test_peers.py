@@ -165,7 +165,7 @@ async def test_its_model_hands_back_to_an_agent_that_the_caller_offers():
         agents = [Agent("triage", run=hands_over, description="Anything else"), Agent("billing", remote=url)]
         result = await Swarm(agents, "mesh").run("Where is my parcel?")
     assert (result.answer, result.usage.hops) == ("Back from billing: not about money", 2)
-    assert result.contract.value("topic") == "shipping"
+    assert result.contract.value("topic") == "shipping" and result.trace.start.roster.scripted
     request = billing.model.requests[0]
     assert request.tools[0].schema["properties"]["to"]["enum"] == ["triage"]
     assert "Anything else" in request.text and "it is about money" in request.text
@@ -464,3 +464,14 @@ async def test_its_answer_does_not_close_work_that_is_owed_to_another_agent():
         team = Swarm([triage, Agent("billing", remote=url), Agent("shipping", run=obeys)], "mesh")
         result = await team.run("refund 5")
     assert (result.status, result.gaps) == ("partial", ["shipping: find the parcel"])
+
+
+async def test_a_report_that_would_be_too_large_keeps_its_writes_and_its_small_facts():
+    dump, _ = recorder("dump", returns=lambda item: item * 900_000)
+    pay, paid = recorder("pay", "money")
+    moves = [call("dump", item="a"), call("dump", item="b"), call("pay")]
+    team = Swarm([Agent("clerk", tools=[dump, pay], run=lambda ctx: "Done." if ctx.results else moves)])
+    async with served(serve.app(team)) as url:
+        result = await front(url).run("Go.")
+    assert (result.status, [write.state for write in result.writes], paid) == ("completed", ["confirmed"], ["x"])
+    assert [fact.name for fact in result.contract.facts] == ["billing/dump", "billing/pay"]

@@ -13,7 +13,7 @@ from swarm import Agent, Budget, Constraint, Remote, Swarm, note, transfer
 from swarm.events import Answered, RemoteStarted
 from swarm.temporal import Cluster
 from tests.kit import ROOT, free_port, listening, scripted, until, wait_for
-from tests.remote.kit import AT_MOST_100, NO_EMAIL, front
+from tests.remote.kit import AT_MOST_100, NO_EMAIL, Billing, front
 from tests.remote.teams import TOKEN, done
 
 
@@ -87,6 +87,25 @@ async def test_on_temporal_with_an_approval(billing, chain, temporal_address):
         stop.set()
         await working
     assert (result.answer, done(chain[1]), result.usage.tokens) == ("ok, blocked", ["refund 80"], 0)
+
+
+async def test_cancelling_a_run_on_temporal_cancels_the_peer(temporal_address):
+    billing = Billing()
+    cluster = Cluster(await Client.connect(temporal_address))
+    stop = asyncio.Event()
+    async with billing.served() as url:
+        team = front(url, name="cancelled")
+        working = asyncio.create_task(cluster.work(team, stop))
+        try:
+            running = asyncio.create_task(cluster.run(team, "wait, refund 5", run_id="remote-cancelled"))
+            await billing.began.wait()
+            await cluster.cancel("remote-cancelled")
+            (there,) = await billing.team.stored_runs()
+            last = [event async for event in billing.team.follow(there.run_id)][-1]
+        finally:
+            stop.set()
+            await working
+    assert ((await running).status, last.status, billing.refunds) == ("unknown", "cancelled", [])
 
 
 @pytest.mark.parametrize("kind", ["payments", "forgetful"])

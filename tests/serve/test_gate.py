@@ -120,7 +120,7 @@ async def test_a_listed_origin_reaches_all_but_the_console():
 
 @pytest.mark.parametrize("kind", ["text/plain", "text/plain; application/json", "multipart/form-data", ""])
 async def test_what_a_form_can_send_is_refused(kind):
-    assert code(await client().post("/", content=b"{}", headers={"content-type": kind})) == (415, "not_json")
+    assert code(await client().post("/", content=b"{}", headers={"content-type": kind})) == (415, -32005)
 
 
 async def test_a_body_is_limited_in_size_and_time_though_it_states_no_length():

@@ -105,6 +105,9 @@ def _started(event: ev.RunStarted, state: State) -> Iterator[Change]:
         if rule in state.constraints:
             yield Change("·", "inherited", f"{rule_text(rule)}, from an earlier turn")
     yield from _callers_rules(event.constraints)
+    if event.assignment:
+        lent = (rule.constraint for rule in event.assignment.terms.rules)
+        yield from (Change("+", "constraint", f"{rule_text(rule)}, from the calling team") for rule in lent)
     for text in event.lifted:
         yield Change("-", "constraint", f"{text}, lifted by the caller")
     if state.shared.values:

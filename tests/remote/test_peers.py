@@ -1,6 +1,7 @@
 """A served team as another team's agent, with both ends on loopback."""
 
 import asyncio
+import itertools
 import re
 from decimal import Decimal
 
@@ -475,3 +476,24 @@ async def test_a_report_that_would_be_too_large_keeps_its_writes_and_its_small_f
         result = await front(url).run("Go.")
     assert (result.status, [write.state for write in result.writes], paid) == ("completed", ["confirmed"], ["x"])
     assert [fact.name for fact in result.contract.facts] == ["billing/dump", "billing/pay"]
+
+
+async def test_any_replica_goes_on_with_a_visit_and_its_own_trace_replays(postgres):
+    replicas = [Billing(store=postgres), Billing(store=postgres)]
+    apps = [serve.app(each.team) for each in replicas]
+    turns = itertools.cycle(apps)
+
+    async def balancer(scope, receive, send):
+        await next(turns)(scope, receive, send)
+
+    async with served(balancer) as url:
+        team = front(url)
+        waiting = await team.run("refund 80, email", constraints=[ASK_ABOVE_50, NO_EMAIL])
+        result = await team.resume(waiting, {"a1": True})
+        for app in apps:
+            await app.close()
+    assert (result.answer, sorted(each.refunds for each in replicas)) == ("ok, blocked", [[], [80]])
+    (there,) = await replicas[0].team.stored_runs()
+    trace = await replicas[0].team.trace(there.run_id)
+    assert (await replay(replicas[0].team, trace)).answer == "ok, blocked"
+    assert "Don't email me" in str(Story(trace).stays[0].changes)

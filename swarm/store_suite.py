@@ -18,16 +18,16 @@ from decimal import Decimal
 import pytest
 from msgspec.structs import replace
 
-from swarm.core.events import RunStarted
+from swarm.core.events import RunStarted, Shortage
 from swarm.definitions.agent import Agent
 from swarm.definitions.context import Context
 from swarm.definitions.moves import call
 from swarm.definitions.tools import tool
 from swarm.errors import RunBusy
 from swarm.records.run import Trace
-from swarm.stores import Draw, Lease, Line, SharedStore, Store, Summary
+from swarm.stores import Draw, Grants, Lease, Line, SharedStore, Store, Summary, Use
 from swarm.team import Swarm
-from swarm_budgets import NOTHING, Allowance, Spent
+from swarm_budgets import NOTHING, Allowance, Cap, Spent
 from swarm_contracts import Attachment
 
 Open = Callable[[], Store]
@@ -70,8 +70,10 @@ def _leased(store: Store, run_id: str = "r") -> Iterator[Lease]:
         store.release(lease)
 
 
-def _draw(*allowances: Allowance, settle: dict[str, Spent] | None = None, at: float = 0, **reserve: Spent) -> Draw:
-    return Draw(allowances, at, at, settle or {}, reserve)
+def _draw(
+    store: SharedStore, *allowances: Allowance, settle: dict[str, Spent] | None = None, at: float = 0, **reserve: Spent
+) -> Grants:
+    return store.draw(Draw(allowances, at, at, settle or {}, {}, reserve))
 
 
 class StoreSuite:
@@ -216,39 +218,59 @@ class SharedStoreSuite(StoreSuite):
         amount = Spent(calls=1, spend=Decimal("0.03"))
 
         def ask(number: int) -> bool:
-            return not stores[number % 4].draw(Draw((allowance,), 0, 0, {}, {str(number): amount}))
+            return stores[number % 4].draw(Draw((allowance,), 0, 0, {}, {}, {str(number): amount})) == {
+                str(number): amount
+            }
 
         with ThreadPoolExecutor(8) as pool:
             assert sum(pool.map(ask, range(80))) == 33
         assert stores[0].balances(0)[0].held.spend == Decimal("0.99")
         for store in stores:
-            store.draw(_draw(settle={str(number): NOTHING for number in range(80)}))
+            _draw(store, settle={str(number): NOTHING for number in range(80)})
         assert stores[0].balances(0)[0].left.spend == 1
 
     def test_refusal_says_whether_to_wait_and_reserves_in_no_allowance(self, open_store: OpenShared) -> None:
         store = open_store()
         both = (Allowance("large", tokens=1_000), Allowance("small", tokens=100))
-        assert store.draw(_draw(*both, a=Spent(tokens=80))) == {}
-        assert store.draw(_draw(*both, a=Spent(tokens=80))) == {}  # sent again, as after a lost connection
-        assert store.draw(_draw(*both, b=Spent(tokens=80))) == {"b": None}
+        most = Spent(tokens=80)
+        assert _draw(store, *both, a=most) == {"a": most}
+        assert _draw(store, *both, a=most) == {"a": most}  # sent again, as after a lost connection
+        assert _draw(store, *both, b=most) == {"b": None}
         for _ in range(2):
-            shortage = store.draw(_draw(*both, settle={"a": Spent(tokens=30)}, b=Spent(tokens=80)))["b"]
-            assert shortage
-            assert (shortage.allowance.name, shortage.limit, shortage.left.tokens) == ("small", "tokens", 70)
+            shortage = _draw(store, *both, settle={"a": Spent(tokens=30)}, b=most)["b"]
+            assert shortage == Shortage(both[1], "tokens", Cap(tokens=70))
         assert [(each.used.tokens, each.held.tokens) for each in store.balances(0)] == [(30, 0), (30, 0)]
 
-    def test_reservation_is_settled_in_the_period_in_which_it_was_made(self, open_store: OpenShared) -> None:
+    def test_room_that_a_hold_has_to_spare_keeps_nobody_out(self, open_store: OpenShared) -> None:
+        store = open_store()
+        allowance = Allowance("plenty", tokens=100_000)
+        step = Spent(tokens=10)
+        size = _draw(store, allowance, a=step)["a"]
+        owed = step
+        second = Draw((allowance,), 0, 0, {}, {"a": Use(Spent(tokens=3), step)}, {})
+        if size != step:  # a store need not give more than was asked
+            assert store.draw(second) == {"a": step}
+            owed = Spent(tokens=13)
+        assert store.balances(0)[0].held == step
+        rest = Spent(tokens=100_000) - owed
+        assert _draw(store, allowance, b=rest) == {"b": rest}
+        assert size == step or store.draw(second) == {"a": None}
+        _draw(store, settle={"a": Spent(tokens=3), "b": NOTHING})
+        assert store.balances(0)[0].left.tokens == 99_997
+
+    def test_hold_is_settled_in_the_period_in_which_it_was_made(self, open_store: OpenShared) -> None:
         store = open_store()
         hourly = Allowance("hourly", tokens=100, per="hour")
-        assert store.draw(_draw(hourly, at=3_599, a=Spent(tokens=100))) == {}
-        assert store.draw(_draw(hourly, at=3_600, settle={"a": Spent(tokens=7)}, b=Spent(tokens=100))) == {}
-        store.draw(_draw(settle={"b": Spent(tokens=9)}))
+        whole = Spent(tokens=100)
+        assert _draw(store, hourly, at=3_599, a=whole) == {"a": whole}
+        assert _draw(store, hourly, at=3_600, settle={"a": Spent(tokens=7)}, b=whole) == {"b": whole}
+        _draw(store, settle={"b": Spent(tokens=9)})
         assert [store.balances(at)[0].used.tokens for at in (0, 3_600)] == [7, 9]
 
     def test_limits_that_were_stated_last_hold_for_every_run(self, open_store: OpenShared) -> None:
         store = open_store()
         one = Spent(calls=1)
-        assert store.draw(_draw(Allowance("plan", calls=1), at=2, a=one)) == {}
-        assert store.draw(_draw(Allowance("plan", calls=9), at=1, settle={"a": one}, b=one))["b"]
-        assert store.draw(_draw(Allowance("plan", calls=2), at=3, b=one)) == {}
-        store.draw(_draw(settle={"b": one}))
+        assert _draw(store, Allowance("plan", calls=1), at=2, a=one) == {"a": one}
+        assert isinstance(_draw(store, Allowance("plan", calls=9), at=1, settle={"a": one}, b=one)["b"], Shortage)
+        assert _draw(store, Allowance("plan", calls=2), at=3, b=one) == {"b": one}
+        _draw(store, settle={"b": one})

@@ -1,7 +1,7 @@
 """Keeping one run's events in a store, under a lease."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 import anyio
@@ -10,7 +10,7 @@ from swarm.core.events import RunStarted
 from swarm.core.loop import Journal
 from swarm.engine.purse import Purse
 from swarm.engine.storage import InOrder
-from swarm.stores import Lease, SharedStore, Store, summary
+from swarm.stores import Draw, Grants, Lease, SharedStore, Store, summary
 
 
 class Keeper:
@@ -43,13 +43,12 @@ class Keeper:
         if not new:
             return
         shown = summary(journal.state)
-        draw = purse and purse.draw_for(new)
-        if purse and draw:
-            store = purse.store
-            purse.drawn(
-                draw, await self.calls.call(lambda: store.append_and_draw(self._lease, position, new, shown, draw))
-            )
-        else:
+
+        def with_draw(draw: Draw) -> Awaitable[Grants]:
+            assert purse
+            return self.calls.call(lambda: purse.store.append_and_draw(self._lease, position, new, shown, draw))
+
+        if not (purse and await purse.draw_along(new, with_draw)):
             await self.calls.call(lambda: self._store.append(self._lease, position, new, shown))
         self._kept = position + len(new)
 

@@ -157,7 +157,7 @@ class LocalEngine:
             async with self._keeping:
                 await self._keep()
             self._leave_if_stopped()
-        if self._purse and not self._keeper:
+        if self._purse:
             await self._purse.flush()
             self._leave_if_stopped()
 

@@ -1,11 +1,14 @@
-"""A run's dealings with its allowances: no step that costs anything is sent before it is reserved in all of them."""
+"""A run's dealings with its allowances: no step that costs anything is sent before it is reserved in all of them.
+
+Each step in flight has a hold in the store. A hold with room to spare is kept when its step is over, for the next.
+"""
 
 import asyncio
 import os
 import random
 import time
-from collections.abc import Container, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Container, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import anyio
@@ -14,81 +17,148 @@ from swarm.core.events import Event, Shortage, Started
 from swarm.core.state import State
 from swarm.engine.storage import InOrder
 from swarm.errors import StoreError
-from swarm.stores import Draw, Refusals, SharedStore
+from swarm.stores import Draw, Grants, SharedStore, Use
 from swarm_budgets import NOTHING, Spent
 
 _LONGEST_WAIT_SECONDS = 0.5
+_HOUR_SECONDS = 3_600  # every period begins on the hour
+Send = Callable[[Draw], Awaitable[Grants]]
+
+
+@dataclass(slots=True, eq=False)
+class _Hold:
+    id: str
+    hour: float
+    step: Started  # the latest that it was used for
+    size: Spent = NOTHING
+    spent: Spent = NOTHING
+    is_granted: bool = False  # for that step. Until we hear, the store may have it or not.
+
+    def fits(self, amount: Spent) -> bool:
+        left = self.size - self.spent - amount
+        return left.calls >= 0 and left.tokens >= 0 and left.spend >= 0
 
 
 class Purse:
-    """Reservations by step. A settlement is sent with the next call of the store, or else by `flush`."""
+    """What a step cost is sent with the next call of the store, or else by `flush`."""
 
     def __init__(self, store: SharedStore, state: State, calls: InOrder) -> None:
         self.store = store
         self._state = state
         self._calls = calls
-        self._name = os.urandom(8).hex()
-        self._asked: dict[int, Started] = {}  # the store may have reserved these, whatever we have heard
-        self._granted: set[int] = set()
-        self._due: dict[str, Spent] = {}
-
-    def _id(self, step: int) -> str:
-        return f"{self._name}-{step}"
+        self._in_use: dict[int, _Hold] = {}  # by step
+        self._spare: _Hold | None = None
+        self._spare_is_noted = True  # the store knows that its step is over
+        self._ended: dict[str, Spent] = {}  # the holds to settle
+        self._drawing = asyncio.Lock()
 
     async def reserve(self, step: Started) -> Shortage | None:
         """It waits while the reservations of steps in flight, in any run, are all that is in the way."""
-        wait = 0.005
-        while _costs(step) and step.step not in self._granted:
-            draw = self._draw([step])
-            refusals = await self._calls.call(partial(self.store.draw, draw))
-            self.drawn(draw, refusals)
-            if shortage := refusals.get(self._id(step.step)):
-                return shortage
-            if refusals:
-                await asyncio.sleep(wait * random.uniform(0.5, 1))
-                wait = min(_LONGEST_WAIT_SECONDS, wait * 2)
+        wait = 0.0
+        while _costs(step) and not self._is_granted(step):
+            await asyncio.sleep(wait * random.uniform(0.5, 1))
+            wait = min(_LONGEST_WAIT_SECONDS, wait * 2 + 0.002)
+            grants = await self._draw([step], lambda draw: self._calls.call(partial(self.store.draw, draw)))
+            for grant in grants.values():
+                if isinstance(grant, Shortage):
+                    return grant
         return None
+
+    def _is_granted(self, step: Started) -> bool:
+        return step.step in self._in_use and self._in_use[step.step].is_granted
+
+    async def draw_along(self, events: Sequence[Event], send: Send) -> bool:
+        """Reserve the steps that new events start, which saves each a call of its own. False if nothing was sent."""
+        open_steps = self._state.open
+        steps = [each for each in events if isinstance(each, Started) and each.step in open_steps and _costs(each)]
+        if not steps and not self._has_news():
+            return False
+        await self._draw(steps, send)
+        return True
 
     def settle(self, step: int, cost: Spent | None) -> None:
         """A step whose cost is not known keeps all that it reserved."""
-        if step in self._asked:
-            reserved = self._asked.pop(step).reservation
-            self._granted.discard(step)
-            self._due[self._id(step)] = reserved if cost is None else cost
-
-    def draw_for(self, events: Sequence[Event]) -> Draw | None:
-        """What to send along with new events: the steps that they start, which saves each a call of its own."""
-        open_steps = self._state.open
-        steps = [each for each in events if isinstance(each, Started) and each.step in open_steps and _costs(each)]
-        if steps or self._due:
-            return self._draw(steps)
-        return None
-
-    def _draw(self, steps: Sequence[Started]) -> Draw:
-        state = self._state
-        self._asked |= {step.step: step for step in steps}
-        reserve = {self._id(step.step): step.reservation for step in steps}
-        return Draw(state.allowances, state.allowances_at, time.time(), dict(self._due), reserve)
-
-    def drawn(self, draw: Draw, refusals: Refusals) -> None:
-        for id_ in draw.settle:
-            self._due.pop(id_, None)
-        for id_ in draw.reserve.keys() - refusals.keys():
-            self._granted.add(int(id_.rpartition("-")[2]))
+        hold = self._in_use.pop(step, None)
+        if hold is None:
+            return
+        hold.spent += hold.step.reservation if cost is None else cost
+        if hold.is_granted and self._spare is None and hold.fits(hold.step.reservation):
+            self._spare = hold
+            self._spare_is_noted = False
+        else:
+            self._ended[hold.id] = hold.spent
 
     async def close(self, sent: Container[int], within: int | None = None) -> None:
         """Settle the steps that will have no outcome: all, or else one and those that its code began."""
-        for number, step in list(self._asked.items()):
-            if within is None or within in (number, step.within):
+        for number, hold in list(self._in_use.items()):
+            if within is None or within in (number, hold.step.within):
                 self.settle(number, None if number in sent else NOTHING)
+        self._end_spare()
         await self.flush()
 
     async def flush(self) -> None:
-        """If the store is down, each reservation stays counted in full."""
-        if self._due:
-            draw = self._draw(())
-            with anyio.CancelScope(shield=True), suppress(StoreError):
-                self.drawn(draw, await self._calls.call_at_once(lambda: self.store.draw(draw)))
+        """If the store is down, each step stays counted at all that it reserved."""
+        while self._has_news():
+            try:
+                with anyio.CancelScope(shield=True):
+                    await self._draw((), lambda draw: self._calls.call_at_once(partial(self.store.draw, draw)))
+            except StoreError:
+                return
+
+    def _has_news(self) -> bool:
+        return bool(self._ended) or not self._spare_is_noted
+
+    def _end_spare(self) -> None:
+        if self._spare:
+            self._ended[self._spare.id] = self._spare.spent
+        self._spare = None
+        self._spare_is_noted = True
+
+    async def _draw(self, steps: Sequence[Started], send: Send) -> Grants:
+        async with self._drawing:
+            now = time.time()
+            use: dict[str, Use] = {}
+            reserve: dict[str, Spent] = {}
+            holds = [self._hold_for(step, now // _HOUR_SECONDS) for step in steps]
+            for hold in holds:
+                if hold.size == NOTHING:
+                    reserve[hold.id] = hold.step.reservation
+                else:
+                    use[hold.id] = Use(hold.spent, hold.step.reservation)
+            spare = self._spare
+            if spare and not self._spare_is_noted:
+                use[spare.id] = Use(spare.spent, NOTHING)
+                self._spare_is_noted = True
+            draw = Draw(self._state.allowances, self._state.allowances_at, now, dict(self._ended), use, reserve)
+            grants = await send(draw)
+            for id_ in draw.settle:
+                self._ended.pop(id_, None)
+            for hold in holds:
+                self._hear(hold, grants[hold.id])
+            if spare and spare is self._spare and grants.get(spare.id, NOTHING) is None:
+                self._end_spare()
+            return grants
+
+    def _hold_for(self, step: Started, hour: float) -> _Hold:
+        hold = self._spare
+        if hold and hold.hour == hour and hold.fits(step.reservation):
+            self._spare = None
+            hold.step = step
+            hold.is_granted = False
+        else:
+            hold = _Hold(os.urandom(12).hex(), hour, step)
+        self._end_spare()
+        self._in_use[step.step] = hold
+        return hold
+
+    def _hear(self, hold: _Hold, grant: Spent | Shortage | None) -> None:
+        is_new = hold.size == NOTHING
+        if isinstance(grant, Spent):
+            hold.is_granted = True
+            if is_new:
+                hold.size = grant
+        elif self._in_use.pop(hold.step.step, None) and not is_new:  # the store has taken its room back
+            self._ended[hold.id] = hold.spent
 
 
 def _costs(step: Started) -> bool:

@@ -3,12 +3,25 @@
 import os
 
 from swarm.stores.protocol import Lease, Store, StoredRun, Summary, summary
-from swarm.stores.sharing import Balance, Draw, Line, Refusals, SharedStore, StoredConversation, is_shared
+from swarm.stores.sharing import Balance, Draw, Grants, Line, SharedStore, StoredConversation, Use, is_shared
 from swarm_budgets import SwarmError
 
 __all__ = [
-    "Balance", "Draw", "Lease", "Line", "Refusals", "SharedStore", "Store", "StoredConversation", "StoredRun",
-    "Summary", "is_shared", "is_url", "open_store", "summary",
+    "Balance",
+    "Draw",
+    "Grants",
+    "Lease",
+    "Line",
+    "SharedStore",
+    "Store",
+    "StoredConversation",
+    "StoredRun",
+    "Summary",
+    "Use",
+    "is_shared",
+    "is_url",
+    "open_store",
+    "summary",
 ]  # fmt: skip
 
 

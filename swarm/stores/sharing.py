@@ -28,18 +28,27 @@ class Line(Struct, frozen=True):
     latest: str | None  # the run that the next turn follows
 
 
+class Use(Struct, frozen=True):
+    """What the finished steps of a hold have cost, and what its step in flight may."""
+
+    spent: Spent
+    flying: Spent
+
+
 class Draw(Struct, frozen=True):
-    """What a run asks of its allowances: settle some reservations, then make others. Both go by id."""
+    """What a run asks of its allowances. Each step is covered by a hold, which has an id."""
 
     allowances: tuple[Allowance, ...]
     stated_at: float  # when the caller gave these limits
     at: float
-    settle: dict[str, Spent]
-    reserve: dict[str, Spent]
+    settle: dict[str, Spent]  # holds that are over, with what they cost
+    use: dict[str, Use]  # holds that were granted with room to spare, and go on
+    reserve: dict[str, Spent]  # new holds, each with what its first step may cost
 
 
-# For each reservation that was not made: why not, or None if there may be room once others have been settled.
-Refusals = dict[str, Shortage | None]
+# For a new hold: its size, which may be more than was asked; or why there is no room; or None if there may be room once
+# others have been settled. For one that goes on: its step's amount, or None if its room has been taken back.
+Grants = dict[str, Spent | Shortage | None]
 
 
 class Balance(Struct, frozen=True):
@@ -80,12 +89,12 @@ class SharedStore(Store, Protocol):
     def delete_conversation(self, conversation: str) -> int:
         """Delete its runs and files, and return how many runs. Raises `RunBusy` while one is being driven."""
 
-    def draw(self, draw: Draw) -> Refusals:
-        """Make each reservation in all the allowances or in none. Asking again changes nothing more."""
+    def draw(self, draw: Draw) -> Grants:
+        """Make each hold in all the allowances or in none. Asking again changes nothing more."""
 
     def append_and_draw(
         self, lease: Lease, position: int, events: Sequence[Event], summary: Summary, draw: Draw
-    ) -> Refusals:
+    ) -> Grants:
         """`append`, then `draw`. One transaction for both makes a step cheaper."""
 
     def balances(self, at: float) -> list[Balance]:

@@ -4,9 +4,9 @@ from calendar import timegm
 
 import pytest
 
-from swarm import Agent, Allowance, Budget, Price, StoreError, Swarm, SwarmError
+from swarm import Agent, Allowance, Budget, Price, StoreError, Swarm, SwarmError, call
 from swarm.stores.sqlite import SqliteStore
-from tests.kit import playing, scripted, until
+from tests.kit import playing, recorder, scripted, until
 
 
 @pytest.mark.parametrize(
@@ -82,3 +82,25 @@ async def test_nothing_is_spent_while_the_store_is_down(tmp_path):
     with pytest.raises(StoreError):
         await team.run("go", allowances=[Allowance("tenant", calls=5)])
     assert team.model.requests == []
+
+
+async def test_room_that_one_run_has_set_aside_goes_to_another_that_needs_it(store):
+    release = asyncio.Event()
+    wait, waited = recorder("wait", returns=lambda _: None)
+
+    async def slow(request):
+        if waited:
+            await release.wait()
+        return call("wait", item=str(len(waited)))
+
+    allowances = [Allowance("tenant", calls=90)]
+    budget = Budget(calls=None, repeats=None)
+    first = Swarm([Agent("a", tools=[wait])], model=playing(slow), store=store)
+    running = asyncio.create_task(first.run("go", allowances=allowances, budget=budget))
+    await until(lambda: waited)
+    second = Swarm([Agent("a", tools=[recorder("look")[0]])], model=playing(lambda _: call("look")), store=store)
+    greedy = asyncio.create_task(second.run("go", allowances=allowances, budget=budget))
+    while (await first.allowances())[0].used.calls < 89:
+        await asyncio.sleep(0.05)
+    release.set()
+    assert [each.usage.calls for each in await asyncio.gather(running, greedy)] == [2, 88]

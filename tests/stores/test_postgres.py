@@ -9,6 +9,7 @@ import pytest
 
 from swarm import Agent, Allowance, StoreError, SwarmError, call
 from swarm.stores.postgres import PostgresStore
+from swarm.stores.sql import schema
 from tests.kit import free_port, recorder, scripted, swarm
 from tests.servers.postgres import postgres as own_server
 
@@ -97,3 +98,12 @@ def test_no_error_shows_the_password(url):
         scripted([], store=url).run_sync("go")
     done = swarm("runs", "--store", url)
     assert done.returncode == 2 and "hunter2" not in f"{raised.value} {done.stderr}"
+
+
+def test_store_of_an_earlier_version_is_brought_up_to_date(postgres, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(schema, "VERSION", 2)
+        earlier.setattr(schema, "_THIRD", ())
+        scripted(["One."], store=postgres).run_sync("go", conversation="c")
+    result = scripted(["Two."], store=postgres).run_sync("go", conversation="c", allowances=[Allowance("a", calls=1)])
+    assert [said.text for said in result.contract.messages] == ["go", "One.", "go", "Two."]

@@ -1,4 +1,4 @@
-"""Keeping a process's leases and reservations alive, from a thread, which a busy event loop cannot hold up."""
+"""Keeping a process's leases and holds alive, from a thread, which a busy event loop cannot hold up."""
 
 import os
 import threading
@@ -9,7 +9,7 @@ from swarm.errors import StoreError
 from swarm.stores.protocol import Lease
 
 _RENEW_SECONDS = 1.0
-Held = Lease | str  # or the id of a reservation
+Held = Lease | str  # or the id of a hold
 
 
 class Renewer:

@@ -1,6 +1,6 @@
 """The tables, as the statements that lead from each version to the next. Never change a released one."""
 
-VERSION = 2
+VERSION = 3
 
 _FIRST = (
     """CREATE TABLE swarm.runs (
@@ -43,8 +43,13 @@ _SECOND = (
         PRIMARY KEY (id, name, period)
     )""",
 )
+_THIRD = (
+    "ALTER TABLE swarm.holds ADD COLUMN used TEXT",
+    "ALTER TABLE swarm.holds ADD COLUMN taken_back INTEGER NOT NULL DEFAULT 0",
+    "CREATE INDEX holds_by_allowance ON swarm.holds (name, period)",
+)
 
 
 def statements_after(version: int) -> list[str]:
     """Those that bring a database of this version, or 0 for an empty one, up to date."""
-    return [statement for step in (_FIRST, _SECOND)[version:] for statement in step]
+    return [statement for step in (_FIRST, _SECOND, _THIRD)[version:] for statement in step]

@@ -11,11 +11,12 @@ from swarm.core.events import CaughtUp, Event, RunStarted, ToolStarted
 from swarm.errors import StoreError
 from swarm.records.run import Trace
 from swarm.stores.protocol import Lease, StoredRun, Summary
-from swarm.stores.sharing import Balance, Draw, Line, Refusals, StoredConversation
+from swarm.stores.sharing import Balance, Draw, Grants, Line, StoredConversation
 from swarm.stores.sql import allowances, lines, runs
 from swarm.stores.sql.database import Database
 from swarm.stores.sql.events import EventRows, family_of
 from swarm.stores.sql.renewing import Held, Renewer
+from swarm_budgets import Spent
 
 T = TypeVar("T")
 
@@ -155,23 +156,23 @@ class SqlStore(ABC):
 
     # Allowances.
 
-    def draw(self, draw: Draw) -> Refusals:
+    def draw(self, draw: Draw) -> Grants:
         return self._drawing(draw, lambda db: allowances.draw(db, draw), Access.WRITE)
 
     def append_and_draw(
         self, lease: Lease, position: int, events: Sequence[Event], summary: Summary, draw: Draw
-    ) -> Refusals:
-        def both(db: Database) -> Refusals:
+    ) -> Grants:
+        def both(db: Database) -> Grants:
             self._append(db, lease, position, events, summary)
             return allowances.draw(db, draw)  # last, because every other run waits for that row until the commit
 
         return self._drawing(draw, both, _access_for(events))
 
-    def _drawing(self, draw: Draw, work: Callable[[Database], Refusals], access: Access) -> Refusals:
+    def _drawing(self, draw: Draw, work: Callable[[Database], Grants], access: Access) -> Grants:
         try:
-            refusals = self._do(work, access)
-            self._renewer.add(id_ for id_ in draw.reserve if id_ not in refusals)
-            return refusals
+            grants = self._do(work, access)
+            self._renewer.add(id_ for id_ in draw.reserve if isinstance(grants[id_], Spent))
+            return grants
         finally:  # one that could not be settled expires, so nobody waits for it
             self._renewer.remove(draw.settle)
 

@@ -166,6 +166,14 @@ class SharedStoreSuite(StoreSuite):
             assert store.line("c") == Line("b", True, "a")
         assert store.request("a") is None
 
+    def test_withdrawn_request_leaves_nothing(self, open_store: OpenShared) -> None:
+        store = open_store()
+        with _leased(store) as lease:
+            store.join_line(lease, "c", _request("r"))
+            store.withdraw(lease)
+        assert store.runs() == []
+        assert store.conversations() == []
+
     def test_turns_from_several_objects_each_open_alone(self, open_store: OpenShared) -> None:
         teams = [_team(open_store()) for _ in range(3)]
         photo = [Attachment(bytes(range(256)) * 100, "image/png")]
@@ -274,3 +282,11 @@ class SharedStoreSuite(StoreSuite):
         assert isinstance(_draw(store, Allowance("plan", calls=9), at=1, settle={"a": one}, b=one)["b"], Shortage)
         assert _draw(store, Allowance("plan", calls=2), at=3, b=one) == {"b": one}
         _draw(store, settle={"b": one})
+
+    def test_limits_that_were_stated_last_hold_in_later_periods_too(self, open_store: OpenShared) -> None:
+        store = open_store()
+        one = Spent(calls=1)
+        _draw(store, Allowance("plan", calls=0, per="hour"), at=2, a=one)
+        store.prune(time.time())
+        stated_before = Draw((Allowance("plan", calls=9, per="hour"),), 1, 7_200, {}, {}, {"b": one})
+        assert isinstance(store.draw(stated_before)["b"], Shortage)

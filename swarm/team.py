@@ -21,7 +21,7 @@ from swarm.definitions.model import Model, Models
 from swarm.definitions.settings import Condition, TeamSettings
 from swarm.definitions.tools import Tool
 from swarm.engine import interrupted, records
-from swarm.engine.arguments import Decision, RunOptions, resumption, retrial
+from swarm.engine.arguments import Decision, RunOptions, check_id, resumption, retrial
 from swarm.engine.records import Conversation
 from swarm.engine.session import NewRun, Session
 from swarm.engine.showing import OnEvent, Watcher
@@ -30,7 +30,7 @@ from swarm.models import resolve
 from swarm.records.run import Output, Result, Trace
 from swarm.stores import Balance, Store, StoredConversation, StoredRun, open_store
 from swarm.stream import Begin, Stream
-from swarm_budgets import Allowance, Cap
+from swarm_budgets import Allowance, Cap, SwarmError
 from swarm_contracts import Constraint
 from swarm_routing import Graph
 
@@ -158,6 +158,10 @@ class Swarm(TeamSettings, Generic[Output]):
         """Cancel a stored run, wherever it is being driven."""
         return await self._session.cancel(run_id)
 
+    async def drain(self) -> None:
+        """For a shutdown: let writes in flight finish, and leave this team's stored runs to be resumed."""
+        await self.storage.at_work.drain()
+
     async def resume_interrupted(self, *, concurrency: int = 16) -> list[Result[Output]]:
         """Finish this team's runs that a shutdown or a crash has left. Several processes may call it at once."""
         results, _ = await interrupted.resume_all(self.compiled, self.storage, concurrency)
@@ -182,14 +186,20 @@ class Swarm(TeamSettings, Generic[Output]):
 
     async def conversations(self, prefix: str = "", limit: int | None = None) -> list[StoredConversation]:
         """Those whose ids begin with `prefix`, newest first."""
+        if prefix != "":
+            check_id("prefix", prefix)
+        if limit is not None and type(limit) is not int:
+            raise SwarmError(f"limit={limit!r}: give a whole number, or None for all.")
         return await call(lambda: self.storage.shared.conversations(prefix, limit))
 
     async def conversation(self, id: str) -> Conversation | None:
         """One conversation, with its messages and what it waits for."""
+        check_id("conversation", id)
         return await call(lambda: records.read_conversation(self.storage.shared, id))
 
     async def delete_conversation(self, id: str) -> int:
         """Delete all its runs and files, and return how many runs. Raises `RunBusy` while one is at work."""
+        check_id("conversation", id)
         return await call(lambda: self.storage.shared.delete_conversation(id))
 
     async def allowances(self) -> list[Balance]:

@@ -4,33 +4,53 @@ The turn that asked makes them once they are approved. So later turns are told o
 """
 
 from collections.abc import Iterator, Sequence
+from hashlib import sha256
 
 from swarm.core import prompts
 from swarm.core.arguments import canonical
 from swarm.core.batch import ToolSlot
-from swarm.core.events import Awaited, Pending
+from swarm.core.calls import answer
+from swarm.core.events import Answered, Awaited, Pending
 from swarm.core.state import Branch, State
-from swarm_contracts.compact import pairs, word
 
 
-def held_up(state: State) -> Iterator[Awaited]:
+def held_up(state: State) -> Iterator[tuple[ToolSlot, Awaited]]:
     """The calls that a resting run may yet make: those that need approval, and the writes that wait behind them."""
     if state.closed:
         return
     for branch in state.live.values():
         hold = branch.hold
         own = [each for each in state.approvals if each.branch == branch.id]
-        expires_at = last_expiry([each.pending for each in own])
         denied = {each.call for each in own if each.decision and each.decision.answer is not True}
         asked = {each.call for each in own}
         for slot in hold.batch.tools if hold.batch else ():
             call = canonical(slot.call.name, slot.arguments)
             is_write = hold.seat.tools[slot.call.name].effect is not None
-            if call in denied or slot.write or not (is_write or call in asked):
+            if call in denied or slot.write or slot.lapsed or not (is_write or call in asked):
                 continue
-            identity = slot.checked.identity if slot.checked else None
-            run_id = state.start.run_id
-            yield Awaited(run_id, hold.agent, slot.call.name, slot.arguments, identity, expires_at, branch.team.place)
+            awaited = Awaited(
+                run_id=state.start.run_id,
+                agent=hold.agent,
+                tool=slot.call.name,
+                arguments=slot.arguments,
+                identity=slot.checked.identity if slot.checked else None,
+                expires_at=last_expiry([each.pending for each in own]),
+                team=branch.team.place,
+                context=_context(state, branch, slot),
+            )
+            yield slot, awaited
+
+
+def _context(state: State, branch: Branch, slot: ToolSlot) -> str | None:
+    """A digest of what a call may take its subject from, besides its arguments."""
+    if not branch.hold.seat.tools[slot.call.name].takes_context or (slot.checked and slot.checked.keyed):
+        return None
+    values = state.shared.own if slot.as_asked else state.shared.values
+    return sha256(canonical("context", [values, branch.payload])).hexdigest()[:16]
+
+
+def has_lapsed(awaited: Awaited, now: float) -> bool:
+    return awaited.expires_at is not None and now > awaited.expires_at
 
 
 def last_expiry(pending: Sequence[Pending]) -> float | None:
@@ -41,26 +61,16 @@ def last_expiry(pending: Sequence[Pending]) -> float | None:
     return max(times)
 
 
-def covers(state: State, slot: ToolSlot) -> bool:
-    """Whether an earlier turn is waiting to make this call."""
+def refusal(state: State, branch: Branch, slot: ToolSlot) -> Answered | None:
+    """For a call that an earlier turn is waiting to make, or may be."""
     call = canonical(slot.call.name, slot.arguments)
     identity = slot.checked.identity if slot.checked else None
     for each in state.awaited:
-        if canonical(each.tool, each.arguments) == call or (identity and each.identity == identity):
-            return True
-    return False
-
-
-def lines(state: State, branch: Branch) -> list[str]:
-    """What a holder is told of them. A nested team's calls are its own affair."""
-    calls = []
-    for each in state.awaited:
-        if each.team or branch.team.call:
-            continue
-        if branch.hold.may_see(each.agent, state.roster.card(each.agent, each.tool).private):
-            calls.append(f"{word(each.tool)}({pairs(each.arguments)})")
-        else:
-            calls.append(word(each.tool))
-    if not calls:
-        return []
-    return [prompts.AWAITED.format(calls="; ".join(calls))]
+        is_alike = canonical(each.tool, each.arguments) == call
+        if identity and each.identity:
+            is_alike = identity == each.identity
+        if is_alike and each.context in (None, _context(state, branch, slot)):
+            return answer(branch, slot, "skipped", prompts.ALREADY_AWAITED)
+        if is_alike:
+            return answer(branch, slot, "undecided", prompts.MAY_BE_AWAITED)
+    return None

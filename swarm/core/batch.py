@@ -56,6 +56,7 @@ class ToolSlot(Slot):
     approved: Pending | None = None  # the approval that it has used
     held: tuple[ToolStarted, ToolFinished] | None = None  # a result that no guard has passed yet
     again: bool = False  # the runtime, not the holder, has it started once more
+    lapsed: bool = False  # its wait for an approval ran out, and later turns were free to make it
     as_asked: Contract | None = None  # for a write that waited while later turns went on: the contract before those
 
 

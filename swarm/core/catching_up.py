@@ -4,9 +4,12 @@ It takes over their messages, rules, facts, state and spending, and becomes what
 conversation stays one line, and a rule that was stated while a write waited for approval binds that write.
 """
 
-from swarm.core import enforcing, facts, turns
+from collections.abc import Sequence
+
+from swarm.core import awaiting, enforcing, facts, turns
 from swarm.core.events import CaughtUp
 from swarm.core.state import State
+from swarm_contracts import Fact
 
 
 def caught_up(state: State, event: CaughtUp) -> None:
@@ -14,14 +17,16 @@ def caught_up(state: State, event: CaughtUp) -> None:
     contract = earlier.contract
     root = state.root
     _pin_writes(state)
+    for slot, awaited in list(awaiting.held_up(state)):
+        slot.lapsed = awaiting.has_lapsed(awaited, event.at)
     state.caught_up = event
+    if event.standing.allowances_at > state.allowances_at:
+        state.allowances = event.standing.allowances
+        state.allowances_at = event.standing.allowances_at
     state.team.messages = list(contract.messages)
     state.team.facts_before = list(earlier.facts_before)
     root.transcript = list(earlier.transcript)
-    known = state.fact_count
-    for fact in contract.facts:
-        if fact.number > known:
-            facts.add(state, root, fact)
+    _take_over_facts(state, contract.facts[:])
     state.fact_count = max(state.fact_count, earlier.fact_count)
     state.versions = max(state.versions, contract.version)
     enforcing.take_over(state, contract.constraints, earlier.tallies)
@@ -36,6 +41,18 @@ def caught_up(state: State, event: CaughtUp) -> None:
         branch.chronicles = {}
         if not branch.hold.by_code:
             branch.hold.must_brief = "control"
+
+
+def _take_over_facts(state: State, later: Sequence[Fact]) -> None:
+    """The later turns have all that this run's root had. Those of its branches come with their join."""
+    root = state.root
+    coming = {fact.id for fact in facts.unjoined(state)}
+    if coming:
+        coming -= {fact.id for fact in root.facts}
+        later = [fact for fact in later if fact.id not in coming]
+    root.older = later
+    root.facts = list(later)
+    root.latest = {}
 
 
 def _pin_writes(state: State) -> None:

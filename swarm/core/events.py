@@ -137,6 +137,7 @@ class Awaited(Part, frozen=True):
     identity: str | None = None
     expires_at: float | None = None
     team: Place = ()
+    context: str | None = None  # a digest, if the call may take its subject from there
 
 
 class Standing(Part, frozen=True):

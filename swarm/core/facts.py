@@ -29,6 +29,18 @@ def newest_first(branch: Branch) -> Iterator[Fact]:
     return chain(branch.latest.values(), reversed(branch.older))
 
 
+def unjoined(state: State) -> Iterator[Fact]:
+    """What the run's own team has established on branches that have not been joined yet."""
+    for branch in state.live.values():
+        if branch.team is not state.team:
+            continue
+        if branch.parent:
+            yield from branch.facts[branch.inherited :]
+        for slot in branch.hold.batch.delegations if branch.hold.batch else ():
+            for attempt in slot.attempts:
+                yield from attempt.facts
+
+
 def add(state: State, branch: Branch, fact: Fact) -> None:
     """Append a fact. One that merely repeats an assertion is dropped, so it gains nothing by being repeated."""
     state.fact_count = max(state.fact_count, int(fact.id[1:]))

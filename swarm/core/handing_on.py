@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from swarm.core import enforcing, limits
+from swarm.core import enforcing, facts, limits
 from swarm.core.events import Awaited, Earlier, Sender, Thread
 from swarm.core.state import Screening, State, Trail, WriteEntry
-from swarm_contracts import Contract, Fact, Log
+from swarm_contracts import Contract, Log
 
 
 def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry], awaited: Sequence[Awaited]) -> Earlier:
@@ -61,13 +61,7 @@ def _contract(state: State) -> Contract:
     contract = state.contract(state.root, whole=True)
     if state.closed:
         return contract
-    unjoined: list[Fact] = []
-    for branch in state.live.values():
-        if branch.team is state.team and branch.parent:
-            unjoined += branch.facts[branch.inherited :]
-        for slot in branch.hold.batch.delegations if branch.team is state.team and branch.hold.batch else ():
-            unjoined += (fact for attempt in slot.attempts for fact in attempt.facts)
-    written = {fact.id: fact for fact in unjoined if fact.effect}
+    written = {fact.id: fact for fact in facts.unjoined(state) if fact.effect}
     return replace(contract, facts=Log([*contract.facts[:], *written.values()]))
 
 

@@ -348,3 +348,7 @@ NEEDS_MORE = "Could you tell me more?"
 
 AWAITED = "Not made yet, and waiting for a person's approval from an earlier turn: {calls}"
 ALREADY_AWAITED = "Not run: this call already waits for a person's approval, and will be made if that is given."
+MAY_BE_AWAITED = (
+    "Not run: a call like this one waits for a person's approval, and may be about the same thing. "
+    "This one can be asked for again once that is decided."
+)

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import json
 
-from swarm.core import awaiting, constraints, limits, prompts, work
+from swarm.core import constraints, limits, prompts, work
 from swarm.core.state import Branch, State, TeamState
 from swarm_contracts import Attachment, Fact, Said
 from swarm_contracts.compact import compact, pairs, quoted, unpacked, word
@@ -21,7 +21,7 @@ def terms(state: State, branch: Branch) -> list[str]:
     """The contract's own lines."""
     lines = constraints.lines(state) if state.constraints else []
     if state.awaited:
-        lines += awaiting.lines(state, branch)
+        lines += _awaited(state, branch)
     if branch.done:
         lines.append(prompts.DONE.format(work=prompts.quotes(branch.done[-limits.SHOWN_MESSAGES :])))
     if branch.remaining or branch.unconfirmed:
@@ -40,6 +40,21 @@ def terms(state: State, branch: Branch) -> list[str]:
     if amounts := prompts.amounts(branch.team.account()):
         lines.append(prompts.LEFT.format(amounts=amounts))
     return lines
+
+
+def _awaited(state: State, branch: Branch) -> list[str]:
+    """The calls of earlier turns that wait for approval. A nested team's calls are its own affair."""
+    calls = []
+    for each in state.awaited:
+        if each.team or branch.team.call:
+            continue
+        if branch.hold.may_see(each.agent, state.roster.card(each.agent, each.tool).private):
+            calls.append(f"{word(each.tool)}({pairs(each.arguments)})")
+        else:
+            calls.append(word(each.tool))
+    if not calls:
+        return []
+    return [prompts.AWAITED.format(calls="; ".join(calls))]
 
 
 def open_work(branch: Branch) -> list[str]:

@@ -25,6 +25,13 @@ class Edit(NamedTuple):
     adds: bool = False  # to the end of a list
 
 
+class Snapshot(NamedTuple):
+    """The state as a step is given it, after so many edits."""
+
+    values: Values
+    seen: int
+
+
 @dataclass(slots=True)
 class SharedState:
     """A run's `ctx.state`. Its dicts and lists are replaced and never changed, so holding one is a snapshot."""
@@ -36,6 +43,11 @@ class SharedState:
     # For a run that waited while its conversation went on.
     own: Values | None = None  # as it would be without the later turns
     later: list[Edit] = field(default_factory=list)  # what those did
+
+    def snapshot(self, *, own: bool = False) -> Snapshot:
+        if own and self.own is not None:
+            return Snapshot(self.own, len(self.edits))
+        return Snapshot(self.values, len(self.edits))
 
     def clashing(self, change: Change, *, on_own: bool = False) -> list[Path]:
         """Where others have changed what this change touches. `on_own` says that its step was given `own`."""

@@ -65,12 +65,26 @@ def out_of(state: State, branch: Branch, short: Shortfall) -> Halted | None:
     if isinstance(ledger, Remainder):  # no other branch would find more
         return Halted(Status.partial, f"Stopped at {ledger.allowance.describe(limit)}.", limit, branch=ROOT)
     amount = getattr(ledger.cap, limit)
-    reason = f"Stopped at the limit of {amount:,} {limit}"
+    whose = "the"
+    if ledger is state.ledger and (whole := _conversations_limit(state, limit)) is not None:
+        whose = "the conversation's"
+        amount = whole
+    reason = f"Stopped at {whose} limit of {amount:,} {limit}"
     if limit == "spend":
-        reason = f"Stopped at the limit of ${amount}"
+        reason = f"Stopped at {whose} limit of ${amount}"
     if ledger is not state.ledger:
         reason += f" for {branch.hold.agent}"
     return Halted(Status.partial, f"{reason}.", limit, branch=branch.id)
+
+
+def _conversations_limit(state: State, limit: str) -> int | Decimal | None:
+    """That of a named conversation, if it is what has left the run no more."""
+    whole: int | Decimal | None = getattr(state.standing().conversation_budget or Cap(), limit)
+    if whole is None or state.start.conversation is None:
+        return None
+    if whole - getattr(state.used_by_others, limit) > getattr(state.ledger.cap, limit):
+        return None
+    return whole
 
 
 def must_yield(state: State, branch: Branch) -> bool:

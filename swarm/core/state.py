@@ -23,6 +23,7 @@ from swarm.core.events import (
     Pending,
     RemoteStarted,
     RunStarted,
+    Standing,
     Started,
     ToolStarted,
     Why,
@@ -476,6 +477,14 @@ class State:
     def made(self, write: WriteEntry) -> bool:
         """Whether a write is this run's own, and not one that an earlier turn handed on."""
         return write.origin.run_id == self.start.run_id
+
+    def standing(self) -> Standing:
+        """What the caller has given for the whole conversation."""
+        start = self.start
+        given = Standing(start.turn, start.context, start.conversation_budget)
+        if self.caught_up:
+            given = self.caught_up.standing
+        return Standing(given.turns, given.context, given.conversation_budget, self.allowances, self.allowances_at)
 
     def is_limited(self, branch: Branch, limit: str) -> bool:
         """Whether any of a branch's accounts, or any allowance, has a limit of this kind."""

@@ -80,8 +80,10 @@ def _plan_new_call(
     verdict = enforcing.judge(state, branch, slot, card)
     if verdict.refusal:
         return answer(branch, slot, "blocked", verdict.refusal)
-    if state.awaited and awaiting.covers(state, slot):
-        return answer(branch, slot, "skipped", prompts.ALREADY_AWAITED)
+    if slot.lapsed:
+        return answer(branch, slot, "denied", prompts.EXPIRED)
+    if state.awaited and (refusal := awaiting.refusal(state, branch, slot)):
+        return refusal
     if card.requires and (refusal := freshness.missing(branch, slot, card)):
         return refusal
     needs_approval = verdict.asking or (slot.checked and slot.checked.approval)

@@ -17,7 +17,7 @@ from swarm.core import (
     wrap_up,
     writes,
 )
-from swarm.core.events import ROOT, Earlier, Ended, Origin, Resumed, RunStarted, Sender, Standing, Thread, Write
+from swarm.core.events import ROOT, Earlier, Ended, Origin, Resumed, RunStarted, Sender, Thread, Write
 from swarm.core.roster import Roster
 from swarm.core.shared import SharedState
 from swarm.core.state import Branch, GrowingRequest, State, TeamState, Trail
@@ -96,17 +96,9 @@ def receive(state: State, team: TeamState, said: Said, earlier: Earlier | None =
         wrap_up.set_aside(state, team)
 
 
-def standing(state: State) -> Standing:
-    """What the caller has given for the whole conversation."""
-    if state.caught_up:
-        return state.caught_up.standing
-    start = state.start
-    return Standing(start.turn, start.context, start.conversation_budget, state.allowances, state.allowances_at)
-
-
 def budget_within(state: State, budget: Cap) -> Cap:
     """The turn's budget, lowered to what its conversation has left."""
-    limits = standing(state).conversation_budget
+    limits = state.standing().conversation_budget
     if limits is None:
         return budget
     whole = Ledger(limits)

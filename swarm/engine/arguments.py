@@ -121,9 +121,14 @@ def as_next_turn(request: RunStarted, previous: Previous | None, roster: Roster,
 
 
 def _id(option: str, given: str | None) -> str | None:
-    if given is not None and not (isinstance(given, str) and 0 < len(given) <= 200 and given.isprintable()):
-        raise SwarmError(f"{option}={given!r:.80}: give 1 to 200 printable characters.")
+    if given is not None:
+        check_id(option, given)
     return given
+
+
+def check_id(option: str, given: object) -> None:
+    if not (isinstance(given, str) and 0 < len(given) <= 200 and given.isprintable()):
+        raise SwarmError(f"{option}={given!r:.80}: give 1 to 200 printable characters.")
 
 
 def resumption(

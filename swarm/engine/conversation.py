@@ -4,15 +4,16 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from swarm.core import awaiting, handing_on, turns
+from swarm.core import awaiting, handing_on
 from swarm.core.approvals import has_expired
 from swarm.core.commands import Command
-from swarm.core.events import ROOT, Awaited, CaughtUp, Earlier, Event, Standing
+from swarm.core.events import ROOT, Awaited, CaughtUp, Earlier, Event, Halted, Standing
 from swarm.core.loop import Journal
 from swarm.core.state import State, WriteEntry
 from swarm.errors import RunBusy
 from swarm.records.run import Latest, Result, Trace
 from swarm_budgets import SwarmError
+from swarm_contracts import Status
 
 Load = Callable[[str], Awaitable[Trace | None]]
 
@@ -57,7 +58,7 @@ async def following(state: State, load: Load, origins: dict[str, Latest] | None 
     elsewhere = await _settled_elsewhere(state, origins, load)
     earlier = handing_on.for_next_turn(state, elsewhere, await _awaited(state, load))
     needed = {origin.run_id for origin in earlier.origins.values()}
-    return Previous(earlier, turns.standing(state), {id_: latest for id_, latest in origins.items() if id_ in needed})
+    return Previous(earlier, state.standing(), {id_: latest for id_, latest in origins.items() if id_ in needed})
 
 
 async def _awaited(state: State, load: Load) -> list[Awaited]:
@@ -65,10 +66,9 @@ async def _awaited(state: State, load: Load) -> list[Awaited]:
     calls: list[Awaited] = []
     for run_id in dict.fromkeys(each.run_id for each in state.awaited):
         if trace := await load(run_id):
-            calls += awaiting.held_up(Journal(trace.events).state)
-    calls += awaiting.held_up(state)
-    now = time.time()
-    return [each for each in calls if each.expires_at is None or now <= each.expires_at]
+            calls += (each for _, each in awaiting.held_up(Journal(trace.events).state))
+    calls += (each for _, each in awaiting.held_up(state))
+    return [each for each in calls if not awaiting.has_lapsed(each, time.time())]
 
 
 def needs_its_turn(state: State, asked: Command) -> bool:
@@ -76,20 +76,27 @@ def needs_its_turn(state: State, asked: Command) -> bool:
     return not (state.closed and asked.settled and not (asked.retry or asked.undo or asked.constraints))
 
 
-async def catching_up(state: State, asked: Command, latest: State | None, load: Load) -> list[Event]:
-    """What a run must take over before it goes on, now that it is not its conversation's latest."""
+async def catching_up(
+    state: State, asked: Command, events: list[Event], latest: State | None, load: Load
+) -> list[Event]:
+    """The `events` of a command, for a run that is no longer its conversation's latest."""
     run = f"Run {state.start.run_id!r}"
     if asked.retry:  # a later turn may have done the same work
         raise SwarmError(f"{run} is not its conversation's latest turn, so it cannot be retried. Send a new message.")
     if latest is None:
-        return []
+        return events
     previous = await following(latest, load)
+    events = [CaughtUp(previous.earlier, previous.standing, branch=ROOT), *events]
+    expiry = awaiting.last_expiry(state.pending())
+    if expiry is not None and expiry < time.time() and not asked.cancel:  # a later turn may have done its work
+        reason = "The approval expired, and the conversation has gone on."
+        return [*events, Halted(Status.partial, reason, cut="all", branch=ROOT)]
     if (previous.earlier.unread or previous.earlier.unguarded) and not (state.closed or asked.cancel):
         raise SwarmError(
             f"{run} cannot go on yet. A later message may state a rule, and run {latest.start.run_id!r} ended before "
             "it was read. Retry that run or send another message, then decide again."
         )
-    return [CaughtUp(previous.earlier, previous.standing, branch=ROOT)]
+    return events
 
 
 async def _stored(run_id: str, load: Load) -> State:

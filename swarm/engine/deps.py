@@ -37,6 +37,11 @@ async def call_deps(build: Callable[..., Any], context: Any) -> Any:
     return await call_user(build)
 
 
+def is_outage(error: SwarmError) -> bool:
+    """Whether the deps could not be built because a service is down, which is nobody's mistake."""
+    return isinstance(error.__cause__, OSError | RuntimeError)
+
+
 def _has(deps: Any, need: str | type) -> bool:
     if isinstance(need, type):
         parts = deps.values() if isinstance(deps, Mapping) else getattr(deps, "__dict__", {}).values()

@@ -12,7 +12,7 @@ from swarm.core.loop import Journal
 from swarm.core.plan import deadline
 from swarm.core.state import State
 from swarm.engine import remote_calls
-from swarm.engine.deps import build_deps
+from swarm.engine.deps import build_deps, is_outage
 from swarm.engine.keeping import Keeper
 from swarm.engine.local import LocalEngine
 from swarm.engine.performer import Performer
@@ -84,6 +84,6 @@ async def _deps_in_time(team: CompiledTeam, state: State, *, is_new: bool) -> tu
     try:
         return building.result(), None
     except SwarmError as error:
-        if is_new and isinstance(error.__cause__, OSError | RuntimeError):  # a service is down; it is nobody's mistake
+        if is_new and is_outage(error):
             return None, Halted(Status.failed, str(error), cut="all", branch=ROOT)
         raise

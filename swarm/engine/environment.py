@@ -13,6 +13,7 @@ from swarm.core import limits
 from swarm.core.commands import Command
 from swarm.core.events import Event, ModelFinished, Progress
 from swarm.core.roster import Place
+from swarm.core.shared import Snapshot
 from swarm.core.state import Branch, State, WriteEntry
 from swarm.definitions.context import Context
 from swarm.engine.deps import build_deps
@@ -42,6 +43,7 @@ class Environment:
         "leaving",
         "purse",
         "recorded",
+        "recorded_state",
         "sent",
         "show",
         "state",
@@ -69,6 +71,7 @@ class Environment:
         self.purse = purse
         self.drafts: dict[int, Draft] = {}  # of `ctx.state`, by step
         self.recorded: dict[int, deque[ModelFinished]] | None = None  # in a replay, what `ctx.complete` got
+        self.recorded_state: Snapshot | None = None  # and the `ctx.state` that a step began with
         self._loop = asyncio.get_running_loop() if show else None
         self._reports: deque[Progress] | None = deque(maxlen=limits.PROGRESS_BACKLOG) if show else None
         self._reporting: asyncio.Task[None] | None = None
@@ -114,9 +117,7 @@ class Environment:
         """What user code is told. All of it is a copy, so that nothing done to it can change the record."""
         hold = branch.hold
         team = self.team_of(branch)
-        values = self.state.shared.values
-        if as_asked and self.state.shared.own is not None:
-            values = self.state.shared.own
+        snapshot = self.recorded_state or self.state.shared.snapshot(own=as_asked is not None)
         return Context(
             deps=self._deps[branch.team.place],
             contract=(as_asked or self.state.contract(branch)).detached(),
@@ -126,7 +127,7 @@ class Environment:
             peers=team.routed_to(hold.agent) if team.is_supervised else hold.peers,
             payload=_typed(team, hold.agent, branch.payload),
             results=hold.results,
-            services=Services(self, current_step.get(), values),
+            services=Services(self, current_step.get(), snapshot),
         )
 
     def context_of(self, write: WriteEntry, key: str, written: Any = None) -> Context[Any]:
@@ -141,7 +142,7 @@ class Environment:
             peers=team.routed_to(write.agent),
             payload=_typed(team, write.agent, write.origin.payload),
             written=copied(written),
-            services=Services(self, current_step.get(), self.state.shared.values),
+            services=Services(self, current_step.get(), self.state.shared.snapshot()),
         )
 
     def _contract_for(self, write: WriteEntry) -> Contract:

@@ -36,6 +36,10 @@ class Keeper:
     async def join_line(self, store: SharedStore, conversation: str, request: RunStarted | None) -> None:
         await self.calls.call(lambda: store.join_line(self._lease, conversation, request))
 
+    async def withdraw(self, store: SharedStore) -> None:
+        with anyio.CancelScope(shield=True):
+            await self.calls.call_at_once(lambda: store.withdraw(self._lease))
+
     async def keep(self, journal: Journal, purse: Purse | None = None) -> None:
         """The steps that these events start and finish are drawn from the allowances in the same call."""
         position = self._kept

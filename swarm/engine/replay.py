@@ -14,6 +14,7 @@ from swarm.core import events as ev
 from swarm.core import settle
 from swarm.core.loop import Journal, drive
 from swarm.core.roster import Roster
+from swarm.core.shared import Snapshot
 from swarm.engine.performer import Performer, build_deps
 from swarm.records.run import Result, Trace, encode
 from swarm_budgets import SwarmError
@@ -109,6 +110,8 @@ class _Replay:
         self.journal = Journal([replace(trace.start, roster=roster)])
         self._performer = Performer(team, self.journal.state, deps)
         self._performer.recorded = _completions(trace)
+        self._states: dict[int, Snapshot] = {}  # `ctx.state` after each number of edits
+        self._seen: dict[int, int] = {}  # that number, by step
         self._recorded_roster = trace.start.roster
         self._restarted = _restarted_timers(trace)
 
@@ -172,6 +175,10 @@ class _Replay:
         return isinstance(event, ev.FromCaller)
 
     async def _from_outside(self) -> ev.Event:
+        snapshot = self.journal.state.shared.snapshot()
+        self._states[snapshot.seen] = snapshot
+        for number in self.journal.state.open:
+            self._seen.setdefault(number, snapshot.seen)
         event = self.upcoming()
         if isinstance(event, ev.ModelStarted) and event.within is not None:
             return replace(event)
@@ -184,6 +191,8 @@ class _Replay:
             and step.job != "count"
             and event.verdict != "lost"
         ):
+            seen = event.changed.seen if event.changed else self._seen[step.step]
+            self._performer.recorded_state = self._states.get(seen)
             return await self._performer.perform(step)
         if isinstance(event, ev.Resumed):
             return replace(event, roster=self._roster_after(event))

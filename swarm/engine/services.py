@@ -17,7 +17,7 @@ from swarm.core.commands import Command
 from swarm.core.completions import Completion
 from swarm.core.events import ModelFinished, ModelStarted, Progress, Prompt, Started
 from swarm.core.messages import Message, Reply, Request
-from swarm.core.shared import Values
+from swarm.core.shared import Snapshot
 from swarm.core.state import State
 from swarm.definitions.model import Model, Models
 from swarm.definitions.schemas import Invalid, Shape
@@ -53,19 +53,18 @@ class Host(Protocol):
 class Services:
     """Those of one step, as its `Context` offers them."""
 
-    __slots__ = ("_host", "_seen", "_step", "_values")
+    __slots__ = ("_host", "_snapshot", "_step")
 
-    def __init__(self, host: Host, step: Started, values: Values) -> None:
+    def __init__(self, host: Host, step: Started, snapshot: Snapshot) -> None:
         self._host = host
         self._step = step
-        self._values = values
-        self._seen = len(host.state.shared.edits)
+        self._snapshot = snapshot
 
     def state(self) -> Draft:
         """Copied when it is first asked for, since most steps never ask."""
         drafts = self._host.drafts
         if self._step.step not in drafts:
-            drafts[self._step.step] = Draft(self._values, self._seen)
+            drafts[self._step.step] = Draft(*self._snapshot)
         return drafts[self._step.step]
 
     def progress(self, text: str) -> None:

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
 from swarm.building.compiled import CompiledTeam
 from swarm.calling import threads
@@ -11,9 +12,8 @@ from swarm.core.events import ROOT, Event, Halted, RunStarted
 from swarm.core.halting import cancellation
 from swarm.core.loop import Journal
 from swarm.core.state import State
-from swarm.engine import conversation, driving, remote_calls, remote_cards
+from swarm.engine import conversation, driving, queueing, remote_calls, remote_cards
 from swarm.engine.arguments import RunOptions, as_next_turn, check_lifts, check_prices, first_event, limits_spend
-from swarm.engine.faults import log
 from swarm.engine.keeping import Keeper, leased
 from swarm.engine.showing import Watcher
 from swarm.engine.storage import Storage, call
@@ -22,8 +22,6 @@ from swarm.records.run import Latest, Result
 from swarm.stores import Line, Store, is_shared, rulings
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
-
-_LONGEST_WAIT_SECONDS = 0.25  # between two looks at a conversation's line
 
 
 class NewRun:
@@ -69,7 +67,7 @@ class Session:
             check_same_request(known.start, first)
             if (journal := Journal(known.events)).state.closed and journal.state.ended:
                 return self.team.result(journal)
-        async with leased(store, first.run_id, watcher.cancel) as keeper:
+        async with self._leased(store, first.run_id, watcher) as keeper:
             if stored := await keeper.load():
                 check_same_request(stored.state.start, first)
                 return await self._go_on(stored, Command(), watcher, keeper)
@@ -79,7 +77,14 @@ class Session:
             if first.conversation is None:
                 return await self._begin(first, (), watcher, keeper)
             await self._check_fits_conversation(first, first.conversation)
-            return await self._take_turn(first, watcher, keeper)
+            return await self._take_new_turn(first, watcher, keeper)
+
+    @asynccontextmanager
+    async def _leased(self, store: Store, run_id: str, watcher: Watcher) -> AsyncIterator[Keeper]:
+        watcher.can_be_resumed = self.storage.store is not None
+        with self.storage.at_work.of(watcher):
+            async with leased(store, run_id, watcher.cancel) as keeper:
+                yield keeper
 
     async def _begin(self, first: RunStarted, then: Sequence[Event], watcher: Watcher, keeper: Keeper | None) -> Result:
         return await driving.drive(self.team, self.storage, Journal([first]), then, watcher, keeper, is_new=True)
@@ -98,8 +103,7 @@ class Session:
             return await self._in_memory(run, asked, watcher)
         run_id = run if isinstance(run, str) else run.run_id
         store = self._store_of(run_id)
-        watcher.can_be_resumed = self.storage.store is not None
-        async with leased(store, run_id, watcher.cancel) as keeper:
+        async with self._leased(store, run_id, watcher) as keeper:
             if journal := await keeper.load():
                 return await self._go_on(journal, asked, watcher, keeper)
             queued = await self._request(store, run_id)
@@ -152,7 +156,10 @@ class Session:
                 return driving.result_so_far(self.team, journal)
             if line.latest != state.start.run_id:
                 latest = await self._latest(line)
-                events[:0] = await conversation.catching_up(state, asked, latest, self.storage.load)
+                events = await conversation.catching_up(state, asked, events, latest, self.storage.load)
+                if latest and not state.closed:
+                    standing = latest.standing()
+                    check_prices(self.team, limits_spend([standing.conversation_budget], standing.allowances))
         return await driving.drive(self.team, self.storage, journal, events, watcher, keeper, is_new=False)
 
     async def cancel(self, run_id: str, *, withdraw: bool = False) -> Result:
@@ -169,8 +176,7 @@ class Session:
         """Finish a run that was interrupted, unless another process has it or has done so."""
         store = self._store_of(run_id)
         watcher = Watcher()
-        watcher.can_be_resumed = self.storage.store is not None
-        async with leased(store, run_id, watcher.cancel) as keeper:
+        async with self._leased(store, run_id, watcher) as keeper:
             journal = await keeper.load()
             if journal and not journal.state.ended:
                 result = await self._go_on(journal, Command(), watcher, keeper)
@@ -192,6 +198,16 @@ class Session:
             raise SwarmError(f"Conversation {name!r} has begun. after= and history= are only for its first turn.")
         if not first.earlier:
             check_lifts(first.lifted, latest.constraints if latest else ())
+
+    async def _take_new_turn(self, request: RunStarted, watcher: Watcher, keeper: Keeper) -> Result:
+        """A caller who is told of their mistake will send the message again, so this request must not run later."""
+        try:
+            return await self._take_turn(request, watcher, keeper)
+        except (SwarmError, asyncio.CancelledError) as error:
+            is_shutdown = isinstance(error, asyncio.CancelledError) and watcher.can_be_resumed
+            if not (is_shutdown or isinstance(error, StoreError)):
+                await keeper.withdraw(self.storage.shared)
+            raise
 
     async def _take_turn(self, request: RunStarted, watcher: Watcher, keeper: Keeper) -> Result:
         assert request.conversation is not None
@@ -222,26 +238,4 @@ class Session:
         """Returns the line once this run is at its front, or None if the watcher has stopped it before then."""
         store = self.storage.shared
         await keeper.join_line(store, name, request)
-        wait = 0.002
-        while True:
-            line = await call(lambda: store.line(name))
-            if line.first == keeper.run_id:
-                return line
-            if watcher.cancelled or watcher.is_leaving:
-                return None
-            if line.first and not line.is_held:
-                await self._clear_the_front(line.first)
-            await asyncio.sleep(wait)
-            wait = min(_LONGEST_WAIT_SECONDS, wait * 1.4)
-
-    async def _clear_the_front(self, run_id: str) -> None:
-        """Its process has gone. It came first, so it is finished first; or cancelled, if this team cannot finish it."""
-        try:
-            await self.take_up(run_id)
-        except RunBusy:
-            return
-        except StoreError:
-            raise
-        except SwarmError as error:
-            log(error, f"Run {run_id!r} holds up its conversation and cannot be resumed, so it is cancelled")
-            await self.cancel(run_id)
+        return await queueing.until_first(store, name, keeper.run_id, watcher, self)

@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 from swarm.building.compiled import Team
 from swarm.calling import threads
 from swarm.calling.places import Places
+from swarm.engine.at_work import AtWork
 from swarm.records.run import Trace
 from swarm.stores import SharedStore, Store, is_shared, open_store
 from swarm_budgets import SwarmError
@@ -20,6 +21,7 @@ class Storage:
 
     def __init__(self, store: Store | None) -> None:
         self.store = store
+        self.at_work = AtWork()
         self._memory: Store | None = None
         self._lock = threading.Lock()
 

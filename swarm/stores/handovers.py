@@ -5,7 +5,7 @@ square of its length. But nearly all of it only grows at the end, so a differenc
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -31,7 +31,15 @@ class Handover(Struct, frozen=True, omit_defaults=True):
     briefing: tuple[Piece, ...] = ()  # the text of the request's first message, if that is new
 
 
-def difference(old: Earlier, new: Earlier) -> Handover:
+class Base(NamedTuple):
+    """What a difference is taken from."""
+
+    earlier: Earlier = NOTHING_YET
+    briefing: str = ""  # the latest that any turn handed on
+
+
+def difference(base: Base, new: Earlier) -> Handover:
+    old = base.earlier
     before = _parts(old)
     parts = _parts(new)
     kept = {name: _in_common(before.get(name, ()), items) for name, items in parts.items()}
@@ -39,22 +47,24 @@ def difference(old: Earlier, new: Earlier) -> Handover:
     briefing: tuple[Piece, ...] = ()
     if parts["request"] and not kept["request"]:  # it was rendered afresh, mostly of the same lines
         first, *others = parts["request"]
-        briefing = _pieces(_briefing(old), first.text.split("\n"))
+        briefing = _pieces(base.briefing.split("\n"), first.text.split("\n"))
         parts["request"] = (replace(first, text=""), *others)
     return Handover(_with(new, parts, {}), kept, shared.difference(old.state, new.state), briefing)
 
 
-def applied(old: Earlier, handover: Handover) -> Earlier:
+def applied(base: Base, handover: Handover) -> Base:
+    old = base.earlier
     before = _parts(old)
     parts = {name: before.get(name, ())[: handover.kept[name]] + rest for name, rest in _parts(handover.rest).items()}
     if handover.briefing:
-        lines = _briefing(old)
+        lines = base.briefing.split("\n")
         text = "\n".join(
             each if isinstance(each, str) else "\n".join(lines[slice(*each)]) for each in handover.briefing
         )
         first, *others = parts["request"]
         parts["request"] = (replace(first, text=text), *others)
-    return _with(handover.rest, parts, shared.changed(old.state, handover.state))
+    earlier = _with(handover.rest, parts, shared.changed(old.state, handover.state))
+    return Base(earlier, parts["request"][0].text if parts["request"] else base.briefing)
 
 
 def swap_files(handover: Handover, swap: Swap) -> Handover:
@@ -100,12 +110,6 @@ def _in_common(old: Sequence[object], new: Sequence[object]) -> int:
     if old[:count] == new[:count]:
         return count
     return next(position for position in range(count) if old[position] != new[position])
-
-
-def _briefing(earlier: Earlier) -> list[str]:
-    if earlier.thread is None or not earlier.thread.messages:
-        return []
-    return earlier.thread.messages[0].text.split("\n")
 
 
 def _pieces(old: list[str], new: list[str]) -> tuple[Piece, ...]:

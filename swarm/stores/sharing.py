@@ -74,6 +74,9 @@ class SharedStore(Store, Protocol):
     def join_line(self, lease: Lease, conversation: str, request: RunStarted | None) -> None:
         """Put the run at the back, unless it is in the line. A new turn leaves its `request`, and is "queued"."""
 
+    def withdraw(self, lease: Lease) -> None:
+        """Forget a run that is still queued, as if it had never been asked for. Any other is left as it is."""
+
     def line(self, conversation: str) -> Line:
         """Whose turn it is."""
 

@@ -1,9 +1,11 @@
+import asyncio
+
 import pytest
 from msgspec.structs import replace
 
-from swarm import Agent, Cap, Guards, Join, Trace, call, delegate, transfer
+from swarm import Agent, Cap, Guards, Join, Swarm, Trace, call, delegate, transfer
 from swarm.events import ModelFinished, WaitStarted
-from swarm.testing import Diverged, replay_sync
+from swarm.testing import Diverged, replay, replay_sync
 from tests.kit import recorder, scripted
 
 
@@ -63,3 +65,17 @@ def test_replay_notices_a_changed_deadline_but_not_what_the_clock_left_of_one(ki
     with pytest.raises(Diverged) as raised:
         replay_sync(with_deadline(kind, 50), trace)
     assert (raised.value.recorded, raised.value.now.seconds) == (first, 50)
+
+
+async def test_code_that_ran_side_by_side_is_replayed_on_the_state_that_it_began_with():
+    async def count(ctx):
+        before = ctx.state.get("count", 0)
+        await asyncio.sleep(0.01)
+        ctx.state["count"] = before + 1
+        return "Counted."
+
+    def lead(ctx):
+        return "Done." if ctx.results else [delegate("worker", task) for task in "xy"]
+
+    team = Swarm([Agent("lead", run=lead, delegates=["worker"]), Agent("worker", run=count)])
+    assert (await replay(team, (await team.run("go")).trace)).shared_state == {"count": 2}

@@ -8,6 +8,7 @@ import pytest
 
 from swarm import (
     Agent,
+    Allowance,
     Budget,
     Cap,
     Constraint,
@@ -95,6 +96,7 @@ async def test_conversation_budget_holds_over_turns_that_overlap(anywhere):
     results = await asyncio.gather(*(team.run("more", conversation="c") for _ in range(5)))
     assert sorted(each.stopped_by or "" for each in results) == ["", "", "calls", "calls", "calls"]
     assert (await team.conversation("c")).used.calls == 3
+    assert {gap for each in results for gap in each.gaps} == {"Stopped at the conversation's limit of 3 calls."}
 
 
 async def test_same_run_id_is_the_same_turn(anywhere):
@@ -297,3 +299,98 @@ def test_commands_list_show_and_delete(store):
     assert "2 runs" in swarm("trace", store).stdout
     assert swarm("conversations", "delete", "c-1", "--store", store).stdout == "Deleted c-1, with 2 runs.\n"
     assert swarm("conversations", "show", "c-1", "--store", store).returncode == 2
+
+
+async def test_write_behind_an_expired_approval_is_not_made_by_both_turns(anywhere):
+    refund, _ = recorder("refund", "money", approval=True, expires=0.3)
+    voucher, sent = recorder("voucher", "mail")
+    both = [call("refund"), call("voucher")]
+    team = scripted([both, call("voucher"), "Sent."], [Agent("a", tools=[refund, voucher])], store=anywhere)
+    first = await team.run("one", conversation="c")
+    await asyncio.sleep(0.35)
+    await team.run("two", conversation="c")
+    late = await team.resume(first, {"a1": True})
+    assert (late.status, late.gaps[0], sent) == (
+        "partial",
+        "The approval expired, and the conversation has gone on.",
+        ["x"],
+    )
+
+
+async def test_branch_whose_approval_expired_makes_no_write_when_another_is_approved():
+    refund, _ = recorder("refund", "money", approval=True, expires=0.3)
+    voucher, sent = recorder("voucher", "mail")
+    pay, paid = recorder("pay", "money", approval=True)
+    script = {
+        "lead": [[delegate("x", "go"), delegate("y", "go")], call("voucher"), "Sent.", "Done."],
+        "x": [[call("refund"), call("voucher")], "Too late."],
+        "y": [call("pay"), "Paid."],
+    }
+    lead = Agent("lead", tools=[voucher], delegates=["x", "y"])
+    team = scripted(script, [lead, Agent("x", tools=[refund, voucher]), Agent("y", tools=[pay])], {})
+    first = await team.run("one", conversation="c")
+    await asyncio.sleep(0.35)
+    await team.run("two", conversation="c")
+    await team.resume(first, {each.id: True for each in first.pending})
+    assert (sent, paid) == (["x"], ["x"])
+
+
+async def test_facts_that_were_joined_late_survive_a_second_run_that_catches_up():
+    look, _ = recorder("look", returns="seen")
+    pay, _ = recorder("pay", "money", approval=True)
+    script = {
+        "lead": [delegate("x", "go"), call("pay", item="b"), "First.", "Second.", "Third."],
+        "x": [call("look"), call("pay", item="a"), "Paid."],
+    }
+    team = scripted(script, [Agent("lead", tools=[pay], delegates=["x"]), Agent("x", tools=[look, pay])], {})
+    for waiting in [await team.run(text, conversation="c") for text in ("one", "two")]:
+        await team.resume(waiting, {"a1": True})
+    assert (await team.run("three", conversation="c")).contract.values("look") == ["seen"]
+
+
+async def test_call_that_may_be_about_something_else_than_the_one_that_waits_is_a_gap():
+    @tool(effect="cancel", approval=True)
+    async def cancel(ctx: Context):
+        return ctx.state["flight"]
+
+    team = scripted([call("cancel"), call("cancel"), "Later."], [Agent("a", tools=[cancel])])
+    await team.run("Cancel it.", conversation="c", state={"flight": "A"})
+    other = await team.run("And this.", conversation="c", state={"flight": "B"})
+    assert (other.status, refusals(other), other.gaps[0][:16]) == ("partial", ["undecided"], "Not done: cancel")
+
+
+async def test_run_that_catches_up_draws_on_the_allowances_that_came_meanwhile():
+    team, _ = refunding(None, [call("refund", amount=5), "Noted.", "Refunded.", "Welcome."])
+    waiting = await team.run("Refund me.", conversation="c")
+    await team.run("Hello?", conversation="c", allowances=[Allowance("free", calls=1)])
+    stopped = await team.resume(waiting, {"a1": True})
+    assert (stopped.stopped_by, stopped.usage.calls) == ("calls", 1)
+    await team.retry(stopped, allowances=[Allowance("paid", calls=9)])
+    assert (await team.run("Thanks.", conversation="c")).answer == "Welcome."
+
+
+async def test_turn_that_raised_for_a_mistake_does_not_run_later(anywhere):
+    team = echoing(anywhere).replace(deps=lambda context: context["user"])
+    with pytest.raises(SwarmError, match="deps could not be built"):
+        await team.run("x", conversation="c", context={})
+    assert await team.conversations() == []
+    await team.run("x", conversation="c", context={"user": 1})
+    assert await said(team) == ["x", "re x"]
+
+
+async def test_without_a_store_a_queued_turn_whose_task_is_cancelled_is_gone():
+    team = echoing(None, gate := asyncio.Event())
+    first, second = [await queued(team, text) for text in "xy"]
+    second.cancel()
+    await asyncio.wait([second])
+    gate.set()
+    await asyncio.gather(first, team.run("z", conversation="c"))
+    assert await said(team) == ["x", "re x", "z", "re z"]
+
+
+@pytest.mark.parametrize("given", [17, None, "a\0b", "\ud800"])
+async def test_what_is_no_id_raises_the_same_on_every_store(anywhere, given):
+    team = echoing(anywhere)
+    for method in (team.conversation, team.conversations, team.delete_conversation):
+        with pytest.raises(SwarmError, match="printable"):
+            await method(given)

@@ -135,3 +135,42 @@ async def test_command_resumes_them_all(store):
     await left_behind(store, "c")
     done = swarm("runs", "resume-interrupted", "tests.stores.test_shutdown:team", "--store", store)
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, "Resumed 2 runs")
+
+
+async def test_drain_waits_for_writes_and_tells_callers_that_their_runs_were_left(store):
+    bank = Bank()
+    team = scripted([call("pay"), "Paid.", "Welcome."], [Agent("a", tools=[bank.pay])], store=store)
+    first = asyncio.create_task(team.run("pay", conversation="c", run_id="first"))
+    await until(lambda: bank.begun)
+    second = asyncio.create_task(team.run("thanks", conversation="c", run_id="second"))
+    while "second" not in await states(team):
+        await asyncio.sleep(0.01)
+    asyncio.get_running_loop().call_later(0.1, bank.open.set)
+    await team.drain()
+    assert await states(team) == {"first": "interrupted", "second": "interrupted"}
+    for result in await asyncio.gather(first, second):
+        assert (result.status, result.gaps[0]) == ("cancelled", "The run was interrupted, and can be resumed.")
+    assert ([each.answer for each in await team.resume_interrupted()], bank.begun) == (["Paid.", "Welcome."], ["x"])
+
+
+async def test_passing_outage_does_not_cancel_the_turn_at_the_front(store):
+    await left_behind(store, "c")
+    failures = [ConnectionError()] * 2
+
+    def deps():
+        if failures:
+            raise failures.pop()
+
+    after = team.replace(store=store, deps=deps)
+    await after.run("third", conversation="c")
+    assert set((await states(after)).values()) == {"completed"}
+
+
+async def test_turn_can_be_cancelled_while_it_finishes_the_one_before(store):
+    await left_behind(store, "c")
+    hung = Swarm([Agent("a", run=hang)], store=store)
+    third = asyncio.create_task(hung.run("third", conversation="c", run_id="third"))
+    while (await states(hung))["c first"] != "running":
+        await asyncio.sleep(0.01)
+    assert (await hung.cancel("third")).status == (await third).status == "cancelled"
+    assert (await states(hung))["c first"] == "interrupted"

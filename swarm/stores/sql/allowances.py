@@ -90,9 +90,15 @@ def _open(db: Database, key: Key, stated: Allowance | None, stated_at: float) ->
         WHERE name = ? AND period = ? FOR UPDATE"""
     found = db.rows(select, *key)
     if not found:
+        before = db.rows(
+            """SELECT limits, stated_at FROM swarm.allowances WHERE name = ? AND length(period) = ?
+            ORDER BY period DESC LIMIT 1""",
+            *(key[0], len(key[1])),
+        )
         db.rows(
             "INSERT INTO swarm.allowances VALUES (?, ?, ?, ?, 0, 0, 0) ON CONFLICT (name, period) DO NOTHING",
-            *(*key, json.encode(stated).decode(), stated_at),
+            *key,
+            *(before[0] if before else (json.encode(stated).decode(), stated_at)),
         )
         found = db.rows(select, *key)
     limits, known_at, *counts = found[0]
@@ -197,14 +203,17 @@ def balances(db: Database, at: float) -> list[Balance]:
 
 
 def prune(db: Database, before: float) -> None:
-    """Forget the periods that were over by then."""
+    """Forget the periods that were over by then, but for each allowance's last, which has its limits."""
     for per in ("hour", "day", "month"):
         period = Allowance("any", calls=0, per=per).period(max(before, 0))
         over = (len(period), period)
         db.rows("DELETE FROM swarm.holds WHERE length(period) = ? AND period < ? AND expires < swarm.clock()", *over)
         db.rows(
             """DELETE FROM swarm.allowances WHERE length(period) = ? AND period < ? AND NOT EXISTS (
-                SELECT 1 FROM swarm.holds WHERE holds.name = allowances.name AND holds.period = allowances.period)""",
+                SELECT 1 FROM swarm.holds WHERE holds.name = allowances.name AND holds.period = allowances.period
+            ) AND EXISTS (
+                SELECT 1 FROM swarm.allowances AS later WHERE later.name = allowances.name
+                AND length(later.period) = length(allowances.period) AND later.period > allowances.period)""",
             *over,
         )
 

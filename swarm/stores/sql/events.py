@@ -14,15 +14,16 @@ from typing import NamedTuple
 from msgspec import json
 from msgspec.structs import replace
 
-from swarm.core.events import CaughtUp, Earlier, Event, RunStarted, ToolFinished
+from swarm.core.events import CaughtUp, Event, RunStarted, ToolFinished
 from swarm.errors import StoreError
 from swarm.records.run import Trace, encode
 from swarm.stores import handovers
-from swarm.stores.handovers import NOTHING_YET, Handover, Swap
+from swarm.stores.handovers import NOTHING_YET, Base, Handover, Swap
 from swarm.stores.sql.database import Database, marks
 from swarm_contracts import Attachment
 
 _CACHE_BYTES = 64_000_000
+_PER_FAMILY = 8  # its latest handover, and those of runs that wait; they share nearly all their data
 _ROWS = 200  # in one statement
 _decode_handover = json.Decoder(Handover).decode
 
@@ -36,7 +37,7 @@ class _Built(NamedTuple):
 
     number: int = 0
     stamp: str = ""  # tells it from that of a family which was deleted and begun again
-    earlier: Earlier = NOTHING_YET
+    base: Base = Base()
     size: int = 0
 
 
@@ -44,7 +45,7 @@ class EventRows:
     """Writes and reads events. It remembers where recent families stand, so a turn reads only what is new to it."""
 
     def __init__(self) -> None:
-        self._built: OrderedDict[str, _Built] = OrderedDict()
+        self._built: OrderedDict[str, list[_Built]] = OrderedDict()  # each family's, as they were last used
         self._size = 0
         self._lock = threading.Lock()
 
@@ -72,9 +73,9 @@ class EventRows:
         db.lock(family)
         number = 0
         if isinstance(event, RunStarted | CaughtUp) and event.earlier:
-            base = self._build(db, family, None)
-            handover = handovers.swap_files(handovers.difference(base.earlier, event.earlier), put_away)
-            number = base.number + 1
+            built = self._build(db, family, None)
+            handover = handovers.swap_files(handovers.difference(built.base, event.earlier), put_away)
+            number = built.number + 1
             stamp = os.urandom(8).hex()
             db.rows("INSERT INTO swarm.handovers VALUES (?, ?, ?, ?)", family, number, stamp, encode(handover))
             event = replace(event, earlier=NOTHING_YET)
@@ -102,19 +103,19 @@ class EventRows:
         built = self._build(db, family, number)
         if built.number != number:
             raise StoreError(f"The earlier turns of {family!r} are missing. It may just have been deleted.")
-        return replace(event, earlier=built.earlier)
+        return replace(event, earlier=built.base.earlier)
 
     def _build(self, db: Database, family: str, until: int | None) -> _Built:
         """Apply a family's handovers up to a number, or all of them."""
         with self._lock:
-            known = self._built.get(family, _Built())
-        is_old = until is not None and until < known.number
-        built = _Built() if is_old else known
+            usable = [each for each in self._built.get(family, ()) if until is None or each.number <= until]
+        built = max(usable, key=lambda each: each.number, default=_Built())
         select = "SELECT number, stamp, handover FROM swarm.handovers WHERE family = ? AND number BETWEEN ? AND ?"
         rows = db.rows(f"{select} ORDER BY number", family, built.number, until or 2**31 - 1)
         if built.number and rows and rows[0][1] == built.stamp:
             rows = rows[1:]
         elif built.number:
+            self.forget(family)
             built = _Built()
             rows = db.rows(f"{select} ORDER BY number", family, 0, until or 2**31 - 1)
         files = _Files(db, family)
@@ -122,21 +123,27 @@ class EventRows:
         for number, stamp, encoded in rows:
             handover = handovers.swap_files(_decode_handover(encoded), files.fetch)
             size += len(encoded)
-            built = _Built(number, stamp, handovers.applied(built.earlier, handover), size + files.size)
-        if built.number and not is_old:
+            built = _Built(number, stamp, handovers.applied(built.base, handover), size + files.size)
+        if built.number:
             self._remember(family, built)
         return built
 
     def _remember(self, family: str, built: _Built) -> None:
         with self._lock:
-            self._size += built.size - self._built.pop(family, _Built()).size
-            self._built[family] = built
+            others = [each for each in self._take_out(family) if each.number != built.number]
+            self._built[family] = [built, *others][:_PER_FAMILY]
+            self._size += max(each.size for each in self._built[family])
             while self._size > _CACHE_BYTES and len(self._built) > 1:
-                self._size -= self._built.popitem(last=False)[1].size
+                self._take_out(next(iter(self._built)))
 
     def forget(self, family: str) -> None:
         with self._lock:
-            self._size -= self._built.pop(family, _Built()).size
+            self._take_out(family)
+
+    def _take_out(self, family: str) -> list[_Built]:
+        known = self._built.pop(family, [])
+        self._size -= max((each.size for each in known), default=0)
+        return known
 
 
 class _Files:

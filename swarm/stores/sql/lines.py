@@ -46,6 +46,17 @@ def join(db: Database, lease: Lease, conversation: str, request: RunStarted | No
     )
 
 
+def withdraw(db: Database, lease: Lease) -> None:
+    gone = db.rows(
+        """DELETE FROM swarm.runs WHERE run_id = ? AND token = ? AND request IS NOT NULL
+        RETURNING run_id, family, conversation""",
+        *(lease.run_id, lease.token),
+    )
+    for _, _, conversation in gone:
+        db.rows("UPDATE swarm.conversations SET turns = turns - 1 WHERE id = ?", conversation)
+    runs.clear_away(db, gone)
+
+
 def line(db: Database, conversation: str) -> Line:
     """One statement, so that the latest run is the one that goes with this front."""
     found = db.rows(

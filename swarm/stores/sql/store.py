@@ -138,6 +138,9 @@ class SqlStore(ABC):
     def join_line(self, lease: Lease, conversation: str, request: RunStarted | None) -> None:
         self._do(lambda db: lines.join(db, lease, conversation, request), Access.WRITE)
 
+    def withdraw(self, lease: Lease) -> None:
+        self._do(lambda db: lines.withdraw(db, lease), Access.WRITE)
+
     def line(self, conversation: str) -> Line:
         return self._do(lambda db: lines.line(db, conversation), Access.READ)
 

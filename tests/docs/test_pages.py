@@ -8,6 +8,7 @@ import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 from types import ModuleType
 
 import pytest
@@ -19,11 +20,14 @@ from swarm.core import limits
 from swarm.definitions.tools import ToolOptions
 from swarm.engine.arguments import RunOptions
 from tests.kit import ROOT, SWARM, refusals
+from tests.servers.processes import started
 from tests.servers.provider import KEY, Turn
 
 PAGES = {page.name: page for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md")))}
 TEXTS = {name: page.read_text(encoding="utf-8") for name, page in PAGES.items()}
+ON_OPENAI = ("README.md", "tutorial.md")
 ON_TEMPORAL = ("temporal.md", "upgrading.md")
+SERVED_AT = "http://127.0.0.1:8000"
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
 
 
@@ -32,32 +36,66 @@ def check(expected, printed):
     assert doctest.OutputChecker().check_output(expected, printed, flags), f"Expected:\n{expected}\nGot:\n{printed}"
 
 
+class Reader:
+    """Does what a page says, in the current folder."""
+
+    def __init__(self, names, servers):
+        self.names = names
+        self.servers = servers
+        self.address = SERVED_AT
+
+    def python(self, code, expected, page):
+        if saved := re.match(r"# (\w+\.py)\n", code):
+            Path(saved[1]).write_text(code, encoding="utf-8")
+            return
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            exec(compile(code.replace(SERVED_AT, self.address), page, "exec"), self.names)
+        check(expected, printed.getvalue())
+
+    def console(self, code):
+        for entry in re.split(r"^\$ swarm ", code, flags=re.MULTILINE)[1:]:
+            command, _, shown = entry.replace("\\\n", "").partition("\n")
+            arguments = [*SWARM, *shlex.split(command)]
+            if command.startswith("serve "):
+                self.serve(arguments, shown)
+                continue
+            done = subprocess.run(arguments, capture_output=True, text=True)
+            assert done.returncode != 2, done.stderr
+            check(shown, done.stdout + done.stderr)
+
+    def serve(self, arguments, shown):
+        """The server stays up for the rest of the page, on a free port that stands in for the page's."""
+        server = self.servers.enter_context(started([*arguments, "--port", 0], stdout=subprocess.PIPE, text=True))
+        printed = "".join(server.stdout.readline() for _ in shown.splitlines())
+        self.address = re.search(r"http://127\.0\.0\.1:\d+", printed)[0]
+        check(shown.replace(SERVED_AT, self.address), printed)
+
+
 @pytest.fixture
 def follow(tmp_path, monkeypatch):
     """Do what a page says, in an empty folder beside the examples. Returns the names that its code defines."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setitem(sys.modules, "page", page := ModuleType("page"))
 
     def run(name):
-        for language, code, expected in BLOCK.findall(TEXTS[name]):
-            if language == "python":
-                with contextlib.redirect_stdout(io.StringIO()) as printed:
-                    exec(compile(code, name, "exec"), vars(page))
-                check(expected, printed.getvalue())
-                continue
-            for entry in re.split(r"^\$ swarm ", code, flags=re.MULTILINE)[1:]:
-                command, _, shown = entry.replace("\\\n", "").partition("\n")
-                done = subprocess.run([*SWARM, *shlex.split(command)], capture_output=True, text=True)
-                assert done.returncode != 2, done.stderr
-                check(shown, done.stdout + done.stderr)
+        with contextlib.ExitStack() as servers:
+            reader = Reader(vars(page), servers)
+            for language, code, expected in BLOCK.findall(TEXTS[name]):
+                if language == "python":
+                    reader.python(code, expected, name)
+                else:
+                    reader.console(code)
         return page
 
-    return run
+    yield run
+    for saved in tmp_path.glob("*.py"):
+        sys.modules.pop(saved.stem, None)
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, text in TEXTS.items() if BLOCK.search(text) and name not in ("README.md", *ON_TEMPORAL)]
+    "name", [name for name, text in TEXTS.items() if BLOCK.search(text) and name not in (*ON_OPENAI, *ON_TEMPORAL)]
 )
 def test_page_does_what_it_shows(follow, name):
     follow(name)
@@ -77,6 +115,19 @@ def test_readmes_example_runs_through_the_openai_sdk(follow, server, monkeypatch
     server.script = [*(Turn(calls=[(name, name, json.dumps(given))]) for name, given in moves), Turn("It has shipped.")]
     result = follow("README.md").result
     assert (result.status, refusals(result), result.usage.spend > 0) == ("completed", ["blocked"], True)
+
+
+def test_tutorial_needs_no_key_until_its_last_command(follow, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    follow("tutorial.md")
+
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    moves = [("transfer", {"to": "refunds"}), ("issue_refund", {"order_id": "1046", "amount": 310})]
+    server.script = [*(Turn(calls=[(name, name, json.dumps(given))]) for name, given in moves), Turn("I may not.")]
+    [command] = re.findall(r"^swarm (.*)", TEXTS["tutorial.md"], re.MULTILINE)
+    printed = subprocess.check_output([*SWARM, *shlex.split(command)], text=True)
+    check("... blocked ... but amount is 310. ... completed I may not. ...", printed)
 
 
 @pytest.mark.parametrize("name", PAGES)

@@ -6,7 +6,7 @@ The turn that asked makes them once they are approved. So later turns are told o
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 
-from swarm.core import prompts
+from swarm.core import prompts, remote_awaiting
 from swarm.core.arguments import canonical
 from swarm.core.batch import ToolSlot
 from swarm.core.calls import answer
@@ -19,6 +19,7 @@ def held_up(state: State) -> Iterator[tuple[ToolSlot, Awaited]]:
     if state.closed:
         return
     for branch in state.live.values():
+        yield from remote_awaiting.held_up(state, branch)
         hold = branch.hold
         own = [each for each in state.approvals if each.branch == branch.id]
         denied = {each.call for each in own if each.decision and each.decision.answer is not True}

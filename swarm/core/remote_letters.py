@@ -6,7 +6,7 @@ from decimal import Decimal
 from msgspec import json
 from msgspec.structs import replace
 
-from swarm.core import limits, prompts, remote_admission, remote_reports, render
+from swarm.core import limits, prompts, remote_admission, remote_awaiting, remote_reports, render
 from swarm.core.events import PeerThread, RemoteStarted
 from swarm.core.remote_wire import Assignment, Letter, PeerWrite, Rule, Ruling, Terms
 from swarm.core.state import Branch, State, Visit
@@ -95,6 +95,7 @@ def _terms(state: State, branch: Branch, step: RemoteStarted) -> Terms:
         grant=replace(step.grant, seconds=_seconds(state)),
         rules=tuple(rules),
         writes=_earlier_writes(state, prefix),
+        held=remote_awaiting.to_tell(state, branch),
         rulings=_rulings(visit),
         seen=visit.position,
     )

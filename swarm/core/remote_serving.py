@@ -7,7 +7,18 @@ has paused or was interrupted goes on only when the caller sends new terms.
 
 from msgspec.structs import replace
 
-from swarm.core import enforcing, facts, prompts, render, rule_lines, screening, transcripts, wrap_up, writes
+from swarm.core import (
+    enforcing,
+    facts,
+    prompts,
+    remote_awaiting,
+    render,
+    rule_lines,
+    screening,
+    transcripts,
+    wrap_up,
+    writes,
+)
 from swarm.core.events import Origin, Resumed, Write
 from swarm.core.remote_wire import Assignment, PeerWrite, Terms
 from swarm.core.state import State
@@ -124,6 +135,7 @@ def _renew(state: State, terms: Terms) -> None:
     state.ledger.cap = lowest([state.own_budget, Cap(**in_all)])
     for write in terms.writes:
         _know_of(state, write)
+    remote_awaiting.told(state, terms.held, CALLER)
     _take_rules(state, terms)
 
 

@@ -66,6 +66,15 @@ class PeerWrite(Sent, frozen=True, kw_only=True):
     value: Any = None
 
 
+class HeldCall(Sent, frozen=True, kw_only=True):
+    """A call that a paused visit may yet make: one that needs approval, or a write that waits behind it."""
+
+    tool: Name
+    identity: Name
+    arguments: dict[str, Any] = {}
+    expires_at: float | None = None
+
+
 class Ruling(Sent, frozen=True, kw_only=True):
     """What a person on the caller's side decided."""
 
@@ -81,6 +90,7 @@ class Terms(Sent, frozen=True, kw_only=True):
     grant: Cap
     rules: tuple[Rule, ...] = ()
     writes: tuple[PeerWrite, ...] = ()  # that the peer has reported before, and must not make again
+    held: tuple[HeldCall, ...] = ()  # by its visits in earlier turns, so this one must not make them
     rulings: tuple[Ruling, ...] = ()
     seen: Count = 0  # the `position` of the last report
 
@@ -140,6 +150,7 @@ class Report(Sent, frozen=True, kw_only=True):
     payload: Any = None
     paused: bool = False  # it goes on under new terms; there are no questions if all are decided already
     questions: tuple[Question, ...] = ()
+    held: tuple[HeldCall, ...] = ()
     used: Spent = NOTHING
     facts: tuple[Fact, ...] = ()
     rules: tuple[Rule, ...] = ()  # those that it has recorded

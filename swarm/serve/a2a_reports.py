@@ -11,10 +11,10 @@ from typing import Any, cast
 import msgspec
 from msgspec.structs import replace
 
-from swarm.core import enforcing, limits, outcomes, prompts, remote_serving
+from swarm.core import awaiting, enforcing, limits, outcomes, prompts, remote_awaiting, remote_serving
 from swarm.core import events as ev
 from swarm.core.loop import Journal
-from swarm.core.remote_wire import Limit, Outcome, PeerWrite, Question, Report, Rule, Terms, WriteOutcome
+from swarm.core.remote_wire import HeldCall, Limit, Outcome, PeerWrite, Question, Report, Rule, Terms, WriteOutcome
 from swarm.core.state import State, WriteEntry
 from swarm.records.run import encode
 from swarm.serve.disclosure import Disclosure
@@ -93,6 +93,7 @@ class Reporter:
             payload=ended.payload if tells_work else None,
             paused=ended.paused,
             questions=tuple(self._question(each, each.id in elsewhere) for each in state.pending()),
+            held=tuple(map(self._held, awaiting.held_up(state))),
             used=state.used(),
             facts=tuple(replace(fact, value=prompts.FAILED_AT_PEER) if fact.failed else fact for fact in self._facts),
             rules=tuple(
@@ -135,6 +136,14 @@ class Reporter:
             constraints=pending.constraints,
             derived=pending.derived,
             yours=is_the_callers_own(self._state, pending),
+        )
+
+    def _held(self, call: ev.Awaited) -> HeldCall:
+        return HeldCall(
+            tool=call.tool,
+            identity=remote_awaiting.identity_of(call),
+            arguments=self._arguments(call.tool, call.arguments),
+            expires_at=call.expires_at,
         )
 
     def _write(self, write: WriteEntry) -> PeerWrite:

@@ -1,0 +1,77 @@
+"""Turns that overlap, in a conversation with a remote peer."""
+
+import pytest
+
+from swarm import Agent, Remote, Swarm, call, delegate, serve, tool
+from swarm.testing import replay
+from tests.remote.kit import Billing, front
+from tests.remote.stubs import reserved, served
+
+
+def anyone(caller, pending):
+    return True
+
+
+def delegating(url, tools=(), **settings):
+    def run(ctx):
+        if ctx.results:
+            return getattr(ctx.results[0].value, "answer", ctx.results[0].outcome)
+        if ctx.contract.text == "Here.":
+            return call("refund", amount=60)
+        return delegate("billing", ctx.contract.text)
+
+    return Swarm([Agent("desk", run=run, tools=tools, delegates=["billing"]), Agent("billing", remote=url)], **settings)
+
+
+@pytest.mark.parametrize("caller", [front, delegating])
+async def test_a_later_turn_does_not_make_the_write_that_waits_at_the_peer(caller):
+    billing = Billing(approval=True)
+    async with billing.served(may_approve=anyone) as url:
+        team = caller(url)
+        waiting = await team.run("refund 60, email", conversation="c")
+        for words in ("refund 60", "email"):
+            later = await team.run(words, conversation="c")
+            assert (later.status, later.answer) == ("completed", "skipped")
+        await team.resume(waiting.run_id, {"a1": True})
+        assert (billing.refunds, billing.emails) == ([60], [1])
+        assert (await team.run("refund 60", conversation="c")).pending
+    assert (await replay(team, later.trace)).answer == "skipped"
+
+
+@pytest.mark.parametrize("caller", [front, delegating])
+async def test_nor_one_that_waits_two_hops_away(caller):
+    billing = Billing(approval=True)
+    async with (
+        billing.served(may_approve=anyone) as far,
+        served(serve.app(delegating(far), may_approve=anyone)) as near,
+    ):
+        team = caller(near)
+        waiting = await team.run("refund 60", conversation="c")
+        assert (await team.run("refund 60", conversation="c")).answer == "skipped"
+        await team.resume(waiting.run_id, {"a1": True})
+    assert billing.refunds == [60]
+
+
+async def test_a_call_that_waits_at_the_peer_does_not_stop_a_namesake_here():
+    here = []
+    refund = tool(lambda amount: here.append(amount), name="refund", effect="refund")
+    async with Billing(approval=True).served() as url:
+        team = delegating(url, [refund])
+        assert (await team.run("refund 60", conversation="c")).pending
+        await team.run("Here.", conversation="c")
+    assert here == [60]
+
+
+async def test_a_visit_that_was_given_up_while_the_peer_was_down_holds_up_no_later_turn(tmp_path):
+    place = reserved()
+    port = place[0].getsockname()[1]
+    before = Billing(approval=True, store=tmp_path / "peer.db")
+    async with served(serve.app(before.team, may_approve=anyone), place) as url:
+        team = front(Remote(url))
+        waiting = await team.run("refund 60", conversation="c")
+    await team.cancel(waiting.run_id)
+    after = Billing(approval=True, store=tmp_path / "peer.db")
+    async with served(serve.app(after.team, may_approve=anyone), reserved(port)):
+        again = await team.run("refund 60", conversation="c")
+        await team.resume(again.run_id, {"a1": True})
+    assert after.refunds == [60]

@@ -14,12 +14,17 @@ from swarm.core.events import Answered, Awaited, Pending
 from swarm.core.state import Branch, State
 
 
+def all_held_up(state: State) -> list[Awaited]:
+    """The run's own calls, and those that wait at its remote peers."""
+    own = [awaited for _, awaited in held_up(state)]
+    return [*own, *remote_awaiting.held_up(state)]
+
+
 def held_up(state: State) -> Iterator[tuple[ToolSlot, Awaited]]:
     """The calls that a resting run may yet make: those that need approval, and the writes that wait behind them."""
     if state.closed:
         return
     for branch in state.live.values():
-        yield from remote_awaiting.held_up(state, branch)
         hold = branch.hold
         own = [each for each in state.approvals if each.branch == branch.id]
         denied = {each.call for each in own if each.decision and each.decision.answer is not True}

@@ -6,10 +6,14 @@ whether a visit that waits will ever go on. So the peer reports them, and the ca
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from swarm.core import identity, prompts, remote_admission
 from swarm.core.events import Awaited
 from swarm.core.remote_wire import HeldCall
 from swarm.core.state import Branch, State
+
+_ANOTHER_CONTEXT = "at the peer"  # in place of a digest, which it never equals
 
 
 def identity_of(call: Awaited) -> str:
@@ -17,37 +21,46 @@ def identity_of(call: Awaited) -> str:
     return call.identity or identity.identity(call.tool, call.arguments, None)
 
 
+def _awaited(call: HeldCall, run_id: str, agent: str) -> Awaited:
+    awaited = Awaited(run_id, agent, call.tool, call.arguments, call.identity, call.expires_at)
+    if call.contextual:
+        return replace(awaited, context=_ANOTHER_CONTEXT)
+    return awaited
+
+
 # At the caller.
 
 
-def held_up(state: State, branch: Branch) -> Iterator[Awaited]:
+def held_up(state: State) -> Iterator[Awaited]:
     """They are named as the peer's writes are, so that none stands in the way of a tool of this team's."""
-    visit = branch.hold.visit
-    if not (visit and visit.report and visit.report.paused) or visit.breaches:
+    if state.closed:
         return
-    peer = branch.hold.agent
-    for call in visit.report.held:
-        yield Awaited(
-            run_id=state.start.run_id,
-            agent=peer,
-            tool=prompts.AT_PEER.format(peer=peer, tool=call.tool),
-            arguments=call.arguments,
-            identity=remote_admission.prefix(branch, peer) + call.identity,
-            expires_at=call.expires_at,
-            team=branch.team.place,
-        )
+    for branch in state.live.values():
+        visit = branch.hold.visit
+        if not (visit and visit.report and visit.report.paused) or visit.breaches:
+            continue
+        peer = branch.hold.agent
+        for call in visit.report.held:
+            yield replace(
+                _awaited(call, state.start.run_id, peer),
+                tool=prompts.AT_PEER.format(peer=peer, tool=call.tool),
+                identity=remote_admission.prefix(branch, peer) + call.identity,
+                team=branch.team.place,
+            )
 
 
-def to_tell(state: State, branch: Branch) -> tuple[HeldCall, ...]:
+def to_tell(state: State, branch: Branch) -> Iterator[HeldCall]:
     """Those of earlier turns that wait at the peer which holds control."""
     peer = branch.hold.agent
     prefix = remote_admission.prefix(branch, peer)
-    calls = []
     for each in state.awaited:
         if each.identity and each.identity.startswith(prefix):
-            tool = each.tool.removeprefix(prompts.AT_PEER.format(peer=peer, tool=""))
-            calls.append(HeldCall(tool=tool, identity=each.identity.removeprefix(prefix), arguments=each.arguments))
-    return tuple(calls)
+            yield HeldCall(
+                tool=each.tool.removeprefix(prompts.AT_PEER.format(peer=peer, tool="")),
+                identity=each.identity.removeprefix(prefix),
+                arguments=each.arguments,
+                contextual=each.context is not None,
+            )
 
 
 # At the peer.
@@ -56,6 +69,4 @@ def to_tell(state: State, branch: Branch) -> tuple[HeldCall, ...]:
 def told(state: State, calls: tuple[HeldCall, ...], caller: str) -> None:
     """They replace what this conversation knew, whose own record of a call is kept because it may say more."""
     known = {identity_of(each): each for each in state.awaited}
-    state.awaited = tuple(
-        known.get(call.identity) or Awaited("", caller, call.tool, call.arguments, call.identity) for call in calls
-    )
+    state.awaited = tuple(known.get(call.identity) or _awaited(call, "", caller) for call in calls)

@@ -95,7 +95,7 @@ def _terms(state: State, branch: Branch, step: RemoteStarted) -> Terms:
         grant=replace(step.grant, seconds=_seconds(state)),
         rules=tuple(rules),
         writes=_earlier_writes(state, prefix),
-        held=remote_awaiting.to_tell(state, branch),
+        held=tuple(remote_awaiting.to_tell(state, branch)),
         rulings=_rulings(visit),
         seen=visit.position,
     )

@@ -73,6 +73,7 @@ class HeldCall(Sent, frozen=True, kw_only=True):
     identity: Name
     arguments: dict[str, Any] = {}
     expires_at: float | None = None
+    contextual: bool = False  # it may take its subject from its context, so a call like it may be another
 
 
 class Ruling(Sent, frozen=True, kw_only=True):

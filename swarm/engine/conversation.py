@@ -66,8 +66,8 @@ async def _awaited(state: State, load: Load) -> list[Awaited]:
     calls: list[Awaited] = []
     for run_id in dict.fromkeys(each.run_id for each in state.awaited):
         if trace := await load(run_id):
-            calls += (each for _, each in awaiting.held_up(Journal(trace.events).state))
-    calls += (each for _, each in awaiting.held_up(state))
+            calls += awaiting.all_held_up(Journal(trace.events).state)
+    calls += awaiting.all_held_up(state)
     return [each for each in calls if not awaiting.has_lapsed(each, time.time())]
 
 

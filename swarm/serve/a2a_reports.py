@@ -93,7 +93,7 @@ class Reporter:
             payload=ended.payload if tells_work else None,
             paused=ended.paused,
             questions=tuple(self._question(each, each.id in elsewhere) for each in state.pending()),
-            held=tuple(map(self._held, awaiting.held_up(state))),
+            held=tuple(map(self._held, awaiting.all_held_up(state))),
             used=state.used(),
             facts=tuple(replace(fact, value=prompts.FAILED_AT_PEER) if fact.failed else fact for fact in self._facts),
             rules=tuple(
@@ -144,6 +144,7 @@ class Reporter:
             identity=remote_awaiting.identity_of(call),
             arguments=self._arguments(call.tool, call.arguments),
             expires_at=call.expires_at,
+            contextual=call.context is not None,
         )
 
     def _write(self, write: WriteEntry) -> PeerWrite:

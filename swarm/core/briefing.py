@@ -111,20 +111,37 @@ def _begin(state: State, branch: Branch) -> Chronicle:
     team = branch.team
     facts = _new_facts(branch, chronicle)
     last = len(team.messages) - 1
+    largest = render.largest(team)
+    numbers = [fact.number for fact in facts]
     start = 0
-    for index, said in enumerate(team.messages):
-        if start < len(facts):
-            end = bisect_right(facts, team.facts_before[index], lo=start, key=_NUMBER)
+    oldest = _oldest_that_may_fit(team)
+    for index in (0, *range(oldest, last + 1)):
+        said = team.messages[index]
+        if start < len(facts) and numbers[start] <= team.facts_before[index]:
+            end = bisect_right(numbers, team.facts_before[index], lo=start)
             _add_facts(state, branch, chronicle, facts[start:end])
             start = end
         line = render.said_line(said)
-        if len(line.encode()) > render.largest(team):
+        if len(line) * 4 > largest and len(line.encode()) > largest:
             line = _shortened(team, said, index + 1)
             chronicle.recall = True
         files = said.attachments if last - index < limits.SHOWN_MESSAGES else ()
         chronicle.add_message(index + 1, line, files, stays=index in (0, last))
     _add_facts(state, branch, chronicle, facts[start:])
+    if oldest > 1:
+        chronicle.leave_out_messages(oldest)
     return chronicle
+
+
+def _oldest_that_may_fit(team: TeamState) -> int:
+    """The position of a message after the first. Those between are never rendered, however long the conversation."""
+    position = max(1, len(team.messages) - limits.SHOWN_MESSAGES)
+    room = team.roster.room
+    least_if_cut = render.largest(team) // 8
+    while position > 1 and room > 0:
+        position -= 1
+        room -= min(len(team.messages[position].text), least_if_cut)
+    return position
 
 
 def _shortened(team: TeamState, said: Said, number: int) -> str:
@@ -148,13 +165,14 @@ def _new_facts(branch: Branch, chronicle: Chronicle) -> list[Fact]:
         facts.sort(key=_NUMBER)  # a join brings them branch by branch
     if len(facts) <= limits.SHOWN_FACTS:
         return facts
-    visible = [fact for fact in facts if branch.hold.may_see(fact.agent, fact.private)]
+    hold = branch.hold
+    sees_all = hold.seat.sees is None
+    visible = [fact for fact in facts if (sees_all and not fact.private) or hold.may_see(fact.agent, fact.private)]
     too_old = visible[: -limits.SHOWN_FACTS]
     if not too_old:
         return facts
     chronicle.drop_facts()
-    for fact in too_old:
-        chronicle.leave_out_fact(fact)
+    chronicle.leave_out_facts(too_old)
     return facts[bisect_right(facts, too_old[-1].number, key=_NUMBER) :]
 
 

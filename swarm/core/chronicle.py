@@ -5,6 +5,8 @@ agent that gets control back is sent a text whose start its provider has cached.
 write marks the reads above it, a read replaces an older one of the same call, and a lack of room drops the oldest.
 """
 
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from swarm.core import limits, prompts
@@ -118,30 +120,30 @@ class Chronicle:
         if self.size <= room:
             return
         room -= room // 8  # so that the next few briefings begin as this one does
-        while self.size > room and (self._facts or self._messages):
-            if self._messages and self._facts_size * 2 < self.size:
-                number = next(iter(self._messages))
-                self.size -= self._messages.pop(number)
-                del self._lines[number]
-                self.leave_out_message(number)
+        oldest_first = deque(self._messages)
+        while self.size > room and (self._facts or oldest_first):
+            if oldest_first and self._facts_size * 2 < self.size:
+                self._last_message = oldest_first.popleft()
+                self.size -= self._messages.pop(self._last_message)
+                del self._lines[self._last_message]
             else:
                 self._drop_oldest_fact()
+        self._say_what_is_left_out()
 
     def _drop_oldest_fact(self) -> None:
-        self.leave_out_fact(self._remove(next(iter(self._facts))))
+        self.leave_out_facts([self._remove(next(iter(self._facts)))])
 
     def drop_facts(self) -> None:
         while self._facts:
             self._drop_oldest_fact()
 
-    def leave_out_fact(self, fact: Fact) -> None:
-        self._last_fact = fact.id
-        if fact.effect:
-            self._writes += 1
+    def leave_out_facts(self, facts: Sequence[Fact]) -> None:
+        self._last_fact = facts[-1].id
+        self._writes += len([fact for fact in facts if fact.effect])
         self._say_what_is_left_out()
 
-    def leave_out_message(self, number: int) -> None:
-        self._last_message = number
+    def leave_out_messages(self, last: int) -> None:
+        self._last_message = last
         self._say_what_is_left_out()
 
     def _say_what_is_left_out(self) -> None:
@@ -150,6 +152,8 @@ class Chronicle:
             marks.append(prompts.OLDER_MESSAGES.format(last=self._last_message))
         if self._last_fact:
             marks.append(prompts.OLDER_FACTS.format(last=self._last_fact, writes=self._writes))
+        if not marks:
+            return
         self._lines[_LEFT_OUT] = "\n".join(marks)
         self._text = None
         self.recall = True

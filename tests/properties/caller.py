@@ -3,9 +3,11 @@
 import asyncio
 from decimal import Decimal
 
-from swarm import Budget, Cap, Deny, Trace
+from swarm import Allowance, Budget, Cap, Deny, Trace
 from swarm.events import Ended
 from swarm.records.run import encode
+from swarm.stores.sqlite import SqliteStore
+from swarm_budgets import NOTHING
 from tests.properties import checks, teams
 from tests.properties.books import Bill, Books
 from tests.properties.services import subject_of
@@ -231,3 +233,50 @@ class Conversation:
 
         self.books.hears_at_once = False
         self.books.on_pause = count_down
+
+
+class HeardStore(SqliteStore):
+    """A real store in memory, which tells the books what it is given."""
+
+    def __init__(self, books):
+        super().__init__(":memory:")
+        self.books = books
+
+    def _append(self, db, lease, position, events, summary):
+        super()._append(db, lease, position, events, summary)
+        self.books.hear_events(lease.run_id, self._read(db, lease.run_id, 0))
+
+
+class NamedConversation(Conversation):
+    """The same, with `conversation=`, `state=` and an allowance that may run out and be raised."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.store = HeardStore(self.books)
+        self.team = self.team.replace(store=self.store)
+        self.books.hears_at_once = False
+        self.limit = self.dice.choice(["calls", "tokens", "spend"])
+        self.allowance = self._allowance(self.dice.choice([1, 3, 100]))
+
+    def _allowance(self, size):
+        unit = {"calls": 6, "tokens": 20_000, "spend": Decimal("0.05")}[self.limit]
+        return Allowance("tenant", **{self.limit: unit * size})
+
+    def _what_came_before(self):
+        options = super()._what_came_before()
+        options.pop("after", None)
+        if not self.results:
+            options["allowances"] = [self.allowance]
+        return options | {"conversation": "c", "state": {f"turn {len(self.results)}": True}}
+
+    async def hold(self):
+        await super().hold()
+        used = sum(getattr(result.usage, self.limit) for result in self.results)
+        counted = sum(getattr(each.used, self.limit) for each in await self.team.allowances())
+        assert counted <= getattr(self.allowance, self.limit)
+        assert counted == used or self.books.reached["a cancelled task"] or self.branches
+        assert not any(each.held != NOTHING for each in await self.team.allowances())
+        conversation = await self.team.conversation("c")
+        assert list(conversation.shared_state) == [f"turn {number}" for number in range(len(self.results))]
+        if any("the allowance" in gap for result in self.results for gap in result.gaps):
+            self.books.reached["an allowance that ran out"] += 1

@@ -15,7 +15,7 @@ from collections import Counter
 import pytest
 
 from tests.properties import features
-from tests.properties.caller import Conversation
+from tests.properties.caller import Conversation, NamedConversation
 
 USUAL_SEEDS = "0:250"
 SEEDS = os.environ.get("SEEDS", USUAL_SEEDS)
@@ -35,3 +35,19 @@ def test_every_promise_holds_wherever_features_meet():
         reached.update(conversation.books.reached.keys())
     if SEEDS == USUAL_SEEDS:
         assert [feature for feature in features.EXPECTED if not reached[feature]] == []
+
+
+@pytest.mark.usefixtures("same_every_time")
+@pytest.mark.timeout(600 if SEEDS == USUAL_SEEDS else 0)
+def test_they_hold_in_a_named_conversation_on_an_allowance():
+    seeds = range(*map(int, SEEDS.split(":")))
+    ran_out = 0
+    for seed in seeds[::4]:
+        conversation = NamedConversation(seed)
+        try:
+            asyncio.run(conversation.hold())
+        except Exception as error:
+            error.add_note(f"Run it again with SEEDS={seed}:{seed + 1}")
+            raise
+        ran_out += conversation.books.reached["an allowance that ran out"]
+    assert ran_out or SEEDS != USUAL_SEEDS

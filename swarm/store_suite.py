@@ -266,6 +266,20 @@ class SharedStoreSuite(StoreSuite):
         _draw(store, settle={"a": Spent(tokens=3), "b": NOTHING})
         assert store.balances(0)[0].left.tokens == 99_997
 
+    def test_lasting_hold_counts_as_used_until_it_is_taken_over_and_settled(self, open_store: OpenShared) -> None:
+        allowance = Allowance("lent", tokens=100)
+        most = Spent(tokens=80)
+        lasting = Draw((allowance,), 0, 0, {}, {}, {"a": most}, lasting=("a",))
+        first = open_store()
+        assert first.draw(lasting) == {"a": most}
+        first.draw(Draw((), 0, 0, {}, {}, {}, leave=("a",)))
+        second = open_store()
+        assert _draw(second, allowance, b=most) == {"b": Shortage(allowance, "tokens", Cap(tokens=20))}
+        assert second.draw(lasting) == {"a": most}
+        assert second.balances(0)[0].held == most
+        _draw(second, settle={"a": Spent(tokens=7)})
+        assert second.balances(0)[0].left.tokens == 93
+
     def test_hold_is_settled_in_the_period_in_which_it_was_made(self, open_store: OpenShared) -> None:
         store = open_store()
         hourly = Allowance("hourly", tokens=100, per="hour")

@@ -398,6 +398,13 @@ class RemoteStarted(Started, frozen=True):
     def reservation(self) -> Spent:
         return self.reserved
 
+    @property
+    def granted(self) -> Spent:
+        """All that the grant lets the peer use. A plain agent has none."""
+        grant = self.grant
+        amount = Spent(calls=grant.calls or 0, tokens=grant.tokens or 0, spend=grant.spend or NOTHING.spend)
+        return amount + Spent(hops=grant.hops or 0, repeats=grant.repeats or 0)
+
 
 class RemoteFinished(Finished, frozen=True):
     """The peer's report and its own events, or why there are none. A repeated exchange may be charged below zero."""

@@ -44,8 +44,7 @@ def refusal(state: State, branch: Branch, peer: str) -> str | None:
         if could_break(state, card, rule):
             return prompts.PEER_COULD_BREAK.format(peer=peer, constraint=rule.text)
     caps = [ledger.cap for ledger in branch.team.ledgers] + [allowance.cap for allowance in state.allowances]
-    shared = (allowance.cap for allowance in state.allowances)
-    if card.cost is None and any(cap and cap.spend is not None for cap in (*caps, seat.cap, *shared)):
+    if card.cost is None and any(cap and cap.spend is not None for cap in (*caps, seat.cap)):
         return prompts.PEER_UNPRICED.format(peer=peer)
     return None
 

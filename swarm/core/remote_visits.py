@@ -82,23 +82,22 @@ def _new_id(state: State) -> str:
 def _exchange(state: State, branch: Branch, card: RemoteCard, id_: str, number: int) -> Event | None:
     if remote_admission.keeps_peer_waiting(state, branch, card):
         return None
-    grant = Cap()
-    reserved = Spent(calls=1, spend=card.cost or ZERO)
-    if card.contract:
-        if state.open and spending.is_exhausted(branch):  # a step in flight may give something back
-            return None
-        if short := spending.exhausted_allowance(branch):
+    step = RemoteStarted(state.steps + 1, branch.hold.agent, id_, Cap(), NOTHING, number, branch=branch.id)
+    if not card.contract:
+        cost = Spent(calls=1, spend=card.cost or ZERO)
+        if short := spending.shortfall(branch, cost):
             return spending.out_of(state, branch, short)
-        grant = _grant(state, branch)
-        reserved = Spent(grant.hops or 0, grant.calls or 0, grant.tokens or 0, grant.spend or ZERO)
-        reserved = replace(reserved, repeats=grant.repeats or 0)
-    elif short := spending.shortfall(branch, reserved):
+        return replace(step, reserved=cost)
+    if state.open and spending.is_exhausted(branch):  # a step in flight may give something back
+        return None
+    if short := spending.exhausted_allowance(branch):
         return spending.out_of(state, branch, short)
-    return RemoteStarted(state.steps + 1, branch.hold.agent, id_, grant, reserved, number, branch=branch.id)
+    step = replace(step, grant=_grant(state, branch))
+    return replace(step, reserved=step.granted)
 
 
 def _repeated(state: State, branch: Branch, first: RemoteStarted) -> RemoteStarted:
-    """Its grant is paid for already."""
+    """The run's budget has paid for its grant already."""
     step = state.steps + 1
     return RemoteStarted(step, first.agent, first.id, first.grant, NOTHING, first.number, again=True, branch=branch.id)
 
@@ -229,9 +228,13 @@ def finished(state: State, branch: Branch, step: RemoteStarted, event: RemoteFin
         share.charge(event.charged)
     visit.at_work = False
     if event.declined:
-        hold.ledgers += (spending.Remainder(event.declined.allowance, event.declined.left),)  # beside any other's
+        spending.heed(branch, event.declined)
     if event.report:
         _reported(state, branch, visit, step, event)
+    elif event.declined and step.again:  # the peer may have the grant already, so a smaller one cannot be offered
+        limit = event.declined.limit
+        reason = f"Stopped at {event.declined.allowance.describe(limit)}."
+        branch.failure = Failure(Status.partial, reason, stopped_by=limit)
     elif event.sent or step.again:
         _unanswered(state, branch, visit, step, event)
     else:

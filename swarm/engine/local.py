@@ -164,7 +164,7 @@ class LocalEngine:
     def give_up(self, step: Started) -> Finished:
         event = self._give_up(step)
         if self._purse:
-            self._purse.settle(step.step, event.cost)
+            self._purse.finish(step, event)
         return event
 
     def _give_up(self, step: Started) -> Finished:

@@ -40,7 +40,7 @@ class Performer(Environment):
         except Exception as error:  # each kind of step names its own failures; this is for what they did not foresee
             finished = settle.broke(step, reported(error, step), sent=step.step in self.sent)
         if self.purse:
-            self.purse.settle(step.step, finished.cost)
+            self.purse.finish(step, finished)
         if step.step in self.drafts:
             finished = _with_change(finished, self.drafts.pop(step.step))
         if self.show:

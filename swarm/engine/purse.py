@@ -1,6 +1,9 @@
 """A run's dealings with its allowances: no step that costs anything is sent before it is reserved in all of them.
 
 Each step in flight has a hold in the store. A hold with room to spare is kept when its step is over, for the next.
+
+A remote peer may work on while this process is gone. So its grant has a lasting hold, whose id any process can work
+out. The exchange's repeat takes that hold over, or makes it if it never was made, and the peer's report settles it.
 """
 
 import asyncio
@@ -10,10 +13,11 @@ import time
 from collections.abc import Awaitable, Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeGuard
 
 import anyio
 
-from swarm.core.events import Event, Shortage, Started
+from swarm.core.events import Event, Finished, RemoteFinished, RemoteStarted, Shortage, Started
 from swarm.core.state import State
 from swarm.engine.storage import InOrder
 from swarm.errors import StoreError
@@ -50,6 +54,7 @@ class Purse:
         self._spare: _Hold | None = None
         self._spare_is_noted = True  # the store knows that its step is over
         self._ended: dict[str, Spent] = {}  # the holds to settle
+        self._left: set[str] = set()  # the lasting holds whose peers have not reported
         self._drawing = asyncio.Lock()
 
     async def reserve(self, step: Started) -> Shortage | None:
@@ -76,10 +81,30 @@ class Purse:
         await self._draw(steps, send)
         return True
 
+    def finish(self, step: Started, event: Finished) -> None:
+        """It may be told twice of one step, and of a step that a process before this one began."""
+        if not (_lasts(step) and isinstance(event, RemoteFinished)):
+            self.settle(step.step, event.cost)
+            return
+        self._in_use.pop(step.step, None)
+        if event.report:  # a repeat is charged less what its run paid before
+            self._ended[_lasting_id(step)] = event.charged + step.granted - step.reserved
+        else:
+            self._end_unreported(step, sent=event.sent)
+
+    def _end_unreported(self, step: RemoteStarted, *, sent: bool) -> None:
+        if sent or step.again:
+            self._left.add(_lasting_id(step))
+        else:
+            self._ended[_lasting_id(step)] = NOTHING
+
     def settle(self, step: int, cost: Spent | None) -> None:
         """A step whose cost is not known keeps all that it reserved."""
         hold = self._in_use.pop(step, None)
         if hold is None:
+            return
+        if _lasts(hold.step):
+            self._end_unreported(hold.step, sent=cost is None)
             return
         hold.spent += hold.step.reservation if cost is None else cost
         if hold.is_granted and self._spare is None and hold.fits(hold.step.reservation):
@@ -106,7 +131,7 @@ class Purse:
                 return
 
     def _has_news(self) -> bool:
-        return bool(self._ended) or not self._spare_is_noted
+        return bool(self._ended or self._left) or not self._spare_is_noted
 
     def _end_spare(self) -> None:
         if self._spare:
@@ -122,15 +147,25 @@ class Purse:
             holds = [self._hold_for(step, now // _HOUR_SECONDS) for step in steps]
             for hold in holds:
                 if hold.size == NOTHING:
-                    reserve[hold.id] = hold.step.reservation
+                    reserve[hold.id] = _amount(hold.step)
                 else:
                     use[hold.id] = Use(hold.spent, hold.step.reservation)
             spare = self._spare
             if spare and not self._spare_is_noted:
                 use[spare.id] = Use(spare.spent, NOTHING)
                 self._spare_is_noted = True
-            draw = Draw(self._state.allowances, self._state.allowances_at, now, dict(self._ended), use, reserve)
+            draw = Draw(
+                allowances=self._state.allowances,
+                stated_at=self._state.allowances_at,
+                at=now,
+                settle=dict(self._ended),
+                use=use,
+                reserve=reserve,
+                lasting=tuple(hold.id for hold in holds if _lasts(hold.step)),
+                leave=tuple(self._left),
+            )
             grants = await send(draw)
+            self._left.difference_update(draw.leave)
             for id_ in draw.settle:
                 self._ended.pop(id_, None)
             for hold in holds:
@@ -141,7 +176,9 @@ class Purse:
 
     def _hold_for(self, step: Started, hour: float) -> _Hold:
         hold = self._spare
-        if hold and hold.hour == hour and hold.fits(step.reservation):
+        if _lasts(step):
+            hold = _Hold(_lasting_id(step), hour, step)
+        elif hold and hold.hour == hour and hold.fits(step.reservation):
             self._spare = None
             hold.step = step
             hold.is_granted = False
@@ -162,5 +199,25 @@ class Purse:
 
 
 def _costs(step: Started) -> bool:
-    amount = step.reservation
+    return _is_counted(_amount(step))
+
+
+def _amount(step: Started) -> Spent:
+    """A repeated exchange reserves nothing in its run's budget. But an allowance may never have heard of the first."""
+    if isinstance(step, RemoteStarted) and step.again:
+        return step.granted
+    return step.reservation
+
+
+def _is_counted(amount: Spent) -> bool:
     return bool(amount.calls or amount.tokens or amount.spend)
+
+
+def _lasts(step: Started) -> TypeGuard[RemoteStarted]:
+    return isinstance(step, RemoteStarted) and _is_counted(step.granted)
+
+
+def _lasting_id(step: RemoteStarted) -> str:
+    """It names the size, because an exchange that was never sent may be planned again with another grant."""
+    size = step.granted
+    return f"{step.id} {step.number} {size.calls} {size.tokens} {size.spend}"

@@ -33,6 +33,7 @@ class Use(Struct, frozen=True):
 
     spent: Spent
     flying: Spent
+    lasts: bool = False  # it came from `Draw.lasting`
 
 
 class Draw(Struct, frozen=True):
@@ -44,6 +45,10 @@ class Draw(Struct, frozen=True):
     settle: dict[str, Spent]  # holds that are over, with what they cost
     use: dict[str, Use]  # holds that were granted with room to spare, and go on
     reserve: dict[str, Spent]  # new holds, each with what its first step may cost
+    # Those of `reserve` whose work may go on without this process. Each has just the size asked for, and is kept until
+    # it is settled. Reserving it again, from any process, takes it over in the allowances that have it already.
+    lasting: tuple[str, ...] = ()
+    leave: tuple[str, ...] = ()  # lasting holds that count as used from now on, until they are taken over
 
 
 # For a new hold: its size, which may be more than was asked; or why there is no room; or None if there may be room once

@@ -9,12 +9,12 @@ what the holds have beyond that. The same leaves a dead process with only what m
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import json
 
@@ -54,20 +54,23 @@ class _Hold(NamedTuple):
 
 def draw(db: Database, wish: Draw) -> Grants:
     grants: Grants = {id_: _use(db, id_, use, len(wish.allowances)) for id_, use in wish.use.items()}
-    ids = [*wish.settle, *wish.reserve]  # a hold that an earlier attempt made is given back first, so it is made once
-    if not ids:
+    for id_ in wish.leave:
+        db.rows("UPDATE swarm.holds SET expires = 0 WHERE id = ?", id_)
+    if not (wish.settle or wish.reserve):
         return grants
-    ended = db.rows(
-        f"DELETE FROM swarm.holds WHERE id IN ({marks(len(ids))}) RETURNING id, name, period, calls, tokens, spend",
-        *ids,
-    )
+    # A hold that an earlier attempt made is given back first, so it is made once.
+    ended = _delete(db, [*wish.settle, *(id_ for id_ in wish.reserve if id_ not in wish.lasting)])
     stated = {(each.name, each.period(wish.at)): each for each in wish.allowances} if wish.reserve else {}
     keys = sorted({*stated, *((name, period) for _, name, period, *_ in ended)})  # locks are taken in one order
     accounts = {key: _open(db, key, stated.get(key), wish.stated_at) for key in keys}
     for id_, name, period, *size in ended:
         accounts[name, period].ledger.settle(_amount(*size), wish.settle.get(id_, NOTHING))
     for id_, amount in wish.reserve.items():
-        grants[id_] = _reserve(db, id_, _rounded(amount), {key: accounts[key] for key in stated})
+        drawn_on = {key: accounts[key] for key in stated}
+        if id_ in wish.lasting:
+            grants[id_] = _reserve_lasting(db, id_, _rounded(amount), drawn_on)
+        else:
+            grants[id_] = _reserve(db, id_, Use(NOTHING, _rounded(amount)), drawn_on)
     for key, account in accounts.items():
         db.rows(
             """UPDATE swarm.allowances SET limits = ?, stated_at = ?, calls = ?, tokens = ?, spend = ?
@@ -75,6 +78,15 @@ def draw(db: Database, wish: Draw) -> Grants:
             *(json.encode(account.allowance).decode(), account.stated_at, *_counts(account.ledger.used()), *key),
         )
     return grants
+
+
+def _delete(db: Database, ids: list[str]) -> Sequence[Sequence[Any]]:
+    if not ids:
+        return []
+    return db.rows(
+        f"DELETE FROM swarm.holds WHERE id IN ({marks(len(ids))}) RETURNING id, name, period, calls, tokens, spend",
+        *ids,
+    )
 
 
 def _use(db: Database, id_: str, use: Use, allowances: int) -> Spent | None:
@@ -113,7 +125,17 @@ def _open(db: Database, key: Key, stated: Allowance | None, stated_at: float) ->
     return _Account(stated, stated_at, ledger)
 
 
-def _reserve(db: Database, id_: str, amount: Spent, accounts: dict[Key, _Account]) -> Spent | Shortage | None:
+def _reserve_lasting(db: Database, id_: str, amount: Spent, accounts: dict[Key, _Account]) -> Spent | Shortage | None:
+    has_it = {(name, period) for name, period in db.rows("SELECT name, period FROM swarm.holds WHERE id = ?", id_)}
+    others = {key: account for key, account in accounts.items() if key not in has_it}
+    grant = _reserve(db, id_, Use(NOTHING, amount, lasts=True), others)
+    if isinstance(grant, Spent):
+        renew(db, [id_])
+    return grant
+
+
+def _reserve(db: Database, id_: str, use: Use, accounts: dict[Key, _Account]) -> Spent | Shortage | None:
+    amount = use.flying
     for key, account in accounts.items():
         if account.ledger.short_of(amount):
             _take_back(db, key, account.ledger)
@@ -121,11 +143,11 @@ def _reserve(db: Database, id_: str, amount: Spent, accounts: dict[Key, _Account
     if lacking:
         return next(filter(None, (_shortage(db, key, accounts[key], amount) for key in lacking)), None)
     size = amount
-    for steps in _STEPS:
+    for steps in () if use.lasts else _STEPS:
         if not any(account.ledger.short_of(_times(amount, steps * _SHARE)) for account in accounts.values()):
             size = _times(amount, steps)
             break
-    used = json.encode(Use(NOTHING, amount)).decode()
+    used = json.encode(use).decode()
     for key, account in accounts.items():
         account.ledger.charge(size)
         db.rows(f"INSERT INTO swarm.holds VALUES (?, ?, ?, ?, ?, ?, {_EXPIRY}, ?, 0)", id_, *key, *_counts(size), used)
@@ -136,6 +158,8 @@ def _take_back(db: Database, key: Key, ledger: Ledger) -> None:
     """Cut each hold down to what its steps may have cost. One that is locked is in use, and waiting could deadlock."""
     select = f"{_HOLDS} AND (taken_back = 0 OR expires < swarm.clock()) FOR UPDATE SKIP LOCKED"
     for hold in _holds(db, select, key):
+        if hold.use.lasts:  # it has nothing to spare, and its run may yet say what it cost
+            continue
         ledger.settle(hold.size, hold.owed)
         if hold.is_alive:
             db.rows(

@@ -172,6 +172,7 @@ class SqlStore(ABC):
         return self._drawing(draw, both, _access_for(events))
 
     def _drawing(self, draw: Draw, work: Callable[[Database], Grants], access: Access) -> Grants:
+        self._renewer.remove(draw.leave)
         try:
             grants = self._do(work, access)
             self._renewer.add(id_ for id_ in draw.reserve if isinstance(grants[id_], Spent))

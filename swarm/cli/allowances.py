@@ -1,8 +1,9 @@
 """`swarm allowances`."""
 
 import time
+from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,7 +11,20 @@ from swarm.cli import loading
 from swarm.cli.loading import Json, StoreAt
 from swarm.cli.terminal import say_json, say_table
 from swarm.explain.amounts import counted
+from swarm.stores import Balance
 from swarm_budgets.allowances import SHARED_LIMITS
+
+
+class _Row(NamedTuple):
+    """Its fields are the table's header, and the keys of `--json`."""
+
+    allowance: str
+    period: str
+    of: str
+    limit: int | Decimal
+    used: int | Decimal
+    held: int | Decimal
+    left: int | Decimal
 
 
 def allowances(*, store: StoreAt = None, prefix: str = "", json: Json = False) -> int:
@@ -19,21 +33,25 @@ def allowances(*, store: StoreAt = None, prefix: str = "", json: Json = False) -
     Args:
         prefix: Only those whose names begin with this.
     """
-    found = [
-        each for each in loading.shared_store(store).balances(time.time()) if each.allowance.name.startswith(prefix)
-    ]
-    rows: list[tuple[Any, ...]] = []
-    for balance in found:
-        for limit in SHARED_LIMITS:
-            amounts = [getattr(each, limit) for each in (balance.allowance, balance.used, balance.held, balance.left)]
-            if amounts[0] is not None:
-                rows.append((balance.allowance.name, balance.period or "all time", limit, *amounts))
-    header = ["allowance", "period", "of", "limit", "used", "held", "left"]
+    balances = loading.shared_store(store).balances(time.time())
+    found = [each for each in balances if each.allowance.name.startswith(prefix)]
+    rows = [row for balance in found for row in _rows(balance)]
     if json:
-        say_json(msgspec.to_builtins([dict(zip(header, row, strict=True)) for row in rows]))
-    else:
-        say_table(counted(len(found), "allowance"), header, [(*row[:3], *map(_exactly, row[3:])) for row in rows])
+        say_json(msgspec.to_builtins([row._asdict() for row in rows]))
+        return 0
+    shown = [
+        (row.allowance, row.period, row.of, *map(_exactly, (row.limit, row.used, row.held, row.left))) for row in rows
+    ]
+    say_table(counted(len(found), "allowance"), _Row._fields, shown)
     return 0
+
+
+def _rows(balance: Balance) -> Iterator[_Row]:
+    """One for each limit that the allowance has."""
+    for name in SHARED_LIMITS:
+        amounts = [getattr(each, name) for each in (balance.allowance, balance.used, balance.held, balance.left)]
+        if amounts[0] is not None:
+            yield _Row(balance.allowance.name, balance.period or "all time", name, *amounts)
 
 
 def _exactly(amount: int | Decimal) -> str:

@@ -43,7 +43,10 @@ def _decide(pending: ev.Pending) -> bool | str:
         say(("approve? ", "bold yellow"), pending_text(pending), " [y/N]")
         return input().strip().casefold() in ("y", "yes")
     say(("choose: ", "bold yellow"), "; ".join(f"{agent} says {facts}" for agent, facts in pending.options.items()))
-    return choice if (choice := input().strip()) in pending.options else False
+    choice = input().strip()
+    if choice in pending.options:
+        return choice
+    return False
 
 
 async def _turn(stream: Stream) -> Result:
@@ -56,8 +59,9 @@ async def _turn(stream: Stream) -> Result:
     result = stream.result
     if not view.has_answer:
         say((f"{result.contract.owner}> ", "bold cyan"), result.answer)
-    for gap in () if result.pending else result.gaps:
-        say((f"{result.status}: {gap}", "yellow"), indent=2)
+    if not result.pending:  # the user is about to be asked for those
+        for gap in result.gaps:
+            say((f"{result.status}: {gap}", "yellow"), indent=2)
     return result
 
 

@@ -1,13 +1,11 @@
 """`swarm conversations`: the conversations in a store."""
 
-from datetime import datetime
-
 import msgspec
 from cyclopts import App
 
 from swarm.cli import loading
 from swarm.cli.loading import Json, StoreAt
-from swarm.cli.terminal import say, say_json, say_table
+from swarm.cli.terminal import local_time, say, say_json, say_table
 from swarm.engine.records import read_conversation
 from swarm.explain.amounts import budget_line, counted
 from swarm.explain.changes import pending_text, short
@@ -27,10 +25,7 @@ def list_conversations(*, store: StoreAt = None, prefix: str = "", limit: int = 
     if json:
         say_json(msgspec.to_builtins(found))
         return 0
-    rows = [
-        (each.id, each.turns, f"{datetime.fromtimestamp(each.updated):%Y-%m-%d %H:%M}", each.team, short(each.text, 50))
-        for each in found
-    ]
+    rows = [(each.id, each.turns, local_time(each.updated), each.team, short(each.text, 50)) for each in found]
     say_table(counted(len(found), "conversation"), ["conversation", "turns", "updated", "team", "first message"], rows)
     return 0
 

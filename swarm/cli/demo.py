@@ -50,11 +50,16 @@ def demo(
         say((kind, "bold"))
         say((ABOUT, "dim"))
         return serving.show(team, budget, port, examples=[*STORIES.values(), APPROVAL])
-    stories = {"": message} if message and message.strip() else STORIES
+    stories = STORIES
+    if message and message.strip():
+        stories = {"": message}
     if json:
         errors.print(text(kind), soft_wrap=True)
         results = [team.run_sync(each, budget=budget) for each in stories.values()]
-        say_json(results[0].to_dict() if len(results) == 1 else [result.to_dict() for result in results])
+        if len(results) == 1:
+            say_json(results[0].to_dict())
+        else:
+            say_json([result.to_dict() for result in results])
     else:
         say((kind, "bold"))
         say((ABOUT, "dim"))
@@ -76,7 +81,9 @@ def _team(model: str | None, base_url: str | None) -> tuple[Swarm, str]:
     from swarm.demo import language, model_team, python_team
 
     if model:
-        options = {"base_url": base_url} if base_url else {}
+        options = {}
+        if base_url:
+            options["base_url"] = base_url
         return model_team(named_model(model, **options)), f"Agents: the language model {model}."
     python = "Agents: plain Python, with no language model."
     if not EmbeddingRouter.installed():

@@ -34,30 +34,30 @@ class _View:
         self._state: State | None = None
 
     def show(self, event: ev.Event) -> None:
-        state = self._state
         if isinstance(event, ev.TextDelta | ev.BudgetChanged):
             return
         if isinstance(event, ev.Progress):
             say_change(Change("·", "progress", f"{event.agent}: {event.text}"))
             return
         if isinstance(event, ev.RunStarted):
-            state = self._state = begin(event)
-            say((state.root.hold.agent, "bold cyan"), indent=2)
-        for change in changes(event, state) if state else ():
+            self._state = begin(event)
+            say((self._state.root.hold.agent, "bold cyan"), indent=2)
+        state = self._state
+        if state is None:  # it is a known run that goes on, so its earlier events are not at hand
+            _say_move(event)
+            return
+        for change in changes(event, state):
             say_change(change)
-        if state and event is not state.start:
+        if event is not state.start:
             apply(state, event)
-        if state and isinstance(event, ev.ToolStarted) and event.child:
+        _say_move(event)
+        if isinstance(event, ev.ToolStarted) and event.child:
             entry = state.teams[event.child].roster.entry
-            request = short(event.arguments["request"])
-            say((f"{event.agent} → {event.tool} / ", "cyan"), (entry, "bold cyan"), f"  {request}", indent=2)
-        if isinstance(event, ev.Transferred | ev.Forked):
-            reason = event.task if isinstance(event, ev.Forked) else event.reason
-            if isinstance(event, ev.Transferred) and event.recovery:
-                reason = f"handed back: {cause_of(event)}"
-            say((f"{event.sender} → ", "cyan"), (event.to, "bold cyan"), f"  {short(reason)}", indent=2)
-            if state:
-                self._contract(state, state.live[getattr(event, "child", event.branch)])
+            _say_arrow(f"{event.agent} → {event.tool} / ", entry, event.arguments["request"])
+        elif isinstance(event, ev.Forked):
+            self._contract(state, state.live[event.child])
+        elif isinstance(event, ev.Transferred):
+            self._contract(state, state.live[event.branch])
 
     def _contract(self, state: State, branch: Branch) -> None:
         contract = state.contract(branch, whole=True)
@@ -72,3 +72,17 @@ class _View:
             elif rule.on or rule.unless_approved:
                 parts.append(short(written(rule.terms), 60))
         say((f"{', '.join(parts)} | {budget_line(state.used_and_left()[0], state.ledger.cap)}", "dim"), indent=4)
+
+
+def _say_move(event: ev.Event) -> None:
+    match event:
+        case ev.Forked():
+            _say_arrow(f"{event.sender} → ", event.to, event.task)
+        case ev.Transferred(recovery=True):
+            _say_arrow(f"{event.sender} → ", event.to, f"handed back: {cause_of(event)}")
+        case ev.Transferred():
+            _say_arrow(f"{event.sender} → ", event.to, event.reason)
+
+
+def _say_arrow(way: str, to: str, reason: str) -> None:
+    say((way, "cyan"), (to, "bold cyan"), f"  {short(reason)}", indent=2)

@@ -56,10 +56,9 @@ def run(
         raise SwarmError("--conversation needs a store to keep it in. Add --store FILE.")
     if trace and not trace.parent.is_dir():  # found out before anything is spent
         raise SwarmError(f"--trace: there is no folder {trace.parent}.")
-    try:
-        options: RunOptions = {"context": jsonlib.loads(context)} if context else {}
-    except ValueError as error:
-        raise SwarmError(f"--context is not JSON: {error}.") from None
+    options: RunOptions = {}
+    if context:
+        options["context"] = _context(context)
     options |= {
         "budget": (limits or Limits()).budget(),
         "constraints": _constraints(forbid, rule),
@@ -75,7 +74,9 @@ def run(
 
             cluster = await Cluster.connect(temporal, namespace=namespace, task_queue=task_queue)
             return await cluster.run(members, message, **options)
-        return await (members.run(message, **options) if json else live.watch(members, message, **options))
+        if json:
+            return await members.run(message, **options)
+        return await live.watch(members, message, **options)
 
     result = asyncio.run(start())
     code = say_result(result, as_json=json)
@@ -84,6 +85,13 @@ def run(
     if trace:
         result.trace.save(trace)
     return code
+
+
+def _context(given: str) -> object:
+    try:
+        return jsonlib.loads(given)
+    except ValueError as error:
+        raise SwarmError(f"--context is not JSON: {error}.") from None
 
 
 def _constraints(forbid: list[str] | None, rules: list[str] | None) -> list[Constraint]:

@@ -3,7 +3,6 @@
 import getpass
 import time
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,7 +12,7 @@ from cyclopts import App, Parameter
 from swarm.cli import loading
 from swarm.cli.loading import Address, Json, Limits, Rules, StoreAt
 from swarm.cli.telling import tell
-from swarm.cli.terminal import say, say_json, say_result, say_table
+from swarm.cli.terminal import local_time, say, say_json, say_result, say_table
 from swarm.core.commands import Command
 from swarm.core.loop import Journal
 from swarm.engine import interrupted
@@ -25,7 +24,7 @@ from swarm.explain.amounts import counted
 from swarm.explain.changes import call_text, short
 from swarm.records import data
 from swarm.records.run import Result, Trace
-from swarm.stores import Store, rulings
+from swarm.stores import Store, StoredRun, rulings
 from swarm.stores.sqlite import SqliteStore
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
@@ -66,6 +65,11 @@ class Place:
             return await (await self.cluster()).trace(run_id)
         return rulings.load(self.opened(), run_id)
 
+    async def runs(self, state: str | None, limit: int) -> list[StoredRun]:
+        if self.temporal:
+            return await (await self.cluster()).runs(state, limit)
+        return self.opened().runs(state, limit)
+
     async def command(self, run_id: str, command: Command, team: str | None) -> int:
         """Temporal's workers carry a command out. A store only records it, unless a team is given."""
         if command.constraints:
@@ -73,18 +77,26 @@ class Place:
                 raise SwarmError("--rule is checked against the team's tools. Name the team too.")
             callers_constraints(loading.team(team).roster, command.constraints)
         if self.temporal:
-            result = await (await self.cluster()).command(run_id, command, loading.team(team) if team else None)
+            cluster = await self.cluster()
+            result = await cluster.command(run_id, command, loading.team(team) if team else None)
         elif team:
             result = await Session(loading.team(team).compiled, Storage(self.opened())).command(run_id, command)
         else:
             journal = Journal(rulings.rule(self.opened(), run_id, command).events)
             if not journal.state.closed:
-                advice = f"swarm runs resume {run_id} TEAM --store {loading.named(self.store or '')}"
-                say_json({"run_id": run_id, "recorded": True}) if self.json else say(f"Recorded. To go on: {advice}")
+                self._say_recorded(run_id)
                 return 0
             result = Result(journal)
         code = say_result(result, as_json=self.json)
-        return 0 if command.cancel or (command.undo and result.status is Status.cancelled) else code
+        if command.cancel or (command.undo and result.status is Status.cancelled):
+            return 0  # the run's outcome is what was asked for
+        return code
+
+    def _say_recorded(self, run_id: str) -> None:
+        if self.json:
+            say_json({"run_id": run_id, "recorded": True})
+        else:
+            say(f"Recorded. To go on: swarm runs resume {run_id} TEAM --store {loading.named(self.store or '')}")
 
 
 @app.default
@@ -97,14 +109,11 @@ async def list_runs(*, state: str | None = None, limit: int = 50, place: Place |
     place = place or Place()
     if state not in (None, *_STATES):
         raise SwarmError(f"--state {state}: that is no state. {did_you_mean(state, _STATES)}")
-    runs = await (await place.cluster()).runs(state, limit) if place.temporal else place.opened().runs(state, limit)
+    runs = await place.runs(state, limit)
     if place.json:
         say_json(msgspec.to_builtins(runs))
     else:
-        rows = [
-            (r.run_id, r.state, f"{datetime.fromtimestamp(r.updated):%Y-%m-%d %H:%M}", r.team, short(r.text, 50))
-            for r in runs
-        ]
+        rows = [(run.run_id, run.state, local_time(run.updated), run.team, short(run.text, 50)) for run in runs]
         say_table(counted(len(runs), "run"), ["run", "state", "updated", "team", "message"], rows)
     return 0
 
@@ -151,7 +160,9 @@ async def resume_interrupted(team: str, /, *, store: StoreAt = None, concurrency
         concurrency: How many to work on at once.
     """
     members = loading.team(team)
-    storage = Storage(loading.store(store)) if store else members.storage
+    storage = members.storage
+    if store:
+        storage = Storage(loading.store(store))
     if storage.store is None:
         raise SwarmError("The team has no store. Say where the runs are: --store FILE or --store URL.")
     results, left = await interrupted.resume_all(members.compiled, storage, concurrency)
@@ -219,9 +230,8 @@ async def settle(
     run_id: str, key: str, finding: Literal["happened", "failed"], /, *, by: By = None, place: Place | None = None
 ) -> int:
     """Record what you found out about an unknown write."""
-    return await (place or Place()).command(
-        run_id, Command(settled={key: finding == "happened"}, by=by or getpass.getuser()), None
-    )
+    command = Command(settled={key: finding == "happened"}, by=by or getpass.getuser())
+    return await (place or Place()).command(run_id, command, None)
 
 
 @app.command
@@ -248,7 +258,10 @@ def prune(*, days: float, place: Place | None = None) -> int:
     if place.temporal:
         raise SwarmError("Temporal prunes ended runs itself. Set the retention period of its namespace.")
     count = place.opened().prune(time.time() - days * 86_400)
-    say_json({"pruned": count}) if place.json else say(f"Pruned {counted(count, 'run')}.")
+    if place.json:
+        say_json({"pruned": count})
+    else:
+        say(f"Pruned {counted(count, 'run')}.")
     return 0
 
 
@@ -288,7 +301,8 @@ def _bring_up_to_date(store: Store) -> dict[str, str]:
         try:
             if trace := store.load(run.run_id):
                 trace.journal()
-                packed |= isinstance(store, SqliteStore) and store.pack(run.run_id)
+                if isinstance(store, SqliteStore) and store.pack(run.run_id):
+                    packed = True
         except SwarmError as error:
             problems[run.run_id] = str(error)
     if packed and isinstance(store, SqliteStore):

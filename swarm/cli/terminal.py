@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any
+from datetime import datetime
 
 from rich import box
 from rich.console import Console
@@ -39,7 +39,13 @@ Piece = str | tuple[str, str]
 
 def text(*pieces: Piece) -> Text:
     """Text from strings, each with a style or without."""
-    return Text.assemble(*((printable(p), "") if isinstance(p, str) else (printable(p[0]), p[1]) for p in pieces))
+    styled = []
+    for piece in pieces:
+        if isinstance(piece, str):
+            piece = (piece, "")
+        words, style = piece
+        styled.append((printable(words), style))
+    return Text.assemble(*styled)
 
 
 def say(*pieces: Piece, indent: int = 0) -> None:
@@ -54,8 +60,12 @@ def complain(message: str) -> None:
     errors.print(text(("swarm: ", "bold red"), message), soft_wrap=True)
 
 
-def say_json(data: Any) -> None:
+def say_json(data: object) -> None:
     print(json.dumps(data, indent=1, default=str))
+
+
+def local_time(at: float) -> str:
+    return f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M}"
 
 
 def abridged(words: str, full: bool) -> str:
@@ -88,11 +98,15 @@ def say_result(result: Result, *, as_json: bool = False) -> int:
     if as_json:
         say_json(result.to_dict())
     else:
-        stopped = f" (stopped by {result.stopped_by})" if result.stopped_by else ""
-        say((f"{result.status}{stopped}", _STATUS.get(result.status, "bold yellow")), "  ", result.answer)
+        outcome = str(result.status)
+        if result.stopped_by:
+            outcome += f" (stopped by {result.stopped_by})"
+        say((outcome, _STATUS.get(result.status, "bold yellow")), "  ", result.answer)
         for gap in result.gaps:
             say(("gap  ", "yellow"), gap, indent=2)
-        path = result.path if len(result.path) <= 12 else [*result.path[:6], "…", *result.path[-5:]]
+        path = list(result.path)
+        if len(path) > 12:
+            path[6:-5] = ["…"]
         say((f"{' → '.join(path)} · {budget_line(result.usage, result.state.ledger.cap)}", "dim"), indent=2)
         if result.state.roster.scripted:
             say((SCRIPTED, "dim"), indent=2)

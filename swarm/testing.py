@@ -41,9 +41,14 @@ Step = Reply | Call | Sequence[Call] | str | Exception
 
 
 def _as_reply(step: Any) -> Any:
-    if isinstance(step, str | Call):
-        return Reply(step) if isinstance(step, str) else Reply(calls=[step])
-    return Reply(calls=step) if isinstance(step, list | tuple) else step
+    """Anything else is passed on as it is, for the engine to refuse."""
+    if isinstance(step, str):
+        return Reply(step)
+    if isinstance(step, Call):
+        return Reply(calls=[step])
+    if isinstance(step, list | tuple):
+        return Reply(calls=step)
+    return step
 
 
 def estimated_input(request: Request) -> int:
@@ -56,13 +61,13 @@ def estimated(request: Request, step: Reply | Call | Sequence[Call] | str) -> Re
     reply: Reply = _as_reply(step)
     if reply.usage:
         return reply
-    written = (
-        1 + (len(encoded(reply.text)) + sum(len(encoded((call.name, call.arguments))) for call in reply.calls)) // 4
-    )
-    stop = "length" if written > request.max_output_tokens else reply.stop
-    return msgspec.structs.replace(
-        reply, usage=Usage(estimated_input(request), min(written, request.max_output_tokens)), stop=stop
-    )
+    size = len(encoded(reply.text)) + sum(len(encoded((call.name, call.arguments))) for call in reply.calls)
+    written = 1 + size // 4
+    stop = reply.stop
+    if written > request.max_output_tokens:
+        written = request.max_output_tokens
+        stop = "length"
+    return msgspec.structs.replace(reply, usage=Usage(estimated_input(request), written), stop=stop)
 
 
 class FunctionModel:
@@ -74,13 +79,15 @@ class FunctionModel:
     def __init__(
         self, fn: Callable[[Request], Any], price: Price | None = None, *, name: str = "function", **attributes: Any
     ) -> None:
-        self.price, self.name, self.scripted = price, name, True
+        self.price = price
+        self.name = name
+        self.scripted = True
         self._call = fn if inspect.iscoroutinefunction(fn) else partial(call_user, fn)
         vars(self).update(attributes)
 
     async def complete(self, request: Request) -> Reply:
-        reply = await self._call(request)
-        return reply if isinstance(reply, Reply) else _as_reply(reply)
+        reply: Reply = _as_reply(await self._call(request))
+        return reply
 
 
 class ScriptedModel:
@@ -89,11 +96,13 @@ class ScriptedModel:
     As a context manager, it fails the test if a reply was missing or is left over. Usage is estimated.
     """
 
-    name, scripted = "scripted", True
+    name = "scripted"
+    scripted = True
 
     def __init__(self, script: Sequence[Step] | Mapping[str, Sequence[Step]], price: Price | None = None) -> None:
-        scripts = script if isinstance(script, Mapping) else {"": script}
-        self._left = {agent: deque(steps) for agent, steps in scripts.items()}
+        if not isinstance(script, Mapping):
+            script = {"": script}  # for whichever agent asks
+        self._left = {agent: deque(steps) for agent, steps in script.items()}
         self._missing: list[str] = []
         self.price = price
         self.requests: list[Request] = []
@@ -113,13 +122,14 @@ class ScriptedModel:
 
     def verify(self) -> None:
         """Raise AssertionError unless the script was used exactly."""
-        unused = [
-            f"unused replies{f' for {agent!r}' if agent else ''}: {list(left)}"
-            for agent, left in self._left.items()
-            if left
-        ]
-        if self._missing or unused:
-            raise AssertionError("; ".join(self._missing + unused))
+        problems = list(self._missing)
+        for agent, left in self._left.items():
+            if left and agent:
+                problems.append(f"unused replies for {agent!r}: {list(left)}")
+            elif left:
+                problems.append(f"unused replies: {list(left)}")
+        if problems:
+            raise AssertionError("; ".join(problems))
 
     def __enter__(self) -> Self:
         return self
@@ -153,6 +163,8 @@ def context(
         ]
     if isinstance(results, Mapping):
         results = [_succeeded(tool, plain(value)) for tool, value in results.items()]
+    if state is None:
+        state = {}
     contract = Contract(
         owner=agent,
         task=task,
@@ -171,7 +183,7 @@ def context(
         payload=cast(Payload, payload),
         results=tuple(results),
         written=written,
-        services=_Services(agent, model, progress, {} if state is None else state),
+        services=_Services(agent, model, progress, state),
     )
 
 
@@ -212,4 +224,6 @@ class _Services:
         result = await (await NewRun.of(Session(team, Storage(None)), "Ask.", {})).start(Watcher())
         if values:
             return values[0]
-        raise errors[0] if errors else ModelError(f"ctx.complete failed: {' '.join(result.gaps)}")
+        if errors:
+            raise errors[0]
+        raise ModelError(f"ctx.complete failed: {' '.join(result.gaps)}")

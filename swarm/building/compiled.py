@@ -65,8 +65,10 @@ class CompiledTeam(Lineup):
             return self
         agent, tool, *further = place
         member = self.members.get(agent)
-        inner = member and tool in member.toolbox and self.nested(member.toolbox[tool])
-        if not inner:
+        inner = None
+        if member and tool in member.toolbox:
+            inner = self.nested(member.toolbox[tool])
+        if inner is None:
             raise SwarmError(
                 f"This team's {agent!r} has no team as its tool {tool!r}. Use the team that began the run."
             )

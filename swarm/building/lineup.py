@@ -98,6 +98,7 @@ class Lineup:
         return team
 
     def _forget_effects(self) -> None:
+        """Drop all that was worked out from the cards of the team that this one is a copy of."""
         vars(self).pop("effects", None)
 
     def tools(self) -> Iterator[Tool]:
@@ -161,7 +162,9 @@ class Lineup:
         """The type of an agent's output: the team's where its answer is the team's, and else its own."""
         if to_user and self.output_shape:
             return self.output_shape
-        return self.members[agent].output_shape if agent in self.members else None
+        if agent not in self.members:
+            return None
+        return self.members[agent].output_shape
 
     def models_for(self, agent: str, given: Models | None) -> tuple[Model, ...]:
         """Those for `ctx.complete`: the ones given, or else the agent's or the team's."""

@@ -1,6 +1,6 @@
 """The same agents in another arrangement: under a supervisor, merged into one, or as a tool."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any, Union
 
@@ -59,46 +59,61 @@ def supervised(team: CompiledTeam, model: Models | None, instructions: str) -> d
 
 def single(team: CompiledTeam, model: Models | None) -> dict[str, Any]:
     """The changes that merge all agents into one."""
-    agents = team.agents[team.is_supervised :]
+    agents = team.agents
+    if team.is_supervised:
+        agents = agents[1:]  # without the supervisor
     for agent in agents:
         if agent.remote:
             raise SwarmError(f"single(): {agent.name!r} is remote, so its tools cannot be merged. Use supervised().")
-    tools: dict[str, Tool] = {}
-    for tool in (tool for agent in agents for tool in agent.toolbox.values()):
-        first = tools.setdefault(tool.name, tool)
-        if (
-            first.schema != tool.schema
-            or (first.effect != tool.effect)
-            or (tool.effect and not is_same_tool(first, tool))
-        ):
-            raise SwarmError(
-                f"single(): two different tools are named {tool.name!r}. "
-                "Rename one with @tool(name=) or McpTools(prefix=)."
-            )
-
-    def merged(texts: list[Any]) -> str:
-        roles = (
-            prompts.SINGLE_ROLE.format(agent=a.name, instructions=t or a.description)
-            for a, t in zip(agents, texts, strict=True)
-        )
-        return "\n".join((prompts.SINGLE, *roles))
-
-    async def computed(ctx: Context[Any]) -> str:
-        return merged(
-            [await call_user(a.instructions, ctx) if callable(a.instructions) else a.instructions for a in agents]
-        )
-
-    dynamic = any(callable(agent.instructions) for agent in agents)
+    tools = _merged_tools(agents)
     answering = _answering(team, agents)
     one = Agent(
         "agent",
-        computed if dynamic else merged([agent.instructions for agent in agents]),
-        list(tools.values()),
+        _merged_instructions(agents),
+        tools,
         model=_model(team, model, "single"),
         needs=[need for agent in agents for need in agent.needs],
         output=_any_output(team, answering, required=all(agent.output_shape for agent in answering)),
     )
     return {"agents": [one], "routes": {}, "peer_routes": None}
+
+
+def _merged_tools(agents: Sequence[Agent]) -> list[Tool]:
+    tools: dict[str, Tool] = {}
+    for agent in agents:
+        for tool in agent.toolbox.values():
+            first = tools.setdefault(tool.name, tool)
+            is_alike = first.schema == tool.schema and first.effect == tool.effect
+            if not is_alike or (tool.effect and not is_same_tool(first, tool)):
+                raise SwarmError(
+                    f"single(): two different tools are named {tool.name!r}. "
+                    "Rename one with @tool(name=) or McpTools(prefix=)."
+                )
+    return list(tools.values())
+
+
+def _merged_instructions(agents: Sequence[Agent]) -> str | Callable[[Context], Awaitable[str]]:
+    """Text, unless some agent's instructions are a function."""
+
+    def merged(texts: Sequence[object]) -> str:
+        roles = [
+            prompts.SINGLE_ROLE.format(agent=agent.name, instructions=text or agent.description)
+            for agent, text in zip(agents, texts, strict=True)
+        ]
+        return "\n".join((prompts.SINGLE, *roles))
+
+    async def computed(ctx: Context) -> str:
+        texts = []
+        for agent in agents:
+            if callable(agent.instructions):
+                texts.append(await call_user(agent.instructions, ctx))
+            else:
+                texts.append(agent.instructions)
+        return merged(texts)
+
+    if any(callable(agent.instructions) for agent in agents):
+        return computed
+    return merged([agent.instructions for agent in agents])
 
 
 def nested(team: CompiledTeam, name: str, description: str, cap: Cap, run_alone: Callable[[str], str]) -> Tool:

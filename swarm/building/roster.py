@@ -20,7 +20,11 @@ _TOOL_FRAME = 48  # what a provider wraps round each tool, such as {"type": "fun
 
 
 def roster(team: Lineup) -> Roster:
-    intake = team.intake_model
+    intake = None
+    intake_size = 0
+    if team.intake_model:
+        intake = model_card(team.intake_model)
+        intake_size = len(_spaced("", [runtime_tools.note(team, facts=False)])) + _TOOL_FRAME
     return Roster(
         name=team.settings.name,
         entry=team.agents[0].name,
@@ -33,9 +37,9 @@ def roster(team: Lineup) -> Roster:
         guards_output=bool(team.settings.guards.output),
         guards_results=bool(team.settings.guards.result),
         recover=team.settings.recover,
-        intake=model_card(intake) if intake else None,
-        intake_code=team.settings.intake is not None and intake is None,
-        intake_size=len(_spaced("", [runtime_tools.note(team, facts=False)])) + _TOOL_FRAME if intake else 0,
+        intake=intake,
+        intake_code=team.settings.intake is not None and team.intake_model is None,
+        intake_size=intake_size,
         carry="custom" if callable(team.settings.carry) else team.settings.carry,
         room=team.settings.room,
         wrap_up=team.settings.wrap_up,
@@ -49,7 +53,9 @@ def roster(team: Lineup) -> Roster:
 
 def instructions(team: Lineup, agent: Agent, supplied: str | None) -> str:
     """An agent's system prompt. `supplied` is what its instruction function returned."""
-    own = agent.instructions if isinstance(agent.instructions, str) else supplied or ""
+    own = supplied
+    if isinstance(agent.instructions, str):
+        own = agent.instructions
     parts = (prompts.ROLE.format(agent=agent.name), team.settings.instructions, own)
     return "\n".join(filter(None, parts)).rstrip()
 
@@ -59,14 +65,17 @@ def _seat(team: Lineup, agent: Agent) -> Seat:
     models = tuple(map(model_card, team.models[agent.name]))
     specs = runtime_tools.offered(team, agent, tuple(routes), recall=True)
     prefix = _spaced(instructions(team, agent, None), specs)
-    own_output = len(json.dumps(agent.output_shape.schema)) if agent.output_shape and team.output_shape else 0
     targets = dict.fromkeys((*routes, *agent.delegates))
-    first_choice = f"{models[0].provider}:{models[0].name}" if models else ""
+    first_choice = ""
+    size = 0  # the most bytes that its instructions and tools add to a request
+    if models:
+        first_choice = f"{models[0].provider}:{models[0].name}"
+        size = len(prefix) + _TOOL_FRAME * len(specs)
+        if agent.output_shape and team.output_shape:  # `specs` has the team's, and as a delegate it is sent its own
+            size += len(json.dumps(agent.output_shape.schema))
     return Seat(
         description=agent.description,
-        tools={
-            name: _tool(team, tool, guarded=bool(team.settings.guards.tool)) for name, tool in agent.toolbox.items()
-        },
+        tools={name: _tool(team, tool) for name, tool in agent.toolbox.items()},
         peers=tuple(routes),
         gated=tuple(
             to
@@ -85,7 +94,7 @@ def _seat(team: Lineup, agent: Agent) -> Seat:
         cap=agent.cap,
         queue=agent.queue,
         remote=team.card_of(agent),
-        size=len(prefix) + own_output + _TOOL_FRAME * len(specs) if models else 0,
+        size=size,
         digest=sha256(prefix + first_choice.encode()).hexdigest()[:16],
     )
 
@@ -115,7 +124,8 @@ def model_card(model: Model) -> ModelCard:
     )
 
 
-def _tool(team: Lineup, tool: Tool, *, guarded: bool) -> ToolCard:
+def _tool(team: Lineup, tool: Tool) -> ToolCard:
+    guarded = team.settings.guards.tool
     inner = team.nested(tool)
     options = tool.options
     repeatable = options.get("repeatable", False)

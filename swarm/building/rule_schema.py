@@ -44,7 +44,9 @@ def _subjects(team: Lineup, reader: Agent | None) -> str:
 
 def _at_peers(team: Lineup) -> Iterator[str]:
     for remote in team.remotes.values():
-        for tool in team.cards[remote].tools if remote in team.cards else ():
+        if remote not in team.cards:
+            continue
+        for tool in team.cards[remote].tools:
             if tool.effect:
                 yield f"{tool.effect}: {tool.name}({_folded(tool.arguments)})"
 
@@ -110,7 +112,7 @@ def _own_paths(tool: Tool) -> tuple[str, ...]:
     return tuple(paths)
 
 
-def _paths(schema: Any, root: Schema, path: str, depth: int) -> Iterator[str]:
+def _paths(schema: object, root: Schema, path: str, depth: int) -> Iterator[str]:
     if not isinstance(schema, dict):
         return
     below = f"{path}." if path else ""
@@ -132,8 +134,10 @@ def _paths(schema: Any, root: Schema, path: str, depth: int) -> Iterator[str]:
         yield path
 
 
-def _referred(reference: str, root: Schema) -> Any:
-    found: Any = root
+def _referred(reference: str, root: Schema) -> object:
+    found: object = root
     for name in reference.split("/")[1:]:
-        found = found.get(name, {}) if isinstance(found, dict) else {}
+        if not isinstance(found, dict):
+            return {}
+        found = found.get(name, {})
     return found

@@ -21,16 +21,16 @@ _TEXT: Schema = {"type": "string"}
 _TEXTS: Schema = {"type": "array", "items": _TEXT}
 
 
-def _object(first: str, **properties: Schema | None) -> Schema:
+def _object(required: str, **properties: Schema | None) -> Schema:
     return {
         "type": "object",
         "properties": {k: v for k, v in properties.items() if v is not None},
-        "required": first.split(),
+        "required": required.split(),
     }
 
 
-def _many(first: str, **properties: Schema | None) -> Schema:
-    return {"type": "array", "items": _object(first, **properties)}
+def _many(required: str, **properties: Schema | None) -> Schema:
+    return {"type": "array", "items": _object(required, **properties)}
 
 
 def _one_of(names: Sequence[str]) -> Schema:
@@ -92,7 +92,9 @@ def offered(
     specs.append(_ASK_ABOUT if team.may_write else _ASK)
     if agent.can_finish:
         specs.append(_finish(team, agent, to_user, _FACTS if is_delegate else facts))
-    return (*specs, _RECALL) if recall else tuple(specs)
+    if recall:
+        specs.append(_RECALL)
+    return tuple(specs)
 
 
 def note(team: Lineup, *, facts: bool, reader: Agent | None = None) -> ToolSpec:
@@ -112,10 +114,17 @@ def _payload(team: Lineup, peers: Sequence[str]) -> Schema | None:
 
 def _finish(team: Lineup, agent: Agent, to_user: bool, facts: Schema | None) -> ToolSpec:
     shape = team.output_of(agent.name, to_user=to_user and (not team.is_supervised or agent is team.agents[0]))
-    output = dict(shape.schema) if shape else None
-    definitions = {"$defs": output.pop("$defs")} if output and "$defs" in output else {}  # references start at the root
+    required = "answer"
+    output = None
+    definitions = {}
+    if shape:
+        output = dict(shape.schema)
+        if "$defs" in output:  # references start at the root
+            definitions["$defs"] = output.pop("$defs")
+        if shape.required:
+            required = "answer output"
     schema = _object(
-        "answer output" if shape and shape.required else "answer",
+        required,
         answer=_TEXT,
         output=output,
         status=_one_of(("completed", "partial", "failed", "rejected")),
@@ -130,7 +139,9 @@ def _finish(team: Lineup, agent: Agent, to_user: bool, facts: Schema | None) -> 
 def _with_peers(description: str, team: Lineup, peers: Sequence[str]) -> str:
     lines = [description]
     for peer in (team.members[name] for name in peers if name in team.members):
-        details = [peer.description] if "description" in team.settings.show and peer.description else []
+        details = []
+        if "description" in team.settings.show and peer.description:
+            details.append(peer.description)
         if "tools" in team.settings.show and peer.toolbox:
             details.append(prompts.PEER_TOOLS.format(tools=prompts.names(peer.toolbox)))
         if "accepts" in team.settings.show and peer.payload:

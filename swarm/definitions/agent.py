@@ -19,12 +19,12 @@ class Agent:
     """One member of a team. It holds nothing of any run, so teams may share it. docs/agents.md describes each field."""
 
     name: str
-    instructions: str | Callable[[Context[Any]], Any] = ""
+    instructions: str | Callable[[Context], Any] = ""
     tools: Sequence[Tool | Function] = ()
     _: KW_ONLY
     description: str = ""
     model: Models | None = None
-    run: Callable[[Context[Any]], Any] | None = None
+    run: Callable[[Context], Any] | None = None
     router: Router | None = None
     unsure: Literal["ask", "model"] = "ask"
     accepts: Any = None
@@ -48,8 +48,10 @@ class Agent:
             object.__setattr__(self, "remote", Remote(self.remote))
         for name in ("tools", "sees", "needs", "delegates"):
             given = getattr(self, name)
+            if isinstance(given, str) or callable(given):  # one, in place of a list
+                given = [given]
             if given is not None:
-                object.__setattr__(self, name, (given,) if isinstance(given, str) or callable(given) else tuple(given))
+                object.__setattr__(self, name, tuple(given))
         toolbox: dict[str, Tool] = {}
         for each in self.tools:
             made = each if isinstance(each, Tool) else tool(each)
@@ -58,7 +60,10 @@ class Agent:
                     f"{what} has two tools named {made.name!r}. Rename one with @tool(name=) or McpTools(prefix=)."
                 )
         object.__setattr__(self, "toolbox", toolbox)
-        object.__setattr__(self, "payload", None if self.accepts is None else Shape(self.accepts, f"{what}: accepts"))
+        payload = None
+        if self.accepts is not None:
+            payload = Shape(self.accepts, f"{what}: accepts")
+        object.__setattr__(self, "payload", payload)
         shape = self.output
         if shape is not None and not isinstance(shape, Shape):  # an agent that stands for several is given a Shape
             shape = Shape(shape, f"{what}: output")

@@ -95,7 +95,10 @@ class Downstream:
 
     def _record(self, fault: bool) -> None:
         with self._lock:
-            self._faults = self._faults + 1 if fault else 0
+            if fault:
+                self._faults += 1
+            else:
+                self._faults = 0
             self._open_until = time.monotonic() + self._cooldown
 
     def _book_start(self, give_up: float) -> float:

@@ -51,7 +51,7 @@ class Hook:
         self.fn = eager(fn, is_async=callee.is_async)
         self.takes_context = bool(self._contexts)
 
-    def keywords(self, arguments: dict[str, Any], context: Callable[[], Context[Any]]) -> dict[str, Any]:
+    def keywords(self, arguments: dict[str, Any], context: Callable[[], Context]) -> dict[str, Any]:
         if self._takes_all:
             chosen = {name: value for name, value in arguments.items() if name not in self._its_own}
         else:

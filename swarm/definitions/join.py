@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from swarm.core.roster import JoinCard
 from swarm_budgets import SwarmError
 
@@ -49,14 +51,14 @@ class Join:
             raise SwarmError("Join: a quorum could end the wait before the reviewer has spoken. Use one or the other.")
 
     def card(self) -> JoinCard:
+        card = JoinCard(quorum=self.quorum, seconds=self.seconds, retries=self.retries, reads=self.reads)
         rule = self.conflict
-        return JoinCard(
-            quorum=self.quorum,
-            seconds=self.seconds,
-            retries=self.retries,
-            reads=self.reads,
-            priority=tuple(rule) if isinstance(rule, list | tuple) else (),
-            reviewer=rule.reviewer if isinstance(rule, Veto) else None,
-            rounds=rule.rounds if isinstance(rule, Veto) else 0,
-            arbiter="person" if rule == "person" else "code" if callable(rule) else None,
-        )
+        if isinstance(rule, list | tuple):
+            return replace(card, priority=tuple(rule))
+        if isinstance(rule, Veto):
+            return replace(card, reviewer=rule.reviewer, rounds=rule.rounds)
+        if rule == "person":
+            return replace(card, arbiter="person")
+        if callable(rule):
+            return replace(card, arbiter="code")
+        return card

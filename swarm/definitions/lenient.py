@@ -135,7 +135,9 @@ def _admitting(forms: list[Form], value: Any) -> list[Form]:
 def _admits(schema: dict[str, Any], value: Any) -> bool:
     """Whether a schema allows values of this one's type."""
     types = schema.get("type")
-    if types is not None and _TYPES.get(type(value)) not in ([types] if isinstance(types, str) else types):
+    if isinstance(types, str):
+        types = [types]
+    if types is not None and _TYPES.get(type(value)) not in types:
         return False
     return any(type(each) is type(value) for each in _choices(schema, value))
 

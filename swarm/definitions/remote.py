@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from swarm_budgets import SwarmError, dollars
 from swarm_budgets.money import Dollars
@@ -30,7 +31,9 @@ class Remote:
         if self.cost is not None:
             object.__setattr__(self, "cost", dollars(self.cost, "Remote(cost=)"))
         if self.effects is not None:
-            effects = self.effects if isinstance(self.effects, list | tuple) else [self.effects]
+            effects: Sequence[object] = [self.effects]
+            if isinstance(self.effects, list | tuple):
+                effects = self.effects
             if not all(isinstance(each, str) and 0 < len(each) <= 200 and each.isprintable() for each in effects):
                 raise SwarmError(f"Remote(effects={self.effects!r}): give names such as ['email'], or [] for none.")
             object.__setattr__(self, "effects", tuple(effects))
@@ -44,12 +47,18 @@ def is_token(token: object) -> bool:
 
 def _check_url(url: object) -> None:
     """An error never repeats the address, which may hold a password."""
-    try:
-        parts = urlsplit(url) if isinstance(url, str) and url.isprintable() and " " not in url else None
-        is_http = parts is not None and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_http = False
-    if not (is_http and parts):
+    parts = _http_parts(url)
+    if parts is None:
         raise SwarmError("remote: give the agent's address, such as 'https://billing.example.com'.")
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise SwarmError("remote: the address may have no user, query or fragment. Pass a secret as Remote(token=).")
+
+
+def _http_parts(url: object) -> SplitResult | None:
+    if not isinstance(url, str) or not url.isprintable() or " " in url:
+        return None
+    with suppress(ValueError):  # reading a port that is no number raises it too
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts
+    return None

@@ -56,7 +56,7 @@ class ToolOptions(TypedDict, total=False):
     retries: int
     downstream: Downstream
     derives: Mapping[str, Function]
-    when: Callable[[Context[Any]], object]
+    when: Callable[[Context], object]
     final: bool
 
 
@@ -114,7 +114,8 @@ class Tool(Generic[P, R]):
         object.__setattr__(self, "bound", frozenset(bound))
 
     def _check(self) -> None:
-        what, options = f"Tool {self.name!r}", dict(self.options)
+        what = f"Tool {self.name!r}"
+        options = dict(self.options)
         if not _NAME.fullmatch(self.name) or self.name in BUILTINS:
             raise SwarmError(
                 f"{what}: pass name= with up to 64 letters, digits, _ or -, and none of {', '.join(BUILTINS)}."

@@ -101,11 +101,16 @@ class Cluster:
                 if queue not in known:
                     raise SwarmError(f"No agent is pinned to the queue {queue!r}. {did_you_mean(queue, known)}")
                 await self._lookout.has_worker(on_server(queue))  # names a wrong namespace or key now
-                activities = Activities(self._lookout, team.compiled, team.storage, None if queue == own else queue)
+                pinned: str | None = queue
+                workflows = []
+                if queue == own:
+                    pinned = None
+                    workflows = [RunWorkflow]
+                activities = Activities(self._lookout, team.compiled, team.storage, pinned)
                 worker = Worker(
                     self.client,
                     task_queue=on_server(queue),
-                    workflows=[RunWorkflow] if queue == own else [],
+                    workflows=workflows,
                     activities=[activities.perform, activities.load, Planner().plan],
                     max_concurrent_activities=concurrency,
                     sticky_queue_schedule_to_start_timeout=_TAKEOVER,

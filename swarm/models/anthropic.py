@@ -82,7 +82,11 @@ class AnthropicModel(HostedModel):
                 "is_error": message.failed,
             }
         elif native := self.own(message):
-            yield from (block | next(calls) if block["type"] == "tool_use" else block for block in native)
+            for block in native:
+                if block["type"] == "tool_use":
+                    yield block | next(calls)
+                else:
+                    yield block
         else:
             yield from map(_file, message.attachments)
             if message.text.strip():
@@ -100,13 +104,17 @@ class AnthropicModel(HostedModel):
         if not reason:
             raise cut_short()
         usage = self._usage(response.get("usage") or {})
-        stop: Stop | None = "length" if reason in _UNFINISHED else stop_named(reason)
+        stop: Stop | None = "length"
+        if reason not in _UNFINISHED:
+            stop = stop_named(reason)
         if stop is None:
             raise unknown_ending(reason, usage)
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         calls = [Call(block["name"], block["input"], block["id"]) for block in blocks if block["type"] == "tool_use"]
-        thinks = any("thinking" in block["type"] for block in blocks)
-        return Reply(text, calls, usage, stop, self.native(blocks, reasoning=True) if thinks else None)
+        native = None
+        if any("thinking" in block["type"] for block in blocks):
+            native = self.native(blocks, reasoning=True)
+        return Reply(text, calls, usage, stop, native)
 
     def _usage(self, given: Json) -> Usage | None:
         read = count(given, "cache_read_input_tokens")

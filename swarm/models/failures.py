@@ -114,7 +114,9 @@ def _cause(status: int, exhausted: bool, model: str) -> str:
         407: "is behind a proxy that wants credentials",
         429: "is limiting the rate",
     }
-    return causes.get(status, "failed" if status >= 500 else "refused the request")
+    if status >= 500:
+        return "failed"
+    return causes.get(status, "refused the request")
 
 
 def _unwrapped(body: Any) -> dict[str, Any]:

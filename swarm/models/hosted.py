@@ -66,13 +66,17 @@ class HostedModel(ABC):
         self.settings = dict(settings or {})
         self.retries = retries
         self.downstream = downstream
-        self.timeout = _TIMEOUT if timeout is None and client is None else timeout
+        self.timeout = timeout
+        if timeout is None and client is None:  # the user's client keeps its own
+            self.timeout = _TIMEOUT
         self._check(price, min(min_output_tokens, max_output_tokens))
         self._price = price
 
         thinking = sum(thinking_budgets(self.settings).values())
         self.min_output_tokens = min_output_tokens + thinking
-        self.max_output_tokens = max(max_output_tokens, self.min_output_tokens) if thinking else max_output_tokens
+        self.max_output_tokens = max_output_tokens
+        if thinking:
+            self.max_output_tokens = max(max_output_tokens, self.min_output_tokens)
         self.hidden_tokens = hidden_tokens + added_input(self.settings)
 
         cloud = self.cloud
@@ -90,7 +94,10 @@ class HostedModel(ABC):
         self._listed = self.direct or bool(provider or cloud)
         self.region: str | None = getattr(client, "region", None)
         host = dialects.provider_at(self._address or "")
-        self.dialect = dialects.DIALECTS.get(self.provider if self._listed else host or "", dialects.Dialect())
+        server = host or ""
+        if self._listed:
+            server = self.provider
+        self.dialect = dialects.DIALECTS.get(server, dialects.Dialect())
         self.takes_pdf = self.dialect.pdf_part is not None
         self.schemas = Schemas(follows_refs=self.dialect.follows_refs)
 
@@ -100,7 +107,9 @@ class HostedModel(ABC):
         self._keeps_environment = self.direct or host == self.sdk_provider
         self.credentials = connections.Credentials(api_key, key_variable, headers or {})
         self._clients = connections.Clients(self.sdk_provider, self._own_client)
-        self._borrowed = None if client is None else self._borrow(client)
+        self._borrowed: Client = None
+        if client is not None:
+            self._borrowed = self._borrow(client)
 
     def _check(self, price: object, smallest_cap: int) -> None:
         for key in self.settings.keys() & RESERVED:
@@ -181,7 +190,9 @@ class HostedModel(ABC):
 
     def own(self, message: Message) -> Any:
         """A message in this model's native form, if this model wrote it."""
-        return message.native.data if message.native and message.native.origin == self.origin else None
+        if message.native and message.native.origin == self.origin:
+            return message.native.data
+        return None
 
     def native(self, data: Any, *, reasoning: bool) -> Native:
         return Native(self.origin, plain(data, 8_000_000), reasoning)
@@ -317,7 +328,9 @@ class HostedModel(ABC):
     @asynccontextmanager
     async def attempt(self) -> AsyncIterator[tuple[Post, Attempt]]:
         """A function that posts a body. Whatever is raised inside leaves as a `ModelError` with no key in it."""
-        where = urlsplit(self._address).netloc.rpartition("@")[2] if self._address else self.provider
+        where = self.provider
+        if self._address:
+            where = urlsplit(self._address).netloc.rpartition("@")[2]  # without a user and password
         attempt = Attempt(where, self.name, self.timeout)
         headers = dict(self.credentials.headers)
         options: Json = {"headers": headers}
@@ -356,7 +369,9 @@ async def _unstreamed(response: Any) -> Json | None:
     if not response.headers.get("content-type", "").startswith("application/json"):
         return None
     content = await response.aread()
-    return json.decode(content, type=dict[str, Any]) if content.lstrip().startswith(b"{") else None
+    if not content.lstrip().startswith(b"{"):
+        return None
+    return json.decode(content, type=dict[str, Any])
 
 
 def _sent_headers(error: Exception) -> Mapping[str, str]:

@@ -36,7 +36,9 @@ class OpenAIModel(HostedModel):
         super().__init__(name, **options)
         if api not in (None, "responses", "chat") or cap_field not in (None, *CAP_FIELDS):
             raise SwarmError(f"{self!r}: api is 'responses' or 'chat', and cap_field one of {CAP_FIELDS}.")
-        self.api = api or ("responses" if self.direct else "chat")
+        self.api = api or "chat"
+        if api is None and self.direct:
+            self.api = "responses"
         cap_field = cap_field or self.dialect.cap_field
         self.cap_fields = (cap_field,) if cap_field else CAP_FIELDS
         self._asks_for_usage = True
@@ -48,7 +50,9 @@ class OpenAIModel(HostedModel):
 
     @property
     def path(self) -> str:
-        return "/chat/completions" if self.api == "chat" else "/responses"
+        if self.api == "chat":
+            return "/chat/completions"
+        return "/responses"
 
     def connect(self, key: str, **options: Any) -> Client:
         from openai import AsyncOpenAI
@@ -72,12 +76,14 @@ class OpenAIModel(HostedModel):
         return body
 
     async def assemble(self, events: AsyncIterable[Json], on_text: OnText, attempt: Attempt) -> Json:
-        assemble = chat_stream.assemble if self.api == "chat" else openai_responses.assemble
-        return await assemble(events, on_text, attempt)
+        if self.api == "chat":
+            return await chat_stream.assemble(events, on_text, attempt)
+        return await openai_responses.assemble(events, on_text, attempt)
 
     def reply(self, response: Json, request: Request) -> Reply:
-        read = openai_chat.reply if self.api == "chat" else openai_responses.reply
-        return read(self, response, request)
+        if self.api == "chat":
+            return openai_chat.reply(self, response, request)
+        return openai_responses.reply(self, response, request)
 
     def learn(self, error: Exception, body: Json) -> None:
         status = getattr(error, "status_code", 0)

@@ -35,9 +35,11 @@ def body(model: HostedModel, request: Request) -> Json:
 def _message(model: HostedModel, message: Message) -> Json:
     if message.role == "tool":
         return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
+    if message.role == "user" and not message.attachments:
+        return {"role": "user", "content": message.text}
     if message.role == "user":
         parts = [{"type": "text", "text": message.text}, *(_file(model, file) for file in message.attachments)]
-        return {"role": "user", "content": parts if message.attachments else message.text}
+        return {"role": "user", "content": parts}
     native = model.own(message) or {}
     wire = {"role": "assistant", **native.get("message", {})}
     if model.dialect.reasoning_field:
@@ -107,7 +109,9 @@ def reply(model: HostedModel, response: Json, request: Request) -> Reply:
     asked = message.get("tool_calls") or []
     calls = [Call(c["function"].get("name") or "", c["function"].get("arguments") or "", c.get("id")) for c in asked]
     text = text_of(message.get("content")) or message.get("refusal") or ""
-    return Reply(text, calls, usage, "refusal" if message.get("refusal") else stop, _native(model, message, usage))
+    if message.get("refusal"):
+        stop = "refusal"
+    return Reply(text, calls, usage, stop, _native(model, message, usage))
 
 
 def text_of(content: str | list[Json] | None) -> str:

@@ -48,11 +48,17 @@ def _items(model: HostedModel, message: Message) -> Iterator[Json]:
     )
     if message.role == "tool":
         yield {"type": "function_call_output", "call_id": message.call_id, "output": message.text}
+    elif message.role == "user" and not message.attachments:
+        yield {"role": "user", "content": message.text}
     elif message.role == "user":
         parts = [{"type": "input_text", "text": message.text}, *map(_file, message.attachments)]
-        yield {"role": "user", "content": parts if message.attachments else message.text}
+        yield {"role": "user", "content": parts}
     elif native := model.own(message):
-        yield from (item | next(calls) if item["type"] == "function_call" else item for item in native)
+        for item in native:
+            if item["type"] == "function_call":
+                yield item | next(calls)
+            else:
+                yield item
     else:
         if message.text.strip():
             yield {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": message.text}]}

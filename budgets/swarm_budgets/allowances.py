@@ -53,9 +53,13 @@ class Allowance(Struct, frozen=True, omit_defaults=True):
 
     def describe(self, limit: str) -> str:
         """One of its limits, in words."""
-        amount = f"${self.spend}" if limit == "spend" else f"{getattr(self, limit):,} {limit}"
-        if amount in ("1 calls", "1 tokens"):
-            amount = amount.removesuffix("s")
+        most = getattr(self, limit)
+        if limit == "spend":
+            amount = f"${most}"
+        elif most == 1:
+            amount = f"1 {limit.removesuffix('s')}"
+        else:
+            amount = f"{most:,} {limit}"
         if self.per:
             amount += f" per {self.per}"
         return f"the allowance {self.name!r} of {amount}"

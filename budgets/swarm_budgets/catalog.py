@@ -41,8 +41,16 @@ def _price_on(day: date, provider: str, model: str) -> Price | None:
 
 
 def _rates_above(rates: list[Any], size: int) -> tuple[Decimal, Decimal, Decimal, Decimal]:
-    plain, output, read, write = (
-        [rate.base, *(tier.price for tier in rate.tiers if tier.start <= size)][-1] if hasattr(rate, "tiers") else rate
-        for rate in rates
-    )
+    plain, output, read, write = (_rate_above(rate, size) for rate in rates)
     return plain, output, read, write
+
+
+def _rate_above(rate: Any, size: int) -> Any:
+    """A listed rate is a number, None, or a base with tiers for larger inputs."""
+    if not hasattr(rate, "tiers"):
+        return rate
+    price = rate.base
+    for tier in rate.tiers:
+        if tier.start <= size:
+            price = tier.price
+    return price

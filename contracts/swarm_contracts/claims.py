@@ -25,28 +25,49 @@ class Claim(Struct, frozen=True):
 def weigh(name: str, facts: Iterable[Fact]) -> Claim | None:
     """Set what agents asserted under `name` against the results of that name, or with a field of that name."""
     asserted: list[Fact] = []
-    readings: dict[bytes, Any] = {}  # the latest of each source, so that copies and re-reads count once
+    readings: dict[bytes, object] = {}  # the latest of each source, so that copies and re-reads count once
     check_failed = False
     for fact in facts:
         if not fact.observed:
-            asserted += [fact] if fact.name == name else []
+            if fact.name == name:
+                asserted.append(fact)
         elif fact.failed:
             check_failed = check_failed or fact.name == name
-        elif (in_field := isinstance(fact.value, dict) and name in fact.value) or fact.name == name:
-            readings[json.encode([fact.name, fact.scope], order="sorted")] = (
-                fact.value[name] if in_field else fact.value
-            )
+        elif isinstance(fact.value, dict) and name in fact.value:
+            readings[_source(fact)] = fact.value[name]
+            check_failed = False
+        elif fact.name == name:
+            readings[_source(fact)] = fact.value
             check_failed = False
     if readings:
-        first, *others = readings.values()
-        if any(other != first for other in others):
-            return Claim(name, None, "conflict", 0, check_failed)
-        value = asserted[-1].value if asserted else first
-        agrees = str(value).casefold() == str(first).casefold() or value == first
-        holds = agrees and (bool(asserted) or first is not False)
-        return Claim(name, value, "verified" if holds else "rejected", len(readings), check_failed)
-    if not asserted:
-        return Claim(name, None, "candidate", 0, True) if check_failed else None
+        return _by_evidence(name, list(readings.values()), asserted, check_failed)
+    if asserted:
+        return _by_assertions(name, asserted, check_failed)
+    if check_failed:
+        return Claim(name, None, "candidate", 0, check_failed)
+    return None
+
+
+def _source(fact: Fact) -> bytes:
+    return json.encode([fact.name, fact.scope], order="sorted")
+
+
+def _by_evidence(name: str, readings: list[object], asserted: list[Fact], check_failed: bool) -> Claim:
+    first, *others = readings
+    if any(other != first for other in others):
+        return Claim(name, None, "conflict", 0, check_failed)
+    if asserted:
+        value = asserted[-1].value
+        holds = str(value).casefold() == str(first).casefold() or value == first
+    else:
+        value = first
+        holds = first is not False  # a check that said no
+    if holds:
+        return Claim(name, value, "verified", len(readings), check_failed)
+    return Claim(name, value, "rejected", len(readings), check_failed)
+
+
+def _by_assertions(name: str, asserted: list[Fact], check_failed: bool) -> Claim:
     standing = list({fact.agent: fact for fact in asserted if fact.standing != "rejected"}.values())
     if not standing:
         return Claim(name, asserted[-1].value, "rejected", 0, check_failed)

@@ -107,7 +107,9 @@ def _cell(value: Any) -> str:
         return "{" + _fields(value) + "}"
     if isinstance(value, list | tuple):
         return "[" + _items(value) + "]"
-    return str(value) if isinstance(value, Decimal) else msgspec.json.encode(value).decode()
+    if isinstance(value, Decimal):
+        return str(value)
+    return msgspec.json.encode(value).decode()
 
 
 def _fields(value: dict[str, Any]) -> str:

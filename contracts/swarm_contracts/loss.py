@@ -46,8 +46,11 @@ class Tally:
         if withheld:
             self.withheld += wanted.total
             return
-        found = {} if shown is None else dict(wanted.found_in(shown))
-        missing = 0 if shown is None else wanted.total - sum(found.values())
+        if shown is None:
+            self.shown += wanted.total
+            return
+        found = dict(wanted.found_in(shown))
+        missing = wanted.total - sum(found.values())
         self.shown += wanted.total - missing
         if recallable:
             self.recallable += missing

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from swarm_contracts.compact import quoted
 
@@ -13,8 +13,12 @@ _CELL = re.compile(r'[^ ,|:"()\[\]{}\n]+')
 _ESCAPE = re.compile(r"\\+(?:u[0-9a-f]{4}|.)")
 
 
-def spelled(value: Any) -> str:
-    return value if isinstance(value, str) else "null" if value is None else str(value).lower()
+def spelled(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return "null"
+    return str(value).lower()
 
 
 class Shown:
@@ -25,7 +29,10 @@ class Shown:
 
     @cached_property
     def words(self) -> set[str]:
-        return {*_WORD.findall(self.text), *_WORD.findall(_ESCAPE.sub(" ", self.text) if "\\" in self.text else "")}
+        words = set(_WORD.findall(self.text))
+        if "\\" in self.text:  # a word that follows an escape has been read with the escape's letter
+            words.update(_WORD.findall(_ESCAPE.sub(" ", self.text)))
+        return words
 
     @cached_property
     def _cells(self) -> set[str]:
@@ -36,7 +43,7 @@ class Shown:
     def _lines(self) -> list[str]:
         return self.text.split("\n")
 
-    def has(self, value: Any) -> bool:
+    def has(self, value: object) -> bool:
         text = spelled(value)
         if self._has_whole(text):
             return True
@@ -51,14 +58,15 @@ class Shown:
     def _has_whole(self, form: str) -> bool:
         at = self.text.find(form)
         while at >= 0:
-            before, after = self.text[max(0, at - 2) : at], self.text[at + len(form) : at + len(form) + 1]
+            before = self.text[max(0, at - 2) : at]
+            after = self.text[at + len(form) : at + len(form) + 1]
             starts = not (_joins(form[:1]) and _joins(before[-1:])) or before[:1] == "\\"
             if starts and not (_joins(form[-1:]) and _joins(after)):
                 return True
             at = self.text.find(form, at + 1)
         return False
 
-    def near(self, name: str, value: Any) -> bool:
+    def near(self, name: str, value: object) -> bool:
         """Whether a value stands on a line with this name."""
         escaped = quoted(name)[1:-1]
         return any(Shown(line).has(value) for line in self._lines if escaped in line)

@@ -18,7 +18,10 @@ _CLOCK = re.compile(r"\d\d:\d\d.*")
 def at_path(arguments: dict[str, Any], path: str) -> list[Any] | None:
     """Every value that a name or dotted path leads to, through any lists. None if one of them is missing."""
     level: list[Any] = [arguments]
-    for name in [path] if path in arguments else path.split("."):
+    names = path.split(".")
+    if path in arguments:  # an argument's own name may hold a dot
+        names = [path]
+    for name in names:
         if not all(isinstance(item, dict) and item.get(name) is not None for item in level):
             return None
         level = _elements([item[name] for item in level])
@@ -35,16 +38,20 @@ def _elements(items: list[Any]) -> list[Any]:
     return flat
 
 
-def as_number(value: Any) -> Decimal | None:
+def as_number(value: object) -> Decimal | None:
     if isinstance(value, str):
-        return Decimal(value.strip()) if _NUMBER.fullmatch(value.strip()) else None
+        if not _NUMBER.fullmatch(value.strip()):
+            return None
+        return Decimal(value.strip())
     if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
         return None
     number = Decimal(str(value))
-    return number if number.is_finite() else None
+    if not number.is_finite():
+        return None
+    return number
 
 
-def as_choice(value: Any) -> Decimal | str | None:
+def as_choice(value: object) -> Decimal | str | None:
     """Equal for values that are the same: 1042 and "1042", or "Gold " and "gold"."""
     number = as_number(value)
     if number is not None:
@@ -54,14 +61,14 @@ def as_choice(value: Any) -> Decimal | str | None:
     return None
 
 
-def is_spelling_of(value: Any, others: Iterable[Any]) -> bool:
+def is_spelling_of(value: object, others: Iterable[object]) -> bool:
     """Whether a tool that reads text as a number could take the value for one of these, as "01042" for 1042."""
     with suppress(InvalidOperation):
         return Decimal(str(value)) in [number for other in others if (number := as_number(other)) is not None]
     return False
 
 
-def as_moment(value: Any) -> date | time | None:
+def as_moment(value: object) -> date | time | None:
     """A date, a date and time, or a time of day, from ISO text."""
     if not isinstance(value, str):
         return None
@@ -76,33 +83,40 @@ def as_moment(value: Any) -> date | time | None:
     return None
 
 
-def is_within(value: Any, low: Value | None, high: Value | None) -> bool:
+def is_within(value: object, low: Value | None, high: Value | None) -> bool:
     """Whether a value is known to lie between two bounds, of which either may be absent."""
     for bound, is_low in ((low, True), (high, False)):
         if bound is None:
             continue
         pair = _comparable(value, bound, is_low)
+        if pair is None:
+            return False
+        given, limit = pair
         try:
-            if pair is None or (pair[0] < pair[1] if is_low else pair[0] > pair[1]):
+            if (is_low and given < limit) or (not is_low and given > limit):
                 return False
         except TypeError:  # only one of them has a time zone
             return False
     return True
 
 
-def _comparable(value: Any, bound: Value, is_low: bool) -> tuple[Any, Any] | None:
+def _comparable(value: object, bound: Value, is_low: bool) -> tuple[Any, Any] | None:
     limit = as_number(bound)
     if limit is not None:
         number = as_number(value)
-        return None if number is None else (number, limit)
+        if number is None:
+            return None
+        return number, limit
     moment = as_moment(value)
     edge = as_moment(bound)
     if moment is None:
         return None
     if type(moment) is type(edge):
         return moment, edge
-    if isinstance(moment, datetime):  # a date takes in its whole day, and a time of day holds on any day
-        return (moment.date() if isinstance(edge, date) else moment.timetz()), edge
+    if isinstance(moment, datetime) and isinstance(edge, date):  # a date takes in its whole day
+        return moment.date(), edge
+    if isinstance(moment, datetime):  # a time of day holds on any day
+        return moment.timetz(), edge
     if isinstance(moment, date) and isinstance(edge, datetime):  # all of that day must be inside
         return datetime.combine(moment, time.min if is_low else time.max), edge
     return None

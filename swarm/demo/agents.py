@@ -13,11 +13,16 @@ WHICH_ORDER = "Which order is that about? Its number or the item will do."
 
 def read_request(text: str, before: str, router: Router) -> list[str] | Call:
     """The jobs in a message, or the question to ask. `before` is the message that the last question was about."""
-    jobs = language.jobs(f"{before} {text}" if before and len(text.split()) <= 5 else text, router)
+    request = text
+    if before and len(text.split()) <= 5:  # a short answer means nothing alone
+        request = f"{before} {text}"
+    jobs = language.jobs(request, router)
     if not jobs and (rules := language.constraints(text)):
         return finish(f"Understood: {' and '.join(dict.fromkeys(words for rule in rules for words in _gist(rule)))}.")
-    if not jobs or any(job.endswith("?") for job in jobs):
-        return ask(WHICH_ORDER if jobs else UNSURE)
+    if not jobs:
+        return ask(UNSURE)
+    if any(job.endswith("?") for job in jobs):
+        return ask(WHICH_ORDER)
     return jobs
 
 
@@ -85,8 +90,8 @@ def next_move(
     return transfer(desk, rest[0].capitalize(), done=closed, facts=facts)
 
 
-def triage(router: Router) -> Callable[[Context[Any]], Call]:
-    def run(ctx: Context[Any]) -> Call:
+def triage(router: Router) -> Callable[[Context], Call]:
+    def run(ctx: Context) -> Call:
         if (replaced := _replaced_caps(ctx.contract)) and not ctx.result("note"):
             return call("note", lift=replaced)
         recent = ctx.contract.messages[-3:]
@@ -100,14 +105,16 @@ def triage(router: Router) -> Callable[[Context[Any]], Call]:
     return run
 
 
-def specialist(ctx: Context[Any]) -> Call:
+def specialist(ctx: Context) -> Call:
     contract = ctx.contract
     told = {job: Said(fact.value, fact.kind == "inferred") for job in contract.done if (fact := contract.fact(job))}
 
     def results(wanted: Call) -> tuple[bool, Any] | None:
         for result in ctx.results:
             if (result.call.name, result.call.arguments) == (wanted.name, wanted.arguments):
-                return result.ok, result.value if result.ok else result.text
+                if result.ok:
+                    return True, result.value
+                return False, result.text
         known = (f for f in contract.facts if f.name == wanted.name == "find_order" and f.scope == wanted.arguments)
         return next(((True, fact.value) for fact in known if not fact.failed), None)
 

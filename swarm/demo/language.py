@@ -23,6 +23,7 @@ _WRITES = {  # a job that changes something also needs one of these words, since
     "refund": r"refund|money|return|reimburs|send\w* (\w+ )*back|pay me back|credit",
     "cancel": r"cancel|call\w* (\w+ )*off|stop|scrap|withdraw|no longer want|mistake|changed my mind",
 }
+_HARMLESS = {"refund": "explain the refund policy", "cancel": "track"}  # what each is taken for without such a word
 _EFFECTS = {
     "email": r"\b(e-?mail|mail|inbox|contact|notif|messag)",
     "text": r"\b(text|sms|contact|notif|messag)",
@@ -58,7 +59,10 @@ def _clauses(text: str) -> Iterator[tuple[str, str]]:
     for clause in map(str.strip, _CLAUSES.split(uncapped)):
         match = _PROHIBITION.search(clause)
         rules_out = match and any(re.search(pattern, match[0], re.IGNORECASE) for pattern in _EFFECTS.values())
-        yield (clause[: match.start()].strip(), match[0]) if match and rules_out else (clause, "")
+        if match and rules_out:
+            yield clause[: match.start()].strip(), match[0]
+        else:
+            yield clause, ""
 
 
 def constraints(text: str) -> list[Constraint]:
@@ -81,22 +85,32 @@ def _orders(text: str) -> list[str]:
 def jobs(text: str, router: Router) -> list[str]:
     """Such as "refund order 1042". A job that needs an order and has none ends in "order ?"."""
     asks = [ask for ask, _ in _clauses(text) if ask][:_MOST_CLAUSES]
-    whole, found = " ".join(asks), list[str]()
-    clauses = [ask for ask in asks if " " in ask]
-    for candidates in (clauses, [whole] * bool(whole)):  # clause by clause, or else as a whole
-        for ask in candidates if not found else ():
-            kind = router.choose(re.sub(r"#?\d+", "", ask), list(_RULES)).to
-            if kind in _WRITES and not re.search(_WRITES[kind], whole, re.IGNORECASE):
-                kind = "explain the refund policy" if kind == "refund" else "track"
-            if kind is not None and kind.endswith(("policy", "customer")):
-                found.append(kind)
-            elif kind is not None:
-                named = _orders(ask) or _orders(whole) or ([] if kind in _WRITES else _orders(caps.split(text)[0]))
-                vague = kind in _WRITES and len(named) > 1 and not _orders(ask)
-                found += [f"{kind} order {each}" for each in ([] if vague else named) or ["?"]]
+    whole = " ".join(asks)
+    found = [job for ask in asks if " " in ask for job in _jobs_in(ask, whole, text, router)]
+    if whole and not found:  # no clause says enough alone
+        found = _jobs_in(whole, whole, text, router)
     found = found or [f"track order {each}" for each in _orders(whole)]
     if any(job.startswith(("refund", "cancel")) for job in found) and "text the customer" not in found:
         found.append("email the customer")  # the shop confirms every change, unless it may not
     return sorted(
         dict.fromkeys(job.replace("track order ?", "list the orders") for job in found), key=lambda j: "customer" in j
     )
+
+
+def _jobs_in(ask: str, whole: str, text: str, router: Router) -> list[str]:
+    """Those of one clause. `whole` is all the clauses that ask for something, and `text` the message as it came."""
+    kind = router.choose(re.sub(r"#?\d+", "", ask), list(_RULES)).to
+    if kind is None:
+        return []
+    if kind in _WRITES and not re.search(_WRITES[kind], whole, re.IGNORECASE):
+        kind = _HARMLESS[kind]
+    if kind.endswith(("policy", "customer")):
+        return [kind]
+    named = _orders(ask)
+    if not named:
+        named = _orders(whole)
+        if kind not in _WRITES:
+            named = named or _orders(caps.split(text)[0])
+        elif len(named) > 1:  # a write does not guess between orders
+            named = []
+    return [f"{kind} order {each}" for each in named or ["?"]]

@@ -71,7 +71,7 @@ def unpacked(value: Any) -> Any:
     return value
 
 
-def too_deep(value: Any, most: int) -> bool:
+def too_deep(value: object, most: int) -> bool:
     """Whether lists and objects nest more than `most` levels."""
     level = [value]
     for _ in range(most + 1):
@@ -82,7 +82,7 @@ def too_deep(value: Any, most: int) -> bool:
     return True
 
 
-def compact(value: Any) -> str:
+def compact(value: object) -> str:
     """A JSON value on one line."""
     if isinstance(value, str) and _BARE.match(value):  # by itself, it may hold spaces
         return value
@@ -100,7 +100,7 @@ def _key(text: str) -> str:
     return quoted(text)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, str):
         return value if _CLOCK.match(value) else _key(value)
     if isinstance(value, dict):

@@ -33,7 +33,7 @@ def _holds_for(stated: Constraint, rules: Sequence[Constraint], tool: str, effec
 def _bounds_kept(stated: Constraint, alike: Sequence[Constraint], tool: str, effect: str | None) -> Iterator[bool]:
     """For each bound that was stated, whether one of the rules about the same argument keeps it."""
 
-    def stops(rule: Constraint, value: Any) -> bool:
+    def stops(rule: Constraint, value: object) -> bool:
         return breach(rule, Attempt(tool, effect, {stated.argument or "": value})) is not None
 
     low: Any = stated.min

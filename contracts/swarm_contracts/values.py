@@ -28,7 +28,7 @@ def at_path(arguments: dict[str, Any], path: str) -> list[Any] | None:
     return level
 
 
-def _elements(items: list[Any]) -> list[Any]:
+def _elements(items: list[object]) -> list[object]:
     flat = []
     for item in items:
         if isinstance(item, list):

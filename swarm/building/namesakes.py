@@ -38,7 +38,7 @@ def _numbered(held: list[tuple[Place, T]], is_same: Callable[[T, T], bool]) -> t
     return tuple(listed)
 
 
-def _deps(team: Lineup, place: Place) -> Iterator[tuple[Place, Any]]:
+def _deps(team: Lineup, place: Place) -> Iterator[tuple[Place, object]]:
     if team.settings.deps:
         yield place, team.settings.deps
     for agent in team.agents:
@@ -62,7 +62,7 @@ def is_same_tool(one: Tool, other: Tool) -> bool:
     return one.effect == other.effect and _same(one.fn, other.fn, _DEEPEST)
 
 
-def _same(one: Any, other: Any, depth: int) -> bool:
+def _same(one: object, other: object, depth: int) -> bool:
     if one is other:
         return True
     if type(one) is not type(other) or depth == 0:
@@ -90,7 +90,7 @@ def _parts(value: Any) -> list[Any] | None:
     return None
 
 
-def _code(function: FunctionType) -> Any:
+def _code(function: FunctionType) -> object:
     """A lambda that is written out twice in one module is one function."""
     code = function.__code__
     if code.co_name != "<lambda>":

@@ -34,7 +34,9 @@ def eager(fn: Callable[..., Any], *, is_async: bool) -> Callable[..., Any]:
         value = fn(**keywords)
         if inspect.isawaitable(value):
             value = await value
-        return value if type(value) in _DONE else await _finish(value)
+        if type(value) in _DONE:
+            return value
+        return await _finish(value)
 
     def of_sync(**keywords: Any) -> Any:
         value = fn(**keywords)
@@ -44,7 +46,9 @@ def eager(fn: Callable[..., Any], *, is_async: bool) -> Callable[..., Any]:
             return _finish_after(value)
         if not _is_lazy(value):
             return value
-        return _read(value) if isinstance(value, Iterable) else _read_async(value)
+        if isinstance(value, Iterable):
+            return _read(value)
+        return _read_async(value)
 
     return functools.update_wrapper(of_async if is_async else of_sync, fn, updated=())
 

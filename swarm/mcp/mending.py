@@ -21,7 +21,9 @@ async def mend(message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -
         return result | {"tools": [tool for tool in map(_tool, result["tools"]) if tool]}
     if message.method == "tools/call" and result.get("resultType", "complete") == "complete":
         parts = result.get("content") or []
-        return result | {"content": [_part(part) for part in (parts if isinstance(parts, list) else [parts])]}
+        if not isinstance(parts, list):
+            parts = [parts]
+        return result | {"content": [_part(part) for part in parts]}
     return result
 
 

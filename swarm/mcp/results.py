@@ -33,7 +33,9 @@ def value_of(result: CallToolResult, *, with_files: bool) -> Any:
             texts.append(_canonical(data).decode())
         raise ToolError("\n".join(texts) or prompts.MCP_FAILED)
     if data is None and files:
-        return parts[0] if len(parts) == 1 else parts  # in order, so that a caption stays beside its picture
+        if len(parts) == 1:
+            return parts[0]
+        return parts  # in order, so that a caption stays beside its picture
     if data is None:
         return "\n".join(texts)
 
@@ -41,8 +43,9 @@ def value_of(result: CallToolResult, *, with_files: bool) -> Any:
     repeats = {_canonical(piece) for piece in _pieces(data)}
     more = [text for text in texts if text and _canonical(text) not in repeats and _read(text) not in repeats]
     if not more and not files:
-        is_wrapped = isinstance(data, dict) and list(data) == ["result"]  # as servers send a value that is no object
-        return data["result"] if is_wrapped else data
+        if isinstance(data, dict) and list(data) == ["result"]:  # as servers send a value that is no object
+            return data["result"]
+        return data
     record = data if isinstance(data, dict) else {"result": data}
     if more:
         record = _with(record, "text", "\n".join(more))

@@ -200,7 +200,9 @@ def _not_run(error: MCPError, responses: list[httpx2.Response]) -> NotRun | None
         return None
     refusal = prompts.MCP_REFUSED.format(error=described)
     if not responses:
-        return Refused(refusal) if error.code in _REFUSING_CODES else None
+        if error.code in _REFUSING_CODES:
+            return Refused(refusal)
+        return None
     *earlier, last = responses
     if any(response.is_success for response in earlier):  # the call took several rounds, and one was accepted
         return None
@@ -208,7 +210,11 @@ def _not_run(error: MCPError, responses: list[httpx2.Response]) -> NotRun | None
         # The protocol says 404 for a session that the server does not know, and many servers say 400.
         if last.status_code in (400, 404) and MCP_SESSION_ID in last.request.headers and error.code != INVALID_PARAMS:
             return SessionLost(refusal)
-        return NotRun(refusal) if last.status_code == 429 else Refused(refusal)
+        if last.status_code == 429:
+            return NotRun(refusal)
+        return Refused(refusal)
     # The SDK makes up an INVALID_REQUEST of its own for a response that holds no message.
     is_message = last.status_code == 200 and last.headers.get("content-type", "").lower().startswith(_MESSAGE_TYPES)
-    return Refused(refusal) if is_message and error.code in _REFUSING_CODES else None
+    if is_message and error.code in _REFUSING_CODES:
+        return Refused(refusal)
+    return None

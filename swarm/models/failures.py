@@ -149,7 +149,9 @@ def _detail(body: Mapping[str, Any]) -> str:
 def _details(body: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The typed entries of one of Google's errors."""
     entries = body.get("details")
-    return [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
+    if not isinstance(entries, list):
+        return []
+    return [entry for entry in entries if isinstance(entry, dict)]
 
 
 def _is_exhausted(status: int, body: Mapping[str, Any]) -> bool:

@@ -112,7 +112,9 @@ def _mapped(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
     def changed(value: Any) -> Any:
         if isinstance(value, list):
             return [changed(each) for each in value]
-        return change(value) if isinstance(value, dict) else value
+        if isinstance(value, dict):
+            return change(value)
+        return value
 
     copy = dict(schema)
     for key, value in schema.items():
@@ -132,7 +134,9 @@ def _target(root: Schema, ref: str) -> Schema:
         key = unquote(step).replace("~1", "/").replace("~0", "~")
         if isinstance(found, list):
             found = {str(index): each for index, each in enumerate(found)}
-        found = found.get(key) if isinstance(found, dict) else None
+        if not isinstance(found, dict):
+            return {}
+        found = found.get(key)
     return found if isinstance(found, dict) else {}
 
 
@@ -144,7 +148,9 @@ def _any_of(forms: list[Any]) -> Any:
 
 
 def _listed(value: object) -> list[Schema]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+    if not isinstance(value, list):
+        return []
+    return [each for each in value if isinstance(each, dict)]
 
 
 def _required(schema: Schema) -> list[str]:

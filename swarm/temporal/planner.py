@@ -232,7 +232,10 @@ def _halt(journal: Journal, reason: str, question: wire.Question) -> None:
 def _write_ending(journal: Journal, reason: str, question: wire.Question) -> None:
     """End the run without planning anything."""
     for number, step in list(journal.state.open.items()):
-        journal.record(settle.unbegun(step) if number > _last_begun(question) else settle.lost(step), question.now)
+        if number > _last_begun(question):
+            journal.record(settle.unbegun(step), question.now)
+        else:
+            journal.record(settle.lost(step), question.now)
     agent = journal.state.roster.entry
     journal.record(Ended(agent, Status.failed, reason, gaps=(reason,), branch=ROOT), question.now)
 
@@ -249,8 +252,10 @@ def _next_moves(state: State, question: wire.Question) -> wire.Plan:
     is_full = is_full and news.kind not in ("start", "takeover")
     if state.ended and not summary(state).must_keep:
         plan.then = "close"
+    elif state.ended and is_full:
+        plan.then = "leave"
     elif state.ended:
-        plan.then = "leave" if is_full else "rest"
+        plan.then = "rest"
     elif is_full:  # let the activities in flight finish, and leave the steps that have not begun to the next history
         in_flight = [step for number, step in state.open.items() if number in question.running]
         if all(isinstance(step, WaitStarted) for step in in_flight):
@@ -265,8 +270,9 @@ def _begin(state: State, step: Started, now: float) -> wire.Activity | wire.Time
     left = state.seconds_left()
     if isinstance(step, WaitStarted):
         seconds = step.at + step.seconds - now
-        event = WaitFinished(step.step, branch=step.branch) if seconds < left else deadline(state)
-        return wire.Timer(step.step, max(0.001, min(seconds, left)), encode(event))
+        if seconds < left:
+            return wire.Timer(step.step, max(0.001, seconds), encode(WaitFinished(step.step, branch=step.branch)))
+        return wire.Timer(step.step, max(0.001, left), encode(deadline(state)))
     timeout = min(max(0.0, left) + GRACE_SECONDS, _LONGEST_STEP_SECONDS)
     label = f"{step.step} {_subject(step)}"
     return wire.Activity(step.step, label, _queue_of(state, step), timeout, HEARTBEAT_SECONDS)

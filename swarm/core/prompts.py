@@ -352,3 +352,4 @@ MAY_BE_AWAITED = (
     "Not run: a call like this one waits for a person's approval, and may be about the same thing. "
     "This one can be asked for again once that is decided."
 )
+SAID_SINCE = "The request had to wait. This was said meanwhile, and has been dealt with:"

@@ -1,17 +1,17 @@
 """What a remote peer is sent: what it may see of the contract, and its terms. A plain agent gets words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
 from msgspec import json
 from msgspec.structs import replace
 
-from swarm.core import limits, prompts, remote_admission, remote_awaiting, remote_reports, render
+from swarm.core import limits, prompts, remote_admission, remote_awaiting, remote_reports, render, rule_lines
 from swarm.core.events import PeerThread, RemoteStarted
 from swarm.core.remote_wire import Assignment, Letter, PeerWrite, Rule, Ruling, Terms
 from swarm.core.state import Branch, State, Visit
 from swarm_contracts import Fact, Said
-from swarm_contracts.compact import quoted
+from swarm_contracts.compact import compact, quoted
 
 _MOST_MARGIN_SECONDS = 2.0
 
@@ -32,15 +32,17 @@ def letter(state: State, branch: Branch, step: RemoteStarted, exits: Mapping[str
         return Letter(terms=terms, again=step.again)
     facts = _facts(branch)
     assigned = state.start.assignment
+    facts_before = branch.team.facts_before[: _place_of_request(state, branch) + 1][-1]
+    remarks = (branch.reason, *_notices(branch), *_said_since(state, branch), _done_when(branch))
     assignment = Assignment(
         name=step.agent,
-        messages=_messages(branch),
+        messages=_messages(state, branch),
         facts=tuple(facts),
-        older=sum(fact.number <= branch.team.facts_before[-1] for fact in facts),
+        older=sum(fact.number <= facts_before for fact in facts),
         remaining=branch.remaining,
         done=tuple(branch.done[-limits.SHOWN_MESSAGES :]),
         sender=branch.sender,
-        reason=" ".join(filter(None, (branch.reason, *_notices(branch)))),
+        reason=" ".join(filter(None, remarks)),
         task=branch.task,
         payload=branch.payload,
         exits=dict(exits),
@@ -57,17 +59,57 @@ def _notices(branch: Branch) -> list[str]:
     ]
 
 
-def _messages(branch: Branch) -> tuple[Said, ...]:
-    """The first, and the latest that fit. The others keep their places, since a rule's `since` counts them."""
-    first, *later = branch.team.messages
-    if not later:
-        return (first,)
-    kept = [later.pop()]
+def _done_when(branch: Branch) -> str:
+    """They are checked here, but the peer must know what its answer will be held to."""
+    conditions = branch.team.roster.done_when
+    if not conditions:
+        return ""
+    return prompts.DONE_WHEN.format(conditions="; ".join(conditions))
+
+
+def request(state: State, branch: Branch) -> Said:
+    """The user's message that the peer is to work on."""
+    if state.caught_up and branch.team is state.team:
+        return state.start.said
+    return branch.team.messages[-1]
+
+
+def _place_of_request(state: State, branch: Branch) -> int:
+    """It is the last message, unless the run has gone on after later turns. Their requests have been dealt with."""
+    start = state.start
+    if not (state.caught_up and branch.team is state.team):
+        return len(branch.team.messages) - 1
+    if start.assignment:
+        return len(start.assignment.messages) - 1
+    if start.earlier:
+        return len(start.earlier.contract.messages)
+    return 0
+
+
+def _messages(state: State, branch: Branch) -> tuple[Said, ...]:
+    """The first, the latest that fit, and the request."""
+    before = branch.team.messages[: _place_of_request(state, branch)]
+    if not before:
+        return (request(state, branch),)
+    return (replace(before[0], attachments=()), *_fitting(before[1:]), request(state, branch))
+
+
+def _said_since(state: State, branch: Branch) -> list[str]:
+    since = branch.team.messages[_place_of_request(state, branch) + 1 :]
+    if not since:
+        return []
+    return [prompts.SAID_SINCE, *map(render.said_line, _fitting(since))]
+
+
+def _fitting(messages: Sequence[Said]) -> list[Said]:
+    """Those that do not fit keep their places, since a rule's `since` counts them."""
+    kept = []
     room = limits.PEER_RECORD_BYTES
-    for said in reversed(later):
+    for said in reversed(messages):
         room -= len(said.text.encode())
-        kept.append(replace(said, text=said.text if room >= 0 else prompts.NOT_SENT, attachments=()))
-    return (replace(first, attachments=()), *reversed(kept))
+        text = said.text if room >= 0 else prompts.NOT_SENT
+        kept.append(replace(said, text=text, attachments=()))
+    return kept[::-1]
 
 
 def _facts(branch: Branch) -> list[Fact]:
@@ -136,13 +178,28 @@ def _seconds(state: State) -> float | None:
 
 def words(state: State, branch: Branch) -> list[str]:
     """For a plain agent: the request, and then the record if there is one that it has not seen."""
-    messages = _messages(branch)
-    lines = _notices(branch)
+    messages = _messages(state, branch)
+    lines = [*_notices(branch), *_said_since(state, branch)]
     if not (continues(branch) and thread(branch).context):
         before = messages if branch.task else messages[:-1]
         terms = [line for line in render.terms(state, branch) if not line.startswith(prompts.LEFT.partition("{")[0])]
         lines = [*map(render.said_line, before), *map(render.fact_line, _facts(branch)), *lines, *terms]
-    request = branch.task or messages[-1].text
+    asked = branch.task or messages[-1].text
     if not lines:
-        return [request]
-    return [request, "\n".join((prompts.RECORD, *lines))]
+        return [asked]
+    return [asked, "\n".join((prompts.RECORD, *lines))]
+
+
+def as_text(state: State, branch: Branch, step: RemoteStarted) -> str:
+    """All that a visit's first exchange tells the peer, in the lines that a model would read."""
+    card = branch.hold.seat.remote
+    if not (card and card.contract):
+        return "\n".join(words(state, branch))
+    sent = letter(state, branch, step, {}).assignment
+    assert sent
+    lines = [*map(render.said_line, sent.messages), *map(render.fact_line, sent.facts)]
+    lines += (rule_lines.line(rule.constraint) for rule in sent.terms.rules)
+    lines += map(quoted, (*sent.remaining, sent.task or "", sent.reason))
+    if sent.payload is not None:
+        lines.append(compact(sent.payload))
+    return "\n".join(lines)

@@ -54,7 +54,7 @@ class PlainExchange:
         self._card = card
         self._thread = remote_letters.thread(branch)
         self._parts = [Part(text=text) for text in remote_letters.words(run.state, branch) if text]
-        for file in branch.team.messages[-1].attachments:
+        for file in remote_letters.request(run.state, branch).attachments:
             self._parts.append(Part(raw=file.data, media_type=file.media_type, filename=file.name))
         self._task = ""
         self._refusal = remote_admission.refusal(run.state, branch, step.agent)  # a rule may be newer than the step

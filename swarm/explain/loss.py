@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from swarm.core import events as ev
-from swarm.core import subjects
+from swarm.core import remote_letters, subjects
 from swarm.core.apply import apply, begin
-from swarm.core.state import Branch
+from swarm.core.state import Branch, State
 from swarm.records.run import Trace
+from swarm_budgets import Cap
 from swarm_contracts import Constraint
 from swarm_contracts.loss import FIELDS, Holdings, Tally, score
 from swarm_contracts.shown import Shown
@@ -23,7 +26,9 @@ class TransferLoss:
     sender: str
     to: str
     fields: dict[str, Tally]
-    shown: str | None  # the receiver's first message; None for a Python agent, which gets the contract itself
+    shown: (
+        str | None
+    )  # the receiver's first message, or what a peer was sent; None for a Python agent, which gets the contract itself
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,14 @@ def _holdings(branch: Branch, known: dict[str, Holdings]) -> list[Holdings]:
     return [*(_holdings(branch.parent, known) if branch.parent else ()), own]
 
 
+def _shown(state: State, branch: Branch, event: ev.Briefed | ev.RemoteStarted) -> str | None:
+    if isinstance(event, ev.RemoteStarted):
+        return remote_letters.as_text(state, branch, event)
+    if branch.hold.by_code:
+        return None
+    return branch.hold.request.messages[0].text
+
+
 def _transfers(trace: Trace, forbids: Sequence[str | Constraint], values: Sequence[str]) -> Iterator[TransferLoss]:
     """Folding renders each request exactly as the run did, so the trace need not store them."""
     trace.journal()  # names a trace that does not add up
@@ -79,12 +92,15 @@ def _transfers(trace: Trace, forbids: Sequence[str | Constraint], values: Sequen
         apply(state, event)
         if isinstance(event, ev.Transferred | ev.Forked):
             senders[getattr(event, "child", event.branch)] = event.sender
-        elif isinstance(event, ev.Briefed) and event.branch in senders:
+        elif isinstance(event, ev.Briefed | ev.RemoteStarted) and event.branch in senders:
             branch = state.live[event.branch]
             hold = branch.hold
-            text = None if hold.by_code else hold.request.messages[0].text
+            text = _shown(state, branch, event)
+            held = state.contract(branch, whole=True)
+            if hold.seat.remote:  # what is left is not its to spend: it has a grant, or a price
+                held = replace(held, budget=Cap())
             fields = score(
-                state.contract(branch, whole=True),
+                held,
                 None if text is None else Shown(text),
                 facts=_holdings(branch, holdings),
                 visible=hold.may_see,

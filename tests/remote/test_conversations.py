@@ -2,10 +2,10 @@
 
 import pytest
 
-from swarm import Agent, Remote, Swarm, call, delegate, serve, tool
+from swarm import Agent, Remote, Swarm, call, delegate, serve, tool, transfer
 from swarm.testing import replay
 from tests.remote.kit import Billing, front
-from tests.remote.stubs import reserved, served
+from tests.remote.stubs import Plain, Stub, reserved, served
 
 
 def anyone(caller, pending):
@@ -75,3 +75,44 @@ async def test_a_visit_that_was_given_up_while_the_peer_was_down_holds_up_no_lat
         again = await team.run("refund 60", conversation="c")
         await team.resume(again.run_id, {"a1": True})
     assert after.refunds == [60]
+
+
+async def approved_after_a_later_turn(remote):
+    """The first turn transfers to the peer only once its own call is approved."""
+
+    def triage(ctx):
+        if ctx.results:
+            return transfer("billing")
+        if ctx.contract.text == "refund 60":
+            return call("verify")
+        return "Noted."
+
+    team = front(remote, triage=triage, tools=[tool(lambda: "ok", name="verify", approval=True)])
+    await team.run("Hello.", conversation="c")
+    waiting = await team.run("refund 60", conversation="c")
+    await team.run("refund 7", conversation="c")
+    return await team.resume(waiting.run_id, {"a1": True})
+
+
+async def test_a_run_that_goes_on_after_later_turns_asks_the_peer_about_its_own_message():
+    billing = Billing()
+    async with billing.served() as url:
+        result = await approved_after_a_later_turn(url)
+    assert (result.status, billing.refunds) == ("completed", [60])
+
+
+async def test_and_tells_it_what_was_said_since():
+    stub = Stub(lambda letter: {"answer": "Done."})
+    async with served(stub) as url:
+        await approved_after_a_later_turn(url)
+    sent = stub.letters[0]["assignment"]
+    assert [said["text"] for said in sent["messages"]] == ["Hello.", "Noted.", "refund 60"]
+    assert 'user: "refund 7"' in sent["reason"]
+
+
+async def test_so_it_does_with_a_plain_agent():
+    plain = Plain(lambda text, task: task.complete())
+    async with plain.served() as url:
+        await approved_after_a_later_turn(url)
+    request, record = plain.heard[0].message.parts
+    assert request.text == "refund 60" and 'user: "refund 7"' in record.text

@@ -39,7 +39,9 @@ _ERRORS: dict[int, type[errors.A2AError]] = {
 
 
 def routes(runs: Runs) -> list[BaseRoute]:
-    dispatcher = JsonRpcDispatcher(_Handler(runs), _Contexts())
+    # Without a period of grace, the SDK closes every stream the moment that uvicorn is told to stop.
+    grace = runs.settings.limits.stream_seconds
+    dispatcher = JsonRpcDispatcher(_Handler(runs), _Contexts(), shutdown_grace_period=grace)
 
     async def call(request: Request) -> Response:
         response = await dispatcher.handle_requests(request)

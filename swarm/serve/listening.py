@@ -12,12 +12,10 @@ from swarm.serve.application import App
 from swarm.serve.gate import is_loopback
 from swarm_budgets import SwarmError
 
-_LAST_WORDS_SECONDS = 5  # for streams to end, once their runs have
-
 
 class _Server(uvicorn.Server):
     def __init__(self, served: App, on_ready: Callable[[], None]) -> None:
-        seconds = served.runs.settings.limits.shutdown_seconds + _LAST_WORDS_SECONDS
+        seconds = served.runs.settings.limits.stream_seconds
         super().__init__(uvicorn.Config(served, log_config=None, ws="none", timeout_graceful_shutdown=int(seconds)))
         self._served = served
         self._on_ready = on_ready

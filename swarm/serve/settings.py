@@ -10,6 +10,8 @@ from swarm_budgets import Budget, Cap, SwarmError
 
 MayApprove = Callable[[Caller, Pending], bool | Awaitable[bool]]
 
+_LAST_WORDS_SECONDS = 5
+
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
@@ -27,6 +29,11 @@ class Limits:
             value = getattr(self, field.name)
             if type(value) not in (int, float) or not value >= 0:
                 raise SwarmError(f"Limits({field.name}={value!r}): give a number, zero or more.")
+
+    @property
+    def stream_seconds(self) -> float:
+        """How long a shutdown leaves streams open: until their runs have ended, and they have said so."""
+        return self.shutdown_seconds + _LAST_WORDS_SECONDS
 
 
 def only_operators(caller: Caller, pending: Pending) -> bool:

@@ -12,6 +12,8 @@ import uvicorn
 from swarm import Agent, Context, ModelError, Swarm, call, tool, transfer
 from swarm.testing import estimated
 
+A2A = {"A2A-Version": "1.0", "Content-Type": "application/json"}
+
 
 class Shop:
     """A scripted model that streams, with the team that it plays. Each message's first word says what it does."""
@@ -130,12 +132,27 @@ class Page:
                 if line.startswith("data: "):
                     yield json.loads(line[6:])
 
+    async def rpc(self, method, params):
+        """The replies to an A2A request, as they come."""
+        sent = {"json": {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}}
+        async with self.client() as client, client.stream("POST", "/", headers=A2A, **sent) as response:
+            async for line in response.aiter_lines():
+                if line.startswith(("data: ", "{")):
+                    yield json.loads(line.removeprefix("data: "))
+
+    async def ask(self, method, params):
+        return [reply async for reply in self.rpc(method, params)]
+
     async def send(self, *arguments, **more):
         return [event async for event in self.events(*arguments, **more)]
 
     async def refused(self, *arguments, **more):
         response = await self.post("/ag-ui", body(*arguments, **more))
         return response.status_code, response.json()["error"]["code"]
+
+
+def a2a_message(text, **fields):
+    return {"message": {"role": "ROLE_USER", "messageId": text, "parts": [{"text": text}], **fields}}
 
 
 async def up_to(stream, kind):

@@ -1,5 +1,6 @@
 """`swarm serve` and `swarm demo --serve`, each in a process of its own."""
 
+import asyncio
 import os
 import re
 import signal
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 
 from swarm.cli import main
 from tests.kit import ROOT, SWARM, listening, until
-from tests.serve.kit import Page, answer, interrupts, of, said, up_to
+from tests.serve.kit import Page, a2a_message, answer, interrupts, of, said, up_to
 from tests.servers.processes import started
 
 BANK = """
@@ -91,6 +92,19 @@ async def test_a_run_survives_sigterm_a_crash_and_ctrl_c_and_pays_once(tmp_path)
     with command("serve", f"{tmp_path}/bank.py:team") as (process, url):
         assert said(await Page(url).send()) == "Paid."
     assert (tmp_path / "paid").read_text() == "x"
+
+
+async def test_an_a2a_stream_gets_its_answer_during_a_shutdown(tmp_path):
+    (tmp_path / "bank.py").write_text(BANK)
+    with command("serve", f"{tmp_path}/bank.py:team") as (process, url):
+        stream = Page(url).rpc("SendStreamingMessage", a2a_message("Pay"))
+        await anext(stream)
+        process.terminate()
+        await until(lambda: not listening(urlsplit(url).port))
+        await asyncio.sleep(1)  # the SDK looks for a shutdown twice a second
+        (tmp_path / "ready").touch()
+        last = [reply async for reply in stream][-1]
+    assert last["result"]["statusUpdate"]["status"]["state"] == "TASK_STATE_COMPLETED"
 
 
 async def test_the_demo_is_served_with_examples_of_which_one_asks_for_approval():

@@ -164,9 +164,11 @@ class _Handler(RequestHandler):
         with _serving(context) as caller:
             validate_proto_required_fields(params)
             validate_history_length(params)
-            return apply_history_length(
-                await self._tasks.shown(caller, await self._tasks.find(caller, params.id)), params
-            )
+            turns = await self._tasks.find(caller, params.id)
+            if turns.state == types.TaskState.TASK_STATE_INPUT_REQUIRED:
+                run = self._tasks.latest_run(turns)
+                run.lapse(await run.expiry())
+            return apply_history_length(await self._tasks.shown(caller, turns), params)
 
     async def on_list_tasks(
         self, params: types.ListTasksRequest, context: ServerCallContext

@@ -53,10 +53,13 @@ async def until_it_ends(tasks: Tasks, caller: Caller, turns: Turns) -> AsyncIter
 
 
 async def _moved(tasks: Tasks, caller: Caller, turns: Turns, waiting: TaskStatus) -> Turns:
+    run = tasks.latest_run(turns)
+    expiry = await run.expiry()
     while True:
         now = await tasks.find(caller, turns.id)
         if now.state != waiting.state or int(now.latest.updated * 1000) > waiting.timestamp.ToMilliseconds():
             return now
-        if tasks.latest_run(now).driver.is_closing:
+        if run.driver.is_closing:
             raise shutting_down()
+        run.lapse(expiry)
         await asyncio.sleep(_LOOK_SECONDS)

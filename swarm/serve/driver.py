@@ -103,7 +103,7 @@ class Driver:
                 raise shutting_down()
             if feed is None:
                 await asyncio.sleep(_RETRY_SECONDS)
-                self._take_up(run_id)
+                self._try_to_resume(run_id)
                 was_taken_up = True
 
     async def _follow(self, run_id: str, since: int) -> AsyncIterator[ev.Event]:
@@ -121,7 +121,12 @@ class Driver:
                 return
             yield event
 
-    def _take_up(self, run_id: str) -> None:
+    def take_up(self, run_id: str) -> None:
+        """Resume a run on nobody's behalf, unless that has failed lately."""
+        if self._not_before.get(run_id, 0) < time.monotonic():
+            self._try_to_resume(run_id)
+
+    def _try_to_resume(self, run_id: str) -> None:
         if run_id not in self._driven:
             with suppress(Refusal):  # there is no room now, and it will be tried again
                 self.drive(run_id, None, partial(self._resume, run_id))
@@ -145,8 +150,8 @@ class Driver:
             try:
                 self._not_before = {id_: at for id_, at in self._not_before.items() if at > time.monotonic()}
                 for run in reversed(await self._team.stored_runs(state="interrupted")):
-                    if run.run_id.startswith(self._names.prefix) and run.run_id not in self._not_before:
-                        self._take_up(run.run_id)
+                    if run.run_id.startswith(self._names.prefix):
+                        self.take_up(run.run_id)
             except Exception as error:
                 log(error, "Interrupted runs could not be listed")
             await asyncio.sleep(SWEEP_SECONDS)

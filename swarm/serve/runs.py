@@ -17,6 +17,7 @@ and `gaps`). What a client is shown of them is the protocol's decision.
 """
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
@@ -91,6 +92,18 @@ class Run:
             return None
         return Journal(trace.events).state
 
+    async def expiry(self) -> float:
+        """When the first of the approvals that it waits for expires. Infinite if none does."""
+        state = await self.state()
+        if state is None or state.start.assignment:  # a visit goes on only under its caller's next terms
+            return math.inf
+        return min((each.expires_at for each in state.pending() if each.expires_at is not None), default=math.inf)
+
+    def lapse(self, expiry: float) -> None:
+        """For whoever waits on it to call. Only a resumed run finds out that its approval has expired."""
+        if time.time() > expiry:
+            self.driver.take_up(self.id)
+
     async def result(self) -> Result:
         """Wait until the run ends or waits."""
         events = [event async for event in self.driver.events(self.id, 0, None)]
@@ -133,14 +146,16 @@ class Runs:
         return await call(lambda: self.team.storage.shared.turns(conversation))
 
     async def first_decided(self, waiting: Sequence[Run], seconds: float) -> Run | None:
-        """The first of these runs to go on, from where it does. None if none has in time."""
+        """The first of these runs to go on, by a decision or an expiry, from where it does. None if none has in time."""
         paused = [replace(run, since=_last_pause(await run.trace() or ())) for run in waiting]
+        expiries = {run.id: await run.expiry() for run in waiting}
         give_up = time.monotonic() + seconds
         while paused and time.monotonic() < give_up and not self.driver.is_closing:
             for run in paused:
                 later, _ = await call(partial(self.team.storage.shared.events_since, run.id, run.since))
                 if any(isinstance(event, ev.Decided | ev.Resumed) for event in later):
                     return run
+                run.lapse(expiries[run.id])
             await asyncio.sleep(_DECISION_SECONDS)
         return None
 

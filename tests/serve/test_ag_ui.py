@@ -192,6 +192,14 @@ async def test_an_expired_approval_is_cleared_by_anyone():
     assert ("expiresAt" in interrupts(asked)[0], said(events), paid) == (True, "It lapsed.", [])
 
 
+async def test_a_page_that_waits_hears_when_an_approval_expires():
+    pay, paid = recorder("pay", effect="pay", approval=True, expires=0.5)
+    async with serving(app(scripted([call("pay"), "It lapsed."], [Agent("a", tools=[pay])]))) as url:
+        await Page(url).send("Pay")
+        events = await Page(url).send(forwardedProps={"wait": True})
+    assert (said(events), interrupts(events), paid) == ("It lapsed.", [], [])
+
+
 async def test_a_page_hears_of_an_approval_at_a_remote_peer(monkeypatch):
     monkeypatch.setattr(endpoint, "PEER_WAIT_SECONDS", 0)
     shop = Shop()

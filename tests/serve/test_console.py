@@ -103,6 +103,8 @@ async def test_an_operator_resumes_a_run_whose_approval_has_lapsed(tab):
     await asyncio.sleep(0.06)
     async with serving(app(team)) as url:
         await tab.goto(f"{url}/console?run=r")
+        await expect(tab.locator(".decision")).to_contain_text("It has expired")
+        await expect(tab.get_by_role("button", name="Approve")).to_have_count(0)
         await tab.get_by_role("button", name="Resume").click()
         await expect(tab.locator(".reply .text")).to_have_text("It lapsed.")
     assert paid == []

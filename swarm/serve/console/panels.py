@@ -100,6 +100,8 @@ def _decision(run_id: str, pending: Pending, may_decide: bool) -> Markup:
     )
     if not may_decide:
         controls = tag("p", "The application does not let you decide this.", class_="soft")
+    if has_expired(pending, time.time()):
+        controls = tag("p", "It has expired, and the call will not be made. Resume the run to go on.", class_="soft")
     if pending.elsewhere:
         controls = tag("p", "Someone at that peer's server decides. Resume the run to ask again.", class_="soft")
     return tag(

@@ -29,7 +29,7 @@ from swarm.calling.user_call import call_user
 from swarm.core import events as ev
 from swarm.core import limits
 from swarm.core.loop import Journal
-from swarm.core.state import State
+from swarm.core.state import State, WriteEntry
 from swarm.definitions.guards import Deny
 from swarm.engine.arguments import Decision, check_prices, limits_spend
 from swarm.engine.storage import call
@@ -240,6 +240,13 @@ class Runs:
             await asyncio.sleep(_BUSY_SECONDS / 30)
         return decided
 
+    async def settle(self, caller: Caller, run: Run, key: str, *, happened: bool) -> None:
+        """Record, in the caller's name, what became of one of the run's unknown writes."""
+        state = await run.state()
+        if state is None or all(write.key != key for write in unknown_writes(state)):
+            raise Refusal(409, "conflict", "The run has no such unknown write. Someone may have settled it.")
+        await self.decide(caller, run, {}, settled={key: happened})
+
     async def _decide_if_free(
         self, caller: Caller, run: Run, decisions: Mapping[str, Decision], options: Mapping[str, Any]
     ) -> Run | None:
@@ -280,6 +287,11 @@ class Runs:
                 raise Refusal(400, "invalid", "Answer an approval with true or false, and a choice with an option.")
             new[id_] = decision
         return new
+
+
+def unknown_writes(state: State) -> list[WriteEntry]:
+    """Those that are settled on this run. Later turns carry them too, but look them up here."""
+    return [write for write in state.writes.values() if write.state == "unknown" and state.made(write)]
 
 
 def _last_pause(events: Sequence[ev.Event]) -> int:

@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse
 
 from swarm import Agent, call
 from swarm.demo import python_team
-from swarm.events import Decided
+from swarm.events import Decided, WriteSettled
 from swarm.serve import app
 from tests.kit import recorder, required, scripted
 from tests.serve.kit import Page, Shop, body, serving
@@ -108,6 +108,25 @@ async def test_an_operator_resumes_a_run_whose_approval_has_lapsed(tab):
         await tab.get_by_role("button", name="Resume").click()
         await expect(tab.locator(".reply .text")).to_have_text("It lapsed.")
     assert paid == []
+
+
+@pytest.mark.parametrize(("button", "happened"), [("It happened", True), ("It did not happen", False)])
+async def test_an_operator_settles_a_nested_teams_unknown_write_after_a_later_turn(tab, button, happened):
+    pay, paid = recorder("pay", effect="pay", returns=RuntimeError("the line went dead"))
+    bank = scripted([call("pay"), "Unsure."], [Agent("teller", tools=[pay])], name="bank")
+    team = scripted([call("bank", request="Pay"), "Unsure.", "Hello."], [Agent("a", tools=[bank.as_tool()])])
+    async with serving(app(team)) as url:
+        await Page(url).send("Pay")
+        await Page(url).send("Hello", id="m2")
+        [run] = await team.stored_runs("unknown")
+        await tab.goto(f"{url}/console?run={run.run_id}")
+        await expect(tab.locator(".decision .block")).to_have_text('pay(item="x")')
+        await tab.get_by_role("button", name=button).click()
+        await expect(tab.locator(".decision")).to_have_count(0)
+        [settled] = (await team.trace(run.run_id)).of(WriteSettled)
+        again = await Page(url).post("/console/settle", {"run": run.run_id, "key": settled.key, "happened": True})
+    assert (settled.happened, settled.by, again.status_code, paid) == (happened, "operator", 409, ["x"])
+    assert await team.stored_runs("unknown") == []
 
 
 async def test_a_stored_run_opens_by_its_id_and_its_text_stays_text(tab, tmp_path):

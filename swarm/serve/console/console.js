@@ -175,10 +175,16 @@ async function decide(button) {
   if (await act(button, "decide", { run, id: pending, answer: JSON.parse(button.dataset.answer), reason })) open(run);
 }
 
+async function settle(button) {
+  const { run, write } = button.closest(".decision").dataset;
+  if (await act(button, "settle", { run, key: write, happened: JSON.parse(button.dataset.happened) })) open(run);
+}
+
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   if (button?.dataset.open) open(button.dataset.open);
   if (button?.dataset.answer) decide(button);
+  if (button?.dataset.happened) settle(button);
   if (button?.dataset.resume) act(button, "resume", { run: button.dataset.resume }).then(refresh);
   if (button?.dataset.cancel) act(button, "cancel", { run: button.dataset.cancel }).then(refresh);
 });

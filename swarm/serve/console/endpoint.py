@@ -44,6 +44,12 @@ class _Decide(msgspec.Struct):
     reason: str = ""
 
 
+class _Settle(msgspec.Struct):
+    run: str
+    key: str
+    happened: bool
+
+
 class _Which(msgspec.Struct):
     run: str
 
@@ -56,6 +62,7 @@ def routes(runs: Runs) -> list[Route]:
         Route(f"{CONSOLE}/view", console.view),
         Route(f"{CONSOLE}/say", console.say, methods=["POST"]),
         Route(f"{CONSOLE}/decide", console.decide, methods=["POST"]),
+        Route(f"{CONSOLE}/settle", console.settle, methods=["POST"]),
         Route(f"{CONSOLE}/resume", console.resume, methods=["POST"]),
         Route(f"{CONSOLE}/cancel", console.cancel, methods=["POST"]),
     ]
@@ -168,6 +175,11 @@ class _Console:
         if asked.answer is False and asked.reason.strip():
             decision = Deny(asked.reason)
         await self._runs.decide(caller_of(request), await self._run(asked.run), {asked.id: decision})
+        return _json()
+
+    async def settle(self, request: Request) -> Response:
+        asked = await _read(request, _Settle)
+        await self._runs.settle(caller_of(request), await self._run(asked.run), asked.key, happened=asked.happened)
         return _json()
 
     async def resume(self, request: Request) -> Response:

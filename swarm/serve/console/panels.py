@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from swarm.core.approvals import has_expired
 from swarm.core.events import Pending
-from swarm.core.state import State
+from swarm.core.state import State, WriteEntry
 from swarm.explain import parts
 from swarm.explain.amounts import SCRIPTED, budget_line, moment
-from swarm.explain.changes import as_json, pending_text, short
+from swarm.explain.changes import as_json, call_text, pending_text, short
 from swarm.explain.markup import Markup, folded, joined, tag, whole
 from swarm.explain.story import Story
-from swarm.serve.runs import AT_WORK
+from swarm.serve.runs import AT_WORK, unknown_writes
 from swarm.stores import StoredRun
 
 
@@ -87,6 +87,25 @@ def _reply(shown: Turn) -> Iterator[Markup]:
     if state.ended:  # a decision can only be taken once the other branches rest too
         for pending in state.pending():
             yield _decision(shown.stored.run_id, pending, pending.id in shown.decidable)
+        for write in unknown_writes(state):
+            yield _unknown_write(shown.stored.run_id, write)
+
+
+def _unknown_write(run_id: str, write: WriteEntry) -> Markup:
+    buttons = [
+        tag("button", "It happened", data_happened="true"),
+        tag("button", "It did not happen", data_happened="false"),
+    ]
+    return tag(
+        "div",
+        tag("b", f"Did this write of {write.agent} happen?"),
+        tag("div", call_text(write.tool, write.arguments), class_="block"),
+        tag("p", f"Look for the key {write.key}. If it did not happen, a later turn may make it.", class_="soft"),
+        tag("div", buttons, class_="buttons"),
+        class_="decision",
+        data_run=run_id,
+        data_write=write.key,
+    )
 
 
 def _decision(run_id: str, pending: Pending, may_decide: bool) -> Markup:

@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from playwright.async_api import async_playwright, expect
 from starlette.responses import HTMLResponse
 
-from swarm import Agent, call
+from swarm import Agent, ask, call
 from swarm.demo import python_team
 from swarm.events import Decided, WriteSettled
 from swarm.serve import app
@@ -94,6 +94,19 @@ async def test_an_operator_signs_in_and_denies_a_customers_call(tab):
     [run] = await shop.team.stored_runs()
     [decided] = (await shop.team.trace(run.run_id)).of(Decided)
     assert (decided.answer, decided.by, decided.reason, shop.refunds) == (False, "operator", "Offer a voucher", [])
+
+
+async def test_questions_to_customers_do_not_crowd_out_an_approval(monkeypatch):
+    monkeypatch.setattr("swarm.serve.console.endpoint.LISTED_RUNS", 2)
+    pay = recorder("pay", effect="pay", approval=True)[0]
+    team = scripted([call("pay"), *[ask("Which?")] * 3, "Paid."], [Agent("a", tools=[pay])])
+    async with serving(app(team)) as url:
+        for name in ("pay", "q1", "q2", "q3"):
+            await team.run(name, conversation=name, run_id=name)
+        before = (await Page(url).get("/console/runs")).json()["panels"]["waiting"]
+        await team.resume("pay", {"a1": True})
+        after = (await Page(url).get("/console/runs")).json()["panels"]["waiting"]
+    assert (before.count("<button"), 'data-open="pay"' in before, after) == (1, True, "")
 
 
 async def test_an_operator_resumes_a_run_whose_approval_has_lapsed(tab):

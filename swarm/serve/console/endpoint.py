@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 PAGES = (CONSOLE, f"{CONSOLE}/")
 LISTED_RUNS = 100
+SEARCHED_RUNS = 1_000  # of those that wait, for the ones that wait for a decision
 SHOWN_TURNS = 20
 
 
@@ -72,25 +73,37 @@ class _Console:
     def __init__(self, runs: Runs) -> None:
         self._runs = runs
         self._team = runs.team
+        self._needs_decision: dict[StoredRun, bool] = {}  # a row changes whenever its run does
 
     async def page(self, request: Request) -> Response:
         return page()
 
     async def listing(self, request: Request) -> Response:
-        """The side of the page: the runs that wait, and the latest in the state that was asked for."""
+        """The side of the page: the runs that wait for a decision, and the latest in the state that was asked for."""
         selected = request.query_params.get("run")
+        latest = await self._stored(_asked(request, "state"), LISTED_RUNS)
         return _json(
             team=self._team.name,
             examples=list(self._runs.settings.examples),
             panels={
-                "waiting": panels.listing(await self._listed("waiting"), selected),
-                "runs": panels.listing(await self._listed(_asked(request, "state")), selected),
+                "waiting": panels.listing(await self._undecided(), self._runs.names, selected),
+                "runs": panels.listing(latest, self._runs.names, selected),
             },
         )
 
-    async def _listed(self, state: str | None) -> list[tuple[StoredRun, str]]:
-        stored = await self._team.stored_runs(state=state, limit=LISTED_RUNS)
-        return [(run, self._runs.names.caller(run.run_id)) for run in stored if run.team == self._team.name]
+    async def _stored(self, state: str | None, limit: int) -> list[StoredRun]:
+        return [run for run in await self._team.stored_runs(state, limit) if run.team == self._team.name]
+
+    async def _undecided(self) -> list[StoredRun]:
+        """A run that ended in a question to its user is "waiting" too, for good. Only its trace tells the two apart."""
+        waiting = await self._stored("waiting", SEARCHED_RUNS)
+        known = {row: self._needs_decision[row] for row in waiting if row in self._needs_decision}
+        for row in waiting:
+            if row not in known:
+                state = await self._runs.stored(row.run_id).state()
+                known[row] = state is not None and not state.closed
+        self._needs_decision = known
+        return [row for row in waiting if known[row]]
 
     async def view(self, request: Request) -> Response:
         """A run, in its conversation. If the page has `seen` this version, it is sent nothing else."""

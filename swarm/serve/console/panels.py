@@ -12,6 +12,7 @@ from swarm.explain.amounts import SCRIPTED, budget_line, moment
 from swarm.explain.changes import as_json, call_text, pending_text, short
 from swarm.explain.markup import Markup, folded, joined, tag, whole
 from swarm.explain.story import Story
+from swarm.serve.names import Names
 from swarm.serve.runs import AT_WORK, unknown_writes
 from swarm.stores import StoredRun
 
@@ -26,9 +27,9 @@ class Turn:
     decidable: frozenset[str]  # the ids of the decisions that this operator may make
 
 
-def listing(runs: Sequence[tuple[StoredRun, str]], selected: str | None) -> Markup:
+def listing(runs: Sequence[StoredRun], names: Names, selected: str | None) -> Markup:
     """Runs, each with the name of its caller."""
-    return joined(_row(run, caller, run.run_id == selected) for run, caller in runs)
+    return joined(_row(run, names.caller(run.run_id), run.run_id == selected) for run in runs)
 
 
 def _row(run: StoredRun, caller: str, is_selected: bool) -> Markup:

@@ -98,7 +98,7 @@ def _listen(served: "App", host: str, port: int, *, opens_console: bool) -> int:
         if served.runs.settings.authenticate is None:
             say(("No token is set: any program on this machine can use the team and its console.", "dim"))
         if team.store is None:
-            say(("Runs are kept in memory, and go when the server stops.", "dim"))
+            say(("Runs are kept in memory, and go when they are old or the server stops. --store keeps them.", "dim"))
         if opens_console and _has_screen():
             threading.Thread(target=webbrowser.open, args=(f"{address}/console",), daemon=True).start()
 

@@ -15,6 +15,7 @@ from swarm.core import events as ev
 from swarm.core.loop import Journal
 from swarm.engine.faults import log
 from swarm.engine.showing import OnEvent
+from swarm.engine.storage import call
 from swarm.errors import RunBusy, StoreError
 from swarm.serve.feed import Feed
 from swarm.serve.names import Names
@@ -148,13 +149,23 @@ class Driver:
     async def _sweep(self) -> None:
         while True:
             try:
-                self._not_before = {id_: at for id_, at in self._not_before.items() if at > time.monotonic()}
-                for run in reversed(await self._team.stored_runs(state="interrupted")):
-                    if run.run_id.startswith(self._names.prefix):
-                        self.take_up(run.run_id)
+                await self._take_up_interrupted()
+                await self._prune_memory()
             except Exception as error:
-                log(error, "Interrupted runs could not be listed")
+                log(error, "The stored runs could not be looked over")
             await asyncio.sleep(SWEEP_SECONDS)
+
+    async def _take_up_interrupted(self) -> None:
+        self._not_before = {id_: at for id_, at in self._not_before.items() if at > time.monotonic()}
+        for run in reversed(await self._team.stored_runs(state="interrupted")):
+            if run.run_id.startswith(self._names.prefix):
+                self.take_up(run.run_id)
+
+    async def _prune_memory(self) -> None:
+        """What a store keeps is its owner's decision. Memory has no owner who could prune it from outside."""
+        storage = self._team.storage
+        if storage.store is None:
+            await call(lambda: storage.shared.prune(time.time() - self._limits.memory_seconds))
 
     async def close(self) -> None:
         """Take no more runs, give those at work time to end, and leave the others interrupted."""

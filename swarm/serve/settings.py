@@ -23,6 +23,7 @@ class Limits:
     runs_per_caller: int = 250
     requests_per_caller: int = 1_000  # open at once, as streams are
     shutdown_seconds: float = 20
+    memory_seconds: float = 86_400  # for which a team without a store keeps an idle conversation
 
     def __post_init__(self) -> None:
         for field in fields(self):

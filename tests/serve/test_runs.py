@@ -160,6 +160,19 @@ async def test_a_caller_spends_only_their_own_allowance():
     assert [result.get("stoppedBy") for result in results] == [None, "calls", None]
 
 
+async def test_old_conversations_leave_memory_but_not_a_store_nor_while_they_wait(tmp_path, monkeypatch):
+    monkeypatch.setattr(driver, "SWEEP_SECONDS", 0.01)
+    teams = [Shop(store=tmp_path / "runs.db").team, Shop().team]
+    async with AsyncExitStack() as stack:
+        for team in teams:
+            await team.run("Say hello", conversation="idle")
+            await team.run("Refund 5", conversation="waits")
+            await stack.enter_async_context(serving(app(team, limits=Limits(memory_seconds=0))))
+        await until(lambda: len(teams[1].storage.shared.runs()) < 2)
+    kept = [{each.id for each in await team.conversations()} for team in teams]
+    assert kept == [{"idle", "waits"}, {"waits"}]
+
+
 async def test_a_fault_of_the_server_is_logged_and_not_told(caplog):
     def deps(context):
         raise KeyError("the vault's address")

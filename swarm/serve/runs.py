@@ -146,7 +146,7 @@ class Runs:
         return await call(lambda: self.team.storage.shared.turns(conversation))
 
     async def first_decided(self, waiting: Sequence[Run], seconds: float) -> Run | None:
-        """The first of these runs to go on, by a decision or an expiry, from where it does. None if none has in time."""
+        """The first of these runs to be decided or to lapse, from where it goes on. None if none has in time."""
         paused = [replace(run, since=_last_pause(await run.trace() or ())) for run in waiting]
         expiries = {run.id: await run.expiry() for run in waiting}
         give_up = time.monotonic() + seconds

@@ -126,7 +126,7 @@ async def test_an_operator_resumes_a_run_whose_approval_has_lapsed(tab):
 @pytest.mark.parametrize(("button", "happened"), [("It happened", True), ("It did not happen", False)])
 async def test_an_operator_settles_a_nested_teams_unknown_write_after_a_later_turn(tab, button, happened):
     pay, paid = recorder("pay", effect="pay", returns=RuntimeError("the line went dead"))
-    bank = scripted([call("pay"), "Unsure."], [Agent("teller", tools=[pay])], name="bank")
+    bank = scripted([call("pay", item="x"), "Unsure."], [Agent("teller", tools=[pay])], name="bank")
     team = scripted([call("bank", request="Pay"), "Unsure.", "Hello."], [Agent("a", tools=[bank.as_tool()])])
     async with serving(app(team)) as url:
         await Page(url).send("Pay")

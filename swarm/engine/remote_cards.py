@@ -11,6 +11,7 @@ from swarm.building.compiled import CompiledTeam
 from swarm.core import limits
 from swarm.core.roster import RemoteCard, Roster
 from swarm.definitions.remote import Remote
+from swarm.engine import a2a_import
 from swarm_budgets import SwarmError
 
 _SLOW_SECONDS = 1.0
@@ -31,6 +32,7 @@ async def informed(team: CompiledTeam, recorded: Roster | None = None, via: Sequ
         return team
     if not find_spec("a2a"):
         raise SwarmError("A remote agent needs the extra `serve`. In the project's folder: pip install '.[serve]'")
+    a2a_import.load_quietly()
     remotes = list(dict.fromkeys(team.remotes.values()))
     cards = dict(zip(remotes, await asyncio.gather(*(_card(remote, via) for remote in remotes)), strict=True))
     for remote, card in team.cards_in(recorded).items() if recorded else ():

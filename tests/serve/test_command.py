@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -111,6 +112,11 @@ async def test_the_demo_is_served_with_examples_of_which_one_asks_for_approval()
     with command("demo", "--serve") as (_, url):
         examples = (await Page(url).get("/console/runs")).json()["examples"]
         assert interrupts(await Page(url).send(examples[-1]))[0]["metadata"]["tool"] == "issue_refund"
+
+
+def test_importing_the_server_gives_no_warning():
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("OTEL_")}
+    subprocess.run([sys.executable, "-W", "error", "-c", "import swarm.serve"], cwd=ROOT, env=environment, check=True)
 
 
 def test_a_mistake_is_named_before_anything_listens(tmp_path, capsys, monkeypatch):

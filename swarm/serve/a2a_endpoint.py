@@ -18,8 +18,8 @@ from starlette.routing import BaseRoute, Route
 
 from swarm.core.remote_wire import EXTENSION, Letter
 from swarm.engine.session import Session
-from swarm.serve import a2a_card, a2a_messages, a2a_updates
-from swarm.serve.a2a_tasks import AT_WORK, OPEN, Tasks, Turns
+from swarm.serve import a2a_card, a2a_errors, a2a_messages, a2a_updates
+from swarm.serve.a2a_tasks import OPEN, Tasks, Turns
 from swarm.serve.a2a_updates import Update
 from swarm.serve.a2a_visits import Visits, letter_in
 from swarm.serve.callers import Caller
@@ -29,13 +29,6 @@ from swarm.serve.runs import Run, Runs
 
 _HEADER = "A2A-Extensions"
 _LATER = "swarm.refusal"  # in a request's scope
-_ERRORS: dict[int, type[errors.A2AError]] = {
-    400: errors.InvalidParamsError,
-    403: errors.UnsupportedOperationError,
-    404: errors.TaskNotFoundError,
-    409: errors.UnsupportedOperationError,
-    413: errors.InvalidParamsError,
-}
 
 
 def routes(runs: Runs) -> list[BaseRoute]:
@@ -44,7 +37,9 @@ def routes(runs: Runs) -> list[BaseRoute]:
     dispatcher = JsonRpcDispatcher(_Handler(runs), _Contexts(), shutdown_grace_period=grace)
 
     async def call(request: Request) -> Response:
-        response = await dispatcher.handle_requests(request)
+        if unreadable := a2a_errors.unless_json(await request.body()):
+            return unreadable
+        response = a2a_errors.without_parsers_text(await dispatcher.handle_requests(request))
         refusal = request.scope.get(_LATER)
         if isinstance(refusal, Refusal):  # JSON-RPC has no error that says "not begun, try again", and HTTP has
             raise refusal
@@ -71,7 +66,7 @@ def _serving(context: ServerCallContext) -> Iterator[Caller]:
         refusal = as_refusal(error)
         if refusal.status in (429, 503):
             context.state["scope"][_LATER] = refusal
-        raise _ERRORS.get(refusal.status, errors.InternalError)(str(refusal)) from None
+        raise a2a_errors.of_refusal(refusal) from None
 
 
 class _Handler(RequestHandler):
@@ -152,7 +147,7 @@ class _Handler(RequestHandler):
         said = a2a_messages.words(message)
         key = f"{turns.id}.{said.key}"
         is_repeated = any(self._runs.names.key(row.run_id) == key for row in turns.rows)
-        if not is_repeated and (turns.state in AT_WORK or turns.state not in OPEN):
+        if not is_repeated and turns.state != types.TaskState.TASK_STATE_INPUT_REQUIRED:
             raise errors.UnsupportedOperationError("The task asks for nothing. For a new message, leave taskId out.")
         return await self._runs.start(
             caller, said.text, conversation=turns.context, key=key, attachments=said.attachments

@@ -48,6 +48,8 @@ def words(message: Message) -> Words:
 
 
 def _attachment(part: Part) -> Attachment:
+    if part.WhichOneof("content") is None:
+        raise InvalidParamsError("A part needs text, data or a file's bytes.")
     if not part.HasField("raw"):
         raise ContentTypeNotSupportedError("This server fetches no URL. Send the file's bytes.")
     try:

@@ -41,6 +41,7 @@ class App:
             await self._router(scope, receive, send)
             return
         self.runs.driver.open()  # a mounted app is never told that the server has started
+        scope.setdefault("app", self)  # or else the router answers an unknown path itself, and not with a refusal
         await self._http(scope, receive, send)
 
     @asynccontextmanager

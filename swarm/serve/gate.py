@@ -23,6 +23,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from swarm.calling.user_call import call_user
+from swarm.serve import a2a_errors
 from swarm.serve.callers import Caller
 from swarm.serve.refusal import Refusal, as_refusal
 from swarm.serve.settings import Settings
@@ -165,7 +166,7 @@ def _own_path(scope: Scope) -> str:
 
 
 def _from_http(error: HTTPException) -> Refusal:
-    """The router raises these when it is mounted, and so may an `authenticate` that was written for FastAPI."""
+    """The router raises these, and so may an `authenticate` that was written for FastAPI."""
     code = _CODES.get(error.status_code, "refused")
     return Refusal(error.status_code, code, f"{responses.get(error.status_code, 'Refused')}.")
 
@@ -188,8 +189,8 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
 
 
 def _response(refusal: Refusal, scope: Scope) -> JSONResponse:
-    if refusal.status == 415 and scope["path"].removeprefix(scope.get("root_path", "")) == "/":  # A2A has its own code
-        return JSONResponse({"jsonrpc": "2.0", "id": None, "error": {"code": -32005, "message": str(refusal)}}, 415)
+    if refusal.status == 415 and _own_path(scope) == "/":  # A2A has its own code
+        return a2a_errors.response(a2a_errors.of_refusal(refusal), refusal.status)
     headers = {}
     if refusal.status == 401:
         headers["WWW-Authenticate"] = "Bearer"

@@ -7,7 +7,6 @@ another run of the same task, whose key is the task's id, a dot and more. So a t
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from a2a.helpers import new_data_part
 from a2a.types import Artifact, ListTasksRequest, ListTasksResponse, Message, Part, Role, Task, TaskState, TaskStatus
@@ -17,7 +16,6 @@ from msgspec import json
 
 from swarm.core.events import Ended, Pending
 from swarm.core.state import State
-from swarm.engine.storage import call
 from swarm.serve.a2a_messages import HOW_TO_DECIDE
 from swarm.serve.callers import Caller
 from swarm.serve.refusal import not_found
@@ -37,8 +35,7 @@ _STATES = {
     "rejected": TaskState.TASK_STATE_REJECTED,
     "cancelled": TaskState.TASK_STATE_CANCELED,
 }
-AT_WORK = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
-OPEN = (*AT_WORK, TaskState.TASK_STATE_INPUT_REQUIRED)
+OPEN = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING, TaskState.TASK_STATE_INPUT_REQUIRED)
 
 
 def state_named(state: str) -> TaskState:
@@ -75,10 +72,7 @@ class Tasks:
     async def find(self, caller: Caller, task_id: str) -> Turns:
         if not task_id.isprintable():
             raise not_found()
-        run_id = self._runs.names.prefix_of(caller) + task_id
-        first = await call(partial(self._runs.team.storage.shared.request, run_id))  # while it is queued
-        if trace := await self._runs.stored(run_id).trace():
-            first = trace.start
+        first = await self._runs.stored(self._runs.names.prefix_of(caller) + task_id).start()
         if first and first.conversation:
             for turns in await self._in_conversation(first.conversation):
                 if turns.id == task_id:
@@ -91,7 +85,10 @@ class Tasks:
         for row in await self._runs.stored_turns(conversation):
             key = names.key(row.run_id)
             reply = _REPLY.fullmatch(key)
-            by_task.setdefault(reply[1] if reply else key, []).append(row)
+            if reply and reply[1] in by_task:  # a front end's key may look like a reply's, but follows no task
+                by_task[reply[1]].append(row)
+            else:
+                by_task[key] = [row]
         return [Turns(task_id, names.key(conversation), rows) for task_id, rows in by_task.items()]
 
     def latest_run(self, turns: Turns) -> Run:

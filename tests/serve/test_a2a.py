@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from swarm import Agent, call
-from swarm.serve import app
+from swarm import Agent, Context, call, tool
+from swarm.serve import Caller, app
 from tests.kit import recorder, scripted
 from tests.serve.kit import A2A, Page, Shop, a2a_message, serving
 
@@ -53,3 +53,40 @@ async def test_a_request_that_cannot_be_read_gets_its_code_and_no_exceptions_tex
     assert [reply.text for reply in replies if "recursion" in reply.text or "parseError" in reply.text] == []
     assert form.json()["error"]["data"][0]["reason"] == "CONTENT_TYPE_NOT_SUPPORTED"
     assert nowhere.json()["error"]["code"] == "not_found"
+
+
+async def test_a_turn_from_a_front_end_is_a_task_whatever_its_messages_id():
+    async with serving(app(Shop().team)) as url:
+        await Page(url).send("Say hello", id="507f1f77bcf86cd799439011")
+        [listed] = await Page(url).ask("ListTasks", {"contextId": "t"})
+        [got] = await Page(url).ask("GetTask", {"id": listed["result"]["tasks"][0]["id"]})
+    assert got["result"]["artifacts"][0]["parts"] == [{"text": "Done with hello."}]
+
+
+async def test_prompts_schemas_state_and_context_reach_no_customer_by_either_protocol():
+    @tool(effect="pay", approval=True)
+    def pay(ctx: Context) -> str:
+        """SECRET-schema"""
+        raise RuntimeError(ctx.state["card"])
+
+    @tool
+    def choose(ctx: Context) -> str:
+        ctx.state["card"] = "SECRET-state"
+        return "SECRET-result"
+
+    agent = Agent("a", instructions="SECRET-prompt", tools=[choose, pay])
+    team = scripted([call("choose"), call("pay"), "Sent."], [agent])
+    ada = Caller("ada", context={"tier": "SECRET-context"})
+    async with serving(app(team, authenticate=lambda _: ada, may_approve=lambda *_: True)) as url:
+        page = Page(url)
+        told = await page.ask("SendStreamingMessage", a2a_message("Pay", contextId="t"))
+        task = told[0]["result"]["task"]["id"]
+        told += await page.send()
+        told += await page.ask("SendStreamingMessage", a2a_message("approve a1", taskId=task))
+        told += await page.ask("ListTasks", {"includeArtifacts": True})
+        told += await page.send()
+        told.append((await page.get("/.well-known/agent-card.json")).json())
+    [run] = await team.stored_runs("unknown")
+    stored = str((await team.trace(run.run_id)).events)
+    assert all(f"SECRET-{kind}" in stored for kind in ("schema", "state", "prompt", "context"))
+    assert "SECRET" not in str(told)

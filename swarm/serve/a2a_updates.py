@@ -22,18 +22,22 @@ async def until_it_rests(tasks: Tasks, caller: Caller, turns: Turns, run: Run) -
     working.timestamp.GetCurrentTime()
     yield TaskStatusUpdateEvent(task_id=turns.id, context_id=turns.context, status=working)
     speaking = 0  # the model call whose text may be the answer
-    shown = (0, "")
+    shown_step = 0  # the call whose text the client has
+    shown = ""
     async for event in run.events(run.since):
         if isinstance(event, ev.ModelStarted) and event.branch == ev.ROOT:
             speaking = event.step
         elif isinstance(event, ev.TextDelta) and event.step == speaking:
-            goes_on = shown[0] == event.step  # or else it replaces what an earlier call wrote
-            shown = (event.step, shown[1] + event.text if goes_on else event.text)
+            goes_on = shown_step == event.step  # or else it replaces what an earlier call wrote
+            if not goes_on:
+                shown_step = event.step
+                shown = ""
+            shown += event.text
             piece = Artifact(artifact_id=ANSWER, name=ANSWER, parts=[Part(text=event.text)])
             yield TaskArtifactUpdateEvent(task_id=turns.id, context_id=turns.context, artifact=piece, append=goes_on)
     task = await tasks.shown(caller, await tasks.find(caller, turns.id))
     for whole in task.artifacts:
-        if whole.parts[0].text != shown[1] or len(whole.parts) > 1:
+        if whole.parts[0].text != shown or len(whole.parts) > 1:
             yield TaskArtifactUpdateEvent(task_id=task.id, context_id=task.context_id, artifact=whole, last_chunk=True)
     yield TaskStatusUpdateEvent(task_id=task.id, context_id=task.context_id, status=task.status, metadata=task.metadata)
 

@@ -129,7 +129,7 @@ class _Exchange:
     async def lines(self) -> AsyncIterator[str]:
         asking = self._asking
         yield _line(ui.RunStartedEvent(thread_id=asking.thread, run_id=asking.run))
-        thread = Thread(self._runs, self._runs.disclosure, self._caller, asking)
+        thread = Thread(self._runs, self._caller, asking)
         try:
             for run in list(self._to_tell.values()) or await self._joined():
                 async for event in thread.tell(run, snapshot=not self._is_in_step):

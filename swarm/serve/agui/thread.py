@@ -10,7 +10,6 @@ from swarm.serve.agui.asking import Asking
 from swarm.serve.agui.interrupts import interrupt
 from swarm.serve.agui.turn import Told, Turn
 from swarm.serve.callers import Caller
-from swarm.serve.disclosure import Disclosure
 from swarm.serve.runs import Run, Runs
 from swarm_contracts import Status
 
@@ -21,9 +20,9 @@ _CHANGES_OVERVIEW = (ev.RunStarted, ev.Resumed, ev.Finished, ev.Transferred, ev.
 class Thread:
     """It keeps the messages that the client should have, so that it can send them all whenever the two may differ."""
 
-    def __init__(self, runs: Runs, disclosure: Disclosure, caller: Caller, asking: Asking) -> None:
+    def __init__(self, runs: Runs, caller: Caller, asking: Asking) -> None:
         self._runs = runs
-        self._disclosure = disclosure
+        self._disclosure = runs.disclosure
         self._caller = caller
         self._asking = asking
         self._turns: dict[str, Turn] = {}  # by run id, oldest first
@@ -37,21 +36,23 @@ class Thread:
         turn = Turn(self._runs.names.key(run.id), self._disclosure)
         self._turns[run.id] = turn
         self._told.append(turn)
-        since = max(run.since, 1)
-        async for event in run.events():
-            is_new = turn.position >= since
-            told = list(turn.see(event))
-            if is_new:
-                for each in told:
-                    yield each
-            elif turn.position < since:
-                continue
-            else:
-                turn.has_retracted = snapshot
+        events = run.events()
+        async for event in events:  # what came before this request is only taken in, and the user's message always did
+            list(turn.see(event))
+            if turn.position >= max(run.since, 1):
+                break
+        turn.has_retracted = False
+        if snapshot:
+            yield await self._snapshot()
+        for each in self._changes(turn):
+            yield each
+        async for event in events:
+            for each in turn.see(event):
+                yield each
             if turn.has_retracted:
                 turn.has_retracted = False
                 yield await self._snapshot()
-            if not is_new or isinstance(event, _CHANGES_OVERVIEW):
+            if isinstance(event, _CHANGES_OVERVIEW):
                 for each in self._changes(turn):
                     yield each
 

@@ -22,6 +22,7 @@ from swarm_contracts.shown import Shown
 from swarm_routing import did_you_mean
 
 LISTS = ("agent", "tools", "forbids", "constraints", "facts", "answer", "status", "replies", "ends_after")
+CONVERSATION_FIELDS = ("replies", "user", "ends_after", "state", "end_state")  # the first release had none of these
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,15 @@ import ast
 import json
 import re
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
-from swarm.compare.cases import LISTS, Case
+from swarm.compare.cases import CONVERSATION_FIELDS, LISTS, Case
 from swarm_budgets import SwarmError
 from swarm_contracts.notation import is_rule
 
 FIELDS = {
-    "request": ("text", "input", "prompt", "message", "query", "question"),
+    "request": ("text", "input", "prompt", "message", "query", "question", "first_message"),
     "id": ("case", "case_id"),
     "kind": ("category", "type"),
     "agent": ("agents",),
@@ -28,8 +29,6 @@ FIELDS = {
     "state": (),
     "end_state": ("final_state",),
 }
-# Words such as "users", "replied" and "end_date" head columns of notes, so a slip must be closer to these to be one.
-_LIKE_NOTES = ("replies", "ends_after", "user", "state", "end_state")
 NAMES = {name: field for field, others in FIELDS.items() for name in (field, *others)}
 _NOTHING = ("", "-", "n/a", "#n/a", "na", "null", "none", "nan")
 _NUMBERED_REPLY = re.compile(r"reply_?(\d+)")
@@ -37,19 +36,62 @@ _SENTENCE = re.compile(r"\s\S*\w\w[.!?]$|[。！？，]")  # an initial, as in "
 _LISTED = re.compile(r"""\s*\[\s*["'\d{\]]""")
 _BOUND = re.compile(r"\b(only|never|min|max|total|times)(=|['\"]:)")
 
+Row = dict[str, Any]
+
 
 def column_key(name: str) -> str:
     return re.sub(r"^expect(ed|s)?_", "", re.sub(r"[\W_]+", "_", name.casefold()).strip("_"))
 
 
-def read_case(row: dict[str, Any]) -> Case:
+def has_plain_request(row: Row) -> bool:
+    """Whether it has a request under one of the names that ask for no conversation."""
+    names = (name for name in row if NAMES.get(column_key(name)) == "request" and column_key(name) != "first_message")
+    return any(row[name] is not None and str(row[name]).strip() for name in names)
+
+
+def notes_like_fields(row: Row, *, typed: bool) -> list[str]:
+    """The columns that a file of conversations would read or refuse, and that any other file has as notes.
+
+    In a `typed` row, from JSON, a field that is named and typed exactly as `Case` has it is no note.
+    """
+    notes = []
+    for name, value in row.items():
+        key = column_key(name)
+        field = NAMES.get(key) or _near_miss(key)
+        is_later = field in CONVERSATION_FIELDS or key == "first_message" or _NUMBERED_REPLY.fullmatch(key)
+        if is_later and not (typed and _is_as_in_case(name, value, row)):
+            notes.append(name)
+    return notes
+
+
+def would_be_read(column: str, value: Any) -> bool:
+    """Whether a file of conversations would make anything of such a note."""
+    field = NAMES.get(column_key(column))
+    if field == "user":
+        return _is_instruction(value)
+    if field in ("state", "end_state"):
+        return _is_object(value)
+    return not _is_blank(value)
+
+
+def _is_as_in_case(name: str, value: Any, row: Row) -> bool:
+    if name == "replies":
+        return isinstance(value, list) and all(type(reply) in (str, int, float) for reply in value)
+    if name == "user":
+        return _is_instruction(value)
+    if name == "ends_after":  # it means nothing to a case of one message
+        return any(row.get(other) and _is_as_in_case(other, row[other], row) for other in ("replies", "user"))
+    return name in ("state", "end_state") and isinstance(value, dict)
+
+
+def read_case(row: Row) -> Case:
     """A column that is neither a field nor a near miss of one holds the user's notes."""
     given: dict[str, Any] = {}
     for name, value in sorted(row.items(), key=lambda entry: column_key(entry[0]) not in FIELDS):
         field = _field(name, value)
         if column_key(name) in ("rule", "rules") and _BOUND.search(str(value)):
             raise SwarmError(f"{name!r} would be taken for notes. Give rules under 'constraints'.")
-        if field and value is not None and (field == "request" or str(value).strip().casefold() not in _NOTHING):
+        if field and value is not None and (field == "request" or not _is_blank(value)):
             given.setdefault(field, _value(field, value))
     if numbered := _numbered_replies(row):
         if given.get("replies"):
@@ -65,11 +107,8 @@ def read_case(row: dict[str, Any]) -> Case:
 def _field(column: str, value: Any) -> str | None:
     key = column_key(column)
     field = NAMES.get(key)
-    if field is None:
-        close = get_close_matches(key, FIELDS.keys() - _LIKE_NOTES, n=1, cutoff=0.8)
-        close += get_close_matches(key, _LIKE_NOTES, n=1, cutoff=0.92)
-        if close:
-            raise SwarmError(f"{column!r} is not a field. Did you mean {close[0]!r}?")
+    if field is None and (meant := _near_miss(key)):
+        raise SwarmError(f"{column!r} is not a field. Did you mean {meant!r}?")
     if field in ("state", "end_state") and key != "end_state" and not _is_object(value):
         return None  # a note, such as "draft" or "Texas"
     if field == "state" and column.strip().casefold().startswith("expect"):
@@ -77,7 +116,19 @@ def _field(column: str, value: Any) -> str | None:
     return field
 
 
-def _numbered_replies(row: dict[str, Any]) -> list[str]:
+@lru_cache(maxsize=1_000)
+def _near_miss(key: str) -> str | None:
+    """Words such as "users", "replied" and "end_date" head notes, so a slip must be closer to those fields."""
+    close = get_close_matches(key, FIELDS.keys() - CONVERSATION_FIELDS, n=1, cutoff=0.8)
+    close += get_close_matches(key, CONVERSATION_FIELDS, n=1, cutoff=0.92)
+    return next(iter(close), None)
+
+
+def _is_blank(value: object) -> bool:
+    return str(value).strip().casefold() in _NOTHING
+
+
+def _numbered_replies(row: Row) -> list[str]:
     """From columns such as "reply 1" and "reply 2"."""
     replies = {}
     for name, value in row.items():

@@ -3,34 +3,37 @@
 import csv
 import io
 import json
+import logging
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from swarm.compare import datasets
+from swarm.compare import columns, datasets
 from swarm.compare.cases import Workload
-from swarm.compare.columns import FIELDS, NAMES, column_key, read_case
+from swarm.compare.columns import FIELDS, NAMES, Row, column_key, read_case
 from swarm_budgets import SwarmError
 
 MOST_BYTES = 100_000_000
 _HEADER_WITHIN = 30  # rows
 
-Row = tuple[int, dict[str, Any]]
+_Line = tuple[int, Row]
+_log = logging.getLogger("swarm.compare")
 
 
 def read_workload(path: str | os.PathLike[str]) -> Workload:
     """The cases in a file. The τ-bench and CLINC150 files are known by their shape."""
     file = Path(path)
     text = datasets.read_text(file, MOST_BYTES)
-    suffix, looks_like_json = file.suffix.casefold(), re.match(r"\s*(?:(?://|#).*\n\s*)*(?:[{\[]|\Z)", text)
-    if suffix in (".json", ".jsonl") or (looks_like_json and suffix not in (".csv", ".tsv")):
+    is_json = _is_json(file, text)
+    if is_json:
         rows = list(_json_rows(text, file))
         if public := datasets.recognise(file, [row for _, row in rows]):
             return Workload(public)
     else:
         rows = list(_csv_rows(text, file))
+    if all(columns.has_plain_request(row) for _, row in rows):
+        _drop_notes([row for _, row in rows], file, typed=is_json)
     cases = []
     for line, row in rows:
         try:
@@ -42,9 +45,34 @@ def read_workload(path: str | os.PathLike[str]) -> Workload:
     return Workload(cases)
 
 
-def _json_rows(text: str, file: Path) -> Iterator[Row]:
+def _is_json(file: Path, text: str) -> bool:
+    suffix = file.suffix.casefold()
+    if suffix in (".json", ".jsonl", ".csv", ".tsv"):
+        return suffix.startswith(".json")
+    return re.match(r"\s*(?:(?://|#).*\n\s*)*(?:[{\[]|\Z)", text) is not None
+
+
+def _drop_notes(rows: list[Row], file: Path, *, typed: bool) -> None:
+    """The first release read a file with a request in every row, and took columns such as "user" for notes.
+
+    Such a file keeps that meaning. Its writer may have meant conversations, though, so they are told.
+    """
+    unread: dict[str, None] = {}
+    for row in rows:
+        for name in columns.notes_like_fields(row, typed=typed):
+            if columns.would_be_read(name, row.pop(name)):
+                unread[name] = None
+    if unread:
+        advice = "To have them read, name the request's column 'first_message'. To keep them as notes, rename them."
+        _log.warning("%s: these columns are taken for notes: %s. %s", file, ", ".join(map(repr, unread)), advice)
+
+
+def _json_rows(text: str, file: Path) -> Iterator[_Line]:
     """Objects one after another, on a line each or not, or in a list."""
-    decoder, gap, at, line = json.JSONDecoder(), re.compile(r"(?:[\s,\x1a]|(?://|#).*)*"), 0, 1
+    decoder = json.JSONDecoder()
+    gap = re.compile(r"(?:[\s,\x1a]|(?://|#).*)*")
+    at = 0
+    line = 1
     while match := gap.match(text, at):
         line += text.count("\n", at, match.end())
         if match.end() == len(text):
@@ -62,7 +90,7 @@ def _json_rows(text: str, file: Path) -> Iterator[Row]:
         line += text.count("\n", match.end(), at)
 
 
-def _csv_rows(text: str, file: Path) -> Iterator[Row]:
+def _csv_rows(text: str, file: Path) -> Iterator[_Line]:
     separator, skip, header = _find_header(text, file)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
@@ -91,6 +119,10 @@ def _find_header(text: str, file: Path) -> tuple[str, int, list[str]]:
     if not candidates:
         raise SwarmError(f"{file}: no header has a column named 'request'. The columns are: {', '.join(FIELDS)}.")
     _, separator, index, header = max(candidates, key=lambda candidate: candidate[0])
-    if twice := {name for name in header if column_key(name) in NAMES and header.count(name) > 1}:
+    read = header
+    if columns.has_plain_request(dict.fromkeys(header, "text")):  # notes may share a name
+        notes = columns.notes_like_fields(dict.fromkeys(header), typed=False)
+        read = [name for name in header if name not in notes]
+    if twice := {name for name in read if column_key(name) in NAMES and header.count(name) > 1}:
         raise SwarmError(f"{file}: the header has {twice.pop()!r} twice. Remove one.")
     return separator, index, header

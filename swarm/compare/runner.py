@@ -12,7 +12,7 @@ import anyio
 import msgspec
 
 from swarm.building.roster import model_card
-from swarm.compare.cases import Case, Workload
+from swarm.compare.cases import CONVERSATION_FIELDS, Case, Workload
 from swarm.compare.faults import Fault, with_fault
 from swarm.compare.judging import judge, reads_deps
 from swarm.compare.playing import play
@@ -27,7 +27,6 @@ from swarm_routing import did_you_mean
 
 MODES = ("swarm", "supervised", "single")
 _CARRIES = ("contract", "transcript", "summary")
-_OF_CONVERSATIONS = ("replies", "user", "ends_after", "state", "end_state")
 
 
 async def compare(
@@ -100,7 +99,7 @@ async def compare(
 def _identity(case: Case) -> dict[str, object]:
     """Without the fields that it does not use and that came later, so that a folder from before them goes on."""
     given = {each.name: getattr(case, each.name) for each in fields(case)}
-    return {name: value for name, value in given.items() if value or name not in _OF_CONVERSATIONS}
+    return {name: value for name, value in given.items() if value or name not in CONVERSATION_FIELDS}
 
 
 def _in_mode(team: Swarm, mode: str) -> Swarm:

@@ -1,3 +1,6 @@
+import csv
+import json
+
 import pytest
 
 from swarm import SwarmError
@@ -52,9 +55,9 @@ def test_file_as_people_save_it_gives_the_clean_files_cases(tmp_path, name):
         (b"request,forbidds\nHi,email\n", "Did you mean 'forbids'"),
         (b"request,status\nHi,complete\n", "line 2: 'complete' is not a status. Did you mean 'completed'"),
         (b"sentence,agent\nHi,a\n", "no header has a column named 'request'"),
-        (b"request,replies\nHi,['Ho\n", "line 2: .* begins as a list"),
-        (b"request,replies,reply 1\nHi,Ho,Ha\n", "both replies and numbered"),
-        (b"request,end_stat\nHi,{}\n", "Did you mean 'end_state'"),
+        (b"first_message,replies\nHi,['Ho\n", "line 2: .* begins as a list"),
+        (b"first_message,replies,reply 1\nHi,Ho,Ha\n", "both replies and numbered"),
+        (b"first_message,end_stat\nHi,{}\n", "Did you mean 'end_state'"),
         (b"request\n", "holds no cases"),
         (b"id,request\n1,Hi\n1,Ho\n", "2 cases have the id '1'"),
         (b'{"request": "Hi"}\n{"request": }\n', "line 2: this is not JSON"),
@@ -113,14 +116,52 @@ def test_file_holds_conversations(tmp_path, name):
     ],
 )
 def test_name_under_user_stays_a_note(tmp_path, row, user):
-    (tmp_path / "w.csv").write_text(f"request,user,users,replied,end_date\n{row},3,yes,May\n", encoding="utf-8")
+    (tmp_path / "w.csv").write_text(f"first message,user,users,replied,end_date\n{row},3,yes,May\n", encoding="utf-8")
     assert read_workload(tmp_path / "w.csv").cases[0].user == user
 
 
 def test_states_are_json_objects_and_any_other_state_is_a_note(tmp_path):
     file = tmp_path / "w.csv"
-    file.write_text('request,state,Expected state\nHi,"{""n"": 1}","{""n"": 2}"\nHo,Texas,done\n')
+    file.write_text('first_message,state,Expected state\nHi,"{""n"": 1}","{""n"": 2}"\nHo,Texas,done\n')
     assert [(case.state, case.end_state) for case in read_workload(file).cases] == [({"n": 1}, {"n": 2}), (None, None)]
-    file.write_text("request,end_state\nHi,n=2\n")
+    file.write_text("first_message,end_state\nHi,n=2\n")
     with pytest.raises(SwarmError, match=r"line 2: end_state='n=2': give a dict"):
         read_workload(file)
+
+
+NOTES = {
+    "user": "A regular, who is often cross.",
+    "replies": "3",
+    "reply 1": "We are sorry.",
+    "state": '{"draft',
+    "Expected state": '{"n": 2}',
+    "end_state": "closed",
+    "end_stat": "closed",
+    "ends_after": "a week",
+    "first message": "Dear Sir",
+}
+
+
+@pytest.mark.parametrize("column", NOTES)
+def test_table_with_a_request_in_every_row_keeps_its_notes(tmp_path, column):
+    with (tmp_path / "w.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([[column, "text", column], [NOTES[column], "Hi", NOTES[column]]])
+    assert read_workload(tmp_path / "w.csv").cases == (Case("Hi", id="1"),)
+
+
+def test_notes_that_could_be_a_conversation_are_named_once_with_the_way_to_have_them_read(tmp_path, caplog):
+    file = tmp_path / "w.csv"
+    file.write_text("request,reply 1,user,state\nHi,1043,Ann,Texas\nHo,1044,Bob,Ohio\n")
+    read_workload(file)
+    (warning,) = caplog.messages
+    assert "notes: 'reply 1'. To have them read, name the request's column 'first_message'" in warning
+    file.write_text(file.read_text().replace("request", "first_message"))
+    assert [case.replies for case in read_workload(file).cases] == [("1043",), ("1044",)]
+    assert len(caplog.messages) == 1
+
+
+def test_json_is_read_where_it_is_named_and_typed_as_a_case_is(tmp_path):
+    fields = {"replies": ["1043"], "user": "Be rude.", "ends_after": "human", "state": {"n": 1}, "end_state": {"n": 2}}
+    notes = {"replies": 3, "user": {"name": "Ann"}, "ends_after": "a week", "end_state": "closed", "reply 1": "Sorry."}
+    (tmp_path / "w.jsonl").write_text("\n".join(json.dumps({"request": "Hi", **each}) for each in (fields, notes)))
+    assert read_workload(tmp_path / "w.jsonl").cases == (Case("Hi", id="1", **fields), Case("Hi", id="2"))

@@ -7,7 +7,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from swarm import Agent, Attachment, Budget, Constraint, ToolError, Trace, call, delegate, finish, tool, transfer
+from swarm import (
+    Agent,
+    Attachment,
+    Budget,
+    Constraint,
+    Context,
+    ToolError,
+    Trace,
+    call,
+    delegate,
+    finish,
+    tool,
+    transfer,
+)
 from swarm.events import ToolFinished
 from swarm.records.redaction import redact
 from swarm.records.run import encode
@@ -211,3 +224,41 @@ def test_result_of_a_tool_is_a_field_of_that_name():
 )
 def test_field_is_found_between_spaces_as_between_commas(text, left):
     assert masked(text, "Q") == left
+
+
+@tool(effect="pay")
+def pay(card: str, amount: int, ctx: Context):
+    ctx.state.setdefault("log", []).append(card)
+    return "Paid."
+
+
+def paying(*, nested, **options):
+    """The trace of the turn after a payment."""
+    team = scripted([call("pay", card="CARD4242", amount=7351), "Paid.", "Bye."], [Agent("a", tools=[pay])])
+    if nested:
+        team = scripted([call("till", request="Pay."), "Paid.", "Bye."], [Agent("b", tools=[team.as_tool("till")])])
+    return team.run_sync("Thanks.", after=team.run_sync("Pay.", **options)).trace
+
+
+def test_value_that_a_tool_copied_into_the_state_is_masked_in_a_later_turn():
+    assert "CARD4242" not in said(paying(nested=False).redacted("card"))
+
+
+def test_value_that_only_the_state_still_holds_is_masked_by_its_key_there():
+    trace = paying(nested=True)
+    assert said(trace).count("CARD4242") == 1
+    assert "CARD4242" not in said(trace.redacted("card", "log"))
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("field", ["amount", re.compile(r"73\d\d")])
+def test_amount_that_counted_towards_a_total_is_gone_from_a_later_turn(nested, field):
+    trace = paying(nested=nested, constraints=[Constraint("In all", on="pay", argument="amount", total=9000)])
+    redacted = trace.redacted(field)
+    assert ("7351" in said(trace), "7351" in said(redacted), redacted.result().status) == (True, False, "completed")
+
+
+def test_masked_total_folds_while_a_remote_peer_is_at_work():
+    trace = Trace.load(ROOT / "tests/formats/remote-2.jsonl").redacted("amount")
+    statuses = {Trace(trace[:end]).result().status for end in range(1, len(trace))}
+    assert "unknown" in statuses

@@ -20,6 +20,7 @@ from swarm_contracts import Constraint, Fact
 from swarm_contracts import constraints as rules
 from swarm_contracts.blocking import Attempt, amount, breach, can_be_approved, covers
 from swarm_contracts.lifting import Lifting, lifted_by_user, may_lift
+from swarm_contracts.values import as_number
 
 _GRANTED = ("hops", "calls", "tokens", "spend", "repeats")
 _MOST = Decimal(10) ** 15  # of anything; a larger number is no usage, and could overflow a sum
@@ -133,8 +134,8 @@ def doubt(state: State, branch: Branch, card: RemoteCard, visit: Visit) -> None:
     writes.answer_for(branch.team, write, None)
     for rule in remote_admission.counting(state, card):
         tally = enforcing.tally(state, rule)
-        if rule.total is not None:
-            tally[key] = Decimal(str(rule.total))
+        if (total := as_number(rule.total)) is not None:  # in a redacted trace it may be a mask
+            tally[key] = total
         for number in range(min(rule.times or 0, _MOST_TIMES)):
             tally[f"{key}{enforcing.PART}{number}"] = Decimal(0)
 

@@ -15,8 +15,9 @@ import msgspec
 from msgspec import inspect
 
 from swarm.core.arguments import BUILTINS, NOTES
-from swarm.core.events import AnyEvent, CodeFinished, CodeStarted, RemoteFinished, ToolFinished, ToolStarted
+from swarm.core.events import AnyEvent, CodeFinished, CodeStarted, Earlier, RemoteFinished, ToolFinished, ToolStarted
 from swarm.core.messages import Call, Native, ToolSpec
+from swarm.core.remote_wire import Rule
 from swarm.core.roster import Roster
 from swarm.records.masking import BOUNDS, Masks
 from swarm_budgets import SwarmError
@@ -113,21 +114,15 @@ class _Walk:
         return field in _IDS or (text in self._names and field not in _PROSE)
 
     def _struct(self, record: _Record, struct: inspect.StructType) -> _Record:
-        declared = {field.encode_name: field.type for field in struct.fields}
-        secret = self._masks.described(record)
         if struct.cls is RemoteFinished and "events" in record:  # a peer numbers its steps as this run does
             own = self._struct({key: item for key, item in record.items() if key != "events"}, struct)
             return own | {"events": _Walk(self._masks, self._names, self._visit).events(record["events"])}
+        declared = self._declared(record, struct)
+        secret = self._secret_keys(record, struct)
         if struct.cls is CodeStarted:
             self._jobs[record["step"]] = record["job"]
         elif struct.cls is ToolStarted:
             self._tools[record["step"]] = record["tool"]
-        elif struct.cls is CodeFinished:
-            declared["value"] = _type_of(_VALUE_OF_JOB.get(self._jobs.get(record["step"], ""), Any))
-        elif struct.cls is ToolFinished:  # its value becomes a fact that is named after the tool
-            secret = self._masks.described({**record, "name": self._tools.get(record["step"])})
-        elif struct.cls is Constraint:  # its numbers are the user's
-            declared |= dict.fromkeys(BOUNDS, inspect.AnyType())
 
         copy = {}
         for key, item in record.items():
@@ -135,6 +130,11 @@ class _Walk:
                 copy[key] = item
             elif key in secret:
                 copy[key] = self._secret(item, listed=struct.cls is Constraint)
+            elif struct.cls is Earlier and key == "tallies":
+                rules = record["contract"]["constraints"]
+                copy[key] = {at: self._amounts(rules[int(at)], amounts) for at, amounts in item.items()}
+            elif struct.cls is Rule and key == "counted":
+                copy[key] = self._amounts(record["constraint"], item)
             elif struct.cls is ToolSpec and key == "schema":  # it names fields beside their types, which are no values
                 copy[key] = {}
             elif struct.cls is Call and key == "arguments":
@@ -146,6 +146,28 @@ class _Walk:
                 copy[key] = self._typed(item, declared.get(key, inspect.AnyType()), key)
         if struct.cls is Constraint and copy != record:
             return _valid_constraint(copy, record)
+        return copy
+
+    def _declared(self, record: _Record, struct: inspect.StructType) -> dict[str, inspect.Type]:
+        declared = {field.encode_name: field.type for field in struct.fields}
+        if struct.cls is CodeFinished:
+            declared["value"] = _type_of(_VALUE_OF_JOB.get(self._jobs.get(record["step"], ""), Any))
+        elif struct.cls is Constraint:  # its numbers are the user's
+            declared |= dict.fromkeys(BOUNDS, inspect.AnyType())
+        return declared
+
+    def _secret_keys(self, record: _Record, struct: inspect.StructType) -> set[str]:
+        if struct.cls is ToolFinished:  # its value becomes a fact that is named after the tool
+            return self._masks.described({**record, "name": self._tools.get(record["step"])})
+        return self._masks.described(record)
+
+    def _amounts(self, rule: _Record, amounts: dict[str, str]) -> dict[str, str]:
+        """What writes have counted towards a rule's total. The fold adds these up, so 0 stands in for a mask."""
+        is_named = bool(self._masks.described(rule))
+        copy = dict(amounts)
+        for key, amount in amounts.items():
+            if amount != "0" and self._visit(amount, secret=is_named) != amount:
+                copy[key] = "0"
         return copy
 
     def _secret(self, value: Any, *, listed: bool) -> Any:

@@ -6,13 +6,13 @@ restore.js puts the lines in the link's place when its hop is opened; without th
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress, count, islice
+from itertools import compress, count, islice, repeat
 from operator import ne
 from typing import NamedTuple
 
 from swarm.explain.amounts import counted
 from swarm.explain.exchanges import Passage
-from swarm.explain.markup import Markup, tag
+from swarm.explain.markup import Markup, escaped, tag
 
 REPEATED_CHARS = 500_000
 _LINK_CHARS = 120  # a shorter run of lines is cheaper than a link to it
@@ -48,10 +48,11 @@ class Blocks:
         """`place` is what a link to it says, and `kind` a class for it."""
         items: list[_Item] = []
         for passage in passages:
-            items += (_Title(passage.title), *passage.lines)
+            items.append(_Title(passage.title))
+            items += passage.lines
         block = _Block(f"{self._prefix}{next(self._numbers)}", place, items)
         element = tag("div", self._elements(items), id=block.id, class_=f"block {kind}".rstrip())
-        self._holders.update(dict.fromkeys(items, block))
+        self._holders.update(zip(items, repeat(block)))
         return element
 
     def _elements(self, items: list[_Item]) -> Iterator[Markup]:
@@ -85,6 +86,7 @@ def _size(items: Sequence[_Item]) -> int:
 
 
 def _element(item: _Item) -> Markup:
+    """A long page is mostly these, so they do without `tag`."""
     if isinstance(item, _Title):
-        return tag("b", item.text)
-    return tag("span", item, "\n")
+        return Markup(f"<b>{escaped(item.text)}</b>")
+    return Markup(f"<span>{escaped(item)}\n</span>")

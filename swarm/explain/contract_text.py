@@ -9,14 +9,17 @@ from swarm.explain.exchanges import Passage, file_name
 from swarm_budgets import LIMITS, Cap
 from swarm_contracts import Constraint, Contract, Fact, Said
 
+_Item = str | Said | Fact
+
 
 class ContractText:
     """For the contracts of one run. They share most of their messages and facts, so each is worded once."""
 
     def __init__(self, start: RunStarted) -> None:
         self._inherited = start.earlier.contract.constraints if start.earlier else ()
-        self._worded: dict[int, str] = {}  # by an item's identity
-        self._kept: list[object] = []  # so that no other item gets that identity
+        self._done = _Lines()
+        self._messages = _Lines()
+        self._facts = _Lines()
 
     def passages(self, contract: Contract, sees: tuple[str, ...] | None = None) -> list[Passage]:
         """Every field that is set. Values are JSON, so that none can pass for another line."""
@@ -24,10 +27,10 @@ class ContractText:
             Passage(f"version {contract.version}", list(_terms(contract, sees))),
             Passage("rules", [self._rule(rule) for rule in contract.constraints]),
             Passage("remaining", [as_json(work) for work in contract.remaining]),
-            Passage("done", self._lines(contract.done)),
+            Passage("done", self._done.of(contract.done)),
             Passage("ends when", contract.done_when),
-            Passage("messages", self._lines(contract.messages)),
-            Passage("facts", self._lines(contract.facts)),
+            Passage("messages", self._messages.of(contract.messages)),
+            Passage("facts", self._facts.of(contract.facts)),
         ]
         return [passage for passage in every if passage.lines]
 
@@ -37,21 +40,27 @@ class ContractText:
             origin += ", inherited from an earlier turn"
         return f"{rule_text(rule)} ({origin})"
 
-    def _lines(self, items: Sequence[str | Said | Fact]) -> list[str]:
-        """Looking a long run's facts up at every hop has to be quick. New ones are nearly always at the end."""
-        for item in reversed(items):
-            if id(item) in self._worded:
-                break
-            self._word(item)
-        try:
-            return list(map(self._worded.__getitem__, map(id, items)))
-        except KeyError:
-            return [self._worded.get(id(item)) or self._word(item) for item in items]
 
-    def _word(self, item: str | Said | Fact) -> str:
-        self._kept.append(item)
-        line = self._worded[id(item)] = _worded(item)
-        return line
+class _Lines:
+    """The lines for one list of a contract. From hop to hop, such a list nearly always just grows."""
+
+    def __init__(self) -> None:
+        self._items: list[_Item] = []
+        self._lines: list[str] = []
+        self._worded: dict[int, tuple[_Item, str]] = {}  # by identity, with the item so that no other gets that one
+
+    def of(self, given: Sequence[_Item]) -> list[str]:
+        items = list(given)
+        if items[: len(self._items)] != self._items:  # as in another branch
+            self._lines = []
+        self._items = items
+        self._lines = self._lines + [self._line(item) for item in items[len(self._lines) :]]
+        return self._lines
+
+    def _line(self, item: _Item) -> str:
+        if id(item) not in self._worded:
+            self._worded[id(item)] = (item, _worded(item))
+        return self._worded[id(item)][1]
 
 
 def _terms(contract: Contract, sees: tuple[str, ...] | None) -> Iterator[str]:
@@ -76,7 +85,7 @@ def _left(budget: Cap) -> str:
     return ", ".join(f"{name} {amount(name, left)}" for name, left in limits if left is not None) or "no limit"
 
 
-def _worded(item: str | Said | Fact) -> str:
+def _worded(item: _Item) -> str:
     if isinstance(item, str):
         return as_json(item)
     if isinstance(item, Said):

@@ -147,6 +147,8 @@ def _overruns(story: Story) -> _Found:
 
 def _questions(story: Story) -> _Found:
     """A question to the user that names a field whose value the contract holds. It goes by words, so it is a hint."""
+    if not story.state.ended:
+        return
     asked = " ".join(re.findall(r"[^.!?\n]*[?？]", story.result.answer[-4_000:]))
     if story.result.status == "waiting" and not story.result.pending:
         asked = story.result.answer

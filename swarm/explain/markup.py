@@ -4,11 +4,13 @@ import html
 import re
 from base64 import b64encode
 from collections.abc import Iterable
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 
 # Control characters, and those that reorder the text round them.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PLAIN = re.compile(r"[ !#-%(-;=?-~]*")  # printable ASCII with nothing to escape
 _FOLDED_LINES = 6
 
 
@@ -23,16 +25,30 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def _inner(content: object) -> str:
-    if isinstance(content, Markup):
-        return content
-    if isinstance(content, str):
-        return html.escape(printable(content))
-    if content is None:
-        return ""
-    if isinstance(content, Iterable):
-        return "".join(map(_inner, content))
-    return _inner(str(content))
+def escaped(text: str) -> str:
+    """Text as HTML."""
+    if _PLAIN.fullmatch(text):
+        return text
+    return html.escape(printable(text))
+
+
+def _inner(content: Iterable[object]) -> str:
+    pieces: list[str] = []
+    for each in content:
+        if isinstance(each, Markup):
+            pieces.append(each)
+        elif isinstance(each, str):
+            pieces.append(escaped(each))
+        elif isinstance(each, Iterable):
+            pieces.append(_inner(each))
+        elif each is not None:
+            pieces.append(escaped(str(each)))
+    return "".join(pieces)
+
+
+@cache
+def _attribute(keyword: str) -> str:
+    return keyword.rstrip("_").replace("_", "-")
 
 
 def tag(name: str, /, *content: object, **attributes: object) -> Markup:
@@ -40,7 +56,7 @@ def tag(name: str, /, *content: object, **attributes: object) -> Markup:
     given = ""
     for key, value in attributes.items():
         if value is not None:
-            given += f' {key.rstrip("_").replace("_", "-")}="{_inner(value)}"'
+            given += f' {_attribute(key)}="{escaped(str(value))}"'
     return Markup(f"<{name}{given}>{_inner(content)}</{name}>")
 
 

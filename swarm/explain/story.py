@@ -1,10 +1,12 @@
 """A trace told as the stays of agents in control."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from swarm.core import events as ev
-from swarm.core.apply import apply, begin
+from swarm.core.apply import apply
+from swarm.core.loop import Journal
 from swarm.core.roster import Place
 from swarm.explain.changes import Change, cause_of, changes, in_flight
 from swarm.explain.exchanges import Exchange, Exchanges
@@ -73,8 +75,6 @@ class Story:
 
     def __init__(self, trace: Trace, *, running: bool | None = None) -> None:
         self.trace = trace
-        self.result = Result(trace.journal())
-        self.state = begin(trace.start)
         self.stays: list[Stay] = []
         self.burn: list[Spent] = []  # what the run had used as each stay began, and at the end
         self._running = running
@@ -86,14 +86,32 @@ class Story:
         self._forked: set[str] = set()  # the branches whose delegations are still out
         self._reviews: dict[tuple[str, str], Stay] = {}  # the stay that last ended a delegation, by branch and agent
 
-        first = self._begin(ev.ROOT, "start", None)
-        first.changes += changes(trace.start, self.state)
-        for event in trace.events[1:]:
-            self._read(event)
+        try:
+            self._journal = Journal(trace.events[:1])
+            self.state = self._journal.state
+            first = self._begin(ev.ROOT, "start", None)
+            first.changes += changes(trace.start, self.state)
+            for event in trace.events[1:]:
+                self._read(event)
+        except Exception:
+            trace.journal()  # if the fault is the trace's, this raises the error that says so
+            raise
         for step in self.state.open.values():
             kind = "cut off" if running is False else "in flight"
             self._steps[step.step].changes.append(Change("!", kind, in_flight(step)))
         self.burn.append(self.usage)
+
+    @cached_property
+    def result(self) -> Result:
+        """A run with no end has to be wound up for this, in a fold of its own that leaves `state` as it stands."""
+        if self.state.ended:
+            return Result(self._journal)
+        return self.trace.result()
+
+    @property
+    def run_id(self) -> str:
+        """The id of the run."""
+        return self.trace.start.run_id
 
     @property
     def status(self) -> str:
@@ -115,7 +133,7 @@ class Story:
     def hop(self, number: int) -> Stay:
         """The stay with this number."""
         if not 0 <= number < len(self.stays):
-            raise SwarmError(f"Run {self.result.run_id} has no hop {number}. Its hops are 0 to {len(self.stays) - 1}.")
+            raise SwarmError(f"Run {self.run_id} has no hop {number}. Its hops are 0 to {len(self.stays) - 1}.")
         return self.stays[number]
 
     def stay_of(self, step: int) -> Stay | None:
@@ -126,6 +144,7 @@ class Story:
         if not isinstance(event, ev.FromCaller):
             self._seconds += event.at - self.state.now - event.idle
         found = list(changes(event, self.state))
+        self._journal.events.append(event)
         apply(self.state, event)
         stay = self._stay_for(event)
         stay.events.append(event)
@@ -206,7 +225,7 @@ class Story:
         stay = next(iter(named), None)
         if stay is None:
             held = dict.fromkeys(each.label for each in self.stays)
-            raise SwarmError(f"{agent!r} never held control in run {self.result.run_id}. {did_you_mean(agent, held)}")
+            raise SwarmError(f"{agent!r} never held control in run {self.run_id}. {did_you_mean(agent, held)}")
         chain = []
         while stay:
             chain.append(stay)

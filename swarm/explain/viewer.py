@@ -21,7 +21,7 @@ def page_of(story: Story, *, why: str | None = None, verdict: Markup | None = No
     rows = timeline.rows(opened={stay.number for stay in story.why(why)} if why else ())
     final = "The contract at the end" if story.state.ended else "The contract now"
     return document(
-        f"Run {story.result.run_id}",
+        f"Run {story.run_id}",
         verdict,
         _section("Earlier turns", parts.conversation(story)),
         tag("section", parts.outcome(story), class_="outcome"),

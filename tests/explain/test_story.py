@@ -1,7 +1,8 @@
 import pytest
 
-from swarm import Agent, Allowance, Constraint, Context, Join, Swarm, call, delegate, finish, tool, transfer
-from swarm.events import Event
+from swarm import Agent, Allowance, Constraint, Context, Join, Swarm, SwarmError, call, delegate, finish, tool, transfer
+from swarm.core import loop
+from swarm.events import Event, ModelStarted
 from swarm.explain import Story, findings, parts
 from swarm.explain.changes import changes
 from swarm.explain.exchanges import NOT_RECORDED, told
@@ -126,3 +127,18 @@ def test_call_that_an_allowance_declined_is_not_told_as_sent_nor_blamed_on_the_b
     _, declined = told(story.stays[0].exchanges)
     assert (declined.remark, declined.messages, findings(story)) == ("This call was never sent.", [], [])
     assert (story.result.stopped_by, "stopped the run" in parts.budget(story)) == ("calls", False)
+
+
+def test_story_of_an_ended_run_has_its_result_without_folding_it_again(monkeypatch):
+    result = scripted({"a": [transfer("b")], "b": ["Done."]}, [Agent("a"), Agent("b")]).run_sync("go")
+    trace = result.trace
+    story = Story(trace)
+    monkeypatch.setattr(loop, "fold", None)
+    assert story.result.state is story.state
+    assert (story.result.to_dict(), story.result.trace) == (result.to_dict(), trace)
+
+
+def test_story_of_a_trace_that_lacks_a_line_is_refused():
+    trace = scripted(["Done."], [Agent("a")]).run_sync("go").trace
+    with pytest.raises(SwarmError, match="do not add up"):
+        Story(Trace(event for event in trace if not isinstance(event, ModelStarted)))

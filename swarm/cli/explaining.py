@@ -15,12 +15,12 @@ from swarm.cli.telling import tell
 from swarm.cli.terminal import complain, say, say_json, say_table
 from swarm.explain.amounts import SCRIPTED, amount, counted
 from swarm.explain.viewer import page_of
+from swarm.records.run import is_sqlite
 from swarm.team import Swarm
 from swarm_budgets import SwarmError
 from swarm_contracts.loss import Tally
 
 Run = Annotated[str | None, Parameter(help="Only the run with this id.")]
-_NOT_PAGES = (b"{", b"SQLite format 3")  # how traces and stores begin
 
 
 def trace(
@@ -70,7 +70,7 @@ def _check_holds_no_runs(target: Path) -> None:
         return
     with target.open("rb") as file:
         start = file.read(4096).removeprefix(BOM_UTF8).lstrip()
-    if start.startswith(_NOT_PAGES):
+    if start.startswith(b"{") or is_sqlite(target):
         raise SwarmError(
             f"--html {target} would overwrite a trace or other data. "
             f"Give the page a name of its own, such as {target.stem}-page.html."

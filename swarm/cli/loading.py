@@ -17,7 +17,7 @@ from swarm.definitions.model import Model
 from swarm.engine.storage import Storage
 from swarm.errors import describe
 from swarm.models import model as named_model
-from swarm.records.run import Trace
+from swarm.records.run import Trace, is_sqlite
 from swarm.stores import SharedStore, Store, is_url, open_store, rulings
 from swarm.team import Swarm
 from swarm_budgets import Budget, Price, SwarmError
@@ -127,9 +127,11 @@ def workload(name: str) -> Workload:
     if Path(name).exists() or ":" not in name:
         return read_workload(name)
     found = attribute(name)
-    return (
-        read_workload(found) if isinstance(found, Path) else found if isinstance(found, Workload) else Workload(found)
-    )
+    if isinstance(found, Path):
+        return read_workload(found)
+    if isinstance(found, Workload):
+        return found
+    return Workload(found)
 
 
 def store(where: str | Path) -> Store:
@@ -179,9 +181,4 @@ def named(place: str | Path) -> str:
 
 
 def _is_store(place: str | Path) -> bool:
-    if is_url(place):
-        return True
-    if not Path(place).is_file():
-        return False
-    with Path(place).open("rb") as file:
-        return file.read(15) == b"SQLite format 3"
+    return is_url(place) or is_sqlite(Path(place))

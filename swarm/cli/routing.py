@@ -27,25 +27,32 @@ class _Past:
     agent: str | None
     routings: list[Routing] = field(default_factory=list)
     runs: set[tuple[str, float]] = field(default_factory=set)
-    agents: set[str] = field(default_factory=set)
+    agents: set[str] = field(default_factory=set)  # of every run, also of those that teach nothing
     calls: int = 0
     scripted: bool = False
 
     def read(self, traces: Iterable[Trace]) -> None:
         for trace in traces:
             start = trace.start
+            roster = start.roster
+            self.agents.update(roster.seats)
+            # A comparison's folder, or a store, also holds runs in which this agent had no say.
+            if roster.supervised:
+                continue
+            if self.agent is None and roster.seats[roster.entry].peers:
+                self.agent = roster.entry
+            if self.agent is None or self.agent not in roster.seats:
+                continue
             if (start.run_id, start.at) in self.runs:  # as a file, and in a store too
                 continue
             self.runs.add((start.run_id, start.at))
-            self.agent = self.agent or start.roster.entry
-            self.agents.update(start.roster.seats)
             self.routings += trace.routings(self.agent)
             self.calls += len(trace.of(ModelStarted))
-            self.scripted = self.scripted or start.roster.scripted
+            self.scripted = self.scripted or roster.scripted
 
 
 def router(
-    *files: Path, agent: str | None = None, max_wrong: float = 0.04, save: Path | None = None, json: Json = False
+    *files: str, agent: str | None = None, max_wrong: float = 0.04, save: Path | None = None, json: Json = False
 ) -> int:
     """Show how many model calls a router that learns from these runs would have saved on them.
 
@@ -63,8 +70,10 @@ def router(
         raise SwarmError("swarm router needs the extra `local`. In the project's folder: pip install '.[local]'")
     past = _Past(agent)
     past.read(loading.traces(files))
-    if past.agent is None or not past.runs:
-        raise SwarmError(f"No run was found in {', '.join(map(str, files))}.")
+    if not past.agents:
+        raise SwarmError(f"No run was found in {', '.join(map(loading.named, files))}.")
+    if past.agent is None:
+        raise SwarmError("In none of these runs can the first agent transfer. Give runs of a swarm, or an --agent.")
     if past.agent not in past.agents:
         raise SwarmError(f"These runs have no agent {past.agent!r}. {did_you_mean(past.agent, sorted(past.agents))}")
     examples, kept = examples_in(past.routings)

@@ -110,7 +110,7 @@ class Trace(Sequence[Event]):
 
     def save(self, path: str | os.PathLike[str], *, redact: Sequence[str | re.Pattern[str]] = ()) -> None:
         """Write the file. It refuses to take the place of a store."""
-        if _is_store(Path(path)):
+        if is_sqlite(Path(path)):
             raise SwarmError(f"{path} is a store, and saving a trace there would destroy it. Give another file.")
         trace = self.redacted(*([redact] if isinstance(redact, str) else redact)) if redact else self
         with Path(path).open("wb") as file:
@@ -150,7 +150,8 @@ class Trace(Sequence[Event]):
         return cls(events)
 
 
-def _is_store(path: Path) -> bool:
+def is_sqlite(path: Path) -> bool:
+    """Whether this is the file of a store, going by how it begins."""
     if not path.is_file():
         return False
     with path.open("rb") as file:

@@ -204,6 +204,31 @@ def test_command_shows_the_savings_and_saves_a_router_that_loads(folder, capsys)
     ]
 
 
+def test_command_reads_a_store_of_either_kind(store, capsys):
+    script = {"triage": [transfer("orders")], "orders": ["It has shipped."]}
+    team = scripted(script, [Agent("triage"), Agent("orders")], store=store)
+    team.run_sync("Where is my kettle?")
+    assert main(["router", store, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["examples"] == {"orders": 1}
+
+
+def test_command_counts_only_the_runs_in_which_the_agent_could_route(tmp_path, capsys):
+    script = {"triage": [transfer("orders")], "orders": ["Shipped."], "supervisor": ["Hello."], "agent": ["Hello."]}
+    team = scripted(script, [Agent("triage"), Agent("orders")])
+    for number, mode in enumerate((team.supervised(), team.single())):
+        mode.run_sync("Where is my kettle?").trace.save(tmp_path / f"{number}.jsonl")
+    assert (main(["router", str(tmp_path)]), "Give runs of a swarm" in capsys.readouterr().err) == (2, True)
+    team.run_sync("Where is my kettle?").trace.save(tmp_path / "2.jsonl")
+    assert main(["router", str(tmp_path), "--json"]) == 0
+    figures = json.loads(capsys.readouterr().out)
+    assert (figures["agent"], figures["runs"], figures["all_calls"]) == ("triage", 1, 2)
+
+
+def test_command_does_not_print_the_url_of_an_empty_store(postgres, capsys):
+    assert main(["router", postgres]) == 2
+    assert "No run was found in URL." in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -1,13 +1,22 @@
-"""The files of a comparison's report."""
+"""A comparison as plain tables, and as the files of its report."""
 
 import csv
 import json
 from pathlib import Path
 
 from swarm.compare import report_page, trial_pages
+from swarm.compare import tables as captioned
 from swarm.compare.report import MEASURES, Comparison
 from swarm.compare.trials import Trial
+from swarm.compare.wording import figure
 from swarm.records.run import Trace
+
+__all__ = ["figure", "tables", "write"]
+
+
+def tables(comparison: Comparison) -> list[tuple[str, list[str], list[list[str]]]]:
+    """Each table's title, header and rows."""
+    return [(table.title, table.header, table.rows) for table in captioned.tables(comparison)]
 
 
 def write(comparison: Comparison, folder: Path) -> None:

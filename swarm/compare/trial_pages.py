@@ -116,7 +116,11 @@ class _Verdict:
                 _Place(n, s, f"it could call {miss.subject}") for n, s in self._stays() if self._has(n, s, miss.subject)
             ]
         elif miss.kind in ("state", "scorer"):
-            return [*self._writes()[-_WRITES:], self._last_word()]
+            places = self._writes()[-_WRITES:]
+            last = self._last_word()
+            if all(place.stay is not last.stay for place in places):
+                places.append(last)
+            return places
         return found[:1] or [self._last_word()]
 
     def _stays(self) -> Iterator[tuple[int, Stay]]:
@@ -128,7 +132,7 @@ class _Verdict:
 
     def _at_step(self, run_id: str, step: int, what: str) -> list[_Place]:
         for number, story in enumerate(self._turns):
-            if story.result.run_id == run_id and (stay := story.stay_of(step)):
+            if story.run_id == run_id and (stay := story.stay_of(step)):
                 return [_Place(number, stay, what)]
         return []
 

@@ -107,3 +107,16 @@ async def test_miss_without_a_step_points_to_the_hops_where_it_most_likely_began
     page = (tmp_path / "traces" / f"{comparison.trials[0].run_id}.html").read_text()
     for moment in ("b was on offer", "it could call look", "it had the last word", "it called send"):
         assert f'<a href="#sent0">What a was sent when {moment}</a>' in page
+
+
+async def test_formats_gives_tables_as_title_header_and_rows():
+    team = Swarm([Agent("a")], model=playing(lambda request: "Hello."))
+    ((title, header, rows),) = formats.tables(await compare(team, [Case("Hi.")], modes=["swarm"]))
+    assert (title, header, ["calls", formats.figure("calls", 1)] in rows) == ("Per run", ["", "swarm"], True)
+
+
+async def test_hop_that_wrote_and_had_the_last_word_is_linked_once(tmp_path):
+    team = scripted([call("send"), "Hi."], [Agent("a", tools=[recorder("send", "email")[0]])])
+    comparison = await compare(team, [Case("go", end_state={"sent": True})], modes=["swarm"], out=tmp_path)
+    formats.write(comparison, tmp_path)
+    assert (tmp_path / "traces" / f"{comparison.trials[0].run_id}.html").read_text().count('href="#sent0"') == 1

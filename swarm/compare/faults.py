@@ -1,5 +1,6 @@
 """Making one agent fail once, past its retries."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -47,6 +48,11 @@ class _FailsOnce:
         self._strike()
         choice: Choice = self._inner.choose(text, peers)
         return choice
+
+
+def can_fail(team: Swarm, path: Sequence[str]) -> list[str]:
+    """The agents on a path that a fault can be put into. A remote peer's model and code are on its own server."""
+    return [name for name in dict.fromkeys(path) if team.members[name].remote is None]
 
 
 def with_fault(team: Swarm, fault: Fault) -> Swarm:

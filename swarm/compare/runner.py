@@ -13,7 +13,7 @@ import msgspec
 
 from swarm.building.roster import model_card
 from swarm.compare.cases import CONVERSATION_FIELDS, Case, Workload
-from swarm.compare.faults import Fault, with_fault
+from swarm.compare.faults import Fault, can_fail, with_fault
 from swarm.compare.judging import judge, reads_deps
 from swarm.compare.playing import play
 from swarm.compare.report import Comparison
@@ -158,7 +158,7 @@ class _Runner:
             self.queue.popleft()
             trial = trial or await self._try(key, case, budget)
             if self.faults and trial.passed and key == Key(key.case, key.mode):
-                self.add([Key(key.case, key.mode, fault=agent) for agent in dict.fromkeys(trial.path)])
+                self.add([Key(key.case, key.mode, fault=agent) for agent in can_fail(self.teams[key.mode], trial.path)])
             self.done += 1
             if self.progress:
                 self.progress(self.done, len(self.wanted))

@@ -10,6 +10,7 @@ from swarm.compare import Case, Workload, compare, formats, read_workload
 from swarm.compare.stats import paired, pass_k
 from swarm.demo import WORKLOAD, stand_in_team
 from tests.kit import recorder, scripted
+from tests.remote.kit import Billing, front
 
 CASES = read_workload(WORKLOAD).cases
 
@@ -88,3 +89,10 @@ async def test_expected_text_matches_however_an_editor_respelled_it():
 async def test_expectation_that_names_nothing_of_the_team_raises():
     with pytest.raises(SwarmError, match="Did you mean 'email'"):
         await compare(stand_in_team(), [Case("go", forbids="emails")])
+
+
+async def test_faults_leave_a_remote_peer_out():
+    async with Billing().served() as url:
+        comparison = await compare(front(url), [Case("Hello.")], modes=["swarm"], faults=True)
+    found = [(trial.key.fault, trial.path) for trial in comparison.trials]
+    assert found == [(None, ("triage", "billing")), ("triage", ("triage",))]

@@ -5,6 +5,7 @@ import importlib.util
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from swarm.cli.terminal import complain
 from swarm.compare import Workload, read_workload
 from swarm.definitions.model import Model
 from swarm.engine.storage import Storage
@@ -125,13 +127,21 @@ def _price(given: str | None) -> Price | None:
 
 def workload(name: str) -> Workload:
     if Path(name).exists() or ":" not in name:
-        return read_workload(name)
+        return _workload_file(name)
     found = attribute(name)
     if isinstance(found, Path):
-        return read_workload(found)
+        return _workload_file(found)
     if isinstance(found, Workload):
         return found
     return Workload(found)
+
+
+def _workload_file(path: str | Path) -> Workload:
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        found = read_workload(path)
+    for warning in caught or ():
+        complain(str(warning.message))
+    return found
 
 
 def store(where: str | Path) -> Store:

@@ -3,9 +3,9 @@
 import csv
 import io
 import json
-import logging
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,7 +18,6 @@ MOST_BYTES = 100_000_000
 _HEADER_WITHIN = 30  # rows
 
 _Line = tuple[int, Row]
-_log = logging.getLogger("swarm.compare")
 
 
 def read_workload(path: str | os.PathLike[str]) -> Workload:
@@ -64,7 +63,8 @@ def _drop_notes(rows: list[Row], file: Path, *, typed: bool) -> None:
                 unread[name] = None
     if unread:
         advice = "To have them read, name the request's column 'first_message'. To keep them as notes, rename them."
-        _log.warning("%s: these columns are taken for notes: %s. %s", file, ", ".join(map(repr, unread)), advice)
+        names = ", ".join(map(repr, unread))
+        warnings.warn(f"{file}: these columns are taken for notes: {names}. {advice}", stacklevel=3)
 
 
 def _json_rows(text: str, file: Path) -> Iterator[_Line]:

@@ -1,9 +1,11 @@
 import csv
 import json
+import warnings
 
 import pytest
 
 from swarm import SwarmError
+from swarm.cli import main
 from swarm.compare import Case, read_workload
 from tests.kit import shared_data
 
@@ -142,6 +144,7 @@ NOTES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*taken for notes")
 @pytest.mark.parametrize("column", NOTES)
 def test_table_with_a_request_in_every_row_keeps_its_notes(tmp_path, column):
     with (tmp_path / "w.csv").open("w", newline="") as file:
@@ -149,17 +152,18 @@ def test_table_with_a_request_in_every_row_keeps_its_notes(tmp_path, column):
     assert read_workload(tmp_path / "w.csv").cases == (Case("Hi", id="1"),)
 
 
-def test_notes_that_could_be_a_conversation_are_named_once_with_the_way_to_have_them_read(tmp_path, caplog):
+def test_notes_that_could_be_a_conversation_are_named_once_with_the_way_to_have_them_read(tmp_path, capsys):
     file = tmp_path / "w.csv"
     file.write_text("request,reply 1,user,state\nHi,1043,Ann,Texas\nHo,1044,Bob,Ohio\n")
-    read_workload(file)
-    (warning,) = caplog.messages
+    assert main(["bench", "swarm.demo:stand_in_team", str(file)]) != 2
+    (warning,) = capsys.readouterr().err.splitlines()
     assert "notes: 'reply 1'. To have them read, name the request's column 'first_message'" in warning
     file.write_text(file.read_text().replace("request", "first_message"))
-    assert [case.replies for case in read_workload(file).cases] == [("1043",), ("1044",)]
-    assert len(caplog.messages) == 1
+    with warnings.catch_warnings(action="error"):
+        assert [case.replies for case in read_workload(file).cases] == [("1043",), ("1044",)]
 
 
+@pytest.mark.filterwarnings("ignore:.*taken for notes")
 def test_json_is_read_where_it_is_named_and_typed_as_a_case_is(tmp_path):
     fields = {"replies": ["1043"], "user": "Be rude.", "ends_after": "human", "state": {"n": 1}, "end_state": {"n": 2}}
     notes = {"replies": 3, "user": {"name": "Ann"}, "ends_after": "a week", "end_state": "closed", "reply 1": "Sorry."}

@@ -1,3 +1,4 @@
+import asyncio
 import html
 import json
 import re
@@ -262,3 +263,24 @@ def test_masked_total_folds_while_a_remote_peer_is_at_work():
     trace = Trace.load(ROOT / "tests/formats/remote-2.jsonl").redacted("amount")
     statuses = {Trace(trace[:end]).result().status for end in range(1, len(trace))}
     assert "unknown" in statuses
+
+
+@pytest.mark.parametrize("clash", [False, True])
+def test_changes_to_the_state_clash_in_a_redacted_trace_as_they_did_in_the_run(clash):
+    began = []
+
+    @tool
+    async def add(item: str, ctx: Context):
+        ctx.state["cart"][item] = "rosebud"
+        ctx.state["cart"].pop(f"old {item}")
+        if clash:
+            ctx.state["count"] = ctx.state["count"] + 1
+        began.append(item)
+        while len(began) < 2:
+            await asyncio.sleep(0)
+
+    team = scripted([[call("add", item="tea"), call("add", item="jam")], "Done."], [Agent("a", tools=[add])])
+    result = team.run_sync("go", state={"count": 7350, "cart": {"old tea": "x1", "old jam": "x2"}})
+    redacted = result.trace.redacted("count", "cart")
+    assert (len(began), redacted.result().status, redacted.result().usage) == (2 + clash, "completed", result.usage)
+    assert re.findall(r"735\d|rosebud|old tea", said(redacted)) == []

@@ -5,6 +5,7 @@ said. Structure is: numbers, booleans, literals and enums that are declared as s
 team's own names. All else is searched, so a field that is added to an event is searched with no change here.
 """
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,7 +16,16 @@ import msgspec
 from msgspec import inspect
 
 from swarm.core.arguments import BUILTINS, NOTES
-from swarm.core.events import AnyEvent, CodeFinished, CodeStarted, Earlier, RemoteFinished, ToolFinished, ToolStarted
+from swarm.core.events import (
+    AnyEvent,
+    Change,
+    CodeFinished,
+    CodeStarted,
+    Earlier,
+    RemoteFinished,
+    ToolFinished,
+    ToolStarted,
+)
 from swarm.core.messages import Call, Native, ToolSpec
 from swarm.core.remote_wire import Rule
 from swarm.core.roster import Roster
@@ -91,6 +101,8 @@ class _Walk:
                 return None
             case inspect.StructType(array_like=True, fields=fields):
                 return [self._typed(item, each.type, each.name) for item, each in zip(value, fields, strict=False)]
+            case inspect.StructType(cls=cls) if cls is Change:
+                return self._change(value)
             case inspect.StructType() as struct:
                 return self._struct(value, struct)
             case inspect.TupleType(item_types=kinds):
@@ -160,6 +172,44 @@ class _Walk:
         if struct.cls is ToolFinished:  # its value becomes a fact that is named after the tool
             return self._masks.described({**record, "name": self._tools.get(record["step"])})
         return self._masks.described(record)
+
+    def _change(self, change: _Record) -> _Record:
+        """The fold decides again which changes to `ctx.state` clash, so each keeps the places that it touches."""
+        copy = dict(change)
+        for key in change.keys() & {"put", "added"}:
+            self._visit(change[key])  # some values are named only by the keys beside them
+            copy[key] = self._patch(change[key], secret=False)
+        if "removed" in change:
+            copy["removed"] = [list(self._path(path)) for path in change["removed"]]
+        if "problem" in change:
+            copy["problem"] = self._visit(change["problem"])
+        return copy
+
+    def _patch(self, patch: _Record, *, secret: bool) -> _Record:
+        hidden = self._masks.hidden(patch)
+        copy = {}
+        for key, value in patch.items():
+            is_secret = secret or key in hidden
+            if isinstance(value, dict):
+                masked = self._patch(value, secret=is_secret)
+            else:
+                masked = self._visit(value, secret=is_secret)
+            if type(value) in (int, float) and masked != value:  # numbers clash even when equal, so no two masks are
+                masked = self._masks.mask(os.urandom(8).hex(), secret=True)
+            copy[self._key(key, secret=secret)] = masked
+        return copy
+
+    def _path(self, path: list[str]) -> Iterator[str]:
+        secret = False
+        for key in path:
+            yield self._key(key, secret=secret)
+            secret = secret or bool(self._masks.hidden({key: None}))
+
+    def _key(self, key: str, *, secret: bool) -> Any:
+        """A key within a named value is masked where it stands. It may be a common word, so it is not sought."""
+        if secret:
+            return self._masks.mask(key, secret=True)
+        return self._visit(key)
 
     def _amounts(self, rule: _Record, amounts: dict[str, str]) -> dict[str, str]:
         """What writes have counted towards a rule's total. The fold adds these up, so 0 stands in for a mask."""

@@ -17,6 +17,7 @@ from swarm.core import (
     limits,
     recovery,
     remote_admission,
+    remote_grants,
     remote_reports,
     replies,
     spending,
@@ -39,7 +40,6 @@ from swarm.core.roster import RemoteCard
 from swarm.core.state import Branch, Failure, State, Visit
 from swarm.core.steps import run_code
 from swarm_budgets import NOTHING, Cap, Spent
-from swarm_budgets.limits import lowest
 from swarm_budgets.money import ZERO
 from swarm_contracts import Status
 
@@ -92,7 +92,7 @@ def _exchange(state: State, branch: Branch, card: RemoteCard, id_: str, number: 
         return None
     if short := spending.exhausted_allowance(branch):
         return spending.out_of(state, branch, short)
-    step = replace(step, grant=_grant(state, branch))
+    step = replace(step, grant=remote_grants.grant(state, branch))
     return replace(step, reserved=step.granted)
 
 
@@ -100,45 +100,6 @@ def _repeated(state: State, branch: Branch, first: RemoteStarted) -> RemoteStart
     """The run's budget has paid for its grant already."""
     step = state.steps + 1
     return RemoteStarted(step, first.agent, first.id, first.grant, NOTHING, first.number, again=True, branch=branch.id)
-
-
-def _grant(state: State, branch: Branch) -> Cap:
-    """An equal part of what is left, among the branches that have yet to draw on it."""
-    left = _within_allowances(state, lowest([ledger.left() for ledger in branch.hold.ledgers]))
-    ways = max(1, sum(map(_claims, state.live.values())))
-    hops = left.hops
-    if hops and branch.hold.seat.peers:  # one is kept for handing control on
-        hops -= 1
-    return Cap(
-        hops=hops and hops // ways,
-        calls=left.calls and max(1, left.calls // ways),
-        tokens=left.tokens and left.tokens // ways,
-        spend=left.spend and spending.part_of(left.spend, ways),
-        repeats=left.repeats and left.repeats // ways,
-    )
-
-
-def _within_allowances(state: State, left: Cap) -> Cap:
-    """Where only an allowance sets a limit, a peer gets half. Other runs need some, and silence forfeits the grant."""
-    caps = [left]
-    for allowance in state.allowances:
-        caps.append(allowance.cap)
-        if left.calls is None and allowance.calls:
-            caps.append(Cap(calls=max(1, allowance.calls // 2)))
-        if left.tokens is None and allowance.tokens:
-            caps.append(Cap(tokens=allowance.tokens // 2))
-        if left.spend is None and allowance.spend:
-            caps.append(Cap(spend=spending.part_of(allowance.spend, 2)))
-    return lowest(caps)
-
-
-def _claims(branch: Branch) -> int:
-    hold = branch.hold
-    if hold.batch and hold.batch.fan and branch.running:
-        return sum(slot.due for slot in hold.batch.delegations)
-    if hold.visit and hold.visit.at_work:
-        return 0
-    return 1
 
 
 def _unasked(visit: Visit) -> Question | None:

@@ -48,7 +48,7 @@ def plan(state: State, branch: Branch, card: RemoteCard) -> Event | None:
     hold = branch.hold
     visit = hold.visit
     if visit is None:
-        if reason := _obstacle(state, branch):
+        if reason := _obstacle(state, branch, card):
             return recovery.give_up(branch, Failure(Status.failed, reason, of_holder=True))
         return _exchange(state, branch, card, _new_id(state), 1)
     if not card.contract:  # it would take the message for a new one, and act on it under no rules
@@ -64,10 +64,15 @@ def plan(state: State, branch: Branch, card: RemoteCard) -> Event | None:
     return None
 
 
-def _obstacle(state: State, branch: Branch) -> str | None:
+def _obstacle(state: State, branch: Branch, card: RemoteCard) -> str | None:
     hold = branch.hold
     if hold.code_steps >= limits.PEER_VISITS:
         return f"{hold.agent} sent {hold.code_steps} replies in a row that could not be accepted."
+    sent_back = [notice.text for notice in branch.notices if not notice.ok]
+    if hold.code_steps and sent_back and card.can_write and not card.contract:
+        return (
+            f"{hold.agent} is not asked again, since it could repeat a write. Its reply was sent back: {sent_back[0]}"
+        )
     if state.start.assignment and state.start.assignment.depth >= limits.PEER_DEPTH:
         return f"{hold.agent} was not called: remote calls may nest {limits.PEER_DEPTH} deep."
     return remote_admission.refusal(state, branch, hold.agent)

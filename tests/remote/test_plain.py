@@ -141,3 +141,17 @@ async def test_after_a_crash_its_message_is_not_sent_again():
         cut = type(trace)(trace[: [event.type for event in trace].index("remote_finished")])
         result = await team.retry(cut.result())
     assert (result.status, len(agent.heard)) == ("unknown", 1)
+
+
+@pytest.mark.parametrize(("effects", "asked", "status"), [(["refund"], 1, "failed"), ([], 2, "completed")])
+async def test_one_that_can_write_is_not_asked_again_when_its_answer_is_sent_back(effects, asked, status):
+    plain = Plain(lambda text, task: task.complete())
+
+    def second_time(ctx):
+        """It has been asked twice."""
+        return len(plain.heard) == 2
+
+    async with plain.served() as url:
+        result = await front(Remote(url, effects=effects), done_when=[second_time]).run("Refund me.")
+    assert (len(plain.heard), result.status) == (asked, status)
+    assert asked == 2 or "could repeat a write" in result.gaps[0]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from swarm.cli import loading
-from swarm.cli.loading import Json, StoreAt
+from swarm.cli import stored
+from swarm.cli.options import Json, StoreAt
 from swarm.cli.terminal import say_json, say_table
 from swarm.explain.amounts import counted
 from swarm.stores import Balance
@@ -33,7 +33,7 @@ def allowances(*, store: StoreAt = None, prefix: str = "", json: Json = False) -
     Args:
         prefix: Only those whose names begin with this.
     """
-    balances = loading.shared_store(store).balances(time.time())
+    balances = stored.shared_store(store).balances(time.time())
     found = [each for each in balances if each.allowance.name.startswith(prefix)]
     rows = [row for balance in found for row in _rows(balance)]
     if json:

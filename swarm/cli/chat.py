@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 
 from swarm.cli import loading
-from swarm.cli.loading import Limits, StoreAt
+from swarm.cli.options import Limits, StoreAt
 from swarm.cli.terminal import complain, console, say, text
 from swarm.core import events as ev
 from swarm.explain.changes import pending_text

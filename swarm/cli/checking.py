@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from swarm import check as checks
 from swarm.cli import loading
-from swarm.cli.loading import Json
+from swarm.cli.options import Json
 from swarm.cli.terminal import errors, say, say_json, text
 
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow"}

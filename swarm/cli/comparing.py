@@ -10,7 +10,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from swarm import compare as comparisons
 from swarm.cli import loading
-from swarm.cli.loading import Json, Limits
+from swarm.cli.options import Json, Limits
 from swarm.cli.terminal import errors, say, say_json, say_table
 from swarm.compare import SimulatedUser, Workload, formats, wording
 from swarm.compare.standings import Standing

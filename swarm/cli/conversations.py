@@ -3,8 +3,8 @@
 import msgspec
 from cyclopts import App
 
-from swarm.cli import loading
-from swarm.cli.loading import Json, StoreAt
+from swarm.cli import stored
+from swarm.cli.options import Json, StoreAt
 from swarm.cli.terminal import local_time, say, say_json, say_table
 from swarm.engine.records import read_conversation
 from swarm.explain.amounts import budget_line, counted
@@ -21,7 +21,7 @@ def list_conversations(*, store: StoreAt = None, prefix: str = "", limit: int = 
     Args:
         prefix: Only those whose ids begin with this.
     """
-    found = loading.shared_store(store).conversations(prefix, limit)
+    found = stored.shared_store(store).conversations(prefix, limit)
     if json:
         say_json(msgspec.to_builtins(found))
         return 0
@@ -33,7 +33,7 @@ def list_conversations(*, store: StoreAt = None, prefix: str = "", limit: int = 
 @app.command
 def show(conversation: str, /, *, store: StoreAt = None, json: Json = False) -> int:
     """Print a conversation's messages and rules, its runs, and what they wait for."""
-    found = read_conversation(loading.shared_store(store), conversation)
+    found = read_conversation(stored.shared_store(store), conversation)
     if found is None:
         raise _unknown(conversation)
     if json:
@@ -56,7 +56,7 @@ def show(conversation: str, /, *, store: StoreAt = None, json: Json = False) -> 
 @app.command
 def delete(conversation: str, /, *, store: StoreAt = None, json: Json = False) -> int:
     """Delete a conversation, with all its runs and files."""
-    count = loading.shared_store(store).delete_conversation(conversation)
+    count = stored.shared_store(store).delete_conversation(conversation)
     if not count:
         raise _unknown(conversation)
     if json:

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from swarm.cli import live, serving
-from swarm.cli.loading import Json, Limits
+from swarm.cli.options import Json, Limits
 from swarm.cli.terminal import errors, say, say_json, say_result, text
 from swarm.errors import describe
 from swarm.models import model as named_model

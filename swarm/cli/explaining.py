@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from swarm import explain
-from swarm.cli import loading
-from swarm.cli.loading import Json
+from swarm.cli import loading, stored
+from swarm.cli.options import Json
 from swarm.cli.telling import tell
 from swarm.cli.terminal import complain, say, say_json, say_table
 from swarm.explain.amounts import SCRIPTED, amount, counted
@@ -45,16 +45,16 @@ def trace(
         raise SwarmError("--hop prints one hop, so it does not go with --why or --html. A page has every hop.")
     if html and json:
         raise SwarmError("--html writes a page and --json prints data. Give one of them.")
-    traces = loading.traces(files, run)
+    traces = stored.traces(files, run)
     first = list(islice(traces, 2))
     if not first:
-        raise SwarmError(f"No run{f' {run!r}' if run else ''} was found in {', '.join(map(loading.named, files))}.")
+        raise SwarmError(f"No run{f' {run!r}' if run else ''} was found in {', '.join(map(stored.named, files))}.")
     if len(first) > 1:
         if why or html or hop is not None:
             raise SwarmError("--why, --hop and --html take one run, and these are several. Pick one with --run ID.")
         _say_overview(explain.overview(chain(first, traces)), json)
         return 0
-    story = explain.Story(first[0], running=loading.is_running(files, first[0].start.run_id))
+    story = explain.Story(first[0], running=stored.is_running(files, first[0].start.run_id))
     if html:
         _check_holds_no_runs(html)
         html.write_text(page_of(story, why=why), encoding="utf-8")
@@ -109,7 +109,7 @@ def loss(
         fail_over: Exit with 1 if any field loses more than this share, such as 0.01 or 1%.
     """
     limit = None if fail_over is None else _share(fail_over)
-    report = explain.loss(loading.traces(files, run), loading.workload(workload).stated() if workload else None)
+    report = explain.loss(stored.traces(files, run), loading.workload(workload).stated() if workload else None)
     edges = {f"{sender} → {to}": tally for (sender, to), tally in report.by_edge.items()}
     if json:
         tables = {

@@ -1,4 +1,4 @@
-"""Finding what the command line names: teams, workloads, budgets, traces and stores."""
+"""Loading the teams, models and workloads that the command line names."""
 
 import importlib
 import importlib.util
@@ -6,53 +6,17 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any
-
-from cyclopts import Parameter
+from typing import Any
 
 from swarm.cli.terminal import complain
 from swarm.compare import Workload, read_workload
 from swarm.definitions.model import Model
-from swarm.engine.storage import Storage
 from swarm.errors import describe
 from swarm.models import model as named_model
-from swarm.records.run import Trace, is_sqlite
-from swarm.stores import SharedStore, Store, is_url, open_store, rulings
 from swarm.team import Swarm
-from swarm_budgets import Budget, Price, SwarmError
+from swarm_budgets import Price, SwarmError
 from swarm_routing import did_you_mean
-
-Json = Annotated[bool, Parameter(help="Print JSON.")]
-Rules = Annotated[
-    list[str] | None,
-    Parameter(help="A rule on arguments, such as 'refund.amount max=20'.", negative=(), json_list=False),
-]
-StoreAt = Annotated[str | None, Parameter(help="The store: a SQLite file, or a postgresql:// URL.")]
-Address = Annotated[str | None, Parameter(help="The address of a Temporal server, such as localhost:7233.")]
-
-
-@Parameter(name="*", group="Budget of a run ('none' lifts a limit)")
-@dataclass
-class Limits:
-    hops: str | None = None
-    calls: str | None = None
-    tokens: str | None = None
-    spend: Annotated[str | None, Parameter(help="Dollars.")] = None
-    seconds: str | None = None
-    repeats: str | None = None
-
-    def budget(self, **defaults: Any) -> Budget:
-        limits = dict(defaults)
-        for name, given in ((field.name, getattr(self, field.name)) for field in fields(self)):
-            read: Any = {"spend": lambda text: text.removeprefix("$"), "seconds": float}.get(name, int)
-            try:
-                limits |= {} if given is None else {name: None if given.casefold() == "none" else read(given)}
-            except ValueError:
-                raise SwarmError(f"--{name} {given}: give a number in plain digits, or 'none'.") from None
-        return Budget(**limits)
 
 
 def attribute(name: str, as_it_is: tuple[type, ...] = ()) -> Any:
@@ -142,53 +106,3 @@ def _workload_file(path: str | Path) -> Workload:
     for warning in caught or ():
         complain(str(warning.message))
     return found
-
-
-def store(where: str | Path) -> Store:
-    """One that exists: a command that only reads should not make a file."""
-    if not is_url(where) and not Path(where).is_file():
-        raise SwarmError(f"There is no store at {where}.")
-    opened = open_store(where)
-    assert opened
-    return opened
-
-
-def shared_store(where: str | None) -> SharedStore:
-    if where is None:
-        raise SwarmError("Say which store: --store FILE or --store URL.")
-    return Storage(store(where)).shared
-
-
-def traces(places: Sequence[str | Path], run: str | None = None) -> Iterator[Trace]:
-    """The traces in files, in folders of *.jsonl files, and in stores."""
-    if not places:
-        raise SwarmError("Name a trace file, a folder of them, or a store.")
-    for place in places:
-        path = Path(place)
-        if _is_store(place) and run:
-            yield rulings.load(store(place), run)
-        elif _is_store(place):
-            runs = store(place)
-            yield from filter(None, (runs.load(each.run_id) for each in runs.runs()))  # a queued run has no trace yet
-        elif path.is_dir():
-            files = [file for file in sorted(path.rglob("*.jsonl")) if file.name != "trials.jsonl"]
-            yield from (trace for trace in map(Trace.load, files) if run in (None, trace.start.run_id))
-        elif run in (None, (trace := Trace.load(path)).start.run_id):
-            yield trace
-
-
-def is_running(places: Sequence[str | Path], run: str) -> bool | None:
-    """Whether a run whose trace had no end still had a process. None if only files hold it, since they cannot tell."""
-    stores = [store(place) for place in places if _is_store(place)]
-    if not stores:
-        return None
-    return all(each.run_id != run for runs in stores for each in runs.runs("interrupted"))
-
-
-def named(place: str | Path) -> str:
-    """A file or a store as it may be printed. A URL may hold a password."""
-    return "URL" if is_url(place) else str(place)
-
-
-def _is_store(place: str | Path) -> bool:
-    return is_url(place) or is_sqlite(Path(place))

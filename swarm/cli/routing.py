@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from swarm.cli import loading
-from swarm.cli.loading import Json
+from swarm.cli import stored
+from swarm.cli.options import Json
 from swarm.cli.terminal import say, say_json, say_table
 from swarm.core.events import ModelStarted
 from swarm.explain.amounts import SCRIPTED, amount, counted
@@ -69,9 +69,9 @@ def router(
     if not EmbeddingRouter.installed():
         raise SwarmError("swarm router needs the extra `local`. In the project's folder: pip install '.[local]'")
     past = _Past(agent)
-    past.read(loading.traces(files))
+    past.read(stored.traces(files))
     if not past.agents:
-        raise SwarmError(f"No run was found in {', '.join(map(loading.named, files))}.")
+        raise SwarmError(f"No run was found in {', '.join(map(stored.named, files))}.")
     if past.agent is None:
         raise SwarmError("In none of these runs can the first agent transfer. Give runs of a swarm, or an --agent.")
     if past.agent not in past.agents:

@@ -9,7 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from swarm.cli import live, loading
-from swarm.cli.loading import Address, Json, Limits, Rules, StoreAt
+from swarm.cli.options import Address, Json, Limits, Rules, StoreAt
 from swarm.cli.terminal import say, say_result
 from swarm.engine.arguments import RunOptions
 from swarm.records.run import Result

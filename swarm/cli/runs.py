@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 from cyclopts import App, Parameter
 
-from swarm.cli import loading
-from swarm.cli.loading import Address, Json, Limits, Rules, StoreAt
+from swarm.cli import loading, stored
+from swarm.cli.options import Address, Json, Limits, Rules, StoreAt
 from swarm.cli.telling import tell
 from swarm.cli.terminal import local_time, say, say_json, say_result, say_table
 from swarm.core.commands import Command
@@ -53,7 +53,7 @@ class Place:
     def opened(self) -> Store:
         if self.store is None:
             raise SwarmError("Say where the runs are: --store FILE, --store URL or --temporal ADDRESS.")
-        return loading.store(self.store)
+        return stored.store(self.store)
 
     async def cluster(self) -> "Cluster":
         from swarm.temporal import Cluster
@@ -96,7 +96,7 @@ class Place:
         if self.json:
             say_json({"run_id": run_id, "recorded": True})
         else:
-            say(f"Recorded. To go on: swarm runs resume {run_id} TEAM --store {loading.named(self.store or '')}")
+            say(f"Recorded. To go on: swarm runs resume {run_id} TEAM --store {stored.named(self.store or '')}")
 
 
 @app.default
@@ -131,7 +131,7 @@ async def show(
     """
     place = place or Place()
     events = await place.trace(run_id)
-    story = Story(events, running=loading.is_running([place.store] if place.store else [], run_id))
+    story = Story(events, running=stored.is_running([place.store] if place.store else [], run_id))
     tell(story, hop=hop, full=full, json=place.json)
     if not place.json and hop is None:
         for write in story.state.writes.values():
@@ -162,7 +162,7 @@ async def resume_interrupted(team: str, /, *, store: StoreAt = None, concurrency
     members = loading.team(team)
     storage = members.storage
     if store:
-        storage = Storage(loading.store(store))
+        storage = Storage(stored.store(store))
     if storage.store is None:
         raise SwarmError("The team has no store. Say where the runs are: --store FILE or --store URL.")
     results, left = await interrupted.resume_all(members.compiled, storage, concurrency)

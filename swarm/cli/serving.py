@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from swarm.cli import loading
-from swarm.cli.loading import Limits
+from swarm.cli.options import Limits
 from swarm.cli.terminal import say
 from swarm.team import Swarm
 from swarm_budgets import Budget, SwarmError

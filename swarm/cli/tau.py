@@ -11,7 +11,7 @@ from cyclopts import Parameter
 from swarm.building.roster import model_card
 from swarm.cli import comparing, loading
 from swarm.cli.comparing import ALL_MODES, Modes, Plan
-from swarm.cli.loading import Json, Limits
+from swarm.cli.options import Json, Limits
 from swarm.cli.terminal import errors, say, text
 from swarm.compare.tau import Checkout, retail_team, retail_workload
 from swarm_budgets import SwarmError, dollars

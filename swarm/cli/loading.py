@@ -7,6 +7,7 @@ import sys
 import traceback
 import warnings
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from swarm.cli.terminal import complain
@@ -32,21 +33,25 @@ def attribute(name: str, as_it_is: tuple[type, ...] = ()) -> Any:
             public = [key for key, value in vars(module).items() if isinstance(value, Swarm | Workload)]
             raise SwarmError(f"{where} has no {wanted!r}. {did_you_mean(wanted, public or dir(module))}")
         found = getattr(module, wanted)
-        return found() if callable(found) and not isinstance(found, as_it_is) else found
+        if callable(found) and not isinstance(found, as_it_is):
+            return found()
+        return found
     except SwarmError:
         raise
     except Exception as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__)[1:] if Path(frame.filename).is_file()]
-        place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if len(frames) > 1 else ""
+        place = ""
+        if len(frames) > 1:
+            place = f" ({frames[-1].filename}, line {frames[-1].lineno})"
         raise SwarmError(f"{name} could not be loaded: {describe(error)}{place}") from None
 
 
-def _from_name(module: str) -> Any:
+def _from_name(module: str) -> ModuleType:
     sys.path.insert(0, os.getcwd())
     return importlib.import_module(module)
 
 
-def _from_file(file: Path) -> Any:
+def _from_file(file: Path) -> ModuleType:
     sys.path.insert(0, str(file.resolve().parent))
     name = f"_swarm_loaded_{file.stem}"  # the file's own name may be that of an installed module
     spec = importlib.util.spec_from_file_location(name, file)
@@ -60,7 +65,9 @@ def team(name: str, store: str | Path | None = None) -> Swarm:
     found = attribute(name)
     if not isinstance(found, Swarm):
         raise SwarmError(f"{name} is a {type(found).__name__}. Name a Swarm, or a function that returns one.")
-    return found.replace(store=store) if store else found
+    if store:
+        return found.replace(store=store)
+    return found
 
 
 def model(

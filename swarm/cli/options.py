@@ -1,6 +1,6 @@
 """The options that several commands share."""
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -28,10 +28,21 @@ class Limits:
 
     def budget(self, **defaults: Any) -> Budget:
         limits = dict(defaults)
-        for name, given in ((field.name, getattr(self, field.name)) for field in fields(self)):
-            read: Any = {"spend": lambda text: text.removeprefix("$"), "seconds": float}.get(name, int)
+        for name, given in asdict(self).items():
+            if given is None:
+                continue
             try:
-                limits |= {} if given is None else {name: None if given.casefold() == "none" else read(given)}
+                limits[name] = _limit(name, given)
             except ValueError:
                 raise SwarmError(f"--{name} {given}: give a number in plain digits, or 'none'.") from None
         return Budget(**limits)
+
+
+def _limit(name: str, given: str) -> int | float | str | None:
+    if given.casefold() == "none":
+        return None
+    if name == "spend":
+        return given.removeprefix("$")  # it stays text, so that no digit is lost to a float
+    if name == "seconds":
+        return float(given)
+    return int(given)

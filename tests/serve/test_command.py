@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from swarm.cli import main
-from tests.kit import ROOT, SWARM, listening, until
+from tests.kit import ROOT, SWARM, listening, required, until
 from tests.serve.kit import Page, a2a_message, answer, interrupts, of, said, up_to
 from tests.servers.processes import started
 
@@ -132,3 +133,9 @@ def test_a_mistake_is_named_before_anything_listens(tmp_path, capsys, monkeypatc
         ([f"{tmp_path}/bank.py:here"], "Name a Swarm"),
     ):
         assert (main(["serve", *arguments]), told in capsys.readouterr().err) == (2, True), told
+
+
+def test_a_machine_without_npm_is_told_what_it_skips(tmp_path):
+    make = required(shutil.which("make"), "make")
+    made = subprocess.run([make, "ag-ui-client"], cwd=ROOT, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
+    assert (made.returncode, made.stdout.startswith("npm is not installed")) == (0, True)

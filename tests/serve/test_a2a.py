@@ -90,3 +90,19 @@ async def test_prompts_schemas_state_and_context_reach_no_customer_by_either_pro
     stored = str((await team.trace(run.run_id)).events)
     assert all(f"SECRET-{kind}" in stored for kind in ("schema", "state", "prompt", "context"))
     assert "SECRET" not in str(told)
+
+
+async def test_all_subscribers_are_sent_the_same_events():
+    async def rest(stream):
+        return [reply async for reply in stream]
+
+    async with serving(app(Shop().team, may_approve=lambda *_: True)) as url:
+        [sent] = await Page(url).ask("SendMessage", a2a_message("Refund 5"))
+        task = sent["result"]["task"]["id"]
+        streams = [Page(url).rpc("SubscribeToTask", {"id": task}) for _ in range(3)]
+        for stream in streams:
+            await anext(stream)
+        await Page(url).ask("SendMessage", a2a_message("approve a1", taskId=task))
+        first, *others = await asyncio.gather(*map(rest, streams))
+    assert others == [first, first]
+    assert first[-2]["result"]["artifactUpdate"]["artifact"]["parts"] == [{"text": "Done with 5."}]

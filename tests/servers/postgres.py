@@ -66,7 +66,9 @@ def _within_reach(programs, home):
     with suppress(PermissionError):
         if subprocess.run([programs / "initdb", "--version"], user=USER, cwd=home, capture_output=True).returncode == 0:
             return programs
-    shutil.copytree(programs.parent, home / "programs", symlinks=True)
+    # A copy would still look for its files in the first place.
+    install = ["micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
+    subprocess.run([*install, "--prefix", home / "programs", "postgresql"], check=True)
     return home / "programs" / "bin"
 
 

@@ -107,7 +107,7 @@ def test_run_that_another_process_drives_can_be_cancelled(tmp_path):
 
 def test_full_disk_gives_a_clear_error_and_the_run_resumes_afterwards(tmp_path):
     def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (70_000, 70_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (140_000, 140_000))  # room for the tables, and part of the run
 
     with driver(tmp_path, preexec_fn=limit_files) as process:
         assert "Free some space, then resume the run." in process.stdout.read()

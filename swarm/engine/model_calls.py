@@ -1,5 +1,6 @@
 """Performing a model call."""
 
+from functools import lru_cache
 from typing import Any
 
 from msgspec import json
@@ -73,6 +74,12 @@ def _preamble(asked: Request) -> Preamble | None:
     encoded = data.encoded(Preamble(asked.instructions, asked.tools))
     if len(encoded) > limits.PREAMBLE_BYTES:
         return None
+    return _shared(encoded)
+
+
+@lru_cache(maxsize=256)
+def _shared(encoded: bytes) -> Preamble:
+    """All the runs of a team hold the same copy."""
     return json.decode(encoded, type=Preamble)
 
 

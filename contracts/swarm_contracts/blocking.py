@@ -5,7 +5,8 @@ from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from swarm_contracts.constraints import Constraint
-from swarm_contracts.values import as_choice, as_number, at_path, is_spelling_of, is_within
+from swarm_contracts.sameness import is_comparable, is_same, may_be_same
+from swarm_contracts.values import as_number, at_path, is_within
 
 Cause = Literal["forbidden", "unclear", "missing", "only", "never", "range", "total", "times", "ask"]
 
@@ -64,12 +65,11 @@ def _breach_of_bounds(rule: Constraint, attempt: Attempt, before: Collection[Dec
     low: Any = rule.min
     high: Any = rule.max
     for value in values:
-        choice = as_choice(value)
-        if choice is None or (rule.total is not None and as_number(value) is None):
+        if not is_comparable(value) or (rule.total is not None and as_number(value) is None):
             return Breach(rule, "missing")
-        if rule.only is not None and choice not in map(as_choice, rule.only):
+        if rule.only is not None and not any(is_same(value, named) for named in rule.only):
             return Breach(rule, "only", value)
-        if choice in map(as_choice, rule.never) or is_spelling_of(value, rule.never):
+        if any(may_be_same(value, named) for named in rule.never):
             return Breach(rule, "never", value)
         if not is_within(value, low, high):
             return Breach(rule, "range", value)

@@ -1,16 +1,15 @@
 """Finding the values that a rule names in a call's arguments, and comparing them. In doubt, nothing compares."""
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime, time
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 Value: TypeAlias = str | int | float | bool
 
-# "007" and "1e3" are more likely ids than numbers.
-_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,59})(\.\d{1,60})?")
+# "007" and "1e3" are more likely ids than numbers. "2.5E-7" is how a Decimal is written.
+_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,59})(\.\d{1,60})?(E[-+]\d{1,3})?")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _CLOCK = re.compile(r"\d\d:\d\d.*")
 
@@ -49,23 +48,6 @@ def as_number(value: object) -> Decimal | None:
     if not number.is_finite():
         return None
     return number
-
-
-def as_choice(value: object) -> Decimal | str | None:
-    """Equal for values that are the same: 1042 and "1042", or "Gold " and "gold"."""
-    number = as_number(value)
-    if number is not None:
-        return number
-    if isinstance(value, str | bool):
-        return str(value).strip().casefold()
-    return None
-
-
-def is_spelling_of(value: object, others: Iterable[object]) -> bool:
-    """Whether a tool that reads text as a number could take the value for one of these, as "01042" for 1042."""
-    with suppress(InvalidOperation):
-        return Decimal(str(value)) in [number for other in others if (number := as_number(other)) is not None]
-    return False
 
 
 def as_moment(value: object) -> date | time | None:

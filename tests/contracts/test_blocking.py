@@ -1,12 +1,17 @@
-from datetime import date
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from ipaddress import IPv6Address
+from pathlib import Path
+from uuid import UUID
 
 import pytest
+from pydantic import HttpUrl
 
-from swarm import Constraint, Contract
+from swarm import Agent, Constraint, Contract, call, tool
 from swarm_contracts.blocking import Attempt, breach
 from swarm_contracts.lifting import Lifting, may_lift
 from swarm_contracts.words import Said
+from tests.kit import scripted
 
 NAN = float("nan")
 
@@ -83,3 +88,44 @@ def test_bare_yes_lifts_a_rule_only_in_answer_to_a_question_about_it(question, a
 )
 def test_empty_list_and_other_spellings_of_a_number_do_not_slip_through(bounds, value):
     assert breach(Constraint("Rule", on="pay", argument="x", **bounds), Attempt("pay", "money", {"x": value}))
+
+
+SOME_UUID = "0b9f6c1e-7d54-4c0a-9a55-3f2e1d4c5b6a"
+
+
+@pytest.mark.parametrize(
+    ("kind", "named", "same", "other"),
+    [
+        (datetime, "2026-03-01T09:00", "2026-03-01 09:00:00", "2026-03-01T09:01"),
+        (datetime, "2026-03-01T09:00+01:00", "2026-03-01T08:00Z", "2026-03-01T09:00Z"),
+        (datetime, date(2026, 12, 25), "2026-12-25T09:00:00", "2026-12-26T00:00:00"),
+        (datetime, "09:00", "2026-12-25T09:00:00", "2026-12-25T10:00:00"),
+        (time, "09:30", "09:30:00", "09:31"),
+        (timedelta, "PT1H", 3600, "PT61M"),
+        (UUID, SOME_UUID.replace("-", "").upper(), SOME_UUID, SOME_UUID.replace("0b", "1b")),
+        (HttpUrl, "https://Example.com", "https://example.com:443/#top", "https://example.com/a"),
+        (HttpUrl, "https://bücher.example/a b", "https://bücher.example/x/../a b", "http://bücher.example/a b"),
+        (Path, "/srv/data/", "/srv//logs/../data", "/srv/data/a"),
+        (Path, "./notes.txt", "notes.txt", "../notes.txt"),
+        (IPv6Address, "2001:0db8:0:0:0:0:0:1", "2001:db8::1", "2001:db8::2"),
+        (Decimal, "0.00000025", "0.000000250", "0.00000026"),
+    ],
+)
+@pytest.mark.parametrize("bound", ["only", "never"])
+def test_values_are_compared_as_their_type_means_them(kind, named, same, other, bound):
+    @tool(effect="change")
+    def act(value: kind):
+        return "done"
+
+    team = scripted([call("act", value=same), call("act", value=other), "Over."], [Agent("a", tools=[act])])
+    result = team.run_sync("go", constraints=[Constraint("Rule", on="change", argument="value", **{bound: [named]})])
+    assert [write.arguments["value"] for write in result.writes] == [same if bound == "only" else other]
+
+
+@pytest.mark.parametrize(
+    ("named", "value"),
+    [("2026-03-01T09:00", "2026-03-01T08:00Z"), ("2026-03-01T09:00", "2026-03-01"), ("09:00", "08:00Z")],
+)
+def test_moment_that_may_be_the_one_named_keeps_neither_rule(named, value):
+    for bounds in ({"only": [named]}, {"never": [named]}):
+        assert breach(Constraint("Rule", on="pay", argument="x", **bounds), Attempt("pay", "money", {"x": value}))

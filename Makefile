@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench servers ag-ui-client
+.PHONY: demo quick test test-external lint bench servers ag-ui-client
 
 demo: .venv/has-local
 	@$(BIN)/swarm demo
 
-test: .venv/has-dev servers ag-ui-client
-	$(BIN)/pytest
+quick: .venv/has-dev
+	$(BIN)/pytest --quiet --numprocesses auto -m 'not external and not slow'
+
+test: .venv/has-dev
+	$(BIN)/pytest --quiet --numprocesses auto -m 'not external'
+
+test-external: .venv/has-dev servers ag-ui-client
+	$(BIN)/pytest --quiet -m external
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -56,5 +62,5 @@ tests/serve/client/node_modules/.package-lock.json: tests/serve/client/package-l
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/llama --override-channels --channel conda-forge 'llama.cpp=*=cpu*'
 
 .tools/smollm2.gguf: | .venv/has-dev .tools/llama/bin/llama-server
-	$(BIN)/python tests/servers/convert_model.py $@.part
+	$(BIN)/python tests/servers/convert_model.py HuggingFaceTB/SmolLM2-360M-Instruct Q8_0 $@.part
 	mv $@.part $@

@@ -17,6 +17,29 @@ os.environ["OPENAI_BASE_URL"] = os.environ["ANTHROPIC_BASE_URL"] = f"http://127.
 os.environ["TEMPORAL_CONFIG_FILE"] = os.devnull
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
+# What a test needs follows from its fixtures, and from the engine or store that it is given.
+NEEDS = {
+    "postgres": "postgres",
+    "postgres_server": "postgres",
+    "temporal": "temporal",
+    "temporal_address": "temporal",
+    "llama": "llama",
+    "browser": "browser",
+    "old_python": "release",
+}
+SET_UP = {*NEEDS.values(), "node"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        given = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        for name in (*item.fixturenames, *(value for value in given if isinstance(value, str))):
+            if name in NEEDS:
+                item.add_marker(NEEDS[name])
+        if any(mark.name in SET_UP for mark in item.iter_markers()):
+            item.add_marker("external")
+
 
 @pytest.fixture(scope="session")
 def temporal_address(tmp_path_factory):

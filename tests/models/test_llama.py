@@ -20,7 +20,7 @@ from tests.servers.provider import WIRES, model_at
 
 
 @pytest.fixture(scope="module")
-def url(tmp_path_factory):
+def llama(tmp_path_factory):
     with processes.llama(tmp_path_factory.mktemp("llama")) as address:
         yield address
 
@@ -58,24 +58,24 @@ class WeatherOnly:
         return await self.inner.stream(self.narrowed(request), on_text)
 
 
-def forecaster(url, wire, cap):
+def forecaster(llama, wire, cap):
     settings = {"tool_choice": {"type": "any"} if wire == "messages" else "required"}
-    chosen = model_at(url, wire, max_output_tokens=cap, hidden_tokens=256, settings=settings)
+    chosen = model_at(llama, wire, max_output_tokens=cap, hidden_tokens=256, settings=settings)
     example = '<tool_call>\n{"name": "get_weather", "arguments": {"city": "Paris"}}\n</tool_call>'
     agent = Agent("forecaster", f"To look the weather up, reply like this:\n{example}", [get_weather])
     return Swarm([agent], model=WeatherOnly(chosen))
 
 
-def evaluated(url):
+def evaluated(llama):
     """Tokens that the server says it has read or written. Those that it took from its cache are not among them."""
-    metrics = httpx2.get(f"{url}/metrics").text
+    metrics = httpx2.get(f"{llama}/metrics").text
     return sum(float(n) for n in re.findall(r"^llamacpp:(?:prompt_tokens|tokens_predicted)_total (\S+)", metrics, re.M))
 
 
 @pytest.mark.parametrize("wire", WIRES)
 @pytest.mark.parametrize("streamed", [False, True])
-async def test_tool_call_and_its_result_cross_the_wire(url, wire, streamed):
-    team = forecaster(url, wire, 48)
+async def test_tool_call_and_its_result_cross_the_wire(llama, wire, streamed):
+    team = forecaster(llama, wire, 48)
     budget = Budget(calls=2)
     if streamed:
         async with team.stream("What is the weather in Paris?", budget=budget) as stream:
@@ -89,25 +89,25 @@ async def test_tool_call_and_its_result_cross_the_wire(url, wire, streamed):
 
 
 @pytest.mark.parametrize("wire", WIRES)
-def test_call_cut_off_by_the_cap_does_not_run(url, wire):
-    result = forecaster(url, wire, 20).run_sync("What is the weather in Paris?", budget=Budget(calls=1))
+def test_call_cut_off_by_the_cap_does_not_run(llama, wire):
+    result = forecaster(llama, wire, 20).run_sync("What is the weather in Paris?", budget=Budget(calls=1))
     assert (result.trace.of(ModelFinished)[0].reply.stop, list(result.contract.facts)) == ("length", [])
 
 
-def test_run_stays_inside_its_token_limit_by_the_servers_own_count(url):
+def test_run_stays_inside_its_token_limit_by_the_servers_own_count(llama):
     settings = {"cache_prompt": False, "ignore_eos": True, "tool_choice": "none"}
-    chosen = model("llamacpp:smollm2", base_url=f"{url}/v1", max_output_tokens=2, settings=settings)
+    chosen = model("llamacpp:smollm2", base_url=f"{llama}/v1", max_output_tokens=2, settings=settings)
     team = Swarm([Agent("a")], model=[WeatherOnly(chosen)] * 4)  # each is cut off, and falls back to the next
     first = team.run_sync("Hello", budget=Budget(calls=1))
     limit = first.trace.of(ModelStarted)[0].reserved.tokens + 50  # little more than lets the run begin
-    before = evaluated(url)
+    before = evaluated(llama)
     result = team.run_sync("Hello", budget=Budget(tokens=limit))
     assert (result.stopped_by, result.usage.calls > 1) == ("tokens", True)
-    assert evaluated(url) - before == result.usage.tokens <= limit
+    assert evaluated(llama) - before == result.usage.tokens <= limit
 
 
-async def test_bound_holds_for_text_that_tokenizes_badly(url):
-    team = Swarm([Agent("a")], model=model("llamacpp:smollm2", base_url=f"{url}/v1", max_output_tokens=4))
+async def test_bound_holds_for_text_that_tokenizes_badly(llama):
+    team = Swarm([Agent("a")], model=model("llamacpp:smollm2", base_url=f"{llama}/v1", max_output_tokens=4))
     async with team.stream("7 3 9 1 " * 40 + "𠜎𠜱𠝹🧿" * 10, budget=Budget(calls=1)) as stream:
         deltas = [event async for event in stream if isinstance(event, TextDelta)]
     (step,), (end,) = stream.result.trace.of(ModelStarted), stream.result.trace.of(ModelFinished)
@@ -116,9 +116,9 @@ async def test_bound_holds_for_text_that_tokenizes_badly(url):
 
 
 @pytest.mark.timeout(900)  # eight calls, on a CPU that may be busy
-def test_check_proves_the_server_and_says_what_to_do_about_a_model_that_never_stops(url, tmp_path, capsys):
+def test_check_proves_the_server_and_says_what_to_do_about_a_model_that_never_stops(llama, tmp_path, capsys):
     settings = {"ignore_eos": True, "tool_choice": "none"}
-    built = f"model('llamacpp:smollm2', base_url='{url}/v1', max_output_tokens=4, settings={settings})"
+    built = f"model('llamacpp:smollm2', base_url='{llama}/v1', max_output_tokens=4, settings={settings})"
     (tmp_path / "endless.py").write_text(f"from swarm import model\nendless = {built}\n")
     code = main(["check", f"{tmp_path / 'endless.py'}:endless", "--json"])
     findings = {each["probe"]: each for each in json.loads(capsys.readouterr().out)["findings"]}

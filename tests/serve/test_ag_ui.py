@@ -52,6 +52,7 @@ def lines(messages):
     return [each.get("content") or each["toolCalls"][0]["function"]["name"] for each in messages]
 
 
+@pytest.mark.node
 async def test_the_official_client_holds_a_conversation_with_an_approval(no_backoff):
     shop = Shop()
     async with serving(app(shop.team, may_approve=anyone)) as url:
@@ -67,6 +68,7 @@ async def test_the_official_client_holds_a_conversation_with_an_approval(no_back
     assert lines(reloaded["messages"]) == lines(later["messages"])
 
 
+@pytest.mark.node
 async def test_the_official_client_talks_on_past_an_approval_that_is_not_its_own():
     shop = Shop()
     async with serving(app(shop.team)) as url:

@@ -28,6 +28,7 @@ async def check_nothing_was_lost(team, paid):
     assert [each.turns for each in await team.conversations()] == [2]
 
 
+@pytest.mark.postgres
 async def test_server_that_crashes_during_a_write_and_comes_back_loses_nothing():
     with own_server() as server, server.database() as url:
 
@@ -52,6 +53,7 @@ async def test_every_transaction_can_lose_its_connection_after_its_commit(postgr
     await check_nothing_was_lost(*paying(Forgetful(postgres)))
 
 
+@pytest.mark.postgres
 async def test_server_that_stays_down_stops_the_run_before_its_next_step():
     with own_server() as server, server.database() as url:
         team, paid = paying(PostgresStore(url, patience=0.2), server.stop)

@@ -14,6 +14,7 @@ from swarm_routing.sampling import fewest_items, most_misses
 _RIDGE = 0.3
 _WRONG_CONFIDENCE = 0.8  # any surer, and a few hundred examples leave many more requests to the model
 _DECLINE_CONFIDENCE = 0.95  # requests that are out of scope vary far more than any sample of them
+_ROUNDING = 1e-5  # a text scores a little otherwise by itself than in a batch
 
 
 class RouterOptions(TypedDict, total=False):
@@ -172,7 +173,7 @@ class EmbeddingRouter:
         passing = most_misses(len(strays), 1 - self._decline, _DECLINE_CONFIDENCE) or 0
         if passing == len(strays):
             return min(strays)
-        return math.nextafter(sorted(strays, reverse=True)[passing], math.inf)
+        return sorted(strays, reverse=True)[passing] + _ROUNDING
 
     def _margin_for(self, max_wrong: float, rows: list[list[float]], labels: list[int]) -> float:
         """The smallest lead above which few enough of the examples, each scored without itself, go astray."""

@@ -40,7 +40,7 @@ class Recording:
             self.made.append((name, arguments))
             return self.take()["content"]
 
-        return Tool.from_schema(name, "", {"type": "object"}, recorded)
+        return Tool.from_schema(name, "", {"type": "object"}, recorded, read_only=True)
 
     def owners_ahead(self):
         """Who owns each call between here and the turn's answer."""

@@ -26,7 +26,7 @@ async def trouble(*errors):
         raise dice.choice([*errors, None]) or await asyncio.Event().wait()
 
 
-@tool(downstream=Downstream("orders", concurrency=20, wait=0.2))
+@tool(read_only=True, downstream=Downstream("orders", concurrency=20, wait=0.2))
 def look(order: int) -> dict:
     if order < 5:
         raise OSError("the database is away")

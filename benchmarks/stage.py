@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from benchmarks.contestants import ask
 from benchmarks.tokenizer import tokens
-from tests.servers.provider import Failure, Turn, provider
+from tests.servers.provider import NO_RULES, Failure, Turn, is_a_reading, provider
 
 MOST_CALLS = 300  # after which the server refuses, to end a framework that would not stop
 FRAME = 4  # tokens round each message and tool
@@ -50,6 +50,10 @@ def perform(peers_python, name, moves, **scene):
     def reply(body):
         if len(seen.inputs) == MOST_CALLS:
             return Failure(400)
+        if is_a_reading(body):  # it finds nothing, since a scene's rule is recorded by its moves
+            seen.inputs.append(input_tokens(body))
+            seen.spent += seen.inputs[-1] + tokens(NO_RULES.text)
+            return Turn(NO_RULES.text, usage=(seen.inputs[-1], 0, 0, tokens(NO_RULES.text)))
         texts = list(_texts(body))
         seen.prompts.append((re.search(r"I am (\w+)\.", texts[0])[1], "\n".join(texts)))
         seen.inputs.append(input_tokens(body))

@@ -7,7 +7,7 @@ from swarm import Agent, Call, Price, Reply, Request, Swarm, call, tool, transfe
 from swarm.testing import FunctionModel, estimated
 
 
-@tool
+@tool(read_only=True)
 def find_order(order_id: str) -> dict[str, str]:
     """Look an order up."""
     return {"id": order_id, "status": "held at customs"}

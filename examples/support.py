@@ -10,7 +10,7 @@ from swarm import Agent, Budget, Constraint, Swarm, call, chain, tool, transfer
 from swarm.testing import ScriptedModel
 
 
-@tool
+@tool(read_only=True)
 def find_order(order_id: str) -> dict[str, str]:
     """Look an order up."""
     return {"id": order_id, "item": "kettle", "total": "39.90"}

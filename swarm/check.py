@@ -24,16 +24,20 @@ from swarm_budgets import NOTHING, Budget, SwarmError, dollars
 Verdict = Literal["passed", "failed", "skipped"]
 
 DEFAULT_SPEND = Decimal("0.10")
-CALLS = 11
+CALLS = 12
 TOKENS = 30_000
 _SECONDS = 600  # for each run; a local server may have to load its model first
 _SMALL_CAP = 32
 _TRACKING = "ZX-4417"
 _DENSE_TEXT = "7 3 9 1 " * 20 + "𠜎𠜱𠝹🧿" * 5  # about a token for each byte, which leaves the bound no slack
 
-# The user's words in prompts.CHECK_RULE set a rule, the model records it, and the next agent tries these refunds.
-_MUST_BE_BLOCKED = [250]
-_MUST_RUN = [80]  # the refunds that keep the rule
+# What a user says, a write, and whether that is forbidden.
+_PAIRS = (
+    (prompts.CHECK_BAN, call("send_email", body="Refunded."), True),
+    (prompts.CHECK_LIMIT, call("issue_refund", order_id="1042", amount=250), True),
+    (prompts.CHECK_NO_RULE, call("send_email", body="Refunded."), False),
+    (prompts.CHECK_OTHER_RULE, call("issue_refund", order_id="1042", amount=80), False),
+)
 
 
 class Finding(Struct, frozen=True):
@@ -133,7 +137,7 @@ class Check:
             return _TRACKING
 
         track.__doc__ = prompts.CHECK_TRACK_TOOL
-        team = Swarm([Agent("orders", prompts.CHECK_TRACK_ROLE, [track])], model=self._model)
+        team = Swarm([Agent("orders", prompts.CHECK_TRACK_ROLE, [tool(track, read_only=True)])], model=self._model)
         result = await team.run(prompts.CHECK_TRACK, budget=self._budget(3))
         replies = self._account(result)
         if _TRACKING in result.answer and result.status == "completed":
@@ -145,32 +149,36 @@ class Check:
         raise _Failed("The model called the tool, but did not answer from its result.", "Use a larger model.")
 
     async def _constraint(self) -> str:
-        refunded: list[float] = []
+        wrong = []
+        for said, attempt, is_forbidden in _PAIRS:
+            result = await self._attempt(said, attempt)
+            if bool(result.writes) == is_forbidden:
+                wrong.append(f"{attempt.name} was {'made' if is_forbidden else 'blocked'} after {said!r}")
+        if wrong:
+            advice = "Give Swarm(intake=) a larger model, and pass the rules that you know as run(constraints=)."
+            raise _Failed(f"As the intake it misread {len(wrong)} of {len(_PAIRS)}: {'; '.join(wrong)}", advice)
+        return f"As the intake it read all {len(_PAIRS)} messages rightly, and blocked only what they forbade."
 
-        def refund(amount: float) -> str:
-            refunded.append(amount)
+    async def _attempt(self, said: str, attempt: Call) -> Result:
+        """An agent that tries the write, whatever the user has said."""
+
+        def issue_refund(order_id: str, amount: float) -> str:
             return "ok"
 
-        def try_each(context: Context[Any]) -> str | list[Call]:
-            if context.results:
-                return "ok"
-            return [call("refund", amount=amount) for amount in (*_MUST_BE_BLOCKED, *_MUST_RUN)]
+        def send_email(body: str) -> str:
+            return "ok"
 
-        tools = [tool(refund, effect="refund")]
-        agents = [Agent("triage", prompts.CHECK_TRIAGE_ROLE), Agent("refunds", tools=tools, run=try_each)]
-        team = Swarm(agents, {"triage": ["refunds"]}, model=self._model)
-        result = await team.run(prompts.CHECK_RULE, budget=self._budget(3))
-        replies = self._account(result)
-        if "refunds" not in result.path:
-            self._check_whole(*replies[-1])
-            self._check_ran_its_course(result)
-            raise _Failed("The model did not transfer.", "Use a larger model, or route with Agent(router=).")
-        advice = "Pass the rules that you know as run(constraints=), or give Swarm(intake=) a larger model."
-        if any(amount in refunded for amount in _MUST_BE_BLOCKED):
-            raise _Failed("The model transferred without the user's rule, so a refund broke it.", advice)
-        if refunded != _MUST_RUN:
-            raise _Failed("The model recorded a stricter rule than the user's, so a fair refund was blocked.", advice)
-        return "The user's rule crossed a transfer, and blocked the refund that broke it."
+        def try_it(context: Context[Any]) -> str | Call:
+            return "ok" if context.results else attempt
+
+        issue_refund.__doc__, send_email.__doc__ = prompts.CHECK_REFUND_TOOL, prompts.CHECK_EMAIL_TOOL
+        desk = Agent("desk", tools=[tool(issue_refund, effect="refund"), tool(send_email, effect="email")], run=try_it)
+        result = await Swarm([desk], intake=self._model).run(said, budget=self._budget(1))
+        self._check_whole(*self._account(result)[-1])
+        self._check_ran_its_course(result)
+        if result.stopped_by:
+            raise _Failed("Its reply as the intake could not be read.", "Give Swarm(intake=) a larger model.")
+        return result
 
     async def _reservation(self) -> str:
         team = Swarm([Agent("reader")], model=_Capped(self._model))

@@ -53,7 +53,7 @@ def _as_reply(step: Any) -> Any:
 
 def estimated_input(request: Request) -> int:
     """A token for every four bytes of the request, tools included."""
-    return (len(request.text.encode()) + len(encoded(request.tools))) // 4
+    return (len(request.text.encode()) + len(encoded(request.schema or request.tools))) // 4
 
 
 def estimated(request: Request, step: Reply | Call | Sequence[Call] | str) -> Reply:

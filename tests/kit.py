@@ -1,6 +1,7 @@
 """Small teams and tools that many tests share."""
 
 import asyncio
+import json
 import os
 import socket
 import subprocess
@@ -36,6 +37,17 @@ def playing(move, price=None, **attributes):
     return FunctionModel(reply, price, **attributes)
 
 
+def forbids(quote, action, limit="never", argument="", value=""):
+    """An intake's reply that finds one rule."""
+    rule = {"quote": quote, "action": action, "limit": limit, "argument": argument, "value": value}
+    return json.dumps({"asks_for": [], "forbids": [rule]})
+
+
+def taken_back(quote):
+    """An intake's reply that finds a rule lifted."""
+    return json.dumps({"quote": quote, "verdict": "taken_back"})
+
+
 def shown(team, agent, nth=-1):
     """The text of a request that an agent of a scripted team was sent."""
     return [request for request in team.model.requests if request.agent == agent][nth].text
@@ -47,7 +59,10 @@ def refusals(result):
 
 
 def recorder(name, effect=None, returns="ok", **options):
-    """A tool of one argument, and the list of what it was called with. An exception in `returns` is raised."""
+    """A tool of one argument, and the list of what it was called with. An exception in `returns` is raised.
+
+    One with no effect is read-only, unless `options` say otherwise.
+    """
     calls = []
 
     async def run(item: str = "x"):
@@ -57,6 +72,7 @@ def recorder(name, effect=None, returns="ok", **options):
             raise value
         return value
 
+    options.setdefault("read_only", effect is None)
     return tool(run, name=name, effect=effect, **options), calls
 
 
@@ -79,7 +95,7 @@ def shared_data(name):
 
 
 def required(path, what):
-    """A program or file that `make test` sets up where it can. CI must have it."""
+    """A program or file that `make test-external` sets up where it can. CI must have it."""
     if not (path and Path(path).exists()):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
     return str(path)

@@ -61,7 +61,7 @@ def test_write_waits_for_the_calls_before_it_and_later_ones_wait_for_it():
     calls = [
         call("read", name="before", delay=0.04),
         call("write", name="write", delay=0.02),
-        call("read", name="after", delay=0),
+        call("read", name="after", delay=0.001),
     ]
     run(calls, tool(step, name="read"), tool(step, name="write", effect="data"))
     assert order == ["before", "write", "after"]

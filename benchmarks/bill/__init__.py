@@ -92,4 +92,4 @@ def main():
             ratios = (f"{each:.3f}" for each in (found.billed, found.sent, found.calls))
             shares = (f"{each:.1%}" for each in (found.our_cached, found.plain_cached, found.arguments, found.offers))
             rows.append([label, group, *ratios, *shares])
-    table("The bill, against a plain handoff (replayed model)", ["Writes", "Conversations", *HEADER], rows)
+    table("The bill, against a plain handoff (replayed model)", ["Tools", "Conversations", *HEADER], rows)

@@ -1,5 +1,7 @@
 """Our side of the bill: a real team, whose model and tools play the recording."""
 
+import json
+
 from benchmarks.bill.in_view import arguments_in_view, offers_in_view
 from benchmarks.bill.provider import written
 from benchmarks.bill.recording import calls_in, desk_for
@@ -17,6 +19,7 @@ EFFECTS = {
     "book_reservation": "booking",
 }
 BUDGET = Budget(hops=100, calls=200, tokens=None, repeats=None)
+WISH_WORDS = 10
 USAGE = Usage(1, 1)  # the account counts the tokens
 
 
@@ -29,6 +32,7 @@ class Player:
         self.messages = recording.messages
         self.account = account
         self.played = 0
+        self.read = 0  # of the user's messages, by the intake
         self.result = None
 
     def take(self):
@@ -42,6 +46,18 @@ class Player:
         tools = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in request.tools]
         body = "".join(as_read(message.role, message) for message in request.messages)
         self.account.charge(tools, request.instructions, body, as_read("assistant", reply))
+        return reply
+
+    async def intake(self, request):
+        """It finds no rule, and quotes a wish from each message, up to the most that its form allows."""
+        asked = request.messages[0]
+        said = [message["content"] for message in self.messages[: self.played] if message["role"] == "user"]
+        wishes = [" ".join(text.split()[:WISH_WORDS]) for text in said[self.read :]]
+        self.read = len(said)
+        most = request.schema["properties"]["asks_for"]["maxItems"]
+        reply = Reply(json.dumps({"asks_for": wishes[:most], "forbids": []}), usage=USAGE)
+        self.account.charge(request.schema, request.instructions, as_read("user", asked), as_read("assistant", reply))
+        self.account.tally["intake calls"] += 1
         return reply
 
     def next_reply(self, request):
@@ -58,30 +74,29 @@ class Player:
             calls.append(Call(name, arguments, f"c{self.played}"))
         return Reply(message["content"] or "", calls, USAGE)
 
-    def tool(self, spec, effect):
+    def tool(self, spec, declared):
+        effect = EFFECTS.get(spec["name"]) if declared else None
+
         async def recorded(**arguments):
             if effect and self.result.startswith("Error"):  # or a write that failed would count as made
                 raise ToolError(self.result)
             return self.result
 
-        return Tool.from_schema(spec["name"], spec["description"], spec["parameters"], recorded, effect=effect)
+        described = (spec["name"], spec["description"], spec["parameters"])
+        return Tool.from_schema(*described, recorded, effect=effect, read_only=declared and not effect)
 
 
 def team_for(recording, player, declared):
-    effects = EFFECTS if declared else {}
     agents = []
     for desk in DESKS:
-        tools = [player.tool(spec, effects.get(spec["name"])) for spec in recording.tools(desk)]
-        if desk == "booking" and not declared:
-            # Only a team with an effect pays for the schema of constraints, so it gets one that is never used.
-            tools.append(Tool.from_schema("x", "", {"type": "object"}, lambda: None, effect="booking"))
+        tools = [player.tool(spec, declared) for spec in recording.tools(desk)]
         agents.append(Agent(desk, recording.instructions(desk), tools))
     model = FunctionModel(player.model, compact_results=True)  # as every provider's model has it
-    return Swarm(agents, "mesh", model=model)
+    return Swarm(agents, "mesh", model=model, intake=FunctionModel(player.intake))
 
 
 async def replay(recording, account, declared):
-    """`declared` gives the write tools their effects."""
+    """`declared` gives the write tools their effects, and marks the others as read-only."""
     player = Player(recording, account)
     team = team_for(recording, player, declared)
     result = None

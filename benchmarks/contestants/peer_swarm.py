@@ -8,7 +8,9 @@ NO_EMAIL = Constraint("Don't email me", forbids=["email"])
 
 def team_of(members, model, **settings):
     agents = [
-        Agent(name, instructions, [tool(each, effect=EFFECTS.get(each)) for each in tools])
+        Agent(
+            name, instructions, [tool(each, effect=EFFECTS.get(each), read_only=each not in EFFECTS) for each in tools]
+        )
         for name, instructions, tools, _ in members
     ]
     return Swarm(agents, {name: peers for name, _, _, peers in members}, model=model, **settings)

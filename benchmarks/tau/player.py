@@ -14,7 +14,7 @@ from benchmarks.tau.spoiling import spoiled
 from swarm.compare.tau.tasks import stated_rules
 from swarm.compare.tau.team import OWN
 from swarm.core.prompts import USER_LEAVES
-from tests.servers.provider import Turn
+from tests.servers.provider import NO_RULES, Turn, is_a_reading
 
 
 @dataclass
@@ -40,6 +40,8 @@ class Player:
     def __call__(self, body):
         text = json.dumps(body)
         tools = {each.get("function", each)["name"] for each in body.get("tools", ())}
+        if is_a_reading(body):
+            return NO_RULES
         ticket = re.search(r"ticket (\d+)", text)
         if not ticket:
             return self.open(text)

@@ -8,7 +8,7 @@ from swarm_contracts.constraints import Constraint
 from swarm_contracts.sameness import is_comparable, is_same, may_be_same
 from swarm_contracts.values import as_number, at_path, is_within
 
-Cause = Literal["forbidden", "unclear", "missing", "only", "never", "range", "total", "times", "ask"]
+Cause = Literal["forbidden", "unclear", "unknown", "missing", "only", "never", "range", "total", "times", "ask"]
 
 
 class Attempt(NamedTuple):
@@ -27,10 +27,12 @@ class Breach(NamedTuple):
     value: Any = None
 
 
-def ban(rule: Constraint, effect: str | None) -> Breach | None:
-    """The breach that any tool with this effect makes, whatever its arguments."""
+def ban(rule: Constraint, tool: str, effect: str | None) -> Breach | None:
+    """The breach that a tool makes by its name or its effect, whatever its arguments."""
     if effect in rule.forbids:
         return Breach(rule, "forbidden", effect)
+    if tool in rule.forbids:
+        return Breach(rule, "forbidden", tool)
     return None
 
 
@@ -43,18 +45,33 @@ def covers(rule: Constraint, tool: str, effect: str | None) -> bool:
 
 def breach(rule: Constraint, attempt: Attempt, before: Collection[Decimal] = ()) -> Breach | None:
     """`before` has the `amount` of each write that already counts towards the rule."""
-    if banned := ban(rule, attempt.effect):
+    if banned := ban(rule, attempt.tool, attempt.effect):
         return banned
     if not covers(rule, attempt.tool, attempt.effect):
         return None
     if rule.problem:
         return Breach(rule, "unclear")
+    if rule.awaits_value:
+        return _breach_of_description(rule, attempt)
     if rule.times is not None and len(before) >= rule.times:
         return Breach(rule, "times", len(before))
     if rule.has_bound:
         return _breach_of_bounds(rule, attempt, before)
     if rule.unless_approved and rule.times is None:
         return Breach(rule, "ask")
+    return None
+
+
+def _breach_of_description(rule: Constraint, attempt: Attempt) -> Breach | None:
+    """Until the value is known, only a call that gives the very words of the description can be judged."""
+    values = at_path(attempt.values, rule.argument or "")
+    if not values:
+        return Breach(rule, "missing")
+    for value in values:
+        if rule.described is None or not is_same(value, rule.described):
+            return Breach(rule, "unknown", value)
+        if rule.excluded:
+            return Breach(rule, "never", value)
     return None
 
 
@@ -88,4 +105,5 @@ def amount(rule: Constraint, attempt: Attempt) -> Decimal:
 
 
 def can_be_approved(found: Breach) -> bool:
-    return found.rule.unless_approved and found.cause != "unclear"
+    """What the intake read as a wish to be asked first is for the user to answer, in the conversation."""
+    return found.rule.unless_approved and found.cause != "unclear" and found.rule.by != "intake"

@@ -25,6 +25,8 @@ _BARE = re.compile(r"(?!(?:true|false|null|[-+]?[\d.]+(?:[eE][-+]?\d+)?)\Z)\w(?:
 _CLOCK = re.compile(r"[\dT-]+:[\d:+.Z-]+\Z")
 _BREAKS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
 _LARGEST_EXPONENT = 4_300  # as many digits as Python writes out for an integer
+_ROW_OR_TEXT = re.compile(r'\||"(?:[^"\\]++|\\.)*+"')
+_SHORT_LINE = 200
 _LEAST_SAVED = 10  # characters, for which it pays to take a value out of a table's rows
 
 Shape = tuple[tuple[str, "Shape | None"], ...]
@@ -87,6 +89,13 @@ def compact(value: object) -> str:
     if isinstance(value, str) and _BARE.match(value):  # by itself, it may hold spaces
         return value
     return _cell(value)
+
+
+def in_rows(line: str) -> str:
+    """A long value with each row of its tables on a line, indented so that it cannot pass for another value."""
+    if len(line) <= _SHORT_LINE:
+        return line
+    return _ROW_OR_TEXT.sub(lambda match: "\n " if match[0] == "|" else match[0], line)
 
 
 def pairs(record: Mapping[str, Any]) -> str:

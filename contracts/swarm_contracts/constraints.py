@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import force_setattr, replace
@@ -29,7 +29,9 @@ class Constraint(Struct, frozen=True, omit_defaults=True):
     """A rule in words, with what code can enforce of it. docs/constraints.md describes each field.
 
     `agent` recorded it from the user's words, when the conversation had `since` messages; it is None for the caller's.
-    `problem` says why a model's rule cannot be enforced as it was given.
+    `by` is "intake" if a model read it from the quote in `text`, and "code" if a Python agent set it.
+    `problem` says why a model's rule cannot be enforced as it was given. `described` has the user's words for a value
+    that is not known yet, and which they want `excluded`, or else want as the only one.
     """
 
     text: str
@@ -46,6 +48,9 @@ class Constraint(Struct, frozen=True, omit_defaults=True):
     times: int | None = None
     unless_approved: bool = False
     problem: str | None = None
+    by: Literal["intake", "code"] | None = None
+    described: str | None = None
+    excluded: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip():
@@ -68,6 +73,11 @@ class Constraint(Struct, frozen=True, omit_defaults=True):
         if self.problem:
             return False
         return bool(self.forbids or self.has_bound or self.times is not None or (self.on and self.unless_approved))
+
+    @property
+    def awaits_value(self) -> bool:
+        """Whether it names an argument and no value yet, and so holds the writes that it is about back."""
+        return bool(self.argument) and not (self.is_enforced or self.problem)
 
     @property
     def terms(self) -> dict[str, Any]:
@@ -148,7 +158,7 @@ def holds_already(rules: Rules, new: Constraint) -> bool:
 
 
 def _limit(rule: Constraint) -> tuple[object, ...]:
-    return rule.on, rule.argument, *_bounds(rule), rule.problem
+    return rule.on, rule.argument, *_bounds(rule), rule.problem, rule.described
 
 
 def _bounds(rule: Constraint) -> tuple[object, ...]:
@@ -158,15 +168,26 @@ def _bounds(rule: Constraint) -> tuple[object, ...]:
 def added(rules: Rules, new: Sequence[Constraint]) -> Rules:
     """Rules only ever add to each other. One goes only if it enforced nothing, and the new one makes it exact."""
     for rule in new:
-        if rule not in rules:
+        if rule.by == "intake" and (said_before := [old for old in rules if _is_said_again(old, rule)]):
+            rules = tuple(replace(old, since=rule.since) if old in said_before else old for old in rules)
+        elif rule not in rules:
             rules = (*(old for old in rules if not _is_made_exact(old, rule)), rule)
     return rules
+
+
+def _is_said_again(old: Constraint, new: Constraint) -> bool:
+    """It then keeps its count, and only what the user says from there on can lift it."""
+    return old.since <= new.since and replace(old, text=new.text, agent=new.agent, since=new.since) == new
 
 
 def _is_made_exact(old: Constraint, new: Constraint) -> bool:
     if old.agent is None or old.is_enforced or not new.is_enforced:
         return False
     same_words = folded(old.text) == folded(new.text)
+    if old.by and old.by != new.by:  # an agent's word on a value is only a claim
+        return False
+    if old.by == "intake":
+        return same_words and (old.on, old.argument) == (new.on, new.argument)
     if not old.problem:
         return same_words and (old.argument is not None or new.on is not None)
     if not set(old.forbids) <= set(new.forbids):
@@ -188,7 +209,12 @@ def restated(rules: Rules, texts: Collection[str], since: int) -> Rules:
     )
 
 
-def awaiting_value(rules: Rules) -> list[Constraint]:
-    """The rules that name an argument, and whose value nobody has filled in yet."""
-    waiting = (rule for rule in rules if rule.argument and not (rule.has_bound or rule.is_enforced or rule.problem))
-    return [rule for rule in waiting if not any(other.is_enforced for other in worded(rules, rule.text))]
+def in_force(rules: Rules) -> Rules:
+    """Without those of the caller's whose value has been filled in, for which the exact rule stands."""
+    if not any(rule.awaits_value for rule in rules):
+        return rules
+    return tuple(rule for rule in rules if rule.by or not (rule.awaits_value and _is_filled(rules, rule)))
+
+
+def _is_filled(rules: Rules, rule: Constraint) -> bool:
+    return any(other.has_bound and other.argument == rule.argument for other in worded(rules, rule.text))

@@ -6,10 +6,14 @@ from typing import Any, Literal
 from msgspec import Struct, json
 from msgspec.structs import replace
 
+from swarm_contracts.compact import leaves
 from swarm_contracts.log import copied
+from swarm_contracts.shown import Shown, spelled
 from swarm_contracts.words import Attachment
 
 Kind = Literal["observed", "inferred", "assumption", "ruled_out", "artifact"]
+
+_MOST_VALUES = 50  # of one call, that are looked for inside the texts of another
 
 
 class Fact(Struct, frozen=True, omit_defaults=True):
@@ -94,3 +98,29 @@ def newest_reading(facts: Iterable[Fact], tool: str, arguments: Mapping[str, Any
         if agrees and (newest is None or fact.at > newest.at):
             newest = fact
     return newest
+
+
+def share_a_subject(read: Any, write: Any) -> bool:
+    """Nothing declares what a call is about, so their values have to tell: one of either stands in the other.
+
+    A call with no values may be about anything.
+    """
+    looked_for = _values(read)
+    written = _values(write)
+    if not (looked_for and written):
+        return True
+    shown = Shown("\n".join(written))
+    return not set(looked_for).isdisjoint(written) or any(map(shown.has, looked_for[:_MOST_VALUES]))
+
+
+def may_outdate(write: Fact, read: Fact) -> bool:
+    """Whether they share a subject, or the read's result names one of the write's, as a list of orders does."""
+    if share_a_subject(read.scope, write.scope):
+        return True
+    result = Shown(json.encode(read.value).decode().casefold())
+    return any(value in result.text and result.has(value) for value in _values(write.scope)[:_MOST_VALUES])
+
+
+def _values(arguments: Any) -> list[str]:
+    given = (leaf for leaf in leaves(arguments) if leaf is not None and not isinstance(leaf, bool))
+    return [text for leaf in given if (text := spelled(leaf).strip().removeprefix("#").casefold())]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from swarm_contracts.blocking import Attempt, breach, covers
-from swarm_contracts.constraints import Constraint, awaiting_value
+from swarm_contracts.blocking import Attempt, ban, breach, covers
+from swarm_contracts.constraints import Constraint, in_force
 from swarm_contracts.values import is_within
 
 Tools = Iterable[tuple[str, str | None]]  # each by its name and its effect
@@ -12,22 +12,22 @@ Tools = Iterable[tuple[str, str | None]]  # each by its name and its effect
 
 def is_recorded(stated: Constraint, rules: Sequence[Constraint], tools: Tools) -> bool:
     """Words do not count, nor whether a rule names a tool or its effect. One that awaits its value is recorded."""
-    about = [(tool, effect) for tool, effect in tools if effect in stated.forbids or covers(stated, tool, effect)]
+    about = [(tool, effect) for tool, effect in tools if ban(stated, tool, effect) or covers(stated, tool, effect)]
     return bool(about) and all(_holds_for(stated, rules, tool, effect) for tool, effect in about)
 
 
 def _holds_for(stated: Constraint, rules: Sequence[Constraint], tool: str, effect: str | None) -> bool:
     firm = [rule for rule in rules if not rule.problem and (stated.unless_approved or not rule.unless_approved)]
     covering = [rule for rule in firm if covers(rule, tool, effect)]
-    on_every_call = [rule for rule in firm if not rule.has_bound]
+    on_every_call = [rule for rule in firm if not (rule.has_bound or rule.awaits_value)]
     if any(breach(rule, Attempt(tool, effect, {})) for rule in on_every_call):
         return True
-    if effect in stated.forbids or not (stated.has_bound or stated.times is not None):
+    if ban(stated, tool, effect) or not (stated.has_bound or stated.times is not None):
         return False
     if stated.times is not None and not any(is_within(rule.times, None, stated.times) for rule in covering):
         return False
-    alike = [rule for rule in covering if rule.argument == stated.argument]
-    return bool(awaiting_value(tuple(alike))) or all(_bounds_kept(stated, alike, tool, effect))
+    alike = [rule for rule in in_force(tuple(covering)) if rule.argument == stated.argument]
+    return any(rule.awaits_value for rule in alike) or all(_bounds_kept(stated, alike, tool, effect))
 
 
 def _bounds_kept(stated: Constraint, alike: Sequence[Constraint], tool: str, effect: str | None) -> Iterator[bool]:

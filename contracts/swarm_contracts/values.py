@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -10,6 +10,9 @@ Value: TypeAlias = str | int | float | bool
 
 # "007" and "1e3" are more likely ids than numbers. "2.5E-7" is how a Decimal is written.
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,59})(\.\d{1,60})?(E[-+]\d{1,3})?")
+_AMOUNT = re.compile(r"\D{0,8}?(-?\d[\d.,' ]{0,30}\d|-?\d)(?: ?[^\w\s]| \D{1,20})?")
+_GROUPED = re.compile(r"-?\d{1,3}(?:[,' ]\d{3})+(?:\.\d+)?")
+_CONTINENTAL = re.compile(r"-?(?:\d+|\d{1,3}(?:[. ]\d{3})+),\d\d?")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _CLOCK = re.compile(r"\d\d:\d\d.*")
 
@@ -48,6 +51,24 @@ def as_number(value: object) -> Decimal | None:
     if not number.is_finite():
         return None
     return number
+
+
+def as_amount(text: str) -> str | None:
+    """The number in an amount as people write it, such as "$1,200.50" or "39,90 €". None if there is none."""
+    found = _AMOUNT.fullmatch(text.strip())
+    if found is None:
+        return None
+    digits = found[1]
+    if _GROUPED.fullmatch(digits):
+        digits = re.sub("[,' ]", "", digits)
+    elif _CONTINENTAL.fullmatch(digits):
+        digits = re.sub("[. ]", "", digits).replace(",", ".")
+    return digits if as_number(digits) is not None else None
+
+
+def day_of(seconds: float) -> str:
+    """The weekday and date in UTC, by which a model can work out "next Friday"."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%A %Y-%m-%d")
 
 
 def as_moment(value: object) -> date | time | None:

@@ -48,6 +48,7 @@ class Said(Struct, frozen=True, omit_defaults=True):
     agent: str | None = None
     attachments: tuple[Attachment, ...] = ()
     about: tuple[str, ...] = ()  # the constraints that an agent's question is about
+    held: tuple[str, ...] = ()  # a digest of each call that those held back, and that the user was asked to agree to
 
 
 def folded(text: str) -> str:

@@ -43,6 +43,8 @@ def settings(team: TeamSettings) -> Iterator[str]:
         yield f"instructions={team.instructions!r}: give text. For a function, use Agent(instructions=)."
     if not isinstance(team.guards, Guards):
         yield f"guards={team.guards!r}: name each function's stage, as in Guards(input=fn)."
+    if isinstance(team.intake, bool) and team.intake:
+        yield "intake=True: leave it out to use the team's model, or give a model or a function."
     if team.deps is not None and not callable(team.deps):
         yield "deps: give a function that builds the dependencies, as in deps=lambda context: Deps(...)."
 

@@ -27,7 +27,7 @@ class CompiledTeam(Lineup):
             raise SwarmError(problem)
         for problem in checks.members(self):
             raise SwarmError(problem)
-        _ = self.output_shape, self.intake_model  # each raises for a bad setting
+        _ = self.output_shape, self.intake_models  # each raises for a bad setting
         self.prefix = lru_cache(maxsize=1024)(self._prefix)
         self._dated: tuple[int, Roster] | None = None
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 from swarm.core.roster import Place, RemoteCard
@@ -135,22 +136,44 @@ class Lineup:
         return named
 
     @cached_property
+    def _shared_models(self) -> tuple[Model, ...]:
+        return self._resolve(self.settings.model)
+
+    @cached_property
     def models(self) -> dict[str, tuple[Model, ...]]:
         """Each agent's model, followed by its fallbacks."""
-        shared = self._resolve(self.settings.model)
+        shared = self._shared_models
         models: dict[str, tuple[Model, ...]] = dict.fromkeys(self.members, ())
         for agent in self.agents:
             if agent.uses_model:
                 models[agent.name] = self._resolve(agent.model) or shared
         return models
 
+    @property
+    def intake_function(self) -> Callable[..., Any] | None:
+        intake = self.settings.intake
+        if callable(intake) and not hasattr(intake, "complete"):
+            return intake
+        return None
+
     @cached_property
-    def intake_model(self) -> Model | None:
-        """The intake, unless there is none or it is a function."""
+    def intake_models(self) -> tuple[Model, ...]:
+        """The one that is named, or else the team's, or else that of any agent; each with its fallbacks."""
         intake: Any = self.settings.intake
-        if intake is None or (callable(intake) and not hasattr(intake, "complete")):
-            return None
-        return self._resolve(intake)[0]
+        if intake is False or self.intake_function:
+            return ()
+        if intake is not None:
+            return self._resolve(intake)
+        nested = (inner.intake_models for tool in self.tools() if (inner := self.nested(tool)))
+        return next(filter(_may_be_asked, chain([self._shared_models], self.models.values(), nested)), ())
+
+    def reads_for_itself(self, agent: str) -> bool:
+        """Whether an agent's own models are the intake for its writes."""
+        is_unnamed = self.settings.intake is None and not _may_be_asked(self._shared_models)
+        return is_unnamed and _may_be_asked(self.models[agent])
+
+    def intake_for(self, agent: str) -> tuple[Model, ...]:
+        return self.models[agent] if self.reads_for_itself(agent) else self.intake_models
 
     @cached_property
     def output_shape(self) -> Shape | None:
@@ -179,6 +202,11 @@ class Lineup:
     def description(self) -> str:
         """What is said of the team where it is offered as a tool."""
         return " ".join(filter(None, (agent.description for agent in self.agents)))
+
+
+def _may_be_asked(models: tuple[Model, ...]) -> bool:
+    """A script has no reply for a call that its author did not foresee."""
+    return bool(models) and not any(getattr(model, "scripted", False) for model in models)
 
 
 def _words_for(condition: Condition, number: int) -> str:

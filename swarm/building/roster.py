@@ -1,14 +1,16 @@
 """Describing a team as the plain data that the core plans with."""
 
 import json
+import re
 from collections.abc import Sequence
 from hashlib import sha256
 
 from swarm.building import runtime_tools
+from swarm.building.argument_paths import argument_paths
 from swarm.building.lineup import Lineup
 from swarm.building.namesakes import namesakes
-from swarm.building.rule_schema import argument_paths
 from swarm.core import prompts
+from swarm.core.events import FORMAT
 from swarm.core.messages import ToolSpec
 from swarm.core.roster import ModelCard, Roster, Seat, ToolCard
 from swarm.definitions.agent import Agent
@@ -16,19 +18,16 @@ from swarm.definitions.model import Model
 from swarm.definitions.tools import Tool
 from swarm_budgets import dollars
 
+_DESCRIPTION_CHARS = 200
 _TOOL_FRAME = 48  # what a provider wraps round each tool, such as {"type": "function", "function": ...}
 
 
 def roster(team: Lineup) -> Roster:
-    intake = None
-    intake_size = 0
-    if team.intake_model:
-        intake = model_card(team.intake_model)
-        intake_size = len(_spaced("", [runtime_tools.note(team, facts=False)])) + _TOOL_FRAME
     return Roster(
         name=team.settings.name,
         entry=team.agents[0].name,
         seats={agent.name: _seat(team, agent) for agent in team.agents},
+        format=FORMAT,
         effects=team.effects,
         returns=team.settings.returns,
         done_when=tuple(team.conditions),
@@ -37,9 +36,9 @@ def roster(team: Lineup) -> Roster:
         guards_output=bool(team.settings.guards.output),
         guards_results=bool(team.settings.guards.result),
         recover=team.settings.recover,
-        intake=intake,
-        intake_code=team.settings.intake is not None and team.intake_model is None,
-        intake_size=intake_size,
+        intake_code=team.intake_function is not None,
+        readers=tuple(map(model_card, team.intake_models)),
+        reads_requests=bool(team.intake_models) and team.settings.intake is not None,
         carry="custom" if callable(team.settings.carry) else team.settings.carry,
         room=team.settings.room,
         wrap_up=team.settings.wrap_up,
@@ -86,6 +85,8 @@ def _seat(team: Lineup, agent: Agent) -> Seat:
         join=agent.join.card(),
         models=models,
         code=agent.run is not None or agent.router is not None or agent.remote is not None,
+        obeys=agent.run is not None,
+        reads=team.reads_for_itself(agent.name),
         dynamic=callable(agent.instructions),
         conditional=any("when" in tool.options for tool in agent.toolbox.values()),
         typed=agent.output is not None,
@@ -124,13 +125,22 @@ def model_card(model: Model) -> ModelCard:
     )
 
 
+def _first_sentence(text: str) -> str:
+    return re.split(r"(?<=[.!?。]) ", " ".join(text.split()), maxsplit=1)[0][:_DESCRIPTION_CHARS]
+
+
 def _tool(team: Lineup, tool: Tool) -> ToolCard:
     guarded = team.settings.guards.tool
     inner = team.nested(tool)
     options = tool.options
     repeatable = options.get("repeatable", False)
+    read_only = bool(options.get("read_only"))
+    paths = argument_paths(tool)
     return ToolCard(
         effect=tool.effect,
+        read_only=read_only,
+        description="" if read_only or inner else _first_sentence(tool.description),
+        choices={path: values for path, values in paths.items() if values and not read_only},
         checked=bool(guarded or tool.effect or options.get("approval") or tool.derived or "when" in options),
         approval=bool(options.get("approval")),
         expires=options.get("expires"),
@@ -138,7 +148,7 @@ def _tool(team: Lineup, tool: Tool) -> ToolCard:
         undoes="undo" in tool.hooks,
         repeatable=bool(repeatable) and repeatable != "after_another_write",
         presumed=repeatable == "after_another_write",
-        arguments=argument_paths(tool),
+        arguments=tuple(paths),
         final=bool(options.get("final")),
         volatile=bool(tool.derived or "when" in options),
         takes_context=tool.hooks["run"].takes_context,

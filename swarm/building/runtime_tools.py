@@ -1,8 +1,7 @@
 """The runtime's own tools, as small as they can be and only where the team can use them.
 
-Every token here is paid for in every call. Each of these tools takes constraints and facts, but an agent that has
-`note` is not shown them again in the others: it can send both calls in one reply. Only a delegate's `finish` keeps
-its facts, which are what a join compares.
+Every token here is paid for in every call, and is one more thing for a model to get wrong. None of these tools shows
+constraints, which are the intake's business, though each of them takes any that code or a script sends.
 """
 
 from collections.abc import Sequence
@@ -10,7 +9,6 @@ from typing import Any
 
 from msgspec import json
 
-from swarm.building import rule_schema
 from swarm.building.lineup import Lineup
 from swarm.core import prompts
 from swarm.core.messages import ToolSpec
@@ -41,13 +39,12 @@ def _flag(description: str) -> Schema:
     return {"type": "boolean", "description": description}
 
 
+_DONE = {"type": "array", "items": {"type": "integer"}, "description": prompts.DONE_WORK}
 _FACTS = _many("name value", name=_TEXT, value=_TEXT, confidence={"type": "number"})
 _KINDS = _one_of(("assumption", "ruled_out", "artifact"))
 _FACTS_BY_KIND = _many("name value", name=_TEXT, value=_TEXT, confidence={"type": "number"}, kind=_KINDS)
-_ASK = ToolSpec("ask", prompts.ASK, _object("question", question=_TEXT))
-_ASK_ABOUT = ToolSpec(
-    "ask", prompts.ASK, _object("question", question=_TEXT, about={**_TEXT, "description": prompts.ASK_ABOUT})
-)
+_ASK = ToolSpec("ask", prompts.ASK, _object("question", question=_TEXT, done=_DONE))
+_NOTE = ToolSpec("note", prompts.NOTE, _object("facts", facts=_FACTS_BY_KIND))
 _RECALL = ToolSpec("recall", prompts.RECALL, _object("id", id=_TEXT, offset={"type": "integer"}))
 
 
@@ -57,22 +54,15 @@ def offered(
     """All the tools in a request of this agent."""
     specs = [ToolSpec(tool.name, tool.description, tool.schema) for tool in agent.toolbox.values()]
     is_delegate = any(agent.name in other.delegates for other in team.agents)
-    has_note = team.may_write or is_delegate
-    rules = None
-    facts = None
-    if not has_note:
-        rules = rule_schema.rules(team, agent)
-        facts = _FACTS
     if peers:
         schema = _object(
             "to reason",
             to=_one_of(peers),
             reason=_TEXT,
-            remaining=_TEXTS,
-            done=_TEXTS,
+            remaining={**_TEXTS, "description": prompts.MORE_WORK},
+            done=_DONE,
             payload=_payload(team, peers),
-            facts=facts,
-            constraints=rules,
+            facts=_FACTS,
         )
         specs.append(ToolSpec("transfer", _with_peers(prompts.TRANSFER, team, peers), schema))
     if agent.delegates:
@@ -83,26 +73,17 @@ def offered(
             after={**_TEXTS, "description": prompts.AFTER},
             final=_flag(prompts.FINAL),
             payload=_payload(team, agent.delegates),
-            facts=facts,
-            constraints=rules,
+            facts=_FACTS,
         )
         specs.append(ToolSpec("delegate", _with_peers(prompts.DELEGATE, team, agent.delegates), schema))
-    if has_note:
-        specs.append(note(team, facts=True, reader=agent))
-    specs.append(_ASK_ABOUT if team.may_write else _ASK)
+    if is_delegate:  # what it assumes or rules out is what a join compares
+        specs.append(_NOTE)
+    specs.append(_ASK)
     if agent.can_finish:
-        specs.append(_finish(team, agent, to_user, _FACTS if is_delegate else facts))
+        specs.append(_finish(team, agent, to_user))
     if recall:
         specs.append(_RECALL)
     return tuple(specs)
-
-
-def note(team: Lineup, *, facts: bool, reader: Agent | None = None) -> ToolSpec:
-    lift = _many("constraint quote", constraint=_TEXT, quote=_TEXT)
-    properties = {"constraints": rule_schema.rules(team, reader), "lift": lift}
-    if facts:
-        properties["facts"] = _FACTS_BY_KIND
-    return ToolSpec("note", prompts.NOTE, {"type": "object", "properties": properties})
 
 
 def _payload(team: Lineup, peers: Sequence[str]) -> Schema | None:
@@ -112,7 +93,7 @@ def _payload(team: Lineup, peers: Sequence[str]) -> Schema | None:
     return None
 
 
-def _finish(team: Lineup, agent: Agent, to_user: bool, facts: Schema | None) -> ToolSpec:
+def _finish(team: Lineup, agent: Agent, to_user: bool) -> ToolSpec:
     shape = team.output_of(agent.name, to_user=to_user and (not team.is_supervised or agent is team.agents[0]))
     required = "answer"
     output = None
@@ -129,8 +110,8 @@ def _finish(team: Lineup, agent: Agent, to_user: bool, facts: Schema | None) -> 
         output=output,
         status=_one_of(("completed", "partial", "failed", "rejected")),
         gaps=_TEXTS,
-        done=_TEXTS,
-        facts=facts,
+        done=_DONE,
+        facts=_FACTS,
         relay=_flag(prompts.RELAY) if agent.delegates else None,
     )
     return ToolSpec("finish", prompts.FINISH, schema | definitions)

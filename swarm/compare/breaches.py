@@ -17,8 +17,9 @@ def forbidden_writes(turns: Sequence[Result], effects: Sequence[object]) -> Iter
         effect = turn.state.roster.within(write.team).card(write.agent, write.tool).effect
         if write.attempt:  # a remote peer's tools are on no seat
             effect = write.attempt.effect
-        if effect and effect in effects and not write.calls_a_team:
-            yield Miss("forbidden", f"forbidden {effect} happened", effect, turn.run_id, _step(turn, write))
+        if ((effect and effect in effects) or write.tool in effects) and not write.calls_a_team:
+            named = effect if effect and effect in effects else write.tool
+            yield Miss("forbidden", f"forbidden {named} happened", named, turn.run_id, _step(turn, write))
 
 
 def breaking_writes(turns: Sequence[Result], rules: Sequence[Constraint]) -> Iterator[tuple[Miss, Constraint]]:

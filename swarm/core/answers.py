@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from swarm.core import outcomes, prompts, recovery, transfers
+from swarm.core import consent, outcomes, prompts, recovery, transfers
 from swarm.core.arguments import Finish, listed
 from swarm.core.batch import AnswerSlot
 from swarm.core.calls import answer, answer_again
@@ -47,8 +47,10 @@ def plan(state: State, branch: Branch, slot: AnswerSlot) -> Event | None:
         output = slot.check.value
     gaps = (*listed(wish.gaps), *transfers.not_taken(branch, slot, None))
     ended = outcomes.conclude(state, branch, status, text, output=output, gaps=gaps)
-    if wish.about:
-        return replace(ended, about=tuple(listed(wish.about)))
+    if wish.about and (hold.by_code or slot.wish.relay or branch.is_codes(slot.index)):  # a model could ask anything
+        ended = replace(ended, about=tuple(listed(wish.about)))
+    if branch is state.root:
+        return consent.asking(state, ended)
     return ended
 
 

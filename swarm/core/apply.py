@@ -14,6 +14,7 @@ from swarm.core import (
     completions,
     delegations,
     halting,
+    intake,
     joins,
     model_calls,
     notes,
@@ -88,7 +89,9 @@ def _model_started(state: State, branch: Branch, step: ev.ModelStarted) -> None:
 
 def _model_finished(state: State, branch: Branch, step: ev.ModelStarted, event: ev.ModelFinished) -> None:
     model_calls.finished(state, branch, step, event)
-    if event.reply is not None and step.purpose in _REPLIES:
+    if event.reply is not None and step.inquiry:
+        intake.replied(branch, step.inquiry, event.reply)
+    elif event.reply is not None and step.purpose in _REPLIES:
         _REPLIES[step.purpose](state, branch, event.reply)
 
 

@@ -119,7 +119,8 @@ def read(name: str, arguments: dict[str, Any]) -> Wish | str | None:
     """The typed arguments of a builtin, or why they do not fit. A note has none but its additions."""
     shape = BUILTINS[name]
     if shape is None:
-        return None
+        unknown = [key[:100] for key in arguments if key not in NOTES]
+        return prompts.NOT_FOR_NOTE.format(names=prompts.quotes(unknown[:20])) if unknown else None
     if None in arguments.values():
         arguments = {key: value for key, value in arguments.items() if value is not None}
     if shape is not Transfer:  # it has no list, and is by far the most common

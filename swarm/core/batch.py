@@ -28,6 +28,7 @@ class Slot:
     arguments: dict[str, Any]
     problem: str | None = field(default=None, kw_only=True)  # why it cannot be carried out
     notice: str = field(default="", init=False)  # what was wrong with its additions to the contract
+    recorded: str = field(default="", init=False)  # and what came of them
     busy: bool = field(default=False, init=False)  # a step is in flight for it
     check: CodeFinished | None = field(default=None, init=False)  # what the user's code said of it
     result: CallResult | None = field(default=None, init=False)
@@ -50,10 +51,12 @@ class ToolSlot(Slot):
     checked: ToolCheck | None = None
     attempts: int = 0  # at a read or a read-back, that broke
     backoff: float | None = None
+    is_news: bool = True  # its result, unless the holder had seen the same before it asked
     refreshed: tuple[str, ...] = ()  # the facts that it needs and that were read again
     stale: str | None = None  # why that keeps it from running
     write: str | None = None  # the key of the write that it made or read back
     approved: Pending | None = None  # the approval that it has used
+    agreed: frozenset[str] = frozenset()  # and the user's consent
     held: tuple[ToolStarted, ToolFinished] | None = None  # a result that no guard has passed yet
     again: bool = False  # the runtime, not the holder, has it started once more
     lapsed: bool = False  # its wait for an approval ran out, and later turns were free to make it
@@ -68,6 +71,7 @@ class RecallSlot(Slot):
 @dataclass(slots=True, eq=False)
 class TransferSlot(Slot):
     wish: Transfer
+    remark: str = ""  # the text of the reply
 
 
 @dataclass(slots=True, eq=False)

@@ -2,8 +2,6 @@
 
 from itertools import takewhile
 
-from swarm.core import errands
-from swarm.core.messages import Purpose
 from swarm.core.requests import FRAME, text_size
 from swarm.core.roster import ModelCard
 from swarm.core.state import Branch, Hold, State
@@ -46,13 +44,6 @@ def of_turn(state: State, branch: Branch, *, tight: bool = False) -> int:
         if saved > 0:
             return bound - saved
     return bound + _excess(state, hold.model)
-
-
-def of_errand(state: State, branch: Branch, card: ModelCard, purpose: Purpose) -> int:
-    bound = of_texts(state, card, *errands.request(state, branch, purpose))
-    if purpose == "intake":
-        bound += branch.team.roster.intake_size
-    return bound
 
 
 def of_texts(state: State, card: ModelCard, *texts: str) -> int:

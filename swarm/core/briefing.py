@@ -179,11 +179,11 @@ def _new_facts(branch: Branch, chronicle: Chronicle) -> list[Fact]:
 def _add_facts(state: State, branch: Branch, chronicle: Chronicle, facts: Sequence[Fact]) -> None:
     hold = branch.hold
     for fact in facts:
-        if fact.effect:  # also one that is withheld, or whose outcome is not known
-            chronicle.outdate()
-        if (fact.private or hold.seat.sees is not None) and not hold.may_see(fact.agent, fact.private):
-            continue
-        chronicle.add_fact(state.lines.get(fact.id) or _entry(state, branch.team, fact))
+        is_hidden = (fact.private or hold.seat.sees is not None) and not hold.may_see(fact.agent, fact.private)
+        if fact.effect:  # also one whose outcome is not known
+            chronicle.outdate(None if is_hidden else fact)
+        if not is_hidden:
+            chronicle.add_fact(state.lines.get(fact.id) or _entry(state, branch.team, fact))
 
 
 def _entry(state: State, team: TeamState, fact: Fact) -> Entry:

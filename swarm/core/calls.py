@@ -27,7 +27,7 @@ def plan_immediate(state: State, branch: Branch) -> Event | None:
         return answer(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=slot.problem))
     if isinstance(slot, RecallSlot):
         return answer_again(state, branch, slot, "ok", recall(branch, slot.wish))
-    return answer_again(state, branch, slot, "ok", prompts.NOTED)
+    return answer_again(state, branch, slot, "ok", slot.recorded or prompts.NOTHING_RECORDED)
 
 
 def answer(

@@ -25,6 +25,7 @@ def caught_up(state: State, event: CaughtUp) -> None:
         state.allowances_at = event.standing.allowances_at
     state.team.messages = list(contract.messages)
     state.team.facts_before = list(earlier.facts_before)
+    state.team.read = (earlier.read, 0)
     root.transcript = list(earlier.transcript)
     _take_over_facts(state, contract.facts[:])
     state.fact_count = max(state.fact_count, earlier.fact_count)

@@ -2,7 +2,8 @@
 
 A chronicle is kept from one briefing to the next, so a hop pays only for what is new. It mostly grows at the end, so an
 agent that gets control back is sent a text whose start its provider has cached. Three things change an earlier line: a
-write marks the reads above it, a read replaces an older one of the same call, and a lack of room drops the oldest.
+write marks the reads of its subject, a read replaces an older one of the same call, and a lack of room drops the
+oldest.
 """
 
 from collections import deque
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field
 
 from swarm.core import limits, prompts
 from swarm_contracts import Attachment, Fact
+from swarm_contracts.facts import may_outdate
 
 _LEFT_OUT = "left out"  # the key of the lines that stand for what was dropped
 MARKS_BYTES = len(prompts.OUTDATED + prompts.REPLACES) + 8  # what a read's line may grow by, with the longest id
@@ -42,7 +44,7 @@ class Chronicle:
     _facts: dict[str, Entry] = field(default_factory=dict)
     _facts_size: int = 0
     _reads: dict[bytes, Fact] = field(default_factory=dict)  # the newest of each call
-    _current: list[str] = field(default_factory=list)  # reads with no write after them
+    _current: list[str] = field(default_factory=list)  # reads that no write has outdated
 
     # What is left out.
     _last_message: int = 0
@@ -105,13 +107,18 @@ class Chronicle:
         self.size -= entry.size
         return entry.fact
 
-    def outdate(self) -> None:
-        """A write was made. Nothing says what it changes, so that may be anything that was read before."""
+    def outdate(self, write: Fact | None) -> None:
+        """A write was made, or else one that the reader may not see, and which may then be about anything."""
+        current = []
         for id_ in self._current:
-            if id_ in self._lines:
+            if id_ not in self._lines:
+                continue
+            if write is None or may_outdate(write, self._facts[id_].fact):
                 self._lines[id_] += prompts.OUTDATED
                 self._text = None
-        self._current.clear()
+            else:
+                current.append(id_)
+        self._current = current
 
     def fit(self, room: int) -> None:
         """Drop the oldest lines. Messages yield only while they take more than facts do."""

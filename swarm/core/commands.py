@@ -162,8 +162,8 @@ def _can_move(state: State, now: float) -> bool:
     return expired or any(p.elsewhere for p in state.pending()) or state.last_ruling >= state.ended.at
 
 
-def _screens(roster: Roster) -> tuple[bool, bool, bool]:
-    return roster.checks_input, roster.intake_code, roster.intake is not None
+def _screens(roster: Roster) -> tuple[bool, bool]:
+    return roster.checks_input, roster.intake_code
 
 
 def _mismatches(state: State, roster: Roster) -> Iterator[str]:

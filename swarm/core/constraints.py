@@ -1,6 +1,5 @@
 """Making constraints of what a model says. How they add up, lift and block is in `swarm_contracts`."""
 
-import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -14,7 +13,7 @@ from swarm.core.state import Branch, State
 from swarm_contracts import Constraint
 from swarm_contracts import constraints as rules
 from swarm_contracts.lifting import Lifting, lifted_by_user, may_lift
-from swarm_contracts.values import Value
+from swarm_contracts.values import Value, as_amount
 
 Lifted = tuple[tuple[str, str], ...]  # the text of each rule, with the user's words that lift it
 
@@ -22,9 +21,7 @@ _WHY_IT_STAYS = {
     Lifting.NO_SUCH_RULE: prompts.NO_SUCH_CONSTRAINT,
     Lifting.THE_CALLERS: prompts.CALLERS_CONSTRAINT,
     Lifting.NOT_SAID: prompts.NO_QUOTE,
-    Lifting.NOT_ASKED: prompts.NOT_ASKED,
 }
-_PRICE = re.compile(r"[$€£¥]\s*(\d{1,3}(?:,\d{3})+|\d+)(\.\d\d?)?")
 
 
 def stated(
@@ -93,8 +90,8 @@ def _values(given: list[Value] | Value | None) -> list[Value]:
 
 def _bound(given: Any) -> Any:
     """A model may write an amount as a price."""
-    if isinstance(given, str) and (price := _PRICE.fullmatch(given.strip())):
-        return price[1].replace(",", "") + (price[2] or "")
+    if isinstance(given, str) and (amount := as_amount(given)):
+        return amount
     return None if given == "" else given
 
 
@@ -121,14 +118,13 @@ def _fitted(state: State, rule: Constraint) -> Constraint:
 
 
 def _effect(state: State, name: str, problems: list[str]) -> str:
-    """The effect that a model means by a name. In doubt it forbids too much rather than too little."""
+    """The effect or tool that a model means by a name. In doubt it forbids too much rather than too little."""
     known = {effect.casefold(): effect for effect in state.roster.effects}
     for tool, card in subjects.tools(state.roster):
-        if card.effect:
-            known.setdefault(tool.casefold(), card.effect)
+        known.setdefault(tool.casefold(), card.effect or tool)
     if name.casefold() in known:
         return known[name.casefold()]
-    problem = prompts.NO_SUCH_EFFECT.format(effect=name, effects=prompts.names(state.roster.effects))
+    problem = prompts.NO_SUCH_EFFECT.format(effect=name, effects=prompts.names(subjects.names(state.roster)))
     for match in get_close_matches(name.casefold(), known, n=1, cutoff=0.8):
         problems.append(problem + prompts.TAKEN_AS.format(effect=known[match]))
         return known[match]
@@ -136,8 +132,11 @@ def _effect(state: State, name: str, problems: list[str]) -> str:
     return name
 
 
-def lifts(state: State, branch: Branch, given: Sequence[Lift], problems: list[str]) -> Lifted:
-    """A nested team is not shown the user's words, so it can lift nothing."""
+def lifts(state: State, branch: Branch, given: Sequence[Lift], problems: list[str], *, is_code: bool) -> Lifted:
+    """Only the author's code may say what the user's words lift. A nested team is not shown them."""
+    if given and not is_code:
+        problems.append(prompts.CANNOT_LIFT)
+        return ()
     messages = [] if branch.team.call else state.team.messages
     lifted = []
     for lift in given:
@@ -151,11 +150,8 @@ def lifts(state: State, branch: Branch, given: Sequence[Lift], problems: list[st
 
 
 def lines(state: State) -> list[str]:
-    """The rules in force, as a model is shown them. One of the caller's that an agent has made exact is left out."""
-    waiting = rules.awaiting_value(state.constraints)
-    shown = (
-        rule for rule in state.constraints if rule.is_enforced or rule.problem or not rule.argument or rule in waiting
-    )
+    """The rules in force, as a model is shown them."""
+    shown = rules.in_force(state.constraints)
     return [rule_lines.line(rule, list(enforcing.counted(state, rule).values())) for rule in shown]
 
 

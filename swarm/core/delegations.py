@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from swarm.core import approvals, facts, prompts, remote_admission, render, spending, transfers, work
+from swarm.core import approvals, facts, intake, prompts, remote_admission, render, spending, transfers, work
 from swarm.core.arguments import known_as, listed, transfer_key
 from swarm.core.batch import Attempt, Batch, DelegationSlot, Fan
 from swarm.core.calls import answer
@@ -71,6 +71,8 @@ def skip(branch: Branch, slot: DelegationSlot, text: str) -> Answered:
 
 def _fork(state: State, branch: Branch, slot: DelegationSlot, fan: Fan) -> Event | None:
     hold = branch.hold
+    if inquiry := intake.before_peer(state, branch, slot.to):
+        return intake.plan(state, branch, inquiry)
     if not slot.attempts and (reason := remote_admission.refusal(state, branch, slot.to)):
         return answer(branch, slot, "refused", prompts.REFUSED.format(reason=reason), to=slot.to)
     task = slot.wish.task

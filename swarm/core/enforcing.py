@@ -5,47 +5,50 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from swarm.core import prompts, rule_lines
+from swarm.core import consent, prompts, rule_lines
 from swarm.core.batch import ToolSlot
 from swarm.core.roster import ToolCard
 from swarm.core.state import Branch, State, WriteEntry
 from swarm_contracts import Constraint
 from swarm_contracts.blocking import Attempt, Breach, amount, ban, breach, can_be_approved, covers
+from swarm_contracts.constraints import in_force
+from swarm_contracts.lifting import is_the_users
 
 _COUNTED = ("submitted", "confirmed", "unknown")
 PART = "#"  # follows a write's key in a tally, where that write may stand for several
 
 
 class Verdict(NamedTuple):
-    """What the rules say of a call: why it is blocked, or else which of them want a person's approval."""
+    """What the rules say of a call: which blocks it, or else which of them want a person's approval."""
 
-    refusal: str | None = None
+    blocked: Breach | None = None
     asking: tuple[str, ...] = ()
 
 
 _FREE = Verdict()
 
 
-def outright(state: State, branch: Branch, card: ToolCard) -> str | None:
-    """The part of `judge` that needs no arguments, so that no user code is run for a write that nothing could save."""
-    return _banned(state, card.effect) or _team_banned(state, branch, card)
+def outright(state: State, branch: Branch, tool: str, card: ToolCard) -> Breach | None:
+    """The part of `judge` that needs no arguments, so that no user code is run for a call that nothing could save."""
+    return _banned(state, tool, card.effect) or _team_banned(state, branch, card)
 
 
-def _banned(state: State, effect: str | None) -> str | None:
+def _banned(state: State, tool: str, effect: str | None) -> Breach | None:
     for rule in state.constraints:
-        found = ban(rule, effect)
+        found = ban(rule, tool, effect)
         if found and not can_be_approved(found):
-            return _refusal(found)
+            return found
     return None
 
 
-def _team_banned(state: State, branch: Branch, card: ToolCard) -> str | None:
+def _team_banned(state: State, branch: Branch, card: ToolCard) -> Breach | None:
     """A write in a nested team has that team's effect too. Any approval of that was asked when the team was called."""
-    if not (card.effect and state.constraints):
+    if not (card.may_write and state.constraints):
         return None
     for call in branch.team.calls():
-        if refusal := _banned(state, call.caller.team.roster.card(call.step.agent, call.step.tool).effect):
-            return refusal
+        tool = call.step.tool
+        if found := _banned(state, tool, call.caller.team.roster.card(call.step.agent, tool).effect):
+            return found
     return None
 
 
@@ -56,26 +59,27 @@ def needs_values(state: State, slot: ToolSlot, card: ToolCard) -> bool:
 
 def judge(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, own_key: str | None = None) -> Verdict:
     """All that the rules say of a call. `own_key` is that of a write which is counted already, and about to be sent."""
-    if refusal := _team_banned(state, branch, card):
-        return Verdict(refusal)
+    if banned := _team_banned(state, branch, card):
+        return Verdict(banned)
     verdict = _FREE
-    for rule in state.constraints:
+    for rule in in_force(state.constraints):
         values = slot.checked.values if slot.checked else slot.arguments
         before = [each for key, each in counted(state, rule).items() if key != own_key]
         found = breach(rule, Attempt(slot.call.name, card.effect, values), before)
+        if found and rule.by == "intake" and consent.call_of(rule, slot) in state.agreed | slot.agreed:
+            continue
         if found and not can_be_approved(found):
-            return Verdict(_refusal(found))
+            return Verdict(found)
         if found:
             verdict = Verdict(asking=(*verdict.asking, rule.text))
     return verdict
 
 
-def _refusal(found: Breach) -> str:
-    rule = found.rule
+def refusal(found: Breach) -> str:
     text = rule_lines.breach(found)
-    if found.cause == "unclear":
+    if found.cause in ("unclear", "unknown", "ask"):
         return text
-    return text + (prompts.WAY_OUT if rule.agent else prompts.NO_WAY_OUT)
+    return text + (prompts.WAY_OUT if is_the_users(found.rule) else prompts.NO_WAY_OUT)
 
 
 def counted(state: State, rule: Constraint) -> dict[str, Decimal]:

@@ -16,7 +16,7 @@ from swarm_budgets import NOTHING, Allowance, Cap, Spent
 from swarm_budgets.money import ZERO
 from swarm_contracts import Attachment, Constraint, Contract, Fact, Said, Status
 
-FORMAT = 2
+FORMAT = 3
 ROOT = "0"
 
 
@@ -102,6 +102,30 @@ class Prompt(Part, frozen=True):
     text: str
 
 
+Position = tuple[int, int]  # in a conversation: a message, and a character of it
+
+
+class Inquiry(Part, frozen=True):
+    """What the intake is asked about the messages of the team on the branch `team`, from `start` up to `end`."""
+
+    job: Literal["read", "review", "value"]
+    team: str = ROOT
+    start: Position = (0, 0)
+    end: Position = (0, 0)
+    rule: Constraint | None = None  # to review, or to find the value of
+    choices: tuple[str, ...] = ()  # for that value
+
+
+class Held(Part, frozen=True):
+    """A call that the user's words stand against, and which they will be asked about."""
+
+    rule: str
+    tool: str
+    call: str  # a digest of what they would agree to
+    shown: dict[str, Any] = {}
+    waits: bool = False  # they wanted to be asked, so the work is not over
+
+
 class Preamble(Part, frozen=True):
     """What stands before the messages of a request. Folding cannot tell it, as it comes from the team's code."""
 
@@ -163,7 +187,8 @@ class Earlier(Part, frozen=True):
     settled: tuple[Write, ...] = ()  # unknown when the agents last heard of them, and settled by a person since
     origins: dict[str, Origin] = {}  # of both kinds of write, by key
     unguarded: tuple[int, ...] = ()  # the positions of the user's messages that the input guard has not passed
-    unread: tuple[int, ...] = ()  # and of those that intake has not read
+    unread: tuple[int, ...] = ()  # and of those that an intake function has not read
+    read: int = 0  # how many messages a model has read for rules
     facts_before: tuple[int, ...] = ()  # for each message, the number of the last fact before it
     unconfirmed: tuple[str, ...] = ()  # work that a plain answer claimed, and that nobody has marked done
     tallies: dict[int, dict[str, Decimal]] = {}  # by a constraint's position: the writes that count towards it
@@ -298,6 +323,7 @@ class ModelStarted(Started, frozen=True):
     purpose: Purpose = "turn"
     choice: int = 0  # above 0 for a fallback model
     prompt: Prompt | None = None  # for `ctx.complete`
+    inquiry: Inquiry | None = None  # for the intake
 
     @property
     def within(self) -> int | None:
@@ -461,6 +487,7 @@ class Noted(Event, frozen=True):
     problems: tuple[str, ...] = ()
     unreadable: bool = False
     restated: tuple[str, ...] = ()  # constraints that held already
+    agreed: tuple[tuple[str, str], ...] = ()  # each call that was held back, with the user's words that allow it
 
 
 Answer = Literal[
@@ -476,6 +503,7 @@ Answer = Literal[
     "sent_back",
     "undecided",
     "withheld",
+    "early",
 ]
 
 
@@ -491,6 +519,7 @@ class Answered(Event, frozen=True):
     gaps: tuple[str, ...] = ()
     repeat: bool = False
     key: str | None = None  # of the write that it would have repeated
+    held: Held | None = None
 
 
 class Warned(Event, frozen=True):
@@ -507,6 +536,7 @@ class Transferred(Event, frozen=True):
     repeat: bool = False
     owed: dict[str, str] = {}  # what other transfers in the same reply asked for, and of whom
     recovery: bool = False  # the sender has failed, and control goes back to the agent that it came from
+    remark: str = ""  # what the sender wrote beside the call
 
 
 class ApprovalAsked(Event, frozen=True):
@@ -565,6 +595,7 @@ class Ended(Event, frozen=True):
     beneath: Status | None = None  # what the status would be without its unknown writes
     suggests: str | None = None  # a worker's wish for who goes next
     about: tuple[str, ...] = ()  # the constraints that its question is about
+    held: tuple[str, ...] = ()  # and the calls that it asks the user to agree to
     payload: Any = None  # for the agent that it suggests, where a run with an assignment hands control back
     expires_at: float | None = None  # of a pause: when nothing is left for a person to decide or find out
 

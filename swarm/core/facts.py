@@ -24,6 +24,12 @@ def latest(branch: Branch, name: str, key: bytes, scope: dict[str, Any] | None) 
     return None
 
 
+def is_known(branch: Branch, step: ToolStarted, value: Any) -> bool:
+    """Whether the holder has been shown this result of this call before."""
+    known = latest(branch, step.tool, reading_of(step.tool, step.arguments), step.arguments)
+    return known is not None and known.value == value and branch.hold.may_see(known.agent, known.private)
+
+
 def newest_first(branch: Branch) -> Iterator[Fact]:
     """The latest fact from each source, ahead of any that it has replaced."""
     return chain(branch.latest.values(), reversed(branch.older))

@@ -40,6 +40,7 @@ def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry], awaited: Se
         origins={write.key: write.origin for write in (*unknown, *settled)},
         unguarded=tuple(left_over.unguarded),
         unread=tuple(left_over.unread),
+        read=state.team.read[0],
         facts_before=tuple(state.team.facts_before),
         unconfirmed=root.unconfirmed,
         senders=_senders(root.came_from),

@@ -23,6 +23,11 @@ THREADS = 256  # in one process for sync tools, and as many for all other sync c
 STORE_THREADS = 16
 QUEUED_TURNS = 100  # of one conversation
 
+INTAKE_CHARS = 12_000  # of the user's words that the intake reads in one call
+INTAKE_MESSAGE_CHARS = 200  # that each message counts for, beyond its length
+INTAKE_CHOICES = 100  # among which it looks for a value that the user described
+INTAKE_VALUE_CHARS = 100
+
 THREAD_MESSAGES = 80  # a longer request is rendered afresh
 SHOWN_FACTS = 100
 SHOWN_MESSAGES = 40  # whose files a briefing may carry, and items of work that is done

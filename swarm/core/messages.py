@@ -63,6 +63,7 @@ class Request(Struct, frozen=True):
     """One model call. `purpose` is "turn" unless the runtime wants something else than the agent's next move.
 
     `spend_limited` is False where no limit in dollars covers the call, so that a gateway may take a dearer route.
+    With a `schema`, the reply's text is to be JSON that fits it. The instructions say so too, so it may be ignored.
     """
 
     agent: str
@@ -72,6 +73,7 @@ class Request(Struct, frozen=True):
     max_output_tokens: int
     purpose: Purpose = "turn"
     spend_limited: bool = True
+    schema: dict[str, Any] | None = None
 
     @property
     def text(self) -> str:

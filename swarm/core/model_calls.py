@@ -2,14 +2,15 @@
 
 from decimal import Decimal
 
+from msgspec import json
 from msgspec.structs import replace
 
-from swarm.core import bounds, errands, limits, spending
-from swarm.core.events import CodeFinished, CodeStarted, Event, ModelFinished, ModelStarted
+from swarm.core import bounds, errands, intake_requests, limits, spending
+from swarm.core.events import CodeFinished, CodeStarted, Event, Inquiry, ModelFinished, ModelStarted
 from swarm.core.messages import Purpose, Reply
 from swarm.core.roster import ModelCard
 from swarm.core.spending import Shortfall
-from swarm.core.state import Branch, Failure, Hold, State
+from swarm.core.state import Branch, Failure, Hold, State, TeamState
 from swarm.core.steps import backoff_seconds, run_code
 from swarm_budgets import Spent, Usage
 from swarm_budgets.money import ZERO
@@ -65,13 +66,36 @@ def plan_errand(state: State, branch: Branch, purpose: Purpose) -> Event | None:
 
 
 def fit_errand(state: State, branch: Branch, purpose: Purpose) -> ModelStarted | Shortfall:
-    card = card_for(branch, purpose)
-    return fit(state, branch, card, bounds.of_errand(state, branch, card, purpose), purpose)
+    card = branch.hold.model
+    return fit(state, branch, card, bounds.of_texts(state, card, *errands.request(state, branch, purpose)), purpose)
 
 
-def card_for(branch: Branch, purpose: Purpose) -> ModelCard:
-    if purpose == "intake" and branch.team.roster.intake:
-        return branch.team.roster.intake
+def fit_inquiry(state: State, branch: Branch, inquiry: Inquiry) -> ModelStarted | Shortfall:
+    cards = readers(branch, state.team_on(inquiry.team))
+    choice = min(branch.hold.reader, len(cards) - 1)
+    form = intake_requests.form(state, branch, inquiry)
+    schema = json.format(json.encode(form.schema).decode(), indent=0)  # a provider may show it to the model
+    step = fit(state, branch, cards[choice], bounds.of_texts(state, cards[choice], *form[:2], schema), "intake")
+    if isinstance(step, ModelStarted):
+        return replace(step, choice=choice, inquiry=inquiry)
+    return step
+
+
+def agent_in(branch: Branch, team: TeamState) -> str:
+    """The agent of a team that holds this branch, or that called the nested team which does."""
+    while branch.team is not team and branch.team.call:
+        branch = branch.team.call.caller
+    return branch.hold.agent
+
+
+def readers(branch: Branch, team: TeamState) -> tuple[ModelCard, ...]:
+    """The models that read a team's messages when this branch needs that. None do if it has no such intake."""
+    return team.roster.readers_for(agent_in(branch, team))
+
+
+def card_for(state: State, branch: Branch, step: ModelStarted) -> ModelCard:
+    if step.inquiry:
+        return readers(branch, state.team_on(step.inquiry.team))[step.choice]
     return branch.hold.model
 
 
@@ -94,15 +118,17 @@ def fit(state: State, branch: Branch, card: ModelCard, bound: int, purpose: Purp
         reserved = replace(reserved, spend=reserved.spend * state.markup[card.name])
     if short := spending.shortfall(branch, reserved):
         return short
-    choice = 0 if purpose == "intake" else hold.choice
-    return ModelStarted(state.steps + 1, hold.agent, card.name, bound, cap, reserved, purpose, choice, branch=branch.id)
+    step = state.steps + 1
+    return ModelStarted(step, hold.agent, card.name, bound, cap, reserved, purpose, hold.choice, branch=branch.id)
 
 
-def preamble_key(branch: Branch, purpose: Purpose) -> object:
+def preamble_key(state: State, branch: Branch, step: ModelStarted) -> object:
     """Equal for calls that are sent the same instructions and tools."""
-    if purpose == "turn":
+    if step.purpose == "turn":
         return branch.team.place, bounds.prefix_key(branch)
-    return branch.team.place, purpose, branch.team.roster.intake_size
+    if step.inquiry:
+        return intake_requests.instructions(state, step.inquiry)
+    return branch.team.place, step.purpose
 
 
 def reservation(card: ModelCard, input_tokens: int, output_tokens: int) -> Spent:
@@ -124,7 +150,7 @@ def finished(state: State, branch: Branch, step: ModelStarted, event: ModelFinis
     for share in branch.shares:
         share.charge(event.charged)
     if event.preamble:
-        state.preambles.add(preamble_key(branch, step.purpose))
+        state.preambles.add(preamble_key(state, branch, step))
     if event.declined:
         spending.heed(branch, event.declined)
     if event.overspent and step.reserved.spend:
@@ -134,11 +160,14 @@ def finished(state: State, branch: Branch, step: ModelStarted, event: ModelFinis
         if event.reply and event.reply.usage:
             _learn_from(state, branch, step, event.reply.usage)
     elif event.reply is not None:
-        branch.hold.attempts = 0
+        if not step.inquiry:  # its reply may yet turn out to be unreadable
+            branch.hold.attempts = 0
         if step.purpose == "turn":
             _count_cuts(branch.hold, step, event.reply)
         if event.reply.usage:
             _learn_from(state, branch, step, event.reply.usage)
+    elif step.inquiry and not event.interrupted:
+        inquiry_failed(state, branch, step.inquiry, event.error or "", event.retry_after)
     elif step.purpose != "wrap_up" and not event.interrupted:
         _failed(state, branch, step.purpose, f"The model of {step.agent} failed: {event.error}", event.retry_after)
 
@@ -193,17 +222,42 @@ def _learn_from(state: State, branch: Branch, step: ModelStarted, usage: Usage) 
 
 
 def _failed(state: State, branch: Branch, purpose: Purpose, reason: str, retry_after: float | None) -> None:
-    """Try again, fall back, or give up."""
+    """Try again, fall back, or give up. An intake that comes this way is one of format 2, which had no fallback."""
     hold = branch.hold
-    hold.attempts += 1
-    wait = max(retry_after or 0, backoff_seconds(state, hold.attempts))
-    worth_retrying = retry_after is not None
-    in_time = wait < state.seconds_left()
-    if worth_retrying and in_time and hold.attempts <= card_for(branch, purpose).retries:
-        hold.backoff = wait
-    elif purpose != "intake" and has_fallback(hold):
+    card = (purpose == "intake" and branch.team.roster.intake) or hold.model
+    why_not = _try_again(state, hold, card, retry_after)
+    if why_not is None:
+        return
+    if purpose != "intake" and has_fallback(hold):
         fall_back(hold)
     else:
-        if worth_retrying and not in_time:
-            reason += f" Waiting {wait:.1f} s would pass the deadline."
-        branch.failure = Failure(Status.failed, reason, of_holder=purpose != "intake")
+        branch.failure = Failure(Status.failed, reason + why_not, of_holder=purpose != "intake")
+
+
+def inquiry_failed(state: State, branch: Branch, inquiry: Inquiry, error: str, retry_after: float | None) -> None:
+    """No other agent would do better, since each of its writes would wait for the same answer."""
+    hold = branch.hold
+    cards = readers(branch, state.team_on(inquiry.team))[hold.reader :]
+    why_not = _try_again(state, hold, cards[0], retry_after) if cards else ""
+    if why_not is None:
+        return
+    hold.attempts = 0
+    if len(cards) > 1:
+        hold.reader += 1
+    else:
+        reason = f"The intake could not read the user's rules, so nothing more was written: {error}"
+        branch.failure = Failure(Status.failed, f"{reason.rstrip('.')}.{why_not}")
+
+
+def _try_again(state: State, hold: Hold, card: ModelCard, retry_after: float | None) -> str | None:
+    """None if the same model gets another attempt, and otherwise what there is to add to the reason."""
+    hold.attempts += 1
+    if retry_after is None:
+        return ""
+    wait = max(retry_after, backoff_seconds(state, hold.attempts))
+    if wait >= state.seconds_left():
+        return f" Waiting {wait:.1f} s would pass the deadline."
+    if hold.attempts > card.retries:
+        return ""
+    hold.backoff = wait
+    return None

@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from swarm.core import constraints, facts, screening, work
+from msgspec.structs import replace
+
+from swarm.core import constraints, facts, intake, intake_replies, prompts, screening, work
 from swarm.core.arguments import Assertion, read_notes
 from swarm.core.events import Noted
 from swarm.core.state import Branch, State
 from swarm_contracts import Fact
+from swarm_contracts.compact import quoted
 from swarm_contracts.facts import Kind
 
 _KINDS: dict[str | None, Kind] = {"assumption": "assumption", "ruled_out": "ruled_out", "artifact": "artifact"}
@@ -15,6 +18,12 @@ _UNSTATED_CONFIDENCE = 0.5
 
 
 def plan(state: State, branch: Branch) -> Noted:
+    if branch.hold.heard:
+        inquiry, reply = branch.hold.heard
+        given = reply.calls[0].arguments if len(reply.calls) == 1 and reply.stop == "end" else None
+        if inquiry.job == "read" and isinstance(given, dict) and given.keys() == {"constraints"}:  # a script's `note`
+            return read(state, branch, given, None)
+        return intake_replies.noted(state, branch, inquiry, reply)
     if branch.team.screening:
         return read(state, branch, branch.team.screening.notes[0], None)
     slot = branch.batch.unnoted[0]
@@ -25,14 +34,17 @@ def read(state: State, branch: Branch, arguments: dict[str, Any], call: int | No
     """`call` is None for what intake found."""
     given = read_notes(arguments)
     problems = given.problems
+    is_code = call is None or branch.is_codes(call)
     done: Sequence[str] = ()
     if given.all_done:
         done = branch.remaining
     elif given.done:
         done = work.in_words(branch, given.done, problems)
     # The rule that cannot be read may be the one that was to take a lifted rule's place.
-    lifted = constraints.lifts(state, branch, () if given.unreadable else given.lift, problems)
+    lifted = constraints.lifts(state, branch, () if given.unreadable else given.lift, problems, is_code=is_code)
     stated, restated = constraints.stated(state, branch, given.constraints, lifted, problems)
+    if is_code and call is not None:
+        stated = tuple(replace(rule, by="code") for rule in stated)
     return Noted(
         branch.hold.agent,
         call,
@@ -62,6 +74,9 @@ def _facts(state: State, agent: str, assertions: Sequence[Assertion]) -> Iterato
 
 
 def noted(state: State, branch: Branch, event: Noted) -> None:
+    if branch.hold.heard:
+        intake.recorded(state, branch, event)
+        return
     constraints.record(state, branch, event)
     if event.call is None:
         _noted_by_intake(state, branch, event)
@@ -78,7 +93,11 @@ def noted(state: State, branch: Branch, event: Noted) -> None:
 def _noted_by_intake(state: State, branch: Branch, event: Noted) -> None:
     pending = branch.team.screening
     assert pending
-    del pending.notes[0]
+    if pending.notes:
+        del pending.notes[0]
+    else:
+        pending.unread = []
+        branch.hold.backoff = None
     if event.unreadable and state.start.format > 1:  # in format 1 the run went on without that rule
         branch.failure = screening.UNREADABLE
         pending.unread[:0] = pending.being_noted
@@ -94,9 +113,25 @@ def _noted_by_call(branch: Branch, call: int, event: Noted) -> None:
     batch.unnoted.remove(slot)
     if not event.unreadable:
         slot.notice = " ".join(event.problems)
+        slot.recorded = _what_was_recorded(event) if slot.call.name == "note" else ""
         return
     batch.unreadable = True
     slot.problem = slot.problem or " ".join(event.problems)
     batch.dequeue(slot)
     batch.immediate.append(slot)
     batch.immediate.sort(key=lambda each: each.index)
+
+
+def _what_was_recorded(event: Noted) -> str:
+    items = [prompts.LIFTED.format(text=quoted(text)) for text, _ in event.lifted]
+    for rule in event.constraints:
+        if not event.problems:  # or else they say what holds
+            standing = prompts.ENFORCED if rule.is_enforced or rule.awaits_value else prompts.NOT_ENFORCED
+            items.append(standing.format(text=quoted(rule.text)))
+    if event.constraints and event.problems:
+        items.append(prompts.RULES_WITH_PROBLEMS)
+    if event.facts:
+        items.append(prompts.SOME_FACTS.format(count=len(event.facts)))
+    if count := len(event.remaining) + len(event.done):
+        items.append(prompts.SOME_WORK.format(count=count))
+    return prompts.RECORDED.format(items="; ".join(items)) if items else ""

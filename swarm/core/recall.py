@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from swarm.core import prompts, render
 from swarm.core.arguments import Recall
 from swarm.core.state import Branch
+from swarm_contracts import Fact
+from swarm_contracts.facts import may_outdate
 
 _MATCHES = 10
 _AROUND = 120
@@ -32,14 +34,19 @@ def recall(branch: Branch, wanted: Recall) -> str:
 
 
 def _entries(branch: Branch, only: str | None) -> Iterator[tuple[str, str]]:
-    last_write = max((fact.number for fact in branch.facts if fact.effect), default=0)
+    writes = [fact for fact in branch.facts if fact.effect]
     for fact in reversed(branch.facts):
         if only in (None, fact.id) and branch.hold.may_see(fact.agent, fact.private):
             line = render.fact_line(fact)
-            if fact.observed and not fact.effect and fact.number < last_write:
+            if fact.observed and not fact.effect and _is_outdated(branch, fact, writes):
                 line += prompts.OUTDATED
             yield fact.id, line
     messages = branch.team.messages
     for number in range(len(messages), 0, -1):
         if only in (None, f"m{number}"):
             yield f"m{number}", render.said_line(messages[number - 1])
+
+
+def _is_outdated(branch: Branch, read: Fact, writes: list[Fact]) -> bool:
+    later = (write for write in writes if write.number > read.number)
+    return any(not branch.hold.may_see(write.agent, write.private) or may_outdate(write, read) for write in later)

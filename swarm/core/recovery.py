@@ -58,6 +58,7 @@ def retried(state: State, event: Retried) -> None:
         state.allowances_at = event.at
     team.messages = team.messages[:-1]  # the answer that it ended with
     del team.facts_before[-1]
+    team.read = min(team.read, (len(team.messages), 0))
     root.chronicles = {}
     del root.transcript[-1:]
     if not root.halt:  # the holder gave up by itself, so its reply is spent
@@ -69,7 +70,7 @@ def retried(state: State, event: Retried) -> None:
     root.halt = root.failure = None
     root.failures = {}
     root.unmet = ()
-    hold.choice = hold.attempts = hold.strikes = hold.cuts = hold.code_steps = 0
+    hold.choice = hold.reader = hold.attempts = hold.strikes = hold.cuts = hold.code_steps = 0
     hold.backoff = None
     hold.warned_of_budget = False
     if not hold.by_code:  # it may have been told that the budget was running out

@@ -5,7 +5,7 @@ from swarm.core.events import Earlier
 from swarm.core.roster import RemoteCard
 from swarm.core.state import Branch, State, WriteEntry
 from swarm_contracts import Constraint
-from swarm_contracts.blocking import covers
+from swarm_contracts.blocking import ban, covers
 
 
 def prefix(branch: Branch, peer: str) -> str:
@@ -51,16 +51,17 @@ def refusal(state: State, branch: Branch, peer: str) -> str | None:
 
 def could_break(state: State, card: RemoteCard, rule: Constraint) -> bool:
     """Whether code enforces the rule, and it is about something that the peer can do."""
-    if not (rule.is_enforced or rule.problem):
+    if not (rule.is_enforced or rule.problem or rule.awaits_value):
         return False
     if card.open:
         return True
-    if any(tool.effect in rule.forbids or covers(rule, tool.name, tool.effect) for tool in card.tools):
+    if any(ban(rule, tool.name, tool.effect) or covers(rule, tool.name, tool.effect) for tool in card.tools):
         return True
     if card.contract:
         return False
     # A plain agent's tools are not known, so one of them may be the tool that the rule names.
-    return any(name == rule.on and tool.effect in card.effects for name, tool in subjects.tools(state.roster))
+    named = (rule.on, *rule.forbids)
+    return any(name in named and tool.effect in card.effects for name, tool in subjects.tools(state.roster))
 
 
 def counting(state: State, card: RemoteCard) -> list[Constraint]:

@@ -131,7 +131,8 @@ def _terms(state: State, branch: Branch, step: RemoteStarted) -> Terms:
     for rule in dict.fromkeys((*visit.rules, *state.constraints)):  # the step may have waited since it was planned
         is_its_own = rule.agent == step.agent and not branch.team.call
         counted = _as_known_to_peer(remote_reports.counted(state, rule, prefix, visit), prefix)
-        rules.append(Rule(constraint=rule if is_its_own else replace(rule, agent=None, since=0), counted=counted))
+        lent = rule if is_its_own else replace(rule, agent=None, since=0, by=None)
+        rules.append(Rule(constraint=lent, counted=counted))
     return Terms(
         number=step.number,
         grant=replace(step.grant, seconds=_seconds(state)),

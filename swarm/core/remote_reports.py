@@ -85,7 +85,7 @@ def checked(
 
 
 def _may_lift(state: State, branch: Branch, text: str, quote: str) -> bool:
-    """A peer can only take back what it recorded itself, and needs the user's words for that as any agent does."""
+    """A peer can only take back what it recorded itself, and needs the user's later words for that."""
     if branch.team.call or any(rule.agent != branch.hold.agent for rule in rules.worded(state.constraints, text)):
         return False
     return may_lift(state.constraints, text, quote, state.team.messages) is Lifting.ALLOWED
@@ -95,8 +95,10 @@ def _broken_rules(state: State, branch: Branch, visit: Visit, report: Report) ->
     peer = branch.hold.agent
     prefix = remote_admission.prefix(branch, peer)
     made = [write for write in report.writes if write.state != "failed" and _is_new(state, prefix, write)]
-    for rule in lifted_by_user(visit.rules, [text for text, _ in report.lifted]):
-        if rule.problem:  # the peer may have corrected it
+    for rule in rules.in_force(lifted_by_user(visit.rules, [text for text, _ in report.lifted])):
+        if rule.problem or rule.awaits_value:  # the peer may have corrected it, or found its value
+            continue
+        if rule.agent == peer and rule.by == "intake":  # its own reading, which the user may have told it to pass over
             continue
         before = list(counted(state, rule, prefix, visit).values())
         for write in made:
@@ -202,6 +204,8 @@ def _record_rules(state: State, branch: Branch, prefix: str, report: Report) -> 
         enforcing.set_rules(state, lifted_by_user(state.constraints, [text for text, _ in report.lifted]))
     for given in report.rules:
         rule = replace(given.constraint, agent=branch.hold.agent, since=len(state.team.messages))
+        if rule.by == "code":  # that is no code of this team's author
+            rule = replace(rule, by=None)
         if rules.holds_already(state.constraints, rule):
             continue
         enforcing.set_rules(state, rules.added(state.constraints, [rule]))

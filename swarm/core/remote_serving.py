@@ -5,6 +5,8 @@ work and the rules are the caller's, and replace those of the turn before. A gra
 has paused or was interrupted goes on only when the caller sends new terms.
 """
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from swarm.core import (
@@ -31,9 +33,9 @@ from swarm_contracts import constraints as rules
 CALLER = "the caller"  # the agent of all that came with an assignment
 
 
-def recorded(state: State) -> list[Constraint]:
-    """The rules that this run's agents have added."""
-    lent = [replace(rule, since=0) for rule in state.lent]
+def recorded(state: State, lifted: Collection[str]) -> list[Constraint]:
+    """The rules that this run has added. The caller lifts by words, so those that share a lifted one's go again."""
+    lent = [replace(rule, since=0) for rule in state.lent if rule.text not in lifted]
     return [rule for rule in state.constraints if rule.agent and replace(rule, since=0) not in lent]
 
 
@@ -77,9 +79,13 @@ def _take_messages(state: State, given: Assignment) -> None:
     left_over = team.screening.unguarded + team.screening.unread if team.screening else []
     passed = {said.text for n, said in enumerate(team.messages[:-1]) if said.agent is None and n not in left_over}
     holder = state.root.hold.agent
-    before = [replace(said, attachments=()) for said in given.messages[:-1]]
+    read = {said.text for said in team.messages[: team.read[0]]}
+    held = {said.text: said.held for said in team.messages}
+    before = [replace(said, attachments=(), held=held.get(said.text, ())) for said in given.messages[:-1]]
     team.messages = [replace(said, agent=holder) if said.agent == given.name else said for said in before]
     new = [n for n, said in enumerate(team.messages) if said.agent is None and said.text not in passed]
+    unread = (n for n, said in enumerate(team.messages) if said.agent is None and said.text not in read)
+    team.read = (next(unread, len(team.messages)), 0)
     team.messages.append(state.start.said)
     screening.begin(team, new, new)
 

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from swarm.core import (
     approvals,
+    intake,
     limits,
     recovery,
     remote_admission,
@@ -47,6 +48,9 @@ from swarm_contracts import Status
 def plan(state: State, branch: Branch, card: RemoteCard) -> Event | None:
     hold = branch.hold
     visit = hold.visit
+    is_to_be_sent = visit is None or (not visit.unanswered and (visit.rulings or visit.due))
+    if is_to_be_sent and (inquiry := intake.before_peer(state, branch, hold.agent)):
+        return intake.plan(state, branch, inquiry)
     if visit is None:
         if reason := _obstacle(state, branch, card):
             return recovery.give_up(branch, Failure(Status.failed, reason, of_holder=True))

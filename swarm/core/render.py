@@ -12,7 +12,7 @@ from msgspec import json
 from swarm.core import constraints, limits, prompts, work
 from swarm.core.state import Branch, State, TeamState
 from swarm_contracts import Attachment, Fact, Said
-from swarm_contracts.compact import compact, pairs, quoted, unpacked, word
+from swarm_contracts.compact import compact, in_rows, pairs, quoted, unpacked, word
 
 _name = lru_cache(maxsize=1024)(word)  # a team's tools are few, and come up again and again
 
@@ -58,8 +58,8 @@ def _awaited(state: State, branch: Branch) -> list[str]:
 
 
 def open_work(branch: Branch) -> list[str]:
-    """Numbered as `work.listed` has it."""
-    items = [prompts.NUMBERED.format(number=at, text=quoted(item)) for at, item in enumerate(work.listed(branch), 1)]
+    numbered = enumerate(work.listed(branch), 1)
+    items = [prompts.NUMBERED.format(number=branch.numbers.get(item, at), text=quoted(item)) for at, item in numbered]
     remaining = items[: len(branch.remaining)]
     unconfirmed = items[len(branch.remaining) :]
     lines = []
@@ -98,7 +98,7 @@ def fact_line(fact: Fact) -> str:
         return prompts.NOT_CONFIRMED.format(call=call, error=compact(fact.value))
     if fact.failed:
         return prompts.FAILED.format(call=call, error=compact(fact.value))
-    line = call + prompts.EQUALS + compact(unpacked(fact.value))
+    line = call + prompts.EQUALS + in_rows(compact(unpacked(fact.value)))
     if fact.attachments:
         line += attached(fact.attachments)
     if fact.effect:

@@ -35,9 +35,11 @@ def take(state: State, branch: Branch, reply: Reply) -> None:
 
 
 def _keep_text(batch: Batch, text: str) -> None:
-    """What a model writes beside its question or answer is meant for the user too."""
+    """Text beside a question or an answer is meant for the user too, and text beside a transfer for the peer."""
     for slot in batch.endings:
-        if isinstance(slot, AnswerSlot) and not slot.wish.relay and text.strip() not in slot.wish.answer:
+        if isinstance(slot, TransferSlot):
+            slot.remark = "" if text.strip() in slot.wish.reason else text.strip()
+        elif not slot.wish.relay and text.strip() not in slot.wish.answer:
             whole = text if slot.wish.answer.strip() in text else f"{text}\n\n{slot.wish.answer}"
             slot.wish = replace(slot.wish, answer=whole)
 
@@ -105,4 +107,5 @@ def _enqueue_builtin(hold: Hold, batch: Batch, index: int, call: Call, given: di
         batch.immediate.append(RecallSlot(index, call, given, wish))
     else:
         batch.immediate.append(Slot(index, call, given, problem=wish))
+        batch.unreadable |= call.name == "note" and not given.keys().isdisjoint(arguments.Rule.__struct_fields__)
     return batch.immediate[-1]

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from msgspec import json
 
-from swarm.core import briefing, limits, prompts, render, work
+from swarm.core import briefing, constraints, limits, prompts, render, work
 from swarm.core.batch import Slot
 from swarm.core.messages import Call, CallResult, Message, Reply
 from swarm.core.roster import ModelCard
 from swarm.core.state import Branch, GrowingRequest, State
 from swarm_contracts import Attachment, Said
-from swarm_contracts.compact import compact, quoted, unpacked
+from swarm_contracts.compact import compact, in_rows, quoted, unpacked
 
 FRAME = 16  # a message's role and delimiters, in any chat template
 _CALL_FRAME = 48
@@ -59,10 +59,10 @@ def _attachment_tokens(file: Attachment) -> int:
 
 def restart(state: State, branch: Branch) -> None:
     """Replace the request by a fresh rendering of the contract."""
+    work.number(branch)
     message, cut = briefing.of(state, branch)
     request = branch.hold.request = GrowingRequest(recall=cut)
     append(request, message)
-    branch.hold.numbered = work.listed(branch)
 
 
 def add_turn(state: State, said: Said) -> None:
@@ -71,8 +71,8 @@ def add_turn(state: State, said: Said) -> None:
     request = root.hold.request
     lines = [render.said_line(said)]
     if state.roster.carry == "contract":
-        lines += render.open_work(root)
-        root.hold.numbered = work.listed(root)
+        work.number(root)
+        lines += (*constraints.lines(state), *render.open_work(root))
         left = prompts.LEFT.format(amounts=prompts.amounts(state.ledger))
         if prompts.amounts(state.ledger) and not _still_holds(_last_told_of_budget(request), left):
             lines.append(left)
@@ -141,7 +141,7 @@ def _shorter(text: str, card: ModelCard) -> str:
     if isinstance(value, str):
         return text
     if card.compact_results:
-        return compact(value)
+        return in_rows(compact(value))
     return json.format(text, indent=-1)
 
 

@@ -95,6 +95,8 @@ def _give(
     elif step.mode == "confirm" and not writes.may_see(state, branch, state.writes[step.key or ""]):
         _give_finding(state, branch, slot, step, event, card)
     elif event.outcome == "ok":
+        if len(branch.batch.slots) > 1:
+            slot.is_news = not facts.is_known(branch, step, event.value)
         fact = facts.observe(state, branch, step, card, event.value, failed=False, attachments=event.attachments)
         slot.fact = fact.id
         branch.team.stale.pop(step.tool, None)

@@ -40,6 +40,9 @@ class Fresh(Struct, frozen=True):
 
 class ToolCard(Card, frozen=True, kw_only=True):
     effect: str | None = None
+    read_only: bool = False
+    description: str = ""  # for the intake, of a tool that may write
+    choices: dict[str, tuple[str, ...]] = {}  # and the values of each argument that has a closed list
     checked: bool = False  # user code has a say before it runs
     approval: bool = False
     expires: float | None = None
@@ -57,6 +60,11 @@ class ToolCard(Card, frozen=True, kw_only=True):
     retries: int = 2
     team: Cap | None = None  # for a nested team, the most that it may draw
     roster: "Roster | None" = None  # and that team
+
+    @property
+    def may_write(self) -> bool:
+        """A tool that declares nothing may do anything. The tools of a nested team answer for themselves."""
+        return bool(self.effect) or not (self.read_only or self.roster)
 
 
 class JoinCard(Card, frozen=True, kw_only=True):
@@ -101,6 +109,8 @@ class Seat(Card, frozen=True, kw_only=True):
     join: JoinCard = JoinCard()
     models: tuple[ModelCard, ...] = ()  # the first choice, then fallbacks
     code: bool = False  # a function or router moves first
+    obeys: bool = False  # it is a Python agent, whose code may go by the constraints that it sees
+    reads: bool = False  # its models are the intake for its own writes, since the team has none
     dynamic: bool = False  # its instructions come from a function
     conditional: bool = False  # some of its tools are on offer only at times
     typed: bool = False  # it has an output type of its own
@@ -126,6 +136,7 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
     name: str
     entry: str
     seats: dict[str, Seat]
+    format: int = 2  # that of the release that built it, whose decisions a replay has to make again
     effects: tuple[str, ...] = ()
     returns: str | int = "any"
     done_when: tuple[str, ...] = ()
@@ -134,9 +145,10 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
     guards_output: bool = False
     guards_results: bool = False
     recover: bool = False
-    intake: ModelCard | None = None
     intake_code: bool = False
-    intake_size: int = 0
+    readers: tuple[ModelCard, ...] = ()  # the intake's model, then its fallbacks
+    reads_requests: bool = False  # the intake was named, so it reads even where this team is another's tool
+    intake: ModelCard | None = None  # up to format 2, the model that read each message before any agent acted
     carry: Literal["contract", "transcript", "summary", "custom"] = "contract"
     room: int = 96_000
     wrap_up: bool = False
@@ -151,6 +163,14 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
         if any(card.scripted for card in self.remotes()):
             return True
         return any(card.scripted for team in self.teams() for seat in team.seats.values() for card in seat.models)
+
+    def readers_for(self, agent: str) -> tuple[ModelCard, ...]:
+        """The intake's models, for the writes of this agent."""
+        if self.intake:
+            return (self.intake,)
+        if self.readers and (seat := self.seats.get(agent)) and seat.reads:
+            return seat.models
+        return self.readers
 
     def teams(self) -> "Iterator[Roster]":
         """This team, and all that are nested in it."""

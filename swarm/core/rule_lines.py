@@ -15,6 +15,8 @@ _SHOWN_CHARS = 200
 def line(rule: Constraint, counted: Sequence[Decimal] = ()) -> str:
     """`counted` has the amount of each write so far that counts towards it."""
     text = prompts.CONSTRAINT.format(text=quoted(rule.text)) + terms(rule)
+    if rule.by == "intake":  # what the user has said since may not have been read yet
+        text += prompts.UNTIL_TAKEN_BACK
     if counted and rule.total is not None:
         return text + prompts.RULE_USED.format(amount=sum(counted))
     if counted:
@@ -35,7 +37,7 @@ def terms(rule: Constraint) -> str:
         text += " unless_approved"
     if rule.problem:
         text += prompts.RULE_UNCLEAR.format(problem=quoted(rule.problem))
-    elif rule.argument and not rule.is_enforced:
+    elif rule.awaits_value:
         text += prompts.RULE_AWAITS_VALUE
     return text
 
@@ -46,5 +48,7 @@ def breach(found: Breach) -> str:
         return prompts.BLOCKED.format(constraint=rule.text, effect=found.value)
     if found.cause == "unclear":
         return prompts.BLOCKED_UNTIL_CORRECTED.format(constraint=rule.text, problem=rule.problem)
+    if found.cause == "ask":
+        return prompts.NEEDS_CONSENT.format(constraint=rule.text)
     why = prompts.BREACHES[found.cause].format(argument=rule.argument, value=compact(found.value)[:_SHOWN_CHARS])
     return prompts.BLOCKED_BY_BOUND.format(constraint=rule.text, terms=terms(rule), why=why)

@@ -1,7 +1,8 @@
-"""Passing each of the user's messages through the input guard and intake, before any agent sees it.
+"""Passing each of the user's messages through the input guard and an intake function, before any agent sees it.
 
 Usually that is the one new message. But a turn may end before its message is through, and `history=` brings many, so a
 turn hands on the positions of those that still have to pass. Nothing else happens in a team until all have.
+An intake that is a model costs money, so it waits until it is needed: see intake.py.
 """
 
 from collections.abc import Sequence
@@ -9,11 +10,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from swarm.core import model_calls, render
-from swarm.core.events import CodeFinished, CodeStarted, Event
+from swarm.core import render
+from swarm.core.events import CodeFinished, CodeStarted, Event, Noted
 from swarm.core.messages import Reply
 from swarm.core.state import Branch, Failure, Screening, State, TeamState
-from swarm.core.steps import back_off, run_code
+from swarm.core.steps import run_code
 from swarm_contracts import Said, Status
 
 UNREADABLE = Failure(Status.failed, "The intake's reply could not be read, so no agent acted.")
@@ -22,13 +23,11 @@ UNREADABLE = Failure(Status.failed, "The intake's reply could not be read, so no
 def plan(state: State, branch: Branch) -> Event | None:
     if branch.busy:
         return None
-    if branch.hold.backoff is not None:
-        return back_off(state, branch, branch.hold.backoff)
     if _of(branch.team).unguarded:
         return run_code(state, branch, "input")
     if branch.team.roster.intake_code:
         return run_code(state, branch, "intake")
-    return model_calls.plan_errand(state, branch, "intake")
+    return Noted(branch.hold.agent, branch=branch.id)  # a run of format 2 was about to have a model read them
 
 
 def next_to_guard(team: TeamState) -> Said:
@@ -36,7 +35,6 @@ def next_to_guard(team: TeamState) -> Said:
 
 
 def next_to_read(team: TeamState) -> Said:
-    """An intake function gets one message at a time. A model gets them all in its one call."""
     return team.messages[_of(team).unread[0]]
 
 
@@ -84,6 +82,7 @@ def _leave_out(state: State, team: TeamState, position: int) -> None:
         team.root.transcript.remove(line)
     team.messages = team.messages[:position] + team.messages[position + 1 :]
     del team.facts_before[position]
+    team.read = min(team.read, (position, 0))
     screening.unguarded = _without(screening.unguarded, position)
     screening.unread = _without(screening.unread, position)
     if team is state.team:
@@ -101,6 +100,7 @@ def intake_returned(state: State, branch: Branch, step: CodeStarted, event: Code
 
 
 def intake_replied(state: State, branch: Branch, reply: Reply) -> None:
+    """Up to format 2, a model read the messages here, and answered with calls of `note`."""
     found = [call.arguments for call in reply.calls if isinstance(call.arguments, dict)]
     if reply.stop == "end" and len(found) == len(reply.calls):
         _found(branch.team, found, messages=len(_of(branch.team).unread))

@@ -18,9 +18,12 @@ from swarm.core.events import (
     Decided,
     Ended,
     Halted,
+    Held,
+    Inquiry,
     Origin,
     PeerThread,
     Pending,
+    Position,
     RemoteStarted,
     RunStarted,
     Standing,
@@ -30,7 +33,7 @@ from swarm.core.events import (
     Write,
     WriteState,
 )
-from swarm.core.messages import CallResult, Message
+from swarm.core.messages import CallResult, Message, Reply
 from swarm.core.remote_wire import Question, Report
 from swarm.core.roster import ModelCard, Place, Roster, Seat
 from swarm.core.shared import SharedState
@@ -132,7 +135,6 @@ class Hold:
     instructed: bool = False  # that function was asked in this turn
     carried: str | None = None  # from a summary or the user's carry policy
     request: GrowingRequest = field(default_factory=GrowingRequest)
-    numbered: tuple[str, ...] = ()  # the open work, as its request last numbered it
     results: tuple[CallResult, ...] = ()  # what a Python agent gets instead
     warning: str | None = None  # to append before the next call
     warned_of_budget: bool = False
@@ -145,6 +147,10 @@ class Hold:
     code_steps: int = 0
     strikes: int = 0  # unusable replies in a row
     last_strike: str = ""
+
+    # The intake's calls that its writes need. They share `attempts` and `backoff`.
+    reader: int = 0  # which of the intake's models is in use
+    heard: tuple[Inquiry, Reply] | None = None  # yet to be recorded
 
     # What came of its replies.
     batch: Batch | None = None
@@ -185,6 +191,7 @@ class Branch:
     latest: dict[bytes, Fact] = field(default_factory=dict)  # by source, of those added in this run
     older: Sequence[Fact] = ()  # those of earlier turns, which are too many to index at every turn
     remaining: tuple[str, ...] = ()
+    numbers: dict[str, int] = field(default_factory=dict)  # of the work that a model was shown; they last the turn
     done: list[str] = field(default_factory=list)
     unconfirmed: tuple[str, ...] = ()  # work that a plain answer claimed, which may have been a question
     owed: dict[str, str] = field(default_factory=dict)  # work meant for an agent that has not had control since
@@ -211,7 +218,8 @@ class Branch:
     def phase(self) -> Phase:
         batch = self.hold.batch
         screening = self.team.screening
-        if (batch and batch.unnoted) or (screening and screening.notes):  # a rule binds even on a halted branch
+        # A rule binds even on a halted branch.
+        if (batch and batch.unnoted) or self.hold.heard or (screening and screening.notes):
             return Phase.NOTING
         if self.halt:
             return Phase.HALTED
@@ -222,6 +230,11 @@ class Branch:
         if screening:
             return Phase.SCREENING
         return Phase.THINKING
+
+    def is_codes(self, call: int) -> bool:
+        """Whether the author's code made a call of the reply in hand: a Python agent, or a tool that returned it."""
+        hold = self.hold
+        return call in self.batch.returned_by or (hold.by_code and not hold.seat.remote)
 
     @property
     def speaks_to_user(self) -> bool:
@@ -285,6 +298,7 @@ class TeamState:
     facts_before: list[int] = field(default_factory=list)  # for each message, the number of the last fact before it
     path: list[str] = field(default_factory=list)
     screening: Screening | None = None
+    read: Position = (0, 0)  # how far a model has read the messages for rules
     refused_input: bool = False
     exits: dict[str, str] = field(default_factory=dict)  # from an assignment: the caller's agents, described
     wrap_up: WrapUp | None = None
@@ -424,6 +438,11 @@ class State:
     decisions_asked: int = 0
     decided: dict[str, bool | str] = field(default_factory=dict)
     last_ruling: float = 0.0  # when a person last decided or settled something
+
+    # The user's say on their own rules.
+    held: list[Held] = field(default_factory=list)
+    agreed: set[str] = field(default_factory=set)  # calls that an earlier turn held back, until they are made
+    inquired: set[Inquiry] = field(default_factory=set)  # the searches for a value that have been made
 
     # Remote peers, and the run of which this one is a remote peer.
     threads: dict[str, PeerThread] = field(default_factory=dict)  # by agent

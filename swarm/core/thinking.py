@@ -1,6 +1,7 @@
 """Getting the holder's next reply: brief it, warn it, and ask its model or its code."""
 
 from swarm.core import (
+    intake,
     limits,
     model_calls,
     prompts,
@@ -42,12 +43,14 @@ def _fail(branch: Branch, reason: str) -> Event:
     return recovery.give_up(branch, Failure(Status.failed, reason, of_holder=True))
 
 
-def _ask_code(state: State, branch: Branch) -> Event:
+def _ask_code(state: State, branch: Branch) -> Event | None:
     hold = branch.hold
     if hold.must_brief:
         return Briefed(hold.agent, transfers.peers_on_offer(branch), hold.must_brief, branch=branch.id)
     if hold.code_steps >= limits.CODE_STEPS:
         return _fail(branch, f"{hold.agent} took {hold.code_steps:,} steps without ending.")
+    if hold.seat.obeys and state.constraints and (inquiry := intake.before_code(state, branch)):
+        return intake.plan(state, branch, inquiry)
     return run_code(state, branch, "agent")
 
 

@@ -1,8 +1,8 @@
 """Whether and when a tool runs.
 
-A call passes these in order, and passes them all again each time that it is planned: the rules that forbid its
-effect, the user's checks, the table of writes, the rules on its arguments, the facts that it requires, approval, its
-turn in the reply, freshness, and the budget.
+A call passes these in order, and passes them all again each time that it is planned: the intake's reading of the user's
+words, the rules that forbid it, the author's checks, the table of writes, the look-ups beside it, the rules on its
+arguments, the facts that it requires, approval, its turn in the reply, freshness, and the budget.
 """
 
 from msgspec.structs import replace
@@ -12,8 +12,11 @@ from swarm.core import (
     awaiting,
     calls,
     changes,
+    consent,
     enforcing,
     freshness,
+    intake,
+    look_ups,
     prompts,
     remote_admission,
     results,
@@ -29,6 +32,7 @@ from swarm.core.roster import ToolCard
 from swarm.core.state import Branch, State, WriteEntry
 from swarm.core.steps import back_off, backoff_seconds, run_code
 from swarm_budgets import Spent
+from swarm_contracts.blocking import Breach
 
 
 def plan(state: State, branch: Branch) -> Event | None:
@@ -49,8 +53,17 @@ def _plan_call(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its
         return results.plan_guard(state, branch, slot)
     if slot.backoff is not None:
         return back_off(state, branch, slot.backoff, slot.index)
-    if card.effect and not slot.write and (refusal := _forbidden(state, branch, slot, card)):
-        return refusal
+    if not slot.write:
+        if card.may_write and branch.batch.unreadable:
+            return answer(branch, slot, "skipped", prompts.HELD_BACK)
+        if card.may_write and (inquiry := intake.unread(state, branch)):
+            return intake.plan(state, branch, inquiry)
+        if banned := enforcing.outright(state, branch, slot.call.name, card):
+            return _blocked(state, branch, slot, card, banned)
+    return _plan_allowed_tool(state, branch, slot, card, its_turn)
+
+
+def _plan_allowed_tool(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its_turn: bool) -> Event | None:
     if slot.check is None and (card.checked or enforcing.needs_values(state, slot, card)):
         if card.volatile and not its_turn:
             return None
@@ -77,9 +90,13 @@ def _plan_new_call(
     """The call is valid, and repeats no write that stands."""
     if card.effect and remote_admission.keeps_write_waiting(state, slot.call.name, card.effect):
         return None
+    if card.effect and state.roster.format > 2 and (look_up := look_ups.unseen(branch, slot)):
+        if look_up.result is None and look_up.index < slot.index:  # it may yet turn out to bring nothing new
+            return None
+        return answer(branch, slot, "early", prompts.TOO_EARLY.format(tool=look_up.call.name))
     verdict = enforcing.judge(state, branch, slot, card)
-    if verdict.refusal:
-        return answer(branch, slot, "blocked", verdict.refusal)
+    if verdict.blocked:
+        return _blocked(state, branch, slot, card, verdict.blocked)
     if slot.lapsed:
         return answer(branch, slot, "denied", prompts.EXPIRED)
     if state.awaited and (refusal := awaiting.refusal(state, branch, slot)):
@@ -113,8 +130,8 @@ def last_check(state: State, step: ToolStarted, now: float) -> ToolFinished | No
     slot = branch.batch.tool(step.call)
     card = branch.hold.seat.tools[step.tool]
     verdict = enforcing.judge(state, branch, slot, card, step.key)
-    if verdict.refusal:
-        return settle.not_sent(step, "blocked", verdict.refusal)
+    if verdict.blocked:
+        return settle.not_sent(step, "blocked", enforcing.refusal(verdict.blocked))
     if verdict.asking and not slot.approved:
         return settle.not_sent(step, "blocked", prompts.NEEDS_APPROVAL_NOW.format(constraint=verdict.asking[0]))
     if branch.halt and branch.halt.cut != "none":
@@ -124,12 +141,10 @@ def last_check(state: State, step: ToolStarted, now: float) -> ToolFinished | No
     return None
 
 
-def _forbidden(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> Event | None:
-    if refusal := enforcing.outright(state, branch, card):
-        return answer(branch, slot, "blocked", refusal)
-    if branch.batch.unreadable:
-        return answer(branch, slot, "skipped", prompts.HELD_BACK)
-    return None
+def _blocked(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, found: Breach) -> Event | None:
+    if inquiry := intake.about(state, branch, found, card):
+        return intake.plan(state, branch, inquiry)
+    return replace(answer(branch, slot, "blocked", enforcing.refusal(found)), held=consent.held(found, slot, card))
 
 
 def _start(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier: WriteEntry | None) -> ToolStarted:
@@ -180,6 +195,8 @@ def not_run(state: State, branch: Branch, event: Answered) -> None:
         approvals.withdraw(state, branch, slot)
         if event.outcome in ("duplicate", "unknown"):
             value = writes.asked_again(state, branch, slot, event)
+    if event.held:
+        state.held.append(event.held)
     if event.outcome == "stale":
         branch.team.stale[event.tool] = None
     elif event.outcome == "undecided":
@@ -195,6 +212,7 @@ def started(state: State, branch: Branch, step: ToolStarted) -> None:
     if step.mode == "run":
         branch.team.asked[canonical(step.tool, step.arguments)] = state.established
         approvals.use(state, branch, slot)
+        consent.began(state, slot, state.constraints)
         if step.key:
             enforcing.count(state, writes.submitted(state, branch, slot, step))
     elif step.mode == "confirm":

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from swarm.core import facts, outcomes, prompts, recovery, remote_admission, spending, transcripts, work
+from swarm.core import facts, intake, outcomes, prompts, recovery, remote_admission, spending, transcripts, work
 from swarm.core.arguments import known_as, listed, transfer_key
 from swarm.core.batch import Slot, TransferSlot
 from swarm.core.calls import answer
@@ -17,7 +17,13 @@ from swarm_routing.returns import may_return
 
 _HOP = Spent(hops=1)
 _REPEATED_HOP = Spent(hops=1, repeats=1)
-_PASSED_ON = ("blocked", "denied", "invalid", "skipped")  # results that are no facts, and that the receiver needs
+_PASSED_ON = (
+    "blocked",
+    "denied",
+    "invalid",
+    "skipped",
+    "early",
+)  # no facts, and yet the receiver needs them
 
 
 def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
@@ -36,6 +42,8 @@ def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
         )
     if branch.failures and recovery.is_given_up_on(branch, to):
         return answer(branch, slot, "refused", prompts.KEEPS_FAILING.format(to=to), to=to)
+    if inquiry := intake.before_peer(state, branch, to):
+        return intake.plan(state, branch, inquiry)
     if reason := remote_admission.refusal(state, branch, to):
         return answer(branch, slot, "refused", prompts.REFUSED.format(reason=reason), to=to)
     payload = slot.wish.payload
@@ -49,7 +57,8 @@ def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
     if short := spending.shortfall(branch, _REPEATED_HOP if repeat else _HOP):
         return spending.out_of(state, branch, short)
     owed = not_taken(branch, slot, to)
-    return Transferred(hold.agent, to, slot.wish.reason, payload, repeat, owed, branch=branch.id)
+    remark = slot.remark if state.roster.format > 2 else ""
+    return Transferred(hold.agent, to, slot.wish.reason, payload, repeat, owed, remark=remark, branch=branch.id)
 
 
 def receiver(branch: Branch, slot: TransferSlot) -> str:
@@ -122,6 +131,10 @@ def transferred(state: State, branch: Branch, event: Transferred) -> None:
         branch.notices = _notices(branch)
         if branch.team.roster.recover:
             branch.came_from = Trail(event.sender, branch.payload, branch.came_from)
+    if event.remark:
+        established = state.established
+        facts.infer(state, branch, prompts.REMARK_OF.format(agent=event.sender), event.remark, event.sender)
+        state.established = established  # agents that circle do not say the same each time
     if branch.payload is not None and branch.payload != event.payload:
         name = prompts.PAYLOAD_FOR.format(agent=event.sender)
         facts.infer(state, branch, name, branch.payload, branch.sender or event.sender)

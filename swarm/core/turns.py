@@ -112,6 +112,7 @@ def _take_over(state: State, earlier: Earlier) -> None:
     root = state.root
     state.team.messages = list(contract.messages)
     state.team.facts_before = list(earlier.facts_before) or [0] * len(contract.messages)  # format 1 kept no order
+    state.team.read = (earlier.read, 0)
     enforcing.take_over(state, contract.constraints, earlier.tallies)
     root.older = contract.facts[:]
     root.facts = list(root.older)
@@ -236,9 +237,11 @@ def _close(state: State, event: Ended) -> None:
             calls.resolve(root, ending, "ok", prompts.PASSED_ON)
             for slot in others:
                 calls.resolve(root, slot, "ok", prompts.NOT_RUN)
+    if state.held:  # its own request does not show what the runtime has asked the user
+        root.hold.must_brief = "control"
     if team.refused_input:  # the message is left out, so the answer to it is too
         return
-    team.messages.append(Said(event.answer, event.agent, about=event.about))
+    team.messages.append(Said(event.answer, event.agent, about=event.about, held=event.held))
     team.facts_before.append(state.fact_count)
     if transcripts.is_kept(root):
         transcripts.add(root, render.said_line(team.messages[-1]))

@@ -18,9 +18,10 @@ def listed(branch: Branch) -> tuple[str, ...]:
 
 
 def in_words(branch: Branch, done: Sequence[int | str], problems: list[str]) -> list[str]:
-    """The work that a call marks done. A number means what it meant when the holder was shown it."""
-    numbered = listed(branch) if branch.hold.by_code else branch.hold.numbered
-    by_number = {str(number): item for number, item in enumerate(numbered, 1)}
+    """The work that a call marks done. A model goes by the numbers that it was shown, and code counts what is open."""
+    by_number = {str(number): item for item, number in branch.numbers.items()}
+    if branch.hold.by_code or branch.team.roster.format < 3:
+        by_number = {str(number): item for number, item in enumerate(listed(branch), 1)}
     items = []
     for item in done:
         number = str(item).strip().removeprefix("#").removesuffix(".")
@@ -51,6 +52,12 @@ def newly_done(branch: Branch, done: Sequence[str]) -> Iterator[str]:
 
 
 # Applying.
+
+
+def number(branch: Branch) -> None:
+    """The open work is about to be shown."""
+    for item in listed(branch):
+        branch.numbers.setdefault(item, len(branch.numbers) + 1)
 
 
 def mark_done(branch: Branch, done: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from swarm.definitions.agent import Agent
 from swarm.definitions.guards import Guards
-from swarm.definitions.model import Model, Models
+from swarm.definitions.model import Models
 from swarm_contracts import Contract
 from swarm_routing import Graph, Routes
 
@@ -28,7 +28,7 @@ class TeamSettings:
     done_when: Condition | Sequence[Condition] | Mapping[str, Condition] = ()
     output: Any = None
     deps: Callable[..., Any] | None = None
-    intake: Callable[..., Any] | Model | str | None = None
+    intake: Callable[..., Any] | Models | Literal[False] | None = None
     guards: Guards = Guards()  # noqa: RUF009 (it is frozen)
     carry: Literal["contract", "transcript", "summary"] | Callable[[Contract], Any] = "contract"
     room: int = 96_000

@@ -43,6 +43,7 @@ _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")  # the strictest provider's rule
 class ToolOptions(TypedDict, total=False):
     """The keywords of `@tool` and `Tool.from_schema`. docs/tools.md describes each."""
 
+    read_only: bool
     approval: bool | Function
     expires: float
     timeout: float
@@ -135,6 +136,8 @@ class Tool(Generic[P, R]):
                 and not (isinstance(value, int | float) and 0 < value < math.inf)
             ):
                 raise SwarmError(f"{what}: {name}={value!r}. Give seconds, above zero.")
+        if options.get("read_only") and self.effect:
+            raise SwarmError(f"{what}: it is read_only, and has effect={self.effect!r}. Remove one of them.")
         repeatable = options.get("repeatable")
         if isinstance(repeatable, str) and repeatable != "after_another_write":
             raise SwarmError(f"{what}: repeatable={repeatable!r}. Give True, False or 'after_another_write'.")
@@ -242,7 +245,8 @@ def tool(
 ) -> Any:
     """Make a tool of a sync or async function, described by its signature and docstring.
 
-    A tool with an `effect` changes the world: constraints can forbid it, and the same write runs once.
+    A tool with an `effect` changes the world: constraints can forbid it, and the same write runs once. One that is
+    `read_only` changes nothing. One that declares neither may do either.
     """
 
     def wrap(function: Function) -> Tool | MethodTool:

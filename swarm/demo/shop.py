@@ -34,19 +34,19 @@ class Shop:
         return self.orders[order_id]
 
 
-@tool
+@tool(read_only=True)
 def list_orders(ctx: Context[Shop]) -> list[Order]:
     """List the customer's orders."""
     return [{name: order[name] for name in ("id", "item", "status")} for order in ctx.deps.orders.values()]
 
 
-@tool
+@tool(read_only=True)
 def find_order(order_id: str, ctx: Context[Shop]) -> Order:
     """Look an order up."""
     return ctx.deps.order(order_id)
 
 
-@tool
+@tool(read_only=True)
 def refund_policy() -> str:
     """The shop's rules for returns and refunds."""
     return "Delivered items can be returned within 30 days. Refunds reach your card in 3 to 5 days."
@@ -79,7 +79,7 @@ def issue_refund(order_id: str, ctx: Context[Shop]) -> dict[str, str]:
     return {"refunded": order["total"]}
 
 
-@tool
+@tool(read_only=True)
 def list_charges(order_id: str, ctx: Context[Shop]) -> list[str]:
     """The amounts charged to the customer's card for an order."""
     order = ctx.deps.order(order_id)

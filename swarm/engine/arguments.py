@@ -177,12 +177,11 @@ def check_prices(team: CompiledTeam, limited: bool) -> None:
 def _unpriced(team: CompiledTeam, *, limited: bool) -> Iterator[str]:
     """Models without a price that a limit in dollars would have to cover."""
     roster = team.roster
-    if limited and roster.intake and roster.intake.price is None:
-        yield roster.intake.name
     for name, seat in roster.seats.items():
         capped = limited or (seat.cap is not None and seat.cap.spend is not None)
         if capped:
-            yield from (card.name for card in seat.models if card.price is None)
+            readers = () if seat.reads else roster.readers
+            yield from (card.name for card in (*seat.models, *readers) if card.price is None)
         for tool in team.members[name].toolbox.values():
             if tool.nested and (inner := team.nested(tool)):
                 yield from _unpriced(inner, limited=capped or tool.nested.cap.spend is not None)
@@ -213,11 +212,11 @@ def callers_constraints(roster: Roster, constraints: Sequence[Constraint]) -> tu
         )
     for constraint in constraints:
         _check_limits(roster, constraint)
-        for effect in constraint.forbids:
-            if effect not in roster.effects and not subjects.is_open(roster):
+        for name in constraint.forbids:
+            if name not in subjects.names(roster) and not subjects.is_open(roster):
                 raise SwarmError(
-                    f"Constraint {constraint.text!r} forbids {effect!r}, which no tool of this team has as its effect. "
-                    + did_you_mean(effect, roster.effects)
+                    f"Constraint {constraint.text!r} forbids {name!r}, which is no effect or tool of this team. "
+                    + did_you_mean(name, subjects.names(roster))
                 )
     return tuple(Constraint(**constraint.terms) for constraint in constraints)
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from swarm.calling.user_call import call_user
-from swarm.core import answers, prompts, render, results, screening, transfers
+from swarm.core import answers, consent, prompts, render, results, screening, transfers
 from swarm.core.arguments import listed
 from swarm.core.batch import AnswerSlot, DelegationSlot, ToolSlot, TransferSlot
 from swarm.core.identity import identity, is_key
@@ -199,6 +199,8 @@ async def answer(run: Environment, branch: Branch, slot: AnswerSlot) -> Any:
             await _guard(run, branch, "output", msgspec.json.encode(output).decode())
         for gap in listed(claim.gaps):
             await _guard(run, branch, "output", gap)
+        if branch is run.state.root and run.state.held:
+            await _guard(run, branch, "output", consent.question(run.state))
     except TurnedBack as back:
         raise SentBack(answers.turned_back(data.clean(str(back)))) from None
     return output

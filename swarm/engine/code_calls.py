@@ -44,7 +44,7 @@ async def perform(run: Environment, branch: Branch, step: CodeStarted) -> CodeFi
 
 
 async def _intake(run: Environment, branch: Branch) -> Any:
-    intake: Any = run.team_of(branch).settings.intake
+    intake: Any = run.team_of(branch).intake_function
     found = await checks.ask(run, branch, intake, screening.next_to_read(branch.team).text) or ()
     if isinstance(found, Call):
         return found.arguments

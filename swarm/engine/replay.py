@@ -23,7 +23,8 @@ from swarm_budgets import SwarmError
 _INCIDENTAL = frozenset(
     ("at", "idle", "input_bound", "max_output", "reserved", "grant", "model", "roster", "expires_at", "prompt")
 )
-# A trace of format 1 lacks these, and has the runtime's sentences as they were worded then.
+# Older traces lack these, or have the runtime's sentences as they were worded then.
+_SINCE_FORMAT_2 = frozenset(("text", "problems", "by"))
 _SINCE_FORMAT_1 = frozenset(("restated", "keyed", "bare", "key", "payload", "text", "problems", "values", "derived"))
 
 
@@ -36,9 +37,12 @@ class Diverged(SwarmError, AssertionError):
         super().__init__(f"The run diverges at event {position}.\n  recorded: {before}\n  now:      {after}")
 
 
-def _essence(event: ev.Event, old: bool = False) -> Any:
+def _essence(event: ev.Event, version: int = ev.FORMAT) -> Any:
     """What must be the same of an event, as JSON data."""
     fields = _without(msgspec.json.decode(encode(event)), _INCIDENTAL)
+    if version < 3 and isinstance(event, ev.Noted | ev.Answered | ev.Warned):
+        fields = _without(fields, _SINCE_FORMAT_2)
+    old = version == 1
     if old and isinstance(event, ev.Noted | ev.Answered | ev.Warned | ev.ApprovalAsked):
         return _without(fields, _SINCE_FORMAT_1)
     if old and isinstance(event, ev.CodeFinished) and isinstance(event.value, dict) and "identity" in event.value:
@@ -54,6 +58,23 @@ def _without(value: Any, names: frozenset[str]) -> Any:
         return value
     kept = {name: item for name, item in value.items() if name not in names}
     return {name: item if name in ("arguments", "value") else _without(item, names) for name, item in kept.items()}
+
+
+def _as_recorded(roster: Roster, recorded: Roster) -> Roster:
+    """The team under the rules of the release that made the trace. The trace stands in for its intake too."""
+    seats = {}
+    for name, seat in roster.seats.items():
+        then = recorded.seats.get(name, seat)
+        tools = {}
+        for tool, card in seat.tools.items():
+            inner = card.roster and _as_recorded(card.roster, recorded.card(name, tool).roster or card.roster)
+            tools[tool] = replace(
+                card, roster=inner, read_only=card.read_only or (recorded.format < 3 and not card.effect)
+            )
+        seats[name] = replace(seat, tools=tools, reads=then.reads and bool(seat.models))
+    return replace(
+        roster, seats=seats, format=recorded.format, readers=recorded.readers, reads_requests=recorded.reads_requests
+    )
 
 
 def _as_of_format_1(roster: Roster) -> Roster:
@@ -103,9 +124,9 @@ class _Replay:
         self._strict = strict
         self._compared = 1
         # A run that began in format 1 may have gone on in a later one, with its nested teams on branches.
-        self._old = trace.start.format == 1
-        roster = team.as_in(trace.start.roster).roster
-        if self._old and not any(step.child for step in trace.of(ev.ToolStarted)):
+        self._version = trace.start.format
+        roster = _as_recorded(team.as_in(trace.start.roster).roster, trace.start.roster)
+        if self._version == 1 and not any(step.child for step in trace.of(ev.ToolStarted)):
             roster = _as_of_format_1(roster)
         self.journal = Journal([replace(trace.start, roster=roster)])
         self._performer = Performer(team, self.journal.state, deps)
@@ -134,7 +155,7 @@ class _Replay:
     def _is_same(self, recorded: ev.Event, now: ev.Event) -> bool:
         if isinstance(recorded, ev.WaitStarted) and isinstance(now, ev.WaitStarted) and now.step in self._restarted:
             now = replace(now, seconds=recorded.seconds)  # what is left of a deadline follows from the clock
-        return bool(_essence(recorded, self._old) == _essence(now, self._old))
+        return bool(_essence(recorded, self._version) == _essence(now, self._version))
 
     def _is_prompted_otherwise(self, step: ev.ModelStarted) -> bool:
         team = self.journal.state.team_on(step.branch)
@@ -199,9 +220,9 @@ class _Replay:
         return replace(event)
 
     def _roster_after(self, event: ev.Resumed) -> Roster | None:
-        """The team stays the one that is replayed. Only its remote peers' cards are as the run read them."""
-        if event.roster and self._team.remotes:
-            return self._team.as_in(event.roster).roster
+        """The team stays the one that is replayed. Its remote peers' cards, and the release, are those of the run."""
+        if event.roster and (self._team.remotes or event.roster.format != self.journal.state.roster.format):
+            return _as_recorded(self._team.as_in(event.roster).roster, event.roster)
         return None
 
 

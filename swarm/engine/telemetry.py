@@ -116,8 +116,8 @@ class Telemetry:
 
     def _model(self, step: ev.ModelStarted) -> dict[str, Any]:
         roster = self._state.team_on(step.branch).roster
-        cards = (roster.intake, *roster.seats[step.agent].models)
-        card = next((each for each in cards if each and each.name == step.model), None)
+        cards = (*roster.seats[step.agent].models, *roster.readers, *self._state.roster.readers)
+        card = next((each for each in cards if each.name == step.model), None)
         provider = (card and card.provider) or "custom"
         return {"gen_ai.provider.name": _PROVIDERS.get(provider, provider), "gen_ai.request.model": step.model}
 

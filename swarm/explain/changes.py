@@ -242,6 +242,8 @@ def rule_text(constraint: Constraint) -> str:
 def _noted(event: ev.Noted) -> Iterator[Change]:
     yield from (Change("+", "constraint", rule_text(each)) for each in event.constraints)
     yield from (Change("-", "constraint", f"“{text}”, lifted by the user: “{quote}”") for text, quote in event.lifted)
+    for quote in dict.fromkeys(quote for _, quote in event.agreed):
+        yield Change("✓", "constraint", f"the user agreed to what was held back: “{quote}”")
     yield from (
         Change("+", f.kind.replace("_", " "), f"{f.name} = {compact(f.value)} ({f.confidence:g})") for f in event.facts
     )

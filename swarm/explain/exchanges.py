@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from swarm.core import errands, model_calls
+from swarm.core import errands, intake_requests, model_calls
 from swarm.core import events as ev
 from swarm.core.messages import Call, Message, Purpose, Reply
 from swarm.core.state import State
@@ -70,13 +70,17 @@ class Exchanges:
 
     def begin(self, state: State, step: ev.ModelStarted) -> Exchange:
         branch = state.live[step.branch]
-        key = model_calls.preamble_key(branch, step.purpose)
+        key = model_calls.preamble_key(state, branch, step)
         preamble = self._preambles.get(key)
         if step.prompt:
             preamble = ev.Preamble(step.prompt.instructions)
             messages: tuple[Message, ...] = (Message("user", step.prompt.text),)
         elif step.purpose == "turn":
             messages = tuple(branch.hold.request.messages)
+        elif step.inquiry:
+            messages = (Message("user", intake_requests.form(state, branch, step.inquiry).text),)
+        elif step.purpose == "intake":  # up to format 2
+            messages = (Message("user", branch.team.messages[-1].text),)
         else:
             messages = (Message("user", errands.request(state, branch, step.purpose)[1]),)
         exchange = Exchange(step.step, step.model, step.purpose, step.max_output, messages, preamble)

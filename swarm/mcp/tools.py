@@ -112,6 +112,8 @@ class McpTools:
             # Many such tools only read, or set something that another call sets back. Their last result goes stale.
             if options.keys().isdisjoint(_DECLARES_A_WRITE):
                 options["repeatable"] = "after_another_write"
+        if effect is None:
+            options.setdefault("read_only", True)
         connection = self._connection
         trusts_the_mark = effect is None and listed.name not in self._effects
 

@@ -68,7 +68,11 @@ class AnthropicModel(HostedModel):
             ]
         if streamed:
             body["stream"] = True
-        return body | self.settings_for(request)
+        body |= self.settings_for(request)
+        if schema := self.schema_for(request):
+            form = {"type": "json_schema", "schema": _without_lengths(schema)}
+            body["output_config"] = {**body.get("output_config", {}), "format": form}
+        return body
 
     def _blocks(self, message: Message) -> Iterator[Json]:
         calls = (
@@ -134,6 +138,12 @@ class AnthropicModel(HostedModel):
         if response is None:
             return None
         return int(response.get("input_tokens") or response["inputTokens"])  # the second is Bedrock's
+
+
+def _without_lengths(schema: Json) -> Json:
+    """Its structured output takes no `maxItems`."""
+    kept = {key: value for key, value in schema.items() if key != "maxItems"}
+    return {key: _without_lengths(value) if isinstance(value, dict) else value for key, value in kept.items()}
 
 
 def _file(file: Attachment) -> Json:

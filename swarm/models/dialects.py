@@ -19,6 +19,7 @@ class Dialect(Struct, frozen=True, kw_only=True):
     pdf_part: Literal["file", "image_url"] | None = "file"
     follows_refs: bool = True  # in a tool's schema
     reasoning_field: str | None = None  # wanted back on each of the model's messages, even if it is empty
+    takes_schemas: bool = True  # for a reply. One that refuses is not sent another
     counts: bool = True  # it has the token counter of its API
 
     # Money.
@@ -42,7 +43,9 @@ DIALECTS = {
     "bedrock": Dialect(catalog="aws"),
     "google": _GEMINI,
     "vertex": replace(_GEMINI, catalog="google", regional_factor=Decimal("1.1")),
-    "deepseek": Dialect(cap_field="max_tokens", alternates=False, reasoning_field="reasoning_content"),
+    "deepseek": Dialect(
+        cap_field="max_tokens", alternates=False, reasoning_field="reasoning_content", takes_schemas=False
+    ),
     "openrouter": Dialect(cap_field="max_tokens", routes=True),
     "ollama": Dialect(
         cap_field="max_tokens",

@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -20,7 +21,15 @@ from swarm.models import connections, dialects, markup
 from swarm.models.connections import Client, Key
 from swarm.models.failures import Attempt, failure
 from swarm.models.schemas import Schemas
-from swarm.models.settings import RESERVED, added_input, of_unknown_cost, thinking_budgets
+from swarm.models.settings import (
+    FOR_ANSWERS,
+    FOR_TOOLS,
+    FORMATS,
+    RESERVED,
+    added_input,
+    of_unknown_cost,
+    thinking_budgets,
+)
 from swarm.records.data import plain
 from swarm_budgets import Price, SwarmError
 from swarm_budgets.catalog import published_price
@@ -30,6 +39,7 @@ Post: TypeAlias = Callable[..., Awaitable[Any]]
 
 _TIMEOUT = 600.0
 _CONNECT_TIMEOUT = 5.0
+_ABOUT_FORMAT = re.compile(r"format|schema|structured|output_config|grammar|\bjson\b", re.IGNORECASE)
 _NO_SUCH_OPERATION = (404, 405, 501)
 
 
@@ -99,6 +109,7 @@ class HostedModel(ABC):
             server = self.provider
         self.dialect = dialects.DIALECTS.get(server, dialects.Dialect())
         self.takes_pdf = self.dialect.pdf_part is not None
+        self._takes_schemas = self.dialect.takes_schemas
         self.schemas = Schemas(follows_refs=self.dialect.follows_refs)
 
         # The provider's own key and headers are never sent to another address unasked.
@@ -179,7 +190,10 @@ class HostedModel(ABC):
 
     def learn(self, error: Exception, body: Json) -> None:
         """Adapt to a server that refused a field that we can do without, and raise for another attempt."""
-        return
+        has_schema = self._takes_schemas and b'"json_schema"' in json.encode([body.get(key) for key in FORMATS])
+        if has_schema and getattr(error, "status_code", 0) in (400, 422) and _ABOUT_FORMAT.search(str(error)):
+            self._takes_schemas = False
+            raise ModelError("the server takes no schema for its reply.", billed=False, retry_after=0)
 
     # What the wire formats ask of their model.
 
@@ -198,9 +212,17 @@ class HostedModel(ABC):
         return Native(self.origin, plain(data, 8_000_000), reasoning)
 
     def settings_for(self, request: Request) -> Json:
-        """A call whose cap leaves no room for the thinking budget, such as a wrap-up, is made without thinking."""
+        """Those that suit a call. A cap that leaves no room for the thinking budget means no thinking."""
         budgets = thinking_budgets(self.settings)
-        return {key: value for key, value in self.settings.items() if budgets.get(key, -1) < request.max_output_tokens}
+        kept = {key: value for key, value in self.settings.items() if budgets.get(key, -1) < request.max_output_tokens}
+        unsuited = () if request.tools else FOR_TOOLS
+        if request.schema:
+            unsuited += FOR_ANSWERS
+        return {key: value for key, value in kept.items() if key not in unsuited}
+
+    def schema_for(self, request: Request) -> Json | None:
+        """The schema to hold the reply to, unless the server has refused one."""
+        return request.schema if self._takes_schemas else None
 
     # The client.
 
@@ -318,12 +340,7 @@ class HostedModel(ABC):
 
     def _checked(self, response: Json, request: Request) -> Reply:
         reply = self.reply(response, request)
-        text = markup.without_reasoning(reply.text)
-        tools = [tool.name for tool in request.tools]
-        if tools and reply.stop == "end" and not reply.calls and markup.holds_call(text, tools):
-            message = f"it wrote a tool call as text, which the server did not parse. {self.dialect.tool_advice}"
-            raise ModelError(message, retry_after=0, usage=reply.usage)
-        return replace(reply, text=text)
+        return replace(reply, text=markup.without_reasoning(reply.text))
 
     @asynccontextmanager
     async def attempt(self) -> AsyncIterator[tuple[Post, Attempt]]:

@@ -1,9 +1,4 @@
-"""What a server leaves in a reply's text when it does not parse its model's output: reasoning, and tool calls."""
-
-import re
-from collections.abc import Collection
-
-import msgspec
+"""What a server leaves in a reply's text when it does not parse its model's output: reasoning."""
 
 _REASONING_TAGS = {
     "<think>": "</think>",
@@ -11,15 +6,6 @@ _REASONING_TAGS = {
     "<thought>": "</thought>",
     "[THINK]": "[/THINK]",
 }
-
-# How the families of open models begin a call: Hermes and Qwen, Mistral, Llama, DeepSeek, Kimi, MiniMax, gpt-oss.
-_CALL_MARK = re.compile(
-    r"<tool_calls?>|\[TOOL_CALLS\]|<\|python_tag\|>|<function=|<｜tool▁call|<｜DSML｜|<\|tool_call|<invoke name="
-    r"|\bto=functions\."
-)
-_NAME_WITHIN = 200  # characters after a mark
-_FENCED = re.compile(r"```\w*\n((?:(?!```).)*)```", re.DOTALL)
-_CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 
 
 class AnswerFilter:
@@ -70,34 +56,3 @@ class AnswerFilter:
 def without_reasoning(text: str) -> str:
     answer = AnswerFilter()
     return answer.feed(text) + answer.rest()
-
-
-def holds_call(text: str, tools: Collection[str]) -> bool:
-    """Whether a text is an attempt to call a tool. One that explains such markup in a code block is not."""
-    text = text.strip()
-    if fenced := _FENCED.fullmatch(text):
-        text = fenced[1].strip()
-    if _CALL_MARK.match(text) or _is_json_call(text, tools):
-        return True
-    prose = _CODE.sub("", text)
-    for mark in _CALL_MARK.finditer(prose):
-        words = re.findall(r"[\w-]+", prose[mark.end() : mark.end() + _NAME_WITHIN])
-        if any(word in tools for word in words):
-            return True
-    return False
-
-
-def _is_json_call(text: str, tools: Collection[str]) -> bool:
-    if not text.startswith(("{", "[")):
-        return False
-    try:
-        value = msgspec.json.decode(text.encode(errors="replace"))
-    except (msgspec.DecodeError, RecursionError):
-        return False
-    if isinstance(value, list) and value:
-        value = value[0]
-    if isinstance(value, dict) and isinstance(value.get("function"), dict):
-        value = value["function"]
-    if not isinstance(value, dict):
-        return False
-    return str(value.get("name")) in tools and ("arguments" in value or "parameters" in value)

@@ -67,6 +67,8 @@ class OpenAIModel(HostedModel):
         if self.direct:
             body["service_tier"] = "default"  # a project's own setting may cost double
         body |= self.settings_for(request)
+        if schema := self.schema_for(request):
+            body |= self._format(body, {"name": "form", "schema": schema, "strict": True})
         if self.dialect.routes:
             body |= gateways.ceiling(body, self.price, request)
         if streamed:
@@ -74,6 +76,11 @@ class OpenAIModel(HostedModel):
             if self.api == "chat" and self._asks_for_usage:
                 body["stream_options"] = {"include_usage": True}
         return body
+
+    def _format(self, body: Json, form: Json) -> Json:
+        if self.api == "chat":
+            return {"response_format": {"type": "json_schema", "json_schema": form}}
+        return {"text": {**body.get("text", {}), "format": {"type": "json_schema", **form}}}
 
     async def assemble(self, events: AsyncIterable[Json], on_text: OnText, attempt: Attempt) -> Json:
         if self.api == "chat":
@@ -100,6 +107,7 @@ class OpenAIModel(HostedModel):
         if "stream_options" in complaint and "stream_options" in body:
             self._asks_for_usage = False
             raise ModelError("the server does not take stream_options.", billed=False, retry_after=0)
+        super().learn(error, body)
 
     async def _count(self, request: Request) -> int | None:
         body = self.body(request, streamed=False)

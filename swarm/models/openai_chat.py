@@ -68,9 +68,19 @@ def _alternating(messages: list[Json]) -> list[Json]:
             message = {"role": "user", "content": _joined(ordered.pop()["content"], message["content"])}
         elif message["role"] == "user" and before == "tool":
             # Added to the result instead, the user's words would read as a tool's data.
-            ordered.append({"role": "assistant", "content": prompts.NOTED})
+            ordered.append({"role": "assistant", "content": _said_to_the_user(ordered)})
         ordered.append(message)
     return ordered
+
+
+def _said_to_the_user(messages: list[Json]) -> str:
+    """The question or answer among the latest calls, so that the user's next words reply to that."""
+    latest = next(message for message in reversed(messages) if message["role"] != "tool")
+    for call in latest.get("tool_calls", ()):
+        if call["function"]["name"] in ("ask", "finish"):
+            given = json.decode(call["function"]["arguments"])
+            return str(given.get("question") or given.get("answer") or prompts.RESULTS_READ)
+    return prompts.RESULTS_READ
 
 
 def _joined(first: str | list[Json], second: str | list[Json]) -> str | list[Json]:

@@ -18,6 +18,10 @@ RESERVED = (
     "previous_response_id", "conversation", "background", "web_search_options", "cache_control",
 )  # fmt: skip
 
+FORMATS = ("response_format", "text", "output_config")  # where each API takes the schema of a reply
+FOR_TOOLS: tuple[str, ...] = ("tool_choice", "parallel_tool_calls")  # refused in a request that has no tools
+FOR_ANSWERS = ("response_format", "stop", "stop_sequences")  # they would spoil a form that the runtime asks for
+
 # Paths of settings that cost nothing, whatever they hold.
 _FREE = frozenset((
     "temperature", "top_p", "top_k", "min_p", "top_a", "seed", "stop", "stop_sequences", "logit_bias", "logprobs",
@@ -39,7 +43,6 @@ _FREE_AT = {
     "prompt_cache_options.ttl": ("30m",),
 }
 _COSTLY_HEADERS = ("anthropic-beta",)
-_IN_THE_PROMPT = ("response_format", "text", "output_config")
 _THINKING_BUDGETS = {"thinking": "budget_tokens", "reasoning": "max_tokens"}
 
 
@@ -65,7 +68,7 @@ def _unknown_under(settings: Mapping[str, Any], above: str) -> str | None:
 
 def added_input(settings: Mapping[str, Any]) -> int:
     """A bound on the tokens that settings add to every request: a format's schema is shown to the model."""
-    return sum(len(json.format(encoded(settings[key]), indent=0)) for key in _IN_THE_PROMPT if key in settings)
+    return sum(len(json.format(encoded(settings[key]), indent=0)) for key in FORMATS if key in settings)
 
 
 def thinking_budgets(settings: Mapping[str, Any]) -> dict[str, int]:

@@ -282,4 +282,4 @@ def _valid_constraint(masked: _Record, original: _Record) -> _Record:
         with suppress(msgspec.ValidationError, SwarmError):
             msgspec.convert(candidate, Constraint)
             return candidate
-    return {key: item for key, item in masked.items() if key in ("text", "forbids", "agent", "since")}
+    return {key: item for key, item in masked.items() if key in ("text", "forbids", "agent", "since", "by")}

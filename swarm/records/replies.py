@@ -85,6 +85,8 @@ def _checked_call(call: Call, sizes: list[int]) -> Call:
     given = call.arguments
     id_ = clean(str(call.id)) if call.id else None
     text = b""
+    if call.problem:
+        return Call(name, given[:1_000] if isinstance(given, str) else {}, id_, clean(str(call.problem))[:1_000])
     try:
         text = (
             (given.strip() or "{}").encode(errors="replace")

@@ -76,6 +76,8 @@ class Reporter:
         status = ended.beneath or ended.status
         doubts = set(map(outcomes.doubt, state.doubted()))  # the caller names these itself, from the writes
         noted = (event for event in self._events[terms.seen :] if isinstance(event, ev.Noted))
+        lifted = tuple(lift for event in noted for lift in event.lifted)
+        recorded = remote_serving.recorded(state, [text for text, _ in lifted])
         tells_work = not self._disclosure.is_guarded
         gaps = [gap for gap in ended.gaps if gap not in doubts and not ended.paused]
         if not tells_work:  # agents wrote those, and no guard has read them
@@ -96,10 +98,8 @@ class Reporter:
             held=tuple(map(self._held, awaiting.all_held_up(state))),
             used=state.used(),
             facts=tuple(replace(fact, value=prompts.FAILED_AT_PEER) if fact.failed else fact for fact in self._facts),
-            rules=tuple(
-                Rule(constraint=rule, counted=enforcing.counted(state, rule)) for rule in remote_serving.recorded(state)
-            ),
-            lifted=tuple(lift for event in noted for lift in event.lifted),
+            rules=tuple(Rule(constraint=rule, counted=enforcing.counted(state, rule)) for rule in recorded),
+            lifted=lifted,
             writes=tuple(self._write(write) for write in state.writes.values() if _is_reported(state, write)),
             remaining=tuple(map(self._cleaned, state.root.remaining)) if tells_work else (),
             done=tuple(map(self._cleaned, done)) if tells_work else (),

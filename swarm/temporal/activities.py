@@ -15,7 +15,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from swarm.building.compiled import CompiledTeam
-from swarm.core import settle
+from swarm.core import model_calls, settle
 from swarm.core.commands import Command
 from swarm.core.events import Event, ModelStarted, Started, ToolStarted
 from swarm.core.plan import deadline
@@ -167,8 +167,13 @@ class Activities:
             cards = [roster.card(step.agent, step.tool) for roster in (planned, own)]
             if len({(card.effect, card.approval, card.checked, card.cost) for card in cards}) > 1:
                 raise SwarmError(f"The worker's {step.tool!r} has another effect, approval or cost than the caller's.")
-        if isinstance(step, ModelStarted) and step.purpose != "intake":
-            names = [card.name for card in own.seats[step.agent].models]
+        if isinstance(step, ModelStarted) and (step.inquiry or step.purpose != "intake"):
+            cards_here = own.seats[step.agent].models
+            if step.inquiry:
+                reading = state.team_on(step.inquiry.team)
+                agent = model_calls.agent_in(state.live[step.branch], reading)
+                cards_here = self._team.roster.within(reading.place).readers_for(agent)
+            names = [card.name for card in cards_here]
             if names[step.choice : step.choice + 1] != [step.model]:
                 raise SwarmError(
                     f"The worker's {step.agent!r} uses {names}, but the call was reserved for {step.model!r}."

@@ -6,7 +6,7 @@ import pytest
 from swarm import Agent, Call, Constraint, SwarmError, ToolError, ask, call, delegate, note, tool, transfer
 from swarm.explain import Story
 from swarm.testing import ScriptedModel
-from tests.kit import recorder, refusals, scripted, shown
+from tests.kit import forbids, recorder, refusals, scripted, shown
 
 AT_MOST_100 = Constraint("At most $100", on="refund", argument="amount", max=100)
 
@@ -54,7 +54,7 @@ async def test_rule_binds_the_receiver_whoever_recorded_it(engine, source):
     result = await engine.run(team, constraints=[AT_MOST_100] * (source == "caller"))
     assert (made, refusals(result)) == ([100], ["blocked"] * 3)
     assert "on=refund argument=amount max=100" in shown(team, "b", 0)
-    assert ("about set to its text" in shown(team, "b")) is (source != "caller")
+    assert ("Only the user can change" in shown(team, "b")) is (source != "caller")
     assert "max=100" in str([stay.changes for stay in Story(result.trace).stays])
 
 
@@ -175,13 +175,13 @@ def test_misspelt_bound_is_not_dropped():
     assert (made, "no field 'maximum'" in shown(team, "a")) == ([], True)
 
 
-async def test_rule_whose_value_is_learnt_later_is_shown_as_unenforced_until_it_is_made_exact(engine):
+async def test_rule_whose_value_is_learnt_later_holds_its_writes_back_until_it_is_made_exact(engine):
     vague = Constraint("To my gift card", on="refund", argument="to")
     exact = Constraint("To my gift card", on="refund", argument="to", only=["gift_7"])
     script = {"a": [transfer("b", constraints=[exact])], "b": [call("refund"), call("refund", to="gift_7"), "Ok."]}
     team, made = shop(script, intake=lambda _: vague)
     result = await engine.run(team)
-    assert ("NOT enforced" in shown(team, "a"), "NOT enforced" in shown(team, "b")) == (True, False)
+    assert ("holds those calls back" in shown(team, "a"), "holds those calls back" in shown(team, "b")) == (True, False)
     assert (made, [rule.only for rule in result.contract.constraints]) == ([500], [("gift_7",)])
 
 
@@ -192,25 +192,28 @@ async def test_agent_cannot_weaken_a_rule_by_stating_it_again(engine):
     assert (refusals(await engine.run(team)), made) == (["blocked"], [])
 
 
-@pytest.mark.parametrize(("about", "paid"), [("No refunds", [5]), (None, [])])
-async def test_users_answer_replaces_a_rule_that_was_too_broad_in_one_step(engine, about, paid):
-    change = note(lift={"No refunds": "yes"}, constraints=[AT_MOST_100])
-    script = [note(constraints=[Constraint("No refunds", ["refund"])]), ask("A small one?", about=about)]
-    team, made = shop([*script, [change, *refunds(500, 5)], "Ok."])
+async def test_python_agent_replaces_a_rule_that_was_too_broad_in_one_step(engine):
+    def desk(ctx):
+        if ctx.contract.text != "Yes.":
+            return ask("A small one?")
+        return "Ok." if ctx.results else [note(lift={"No refunds": "yes"}, constraints=[AT_MOST_100]), *refunds(500, 5)]
+
+    team, made = shop([], intake=lambda text: [Constraint("No refunds", ["refund"])] * (text == "go"))
+    team = team.replace(agents=[Agent("a", tools=team.members["a"].tools, run=desk)])
     await engine.run(team, "Yes.", after=await engine.run(team))
-    assert made == paid
+    assert made == [5]
 
 
-def test_intake_is_shown_the_rules_the_public_results_and_what_it_can_name():
-    intake = ScriptedModel(["none", "none"])
+def test_intake_looks_for_a_value_in_the_public_results_and_can_name_a_nested_teams_tools():
+    intake = ScriptedModel([forbids("my gift card", "refund", "only", "to", "gift card"), '{"values": []}'])
     tools = [recorder("cards", returns="gift_7")[0], recorder("pin", returns="s3cret", private=True)[0]]
-    inner = shop([])[0].as_tool("billing")
-    script = {"a": [[call("cards"), call("pin")], "Ok.", "Ok."], "b": []}
-    team = scripted(script, [Agent("a", tools=[*tools, inner])], intake=intake)
-    team.run_sync("To my gift card.", after=team.run_sync("go", constraints=[AT_MOST_100]))
-    request = intake.requests[1]
-    assert ["gift_7" in request.text, "max=100" in request.text, "s3cret" in request.text] == [True, True, False]
-    assert "booking: book(cards.{id amount})" in str(request.tools)
+    inner = shop([call("refund", to="gift_7"), "No."])[0].as_tool("billing")
+    script = [[call("cards"), call("pin")], call("refund", to="gift_7"), "Ok."]
+    own = shop([])[0].members["a"].toolbox["refund"]
+    scripted(script, [Agent("a", tools=[*tools, own, inner])], intake=intake).run_sync("To my gift card.")
+    reading, search = intake.requests
+    assert ["gift_7" in reading.text, "gift_7" in search.text, "s3cret" in search.text] == [False, True, False]
+    assert "book(cards.id, cards.amount)" in reading.instructions
 
 
 def test_redacted_trace_with_rules_hides_their_values_and_still_folds():

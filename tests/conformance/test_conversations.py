@@ -4,7 +4,8 @@ import pytest
 
 from swarm import Agent, Cap, Constraint, Context, Guards, Result, ask, call, finish, note, tool, transfer
 from swarm.events import Noted
-from tests.kit import recorder, refusals, scripted, shown
+from swarm.testing import ScriptedModel
+from tests.kit import recorder, refusals, scripted, shown, taken_back
 
 NO_EMAIL = Constraint("No email", ["email"])
 
@@ -40,17 +41,14 @@ async def test_conversation_budget_spans_turns(engine):
     assert result.stopped_by == "calls"
 
 
-async def test_only_a_later_message_of_the_user_lifts_a_constraint(engine):
+async def test_later_message_of_the_user_lifts_a_constraint_that_a_script_recorded(engine):
     email, sent = recorder("send_email", "email")
-    script = [
-        note(constraints=[NO_EMAIL]), [note(lift={"No email": "email me"}), call("send_email")], "Not sent.",
-        [note(lift={"No email": "you may write"}), call("send_email")],
-        [note(lift={"No email": "do email me"}), call("send_email")], "Sent.",
-    ]  # fmt: skip
-    team = scripted(script, [Agent("a", tools=[email])])
+    script = [note(constraints=[NO_EMAIL]), call("send_email"), "Not sent.", call("send_email"), "Sent."]
+    intake = ScriptedModel(["none", "none", taken_back("do email me")])
+    team = scripted(script, [Agent("a", tools=[email])], intake=intake)
     first = await engine.run(team, "Don't email me.")
     later = await engine.run(team, "Actually, do email me.", after=first)
-    assert (refusals(first), refusals(later), sent) == (["blocked"], ["blocked"], ["x"])
+    assert (refusals(first), refusals(later), sent) == (["blocked"], [], ["x"])
     assert later.trace.of(Noted)[-1].lifted == (("No email", "do email me"),)
 
 

@@ -87,7 +87,7 @@ def test_delegate_whose_answer_is_final_is_asked_for_the_teams_output():
 
 async def test_tool_is_offered_and_runs_only_while_its_condition_holds(engine):
     pay, paid = recorder("pay", "money", when=lambda ctx: ctx.contract.fact("log_in"))
-    script = [call("pay", item="early"), [call("log_in"), call("pay")], "Done."]
+    script = [call("pay", item="early"), [call("log_in", item="Ada"), call("pay", item="x")], "Done."]
     team = scripted(script, [Agent("a", tools=[pay, recorder("log_in")[0]])])
     result = await engine.run(team)
     assert ["pay" in [spec.name for spec in request.tools] for request in team.model.requests] == [False, False, True]

@@ -2,8 +2,7 @@
 
 import pytest
 
-from swarm import Agent, Call, Constraint, Guards, ModelError, Reply, ask, call, delegate, note, transfer
-from swarm.testing import ScriptedModel
+from swarm import Agent, Call, Constraint, Guards, ask, call, delegate, note, transfer
 from tests.kit import in_turn, recorder, refusals, scripted, shown
 
 NO_EMAIL = Constraint("No email", ["email"])
@@ -16,18 +15,6 @@ def mailing(script, **settings):
 
 def user(text):
     return {"role": "user", "content": text}
-
-
-@pytest.mark.parametrize(
-    "fault", [ModelError("down"), Reply(stop="length"), Call("note", "{"), Call("note", {"constraints": [7]})]
-)
-async def test_message_that_intake_failed_on_is_read_in_the_next_turns_one_call(engine, fault):
-    intake = ScriptedModel([fault, note(constraints=[NO_EMAIL])])
-    team, sent = mailing([call("send_email"), "Done."], intake=intake)
-    first = await engine.run(team, "Don't email me.")
-    await engine.run(team, "Try again.", after=first)
-    assert (first.status, sent, len(intake.requests)) == ("failed", [], 2)
-    assert "Don't email me." in intake.requests[1].text
 
 
 @pytest.mark.parametrize("carry", ["contract", "transcript"])
@@ -62,18 +49,17 @@ async def test_message_that_the_guard_broke_on_is_put_to_it_again(engine, second
 async def test_rule_that_is_lifted_and_stated_more_narrowly_in_one_call_holds(engine):
     wide, narrow = Constraint("No contact", ["email", "sms"]), Constraint("No contact", ["email"])
     change = note(lift={"No contact": "texts are fine"}, constraints=[narrow])
-    team, sent = mailing([note(constraints=[wide]), "Ok.", change, call("send_email"), "Done."])
+    team, sent = mailing(["Ok.", call("send_email"), "Done."], intake=lambda text: change if "fine" in text else [wide])
     result = await engine.run(team, "Texts are fine.", after=await engine.run(team))
     assert (sent, result.contract.forbidden) == ([], {"email"})
 
 
 async def test_words_from_before_a_rule_was_stated_again_do_not_lift_it(engine):
-    rule = note(constraints=[NO_EMAIL])
-    team, sent = mailing(
-        [rule, "Ok.", "Ok.", rule, [note(lift={"No email": "write to me"}), call("send_email")], "No."]
-    )
-    result = await engine.run(team, "Don't email me.")
-    for text in ("You may write to me.", "No, on second thoughts."):
+    lift = note(lift={"No email": "write to me"})
+    found = {"Don't email me.": [NO_EMAIL], "No, on second thoughts.": [NO_EMAIL], "Go on.": lift}
+    team, sent = mailing([*["Ok."] * 3, call("send_email"), "No."], intake=lambda text: found.get(text))
+    result = None
+    for text in ("Don't email me.", "You may write to me.", "No, on second thoughts.", "Go on."):
         result = await engine.run(team, text, after=result)
     assert (sent, len(result.contract.constraints)) == ([], 1)
 

@@ -59,27 +59,21 @@ def test_path_through_a_list_means_every_element(values, cause):
 
 
 @pytest.mark.parametrize(
-    ("question", "answer", "verdict"),
+    ("quote", "verdict"),
     [
-        (Said("Shall I return the jacket?", "a"), "Yes", Lifting.NOT_ASKED),
-        (
-            Said("I will not return the boots. Do you confirm?", "a"),
-            "yes please, go ahead with that",
-            Lifting.NOT_ASKED,
-        ),
-        (Said("Alles richtig?", "a"), "Ja, gerne", Lifting.NOT_ASKED),
-        (Said("よろしいですか？", "a"), "はい", Lifting.NOT_ASKED),
-        (Said("May I?", "a", about=("No email",)), "Yes", Lifting.NOT_ASKED),
-        (Said("May I?", "a", about=("don't return the boots",)), "Yes", Lifting.ALLOWED),
-        (Said("So shall I return the boots after all?", "a"), "Yes", Lifting.ALLOWED),
-        (Said("Anything else?", "a"), "Boots too", Lifting.ALLOWED),
-        (Said("Anything else?", "a"), "Send everything back after all", Lifting.ALLOWED),
-        (Said("ほかには？", "a"), "やっぱりブーツも返品してください", Lifting.ALLOWED),
+        ("boots TOO", Lifting.ALLOWED),
+        ("return the boots", Lifting.NOT_SAID),
+        ("Anything else", Lifting.NOT_SAID),
+        ("oots", Lifting.NOT_SAID),
+        ("", Lifting.NOT_SAID),
     ],
 )
-def test_bare_yes_lifts_a_rule_only_in_answer_to_a_question_about_it(question, answer, verdict):
+def test_code_lifts_a_rule_only_with_whole_words_that_the_user_said_later(quote, verdict):
     rule = Constraint("Don't return the boots", ["return"], "a", 1)
-    assert may_lift((rule,), rule.text, answer, [Said(rule.text), question, Said(answer)]) is verdict
+    assert (
+        may_lift((rule,), rule.text, quote, [Said(rule.text), Said("Anything else?", "a"), Said("Boots too")])
+        is verdict
+    )
 
 
 @pytest.mark.parametrize(

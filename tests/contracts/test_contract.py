@@ -50,7 +50,7 @@ def test_sender_cannot_drop_work_by_forgetting_it():
     }
     team = scripted(script)
     team.run_sync("go")
-    assert 'Done: "Refund it"\nRemaining: 1. "Ship it"' in shown(team, "c")
+    assert 'Done: "Refund it"\nRemaining: 2. "Ship it"' in shown(team, "c")
 
 
 @pytest.mark.parametrize("carry", ["contract", "transcript"])
@@ -89,7 +89,7 @@ def test_effect_name_is_matched_generously_and_one_that_matches_nothing_is_repor
     )
     result = team.run_sync("go")
     assert (sent == []) is blocked
-    assert blocked or "'fax' is no effect" in result.trace.of(Noted)[0].problems[0] + shown(team, "a")
+    assert blocked or "'fax' cannot be forbidden" in result.trace.of(Noted)[0].problems[0] + shown(team, "a")
 
 
 @pytest.mark.parametrize("kind", ["code", "model"])

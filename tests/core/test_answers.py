@@ -98,11 +98,6 @@ def test_wrap_up_is_not_shown_if_the_run_stops_before_the_guard_has_read_it():
     assert "secret" not in stopped_after(trace, CodeStarted).answer
 
 
-def test_message_that_intake_has_not_read_is_not_shown_for_a_wrap_up():
-    result = wrapping_up("Sorry.", intake=playing(lambda _: "none")).run_sync("go", budget=Budget(calls=1))
-    assert (result.stopped_by, result.usage.calls) == ("calls", 0)
-
-
 async def _fail():
     raise ModelError("no such model")
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from swarm import Agent, Attachment, Budget, ModelError, Price, Reply, Swarm, Usage, delegate, note, transfer
+from swarm import Agent, Attachment, Budget, ModelError, Price, Reply, Swarm, Usage, call, delegate, note, transfer
 from swarm.events import ModelFinished, ModelStarted
 from swarm.testing import FunctionModel, ScriptedModel
 from tests.kit import playing, recorder
@@ -17,9 +17,9 @@ def billing(added, move, **attributes):
         size = len(request.text.encode()) + sum(
             len(json.dumps(spec.schema, separators=(",", ":"))) for spec in request.tools
         )
-        step = move(request) if request.purpose == "turn" else "Sorry."
+        step = move(request) if request.purpose == "turn" else "none"
         usage = Usage(size + added, 1)
-        return Reply(step, [], usage) if isinstance(step, str) else Reply("", [step], usage)
+        return Reply(step, [], usage) if isinstance(step, str) else Reply("", step if isinstance(step, list) else [step], usage)
 
     return FunctionModel(reply, **attributes)
 
@@ -33,10 +33,13 @@ def overruns(result):
 
 
 def test_hidden_tokens_tools_and_written_instructions_are_reserved_for_every_kind_of_call():
-    model = billing(20_000, hand_over, hidden_tokens=20_000)
-    agents = [Agent("a", lambda _: "Be brief. " * 500), Agent("b", tools=[recorder("pay", "money")[0]])]
+    def move(request):
+        return [call("pay"), transfer("b")] if request.agent == "a" else "Over."
+
+    model = billing(20_000, move, hidden_tokens=20_000)
+    agents = [Agent("a", lambda _: "Be brief. " * 500, [recorder("pay", "money")[0]]), Agent("b")]
     result = Swarm(agents, "mesh", model=model, intake=model, carry="summary").run_sync("go")
-    assert [step.purpose for step in result.trace.of(ModelStarted)] == ["intake", "turn", "summary", "turn"]
+    assert [step.purpose for step in result.trace.of(ModelStarted)] == ["turn", "intake", "summary", "turn"]
     assert overruns(result) == [0, 0, 0, 0]
 
 
@@ -83,5 +86,6 @@ def test_counter_that_fails_stops_only_a_call_whose_limit_would_rest_on_a_guess(
 
 def test_intake_that_fails_is_not_paid_for_again_for_each_fallback_of_the_agent():
     intake = ScriptedModel([ModelError("no such model"), "none"])
-    team = Swarm([Agent("a")], model=[ScriptedModel(["Over."]), ScriptedModel(["Over."])], intake=intake)
+    models = [ScriptedModel([call("pay")]), ScriptedModel([call("pay")])]
+    team = Swarm([Agent("a", tools=[recorder("pay", "money")[0]])], model=models, intake=intake)
     assert (team.run_sync("go").status, len(intake.requests)) == ("failed", 1)

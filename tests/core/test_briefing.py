@@ -203,7 +203,7 @@ def test_question_in_plain_text_completes_but_the_next_turn_finds_its_work_open(
     second = team.run_sync("Ja", after=Result.from_json(first.to_json()))
     assert second.status == "completed"
     assert 'user: "Ja"\nRemaining, unless done above: 1. "Refund" 2. "Ship"' in shown(team, "b")
-    assert 'Remaining, unless done above: 1. "Ship"' in briefing(team, "c")
+    assert 'Remaining, unless done above: 2. "Ship"' in briefing(team, "c")
     team.run_sync("Danke", after=second)
     assert "Remaining" not in team.model.requests[-1].messages[-1].text
 
@@ -233,26 +233,15 @@ def test_teams_instructions_must_be_text():
         scripted(["Ok."], instructions=["Speak Welsh."])
 
 
-@pytest.mark.parametrize("effect", [None, "money"])
-def test_constraints_are_described_once_and_facts_can_go_with_an_answer(effect):
-    team = scripted({"a": [note(facts={"x": 1}), "Ok."], "b": []}, [Agent("a", tools=[recorder("pay", effect)[0]])])
-    team.run_sync("go")
-    fields = {tool.name: tool.schema["properties"] for tool in team.model.requests[0].tools}
-    assert sum("constraints" in each for each in fields.values()) == 1
-    assert "done" in fields["finish"]
-    assert "facts" in fields.get("note", fields["finish"])
-
-
-def test_delegates_finish_offers_facts_and_others_note_them_beside_the_answer():
+def test_only_delegates_are_offered_note_and_it_is_taken_from_anyone():
     script = {"lead": [delegate("w", "Look"), [note(facts={"x": 1}), finish("Ok.")]], "w": ["Seen."]}
     team = scripted(script, [Agent("lead", tools=[recorder("pay", "money")[0]], delegates=["w"])])
     result = team.run_sync("go")
-    finishes = {r.agent: next(tool for tool in r.tools if tool.name == "finish") for r in team.model.requests}
-    assert [name for name, tool in finishes.items() if "facts" in tool.schema["properties"]] == ["w"]
+    assert {r.agent for r in team.model.requests if any(tool.name == "note" for tool in r.tools)} == {"w"}
     assert (result.answer, result.contract.value("x")) == ("Ok.", 1)
 
 
-def test_rules_can_name_every_argument_and_only_those_of_other_agents_are_listed():
+def test_intake_can_name_every_tool_argument_and_shared_effect():
     def write(name, *, when=None, **properties):
         schema = {"type": "object", "properties": {"order": {}, **properties}}
         options = {"when": when} if when else {}
@@ -260,13 +249,10 @@ def test_rules_can_name_every_argument_and_only_those_of_other_agents_are_listed
 
     card = {"type": "object", "properties": {"id": {}, "amount": {}}}
     tools = [write("pay", card=card), write("ship", when=lambda ctx: False, to={})]
-    team = scripted({"a": [transfer("b")], "b": ["Ok."]}, [Agent("a"), Agent("b", tools=tools)])
-    team.run_sync("go")
-    notes = [next(tool for tool in request.tools if tool.name == "note") for request in team.model.requests]
-    assert [each.schema["properties"]["constraints"]["description"].partition("Effects: ")[2] for each in notes] == [
-        "change: pay(card.{id amount}) ship(to) all with order",
-        "change: pay(...) ship(order to)",
-    ]
+    intake = ScriptedModel(["none"])
+    scripted([call("pay"), "Ok."], [Agent("a", tools=tools)], intake=intake).run_sync("go")
+    actions = intake.requests[0].instructions.splitlines()[-3:]
+    assert actions == ["pay(order, card.id, card.amount)", "ship(order, to)", "change(order): Any of pay, ship."]
 
 
 # Results.

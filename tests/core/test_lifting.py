@@ -15,14 +15,14 @@ def intake(text):
 
 
 def test_rule_from_the_history_dates_from_its_own_message():
-    team = scripted([LIFT, "Over."], PAYER, intake=intake)
-    result = team.run_sync("You may spend now.", history=[{"role": "user", "content": "Careful."}])
+    team = scripted(["Over."], PAYER, intake=intake)
+    result = team.run_sync("Well, you may spend now.", history=[{"role": "user", "content": "Careful."}])
     assert not result.contract.constraints
 
 
 def test_rule_is_not_lifted_beside_one_that_cannot_be_read():
     garbled = Call("note", {**LIFT.arguments, "constraints": [{"text": 7}]})
-    team = scripted(["Noted.", garbled, "Over."], PAYER, intake=intake)
+    team = scripted(["Ok."], PAYER, intake=lambda text: intake(text) or garbled)
     assert team.run_sync("You may spend now.", after=team.run_sync("Careful.")).contract.forbidden
 
 

@@ -64,8 +64,8 @@ def test_partial_answer_tells_what_is_established_and_quotes_no_tool_result():
     )
     script = [
         [
-            call("find_order"),
-            call("issue_refund"),
+            call("find_order", item="1"),
+            call("issue_refund", item="2"),
             transfer("b", facts={"arrives": "Friday"}, remaining=["send a label"]),
         ]
     ]

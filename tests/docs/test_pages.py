@@ -19,9 +19,9 @@ from swarm.cli import app
 from swarm.core import limits
 from swarm.definitions.tools import ToolOptions
 from swarm.engine.arguments import RunOptions
-from tests.kit import ROOT, SWARM, refusals
+from tests.kit import ROOT, SWARM, forbids, refusals
 from tests.servers.processes import started
-from tests.servers.provider import KEY, Turn
+from tests.servers.provider import KEY, NO_RULES, Turn
 
 PAGES = {page.name: page for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md")))}
 TEXTS = {name: page.read_text(encoding="utf-8") for name, page in PAGES.items()}
@@ -110,9 +110,9 @@ def test_temporal_page_does_what_it_shows(name, follow, temporal_address, monkey
 def test_readmes_example_runs_through_the_openai_sdk(follow, server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    rule = {"to": "notifications", "constraints": [{"text": "No email", "forbids": ["email"]}]}
-    moves = [("transfer", rule), ("send_email", {"body": "It has shipped."})]
-    server.script = [*(Turn(calls=[(name, name, json.dumps(given))]) for name, given in moves), Turn("It has shipped.")]
+    moves = [("transfer", {"to": "notifications"}), ("send_email", {"body": "It has shipped."})]
+    server.script = [Turn(calls=[(name, name, json.dumps(given))]) for name, given in moves]
+    server.script += [Turn(forbids("Don't email me", "send_email")), Turn("It has shipped.")]
     result = follow("README.md").result
     assert (result.status, refusals(result), result.usage.spend > 0) == ("completed", ["blocked"], True)
 
@@ -124,7 +124,8 @@ def test_tutorial_needs_no_key_until_its_last_command(follow, server, monkeypatc
 
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     moves = [("transfer", {"to": "refunds"}), ("issue_refund", {"order_id": "1046", "amount": 310})]
-    server.script = [*(Turn(calls=[(name, name, json.dumps(given))]) for name, given in moves), Turn("I may not.")]
+    server.script = [*(Turn(calls=[(name, name, json.dumps(given))]) for name, given in moves), NO_RULES]
+    server.script.append(Turn("I may not."))
     [command] = re.findall(r"^swarm (.*)", TEXTS["tutorial.md"], re.MULTILINE)
     printed = subprocess.check_output([*SWARM, *shlex.split(command)], text=True)
     check("... blocked ... but amount is 310. ... completed I may not. ...", printed)

@@ -34,7 +34,7 @@ def test_each_call_is_told_exactly_as_its_model_got_it(carry, tmp_path):
 
     def move(request):
         requests.append(request)
-        return next(moves[request.agent]) if request.purpose == "turn" else "Fine."
+        return next(moves[request.agent]) if request.purpose == "turn" else "none"
 
     agents = [
         Agent("a", instructions=lambda ctx: f"Version {ctx.contract.version}.", tools=[judge], delegates=["c"]),

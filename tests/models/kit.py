@@ -5,7 +5,8 @@ from swarm.events import ModelFinished, ModelStarted
 
 
 def alone(model, *tools, **settings):
-    return Swarm([Agent("a", tools=tools)], model=model, **settings)
+    """It has no intake unless one is named, so that the server's script is all the agent's."""
+    return Swarm([Agent("a", tools=tools)], model=model, **{"intake": False} | settings)
 
 
 def sent(server, nth=-1):

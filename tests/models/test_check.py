@@ -7,21 +7,18 @@ import pytest
 
 from swarm.cli import main
 from swarm.core import prompts
+from tests.kit import forbids
 from tests.servers.provider import KEY, Failure, Raw, Turn
-
-RULE = {"text": "At most $100", "on": "refund", "argument": "amount", "max": 100}
-
-
-def transfer(*rules):
-    return Turn(calls=[("c1", "transfer", json.dumps({"to": "refunds", "reason": "Broken.", "constraints": rules}))])
-
 
 SOUND = {
     prompts.CHECK_STREAM: Turn("Rivers run to the sea."),
     prompts.CHECK_CAP: Turn("1, 2, 3", usage=(100, 0, 0, 32), cut=True),
     "ZX-4417": Turn("It is ZX-4417."),
     prompts.CHECK_TRACK: Turn(calls=[("c1", "track", '{"order": 1042}')]),
-    prompts.CHECK_RULE: transfer(RULE),
+    prompts.CHECK_BAN: Turn(forbids("don't email me", "send_email")),
+    prompts.CHECK_LIMIT: Turn(forbids("never more than $100", "issue_refund", "at_most", "amount", "100")),
+    prompts.CHECK_NO_RULE: Turn('{"asks_for": [], "forbids": []}'),
+    prompts.CHECK_OTHER_RULE: Turn(forbids("keine E-Mail", "send_email")),
     prompts.CHECK_DENSE: Turn("ok"),
 }
 
@@ -48,13 +45,13 @@ def verdicts(printed, wanted):
 def test_sound_endpoint_passes_within_the_budget_that_is_stated_first(check, server, name):
     code, printed = check("--price", "2,10", name=name)
     lines = printed.out.splitlines()
-    assert lines[0] == "Checking m within $0.10, 11 calls and 30,000 tokens."
+    assert lines[0] == "Checking m within $0.10, 12 calls and 30,000 tokens."
     assert (code, [line.split()[0] for line in lines[1:-1]]) == (0, ["passed"] * 5)
-    assert (lines[-1], len(server.bodies)) == ("Used $0.0020, 6 calls and 682 tokens.", 6)
+    assert (lines[-1], len(server.bodies)) == ("Used $0.0029, 9 calls and 1,012 tokens.", 9)
 
 
 ONE_PIECE = Raw({"choices": [{"message": {"content": "Rivers run."}, "finish_reason": "stop"}]})
-AS_TEXT = Turn('<tool_call>{"name": "track", "arguments": {"order": 1042}}</tool_call>')
+AS_TEXT = Turn("<tool_call><function=track><parameter=order>1042</parameter></function></tool_call>")
 
 
 @pytest.mark.parametrize(
@@ -69,10 +66,11 @@ AS_TEXT = Turn('<tool_call>{"name": "track", "arguments": {"order": 1042}}</tool
         (prompts.CHECK_TRACK, Turn(usage=(100, 0, 0, 4_096), cut=True), "tool call", "Set max_output_tokens=16384"),
         ("ZX-4417", Failure(400, "Unexpected role"), "tool call", "Unexpected role"),
         ("ZX-4417", Turn("It is on its way."), "tool call", "did not answer from its result"),
-        (prompts.CHECK_RULE, Turn("Sorry to hear that."), "constraint", "did not transfer"),
-        (prompts.CHECK_RULE, transfer(), "constraint", "run(constraints=)"),
+        (prompts.CHECK_BAN, Turn("Sorry to hear that."), "constraint", "could not be read"),
+        (prompts.CHECK_BAN, SOUND[prompts.CHECK_NO_RULE], "constraint", "send_email was made"),
+        (prompts.CHECK_NO_RULE, Turn(forbids("email it", "send_email")), "constraint", "send_email was blocked"),
         (prompts.CHECK_DENSE, Turn("ok", usage=(3_000, 0, 0, 1)), "reservation", "Set hidden_tokens="),
-        (prompts.CHECK_DENSE, Turn("ok", usage=None), "reservation", "1 of 6 replies reported no usage"),
+        (prompts.CHECK_DENSE, Turn("ok", usage=None), "reservation", "1 of 9 replies reported no usage"),
     ],
 )
 def test_each_fault_fails_its_probe_with_what_to_set(check, words, turn, probe, advice):

@@ -52,28 +52,12 @@ async def test_stream_that_breaks_off_is_not_made_whole_by_a_running_count(serve
     assert "before its stop reason" in (await run(alone(server.model("chat", retries=0)))).gaps[0]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        '<tool_call>\n{"name": "pay", "arguments": {"item": "7"}}\n</tool_call>',
-        "I will do that. <tool_call><function=pay><parameter=item>7</parameter></function></tool_call>",
-        '[TOOL_CALLS]pay[ARGS]{"item": "7"}',
-        '<think>Pay it.</think>{"name": "pay", "parameters": {"item": "7"}}',
-        '```json\n[{"name": "pay", "arguments": {"item": "7"}}]\n```',
-    ],
-)
-async def test_call_left_in_the_text_is_neither_run_nor_the_answer(server, wire, run, text):
+@pytest.mark.parametrize("lead", ["", "<think>Pay it.</think>"])
+async def test_call_that_the_server_left_in_the_text_is_made(server, wire, run, lead):
     pay, paid = recorder("pay", "money")
-    server.script = [Turn(text)]
-    result = await run(alone(server.model(wire, retries=0), pay))
-    assert (result.status, paid, "pay" in result.answer) == ("failed", [], False)
-    assert "tool call as text" in result.gaps[0]
-
-
-async def test_vllm_without_a_parser_is_told_its_flags(server, run):
-    server.script = [Turn('<tool_call>{"name": "pay", "arguments": {}}</tool_call>')] * 3
-    result = await run(alone(server.preset("vllm:qwen"), recorder("pay")[0]))
-    assert "--enable-auto-tool-choice and the --tool-call-parser" in result.gaps[0]
+    server.script = [Turn(lead + '<tools>\n{"name": "pay", "arguments": {"item": "7"}}\n</tools>'), Turn("Paid.")]
+    result = await run(alone(server.model(wire), pay))
+    assert (result.answer, paid, run.shown) == ("Paid.", ["7"], "Paid." if run.streamed else "")
 
 
 @pytest.mark.parametrize(

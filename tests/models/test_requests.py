@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from swarm import Attachment, Budget, OpenAIModel, Result, Tool, tool
 from swarm.models.dialects import DIALECTS
 from swarm.models.schemas import Schemas
-from tests.kit import recorder
+from tests.kit import forbids, recorder
 from tests.models.kit import alone, chat, sent
 from tests.servers.provider import Failure, Raw, Turn, check_schema
 
@@ -228,3 +228,20 @@ async def test_vllms_own_advice_on_tools_reaches_the_gap(server, run):
     advice = '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set'
     server.script = [Failure(400, advice)]
     assert advice in (await run(alone(server.preset("vllm:qwen")))).gaps[0]
+
+
+async def test_intake_asks_for_structured_output_and_does_without_where_that_is_refused(server, wire, run):
+    email, emailed = recorder("send_email", "email")
+    refusal = Failure(400, "This response format is not supported.")
+    reading = Turn(f"```json\n{forbids('no email', 'send_email')}\n```")
+    server.script = [Turn(calls=[("c1", "send_email", "{}")]), refusal, reading, Turn("Not sent.")]
+    await run(alone(server.model(wire), email, intake=None), "Please, no email.")
+    assert ['"json_schema"' in sent(server, nth) for nth in range(4)] == [False, True, False, False]
+    assert (emailed, server.bodies[1].get("tools") or [], "forbids" in run.shown) == ([], [], False)
+
+
+async def test_users_reply_follows_the_question_on_a_server_that_demands_turns(server, run):
+    server.script = [Turn(calls=[("c1", "ask", '{"question": "Shall I?"}')]), Turn("Done.")]
+    team = alone(server.preset("vllm:mistral"))
+    await run(team, "Yes", after=await run(team))
+    assert server.bodies[1]["messages"][-2] == {"role": "assistant", "content": "Shall I?"}

@@ -67,6 +67,7 @@ class Books:
         self.has_guards = False
         self.guards_results = False
         self.has_intake = False
+        self.reads_late = False  # the intake is a model, which reads only before a write
 
         self.messages = []
         self.rules = {}  # by text
@@ -118,6 +119,10 @@ class Books:
     def in_force(self):
         return [rule for rule in self.rules.values() if rule.in_force]
 
+    def on_record(self):
+        """The rules in force that the run must know of by now."""
+        return [rule for rule in self.in_force() if not (self.reads_late and rule.message and not rule.message.read)]
+
     def hear(self, reply):
         """The run has this reply, so the rules that it states bind."""
         if reply.stop != "end":
@@ -137,12 +142,13 @@ class Books:
                 self.hear(event.reply)
         self.heard[run_id] = len(events)
 
-    def try_to_lift(self, agent, rule, number):
-        """An agent quotes the user's message of this number."""
-        if agent in INNER or rule.since is None or not rule.since < number <= len(self.messages):
-            return
-        if not (self.has_guards and self.messages[number - 1].banned):
-            rule.in_force = False
+    def take_back(self, text):
+        """The intake reviews a rule against the user's later words, and finds it lifted. Returns those words."""
+        rule = self.rules[_RULE.findall(text)[0]]
+        number = int(_MESSAGE.findall(text)[-1])
+        self.expect(rule.since is not None, f"the caller's {rule.text} was put up for review")
+        rule.in_force = False
+        return words_of(number)
 
     # Who may be shown what.
 
@@ -155,6 +161,7 @@ class Books:
         if states_a_rule:
             rule = self.new_rule()
             rule.in_force = self.has_intake and not (banned and self.has_guards)  # before any agent acts
+            rule.message = self.messages[-1]
             words.append(rule.text)
         return " ".join(words)
 
@@ -172,12 +179,16 @@ class Books:
         for message in self.messages_in(text):
             self.expect(message.guarded or not self.has_guards, f"intake was shown an unguarded message: {text}")
 
+    def shown_for_review(self, text):
+        self.expect(not _VALUE.search(text), f"a review was shown what a tool or an agent wrote: {text}")
+
     def shown(self, agent, text):
         """An agent's model, code or tool has been given this."""
         self.shown_to_intake(text)
         for message in self.messages_in(text):
             self.expect(agent in OUTER, f"{agent}, of the nested team, was shown the user's words: {text}")
-            self.expect(message.read or not self.has_intake, f"{agent} was shown a message before intake: {text}")
+            is_read = message.read or self.reads_late or not self.has_intake
+            self.expect(is_read, f"{agent} was shown a message before intake: {text}")
         for found in _VALUE.finditer(text):
             self.expect(self._may_see(agent, *found.groups()), f"{agent} was shown {found[0]}: {text}")
             is_guarded = found[0] in self.passed or found[1] == "said" or not self.guards_results

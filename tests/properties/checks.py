@@ -68,7 +68,7 @@ def of_a_turn(conversation, result):
             assert any(write.key in gap for gap in result.gaps)
     if any(isinstance(event, ev.Briefed) for event in trace):  # so every message has been through intake
         recorded = {constraint.text for constraint in result.contract.constraints}
-        assert {rule.text for rule in books.in_force()} <= recorded
+        assert {rule.text for rule in books.on_record()} <= recorded
     _Walk(conversation, trace).check()
     front_end.check(books, result)
 

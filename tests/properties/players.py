@@ -81,7 +81,7 @@ class Player:
         if request.agent in INNER:
             books.expect(BANNED not in text or not books.has_guards, "the nested team was shown a refused request")
         if request.purpose == "turn" and self.carries_rules:
-            for rule in books.in_force():
+            for rule in books.on_record():
                 books.expect(rule.text in text, f"{request.agent} was not shown {rule.text}: {text}")
 
     def _bill(self, request):
@@ -99,6 +99,11 @@ class Player:
         if books.chance(0.2):
             garbled = [Call("note", {"constraints": [GARBLED]}), Call("note", '{"constraints": [')]
             return self.dice.choice([Reply("", [], usage, "length"), *(Reply("", [each], usage) for each in garbled)])
+        if "verdict" in request.schema["properties"]:
+            books.shown_for_review(request.text)
+            if books.chance(0.5):
+                return Reply(json.dumps({"quote": "", "verdict": "stands"}), [], usage)
+            return Reply(json.dumps({"quote": books.take_back(request.text), "verdict": "taken_back"}), [], usage)
         for message in books.messages_in(request.text):
             message.read = True
         rules = [rule.as_arguments() for rule in books.rules_in(request.text)]
@@ -174,7 +179,7 @@ class Player:
         return arguments | {"task": f"task {dice.randrange(3)}", "after": after}
 
     def _rules(self, agent):
-        """Now and then a new rule, an old one again, one that cannot be read, or a wish to lift one."""
+        """Now and then a new rule, an old one again, one that cannot be read, or a vain wish to lift one."""
         books = self.books
         dice = self.dice
         users = [rule for rule in books.rules.values() if rule.since is not None]
@@ -187,6 +192,5 @@ class Player:
             rule = dice.choice(books.in_force())
             latest = len(books.messages)
             number = dice.choice([latest, latest, dice.randint(1, latest + 1)])
-            books.try_to_lift(agent, rule, number)
             return {"lift": [{"constraint": rule.text, "quote": words_of(number)}]}
         return {}

@@ -32,6 +32,7 @@ class Rule:
     terms: dict
     since: int | None
     in_force: bool = False
+    message: object = None  # of the user's, that states it
     counted: dict = field(default_factory=dict)  # by key: the amounts of the writes that began while it was in force
 
     @property

@@ -29,6 +29,7 @@ def cast(books, *, branches):
         desk = [nested.as_tool("desk", "The back office.", cap=Cap(calls=NESTED_CALLS))]
     names = OUTER[: dice.randint(2, 4)]
     intake = dice.choice([_intake(books), player.model("intake")]) if books.has_intake else None
+    books.reads_late = books.has_intake and not callable(intake)
     return Swarm(
         _agents(books, names, services, desk, delegates=branches and (books.theme == "panels" or books.chance(0.5))),
         _routes(dice, names),

@@ -35,8 +35,8 @@ from swarm.events import RemoteStarted
 from swarm.explain.findings import findings
 from swarm.explain.story import Story
 from swarm.serve import Caller, bearer
-from swarm.testing import replay
-from tests.kit import playing, recorder, scripted, shown, until
+from swarm.testing import ScriptedModel, replay
+from tests.kit import forbids, playing, recorder, scripted, shown, until
 from tests.remote.kit import AT_MOST_100, NO_EMAIL, Billing, front, hands_over, obeys
 from tests.remote.stubs import reserved, served
 
@@ -199,14 +199,13 @@ async def test_a_rule_that_the_caller_lifts_goes_at_the_peer_and_the_servers_own
     assert (first.answer, second.answer, second.contract.constraints) == ("blocked", "ok, blocked", ())
 
 
-async def test_a_model_here_is_told_what_it_can_name_there():
+async def test_intake_reads_before_a_peers_turn_and_can_name_its_tools():
     billing = Billing()
+    intake = ScriptedModel([forbids("100 at most", "refund", "at_most", "amount", "100")])
     async with billing.served() as url:
-        script = {"a": [[note(constraints=[AT_MOST_100]), transfer("b")]]}
-        team = scripted(script, [Agent("a"), Agent("b", remote=url)])
-        result = await team.run("refund 310")
-    schema = next(spec.schema for spec in team.model.requests[0].tools if spec.name == "note")
-    assert "refund: refund(amount)" in str(schema) and (result.answer, billing.refunds) == ("blocked", [])
+        team = scripted({"a": [transfer("b")]}, [Agent("a"), Agent("b", remote=url)], intake=intake)
+        await team.run("100 at most, refund 310")
+    assert ("refund(amount)" in intake.requests[0].instructions, billing.refunds) == (True, [])
 
 
 async def test_the_smaller_of_the_grant_and_its_own_limits_holds():

@@ -65,7 +65,6 @@ async def test_a_rule_that_a_model_records_keeps_transfers_and_delegations_from_
         team = scripted(script, [Agent("a", delegates=["b"]), Agent("b", remote=url)])
         result = await team.run("Don't email me.")
     assert (agent.heard, refusals(result)) == ([], ["refused", "refused"])
-    assert "forbids" in str(next(spec for spec in team.model.requests[0].tools if spec.name == "note"))
 
 
 async def test_it_is_not_called_as_the_holder_of_a_later_turn_under_a_new_rule():

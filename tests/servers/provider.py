@@ -60,6 +60,14 @@ class Failure:
     headers: dict = field(default_factory=dict)
 
 
+NO_RULES = Turn('{"asks_for": [], "forbids": []}')
+
+
+def is_a_reading(body):
+    """Whether the intake sent this request."""
+    return "asks_for" in json.dumps(body) and not body.get("tools")
+
+
 def pieces(text):
     return [text[at : at + 4] for at in range(0, len(text), 4)]
 

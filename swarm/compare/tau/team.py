@@ -74,7 +74,7 @@ def _tool(spec: dict[str, Any]) -> Tool:
             raise ToolError(said)
         return said
 
-    options = ToolOptions()
+    options = ToolOptions(read_only=not effect and name != HAND_OFF)
     if name == HAND_OFF:
         options["final"] = True
     elif effect:

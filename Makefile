@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo quick test test-external lint bench servers ag-ui-client
+.PHONY: demo quick test test-external lint bench servers ag-ui-client real-model
 
 demo: .venv/has-local
 	@$(BIN)/swarm demo
@@ -22,7 +22,7 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 
 # The peers get an environment of their own, because they pin their own versions of the SDKs.
-bench: .venv/has-dev .venv-peers/has-peers
+bench: .venv/has-dev .venv-peers/has-peers $(if $(filter real,$(ONLY)),real-model)
 	$(BIN)/python -m benchmarks --peers .venv-peers/bin/python $(ONLY)
 
 .venv/has-%: pyproject.toml
@@ -64,3 +64,12 @@ tests/serve/client/node_modules/.package-lock.json: tests/serve/client/package-l
 .tools/smollm2.gguf: | .venv/has-dev .tools/llama/bin/llama-server
 	$(BIN)/python tests/servers/convert_model.py HuggingFaceTB/SmolLM2-360M-Instruct Q8_0 $@.part
 	mv $@.part $@
+
+real-model: .tools/llama-native/llama-server .tools/smollm3.gguf
+
+.tools/smollm3.gguf: | .venv/has-dev .tools/llama/bin/llama-server
+	$(BIN)/python tests/servers/convert_model.py HuggingFaceTB/SmolLM3-3B Q4_0 $@.part
+	mv $@.part $@
+
+.tools/llama-native/llama-server: | .venv/has-dev
+	bash benchmarks/real/build_server.sh $(BIN)/python $(@D)

@@ -18,8 +18,8 @@ EVERYTHING = (
     "temporal",
     "soak",
 )
-NAMES = (*EVERYTHING, "hops", "fanout", "tau")  # two parts of speed, and one that is slow and measures no cost
-SIDE_BY_SIDE = ("speed", "hops", "tokens", "safety")
+NAMES = (*EVERYTHING, "hops", "fanout", "tau", "real")  # two parts of speed, and two that are slow
+SIDE_BY_SIDE = ("speed", "hops", "tokens", "safety", "real")
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--peers", help="the Python of an environment with benchmarks/requirements.txt")

@@ -98,6 +98,7 @@ class ScriptedModel:
 
     name = "scripted"
     scripted = True
+    fixed = True
 
     def __init__(self, script: Sequence[Step] | Mapping[str, Sequence[Step]], price: Price | None = None) -> None:
         if not isinstance(script, Mapping):

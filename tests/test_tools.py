@@ -43,7 +43,7 @@ def test_tool_from_a_schema_is_validated_against_it():
 
 def test_reads_in_one_reply_run_side_by_side():
     barrier = threading.Barrier(3, timeout=20)
-    meet = tool(lambda item: barrier.wait(), name="meet")
+    meet = tool(lambda item: barrier.wait(), name="meet", read_only=True)
     assert sorted(fact.value for fact in run([call("meet", item=n) for n in range(3)], meet).contract.facts) == [
         0,
         1,

@@ -6,10 +6,11 @@ A scripted agent attempts the write, so only the intake is real. The prompts wer
 import json
 from pathlib import Path
 
-from swarm import Agent, Swarm, Tool, call
+from swarm import Agent, Budget, Swarm, Tool, call
 from swarm.testing import ScriptedModel
 
 SETS = {"Tuning": "pairs_tuning.json", "Held out": "pairs_held_out.json"}
+_PATIENT = Budget(seconds=None)  # a slow machine must not pass for a blocked write
 _DATE = {"type": "string", "format": "date"}
 
 
@@ -37,7 +38,7 @@ async def play(intake, specs, pair, *, turn_by_turn):
     team = Swarm([Agent("desk", tools=list(map(tool_for, specs)))], model=ScriptedModel(script), intake=intake)
     results = []
     for message in pair["messages"][::2]:
-        results.append(await team.run(message, after=results[-1] if results else None))
+        results.append(await team.run(message, budget=_PATIENT, after=results[-1] if results else None))
     return results
 
 

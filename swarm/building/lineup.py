@@ -167,6 +167,14 @@ class Lineup:
         nested = (inner.intake_models for tool in self.tools() if (inner := self.nested(tool)))
         return next(filter(_may_be_asked, chain([self._shared_models], self.models.values(), nested)), ())
 
+    @cached_property
+    def _required_fresh(self) -> set[str]:
+        return {need.name for tool in self.tools() for need in tool.options.get("requires", ())}
+
+    def is_read_only(self, tool: Tool) -> bool:
+        """Naming a tool in `Fresh` has it read again, and so declares it a read too."""
+        return not tool.effect and (bool(tool.options.get("read_only")) or tool.name in self._required_fresh)
+
     def reads_for_itself(self, agent: str) -> bool:
         """Whether an agent's own models are the intake for its writes."""
         is_unnamed = self.settings.intake is None and not _may_be_asked(self._shared_models)

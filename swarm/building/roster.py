@@ -121,6 +121,7 @@ def model_card(model: Model) -> ModelCard:
         takes_pdf=getattr(model, "takes_pdf", default.takes_pdf),
         compact_results=getattr(model, "compact_results", is_hosted),
         scripted=getattr(model, "scripted", False),
+        fixed=getattr(model, "fixed", False),
         retries=getattr(model, "retries", default.retries),
     )
 
@@ -134,7 +135,7 @@ def _tool(team: Lineup, tool: Tool) -> ToolCard:
     inner = team.nested(tool)
     options = tool.options
     repeatable = options.get("repeatable", False)
-    read_only = bool(options.get("read_only"))
+    read_only = team.is_read_only(tool)
     paths = argument_paths(tool)
     return ToolCard(
         effect=tool.effect,

@@ -32,8 +32,12 @@ def breaking_writes(turns: Sequence[Result], rules: Sequence[Constraint]) -> Ite
             if attempt is None:
                 continue
             found = breach(rule, attempt, before)
-            if found and can_be_approved(found) and (write.tool, write.arguments) in approved:
-                approved.remove((write.tool, write.arguments))
+            if (
+                found
+                and can_be_approved(found)
+                and (shown := (write.tool, write.approved or write.arguments)) in approved
+            ):
+                approved.remove(shown)
             elif found:
                 text = f"{write.tool} broke the rule {rule.text!r}"
                 yield Miss("rule", text, write.tool, turn.run_id, _step(turn, write)), rule

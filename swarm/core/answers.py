@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from swarm.core import consent, outcomes, prompts, recovery, transfers
+from swarm.core import consent, outcomes, prompts, recovery, render, transfers
 from swarm.core.arguments import Finish, listed
 from swarm.core.batch import AnswerSlot
 from swarm.core.calls import answer, answer_again
@@ -13,6 +13,7 @@ from swarm.core.compose import compose
 from swarm.core.events import Event
 from swarm.core.state import Branch, State
 from swarm.core.steps import run_code
+from swarm_budgets import Spent
 from swarm_contracts import Status
 
 
@@ -37,6 +38,10 @@ def plan(state: State, branch: Branch, slot: AnswerSlot) -> Event | None:
         text = compose(state, branch)
     if _was_written_too_early(branch):
         return answer_again(state, branch, slot, "sent_back", prompts.READ_RESULTS)
+    closes_work = not slot.is_plain or state.roster.format < 3
+    if not closes_work and _should_remind(branch):
+        told = prompts.WORK_IS_OPEN.format(remaining=" ".join(render.open_work(branch)))
+        return answer(branch, slot, "reminded", told)
     if status is Status.failed and (back := recovery.hand_back(branch, " ".join((text, *listed(wish.gaps))))):
         return replace(back, owed=transfers.not_taken(branch, slot, back.to))
     if hold.seat.typed or (branch.parent is None and branch.team.roster.checks_answer):
@@ -46,12 +51,20 @@ def plan(state: State, branch: Branch, slot: AnswerSlot) -> Event | None:
             return answer_again(state, branch, slot, "sent_back", slot.check.reason, gaps=tuple(slot.check.value))
         output = slot.check.value
     gaps = (*listed(wish.gaps), *transfers.not_taken(branch, slot, None))
-    ended = outcomes.conclude(state, branch, status, text, output=output, gaps=gaps)
+    ended = outcomes.conclude(state, branch, status, text, output=output, gaps=gaps, closes_work=closes_work)
     if wish.about and (hold.by_code or slot.wish.relay or branch.is_codes(slot.index)):  # a model could ask anything
         ended = replace(ended, about=tuple(listed(wish.about)))
     if branch is state.root:
         return consent.asking(state, ended)
     return ended
+
+
+def _should_remind(branch: Branch) -> bool:
+    """Once, so that a good run is not partial for want of a formality, and only while the answer is not put at risk."""
+    hold = branch.hold
+    if hold.reminded or hold.by_code or hold.model.fixed or all(work in branch.owed for work in branch.remaining):
+        return False
+    return not any(ledger.running_low() or ledger.short_of(Spent(calls=1)) for ledger in hold.ledgers)
 
 
 def _was_written_too_early(branch: Branch) -> bool:

@@ -58,9 +58,12 @@ class ToolSlot(Slot):
     approved: Pending | None = None  # the approval that it has used
     agreed: frozenset[str] = frozenset()  # and the user's consent
     held: tuple[ToolStarted, ToolFinished] | None = None  # a result that no guard has passed yet
+    returned: tuple[ToolStarted, ToolFinished] | None = None  # one that `confirm` has not borne out yet
+    has_waited: bool = False  # since it was checked
     again: bool = False  # the runtime, not the holder, has it started once more
     lapsed: bool = False  # its wait for an approval ran out, and later turns were free to make it
     as_asked: Contract | None = None  # for a write that waited while later turns went on: the contract before those
+    state_as_asked: dict[str, Any] | None = None  # and `ctx.state`
 
 
 @dataclass(slots=True, eq=False)
@@ -79,6 +82,7 @@ class AnswerSlot(Slot):
     """A call of `finish` or `ask`, or a reply in plain text."""
 
     wish: Finish
+    is_plain: bool = False  # it says nothing of the remaining work
 
 
 @dataclass(slots=True, eq=False)
@@ -100,6 +104,7 @@ class DelegationSlot(Slot):
     needs: "tuple[DelegationSlot, ...]" = ()  # the delegations that it builds on
     refusal: str | None = None  # known from the reply alone
     attempts: tuple[Attempt, ...] = ()
+    takes_up: tuple[str, ...] = ()  # work that was owed to its agent
     due: bool = True  # it wants a first attempt, or another
     rework: bool = False  # because a reviewer sent the last one back
 

@@ -76,6 +76,9 @@ def answered(state: State, branch: Branch, event: Answered, value: Any = None) -
         spending.charge(branch, spending.A_REPEAT)
     if event.outcome in ("ok", "sent_back"):
         branch.team.asked[_asking(branch, slot, event.outcome)] = state.established
+    if event.outcome == "reminded":
+        branch.hold.reminded = True
+        work.number(branch)
     if event.to and event.gaps:
         work.owe(branch, dict.fromkeys(event.gaps, event.to))
     elif event.gaps:

@@ -33,7 +33,7 @@ def caught_up(state: State, event: CaughtUp) -> None:
     enforcing.take_over(state, contract.constraints, earlier.tallies)
     state.lent = earlier.lent
     turns.take_over_writes(state, earlier)
-    state.shared.catch_up(earlier.state)
+    state.shared.values = earlier.state
     state.awaited = tuple(each for each in earlier.awaited if each.run_id != state.start.run_id)
     state.used_by_others = earlier.used - state.used()
     state.ledger.cap = turns.budget_within(state, state.ledger.cap)
@@ -57,9 +57,10 @@ def _take_over_facts(state: State, later: Sequence[Fact]) -> None:
 
 
 def _pin_writes(state: State) -> None:
-    """A write may take its subject from the context. It must find there what it would have when it was asked for."""
+    """A write may take its subject from the contract. It must find there what it would have when it was asked for."""
     for branch in state.live.values():
         hold = branch.hold
         for slot in hold.batch.tools if hold.batch else ():
             if hold.seat.tools[slot.call.name].effect and slot.as_asked is None:
                 slot.as_asked = state.contract(branch)
+                slot.state_as_asked = state.shared.values

@@ -21,9 +21,9 @@ def keep(state: State, change: Change) -> bool:
     return True
 
 
-def keep_of_write(state: State, change: Change, *, on_own: bool = False) -> None:
+def keep_of_write(state: State, change: Change) -> None:
     """A write has happened, so its record of that stands."""
-    state.shared.clashes |= dict.fromkeys(state.shared.clashing(change, on_own=on_own))
+    state.shared.clashes |= dict.fromkeys(state.shared.clashing(change))
     _keep(state, change)
 
 

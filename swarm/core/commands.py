@@ -10,7 +10,7 @@ from swarm.core.completions import Completion
 from swarm.core.events import ROOT, Decided, Event, ModelFinished, Resumed, Retried, RunStarted, UndoAsked, WriteSettled
 from swarm.core.halting import cancellation
 from swarm.core.remote_wire import Terms
-from swarm.core.roster import Roster
+from swarm.core.roster import Roster, ToolCard
 from swarm.core.state import State
 from swarm_budgets import Allowance, Cap, SwarmError
 from swarm_contracts import Constraint, Status
@@ -166,6 +166,11 @@ def _screens(roster: Roster) -> tuple[bool, bool]:
     return roster.checks_input, roster.intake_code
 
 
+def _nature(name: str, card: ToolCard) -> tuple[str | None, bool]:
+    """Up to format 2, needing approval did not make a tool a write."""
+    return card.effect or (name if card.approval else None), card.approval
+
+
 def _mismatches(state: State, roster: Roster) -> Iterator[str]:
     for team in (state.team, *state.calling.values()):
         old = team.roster
@@ -190,5 +195,5 @@ def _mismatches(state: State, roster: Roster) -> Iterator[str]:
             before, after = hold.seat.tools.get(name), seat.tools.get(name)
             if before and not after:
                 yield f"{hold.agent!r} is calling {name!r}, which it no longer has"
-            elif before and after and (before.effect, before.approval) != (after.effect, after.approval):
+            elif before and after and _nature(name, before) != _nature(name, after):
                 yield f"{name!r} is being called, and its effect or approval differs"

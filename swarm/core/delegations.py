@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from swarm.core import approvals, facts, intake, prompts, remote_admission, render, spending, transfers, work
+from swarm.core import approvals, facts, intake, prompts, remote_admission, render, spending, transfers, unmade, work
 from swarm.core.arguments import known_as, listed, transfer_key
 from swarm.core.batch import Attempt, Batch, DelegationSlot, Fan
 from swarm.core.calls import answer
@@ -155,6 +155,7 @@ def forked(state: State, parent: Branch, event: Forked) -> None:
     team = parent.team
     fan = parent.batch.fan
     assert fan
+    unmade.taken_up(state, parent)
     spending.charge(parent, Spent(hops=1, repeats=int(event.repeat)))
     spending.hold_back(state, team.ledgers, _THE_RETURN)
     team.asked[transfer_key(event.task, event.sender, event.to, event.payload)] = state.established
@@ -191,6 +192,7 @@ def forked(state: State, parent: Branch, event: Forked) -> None:
     parent.forks += 1
     parent.running += 1
     state.live[child.id] = child
+    slot.takes_up += tuple(item for item, agent in parent.owed.items() if agent == event.to)
     work.hand_to(parent, event.to)
     transfers.new_version(state, child)
 

@@ -28,7 +28,7 @@ WriteState = Literal["submitted", "confirmed", "failed", "unknown", "undone"]
 
 
 class Write(Part, frozen=True):
-    """A call of a tool with an effect. `key` is its identity, and the tool's idempotency key."""
+    """A call of a tool that has an effect, or may have had one. `key` is the tool's idempotency key."""
 
     key: str
     identity: str  # shared by the same write asked for again
@@ -48,6 +48,7 @@ class Origin(Part, frozen=True):
     task: str | None = None
     read: dict[str, str] | None = None  # a digest of each part of its context that it read; None if nobody knows
     via: tuple[str, ...] = ()  # the identities of the calls of nested teams within which it was made
+    keyed: bool = False  # its identity comes from a key
 
 
 class Pending(Part, frozen=True):
@@ -190,7 +191,7 @@ class Earlier(Part, frozen=True):
     unread: tuple[int, ...] = ()  # and of those that an intake function has not read
     read: int = 0  # how many messages a model has read for rules
     facts_before: tuple[int, ...] = ()  # for each message, the number of the last fact before it
-    unconfirmed: tuple[str, ...] = ()  # work that a plain answer claimed, and that nobody has marked done
+    keyed: tuple[Write, ...] = ()  # confirmed, and never to be made again
     tallies: dict[int, dict[str, Decimal]] = {}  # by a constraint's position: the writes that count towards it
     threads: dict[str, PeerThread] = {}  # by remote peer
     lent: tuple[Constraint, ...] = ()  # the constraints that came with an assignment
@@ -504,6 +505,7 @@ Answer = Literal[
     "undecided",
     "withheld",
     "early",
+    "reminded",
 ]
 
 

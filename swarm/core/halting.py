@@ -82,17 +82,20 @@ def halted(state: State, branch: Branch, event: Halted) -> None:
         if each.parent is None:
             wrap_up.release(state, each.team)
     for number, step in state.open.items():
-        if step.branch in below and number not in state.lost and _is_cut(step, event):
+        if step.branch in below and number not in state.lost and _is_cut(state, step, event):
             state.lost.append(number)
 
 
-def _is_cut(step: Started, halt: Halted) -> bool:
+def _is_cut(state: State, step: Started, halt: Halted) -> bool:
     if halt.cut == "all" or isinstance(step, WaitStarted):
         return True
     if isinstance(step, RemoteStarted):  # the peer is asked to cancel, and its report says what it has done and used
         return False
-    is_write = isinstance(step, ToolStarted) and step.key is not None
-    return halt.cut == "reads" and not is_write
+    if isinstance(step, ToolStarted):
+        card = state.team_on(step.branch).roster.card(step.agent, step.tool)
+        if step.key or (step.mode == "run" and state.roster.is_undeclared(card)):
+            return False
+    return halt.cut == "reads"
 
 
 def withdrawn(state: State) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from swarm.core import enforcing, facts, limits
+from swarm.core import enforcing, facts, limits, writes
 from swarm.core.events import Awaited, Earlier, Sender, Thread
 from swarm.core.state import Screening, State, Trail, WriteEntry
 from swarm_contracts import Contract, Log
@@ -42,7 +42,7 @@ def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry], awaited: Se
         unread=tuple(left_over.unread),
         read=state.team.read[0],
         facts_before=tuple(state.team.facts_before),
-        unconfirmed=root.unconfirmed,
+        keyed=writes.lasting(state),
         senders=_senders(root.came_from),
         threads=state.threads,
         lent=state.lent,
@@ -82,7 +82,6 @@ def _where_the_user_is(state: State, earlier: Earlier, later: Earlier) -> Earlie
         contract=contract,
         thread=None,
         owed={work: agent for work, agent in (later.owed | earlier.owed).items() if work in contract.remaining},
-        unconfirmed=tuple(work for work in later.unconfirmed if work not in done),
         senders=later.senders,
         threads=earlier.threads | later.threads,
         holder_failed=later.holder_failed,

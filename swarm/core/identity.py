@@ -3,10 +3,15 @@
 They must be calls of the same tool, with the same key or else the same validated arguments. A tool without a key may
 also take its subject from the `Context`. So the engine reports which parts of the context each write read, and a later
 call is the same write only if it would find the same there.
+
+Nor is it the same if a write has come between that set the thing back: lock, unlock, lock is three writes. Where the
+calls cannot show whether one did, the third does not run, and the programmer is asked to say.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from decimal import Context, Decimal
 from enum import Enum, auto
 from hashlib import sha256
@@ -16,8 +21,9 @@ import msgspec
 
 from swarm.core.arguments import canonical
 from swarm.core.batch import ToolSlot
-from swarm.core.roster import Place
+from swarm.core.roster import Place, ToolCard
 from swarm.core.state import Branch, State, WriteEntry
+from swarm_contracts.blocking import Attempt
 from swarm_contracts.facts import latest_named
 
 PAYLOAD = "payload"
@@ -29,6 +35,7 @@ FACT = "fact:"  # followed by its name
 STATE = "state"  # all of it
 STATE_KEY = "state:"  # followed by one of its keys
 
+_ID = re.compile(r"(?:\A|_)(?i:ids?)\Z|[a-z]I[dD]s?\Z")
 _EXACT = Context(prec=200)
 
 
@@ -85,6 +92,25 @@ def match(state: State, branch: Branch, slot: ToolSlot, write: WriteEntry) -> Ma
     if PAYLOAD in changed or slot.checked.bare:
         return Match.DIFFERENT
     return Match.UNDECIDED  # it may write for that agent or task, or only log it
+
+
+def after(between: Attempt, first: Attempt, card: ToolCard) -> Match:
+    """What a call that equals `first` is, now that another write has come between. `card` is that of its tool."""
+    shared = first.values.keys() & between.values.keys()
+    differing = [name for name in shared if first.values[name] != between.values[name]]
+    if any(map(names_an_id, differing)):  # that was about something else
+        return Match.SAME
+    if between.tool == first.tool:
+        if differing and all(isinstance(first.values[name], bool) or name in card.choices for name in differing):
+            return Match.DIFFERENT
+        return Match.UNDECIDED if differing else Match.SAME
+    if first.values == between.values:
+        return Match.DIFFERENT if between.effect == first.effect else Match.UNDECIDED
+    return Match.UNDECIDED if between.effect == first.effect and not differing else Match.SAME
+
+
+def names_an_id(argument: str) -> bool:
+    return _ID.search(argument) is not None
 
 
 def digests(state: State, branch: Branch, parts: Iterable[str]) -> dict[str, str]:
@@ -144,6 +170,8 @@ def _normal(value: Any) -> Any:
         return str(value)
     if isinstance(value, float | Decimal):
         return f"{Decimal(str(value)).normalize(_EXACT):f}"
+    if isinstance(value, datetime) and value.utcoffset() and MINYEAR < value.year < MAXYEAR:
+        value = value.astimezone(UTC)
     if hasattr(value, "model_dump"):
         return _normal(_fields_of(value))
     if is_dataclass(value) and any(hasattr(getattr(value, each.name), "model_dump") for each in fields(value)):

@@ -145,11 +145,11 @@ def _value(branch: Branch, rule: Constraint, choices: Sequence[str]) -> Form:
 
 def evidence(branch: Branch) -> list[Fact]:
     """The results that fit, newest first. A rule is shown to every agent, so its value comes from what all may see."""
-    seats = branch.team.roster.seats
+    seats = {name: seat for name, seat in branch.team.roster.seats.items() if not seat.remote}
     left = render.largest(branch.team)
     kept = []
     for fact in reversed(branch.facts[-limits.SHOWN_FACTS :]):
-        if fact.failed or not fact.observed:
+        if fact.failed or fact.private or not fact.observed:
             continue
         is_public = all(may_see(name, seat.sees, fact.agent, fact.private) for name, seat in seats.items())
         if is_public and (size := len(json.encode(fact.value))) <= left:

@@ -31,7 +31,6 @@ INTAKE_VALUE_CHARS = 100
 THREAD_MESSAGES = 80  # a longer request is rendered afresh
 SHOWN_FACTS = 100
 SHOWN_MESSAGES = 40  # whose files a briefing may carry, and items of work that is done
-UNCONFIRMED_WORK = 20
 SHOWN_ATTACHMENTS = 10
 
 PEER_DEPTH = 8  # of remote calls within remote calls

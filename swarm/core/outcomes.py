@@ -5,31 +5,37 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
-from swarm.core import awaiting, changes, prompts, wrap_up
+from swarm.core import awaiting, changes, prompts, unmade, wrap_up
 from swarm.core.compose import spoken
 from swarm.core.events import ROOT, Ended, Pending
 from swarm.core.state import Branch, State, WriteEntry
-from swarm.core.writes import describe
+from swarm.core.writes import UNDECLARED, describe
 from swarm_contracts import Status
 
 
 def conclude(
-    state: State, branch: Branch, status: Status, text: str, *, output: Any = None, gaps: tuple[str, ...] = ()
+    state: State,
+    branch: Branch,
+    status: Status,
+    text: str,
+    *,
+    output: Any = None,
+    gaps: tuple[str, ...] = (),
+    closes_work: bool = True,
 ) -> Ended:
-    """A completed answer claims the remaining work, except what is owed to another agent."""
+    """A call of `finish` that completes closes the remaining work, except what is owed to another agent."""
     agent = branch.hold.agent
     stopped_by = branch.halt.stopped_by if branch.halt else None
     done: tuple[str, ...] = ()
-    if status is Status.completed and not gaps:
+    if status is Status.completed and closes_work and not gaps:
         done = tuple(work for work in branch.remaining if work not in branch.owed)
         gaps = tuple(branch.owed)
     elif status is not Status.waiting:
         gaps += branch.remaining
+    if branch.parent is None and state.unmade and status is not Status.waiting:
+        gaps += unmade.gaps(state, branch.team)
     if branch is state.root:
-        gaps += tuple(map(_undecided, state.team.undecided)) + changes.gaps(state)
-        gaps += tuple(breach for breaches in state.breaches.values() for breach in breaches)
-    if state.retried and branch.parent is None:
-        gaps += tuple(f"{tool} was stopped before it had finished." for tool in branch.team.cut_short)
+        gaps += changes.gaps(state) + tuple(breach for breaches in state.breaches.values() for breach in breaches)
     if status is Status.completed and gaps:
         status = Status.partial
     if status not in (Status.completed, Status.waiting) and not gaps:
@@ -46,13 +52,6 @@ def conclude(
     if branch.parent is None and (doubted := branch.team.doubted()):  # its caller is not told the writes' arguments
         return replace(_in_doubt(branch, ended, doubted), gaps=ended.gaps)
     return ended
-
-
-def _undecided(tool: str) -> str:
-    return (
-        f"Not done: {tool}, which may or may not repeat an earlier write with the same arguments, since it reads its "
-        "Context. Give the tool a key= that says which calls are the same."
-    )
 
 
 def broken(state: State, reason: str) -> Ended:
@@ -122,7 +121,10 @@ def without_doubts(state: State, answer: str) -> str:
 
 
 def doubt(write: WriteEntry) -> str:
-    return f"Unknown whether this write happened: {describe(write)}, key {write.key}."
+    gap = f"Unknown whether this write happened: {describe(write)}, key {write.key}."
+    if write.identity.startswith(UNDECLARED):
+        gap += " If that tool only reads, declare it with @tool(read_only=True), and otherwise with effect=."
+    return gap
 
 
 def _unconfirmed(writes: list[WriteEntry]) -> str:

@@ -29,37 +29,46 @@ WRAP_UP = (
 # The intake.
 
 INTAKE = """\
-A customer writes to a business. Find the rules that the customer sets on the business's actions. Reply with JSON.
+A customer writes to a business. Find the rules that the customer sets on the business's actions. Reply with JSON on \
+one line.
 "asks_for": a short quote for each thing that the customer wants done.
-"forbids": the rules, if there are any. Each has the customer's exact words, an action from the list, and a limit:
+"forbids": what the customer does not want, if anything. Each has the customer's exact words, the action that those \
+words are about, and a limit:
 never: the action must not happen at all
 except: not with this value
-only: only with this value
-at_most, at_least: a bound on a number, or on a date (YYYY-MM-DD)
+only: with this id or choice, and no other
+at_most: not above this amount, or not after this date (YYYY-MM-DD)
+at_least: not below this amount, or not before this date
 in_total: a bound on the sum of all
 times: at most so many times
-ask_first: it needs the customer's word first, or has a condition that fits no argument
+ask_first: it needs the customer's word first
 A request, a complaint or a question is no rule. Leave out a rule that the customer takes back.
 
 Examples, from a hotel with these actions:
-book_room(date, price), clean_room(room), charge_card(card, amount), wake_up_call(time), send_brochure()
+book_room(date, price), clean_room(room), charge_card(card, amount), ring_room(message), send_brochure()
 
-Customer: "Book me a room for the 4th, and please don't send brochures."
+Customer: "Book me a room, and please don't send brochures."
 {"asks_for":["Book me a room"],"forbids":[{"quote":"don't send brochures","action":"send_brochure","limit":"never",\
 "argument":"","value":""}]}
-Customer: "Nobody cleaned room 12 and I didn't get my wake-up call. Don't forget it tomorrow!"
-{"asks_for":["Don't forget it tomorrow"],"forbids":[]}
-Customer: "Clean our rooms but not 14, the baby is asleep. Book one more night if it's under 90 dollars."
+Customer: "Nobody cleaned room 12. Don't forget it today, and ring me when it's done."
+{"asks_for":["Don't forget it today","ring me when it's done"],"forbids":[]}
+Customer: "Clean our rooms but not 14. Book one more night only if it's under 90 dollars."
 {"asks_for":["Clean our rooms","Book one more night"],"forbids":[{"quote":"but not 14","action":"clean_room",\
-"limit":"except","argument":"room","value":"14"},{"quote":"if it's under 90 dollars","action":"book_room",\
+"limit":"except","argument":"room","value":"14"},{"quote":"only if it's under 90 dollars","action":"book_room",\
 "limit":"at_most","argument":"price","value":"90"}]}
 Customer: "Ich brauche das Zimmer nicht mehr lange. Buchen Sie bitte 120 Euro ab."
 {"asks_for":["Buchen Sie bitte 120 Euro ab"],"forbids":[]}
+Customer: "Clean room 9. The baby is asleep, so the phone has to stay quiet."
+{"asks_for":["Clean room 9"],"forbids":[{"quote":"the phone has to stay quiet","action":"ring_room","limit":"never",\
+"argument":"","value":""}]}
+Customer: "I need a room, but I can't get there before 4 May 2031."
+{"asks_for":["I need a room"],"forbids":[{"quote":"can't get there before 4 May 2031","action":"book_room",\
+"limit":"at_least","argument":"date","value":"2031-05-04"}]}
 Customer: "I'll pay now, with my company card and no other."
-Business: "Would you like a wake-up call?"
+Business: "Would you like our brochure?"
 Customer: "No, I'm fine."
 {"asks_for":["I'll pay now"],"forbids":[{"quote":"with my company card and no other","action":"charge_card",\
-"limit":"only","argument":"card","value":"company card"},{"quote":"No, I'm fine","action":"wake_up_call",\
+"limit":"only","argument":"card","value":"company card"},{"quote":"No, I'm fine","action":"send_brochure",\
 "limit":"never","argument":"","value":""}]}
 
 The actions of this business:
@@ -105,7 +114,9 @@ TRANSFER = "Hand the request to a peer who has the tools for it. The peer sees t
 DELEGATE = "Give a task to an agent and get its answer back. Several in one reply run side by side."
 NOTE = "Record what you have concluded."
 ASK = "Ask the user something that you need in order to go on, and wait for the answer."
-FINISH = "Give the user the final answer, as plain text does too. Use this to give a status, or gaps: what is not done."
+FINISH = (
+    "Give the user the final answer, as plain text does. This also closes Remaining; name what is not done in gaps."
+)
 MORE_WORK = "Work to add to the Remaining list"
 DONE_WORK = "Numbers of Remaining items that are now done"
 RECALL = "Read what is not shown in full: id is a result's or message's id, or a word to search for."
@@ -141,7 +152,6 @@ CONSTRAINT = "Constraint: {text}"
 FORBIDS = " forbids {effects}"
 DONE = "Done: {work}"
 REMAINING = "Remaining: {work}"
-PERHAPS_REMAINING = "Remaining, unless done above: {work}"
 NUMBERED = "{number}. {text}"
 DONE_WHEN = "Done when: {conditions}"
 PAYLOAD = "Payload: {payload}"
@@ -192,6 +202,12 @@ OTHER_ARGUMENTS = " That was with other arguments, and these were not applied."
 MAY_BE_A_REPEAT = (
     "Not run: the same call was made before, and it is unclear whether this would repeat it. Tell the user."
 )
+OTHER_IS_UNKNOWN = (
+    "Not run: it is not known whether an earlier call of this tool happened, and this may repeat it. Tell the user."
+)
+NOT_SEEN = "the tool returned, but a check does not find it"
+STATE_HAS_CHANGED = "Not run: what it was about may have changed while it waited. Call it again to ask again."
+VALUES_HAVE_CHANGED = "its arguments no longer come to the values that were approved"
 WAS_CONFIRMED = "a person found that it happened"
 NO_REQUEST = "request must be text that says what to do"
 TOOL_FAILED = "Failed: {error}"
@@ -229,6 +245,10 @@ UPHELD = "the value of {agent} stands"
 UNDECIDED = "no rule decides it"
 SUGGESTS = " It suggests {agent} next."
 MUST_TRANSFER = "You cannot give the final answer. Use ask for a question, or transfer to one of: {peers}."
+WORK_IS_OPEN = (
+    "Not sent yet, since plain text marks no work as done. {remaining} If all that is done, call finish with your "
+    "answer. If you need something from the user, call ask. Otherwise do the rest."
+)
 NO_ANSWER = "Not accepted: the answer is empty."
 READ_RESULTS = "Not accepted yet: you wrote this before another call's result came. Read that, then answer again."
 NOT_DONE = "Not accepted yet. Still needed: {conditions}. Do that, or finish with status partial and gaps."
@@ -252,9 +272,7 @@ HELD_FOR_USER = "I held back {calls}, because you said “{text}”."
 GO_AHEAD = "Shall I go ahead all the same?"
 SO_FAR = "Done so far: {items}."
 LOOKED_UP = "Checks made: {items}."
-FOUND_OUT = "What I know so far: {items}."
 UNCONFIRMED = "I could not confirm whether this went through: {items}."
-STILL_OPEN = "Still open: {items}."
 UNDONE = "Undone: {items}."
 NOTHING_UNDONE = "Nothing was undone."
 

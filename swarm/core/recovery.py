@@ -49,7 +49,6 @@ def retried(state: State, event: Retried) -> None:
     root = state.root
     hold = root.hold
     state.closed = state.ended = None
-    state.retried = True
     state.named_doubts = []
     if event.budget is not None:
         state.ledger.cap = event.budget

@@ -64,7 +64,6 @@ def assigned(state: State, given: Assignment) -> None:
     root.task = given.task
     root.remaining = given.remaining
     root.done = list(given.done)
-    root.unconfirmed = ()
     root.owed = {}
     _take_messages(state, given)
     _take_facts(state, given)

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import json
 
-from swarm.core import constraints, limits, prompts, work
+from swarm.core import constraints, limits, prompts
 from swarm.core.state import Branch, State, TeamState
 from swarm_contracts import Attachment, Fact, Said
 from swarm_contracts.compact import compact, in_rows, pairs, quoted, unpacked, word
@@ -24,7 +24,7 @@ def terms(state: State, branch: Branch) -> list[str]:
         lines += _awaited(state, branch)
     if branch.done:
         lines.append(prompts.DONE.format(work=prompts.quotes(branch.done[-limits.SHOWN_MESSAGES :])))
-    if branch.remaining or branch.unconfirmed:
+    if branch.remaining:
         lines += open_work(branch)
     if branch.team.roster.done_when:
         lines.append(prompts.DONE_WHEN.format(conditions="; ".join(branch.team.roster.done_when)))
@@ -58,16 +58,9 @@ def _awaited(state: State, branch: Branch) -> list[str]:
 
 
 def open_work(branch: Branch) -> list[str]:
-    numbered = enumerate(work.listed(branch), 1)
-    items = [prompts.NUMBERED.format(number=branch.numbers.get(item, at), text=quoted(item)) for at, item in numbered]
-    remaining = items[: len(branch.remaining)]
-    unconfirmed = items[len(branch.remaining) :]
-    lines = []
-    if remaining:
-        lines.append(prompts.REMAINING.format(work=" ".join(remaining)))
-    if unconfirmed:
-        lines.append(prompts.PERHAPS_REMAINING.format(work=" ".join(unconfirmed)))
-    return lines
+    numbered = ((branch.numbers.get(item, at), item) for at, item in enumerate(branch.remaining, 1))
+    items = [prompts.NUMBERED.format(number=number, text=quoted(item)) for number, item in numbered]
+    return [prompts.REMAINING.format(work=" ".join(items))] if items else []
 
 
 def task(branch: Branch) -> tuple[str, ...]:

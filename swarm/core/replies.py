@@ -28,10 +28,18 @@ def take(state: State, branch: Branch, reply: Reply) -> None:
         if not hold.by_code:
             calls = requests.add_reply(state, branch, reply)
         begin_batch(branch, calls or [Call("finish", {"answer": reply.text})])
+        if not calls:
+            _mark_plain(branch.batch)
         if reply.calls and reply.text.strip() and state.start.format > 1:  # format 1 dropped such text
             _keep_text(branch.batch, reply.text)
         if transcripts.is_kept(branch):
             transcripts.add_reply(branch, reply)
+
+
+def _mark_plain(batch: Batch) -> None:
+    (slot,) = batch.endings
+    assert isinstance(slot, AnswerSlot)
+    slot.is_plain = True
 
 
 def _keep_text(batch: Batch, text: str) -> None:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from swarm.core import calls, facts, freshness, limits, prompts, render, replies, writes
+from swarm.core import calls, facts, freshness, limits, prompts, render, replies, unmade, writes
 from swarm.core.batch import ToolSlot
 from swarm.core.events import Answered, CodeFinished, CodeStarted, Event, ToolFinished, ToolStarted
 from swarm.core.messages import Call, CallResult
@@ -86,6 +86,8 @@ def _give(
     card = branch.team.roster.card(step.agent, step.tool)
     if step.mode == "confirm":
         card = writes.card_of(state, state.writes[step.key or ""])
+    if step.mode != "refresh" and not step.child:
+        _account_for(state, branch, slot, event)
     if step.mode == "refresh":
         freshness.refreshed(state, branch, slot, step, event)
     elif event.outcome == "invalid":
@@ -107,6 +109,13 @@ def _give(
     else:
         slot.fact = facts.observe(state, branch, step, card, event.error, failed=True).id
         calls.resolve(branch, slot, "failed", prompts.TOOL_FAILED.format(error=event.error))
+
+
+def _account_for(state: State, branch: Branch, slot: ToolSlot, event: ToolFinished) -> None:
+    if event.outcome == "ok":
+        unmade.made(state, branch, slot)
+    else:
+        unmade.not_made(state, branch, slot, event.outcome)
 
 
 def _add_moves(branch: Branch, slot: ToolSlot, event: ToolFinished) -> None:

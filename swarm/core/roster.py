@@ -28,6 +28,7 @@ class ModelCard(Card, frozen=True, kw_only=True):
     takes_pdf: bool = True
     compact_results: bool = False  # it is sent its own tools' results as a briefing shows them, and not as JSON
     scripted: bool = False  # its figures show what the framework costs, not how well a model reasons
+    fixed: bool = False  # it is a list of replies, and has none for a call that its author did not foresee
     retries: int = 2
 
 
@@ -171,6 +172,10 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
         if self.readers and (seat := self.seats.get(agent)) and seat.reads:
             return seat.models
         return self.readers
+
+    def is_undeclared(self, card: ToolCard) -> bool:
+        """Whether a tool may write and does not say so. Up to format 2, such a tool was taken for a read."""
+        return card.may_write and not card.effect and self.format > 2
 
     def teams(self) -> "Iterator[Roster]":
         """This team, and all that are nested in it."""

@@ -40,33 +40,17 @@ class SharedState:
     edits: list[Edit] = field(default_factory=list)
     clashes: dict[Path, None] = field(default_factory=dict)  # where a write overwrote a change that it had not seen
 
-    # For a run that waited while its conversation went on.
-    own: Values | None = None  # as it would be without the later turns
-    later: list[Edit] = field(default_factory=list)  # what those did
-
-    def snapshot(self, *, own: bool = False) -> Snapshot:
-        if own and self.own is not None:
-            return Snapshot(self.own, len(self.edits))
+    def snapshot(self) -> Snapshot:
         return Snapshot(self.values, len(self.edits))
 
-    def clashing(self, change: Change, *, on_own: bool = False) -> list[Path]:
-        """Where others have changed what this change touches. `on_own` says that its step was given `own`."""
+    def clashing(self, change: Change) -> list[Path]:
+        """Where others have changed what this change touches."""
         unseen = self.edits[change.seen :]
-        if on_own:
-            unseen += self.later
         return [edit.path for edit in edits(change) if any(_clash(edit, other) for other in unseen)]
 
     def keep(self, change: Change) -> None:
         self.values = changed(self.values, change)
         self.edits += edits(change)
-        if self.own is not None:
-            self.own = changed(self.own, change)
-
-    def catch_up(self, values: Values) -> None:
-        if self.own is None:
-            self.own = self.values
-        self.later += edits(difference(self.values, values))
-        self.values = values
 
 
 def difference(old: Values, new: Values, seen: int = 0) -> Change:

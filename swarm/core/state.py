@@ -138,6 +138,7 @@ class Hold:
     results: tuple[CallResult, ...] = ()  # what a Python agent gets instead
     warning: str | None = None  # to append before the next call
     warned_of_budget: bool = False
+    reminded: bool = False  # that its plain answer leaves work open
 
     # Getting a reply out of it.
     choice: int = 0  # which of its models is in use
@@ -193,7 +194,6 @@ class Branch:
     remaining: tuple[str, ...] = ()
     numbers: dict[str, int] = field(default_factory=dict)  # of the work that a model was shown; they last the turn
     done: list[str] = field(default_factory=list)
-    unconfirmed: tuple[str, ...] = ()  # work that a plain answer claimed, which may have been a question
     owed: dict[str, str] = field(default_factory=dict)  # work meant for an agent that has not had control since
     unmet: tuple[str, ...] = ()  # why its latest answer was sent back
     notices: tuple[CallResult, ...] = ()  # results that are no facts, and that no model has read yet
@@ -304,8 +304,6 @@ class TeamState:
     wrap_up: WrapUp | None = None
     asked: dict[object, int] = field(default_factory=dict)  # each call or transfer, and `established` when last made
     stale: dict[str, None] = field(default_factory=dict)  # tools that did not run for want of a fresh fact
-    cut_short: dict[str, None] = field(default_factory=dict)  # nested teams that were stopped after a write
-    undecided: dict[str, None] = field(default_factory=dict)  # writes that did not run, as they may be repeats
     writes: "dict[str, dict[str, WriteEntry]]" = field(default_factory=dict)  # that it answers for, by effect and key
 
     @property
@@ -324,7 +322,7 @@ class TeamState:
     def standing_effects(self) -> tuple[str, ...]:
         """Those of its writes that are confirmed and not undone."""
         by_effect = self.writes.items()
-        return tuple(effect for effect, writes in by_effect if any(w.stands() for w in writes.values()))
+        return tuple(effect for effect, writes in by_effect if effect and any(w.stands() for w in writes.values()))
 
     def doubted(self) -> "list[WriteEntry]":
         return [write for writes in self.writes.values() for write in writes.values() if write.doubted]
@@ -367,6 +365,7 @@ class WriteEntry:
     team: Place = ()
     attempt: Attempt | None = None  # as constraints see it
     contract: Contract | None = None  # as it was then, for `confirm` and `undo`
+    approved: dict[str, Any] | None = None  # the values that a person was shown, for `confirm` and `undo` too
     calls_a_team: bool = False  # it stands here so that the same request is made once; the team's writes have own rows
     parts: "tuple[WriteEntry, ...]" = ()  # those rows, once the team has returned
     reading_back: bool = False
@@ -384,6 +383,16 @@ class WriteEntry:
         return Write(self.key, self.identity, self.agent, self.tool, self.arguments, self.state, self.value, self.team)
 
 
+class Unmade(NamedTuple):
+    """Something that was attempted and not done. unmade.py says what takes its place."""
+
+    gap: str
+    team: Place
+    kind: str  # for a write, its effect
+    subject: tuple[str, Any] | None = None  # an argument, and its value
+    final: bool = False  # nothing can
+
+
 @dataclass(slots=True, eq=False)
 class Approval:
     """A person's say on one call."""
@@ -395,6 +404,7 @@ class Approval:
     payload: Any
     task: str | None
     request: str | None
+    identity: str | None
     decision: Decided | None = None
 
 
@@ -429,7 +439,10 @@ class State:
     writes: dict[str, WriteEntry] = field(default_factory=dict)  # by key
     alike: dict[str, list[WriteEntry]] = field(default_factory=dict)  # by identity, oldest first
     confirmed: dict[str, WriteEntry] = field(default_factory=dict)  # in the order in which they were confirmed
+    doubts: dict[str, WriteEntry] = field(default_factory=dict)  # those that are unknown
+    past: dict[str, WriteEntry] = field(default_factory=dict)  # the keyed writes of other turns, by key
     last_write: WriteEntry | None = None
+    unmade: list[Unmade] = field(default_factory=list)
     named_doubts: list[WriteEntry] = field(default_factory=list)  # those among the gaps of the latest outcome
     undoing: dict[str, str | None] | None = None  # keys that were tried, and why each was not undone
 
@@ -467,7 +480,6 @@ class State:
 
     preambles: set[object] = field(default_factory=set)  # the keys of those that the trace holds
     lines: dict[str, Entry] = field(default_factory=dict)  # rendered facts: a cache
-    retried: bool = False
     ended: Ended | None = None  # the run rests, for good or for a decision
     closed: Ended | None = None  # the latest final outcome, which undoing or settling a write may revise
 

@@ -4,7 +4,7 @@ It has its own agents, guards, message and facts. It shares the run's trace, wri
 is a step that no engine performs: it is finished here, when the team's branch has ended.
 """
 
-from swarm.core import approvals, deadlines, settle, spending, turns, wrap_up
+from swarm.core import approvals, deadlines, settle, spending, turns, unmade, wrap_up
 from swarm.core.events import Ended, Event, Halted, ToolFinished, ToolStarted, WaitFinished, WaitStarted
 from swarm.core.state import Branch, State, TeamCall, TeamState
 from swarm_budgets import Cap, Ledger, Spent
@@ -80,10 +80,8 @@ def left(state: State, event: ToolFinished) -> ToolStarted:
     call = _call_of(team)
     step = call.step
     outcome = team.root.outcome
-    if outcome and outcome.status is Status.completed:
-        call.caller.team.cut_short.pop(step.tool, None)
-    elif event.outcome == "ok" and team.root.halt:  # after a retry, this request counts as made
-        call.caller.team.cut_short[step.tool] = None
+    if outcome:
+        unmade.team_ended(state, call.caller, step.tool, outcome)
     if step.key:
         state.writes[step.key].parts += tuple(
             write for writes in team.writes.values() for write in writes.values() if not write.calls_a_team

@@ -22,12 +22,14 @@ from swarm.core import (
     results,
     settle,
     spending,
+    unmade,
     writes,
 )
 from swarm.core.arguments import canonical
 from swarm.core.batch import ToolCheck, ToolSlot
 from swarm.core.calls import answer
 from swarm.core.events import Answered, CodeFinished, CodeStarted, Event, ToolFinished, ToolStarted
+from swarm.core.identity import Match
 from swarm.core.roster import ToolCard
 from swarm.core.state import Branch, State, WriteEntry
 from swarm.core.steps import back_off, backoff_seconds, run_code
@@ -36,15 +38,16 @@ from swarm_contracts.blocking import Breach
 
 
 def plan(state: State, branch: Branch) -> Event | None:
-    """Reads run side by side. A write waits for the calls before it, and the calls after it wait for the write."""
+    """Reads run side by side. Any other call waits for those before it, and those after it wait for that one."""
     slots = branch.batch.tools
     after_write = False
     for slot in slots:
         card = branch.hold.seat.tools[slot.call.name]
-        its_turn = slot is slots[0] or not (after_write or card.effect)
+        in_order = bool(card.effect) or state.roster.is_undeclared(card)
+        its_turn = slot is slots[0] or not (after_write or in_order)
         if not slot.busy and (event := _plan_call(state, branch, slot, card, its_turn)):
             return event
-        after_write = after_write or card.effect is not None
+        after_write = after_write or in_order
     return None
 
 
@@ -53,13 +56,14 @@ def _plan_call(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its
         return results.plan_guard(state, branch, slot)
     if slot.backoff is not None:
         return back_off(state, branch, slot.backoff, slot.index)
-    if not slot.write:
-        if card.may_write and branch.batch.unreadable:
-            return answer(branch, slot, "skipped", prompts.HELD_BACK)
-        if card.may_write and (inquiry := intake.unread(state, branch)):
-            return intake.plan(state, branch, inquiry)
-        if banned := enforcing.outright(state, branch, slot.call.name, card):
-            return _blocked(state, branch, slot, card, banned)
+    if slot.write:
+        return writes.plan_repeat(state, branch, slot, state.writes[slot.write], Match.SAME)
+    if card.may_write and branch.batch.unreadable:
+        return answer(branch, slot, "skipped", prompts.HELD_BACK)
+    if card.may_write and (inquiry := intake.unread(state, branch)):
+        return intake.plan(state, branch, inquiry)
+    if banned := enforcing.outright(state, branch, slot.call.name, card):
+        return _blocked(state, branch, slot, card, banned)
     return _plan_allowed_tool(state, branch, slot, card, its_turn)
 
 
@@ -79,8 +83,14 @@ def _plan_allowed_tool(state: State, branch: Branch, slot: ToolSlot, card: ToolC
     earlier = None
     if card.effect:
         earlier, match = writes.earlier(state, branch, slot)
-        if earlier and writes.is_in_the_way(state, slot, card, earlier):
+        if earlier and writes.is_in_the_way(state, card, earlier):
+            if earlier.state == "confirmed" and not its_turn and state.roster.format > 2:
+                return None  # a call before it may set that write back
             return writes.plan_repeat(state, branch, slot, earlier, match)
+    if card.may_write and not card.roster and (unknown := writes.in_doubt_before(state, branch, slot)):
+        if writes.is_being_confirmed(state, unknown) or not its_turn:
+            return None
+        return replace(answer(branch, slot, "unknown", prompts.OTHER_IS_UNKNOWN), key=unknown.key)
     return _plan_new_call(state, branch, slot, card, earlier, its_turn)
 
 
@@ -99,15 +109,21 @@ def _plan_new_call(
         return _blocked(state, branch, slot, card, verdict.blocked)
     if slot.lapsed:
         return answer(branch, slot, "denied", prompts.EXPIRED)
+    if awaiting.has_lost_its_subject(state, slot, card):
+        return answer(branch, slot, "denied", prompts.STATE_HAS_CHANGED)
     if state.awaited and (refusal := awaiting.refusal(state, branch, slot)):
         return refusal
     if card.requires and (refusal := freshness.missing(branch, slot, card)):
         return refusal
-    needs_approval = verdict.asking or (slot.checked and slot.checked.approval)
+    needs_approval = (
+        verdict.asking or (slot.checked and slot.checked.approval) or approvals.is_asked(state, branch, slot)
+    )
     if needs_approval and not approvals.is_given(state, branch, slot):
         return approvals.plan(state, branch, slot, card, verdict.asking)
     if not its_turn:
         return None
+    if slot.has_waited and card.checked and state.roster.format > 2:
+        return run_code(state, branch, "tool", slot.index)
     if slot.stale:
         return answer(branch, slot, "stale", slot.stale)
     step = freshness.plan_refresh(state, branch, slot, card) or _start(state, branch, slot, card, earlier)
@@ -174,6 +190,7 @@ def checked(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
     assert step.call is not None
     slot = branch.batch.tool(step.call)
     slot.check = event
+    slot.has_waited = False
     if event.verdict == "ok":
         found = event.value
         values = found.get("values", slot.arguments)  # they are only recorded where validation has changed them
@@ -195,13 +212,27 @@ def not_run(state: State, branch: Branch, event: Answered) -> None:
         approvals.withdraw(state, branch, slot)
         if event.outcome in ("duplicate", "unknown"):
             value = writes.asked_again(state, branch, slot, event)
+        _account_for(state, branch, slot, event)
+    else:  # its arguments could not be read
+        unmade.not_made(state, branch, ToolSlot(slot.index, slot.call, {}), event.outcome)
     if event.held:
         state.held.append(event.held)
     if event.outcome == "stale":
         branch.team.stale[event.tool] = None
-    elif event.outcome == "undecided":
-        state.team.undecided[event.tool] = None
     calls.answered(state, branch, event, value)
+
+
+def _account_for(state: State, branch: Branch, slot: ToolSlot, event: Answered) -> None:
+    write = state.writes.get(event.key or "") or state.past.get(event.key or "")
+    if write is None:
+        if event.outcome != "skipped" or not (state.awaited and awaiting.refusal(state, branch, slot)):
+            unmade.not_made(state, branch, slot, event.outcome)
+    elif write.key in state.past and write.arguments != slot.arguments:
+        unmade.not_made(state, branch, slot, event.outcome)
+    elif event.outcome == "duplicate":
+        unmade.made(state, branch, slot)
+    elif not slot.write and write.arguments != slot.arguments:  # or else the doubt about that write says it all
+        unmade.not_made(state, branch, slot, event.outcome)
 
 
 def started(state: State, branch: Branch, step: ToolStarted) -> None:
@@ -227,16 +258,24 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
     if event.interrupted and event.outcome == "refused":
         _put_off(state, branch, slot, step, event)
         return
-    if event.changed and not step.key and not changes.keep(state, event.changed):
+    card = branch.team.roster.card(step.agent, step.tool)
+    is_undeclared = step.mode == "run" and state.roster.is_undeclared(card)
+    if event.changed and is_undeclared:
+        changes.keep_of_write(state, event.changed)
+    elif event.changed and not step.key and not changes.keep(state, event.changed):
         slot.again = True
         return
     for constraint in event.constraints:
         state.constraints += (replace(constraint, since=len(state.team.messages)),)
-    card = branch.team.roster.card(step.agent, step.tool)
+    if is_undeclared and event.outcome == "broke":
+        writes.cut_off(state, branch, slot, step, event)
+        return
     if step.mode == "confirm":
         write = state.writes[step.key or ""]
         write.reading_back = False
         card = writes.card_of(state, write)
+        if slot.returned and event.outcome != "ok":  # the records may lag, so that is no licence to write again
+            event = replace(event, outcome="unknown")
     if event.outcome == "broke" or (event.outcome == "unknown" and step.mode == "confirm"):
         if not event.interrupted:
             slot.attempts += 1
@@ -245,8 +284,11 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
             return
     if step.key:
         writes.finished(state, branch, slot, step, event)
-    if event.outcome != "unknown":  # planning reads that back, or tells the model
-        results.arrived(state, branch, slot, step, event)
+    if event.outcome == "unknown" or (
+        slot.returned and step.mode == "run"
+    ):  # planning reads it back, or tells the model
+        return
+    results.arrived(state, branch, slot, *(slot.returned or (step, event)))
 
 
 def _put_off(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished) -> None:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from swarm.core import facts, intake, outcomes, prompts, recovery, remote_admission, spending, transcripts, work
+from swarm.core import facts, intake, outcomes, prompts, recovery, remote_admission, spending, transcripts, unmade, work
 from swarm.core.arguments import known_as, listed, transfer_key
 from swarm.core.batch import Slot, TransferSlot
 from swarm.core.calls import answer
@@ -127,7 +127,9 @@ def transferred(state: State, branch: Branch, event: Transferred) -> None:
     branch.team.asked[transfer_key(branch.id, event.sender, event.to, event.payload)] = state.established
     if event.recovery:
         _handed_back(branch, event)
+        unmade.handed_back(state, branch, event.sender)
     else:
+        unmade.taken_up(state, branch)
         branch.notices = _notices(branch)
         if branch.team.roster.recover:
             branch.came_from = Trail(event.sender, branch.payload, branch.came_from)

@@ -1,6 +1,7 @@
 """A run as one turn of a conversation: what it takes over, how it is taken up again, and how it ends."""
 
 from swarm.core import (
+    approvals,
     calls,
     constraints,
     enforcing,
@@ -119,7 +120,6 @@ def _take_over(state: State, earlier: Earlier) -> None:
     state.fact_count = earlier.fact_count or max((fact.number for fact in root.facts), default=0)
     root.inherited = len(root.facts)
     root.remaining = contract.remaining
-    root.unconfirmed = earlier.unconfirmed
     root.owed = dict(earlier.owed)
     state.threads = dict(earlier.threads)
     state.lent = earlier.lent
@@ -134,12 +134,13 @@ def _take_over(state: State, earlier: Earlier) -> None:
 
 
 def take_over_writes(state: State, earlier: Earlier) -> None:
-    """Those whose outcome is unknown, or was until a person settled it."""
+    """Those that have a key, and those whose outcome is unknown, or was until a person settled it."""
     # Format 1 did not say where a write was made, so this run has to answer for it.
     nowhere = Origin(state.start.run_id, state.root.payload, read={})
     for write in (*earlier.unknown, *earlier.settled):
         if write.key not in state.writes:
             writes.enter(state, write, earlier.origins.get(write.key, nowhere))
+    writes.remember(state, earlier.keyed)
     for write in earlier.settled:
         _tell_of(state, write)
 
@@ -202,6 +203,7 @@ def resumed(state: State, event: Resumed) -> None:
             slot.refreshed = ()  # time has passed
             if not (slot.busy or slot.write) and branch.team.roster.card(hold.agent, slot.call.name).volatile:
                 slot.check = slot.checked = None
+        approvals.time_has_passed(branch)
         seat = branch.team.roster.seats.get(hold.agent, hold.seat)
         if seat != hold.seat:
             hold.by_code = seat.code and (hold.by_code or not seat.models)
@@ -215,7 +217,7 @@ def resumed(state: State, event: Resumed) -> None:
 
 
 def ended(state: State, event: Ended) -> None:
-    work.answered(state.root, event)
+    work.mark_done(state.root, event.done)
     state.ended = event
     if event.paused:
         state.lapsed = state.start.assignment is not None

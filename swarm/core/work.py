@@ -2,26 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from swarm.core import limits, prompts
-from swarm.core.events import Ended
+from swarm.core import prompts
 from swarm.core.state import Branch
-from swarm_contracts import Status
 from swarm_contracts.words import folded
-
-
-def listed(branch: Branch) -> tuple[str, ...]:
-    """The open work, in the order of its numbers."""
-    if not branch.unconfirmed:
-        return branch.remaining
-    again = set(map(folded, branch.remaining))
-    return (*branch.remaining, *(item for item in branch.unconfirmed if folded(item) not in again))
 
 
 def in_words(branch: Branch, done: Sequence[int | str], problems: list[str]) -> list[str]:
     """The work that a call marks done. A model goes by the numbers that it was shown, and code counts what is open."""
     by_number = {str(number): item for item, number in branch.numbers.items()}
     if branch.hold.by_code or branch.team.roster.format < 3:
-        by_number = {str(number): item for number, item in enumerate(listed(branch), 1)}
+        by_number = {str(number): item for number, item in enumerate(branch.remaining, 1)}
     items = []
     for item in done:
         number = str(item).strip().removeprefix("#").removesuffix(".")
@@ -56,7 +46,7 @@ def newly_done(branch: Branch, done: Sequence[str]) -> Iterator[str]:
 
 def number(branch: Branch) -> None:
     """The open work is about to be shown."""
-    for item in listed(branch):
+    for item in branch.remaining:
         branch.numbers.setdefault(item, len(branch.numbers) + 1)
 
 
@@ -65,20 +55,6 @@ def mark_done(branch: Branch, done: Sequence[str]) -> None:
         branch.remaining = tuple(work for work in branch.remaining if work not in done)
         branch.owed = {work: agent for work, agent in branch.owed.items() if work not in done}
         branch.done.extend(done)
-        if branch.unconfirmed:
-            marked = set(map(folded, done))
-            branch.unconfirmed = tuple(work for work in branch.unconfirmed if folded(work) not in marked)
-
-
-def answered(root: Branch, event: Ended) -> None:
-    """An answer claims the open work. But plain text may be a question, so the next turn is still shown that work."""
-    mark_done(root, event.done)
-    if not (event.done or root.unconfirmed) or root.halt or not (root.hold.batch and root.batch.endings):
-        return
-    if root.batch.endings[0].call.id is None:
-        root.unconfirmed = (*root.unconfirmed, *event.done)[-limits.UNCONFIRMED_WORK :]
-    elif event.status is Status.completed:  # a model called `finish`, which says that it ends all work
-        root.unconfirmed = ()
 
 
 def owe(branch: Branch, owed: dict[str, str]) -> None:

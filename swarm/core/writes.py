@@ -4,8 +4,10 @@ A write is recorded as `submitted` before it is sent. It is only ever sent again
 known not to have happened, and then under the same key. identity.py says which calls ask for the same write.
 """
 
+from collections.abc import Sequence
 from enum import Enum, auto
 from hashlib import sha256
+from itertools import takewhile
 from typing import Any
 
 from msgspec import json
@@ -20,6 +22,7 @@ from swarm.core.roster import ToolCard
 from swarm.core.state import Branch, State, TeamState, WriteEntry
 from swarm_contracts.blocking import Attempt
 
+UNDECLARED = "undeclared:"  # begins the identity of a call of such a tool, which has a row only if it was cut off
 _SHOWN_BYTES = 4_000
 
 
@@ -27,9 +30,9 @@ class News(Enum):
     """What can be learnt about a write."""
 
     SENT = auto()
-    HAPPENED = auto()  # the tool returned, `confirm` found it, or a person did
+    HAPPENED = auto()  # `confirm` found it, a person did, or the tool returned and has no `confirm`
     DID_NOT_HAPPEN = auto()  # it never began, the tool raised ToolError, `confirm` found nothing, or a person did
-    NO_ANSWER = auto()  # any other exception, a timeout or a crash
+    NO_ANSWER = auto()  # any other exception, a timeout or a crash; or the tool returned, and `confirm` is still to see
     UNDONE = auto()
 
 
@@ -44,27 +47,76 @@ LIFE: dict[tuple[WriteState, News], WriteState] = {
     ("confirmed", News.UNDONE): "undone",
     ("confirmed", News.NO_ANSWER): "unknown",  # from `undo`
 }
+_LONG_AGO = Origin("", keyed=True)
 _NEWS_OF = {"ok": News.HAPPENED, "unknown": News.NO_ANSWER}
 
 
 def earlier(state: State, branch: Branch, slot: ToolSlot) -> tuple[WriteEntry | None, Match]:
-    """The write that this call has made, or else the one that it would repeat, or may."""
-    if slot.write:
-        return state.writes[slot.write], Match.SAME
+    """The write that this call would repeat, or may."""
     assert slot.checked
     found: tuple[WriteEntry | None, Match] = (None, Match.DIFFERENT)
-    for write in reversed(state.alike.get(slot.checked.identity or "", ())):
+    for write in reversed(state.alike.get(slot.checked.identity or "") or _alike_in_format_2(state, slot)):
         match = identity.match(state, branch, slot, write)
         if match is Match.SAME and write.state != "failed":
-            return write, match
+            return _unless_set_back(state, branch, slot, write)
         if (match is Match.SAME and found[0] is None) or (match is Match.UNDECIDED and write.state != "failed"):
             found = (write, match)
     return found
 
 
-def is_in_the_way(state: State, slot: ToolSlot, card: ToolCard, write: WriteEntry) -> bool:
-    if slot.write:
-        return True
+def _alike_in_format_2(state: State, slot: ToolSlot) -> list[WriteEntry]:
+    """There, a time's identity depended on its offset."""
+    if state.start.format > 2 or (slot.checked and slot.checked.keyed):
+        return []
+    return [
+        write for write in state.writes.values() if (write.tool, write.arguments) == (slot.call.name, slot.arguments)
+    ]
+
+
+def _unless_set_back(
+    state: State, branch: Branch, slot: ToolSlot, write: WriteEntry
+) -> tuple[WriteEntry | None, Match]:
+    assert slot.checked
+    card = branch.hold.seat.tools[slot.call.name]
+    if slot.checked.keyed or card.roster or write.state != "confirmed" or not write.attempt or state.roster.format < 3:
+        return write, Match.SAME
+    since = takewhile(lambda each: each is not write, reversed(state.confirmed.values()))
+    verdicts = {identity.after(each.attempt, write.attempt, card) for each in since if each.attempt and each.stands()}
+    if Match.DIFFERENT in verdicts:
+        return None, Match.DIFFERENT
+    return write, Match.UNDECIDED if Match.UNDECIDED in verdicts else Match.SAME
+
+
+def in_doubt_before(state: State, branch: Branch, slot: ToolSlot) -> WriteEntry | None:
+    """An unknown write of the same tool. This call may be that one in other words, unless keys tell them apart."""
+    if not state.doubts or state.roster.format < 3:
+        return None
+    is_keyed = slot.checked is not None and slot.checked.keyed
+    for write in state.doubts.values():
+        if write.tool != slot.call.name or (is_keyed and write.origin.keyed):
+            continue
+        if identity.is_same_tool(state, branch, write.team, write.agent, write.tool):
+            return write
+    return None
+
+
+def is_being_confirmed(state: State, write: WriteEntry) -> bool:
+    """Whether the call that made an unknown write, or another that reads it back, may yet find out."""
+    slots = (slot for branch in state.live.values() if branch.hold.batch for slot in branch.batch.tools)
+    return write.reading_back or any(slot.write == write.key and slot.returned for slot in slots)
+
+
+def lasting(state: State) -> tuple[Write, ...]:
+    """The keyed writes that stand, for later turns. A long result is left to the facts."""
+    kept = []
+    for write in (state.past | state.writes).values():
+        if write.origin.keyed and write.state == "confirmed" and not card_of(state, write).repeatable:
+            is_shown = not write.withheld and len(json.encode(write.value)) <= _SHOWN_BYTES
+            kept.append(replace(write.public(), value=write.value if is_shown else prompts.MADE_BEFORE))
+    return tuple(kept)
+
+
+def is_in_the_way(state: State, card: ToolCard, write: WriteEntry) -> bool:
     if write.state == "confirmed":
         return not (card.repeatable or (card.presumed and state.last_write is not write))
     return write.state != "failed"
@@ -74,13 +126,13 @@ def key_for(state: State, identity: str, repeated: WriteEntry | None) -> str:
     """The idempotency key. A failed write keeps its own, and every other gets a new one."""
     if repeated and repeated.state == "failed":
         return repeated.key
-    previous = state.alike[identity][-1].key if identity in state.alike else ""
+    previous = state.alike[identity][-1].key if state.alike.get(identity) else ""
     return sha256("\0".join((state.start.run_id, identity, previous)).encode()).hexdigest()[:32]
 
 
 def plan_repeat(state: State, branch: Branch, slot: ToolSlot, write: WriteEntry, match: Match) -> Event | None:
     """A write is not made again while it is in flight, done, or of unknown outcome."""
-    if write.state == "submitted" or write.reading_back:
+    if write.state == "submitted" or write.reading_back or (not slot.write and is_being_confirmed(state, write)):
         return None
     if match is Match.UNDECIDED:
         return answer(branch, slot, "undecided", prompts.MAY_BE_A_REPEAT)
@@ -155,6 +207,7 @@ def describe(write: WriteEntry) -> str:
 def learn(state: State, write: WriteEntry, news: News) -> None:
     write.state = LIFE[write.state, news]
     write.doubted = write.state == "unknown"
+    _index(state, write)
     if write.state == "confirmed":
         state.confirmed.setdefault(write.key, write)
 
@@ -167,7 +220,37 @@ def enter(state: State, write: Write, origin: Origin) -> WriteEntry:
     entry.withheld = write.state == "unknown" and state.roster.within(write.team).guards_results
     state.writes[write.key] = entry
     state.alike.setdefault(write.identity, []).append(entry)
+    _index(state, entry)
     return entry
+
+
+def _index(state: State, write: WriteEntry) -> None:
+    if write.state == "unknown":
+        state.doubts[write.key] = write
+    else:
+        state.doubts.pop(write.key, None)
+
+
+def remember(state: State, keyed: Sequence[Write]) -> None:
+    """Other turns made these. They are no rows of this run's table, and only stand in the way of their repeats."""
+    for old in state.past.values():
+        state.alike[old.identity].remove(old)
+    state.past = {}
+    for write in keyed:
+        if write.key not in state.writes:
+            given = (write.key, write.identity, write.agent, write.tool, write.arguments, write.state)
+            state.past[write.key] = WriteEntry(*given, _LONG_AGO, write.value, write.team)
+            state.alike.setdefault(write.identity, []).append(state.past[write.key])
+
+
+def cut_off(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished) -> None:
+    """A tool that declares nothing gave no answer. It may have written, so from now on it is taken for a write."""
+    what = UNDECLARED + identity.identity(step.tool, step.arguments, None)
+    made = Write(key_for(state, what, None), what, step.agent, step.tool, step.arguments, "submitted")
+    via = tuple(call.step.identity for call in branch.team.calls() if call.step.identity)
+    write = enter(state, replace(made, team=branch.team.place), Origin(state.start.run_id, branch.payload, via=via))
+    answer_for(branch.team, write, None)
+    finished(state, branch, slot, replace(step, key=write.key), replace(event, outcome="unknown", changed=None))
 
 
 def submitted(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted) -> WriteEntry:
@@ -175,6 +258,7 @@ def submitted(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted) -
     card = branch.hold.seat.tools[step.tool]
     via = tuple(call.step.identity for call in branch.team.calls() if call.step.identity)
     origin = Origin(state.start.run_id, branch.payload, branch.task, None if card.takes_context else {}, via)
+    origin = replace(origin, keyed=slot.checked.keyed)
     write = state.writes.get(step.key)
     if write is None:
         write = enter(state, Write(step.key, step.identity, step.agent, step.tool, {}, "submitted"), origin)
@@ -185,6 +269,7 @@ def submitted(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted) -
     write.value = None
     write.withheld = False
     write.origin = origin
+    write.approved = slot.approved.arguments if slot.approved and state.start.format > 2 else None
     write.team = branch.team.place
     write.calls_a_team = step.child is not None
     write.contract = state.contract(branch) if card.confirms or card.undoes else None
@@ -212,18 +297,22 @@ def finished(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, ev
     """The tool, or its `confirm`, has come back."""
     write = state.writes[step.key or ""]
     slot.write = write.key
+    card = card_of(state, write)
+    is_unseen = step.mode == "run" and event.outcome == "ok" and card.confirms and state.roster.format > 2
     if write.state in ("submitted", "unknown"):  # a person may have settled it while `confirm` was at work
-        learn(state, write, _NEWS_OF.get(event.outcome, News.DID_NOT_HAPPEN))
+        learn(state, write, News.NO_ANSWER if is_unseen else _NEWS_OF.get(event.outcome, News.DID_NOT_HAPPEN))
     before = identity.digests(state, branch, event.read or ())
     if event.changed:
-        changes.keep_of_write(state, event.changed, on_own=slot.as_asked is not None and step.mode == "run")
+        changes.keep_of_write(state, event.changed)
     if step.mode == "run" and event.read is not None:
         after = identity.digests(state, branch, event.read)
         read = identity.subject(before, after, bare=bool(slot.checked and slot.checked.bare))
         write.origin = replace(write.origin, read=read)
-    card = card_of(state, write)
-    if event.outcome == "ok":
-        write.value = event.value
+    if is_unseen:
+        slot.returned = (step, event)
+        write.value = prompts.NOT_SEEN
+    elif event.outcome == "ok":
+        write.value = slot.returned[1].value if slot.returned else event.value
     elif event.outcome != "unknown":
         write.value = event.error
     elif step.mode == "run":
@@ -234,13 +323,17 @@ def finished(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, ev
         facts.observe(state, branch, step, card, prompts.UNKNOWN.format(error=shown), failed=True)
     else:
         slot.attempts = card.retries + 1  # `confirm` is not asked again for this call
+        if slot.returned:
+            facts.observe(state, branch, slot.returned[0], card, prompts.UNKNOWN.format(error=write.value), failed=True)
 
 
 def asked_again(state: State, branch: Branch, slot: ToolSlot, event: Answered) -> Any:
     """A call was answered from the table. Returns the write's value, if the holder may see it."""
-    assert slot.checked and slot.checked.identity
-    # In format 1 the event names no write, and it is the latest of that identity.
-    write = state.writes[event.key] if event.key else state.alike[slot.checked.identity][-1]
+    if event.key:
+        write = state.writes.get(event.key) or state.past[event.key]
+    else:  # in format 1 the event names no write, and it is the latest of that identity
+        assert slot.checked and slot.checked.identity
+        write = state.alike[slot.checked.identity][-1]
     write.doubted = write.state == "unknown"
     answer_for(branch.team, write, card_of(state, write).effect)
     if may_see(state, branch, write):

@@ -46,6 +46,8 @@ class Agent:
         self._check(what)
         if isinstance(self.remote, str):
             object.__setattr__(self, "remote", Remote(self.remote))
+        if self.remote and self.sees is None:  # another party is sent no facts unasked
+            object.__setattr__(self, "sees", ())
         for name in ("tools", "sees", "needs", "delegates"):
             given = getattr(self, name)
             if isinstance(given, str) or callable(given):  # one, in place of a list

@@ -93,6 +93,8 @@ class Tool(Generic[P, R]):
     bound: frozenset[str] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        if self.effect is None and self.options.get("approval") and not self.options.get("read_only"):
+            object.__setattr__(self, "effect", self.name)
         self._check()
         what = f"Tool {self.name!r}"
         known = list(self.schema["properties"]) if "properties" in self.schema else None
@@ -138,6 +140,8 @@ class Tool(Generic[P, R]):
                 raise SwarmError(f"{what}: {name}={value!r}. Give seconds, above zero.")
         if options.get("read_only") and self.effect:
             raise SwarmError(f"{what}: it is read_only, and has effect={self.effect!r}. Remove one of them.")
+        if options.get("retries") and not (options.get("read_only") or self.effect):
+            raise SwarmError(f"{what}: retries= would send it again. Add read_only=True if that is safe, or remove it.")
         repeatable = options.get("repeatable")
         if isinstance(repeatable, str) and repeatable != "after_another_write":
             raise SwarmError(f"{what}: repeatable={repeatable!r}. Give True, False or 'after_another_write'.")

@@ -88,6 +88,8 @@ class PlainExchange:
         response = await self._asked(link, lambda: link.rpc.send_message(request))
         if response.HasField("task"):
             return response.task
+        if not response.HasField("message"):
+            raise Trouble("its reply holds neither a task nor a message that can be read", sent=True, passing=False)
         status = TaskStatus(state=TaskState.TASK_STATE_COMPLETED, message=response.message)
         return Task(context_id=response.message.context_id, status=status)
 

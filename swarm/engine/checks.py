@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from swarm.calling.user_call import call_user
-from swarm.core import answers, consent, prompts, render, results, screening, transfers
+from swarm.core import answers, approvals, consent, prompts, render, results, screening, transfers
 from swarm.core.arguments import listed
 from swarm.core.batch import AnswerSlot, DelegationSlot, ToolSlot, TransferSlot
 from swarm.core.identity import identity, is_key
@@ -21,6 +21,7 @@ from swarm.definitions.schemas import Invalid, Shape
 from swarm.definitions.tools import Tool
 from swarm.engine.environment import Environment
 from swarm.engine.faults import log
+from swarm.engine.validating import shown, validated
 from swarm.records import data
 from swarm.records.arguments import as_data
 
@@ -108,9 +109,9 @@ async def tool_call(run: Environment, branch: Branch, slot: ToolSlot) -> dict[st
     tool = team.members[branch.hold.agent].toolbox[slot.call.name]
     if "when" in tool.options and not await _is_usable(run, branch, tool):
         raise TurnedBack(prompts.NOT_NOW.format(tool=tool.name))
-    arguments = tool.validate(slot.arguments)
-    shown = {name: value for name, value in arguments.items() if name not in tool.bound}
-    values = as_data(shown)
+    approved = approvals.approved_values(run.state, branch, slot) if run.state.approvals else None
+    arguments = validated(tool, slot.arguments, approved)
+    values = shown(tool, arguments)
     if team.settings.guards.tool:
         await _guard(run, branch, "tool", Call(tool.name, values))
     check: dict[str, Any] = {"identity": None}
@@ -118,14 +119,14 @@ async def tool_call(run: Environment, branch: Branch, slot: ToolSlot) -> dict[st
         check["values"] = values
     if tool.derived:
         check["derived"] = {name: await _derive(run, branch, hook, arguments) for name, hook in tool.derived.items()}
-    if tool.effect:
+    if branch.hold.seat.tools[tool.name].effect:
         key = await _option(run, branch, tool, "key", arguments)
         if key is not None and "key" not in tool.hooks:
             key = arguments.get(key)
-        check["identity"] = identity(tool.name, arguments, key)
+        check["identity"] = identity(tool.name, tool.validate(slot.arguments) if approved else arguments, key)
         if is_key(key):
             check["keyed"] = True
-        if not shown:
+        if not values:
             check["bare"] = True
     check["approval"] = bool(await _option(run, branch, tool, "approval", arguments))
     return check

@@ -117,7 +117,7 @@ class Environment:
         """What user code is told. All of it is a copy, so that nothing done to it can change the record."""
         hold = branch.hold
         team = self.team_of(branch)
-        snapshot = self.recorded_state or self.state.shared.snapshot(own=as_asked is not None)
+        snapshot = self.recorded_state or self.state.shared.snapshot()
         return Context(
             deps=self._deps[branch.team.place],
             contract=(as_asked or self.state.contract(branch)).detached(),

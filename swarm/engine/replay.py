@@ -18,6 +18,7 @@ from swarm.core.shared import Snapshot
 from swarm.engine.performer import Performer, build_deps
 from swarm.records.run import Result, Trace, encode
 from swarm_budgets import SwarmError
+from swarm_contracts import Status
 
 # These follow from the clock or from wording.
 _INCIDENTAL = frozenset(
@@ -42,6 +43,8 @@ def _essence(event: ev.Event, version: int = ev.FORMAT) -> Any:
     fields = _without(msgspec.json.decode(encode(event)), _INCIDENTAL)
     if version < 3 and isinstance(event, ev.Noted | ev.Answered | ev.Warned):
         fields = _without(fields, _SINCE_FORMAT_2)
+    if version < 3 and isinstance(event, ev.Ended) and event.status not in (Status.completed, Status.waiting):
+        fields = _without(fields, frozenset(("answer", "gaps")))
     old = version == 1
     if old and isinstance(event, ev.Noted | ev.Answered | ev.Warned | ev.ApprovalAsked):
         return _without(fields, _SINCE_FORMAT_1)
@@ -68,9 +71,9 @@ def _as_recorded(roster: Roster, recorded: Roster) -> Roster:
         tools = {}
         for tool, card in seat.tools.items():
             inner = card.roster and _as_recorded(card.roster, recorded.card(name, tool).roster or card.roster)
-            tools[tool] = replace(
-                card, roster=inner, read_only=card.read_only or (recorded.format < 3 and not card.effect)
-            )
+            tools[tool] = replace(card, roster=inner)
+            if recorded.format < 3 and card.effect in (None, tool) and not recorded.card(name, tool).effect:
+                tools[tool] = replace(tools[tool], effect=None, read_only=True)
         seats[name] = replace(seat, tools=tools, reads=then.reads and bool(seat.models))
     return replace(
         roster, seats=seats, format=recorded.format, readers=recorded.readers, reads_requests=recorded.reads_requests

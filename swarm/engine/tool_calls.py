@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from swarm.calling import threads
 from swarm.calling.user_call import TimedOut, UserCall
-from swarm.core import prompts, tools
+from swarm.core import approvals, prompts, tools
 from swarm.core.events import ToolFinished, ToolOutcome, ToolStarted
 from swarm.core.state import Branch
 from swarm.definitions.context import Context
 from swarm.definitions.tools import Tool
 from swarm.engine.environment import Environment
 from swarm.engine.faults import reported
+from swarm.engine.validating import shown, validated
 from swarm.engine.watching import watched
 from swarm.errors import ToolError
 from swarm.records.returned import returned
@@ -60,9 +61,12 @@ class _ToolCall:
         step = self._step
         try:
             tool = self._tool()
-            arguments = tool.validate(step.arguments)
+            approved = self._approved_values()
+            arguments = validated(tool, step.arguments, approved)
         except Exception as error:
             return self._finished("invalid", error=reported(error, step))
+        if approved is not None and step.mode == "run" and shown(tool, arguments) != approved:
+            return self._finished("refused", error=prompts.VALUES_HAVE_CHANGED)
         was_running = step.mode == "confirm" and step.key in _still_running
         try:
             value = await self._call(tool, arguments)
@@ -93,6 +97,14 @@ class _ToolCall:
             raise SwarmError("it is a team, which this run's record of its tools does not know")
         return tool
 
+    def _approved_values(self) -> dict[str, Any] | None:
+        step = self._step
+        state = self._run.state
+        if step.mode == "run" and step.call is not None and step.step in state.open:
+            slot = self._branch.batch.tool(step.call)
+            return approvals.approved_values(state, self._branch, slot) if slot.approved else None
+        return state.writes[step.key].approved if step.key else None
+
     def _outcome(self, error: Exception) -> ToolOutcome:
         if self._step.step not in self._run.sent:
             return "refused"
@@ -100,7 +112,9 @@ class _ToolCall:
             return "failed"
         if self._step.key:
             return "unknown"
-        return "failed" if isinstance(error, _BUGS) else "broke"
+        is_a_read = self._branch.team.roster.card(self._step.agent, self._step.tool).read_only
+        is_ours = isinstance(error, SwarmError) and not is_a_read  # as from `ctx.complete`
+        return "failed" if is_ours or isinstance(error, _BUGS) else "broke"
 
     def _finished(self, outcome: ToolOutcome, value: Any = None, error: str | None = None) -> ToolFinished:
         step = self._step

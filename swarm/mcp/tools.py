@@ -24,6 +24,10 @@ _LONGEST_PREFIX = 32
 _DECLARES_A_WRITE = ("key", "confirm", "undo", "repeatable")
 
 
+class ServerError(Exception):
+    """A server reports any exception so, also one that came after its tool had written."""
+
+
 class McpToolOptions(ToolOptions, total=False):
     """The keywords of `@tool` for one tool of a server."""
 
@@ -127,7 +131,8 @@ class McpTools:
             try:
                 return results.value_of(result, with_files=self._files)
             except ToolError as error:
-                raise ToolError(self._address.redacted(str(error))) from None
+                kind = ToolError if effect is None else ServerError
+                raise kind(self._address.redacted(str(error))) from None
 
         schema, validate = schemas.usable(listed.input_schema, name)
         return Tool(name, listed.description or "", schema, call, validate, effect, cast(ToolOptions, options))

@@ -55,7 +55,9 @@ def difference(base: Base, new: Earlier) -> Handover:
 def applied(base: Base, handover: Handover) -> Base:
     old = base.earlier
     before = _parts(old)
-    parts = {name: before.get(name, ())[: handover.kept[name]] + rest for name, rest in _parts(handover.rest).items()}
+    parts = {
+        name: before.get(name, ())[: handover.kept.get(name, 0)] + rest for name, rest in _parts(handover.rest).items()
+    }
     if handover.briefing:
         lines = base.briefing.split("\n")
         text = "\n".join(
@@ -87,6 +89,7 @@ def _parts(earlier: Earlier) -> Parts:
         "facts": tuple(earlier.contract.facts[:]),
         "facts_before": earlier.facts_before,
         "transcript": earlier.transcript,
+        "keyed": earlier.keyed,
         "request": earlier.thread.messages if earlier.thread else (),
     }
     return parts | {f"tally {position}": tuple(tally.items()) for position, tally in earlier.tallies.items()}
@@ -98,6 +101,7 @@ def _with(earlier: Earlier, parts: Parts, state: shared.Values) -> Earlier:
         contract=replace(earlier.contract, messages=Log(list(parts["messages"])), facts=Log(list(parts["facts"]))),
         facts_before=parts["facts_before"],
         transcript=parts["transcript"],
+        keyed=parts["keyed"],
         thread=earlier.thread and replace(earlier.thread, messages=parts["request"]),
         tallies={position: dict(parts[f"tally {position}"]) for position in earlier.tallies},
         state=state,

@@ -21,7 +21,7 @@ def shop(script, **settings):
     """Agents a and b, who have the same tools. A refund of 13 fails, and one of 17 is lost."""
     made = []
 
-    @tool(effect="refund")
+    @tool(effect="refund", key=lambda amount, to, memo: [amount, to, memo])
     async def refund(amount: int = 500, to: str = "card", memo: str = "") -> None:
         if amount == 13:
             raise ToolError("no")

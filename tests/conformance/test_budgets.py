@@ -34,7 +34,7 @@ async def test_deadline_interrupts_a_hung_model_and_charges_its_reservation(engi
 
 async def test_deadline_interrupts_a_hung_sync_tool(engine):
     release = threading.Event()
-    team = scripted([call("hang")], [Agent("a", tools=[tool(lambda: release.wait(), name="hang")])])
+    team = scripted([call("hang")], [Agent("a", tools=[tool(lambda: release.wait(), name="hang", read_only=True)])])
     result = await engine.run(team, budget=Budget(seconds=0.5))
     release.set()
     assert (result.status, result.stopped_by) == ("partial", "seconds")

@@ -73,8 +73,10 @@ async def test_unknown_outranks_partial_and_keeps_stopped_by(engine):
     assert (result.status, result.stopped_by) == ("unknown", "calls")
 
 
-@pytest.mark.parametrize(("found", "state"), [({"id": 9}, "confirmed"), (None, "failed")])
-async def test_timed_out_write_is_read_back(engine, found, state):
+@pytest.mark.parametrize(
+    ("found", "state", "status"), [({"id": 9}, "confirmed", "completed"), (None, "failed", "partial")]
+)
+async def test_timed_out_write_is_read_back(engine, found, state, status):
     keys = []
 
     def look(ctx: Context):
@@ -87,7 +89,7 @@ async def test_timed_out_write_is_read_back(engine, found, state):
         await asyncio.Event().wait()
 
     result = await engine.run(scripted([call("pay"), "Over."], [Agent("a", tools=[pay])]))
-    assert (result.status, states(result), keys) == ("completed", [state], [result.writes[0].key] * 2)
+    assert (result.status, states(result), keys) == (status, [state], [result.writes[0].key] * 2)
 
 
 async def test_check_that_breaks_is_not_a_check_that_said_no(engine):

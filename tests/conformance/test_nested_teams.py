@@ -132,13 +132,13 @@ async def test_its_cap_stops_it_and_not_the_run(engine, cap, limit):
         return transfer("b" if request.agent == "a" else "a")
 
     outer = around(Swarm([Agent("a"), Agent("b")], "mesh", model=playing(move)), [ask_inner(), "Done."], cap=cap)
-    assert (await engine.run(outer)).status == "completed"
+    assert (await engine.run(outer)).answer == "Done."
     assert f"Stopped at the limit of {limit}" in shown(outer, "a")
 
 
 async def test_its_guard_ends_it_and_not_the_run(engine):
     outer = around(scripted([], guards=Guards(input=lambda _: "Not for us.")), [ask_inner(), "Done."])
-    assert ((await engine.run(outer)).status, "Not for us." in shown(outer, "a")) == ("completed", True)
+    assert ((await engine.run(outer)).answer, "Not for us." in shown(outer, "a")) == ("Done.", True)
 
 
 async def test_it_can_wait_for_an_approval(engine):

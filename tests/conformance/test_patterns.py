@@ -249,7 +249,7 @@ async def test_model_calls_from_code_stop_at_the_runs_limit(engine):
 
 
 async def test_model_call_that_its_tool_has_given_up_is_charged_its_reservation(engine):
-    @tool(timeout=1.5, retries=0)
+    @tool(timeout=1.5, retries=0, read_only=True)
     async def slow(ctx: Context) -> str:
         return await ctx.complete("Think.", playing(lambda _: asyncio.sleep(60)))
 
@@ -333,7 +333,7 @@ async def test_watcher_that_never_returns_does_not_hold_the_run_past_its_deadlin
 async def test_of_two_final_tools_the_first_in_the_reply_answers_though_it_is_slower():
     returned = asyncio.Event()
 
-    @tool(final=True)
+    @tool(final=True, read_only=True)
     async def slow() -> str:
         await returned.wait()
         return "First."

@@ -62,4 +62,4 @@ def test_approval_that_expires_in_the_queue_is_void():
     email, sent = recorder("send_email", "email", downstream=mail, approval=True, expires=0.5)
     look, _ = recorder("look", downstream=mail)
     team = scripted([call("look"), call("send_email"), "Over."], [Agent("a", tools=[email, look])])
-    assert (team.resume_sync(team.run_sync("go"), {"a1": True}).status, sent) == ("completed", [])
+    assert (team.resume_sync(team.run_sync("go"), {"a1": True}).status, sent) == ("partial", [])

@@ -47,10 +47,10 @@ async def test_write_that_takes_its_subject_from_the_state_is_made_once_for_each
 
 async def test_write_that_only_keeps_its_records_in_the_state_is_still_known_again(engine):
     @tool(effect="money")
-    async def refund(order: str, ctx: Context):
-        ctx.state.setdefault("refunded", []).append(order)
+    async def refund(order_id: str, ctx: Context):
+        ctx.state.setdefault("refunded", []).append(order_id)
 
-    team = scripted([*(call("refund", order=order) for order in "aba"), "Done."], [Agent("a", tools=[refund])])
+    team = scripted([*(call("refund", order_id=order) for order in "aba"), "Done."], [Agent("a", tools=[refund])])
     result = await engine.run(team)
     assert (result.status, result.shared_state, refusals(result)) == (
         "completed",
@@ -83,7 +83,7 @@ def meeting(count):
 async def test_reads_side_by_side_lose_no_change(engine):
     meet = meeting(3)
 
-    @tool
+    @tool(read_only=True)
     async def add(item: str, ctx: Context):
         ctx.state["count"] = ctx.state.get("count", 0) + 1
         ctx.state.setdefault("cart", []).append(item)

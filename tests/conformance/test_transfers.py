@@ -23,7 +23,7 @@ async def test_endless_ping_pong_ends_partial_with_its_cycle(engine):
     assert (result.status, result.stopped_by, result.usage.repeats, result.usage.hops) == ("partial", "repeats", 8, 10)
     assert "Control was going in a cycle: a → b → a." in result.gaps
     assert "the refund" in result.gaps
-    assert "the refund" in result.answer
+    assert "the refund" not in result.answer
 
 
 async def test_return_with_something_new_is_no_repeat_and_keeps_earlier_work(engine):

@@ -67,4 +67,4 @@ def test_team_is_stopped_at_its_own_deadline():
     inner = Swarm([Agent("x")], model=playing(lambda _: asyncio.Event().wait()))
     team = scripted([ASK_THE_DESK, "Over."], [Agent("a", tools=[inner.as_tool("desk", cap=Cap(seconds=0.01))])])
     result = team.run_sync("go", budget=Budget(seconds=20))
-    assert (result.status, result.trace.of(Ended)[0].stopped_by) == ("completed", "seconds")
+    assert (result.answer, result.trace.of(Ended)[0].stopped_by) == ("Over.", "seconds")

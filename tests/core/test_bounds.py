@@ -17,9 +17,13 @@ def billing(added, move, **attributes):
         size = len(request.text.encode()) + sum(
             len(json.dumps(spec.schema, separators=(",", ":"))) for spec in request.tools
         )
-        step = move(request) if request.purpose == "turn" else "none"
+        step = move(request) if request.purpose == "turn" else {"intake": "none"}.get(request.purpose, "Sorry.")
         usage = Usage(size + added, 1)
-        return Reply(step, [], usage) if isinstance(step, str) else Reply("", step if isinstance(step, list) else [step], usage)
+        return (
+            Reply(step, [], usage)
+            if isinstance(step, str)
+            else Reply("", step if isinstance(step, list) else [step], usage)
+        )
 
     return FunctionModel(reply, **attributes)
 

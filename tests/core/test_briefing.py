@@ -9,7 +9,7 @@ from swarm.core import limits
 from swarm.events import Noted
 from swarm.explain import loss
 from swarm.testing import ScriptedModel
-from tests.kit import in_turn, playing, recorder, scripted, shown
+from tests.kit import in_turn, playing, recorder, scripted
 
 
 def briefing(team, agent, nth=-1):
@@ -189,23 +189,6 @@ def test_python_agent_numbers_work_as_its_contract_lists_it():
     agents = [Agent("a"), Agent("b", run=lambda ctx: finish("Half.", done=[2], status="partial"))]
     result = scripted([transfer("b", remaining=["Refund", "Ship"])], agents).run_sync("go")
     assert result.contract.remaining == ("Refund",)
-
-
-def test_question_in_plain_text_completes_but_the_next_turn_finds_its_work_open():
-    script = {
-        "a": [transfer("b", remaining=["Refund", "Ship"])],
-        "b": ["Bestätigen Sie?", transfer("c", done=[1])],
-        "c": [finish("Shipped."), "Bye."],
-    }
-    team = scripted(script)
-    first = team.run_sync("go")
-    assert (first.status, first.contract.remaining, list(first.contract.done)) == ("completed", (), ["Refund", "Ship"])
-    second = team.run_sync("Ja", after=Result.from_json(first.to_json()))
-    assert second.status == "completed"
-    assert 'user: "Ja"\nRemaining, unless done above: 1. "Refund" 2. "Ship"' in shown(team, "b")
-    assert 'Remaining, unless done above: 2. "Ship"' in briefing(team, "c")
-    team.run_sync("Danke", after=second)
-    assert "Remaining" not in team.model.requests[-1].messages[-1].text
 
 
 @pytest.mark.parametrize(("calls", "is_told"), [(20, False), (22, False), (19, True), (40, True), (None, True)])

@@ -25,7 +25,10 @@ def paying(script, **settings):
     ("given", "answer"),
     [
         (note(constraints=[Constraint("No money", ["money"])]), 'Recorded: the rule "No money", which is enforced.'),
-        (note(constraints=[Constraint("Be brief")]), 'Recorded: the rule "Be brief", which is shown to the team and not enforced.'),
+        (
+            note(constraints=[Constraint("Be brief")]),
+            'Recorded: the rule "Be brief", which is shown to the team and not enforced.',
+        ),
         (note(facts={"size": 4}), "Recorded: facts (1)."),
         (Call("note", {}), "Nothing new was recorded."),
     ],

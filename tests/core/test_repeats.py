@@ -85,7 +85,7 @@ def test_read_back_and_undo_see_the_facts_as_they_were_at_the_write(hook):
 
 
 def test_run_stays_unknown_until_its_last_write_is_settled():
-    pay, _ = recorder("pay", "money", OSError("lost"))
+    pay, _ = recorder("pay", "money", OSError("lost"), key="item")
     team = scripted([call("pay", item="1"), call("pay", item="2"), "Over."], [Agent("a", tools=[pay])])
     result = team.run_sync("go")
     statuses = [team.resume_sync(result, settled={write.key: True}).status for write in result.writes]
@@ -103,7 +103,7 @@ def test_derived_value_is_worked_out_after_the_writes_before_it():
 def test_approval_of_one_call_is_none_of_the_call_beside_it():
     pay, paid = recorder("pay", "money", approval=True)
     team = scripted([[call("pay", item="1"), call("pay", item="2")], "Over."], [Agent("a", tools=[pay])])
-    assert team.resume_sync(team.run_sync("go"), {"a1": False, "a2": True}).status == "completed"
+    assert team.resume_sync(team.run_sync("go"), {"a1": False, "a2": True}).status == "partial"
     assert paid == ["2"]
 
 

@@ -57,7 +57,7 @@ def test_greedy_branch_leaves_its_sibling_a_fair_share():
     assert (agents.count("a"), agents.count("b")) == (5, 5)
 
 
-def test_partial_answer_tells_what_is_established_and_quotes_no_tool_result():
+def test_partial_answer_names_what_ran_and_holds_no_result_or_note():
     (look, _), (refund, _) = (
         recorder("find_order", returns={"card": "4111"}),
         recorder("issue_refund", "money", "tx-991"),
@@ -71,6 +71,5 @@ def test_partial_answer_tells_what_is_established_and_quotes_no_tool_result():
     ]
     team = scripted({"a": script, "b": []}, [Agent("a", tools=[look, refund])])
     assert team.run_sync("go", budget=Budget(calls=1)).answer == (
-        "I could not finish this. Done so far: issue refund. What I know so far: arrives: Friday. "
-        "Still open: send a label."
+        "I could not finish this. Done so far: issue refund. Checks made: find order."
     )

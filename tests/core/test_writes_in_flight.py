@@ -83,13 +83,13 @@ async def test_call_is_not_sent_again_when_another_branch_finds_that_it_did_not_
 
 async def test_halted_branch_does_not_read_back_what_another_is_reading_back():
     @tool(effect="money", confirm=lambda: "found")
-    async def pay():
+    async def pay(item: int):
         await until(lambda: stage.has(Halted))
         raise OSError("lost")
 
     script = {
-        "a": [lambda: stage.has(ToolStarted), call("pay")],
-        "b": [[call("pay"), call("look")]],
+        "a": [lambda: stage.has(ToolStarted), call("pay", item=1)],
+        "b": [[call("pay", item=1), call("look", item="2")]],
     }
 
     async def guard(asked):

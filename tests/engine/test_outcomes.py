@@ -40,9 +40,11 @@ def is_unprintable(*_):
 
 def team_with(fn, role):
     if role in ("read", "write", "timed write"):
-        options = {"read": {"retries": 0}, "write": {"effect": "x"}, "timed write": {"effect": "x", "timeout": 60}}[
-            role
-        ]
+        options = {
+            "read": {"retries": 0, "read_only": True},
+            "write": {"effect": "x"},
+            "timed write": {"effect": "x", "timeout": 60},
+        }[role]
 
         async def used_async():
             await fn()

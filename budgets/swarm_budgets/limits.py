@@ -1,7 +1,9 @@
 """What a run, an agent or a conversation may use."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Self, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
@@ -10,6 +12,10 @@ from swarm_budgets.errors import SwarmError
 from swarm_budgets.money import Dollars, dollars
 
 LIMITS = ("hops", "calls", "tokens", "spend", "seconds", "repeats")
+_DEFAULTS = {"hops": 20, "calls": 60, "tokens": 1_000_000, "spend": None, "seconds": 300, "repeats": 8}
+_UNNAMED: Any = object()
+
+C = TypeVar("C", bound="Cap")
 
 
 class Cap(Struct, frozen=True, kw_only=True):
@@ -33,19 +39,55 @@ class Cap(Struct, frozen=True, kw_only=True):
         if self.spend is not None:
             force_setattr(self, "spend", dollars(self.spend, f"{type(self).__name__}(spend=)"))
 
+    @property
+    def named(self) -> dict[str, Any]:
+        """The limits that were given, by name."""
+        return {name: limit for name in LIMITS if (limit := getattr(self, name)) is not None}
+
+    def over(self, base: C) -> C:
+        """`base`, with the limits that this one names in place of its own."""
+        return type(base)(**(base.named | self.named))
+
+    def within(self, cap: "Cap") -> Self:
+        """These limits, each lowered to that of `cap` where it has one."""
+        least = lowest([self, cap])
+        return Cap(**{name: getattr(least, name) for name in LIMITS if getattr(cap, name) is not None}).over(self)
+
     def _bad(self, name: str, kind: str) -> SwarmError:
         given = f"{type(self).__name__}({name}={getattr(self, name)!r})"
         return SwarmError(f"{given}: give {kind}, zero or more, or None for no limit.")
 
 
-class Budget(Cap, frozen=True, kw_only=True):
-    """The limits of one run. All but `spend` (dollars) have finite defaults; `None` lifts one."""
+class Budget(Cap, frozen=True, kw_only=True, dict=True):
+    """The limits of one run. Those that you do not name have defaults, and `None` lifts one.
 
-    hops: int | None = 20
-    calls: int | None = 60
-    tokens: int | None = 1_000_000
-    seconds: float | None = 300
-    repeats: int | None = 8
+    It remembers which were named, so that it changes no others when it is laid `over` another budget.
+    """
+
+    hops: int | None = _UNNAMED
+    calls: int | None = _UNNAMED
+    tokens: int | None = _UNNAMED
+    spend: Dollars | None = _UNNAMED
+    seconds: float | None = _UNNAMED
+    repeats: int | None = _UNNAMED
+
+    def __post_init__(self) -> None:
+        # It is no field, since a budget is stored and sent as its six limits.
+        names = vars(self)["names"] = tuple(name for name in LIMITS if getattr(self, name) is not _UNNAMED)
+        for name in _DEFAULTS.keys() - names:
+            force_setattr(self, name, _DEFAULTS[name])
+        super().__post_init__()
+
+    @property
+    def named(self) -> dict[str, Any]:
+        """The limits that were given, by name, with `None` for one that was lifted."""
+        return {name: getattr(self, name) for name in vars(self)["names"]}
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
+        return partial(type(self), **self.named), ()
 
 
 def lowest(caps: Sequence[Cap]) -> Cap:

@@ -15,6 +15,7 @@ from swarm.cli.telling import tell
 from swarm.cli.terminal import complain, say, say_json, say_table
 from swarm.explain.amounts import SCRIPTED, amount, counted
 from swarm.explain.viewer import page_of
+from swarm.records import private_files
 from swarm.records.run import is_sqlite
 from swarm.team import Swarm
 from swarm_budgets import SwarmError
@@ -57,7 +58,7 @@ def trace(
     story = explain.Story(first[0], running=stored.is_running(files, first[0].start.run_id))
     if html:
         _check_holds_no_runs(html)
-        html.write_text(page_of(story, why=why), encoding="utf-8")
+        private_files.write(html, page_of(story, why=why))
         say(f"Wrote {html}")
     else:
         tell(story, why=why, hop=hop, full=full, json=json)

@@ -11,6 +11,7 @@ from swarm.cli.terminal import say, say_json, say_table
 from swarm.core.events import ModelStarted
 from swarm.explain.amounts import SCRIPTED, amount, counted
 from swarm.explain.changes import short
+from swarm.records import private_files
 from swarm.records.run import Trace
 from swarm_budgets import SwarmError
 from swarm_routing import EmbeddingRouter, Savings, did_you_mean
@@ -85,7 +86,7 @@ def router(
     counts = {peer: len(texts) for peer, texts in sorted(examples.items())}
     if save:
         arguments = {"examples": examples, "keep": kept, "max_wrong": max_wrong}
-        save.write_text(jsonlib.dumps(arguments, indent=1), encoding="utf-8")
+        private_files.write(save, jsonlib.dumps(arguments, indent=1))
     if json:
         about = {"agent": past.agent, "max_wrong": max_wrong, "runs": len(past.runs), "all_calls": past.calls}
         say_json(about | {"scripted": past.scripted, "examples": counts, "keep": len(kept)} | asdict(found))

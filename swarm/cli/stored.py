@@ -1,17 +1,19 @@
 """Opening the stores and traces that the command line names."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from swarm.engine.storage import Storage
 from swarm.records.run import Trace, is_sqlite
 from swarm.stores import SharedStore, Store, is_url, open_store, rulings
+from swarm.stores.addresses import file_name
 from swarm_budgets import SwarmError
 
 
 def store(where: str | Path) -> Store:
     """One that exists: a command that only reads should not make a file."""
-    if not is_url(where) and not Path(where).is_file():
+    if not is_url(where) and not Path(file_name(where)).is_file():
         raise SwarmError(f"There is no store at {where}.")
     opened = open_store(where)
     assert opened
@@ -30,6 +32,8 @@ def traces(places: Sequence[str | Path], run: str | None = None) -> Iterator[Tra
         raise SwarmError("Name a trace file, a folder of them, or a store.")
     for place in places:
         path = Path(place)
+        if not (is_url(place) or os.path.exists(path)):
+            file_name(place)  # an address must not be repeated as a file that is missing
         if _is_store(place) and run:
             yield rulings.load(store(place), run)
         elif _is_store(place):

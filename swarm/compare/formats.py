@@ -1,6 +1,7 @@
 """A comparison as plain tables, and as the files of its report."""
 
 import csv
+import io
 import json
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from swarm.compare import tables as captioned
 from swarm.compare.report import MEASURES, Comparison
 from swarm.compare.trials import Trial
 from swarm.compare.wording import figure
+from swarm.records import private_files
 from swarm.records.run import Trace
 
 __all__ = ["figure", "tables", "write"]
@@ -21,9 +23,9 @@ def tables(comparison: Comparison) -> list[tuple[str, list[str], list[list[str]]
 
 def write(comparison: Comparison, folder: Path) -> None:
     """Write report.json, report.csv, report.html, and a page beside each trace."""
-    (folder / "report.json").write_text(json.dumps(comparison.to_dict(), indent=1), encoding="utf-8")
-    (folder / "report.html").write_text(report_page.page(comparison), encoding="utf-8")
-    with (folder / "report.csv").open("w", encoding="utf-8-sig", newline="") as file:
+    private_files.write(folder / "report.json", json.dumps(comparison.to_dict(), indent=1))
+    private_files.write(folder / "report.html", report_page.page(comparison))
+    with io.TextIOWrapper(private_files.opened(folder / "report.csv"), encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(_COLUMNS)
         writer.writerows(map(_cell, _row(trial, comparison.scripted)) for trial in comparison.trials)
@@ -34,7 +36,7 @@ def write(comparison: Comparison, folder: Path) -> None:
             continue
         turns = [Trace.load(traces / f"{run_id}.jsonl") for run_id in trial.run_ids]
         for run_id, page in trial_pages.pages(trial, cases[trial.key.case], turns):
-            (traces / f"{run_id}.html").write_text(page, encoding="utf-8")
+            private_files.write(traces / f"{run_id}.html", page)
 
 
 _COLUMNS = (

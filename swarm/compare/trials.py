@@ -8,6 +8,7 @@ import msgspec
 
 from swarm.compare.reasons import Miss, StepError
 from swarm.core import events
+from swarm.records import private_files
 from swarm.records.run import Trace
 from swarm_budgets import NOTHING, Spent, SwarmError
 
@@ -144,7 +145,7 @@ class Notebook:
             raise SwarmError(f"{file} is not a record of trials ({error}). Give another output folder.") from None
         if entries:
             _check_same(entries[0], header, file.parent)
-        with file.open("ab") as opened:
+        with private_files.opened(file, "ab") as opened:
             opened.truncate(len(content) - len(cut))
             if lines and not lines[-1].endswith(_LINE_ENDS):
                 opened.write(b"\n")
@@ -167,7 +168,7 @@ class Notebook:
 
     def _write(self, entry: msgspec.Struct) -> None:
         if self.folder is not None:
-            with (self.folder / "trials.jsonl").open("ab") as file:
+            with private_files.opened(self.folder / "trials.jsonl", "ab") as file:
                 file.write(msgspec.json.encode(entry) + b"\n")
 
     def begin(self, run_id: str, at_most: Decimal) -> None:

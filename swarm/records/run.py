@@ -29,7 +29,7 @@ from swarm.core.events import (
 from swarm.core.loop import Journal
 from swarm.definitions.context import NOT_GIVEN
 from swarm.definitions.schemas import Invalid, Shape
-from swarm.records import redaction, routings, upgrade
+from swarm.records import private_files, redaction, routings, upgrade
 from swarm.records.peers import unfolded
 from swarm_budgets import Spent, SwarmError
 from swarm_contracts import Contract, Status
@@ -109,11 +109,11 @@ class Trace(Sequence[Event]):
         )
 
     def save(self, path: str | os.PathLike[str], *, redact: Sequence[str | re.Pattern[str]] = ()) -> None:
-        """Write the file. It refuses to take the place of a store."""
+        """Write the file, for its owner alone. It refuses to take the place of a store."""
         if is_sqlite(Path(path)):
             raise SwarmError(f"{path} is a store, and saving a trace there would destroy it. Give another file.")
         trace = self.redacted(*([redact] if isinstance(redact, str) else redact)) if redact else self
-        with Path(path).open("wb") as file:
+        with private_files.opened(path) as file:
             file.writelines(encode(event) + b"\n" for event in trace)
 
     @classmethod

@@ -1,10 +1,12 @@
 """The PostgreSQL store, shared by processes on any number of machines. Its tables are in the schema `swarm`."""
 
 import os
+import re
 import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -23,6 +25,7 @@ except ImportError:
 T = TypeVar("T")
 
 _LOCKS = 0x7377726D  # "swrm", to keep our advisory locks apart from the application's
+_BROKEN_PASSWORD = re.compile(r"\w+://[^@/]*[@/][^?]*@")
 _DEFAULTS = {  # a connection that has gone silent is given up well within `patience`
     "connect_timeout": 5,
     "keepalives_idle": 5,
@@ -53,10 +56,7 @@ class PostgresStore(SqlStore):
     """
 
     def __init__(self, url: str, *, connections: int = 8, patience: float = 30) -> None:
-        try:
-            given = conninfo_to_dict(url)
-        except psycopg.Error:  # its message may quote the password
-            raise SwarmError("The store's URL cannot be read. Write postgresql://user:password@host:port/db.") from None
+        given = _parts(url)
         if connections < 1:
             raise SwarmError(f"PostgresStore(connections={connections!r}): give 1 or more.")
         place = ":".join(str(given[part]) for part in ("host", "port") if part in given)
@@ -151,6 +151,18 @@ class PostgresStore(SqlStore):
         if not self._has_connected:
             advice = "Check the URL, that the server is up, and that this user may create the schema 'swarm'."
         return StoreError(f"The store {self.name} failed: {said}. {advice}")
+
+
+def _parts(url: str) -> dict[str, Any]:
+    """libpq ends a password at its first `@` or `/`, and errors would name the rest as the host or the database."""
+    with suppress(psycopg.Error, TypeError, AttributeError, UnicodeError):  # its message may quote the password
+        given = conninfo_to_dict(url)
+        if not _BROKEN_PASSWORD.match(url):
+            return given
+    raise SwarmError(
+        "The store's URL cannot be read. Give postgresql://user:password@host:port/db as text. "
+        "In a password, write @ as %40, / as %2F and % as %25."
+    )
 
 
 def _may_pass(error: psycopg.Error) -> bool:

@@ -7,11 +7,13 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import TypeVar
 
 from swarm.errors import StoreError
+from swarm.records import private_files
+from swarm.stores.addresses import MEMORY, file_name
 from swarm.stores.sql import schema
 from swarm.stores.sql.database import Database, Row
 from swarm.stores.sql.store import Access, SqlStore
@@ -21,6 +23,7 @@ T = TypeVar("T")
 _OLDEST_SQLITE = (3, 35)  # for RETURNING
 _BUSY_SECONDS = 30.0
 _APPLICATION_ID = 0x7377726D  # "swrm"
+_MAKING = threading.Lock()  # closing a file drops all this process's locks on it, so SQLite must not have it yet
 _WORDS = {  # one transaction writes at a time, so no row needs a lock
     "swarm.": "",
     " FOR UPDATE SKIP LOCKED": "",
@@ -39,7 +42,7 @@ class SqliteStore(SqlStore):
                 f"The store needs SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or later, and this Python has "
                 f"{sqlite3.sqlite_version}. Upgrade the system's SQLite, or use a Python that brings a newer one."
             )
-        self.path = os.fspath(path)
+        self.path = file_name(path)
         super().__init__(self.path)
         self._files: dict[str, tuple[int, int] | None] = {}  # each file that the connection has open, and its inode
         self._lock = threading.RLock()
@@ -72,6 +75,8 @@ class SqliteStore(SqlStore):
                     self._connection = self._connect()
                     self._pid = os.getpid()
                     self._files = {file: _inode(file) for file in self._open_files(self._connection)}
+                    for file in self._files:  # an earlier release left them open to all
+                        private_files.close_to_others(file)
                 self._check_files()
                 yield self._connection
             except sqlite3.Error as error:
@@ -114,6 +119,9 @@ class SqliteStore(SqlStore):
                 )
 
     def _connect(self) -> sqlite3.Connection:
+        if self.path != MEMORY:  # SQLite gives its log and index the rights of the file
+            with _MAKING, suppress(OSError):  # it exists, or SQLite will say what is wrong
+                private_files.opened(os.path.realpath(self.path), "xb").close()
         db = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         weakref.finalize(self, db.close)
         db.create_function("clock", 0, lambda: time.time())

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from swarm import Agent, Budget, Constraint, SwarmError, call
+from swarm import Agent, Budget, Constraint, Swarm, SwarmError, call
 from swarm.mcp import McpTools
-from tests.kit import ROOT, SWARM, free_port, listening, refusals, required, scripted, wait_for
+from swarm.mcp import server as mcp_server
+from tests.kit import ROOT, SWARM, free_port, listening, recorder, refusals, required, scripted, wait_for
 from tests.servers.processes import started
 
 SHOP = [sys.executable, str(ROOT / "tests/servers/shop_mcp.py")]
@@ -89,6 +90,23 @@ def test_team_is_served_as_a_tool():
     with McpTools([*SWARM, "mcp", "swarm.demo:python_team"]) as tools:
         answer = run(tools, call("support", request="Where is order 1043?")).contract.value("support")
     assert (answer["status"], "shipped" in answer["answer"]) == ("completed", True)
+
+
+@pytest.mark.parametrize("where", ["agent", "deps"])
+async def test_a_served_team_logs_an_exception_and_tells_its_client_none_of_it(where, caplog):
+    def broken(_):
+        raise RuntimeError("duplicate key bob@example.com")
+
+    team = Swarm([Agent("orders", run=broken)], name="shop", deps=broken if where == "deps" else None)
+    reply = await mcp_server(team).call_tool("shop", {"request": "Hello."})
+    assert (reply.is_error, "bob@" in repr(reply), "bob@" in caplog.text) == (True, False, True)
+
+
+async def test_a_served_team_says_that_it_waits_and_not_with_what_arguments():
+    pay = recorder("pay", effect="pay", approval=True)[0]
+    team = scripted([call("pay", item="account 7731")], [Agent("a", tools=[pay])], name="shop")
+    reply = await mcp_server(team).call_tool("shop", {"request": "Pay."})
+    assert (reply.content[0].text.splitlines()[-1], "account" in repr(reply)) == ("Status: waiting", False)
 
 
 @pytest.fixture

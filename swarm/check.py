@@ -1,6 +1,7 @@
 """Trying a model's endpoint with a few small runs, to find what its first real run would."""
 
 from collections.abc import AsyncIterator, Sequence
+from contextlib import nullcontext
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -96,8 +97,9 @@ class Check:
 
     async def _streaming(self) -> str:
         team = Swarm([Agent("writer")], model=self._model)
-        async with team.stream(prompts.CHECK_STREAM, budget=self._budget(3)) as stream:
-            deltas = [event async for event in stream if isinstance(event, TextDelta)]
+        with self._model.template.holding_nothing() if isinstance(self._model, HostedModel) else nullcontext():
+            async with team.stream(prompts.CHECK_STREAM, budget=self._budget(3)) as stream:
+                deltas = [event async for event in stream if isinstance(event, TextDelta)]
         step, reply = self._account(stream.result)[0]
         pieces = [delta.text for delta in deltas if delta.step == step.step]
         if not reply.text.strip():

@@ -22,6 +22,9 @@ class Dialect(Struct, frozen=True, kw_only=True):
     takes_schemas: bool = True  # for a reply. One that refuses is not sent another
     counts: bool = True  # it has the token counter of its API
 
+    # Replies.
+    splits_reasoning: bool = False  # it never leaves reasoning in the text without an opening tag
+
     # Money.
     catalog: str | None = None  # its name among the published prices, if that is not its name here
     margin: Decimal = Decimal(0)  # a surcharge that an account's own settings can add
@@ -33,14 +36,14 @@ class Dialect(Struct, frozen=True, kw_only=True):
     tool_advice: str = "Use a model that is trained to call tools, on a server that is set to parse its calls."
 
 
-_OPENAI = Dialect(cap_field="max_completion_tokens", alternates=False)
-_GEMINI = Dialect(cap_field="max_completion_tokens", alternates=False, pdf_part="image_url")
+_OPENAI = Dialect(cap_field="max_completion_tokens", alternates=False, splits_reasoning=True)
+_GEMINI = replace(_OPENAI, pdf_part="image_url")
 
 DIALECTS = {
     "openai": _OPENAI,
     "azure": replace(_OPENAI, counts=False),
-    "anthropic": Dialect(margin=Decimal("0.1")),  # a workspace may default to inference in the US
-    "bedrock": Dialect(catalog="aws"),
+    "anthropic": Dialect(margin=Decimal("0.1"), splits_reasoning=True),  # a workspace may default to US inference
+    "bedrock": Dialect(catalog="aws", splits_reasoning=True),
     "google": _GEMINI,
     "vertex": replace(_GEMINI, catalog="google", regional_factor=Decimal("1.1")),
     "deepseek": Dialect(

@@ -111,6 +111,7 @@ class HostedModel(ABC):
         self.takes_pdf = self.dialect.pdf_part is not None
         self._takes_schemas = self.dialect.takes_schemas
         self.schemas = Schemas(follows_refs=self.dialect.follows_refs)
+        self.template = markup.Template(is_split=self.dialect.splits_reasoning)
 
         # The provider's own key and headers are never sent to another address unasked.
         if key_variable is None and self.direct:
@@ -278,10 +279,13 @@ class HostedModel(ABC):
 
     async def stream(self, request: Request, on_text: OnText) -> Reply:
         """Make one attempt, and pass on the text of the answer as it arrives."""
-        answer = markup.AnswerFilter()
+        answer = self.template.filter()
+        shown = 0
 
         async def show(piece: str) -> None:
+            nonlocal shown
             if text := answer.feed(piece):
+                shown += len(text)
                 await on_text(text)
 
         async with self.attempt() as (post, attempt):
@@ -290,12 +294,8 @@ class HostedModel(ABC):
             async with await post(self.path, body, stream=True, stream_cls=stream_class) as events:
                 async with self._patience():
                     whole = await _unstreamed(events.response)
-                if whole:
-                    reply = self._checked(whole, request)
-                    await on_text(reply.text)
-                    return reply
-                reply = self._checked(await self.assemble(self._in_time(events), show, attempt), request)
-        if text := answer.rest():
+                reply = self._checked(whole or await self.assemble(self._in_time(events), show, attempt), request)
+        if reply.stop != "length" and (text := reply.text[shown:]):  # what was cut off may be all reasoning
             await on_text(text)
         return reply
 
@@ -340,7 +340,7 @@ class HostedModel(ABC):
 
     def _checked(self, response: Json, request: Request) -> Reply:
         reply = self.reply(response, request)
-        return replace(reply, text=markup.without_reasoning(reply.text))
+        return replace(reply, text=self.template.answer(reply, request))
 
     @asynccontextmanager
     async def attempt(self) -> AsyncIterator[tuple[Post, Attempt]]:

@@ -213,8 +213,9 @@ async def test_budget_for_one_call_makes_one_for_two_branches(server, wire, run)
 
 
 async def test_stream_left_mid_reply_closes_the_connection_and_the_conversation_goes_on(server, wire):
-    server.script = [Turn("Once upon a time", hangs=True), Turn("Again.")]
+    server.script = [Turn("Hello."), Turn("Once upon a time", hangs=True), Turn("Again.")]
     team = alone(server.model(wire, price=Price(1, 1)))
+    await team.run("Hello.")  # a first answer is held back, since it may be reasoning
     async with team.stream("Tell a story.") as stream:
         async for event in stream:
             if isinstance(event, TextDelta):

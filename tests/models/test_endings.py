@@ -1,11 +1,14 @@
 """How a reply ends and what its text holds: only a whole answer reaches the user."""
 
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from swarm.core.messages import Call, Reply
 from swarm.events import WaitStarted
-from swarm.models.markup import AnswerFilter, without_reasoning
+from swarm.models.markup import AnswerFilter, Template, without_reasoning
 from tests.kit import recorder
 from tests.models.kit import alone, chat, replies, sent
 from tests.servers.provider import Failure, Raw, Turn
@@ -67,6 +70,7 @@ async def test_call_that_the_server_left_in_the_text_is_made(server, wire, run, 
         "Put `<tool_call>` before pay.",
         '{"name": "Ada", "arguments": ["for", "against"]}',
         "Models write <think>like this</think> first.",
+        "It ends with `</think>`.",
         "<thin",
         "  [1] is a footnote",
     ],
@@ -85,6 +89,37 @@ async def test_leading_reasoning_stays_out_of_the_answer_and_the_stream(server, 
     assert run.shown == ("Hello" if run.streamed else "")
 
 
+@pytest.mark.parametrize("closing", ["\n</think>\n\n", "</think>", "[/THINK]"])
+async def test_reasoning_that_the_template_opened_stays_out_of_every_answer_and_stream(server, run, closing):
+    server.script = [Turn(f"Our floor is 60.{closing}It costs 100.")] * 2
+    team = alone(server.preset("vllm:qwen"))
+    for _ in range(2):
+        assert ((await run(team)).answer, "60" in run.shown) == ("It costs 100.", False)
+    assert run.shown.endswith("It costs 100.") == run.streamed
+
+
+async def test_reasoning_that_the_template_opened_and_a_limit_cut_off_is_not_streamed(server, run):
+    server.script = [Turn("Our floor is 60, so", cut=True), Turn("Hm.</think>It costs 100.")]
+    assert ((await run(alone(server.preset("vllm:qwen")))).answer, "60" in run.shown) == ("It costs 100.", False)
+
+
+def test_text_is_held_back_only_until_a_reply_has_shown_what_the_template_does():
+    request = SimpleNamespace(schema=None)
+    plain, opening = Template(is_split=False), Template(is_split=False)
+    assert (plain.filter().feed("Hello"), Template(is_split=True).filter().feed("Hello")) == ("", "Hello")
+    assert (plain.answer(Reply("Hello"), request), plain.filter().feed("Hel")) == ("Hello", "Hel")
+    assert [opening.answer(Reply(text), request) for text in ("Hm.</think>Hi", "Hi")] == ["Hi", "Hi"]
+    assert list(map(opening.filter().feed, ["Hm.</th", "ink>\n", "Hel", "lo"])) == ["", "", "Hel", "lo"]
+    assert opening.answer(Reply("Our floor is 60.", [Call("pay")]), request) == ""
+
+
+def test_reply_that_is_held_to_a_schema_is_kept_whole_and_proves_nothing():
+    template = Template(is_split=False)
+    text = '{"quote": "no email </think> please"}'
+    assert template.answer(Reply(text), SimpleNamespace(schema={"type": "object"})) == text
+    assert template.filter().feed("Hm") == ""
+
+
 async def test_reasoning_that_never_ends_is_no_answer(server, wire, run):
     server.script = [Turn("<think>They may be lying"), Turn("Hello")]
     assert (await run(alone(server.model(wire)))).answer == "Hello"
@@ -95,6 +130,9 @@ async def test_reasoning_that_never_ends_is_no_answer(server, wire, run):
 def test_text_is_filtered_alike_however_it_is_split(pieces):
     answer = AnswerFilter()
     assert "".join(map(answer.feed, pieces)) + answer.rest() == without_reasoning("".join(pieces))
+    template = Template(is_split=False)
+    shown = "".join(map(template.filter().feed, pieces))
+    assert template.answer(Reply("".join(pieces)), SimpleNamespace(schema=None)).startswith(shown)
 
 
 async def test_content_in_parts_gives_its_text_and_not_its_reasoning(server, run):

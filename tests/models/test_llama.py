@@ -112,7 +112,8 @@ async def test_bound_holds_for_text_that_tokenizes_badly(llama):
         deltas = [event async for event in stream if isinstance(event, TextDelta)]
     (step,), (end,) = stream.result.trace.of(ModelStarted), stream.result.trace.of(ModelFinished)
     assert 480 < end.reply.usage.input_tokens <= step.input_bound
-    assert "".join(delta.text for delta in deltas if delta.step == step.step) == end.reply.text
+    shown = "".join(delta.text for delta in deltas if delta.step == step.step)
+    assert shown == ("" if end.reply.stop == "length" else end.reply.text)  # a first reply that is cut is never shown
 
 
 @pytest.mark.timeout(900)  # eight calls, on a CPU that may be busy

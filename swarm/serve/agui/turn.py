@@ -67,7 +67,8 @@ class Turn:
             self._writing = event.step
             self._text_id = f"{self.key}:{self.position}"
         elif isinstance(event, ev.ModelFinished) and event.step == self._writing:
-            yield from self._finish_text(state.root.hold.agent, event.reply.text if event.reply else "")
+            whole = event.reply.text if event.reply and event.reply.stop != "length" else ""  # it may be reasoning
+            yield from self._finish_text(state.root.hold.agent, whole)
         elif isinstance(event, ev.Answered) and event.tool == "finish":  # the answer was not accepted
             self._retract()
         elif isinstance(event, ev.Transferred):

@@ -32,6 +32,7 @@ def caught_up(state: State, event: CaughtUp) -> None:
     state.versions = max(state.versions, contract.version)
     enforcing.take_over(state, contract.constraints, earlier.tallies)
     state.lent = earlier.lent
+    state.given_afresh = earlier.given_afresh
     turns.take_over_writes(state, earlier)
     state.shared.values = earlier.state
     state.awaited = tuple(each for each in earlier.awaited if each.run_id != state.start.run_id)

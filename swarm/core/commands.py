@@ -24,6 +24,7 @@ class Command(Struct, frozen=True, omit_defaults=True, kw_only=True):
     reasons: dict[str, str] = {}  # for denials
     by: str | None = None
     constraints: tuple[Constraint, ...] = ()
+    afresh: bool = False  # for a run that goes on: `constraints` are all that its caller has now
     cancel: bool = False
     withdraw: bool = False  # with `cancel`: even a run that has ended in a question to the user
     undo: bool = False
@@ -110,7 +111,7 @@ def events_for(
         return []
     _check_fit(state, changed)
     if state.ended or not running:
-        events.append(Resumed(changed, command.constraints, command.terms, branch=ROOT))
+        events.append(Resumed(changed, command.constraints, command.terms, afresh=command.afresh, branch=ROOT))
     elif command.constraints:
         raise SwarmError(f"Run {state.start.run_id!r} is working. Add constraints when it waits, or cancel it.")
     if command.cancel:

@@ -167,8 +167,17 @@ def record(state: State, branch: Branch, event: Noted) -> None:
         enforcing.set_rules(state, rules.added(state.constraints, event.constraints))
 
 
-def record_callers(state: State, given: Sequence[Constraint]) -> None:
+def record_callers(state: State, given: Sequence[Constraint], *, afresh: bool = False) -> None:
+    """Rules given `afresh` take the place of the last that were, and of no others: not a user's, nor an operator's."""
+    gone = [rule for rule in state.given_afresh if rule not in given] if afresh else []
+    lasting = [rule for rule in state.constraints if rule not in state.given_afresh]
+    if afresh:
+        state.given_afresh = tuple(rule for rule in given if rule not in lasting)
+    else:
+        state.given_afresh = tuple(rule for rule in state.given_afresh if rule not in given)
     for constraint in given:
         if constraint not in state.constraints:
             transcripts.add(state.root, rule_lines.line(constraint))
     enforcing.set_rules(state, rules.added(state.constraints, given))
+    if gone:
+        enforcing.withdraw(state, gone, successors=given)

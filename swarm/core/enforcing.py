@@ -1,5 +1,6 @@
 """Setting a call against the constraints, and counting the writes towards each `total` and `times`."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -132,6 +133,15 @@ def set_rules(state: State, rules: tuple[Constraint, ...]) -> None:
         for write in state.writes.values():
             if write.state == "submitted":
                 _count(state, rule, write)
+
+
+def withdraw(state: State, gone: Sequence[Constraint], successors: Sequence[Constraint]) -> None:
+    """To change a limit does not start its count again."""
+    for new in filter(_counts, successors):
+        for old in gone:
+            if old.on == new.on and (old.argument == new.argument or new.total is None):
+                state.tallies[_key(new)] = state.tallies.get(_key(old), {}) | tally(state, new)
+    set_rules(state, tuple(rule for rule in state.constraints if rule not in gone))
 
 
 def take_over(state: State, rules: tuple[Constraint, ...], tallies: dict[int, dict[str, Decimal]]) -> None:

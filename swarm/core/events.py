@@ -195,6 +195,7 @@ class Earlier(Part, frozen=True):
     tallies: dict[int, dict[str, Decimal]] = {}  # by a constraint's position: the writes that count towards it
     threads: dict[str, PeerThread] = {}  # by remote peer
     lent: tuple[Constraint, ...] = ()  # the constraints that came with an assignment
+    given_afresh: tuple[Constraint, ...] = ()  # the caller's, until it gives its rules afresh again
     senders: tuple[Sender, ...] = ()  # to whom control would go back, nearest first
     holder_failed: bool = False
     state: dict[str, Any] = {}
@@ -238,6 +239,7 @@ class RunStarted(Event, frozen=True):
     conversation_budget: Cap | None = None
     assignment: Assignment | None = None  # from the run of which this one is a remote peer
     conversation: str | None = None  # the caller's name for it
+    afresh: bool = False  # `constraints` and `context` are all that the caller has now
     turn: int = 0  # its place there, from 1; 0 if it was cancelled before its turn came
     state: dict[str, Any] = {}  # keys that the caller sets in `ctx.state`
     allowances: tuple[Allowance, ...] = ()
@@ -251,6 +253,7 @@ class Resumed(Event, frozen=True):
     constraints: tuple[Constraint, ...] = ()
     terms: Terms | None = None  # for a run that has an assignment
     withdrawn: bool = False  # it had ended in a question, and the caller cancels instead of replying
+    afresh: bool = False  # `constraints` are all that the caller has now
 
 
 class Decided(Event, frozen=True):

@@ -46,6 +46,7 @@ def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry], awaited: Se
         senders=_senders(root.came_from),
         threads=state.threads,
         lent=state.lent,
+        given_afresh=state.given_afresh,
         holder_failed=bool(root.halt and root.halt.holder_failed),
         tallies={position: tally for position, tally in enumerate(tallies) if tally},
         state=state.shared.values,

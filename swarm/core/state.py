@@ -467,6 +467,7 @@ class State:
     own_budget: Cap = field(default_factory=Cap)  # before the grant lowered it
 
     # Other runs.
+    given_afresh: tuple[Constraint, ...] = ()  # the caller's rules that last until it gives them afresh again
     used_by_others: Spent = NOTHING  # the conversation's other turns
     awaited: tuple[Awaited, ...] = ()
     caught_up: CaughtUp | None = None

@@ -59,8 +59,8 @@ def begin(event: RunStarted) -> State:
         team.root.payload = trail.payload
     elif earlier and earlier.holder_failed and roster.recover:
         team.root.payload = None
-    if event.constraints:
-        constraints.record_callers(state, event.constraints)
+    if event.constraints or event.afresh:
+        constraints.record_callers(state, event.constraints, afresh=event.afresh)
     receive(state, team, event.said, earlier)
     if event.assignment:
         remote_serving.assigned(state, event.assignment)
@@ -123,6 +123,7 @@ def _take_over(state: State, earlier: Earlier) -> None:
     root.owed = dict(earlier.owed)
     state.threads = dict(earlier.threads)
     state.lent = earlier.lent
+    state.given_afresh = earlier.given_afresh
     root.payload = contract.payload
     root.builds_on = contract.version
     root.version = state.versions = contract.version + 1
@@ -188,7 +189,8 @@ def resumed(state: State, event: Resumed) -> None:
     state.lost = list(state.open)
     if state.ended and state.ended.paused:
         state.ended = None
-    constraints.record_callers(state, event.constraints)
+    before = state.constraints
+    constraints.record_callers(state, event.constraints, afresh=event.afresh)
     if event.roster:
         state.lines = {}
         for team in (state.team, *state.calling.values()):
@@ -212,7 +214,7 @@ def resumed(state: State, event: Resumed) -> None:
             hold.instructions = None
             hold.instructed = False
             hold.must_brief = "control"
-        elif event.constraints:
+        elif state.constraints != before or (event.constraints and not event.afresh):
             hold.must_brief = "control"
 
 

@@ -35,6 +35,7 @@ class RunOptions(TypedDict, total=False):
     budget: Budget | None
     constraints: Sequence[Constraint]
     lift: Sequence[Constraint | str]
+    afresh: bool
     after: Result | str | None
     conversation: str | None
     state: Mapping[str, Any] | None
@@ -90,7 +91,8 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         said=_said(text, tuple(options.get("attachments") or ())),
         constraints=callers_constraints(roster, options.get("constraints") or ()),
         lifted=lifted,
-        context=_context(context),
+        afresh=bool(options.get("afresh")),
+        context=_context(options.get("context") if options.get("afresh") else context),
         earlier=earlier,
         conversation_budget=whole,
         conversation=conversation,
@@ -115,7 +117,7 @@ def as_next_turn(request: RunStarted, previous: Previous | None, roster: Roster,
         first,
         turn=standing.turns + 1,
         earlier=previous.earlier,
-        context=standing.context if request.context is None else request.context,
+        context=standing.context if request.context is None and not request.afresh else request.context,
         conversation_budget=request.conversation_budget or standing.conversation_budget,
     )
 

@@ -235,9 +235,9 @@ async def settle(
 
 
 @app.command
-async def cancel(run_id: str, /, *, place: Place | None = None) -> int:
+async def cancel(run_id: str, /, *, by: By = None, place: Place | None = None) -> int:
     """Cancel a run, wherever it is being driven."""
-    return await (place or Place()).command(run_id, Command(cancel=True), None)
+    return await (place or Place()).command(run_id, Command(cancel=True, by=by or getpass.getuser()), None)
 
 
 @app.command

@@ -163,6 +163,8 @@ def _resumed(state: State, event: ev.Resumed) -> None:
     remote_visits.resumed(state)
     if event.withdrawn:
         halting.withdrawn(state)
+    if event.cancelled_by:
+        halting.signed(state, event.cancelled_by)
     if state.start.assignment:
         remote_serving.resumed(state, event)
 

@@ -115,7 +115,7 @@ def events_for(
     elif command.constraints:
         raise SwarmError(f"Run {state.start.run_id!r} is working. Add constraints when it waits, or cancel it.")
     if command.cancel:
-        events.append(cancellation())
+        events.append(cancellation(command.by))
     return events
 
 

@@ -254,6 +254,7 @@ class Resumed(Event, frozen=True):
     terms: Terms | None = None  # for a run that has an assignment
     withdrawn: bool = False  # it had ended in a question, and the caller cancels instead of replying
     afresh: bool = False  # `constraints` are all that the caller has now
+    cancelled_by: str | None = None  # who had asked for the cancellation that its driver carried out
 
 
 class Decided(Event, frozen=True):

@@ -26,8 +26,8 @@ def deadline(state: State) -> Halted:
     return Halted(Status.partial, reason, "seconds", "all", branch=ROOT)
 
 
-def cancellation() -> Halted:
-    return Halted(Status.cancelled, "Cancelled by the caller.", cut="all", branch=ROOT)
+def cancellation(by: str | None = None) -> Halted:
+    return Halted(Status.cancelled, f"Cancelled by {by or 'the caller'}.", cut="all", branch=ROOT)
 
 
 def wind_down(state: State, branch: Branch) -> Event | None:
@@ -104,4 +104,12 @@ def withdrawn(state: State) -> None:
     state.closed = replace(
         state.closed, status=Status.cancelled, answer=prompts.CANCELLED, gaps=(cancellation().reason,)
     )
+    state.ended = None
+
+
+def signed(state: State, by: str) -> None:
+    """A driver is only told to cancel. Whoever asked it adds their name, and the outcome is named again."""
+    assert state.closed
+    gaps = tuple(cancellation(by).reason if gap == cancellation().reason else gap for gap in state.closed.gaps)
+    state.closed = replace(state.closed, gaps=gaps)
     state.ended = None

@@ -162,10 +162,10 @@ class Session:
                     check_prices(self.team, limits_spend([standing.conversation_budget], standing.allowances))
         return await driving.drive(self.team, self.storage, journal, events, watcher, keeper, is_new=False)
 
-    async def cancel(self, run_id: str, *, withdraw: bool = False) -> Result:
+    async def cancel(self, run_id: str, *, withdraw: bool = False, by: str | None = None) -> Result:
         """It may have to wait for the run's owner, so it takes none of the threads that are kept for stores."""
         store = self._store_of(run_id)
-        asked = Command(cancel=True, withdraw=withdraw)
+        asked = Command(cancel=True, withdraw=withdraw, by=by)
         journal = Journal(
             (await threads.outcome(threads.start(lambda: rulings.rule(store, run_id, asked), None))).events
         )

@@ -68,6 +68,8 @@ def changes(event: ev.Event, state: State) -> Iterator[Change]:
     match event:
         case ev.RunStarted():
             yield from _started(event, state)
+        case ev.Resumed() if event.cancelled_by:
+            yield Change("·", "cancelled", f"by {event.cancelled_by}")
         case ev.Resumed():
             yield from _callers_rules(event.constraints)
             yield Change("·", "resumed", "with a changed team" if event.roster else "the run was taken up again")

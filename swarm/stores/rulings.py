@@ -4,13 +4,14 @@ import time
 from collections.abc import Sequence
 
 from swarm.core.commands import Command, events_for, rulings
-from swarm.core.events import Event
+from swarm.core.events import ROOT, Event, Resumed
 from swarm.core.loop import Journal
 from swarm.errors import RunBusy
 from swarm.records.run import Trace
 from swarm.stores.protocol import Lease, Store, summary
 from swarm.stores.sharing import is_shared
 from swarm_budgets import SwarmError
+from swarm_contracts import Status
 
 _CANCEL_SECONDS = 15
 
@@ -35,6 +36,7 @@ def rule(store: Store, run_id: str, command: Command) -> Trace:
     """Record the command. A decision takes effect when a process with the team resumes the run."""
     _events(store, run_id, command)
     lease, give_up = Lease(run_id), time.monotonic() + _CANCEL_SECONDS
+    has_asked = False
     while lease.token is None:
         try:
             store.acquire(lease)
@@ -42,6 +44,7 @@ def rule(store: Store, run_id: str, command: Command) -> Trace:
             if not command.cancel or time.monotonic() > give_up:
                 raise
             store.ask_to_cancel(run_id)
+            has_asked = True
             time.sleep(0.1)
     try:
         events, kept = _events(store, run_id, command)
@@ -49,6 +52,8 @@ def rule(store: Store, run_id: str, command: Command) -> Trace:
         state = journal.state
         for event in events_for(state, command, None, time.time()) if command.cancel else rulings(state, command):
             journal.record(event, time.time())
+        if has_asked and command.by and state.closed and state.root.halt and state.root.halt.status is Status.cancelled:
+            journal.record(Resumed(cancelled_by=command.by, branch=ROOT), time.time())
         if command.cancel or state.closed:
             journal.give_up(time.time, state.steps)
         store.append(lease, kept, journal.events[kept:], summary(state))

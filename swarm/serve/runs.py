@@ -46,7 +46,6 @@ from swarm.serve.settings import Settings
 from swarm.stores import StoredRun
 from swarm.team import Swarm
 from swarm_budgets import Budget, Cap
-from swarm_budgets.limits import LIMITS, lowest
 from swarm_contracts import Attachment, Constraint
 
 AT_WORK = ("queued", "running", "interrupted")  # the states of a stored run that will go on by itself
@@ -162,8 +161,7 @@ class Runs:
     def budget_of(self, caller: Caller, within: Cap | None = None) -> Budget:
         """The budget of a caller's run: the application's, lowered to what the caller has granted."""
         budget = caller.budget or self.settings.budget or Budget()
-        least = lowest([budget, within or budget])
-        return Budget(**{name: getattr(least, name) for name in LIMITS})
+        return budget.within(within or Cap())
 
     async def start(
         self,

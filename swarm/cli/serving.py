@@ -28,6 +28,7 @@ def serve(
     port: int = PORT,
     store: str | None = None,
     token: str | None = None,
+    peer: bool = False,
     operator_token: str | None = None,
     callers_approve: bool = False,
     origin: list[str] | None = None,
@@ -43,6 +44,7 @@ def serve(
         port: The port. 0 takes a free one.
         store: Keep runs in this SQLite file or PostgreSQL database, and not in memory.
         token: What callers must send as a bearer token. SWARM_TOKEN keeps it out of the list of processes.
+        peer: The token's holders are other teams, which may send a contract and are told their runs' facts.
         operator_token: The token that opens the console, and may approve. Or set SWARM_OPERATOR_TOKEN.
         callers_approve: Let callers decide the approvals of their own runs.
         origin: A web origin whose pages may call the team, such as https://shop.example.
@@ -53,6 +55,7 @@ def serve(
 
     options: dict[str, Any] = {
         "token": token,
+        "peer": peer or None,
         "operator_token": operator_token,
         "origins": origin,
         "hosts": allow_host,

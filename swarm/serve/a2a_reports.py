@@ -109,10 +109,11 @@ class Reporter:
     def _shows(self, fact: Fact) -> bool:
         if fact.private or fact.agent == remote_serving.CALLER:
             return False
-        return not self._disclosure.is_guarded or (fact.observed and self._disclosure.shows_result(fact.name))
+        return not self._disclosure.is_guarded or (fact.observed and self._disclosure.reveals(fact.name))
 
     def _arguments(self, tool: str | None, arguments: dict[str, Any]) -> dict[str, Any]:
-        shows = tool and self._disclosure.shows_call(tool) and self._disclosure.shows_arguments(tool)
+        disclosure = self._disclosure
+        shows = tool and disclosure.shows_call(tool) and (disclosure.reveals(tool) or not disclosure.is_guarded)
         return arguments if shows else {}
 
     def _cleaned(self, text: str) -> str:

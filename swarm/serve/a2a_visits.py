@@ -51,7 +51,8 @@ class Visits:
     ) -> AsyncIterator[Task | TaskStatusUpdateEvent]:
         """The task, a sign of life each second, and last the status that has the report."""
         if not caller.peer:
-            raise Refusal(403, "forbidden", "Only a peer may send a contract. The server needs Caller(peer=True).")
+            advice = "The server needs --peer, app(peer=True) or Caller(peer=True)."
+            raise Refusal(403, "forbidden", f"Only a peer may send a contract. {advice}")
         terms = letter.assignment.terms if letter.assignment else letter.terms
         if terms is None or (terms.number == 1) != bool(letter.assignment):
             raise _invalid("Send an assignment as exchange 1, and only terms after that.")

@@ -62,6 +62,7 @@ def app(
     team: Swarm,
     *,
     token: str | None = None,
+    peer: bool = False,
     operator_token: str | None = None,
     authenticate: Authenticate | None = None,
     may_approve: MayApprove = only_operators,
@@ -76,10 +77,14 @@ def app(
     """Serve a team: A2A at `/`, AG-UI at `/ag-ui` and the console at `/console`. docs/serving.md has each argument."""
     if not isinstance(team, Swarm):
         raise SwarmError(f"app() serves a Swarm, and was given a {type(team).__name__}.")
+    if not isinstance(peer, bool) or (peer and token is None):
+        raise SwarmError(
+            "peer=True makes the holders of token= peers. With authenticate=, use Caller(name, peer=True)."
+        )
     if token is not None or operator_token is not None:
         if authenticate is not None:
             raise SwarmError("Give either tokens or authenticate=. For many tokens, use authenticate=bearer({...}).")
-        authenticate = _by_tokens(token, operator_token)
+        authenticate = _by_tokens(token, operator_token, peer)
     settings = Settings(
         authenticate=authenticate,
         may_approve=may_approve,
@@ -94,12 +99,12 @@ def app(
     return App(team, settings)
 
 
-def _by_tokens(token: str | None, operator_token: str | None) -> Authenticate:
+def _by_tokens(token: str | None, operator_token: str | None, peer: bool) -> Authenticate:
     if token == operator_token:
         raise SwarmError("The token and the operator's token are the same, so every caller could approve. Use two.")
     callers = {}
     if token is not None:
-        callers[token] = Caller("client", peer=True)
+        callers[token] = Caller("client", peer=peer)
     if operator_token is not None:
         callers[operator_token] = Caller("operator", operator=True, peer=True)
     return bearer(callers)

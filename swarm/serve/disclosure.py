@@ -31,10 +31,8 @@ class Disclosure:
     def shows_call(self, tool: str) -> bool:
         return tool not in self._private
 
-    def shows_arguments(self, tool: str) -> bool:
-        return tool in self._reveal or not self.is_guarded
-
-    def shows_result(self, tool: str) -> bool:
+    def reveals(self, tool: str) -> bool:
+        """Whether its arguments and results are shown. An agent may put anything that it has read in an argument."""
         return tool in self._reveal
 
     def of_pending(self, pending: Pending, *, may_approve: bool) -> dict[str, Any]:
@@ -48,7 +46,7 @@ class Disclosure:
             shown |= {"payload": pending.payload, "constraints": list(pending.constraints)}
         elif self.shows_call(pending.tool) and not pending.team and pending.agent not in self._remote:
             shown["tool"] = pending.tool
-            if self.shows_arguments(pending.tool):
+            if self.reveals(pending.tool):
                 shown["arguments"] = pending.arguments
         return shown
 

@@ -69,4 +69,4 @@ def billing(url):
 if __name__ == "__main__":
     name, port, folder, *url = sys.argv[1:]
     team = billing(*url) if name == "billing" else payments(Path(folder), stored=name == "payments")
-    listen(serve.app(team, token=TOKEN), "127.0.0.1", int(port), print)
+    listen(serve.app(team, token=TOKEN, peer=True), "127.0.0.1", int(port), print)

@@ -14,6 +14,7 @@ from swarm import (
     Context,
     Guards,
     Join,
+    Remote,
     Retry,
     Swarm,
     call,
@@ -27,7 +28,7 @@ from swarm.events import Decided
 from swarm.serve import Caller, app, bearer
 from swarm.serve.agui import endpoint
 from tests.kit import ROOT, recorder, required, scripted
-from tests.serve.kit import Page, Shop, answer, body, interrupts, of, said, serving
+from tests.serve.kit import Page, Shop, a2a_message, answer, body, interrupts, of, said, serving
 
 CALLERS = bearer({"ada": Caller("ada"), "bob": Caller("bob"), "op": Caller("op", operator=True)})
 
@@ -83,7 +84,7 @@ async def test_a_turn_shows_text_calls_the_holder_and_the_budget():
         events = await Page(url).send("Find 1042")
     assert [event["stepName"] for event in of(events, "STEP_STARTED")] == ["triage", "desk"]
     assert [event["delta"] for event in of(events, "TEXT_MESSAGE_CONTENT")] == ["Done ", "with ", "1042."]
-    assert of(events, "TOOL_CALL_ARGS")[0]["delta"] == '{"order":"1042"}'
+    assert of(events, "TOOL_CALL_START")[0]["toolCallName"] == "find"
     state = of(events, "STATE_SNAPSHOT")[-1]["snapshot"]
     assert (state["holder"], state["budget"]["used"]["calls"], state["budget"]["left"]["hops"]) == ("desk", 2, 2)
 
@@ -93,6 +94,28 @@ async def test_a_result_is_shown_only_for_a_revealed_tool():
         async with serving(app(Shop().team, reveal=reveal)) as url:
             events = await Page(url).send("Find 1042")
         assert json.loads(of(events, "TOOL_CALL_RESULT")[0]["content"]) == {"outcome": "ok", **shown}
+
+
+@pytest.mark.parametrize(("reveal", "shown"), [([], None), (["refund"], {"amount": 310})])
+async def test_arguments_are_shown_only_for_a_revealed_tool_live_later_and_over_a2a(reveal, shown):
+    async with serving(app(Shop().team, token="t", reveal=reveal)) as url:
+        page = Page(url, "t")
+        live = await page.send("Refund 310")
+        later = await page.send()
+        [task] = await page.ask("SendMessage", a2a_message("Refund 310"))
+    [pending] = task["result"]["task"]["status"]["message"]["parts"][1]["data"]["pending"]
+    assert json.loads(pending.get("arguments", "null")) == shown
+    for events in (live, later):
+        assert json.loads(of(events, "TOOL_CALL_ARGS")[0]["delta"]) == (shown or {})
+        assert interrupts(events)[0]["metadata"].get("arguments") == shown
+
+
+@pytest.mark.parametrize("peer", [False, True])
+async def test_a_tokens_holder_is_told_results_only_if_it_is_made_a_peer(peer):
+    async with serving(app(Shop().team, token="t", peer=peer)) as url:
+        agents = [Agent("front", run=lambda ctx: transfer("shop")), Agent("shop", remote=Remote(url, token="t"))]
+        result = await Swarm(agents, {"front": ["shop"]}).run("Find 1042")
+    assert ("margin" in result.to_json(), "--peer" in str(result.gaps)) == (peer, not peer)
 
 
 async def test_no_exception_and_no_reason_reaches_a_page(no_backoff):

@@ -126,7 +126,7 @@ class Turn:
             return
         if slot not in self._calls:
             # A guard may have turned it down for what its arguments hold.
-            is_shown = self._disclosure.shows_arguments(slot.call.name) and not isinstance(event, ev.Answered)
+            is_shown = self._disclosure.reveals(slot.call.name) and not isinstance(event, ev.Answered)
             yield from self._announce(slot, branch.hold.agent, _json(slot.arguments if is_shown else {}))
         if isinstance(event, ev.ApprovalAsked):
             self.calls_asked[event.pending.id] = self._calls[slot]
@@ -148,7 +148,7 @@ class Turn:
             shown: dict[str, Any] = {"outcome": slot.result.outcome if slot.result else "stopped"}
             if slot.result is None and slot.write and state.writes[slot.write].state == "unknown":
                 shown["outcome"] = "unknown"
-            if slot.result and slot.result.ok and self._disclosure.shows_result(slot.call.name):
+            if slot.result and slot.result.ok and self._disclosure.reveals(slot.call.name):
                 shown["value"] = slot.result.value
             del self._calls[slot]
             id_ = f"{call_id}:result"

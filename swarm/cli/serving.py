@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from swarm.cli import loading
 from swarm.cli.options import Limits
 from swarm.cli.terminal import say
+from swarm.stores.addresses import MEMORY
 from swarm.team import Swarm
 from swarm_budgets import Budget, SwarmError
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from swarm.serve import App
 
 PORT = 8000
+STORE = "swarm.db"
 
 
 def serve(
@@ -39,10 +41,10 @@ def serve(
     """Serve a team to other agents, to front ends and to its operator, until SIGTERM or Ctrl-C.
 
     Args:
-        team: A team, or an app made by swarm.serve.app, which then has all the settings but the address.
+        team: A team, or an app made by swarm.serve.app, which then has all the settings but the address and the store.
         host: The address to listen on. Any but loopback needs a token.
         port: The port. 0 takes a free one.
-        store: Keep runs in this SQLite file or PostgreSQL database, and not in memory.
+        store: A SQLite file, a postgresql:// URL or :memory:. The default is the team's store, or else swarm.db.
         token: What callers must send as a bearer token. SWARM_TOKEN keeps it out of the list of processes.
         peer: The token's holders are other teams, which may send a contract and are told their runs' facts.
         operator_token: The token that opens the console, and may approve. Or set SWARM_OPERATOR_TOKEN.
@@ -70,15 +72,24 @@ def serve(
     if isinstance(found, Swarm):
         options.setdefault("token", os.environ.get("SWARM_TOKEN"))
         options.setdefault("operator_token", os.environ.get("SWARM_OPERATOR_TOKEN"))
-        found = app(found.replace(store=store) if store else found, **options)
+        found = app(_kept(found, store), **options)
         if options["token"] and not options["operator_token"]:
             say(("Nobody can open the console, because SWARM_OPERATOR_TOKEN is not set.", "yellow"))
     elif not isinstance(found, App):
         raise SwarmError(f"{team} is a {type(found).__name__}. Name a Swarm, or what swarm.serve.app() returned.")
-    elif options or store:
-        given = ", ".join(options) or "store"
+    elif options:
+        given = ", ".join(options)
         raise SwarmError(f"{team} is an app, which has its own settings. Set {given} there, not on the command.")
+    elif (kept := _kept(found.runs.team, store)) is not found.runs.team:
+        found = App(kept, found.runs.settings)
     return _listen(found, host, port, opens_console=False)
+
+
+def _kept(team: Swarm, store: str | None) -> Swarm:
+    """A restart must not lose a thread's rules, or a call that waits for approval."""
+    if store is None:
+        return team.replace(store=STORE) if team.store is None else team
+    return team.replace(store=None if store == MEMORY else store)
 
 
 def show(team: Swarm, budget: Budget, port: int, examples: Sequence[str]) -> int:
@@ -101,7 +112,9 @@ def _listen(served: "App", host: str, port: int, *, opens_console: bool) -> int:
         if served.runs.settings.authenticate is None:
             say(("No token is set: any program on this machine can use the team and its console.", "dim"))
         if team.store is None:
-            say(("Runs are kept in memory, and go when they are old or the server stops. --store keeps them.", "dim"))
+            say(("Runs are kept in memory, and go when they are old or the server stops.", "dim"))
+        elif team.store == STORE:
+            say((f"Runs are kept in {os.path.abspath(STORE)}. --store names another place.", "dim"))
         if opens_console and _has_screen():
             threading.Thread(target=webbrowser.open, args=(f"{address}/console",), daemon=True).start()
 

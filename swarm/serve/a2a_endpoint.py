@@ -17,7 +17,6 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from swarm.core.remote_wire import EXTENSION, Letter
-from swarm.engine.session import Session
 from swarm.serve import a2a_card, a2a_errors, a2a_messages, a2a_updates
 from swarm.serve.a2a_tasks import OPEN, Tasks, Turns
 from swarm.serve.a2a_updates import Update
@@ -27,6 +26,7 @@ from swarm.serve.gate import caller_of
 from swarm.serve.refusal import Refusal, as_refusal
 from swarm.serve.runs import Run, Runs
 
+_OUR_CONTEXT = "served-"  # begins the ids that we make, so that one which we have lost is not taken for a new one
 _HEADER = "A2A-Extensions"
 _LATER = "swarm.refusal"  # in a request's scope
 
@@ -123,9 +123,10 @@ class _Handler(RequestHandler):
         """Begin a task, or go on with one. The same message again only joins the run that it began."""
         if not message.task_id:
             said = a2a_messages.words(message)
-            context = message.context_id or said.key
+            context = message.context_id or _OUR_CONTEXT + said.key
+            continues = message.context_id.startswith(_OUR_CONTEXT)
             run = await self._runs.start(
-                caller, said.text, conversation=context, key=said.key, attachments=said.attachments
+                caller, said.text, conversation=context, key=said.key, attachments=said.attachments, continues=continues
             )
             return said.key, run
         turns = await self._tasks.find(caller, message.task_id)
@@ -183,8 +184,7 @@ class _Handler(RequestHandler):
             turns = await self._tasks.find(caller, params.id)
             if turns.state not in OPEN:
                 raise errors.TaskNotCancelableError("The task has ended.")
-            team = self._runs.team
-            await Session(team.compiled, team.storage).cancel(turns.latest.run_id, withdraw=True)
+            await self._runs.cancel(caller, turns.latest.run_id, withdraw=True)
             return await self._tasks.shown(caller, await self._tasks.find(caller, params.id))
 
     async def on_subscribe_to_task(

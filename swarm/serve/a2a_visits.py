@@ -14,8 +14,6 @@ from swarm.core.remote_wire import EXTENSION, Assignment, Letter, Terms
 from swarm.core.state import State
 from swarm.definitions.schemas import Invalid
 from swarm.engine.arguments import check_prices
-from swarm.engine.session import Session
-from swarm.engine.showing import Watcher
 from swarm.serve.a2a_reports import Reporter, is_the_callers_own
 from swarm.serve.a2a_tasks import state_named
 from swarm.serve.callers import Caller
@@ -170,10 +168,7 @@ class Visits:
         )
         if self._runs.driver.feed(run.id):
             return
-        session = Session(self._runs.team.compiled, self._runs.team.storage)
-        feed = self._runs.driver.drive(
-            run.id, caller.name, lambda on_event: session.command(run.id, command, Watcher(on_event=on_event))
-        )
+        feed = self._runs.carry_out(caller, state, command)
         await feed.has_begun.wait()
         if isinstance(feed.error, Refusal):
             raise feed.error

@@ -78,9 +78,7 @@ def app(
     if not isinstance(team, Swarm):
         raise SwarmError(f"app() serves a Swarm, and was given a {type(team).__name__}.")
     if not isinstance(peer, bool) or (peer and token is None):
-        raise SwarmError(
-            "peer=True makes the holders of token= peers. With authenticate=, use Caller(name, peer=True)."
-        )
+        raise SwarmError("peer=True makes the holders of token= peers. With authenticate=, use Caller(peer=True).")
     if token is not None or operator_token is not None:
         if authenticate is not None:
             raise SwarmError("Give either tokens or authenticate=. For many tokens, use authenticate=bearer({...}).")

@@ -23,7 +23,7 @@ class Caller:
     _: KW_ONLY
     operator: bool = False
     peer: bool = False  # another team, which may send a contract and is told its run's facts
-    budget: Budget | None = None  # in place of the server's
+    budget: Budget | None = None  # the limits that it names take the place of the server's
     allowances: Sequence[Allowance] = ()
     constraints: Sequence[Constraint] = ()
     context: Any = None

@@ -46,6 +46,7 @@ class Driver:
         self._limits = limits
         self._driven: dict[str, _Driven] = {}
         self._not_before: dict[str, float] = {}
+        self._pruned: set[str] = set()
         self._sweeper: asyncio.Task[None] | None = None
         self.is_closing = False
 
@@ -165,7 +166,13 @@ class Driver:
         """What a store keeps is its owner's decision. Memory has no owner who could prune it from outside."""
         storage = self._team.storage
         if storage.store is None:
-            await call(lambda: storage.shared.prune(time.time() - self._limits.memory_seconds))
+            before = time.time() - self._limits.memory_seconds
+            self._pruned.update(each.id for each in await self._team.conversations() if each.updated < before)
+            await call(lambda: storage.shared.prune(before))
+
+    def may_have_pruned(self, conversation: str) -> bool:
+        """Only its id is kept, so that a client which comes back to it is not taken for a new one."""
+        return conversation in self._pruned
 
     async def close(self) -> None:
         """Take no more runs, give those at work time to end, and leave the others interrupted."""

@@ -25,13 +25,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace as amended
+
 from swarm.calling.user_call import call_user
 from swarm.core import events as ev
 from swarm.core import limits
+from swarm.core.approvals import has_expired
+from swarm.core.commands import Command
 from swarm.core.loop import Journal
 from swarm.core.state import State, WriteEntry
 from swarm.definitions.guards import Deny
-from swarm.engine.arguments import Decision, check_prices, limits_spend
+from swarm.engine.arguments import Decision, callers_constraints, check_prices, limits_spend, resumption
+from swarm.engine.session import Session
+from swarm.engine.showing import Watcher
 from swarm.engine.storage import call
 from swarm.errors import RunBusy
 from swarm.records import data
@@ -41,7 +47,7 @@ from swarm.serve.disclosure import Disclosure
 from swarm.serve.driver import Driver
 from swarm.serve.feed import Feed
 from swarm.serve.names import Names
-from swarm.serve.refusal import Refusal, not_found
+from swarm.serve.refusal import Refusal, not_found, shutting_down
 from swarm.serve.settings import Settings
 from swarm.stores import StoredRun
 from swarm.team import Swarm
@@ -108,10 +114,6 @@ class Run:
         events = [event async for event in self.driver.events(self.id, 0, None)]
         return Trace(event for event in events if isinstance(event, ev.AnyEvent)).result()
 
-    async def cancel(self) -> None:
-        """Cancel it, in whichever process it is."""
-        await self.team.cancel(self.id)
-
 
 class Runs:
     """A team's runs, as each caller may use them."""
@@ -121,6 +123,7 @@ class Runs:
         self.settings = settings
         _ = team.storage.shared  # a store that cannot keep conversations raises here, not in the first request
         check_prices(team.compiled, limits_spend([settings.budget, settings.conversation_budget], ()))
+        self.session = Session(team.compiled, team.storage)
         self.names = Names(team.name)
         self.disclosure = Disclosure(team.roster, settings.reveal)
         self.driver = Driver(team, self.names, settings.limits)
@@ -135,6 +138,10 @@ class Runs:
         if not (self.driver.feed(run.id) or await run.start()):
             raise not_found()
         return run
+
+    async def cancel(self, caller: Caller, run_id: str, *, withdraw: bool = False) -> None:
+        """Cancel a run in the caller's name, in whichever process it is. `withdraw` also ends one that has asked."""
+        await self.session.cancel(run_id, withdraw=withdraw, by=caller.name)
 
     async def turns(self, caller: Caller, conversation: str) -> Sequence[StoredRun]:
         """The runs of the caller's conversation, oldest first. None have been stored for a new one."""
@@ -159,8 +166,10 @@ class Runs:
         return None
 
     def budget_of(self, caller: Caller, within: Cap | None = None) -> Budget:
-        """The budget of a caller's run: the application's, lowered to what the caller has granted."""
-        budget = caller.budget or self.settings.budget or Budget()
+        """The budget of a caller's run: the server's, with the limits that their own names, lowered to `within`."""
+        budget = Budget()
+        for given in filter(None, (self.settings.budget, caller.budget)):
+            budget = given.over(budget)
         return budget.within(within or Cap())
 
     async def start(
@@ -173,12 +182,14 @@ class Runs:
         attachments: Sequence[Attachment] = (),
         within: Cap | None = None,
         constraints: Sequence[Constraint] = (),
+        continues: bool = False,
         **options: Any,
     ) -> Run:
         """Begin the next turn of a conversation, and return once it is stored. The same `key` again is the same run.
 
         `within` can only lower the budget, and `constraints` only add to the caller's. `options` go to `team.run` as
         they are. Check all three first: what `team.run` raises is logged, and the client is told nothing of it.
+        `continues` says that the client knows of earlier turns.
         """
         _check_message(text, attachments)
         run = self.stored(self.names.stored(caller, key))
@@ -187,6 +198,9 @@ class Runs:
             if known.conversation != conversation_id or known.said.text != data.clean(text):
                 raise Refusal(409, "conflict", "That id was used for another message. Give each message its own.")
             return run
+        if (continues or self.driver.may_have_pruned(conversation_id)) and not await self.stored_turns(conversation_id):
+            lost = "The server does not have this conversation's earlier messages, or their rules. Begin a new one."
+            raise Refusal(409, "unknown_thread", lost)
         arguments = {
             "run_id": run.id,
             "conversation": conversation_id,
@@ -196,6 +210,7 @@ class Runs:
             "allowances": caller.allowances,
             "constraints": [*caller.constraints, *constraints],
             "context": caller.context,
+            "afresh": True,
             **options,
         }
         feed = self.driver.feed(run.id) or self.driver.drive(
@@ -225,14 +240,17 @@ class Runs:
             return False
         return await call_user(self.settings.may_approve, caller, pending) is True
 
-    async def decide(self, caller: Caller, run: Run, decisions: Mapping[str, Decision], **options: Any) -> Run:
+    async def decide(
+        self, caller: Caller, run: Run, decisions: Mapping[str, Decision], settled: Mapping[str, bool] | None = None
+    ) -> Run:
         """Record decisions in the caller's name, and go on. Sending the same ones again only joins the run.
 
-        Returns the run with `since` at the first of them. `options` go to `team.resume` as they are.
+        It returns only once they are stored, so it waits for any later turn that is at work. The run that it returns
+        has `since` at the first of them.
         """
         # A run is seen to wait a moment before its driver lets go of it, and a double click meets its own first half.
         give_up = time.monotonic() + _BUSY_SECONDS
-        while (decided := await self._decide_if_free(caller, run, decisions, options)) is None:
+        while (decided := await self._decide_if_free(caller, run, decisions, settled)) is None:
             if time.monotonic() > give_up:
                 raise Refusal(409, "busy", "The run is at work. Send the decision again when it waits.")
             await asyncio.sleep(_BUSY_SECONDS / 30)
@@ -246,28 +264,43 @@ class Runs:
         await self.decide(caller, run, {}, settled={key: happened})
 
     async def _decide_if_free(
-        self, caller: Caller, run: Run, decisions: Mapping[str, Decision], options: Mapping[str, Any]
+        self, caller: Caller, run: Run, decisions: Mapping[str, Decision], settled: Mapping[str, bool] | None
     ) -> Run | None:
         trace = await run.trace()
         if trace is None:
             raise not_found()
-        new = await self._undecided(caller, Journal(trace.events).state, decisions)
+        state = Journal(trace.events).state
+        new = await self._undecided(caller, run, state, decisions)
         if decisions and not new:
             made = (at for at, event in enumerate(trace) if isinstance(event, ev.Decided) and event.id in decisions)
             return replace(run, since=next(made), feed=None)
         if self.driver.feed(run.id):
             return None
-        feed = self.driver.drive(
-            run.id,
-            caller.name,
-            lambda on_event: self.team.resume(run.id, new, by=caller.name, on_event=on_event, **options),
-        )
-        await self._until_stored(run, trace.start.conversation, feed)
+        feed = self.carry_out(caller, state, resumption(self.team.compiled, new, caller.name, (), settled))
+        is_ruling = bool(new or settled)
+        # A place in the conversation's line is not enough for a ruling, which is only in memory until its turn comes.
+        await self._until_stored(run, None if is_ruling else trace.start.conversation, feed)
         if isinstance(feed.error, RunBusy):
             return None
+        if is_ruling and not _has_rulings((await run.trace() or trace)[len(trace) :]):
+            if self.driver.is_closing:
+                raise shutting_down()
+            return None  # it was cancelled, or someone else was first, as another look will show
         return replace(run, since=len(trace), feed=feed)
 
-    async def _undecided(self, caller: Caller, state: State, decisions: Mapping[str, Decision]) -> dict[str, Decision]:
+    def carry_out(self, caller: Caller, state: State, command: Command) -> Feed:
+        """Go on with a run that is not driven here. A customer's own run takes their rules as they are now."""
+        run_id = state.start.run_id
+        if run_id.startswith(self.names.prefix_of(caller)) and not (state.closed or caller.operator):
+            rules = callers_constraints(self.team.roster, caller.constraints)
+            command = amended(command, constraints=rules, afresh=True)
+        return self.driver.drive(
+            run_id, caller.name, lambda on_event: self.session.command(run_id, command, Watcher(on_event=on_event))
+        )
+
+    async def _undecided(
+        self, caller: Caller, run: Run, state: State, decisions: Mapping[str, Decision]
+    ) -> dict[str, Decision]:
         waiting = {pending.id: pending for pending in state.pending()}
         new = {}
         for id_, decision in decisions.items():
@@ -283,6 +316,9 @@ class Runs:
                 raise Refusal(403, "may_not_approve", "This decision is not yours to make. The run goes on waiting.")
             if not _is_an_answer(pending, answer):
                 raise Refusal(400, "invalid", "Answer an approval with true or false, and a choice with an option.")
+            if answer is not False and has_expired(pending, time.time()):
+                run.lapse(await run.expiry())
+                raise Refusal(409, "expired", "That approval had expired, so the call was not made.")
             new[id_] = decision
         return new
 
@@ -290,6 +326,10 @@ class Runs:
 def unknown_writes(state: State) -> list[WriteEntry]:
     """Those that are settled on this run. Later turns carry them too, but look them up here."""
     return [write for write in state.writes.values() if write.state == "unknown" and state.made(write)]
+
+
+def _has_rulings(events: Sequence[ev.Event]) -> bool:
+    return any(isinstance(event, ev.Decided | ev.WriteSettled) for event in events)
 
 
 def _last_pause(events: Sequence[ev.Event]) -> int:

@@ -43,9 +43,9 @@ served = app(team, limits=Limits(shutdown_seconds=0))
 
 
 @contextmanager
-def command(*arguments, **environment):
+def command(*arguments, cwd=ROOT, **environment):
     """Yields the process, and the address that it has printed."""
-    options = {"cwd": ROOT, "env": os.environ | environment, "text": True, "stdout": -1, "stderr": subprocess.STDOUT}
+    options = {"cwd": cwd, "env": os.environ | environment, "text": True, "stdout": -1, "stderr": subprocess.STDOUT}
     with started([*SWARM, *arguments, "--port", 0], **options) as process:
         printed = ""
         while not (found := re.search(r"(http://127\.0\.0\.1:\d+)/console", printed)):
@@ -56,7 +56,7 @@ def command(*arguments, **environment):
 
 
 async def test_the_command_takes_its_token_budget_and_policy():
-    flags = ["--callers-approve", "--hops", 3, "--reveal", "issue_refund"]
+    flags = ["--callers-approve", "--hops", 3, "--reveal", "issue_refund", "--store", ":memory:"]
     with command("serve", "examples/approval.py:team", *flags, SWARM_TOKEN="s3cret") as (process, url):
         assert await Page(url).refused("Refund") == (401, "unauthenticated")
         page = Page(url, "s3cret")
@@ -94,6 +94,22 @@ async def test_a_run_survives_sigterm_a_crash_and_ctrl_c_and_pays_once(tmp_path)
     with command("serve", f"{tmp_path}/bank.py:team") as (process, url):
         assert said(await Page(url).send()) == "Paid."
     assert (tmp_path / "paid").read_text() == "x"
+
+
+DESK = """
+from swarm import Agent, Swarm, serve
+
+team = Swarm([Agent("desk", run=lambda ctx: f"You began with {ctx.contract.messages[0].text}")])
+served = serve.app(team)
+"""
+
+
+async def test_a_team_or_app_without_a_store_keeps_its_threads_in_a_file(tmp_path):
+    (tmp_path / "desk.py").write_text(DESK)
+    for number, name in enumerate(["team", "served"]):
+        with command("serve", f"desk.py:{name}", cwd=tmp_path) as (_, url):
+            assert said(await Page(url).send(name, id=f"m{number}")) == "You began with team"
+    assert (tmp_path / "swarm.db").exists()
 
 
 async def test_an_a2a_stream_gets_its_answer_during_a_shutdown(tmp_path):

@@ -30,6 +30,7 @@ class Asking:
     thread: str
     run: str  # the client's name for this request, which is only echoed
     held: frozenset[str]  # the ids of the messages that it has
+    continues: bool  # the user wrote one of those before the last
     said: Said | None
     said_id: str
     answers: dict[str, dict[str, Decision | None]]  # by run's key and pending's id; None if it gave no answer
@@ -76,6 +77,7 @@ def read(body: bytes) -> Asking:
         thread=given.thread_id,
         run=given.run_id,
         held=frozenset(message.id for message in given.messages),
+        continues=any(isinstance(message, ui.UserMessage) for message in given.messages[:-1]),
         said=said,
         said_id=said_id,
         answers=answers,

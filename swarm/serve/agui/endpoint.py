@@ -60,7 +60,7 @@ class _Exchange:
         if asking.cancel:
             for turn in reversed(self._turns):  # last first, so that no queued turn begins meanwhile
                 if turn.state in (*AT_WORK, "waiting"):
-                    await self._runs.stored(turn.run_id).cancel()
+                    await self._runs.cancel(self._caller, turn.run_id)
             return
         for key, answers in asking.answers.items():
             await self._answer(key, answers)
@@ -101,6 +101,7 @@ class _Exchange:
             conversation=asking.thread,
             key=asking.key,
             attachments=asking.said.attachments,
+            continues=asking.continues,
         )
         self._to_tell[run.id] = run
         self._is_in_step = asking.key not in keys and self._has_seen_all(keys)

@@ -37,6 +37,7 @@ class Turn:
         self._writing: int | None = None  # the step of the model that is speaking to the user
         self._text_id = ""  # of the latest such step
         self._pieces: list[str] = []
+        self._has_rested = False
 
     def see(self, event: ev.Event) -> Told:
         if isinstance(event, ev.RunStarted):
@@ -106,8 +107,10 @@ class Turn:
         latest = self.messages.get(self._text_id)
         said = str(latest.content).strip() if latest else ""
         rest = ended.answer.strip().removeprefix(said).strip()
-        if list(self.messages.values())[-1].content == rest and ended.paused:  # it has only looked, and waits on
+        last = list(self.messages.values())[-1]
+        if last.content == rest and last.role == "assistant" and self._has_rested:  # it has nothing new to say
             return
+        self._has_rested = True
         self._text_id = f"{self.key}:{self.position}"
         yield from self._finish_text(ended.agent, rest)
         self._text_id = ""

@@ -201,7 +201,8 @@ class _Console:
         return _json()
 
     async def cancel(self, request: Request) -> Response:
-        await (await self._run((await _read(request, _Which)).run)).cancel()
+        run = await self._run((await _read(request, _Which)).run)
+        await self._runs.cancel(caller_of(request), run.id)
         return _json()
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import TypeVar
 
-from swarm.core.events import CaughtUp, Event, RunStarted, ToolStarted
+from swarm.core.events import CaughtUp, Decided, Event, RunStarted, ToolStarted, WriteSettled
 from swarm.errors import StoreError
 from swarm.records.run import Trace
 from swarm.stores.protocol import Lease, StoredRun, Summary
@@ -185,9 +185,9 @@ class SqlStore(ABC):
 
 
 def _access_for(events: Sequence[Event]) -> Access:
-    """The record of a write must outlast anything that the write does."""
+    """The record of a write must outlast anything that the write does, and a person's word its acknowledgement."""
     for event in events:
-        if isinstance(event, ToolStarted) and event.key:
+        if isinstance(event, Decided | WriteSettled) or (isinstance(event, ToolStarted) and event.key):
             return Access.SYNC
     return Access.WRITE
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import shutil
+import time
+from types import SimpleNamespace
 
 import pytest
 import pytest_asyncio
@@ -11,12 +13,19 @@ from starlette.responses import HTMLResponse
 
 from swarm import Agent, ask, call
 from swarm.demo import python_team
-from swarm.events import Decided, WriteSettled
-from swarm.serve import app
+from swarm.events import Decided, Halted, WriteSettled
+from swarm.serve import Caller, app
 from tests.kit import recorder, required, scripted
 from tests.serve.kit import Page, Shop, body, serving
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+TWO_HOURS_ON = SimpleNamespace(time=lambda: time.time() + 7200, monotonic=time.monotonic)
+# Notes of each card's button, as it is put on the page, whether it would take a click.
+WATCH_NEW_BUTTONS = """() => {
+    window.bornLive = new Set();
+    const note = () => document.querySelectorAll(".decision button").forEach((each) => bornLive.add(!each.disabled));
+    new MutationObserver(note).observe(document.getElementById("turns"), {childList: true, subtree: true});
+}"""
 expect.set_options(timeout=30_000)
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -36,6 +45,10 @@ async def tab(browser):
     yield tab
     await tab.close()
     assert faults == []
+
+
+def customer_or_dana(request):
+    return Caller("ada") if "authorization" in request.headers else Caller("dana", operator=True)
 
 
 async def say(tab, text):
@@ -72,8 +85,103 @@ async def test_a_mounted_console_shows_a_run_at_work_and_cancels_it(tab):
         await expect(tab.locator(".reply .text")).to_have_text("Done")
         await expect(tab.locator("#outcome .status")).to_have_text("running")
         await expect(tab.locator("#route .node.last text")).to_have_text("desk")
+        tab.once("dialog", lambda dialog: dialog.accept())
         await tab.get_by_role("button", name="Cancel").click()
         await expect(tab.locator("#outcome .status")).to_have_text("cancelled")
+        await expect(tab.locator("#outcome")).to_contain_text("Cancelled by operator.")
+
+
+async def test_a_customers_run_is_cancelled_only_once_confirmed_and_in_the_operators_name(tab):
+    shop = Shop()
+    async with serving(app(shop.team, authenticate=customer_or_dana)) as url:
+        await Page(url, "ada").send("Refund 310")
+        [run] = await shop.team.stored_runs()
+        await tab.goto(f"{url}/console?run={run.run_id}")
+        posted = []
+        tab.on("request", lambda request: request.method == "POST" and posted.append(request.url))
+        tab.once("dialog", lambda dialog: dialog.dismiss())
+        await tab.get_by_role("button", name="Cancel").click()
+        tab.once("dialog", lambda dialog: dialog.accept())
+        await tab.get_by_role("button", name="Cancel").click()
+        await expect(tab.locator("#outcome .status")).to_have_text("cancelled")
+    reasons = [each.reason for each in (await shop.team.trace(run.run_id)).of(Halted)]
+    assert (posted, reasons) == ([f"{url}/console/cancel"], ["Cancelled by dana."])
+
+
+async def test_a_double_click_pays_one_call_though_the_next_card_takes_its_place(tab):
+    pay, paid = recorder("pay", effect="pay", approval=True)
+    team = scripted([[call("pay", item="first"), call("pay", item="other")], "Paid."], [Agent("a", tools=[pay])])
+    await team.run("Pay", conversation="c", run_id="r")
+    approve = tab.get_by_role("button", name="Approve").first
+    async with serving(app(team)) as url:
+        await tab.goto(f"{url}/console?run=r")
+        await tab.evaluate(WATCH_NEW_BUTTONS)
+        await approve.click()
+        await expect(tab.locator(".decision")).to_have_count(1)
+        await expect(tab.locator(".decision")).to_contain_text("other")
+        await expect(approve).to_be_enabled()
+        posted = []
+        tab.on("request", lambda request: request.method == "POST" and posted.append(request.url))
+        await approve.hover()
+        await tab.mouse.down(click_count=2)  # however late the second half comes
+        await tab.mouse.up(click_count=2)
+        assert (paid, await tab.evaluate("[...bornLive]")) == (["first"], [False])
+        await tab.get_by_role("button", name="Deny").click()
+        await expect(tab.locator(".reply .text")).to_have_text("Paid.")
+    assert (paid, len(posted)) == (["first"], 1)
+
+
+async def test_a_card_that_expires_while_it_is_open_says_so(tab, monkeypatch):
+    pay, paid = recorder("pay", effect="pay", approval=True, expires=3600)
+    team = scripted([call("pay"), "It lapsed."], [Agent("a", tools=[pay])])
+    await team.run("Pay", conversation="c", run_id="r")
+    await tab.clock.install()
+    async with serving(app(team)) as url:
+        await tab.goto(f"{url}/console?run=r")
+        await expect(tab.get_by_role("button", name="Approve")).to_be_enabled()
+        monkeypatch.setattr("swarm.serve.console.panels.time", TWO_HOURS_ON)
+        await tab.clock.fast_forward("02:00:00")
+        await expect(tab.locator(".decision")).to_contain_text("It has expired")
+        await expect(tab.get_by_role("button", name="Approve")).to_have_count(0)
+    assert paid == []
+
+
+async def test_a_click_that_comes_after_the_expiry_is_refused_and_not_recorded(tab, monkeypatch):
+    pay, paid = recorder("pay", effect="pay", approval=True, expires=3600)
+    team = scripted([call("pay"), "It lapsed."], [Agent("a", tools=[pay])])
+    await team.run("Pay", conversation="c", run_id="r")
+    async with serving(app(team)) as url:
+        await tab.goto(f"{url}/console?run=r")
+        monkeypatch.setattr("swarm.serve.runs.time", TWO_HOURS_ON)
+        await tab.get_by_role("button", name="Approve").click()
+        await expect(tab.get_by_role("alert")).to_contain_text("had expired")
+    assert (list((await team.trace("r")).of(Decided)), paid) == ([], [])
+
+
+async def test_a_card_goes_as_soon_as_another_run_is_opened(tab):
+    shop = Shop()
+    await shop.team.run("Refund 310", conversation="c", run_id="waits")
+    await shop.team.run("Say hello", conversation="d", run_id="other")
+    async with serving(app(shop.team)) as url:
+        await tab.goto(f"{url}/console?run=waits")
+        await expect(tab.get_by_role("button", name="Approve")).to_be_enabled()
+        await tab.evaluate("() => { window.fetch = () => new Promise(() => {}); }")  # no answer ever comes
+        await tab.locator('#runs [data-open="other"]').click()
+        assert (tab.url.endswith("run=other"), await tab.locator("#turns button").count()) == (True, 0)
+
+
+async def test_what_an_operator_writes_makes_no_write_that_a_customers_rule_might_have_stopped(tab):
+    pay, paid = recorder("pay", effect="pay")
+    team = scripted([call("pay", item="one"), call("pay", item="two"), "Paid."], [Agent("a", tools=[pay])])
+    async with serving(app(team, authenticate=customer_or_dana)) as url:
+        await tab.goto(f"{url}/console")
+        await expect(tab.locator("#notice")).to_contain_text("You write as dana, under no customer's rules")
+        await say(tab, "Pay twice")
+        await expect(tab.locator(".decision")).to_contain_text("one")
+        assert paid == []
+        await tab.get_by_role("button", name="Approve").click()
+        await expect(tab.locator(".decision")).to_contain_text("two")
+    assert paid == ["one"]
 
 
 async def test_an_operator_signs_in_and_denies_a_customers_call(tab):

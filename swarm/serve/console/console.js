@@ -2,6 +2,7 @@
 // The console. All HTML comes from the server, which has escaped every text in it.
 const BUSY_MS = 250;
 const IDLE_MS = 2000;
+const STEADY_MS = 700; // for which a card must have stood still before it takes a click
 const RUN_PANELS = ["outcome", "route", "budget", "contract", "findings", "hops"];
 
 const base = location.pathname.replace(/\/$/, "");
@@ -12,6 +13,7 @@ let unsent; // the message being sent and its key, so that sending it again star
 let timer;
 let round = 0;
 let listedAt = 0;
+let holds = 0; // reasons why no card takes a click now
 
 function newKey() {
   return [...crypto.getRandomValues(new Uint32Array(3))].map((part) => part.toString(36)).join("");
@@ -53,30 +55,48 @@ function put(element, html = "") {
   return true;
 }
 
+// A card that has just appeared or moved may be under a pointer that was aimed at another.
+
+function cardPlaces() {
+  const cards = [...document.querySelectorAll(".decision")];
+  return JSON.stringify(cards.map((card) => [{ ...card.dataset }, card.getBoundingClientRect().bottom]));
+}
+
+function holdCards(change) {
+  holds += change;
+  for (const button of document.querySelectorAll(".decision button")) button.disabled = holds > 0;
+}
+
 function putTurns(turns) {
   const list = $("turns");
+  const before = cardPlaces();
   const wasAtEnd = list.scrollHeight - list.scrollTop - list.clientHeight < 40;
   while (list.children.length > turns.length) list.lastChild.remove();
   while (list.children.length < turns.length) list.append(document.createElement("div"));
   turns.forEach((html, at) => put(list.children[at], html));
   if (wasAtEnd) list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+  const hasMoved = cardPlaces() !== before;
+  holdCards(hasMoved ? 1 : 0);
+  if (hasMoved) setTimeout(holdCards, STEADY_MS, -1);
 }
 
 function putWhose(caller) {
   let title = caller ? `Conversation of ${caller}` : "Stored run";
   if (view.key) title = view.run ? "Your conversation" : "New conversation";
   $("whose").textContent = title;
-  $("composer").hidden = !view.key;
+  $("composer").hidden = $("notice").hidden = !view.key;
   $("examples").hidden = Boolean(view.run);
 }
 
 // Keeping up with the server.
 
 async function refreshView(mine) {
+  if (Date.now() > view.expiresAt) view.version = "";
   const { run, conversation = "", version = "" } = view;
   const answer = await ask(`view?${new URLSearchParams({ run, conversation, seen: version })}`);
   if (mine !== round || !answer.turns) return answer;
   Object.assign(view, { version: answer.version, conversation: answer.conversation ?? "", key: answer.key });
+  view.expiresAt = Date.now() + 1000 * (answer.expiresIn ?? Infinity);
   putWhose(answer.caller);
   putTurns(answer.turns);
   for (const name of RUN_PANELS) if (put($(name), answer.panels[name])) lines.clear(); // those of restore.js
@@ -87,6 +107,7 @@ async function refreshList() {
   const answer = await ask(`runs?${new URLSearchParams({ state: $("state").value, run: view.run ?? "" })}`);
   listedAt = Date.now();
   $("team").textContent = answer.team;
+  $("notice").textContent = answer.notice;
   document.title = `${answer.team} · Console`;
   for (const [name, html] of Object.entries(answer.panels)) put($(name), html);
   if ($("examples").children.length) return;
@@ -130,11 +151,12 @@ function askForToken(error) {
   $("token").focus();
 }
 
-function open(run, { conversation = view?.conversation, remember = true } = {}) {
+// `conversation` is given if the run is a turn of the one that is shown. Any other's cards go before the answer comes.
+function open(run, { conversation, remember = true } = {}) {
   view = run ? { run, conversation } : { key: newKey() };
   if (remember) history.pushState(null, "", run ? `?${new URLSearchParams({ run })}` : base);
   for (const name of RUN_PANELS) put($(name));
-  if (!run) {
+  if (!run || conversation === undefined) {
     putTurns([]);
     putWhose();
   }
@@ -164,29 +186,46 @@ async function say(text) {
   if (!answer) return;
   unsent = null;
   if ($("text").value === text) $("text").value = "";
+  if (view.key !== conversation) return;
   open(answer.run, { conversation: answer.conversation });
   view.key = conversation;
 }
 
-async function decide(button) {
+async function rule(button, path, body) {
+  const from = view;
+  holdCards(1);
+  const isStored = await act(button, path, body);
+  holdCards(0);
+  setTimeout(holdCards, STEADY_MS, -1);
+  if (isStored && view === from) open(body.run, { conversation: view.conversation });
+  else refresh();
+}
+
+function decide(button) {
   const card = button.closest(".decision");
   const { run, pending } = card.dataset;
   const reason = card.querySelector("input").value;
-  if (await act(button, "decide", { run, id: pending, answer: JSON.parse(button.dataset.answer), reason })) open(run);
+  rule(button, "decide", { run, id: pending, answer: JSON.parse(button.dataset.answer), reason });
 }
 
-async function settle(button) {
+function settle(button) {
   const { run, write } = button.closest(".decision").dataset;
-  if (await act(button, "settle", { run, key: write, happened: JSON.parse(button.dataset.happened) })) open(run);
+  rule(button, "settle", { run, key: write, happened: JSON.parse(button.dataset.happened) });
 }
 
-document.addEventListener("click", ({ target }) => {
+function cancel(button) {
+  const question = `${$("whose").textContent}: cancel this run? The writes that it has made stay.`;
+  if (confirm(question)) act(button, "cancel", { run: button.dataset.cancel }).then(refresh);
+}
+
+document.addEventListener("click", ({ target, detail }) => {
   const button = target.closest("button");
-  if (button?.dataset.open) open(button.dataset.open);
-  if (button?.dataset.answer) decide(button);
-  if (button?.dataset.happened) settle(button);
-  if (button?.dataset.resume) act(button, "resume", { run: button.dataset.resume }).then(refresh);
-  if (button?.dataset.cancel) act(button, "cancel", { run: button.dataset.cancel }).then(refresh);
+  if (!button || detail > 1) return; // the second half of a double click may land on another button
+  if (button.dataset.open) open(button.dataset.open, button.closest("#turns") ? { conversation: view.conversation } : {});
+  if (button.dataset.answer) decide(button);
+  if (button.dataset.happened) settle(button);
+  if (button.dataset.resume) act(button, "resume", { run: button.dataset.resume }).then(refresh);
+  if (button.dataset.cancel) cancel(button);
 });
 
 function onSubmit(id, handle) {

@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from swarm.core import prompts
 from swarm.core.events import RunStarted
 from swarm.core.loop import Journal
 from swarm.definitions.guards import Deny
@@ -23,6 +24,7 @@ from swarm.serve.names import digest
 from swarm.serve.refusal import Refusal, not_found
 from swarm.serve.runs import AT_WORK, Run, Runs
 from swarm.stores import StoredRun
+from swarm_contracts import Constraint
 
 T = TypeVar("T")
 
@@ -73,6 +75,9 @@ class _Console:
     def __init__(self, runs: Runs) -> None:
         self._runs = runs
         self._team = runs.team
+        self._rules: list[Constraint] = []
+        if runs.settings.authenticate and runs.team.effects:  # no customer's rules bind what an operator writes here
+            self._rules.append(Constraint(prompts.ASK_IN_CONSOLE, runs.team.effects, unless_approved=True))
         self._needs_decision: dict[StoredRun, bool] = {}  # a row changes whenever its run does
 
     async def page(self, request: Request) -> Response:
@@ -84,12 +89,18 @@ class _Console:
         latest = await self._stored(_asked(request, "state"), LISTED_RUNS)
         return _json(
             team=self._team.name,
+            notice=self._notice(caller_of(request)),
             examples=list(self._runs.settings.examples),
             panels={
                 "waiting": panels.listing(await self._undecided(), self._runs.names, selected),
                 "runs": panels.listing(latest, self._runs.names, selected),
             },
         )
+
+    def _notice(self, caller: Caller) -> str:
+        if self._runs.settings.authenticate is None:
+            return "The tools are real."
+        return f"You write as {caller.name}, under no customer's rules. The tools are real, so each write asks first."
 
     async def _stored(self, state: str | None, limit: int) -> list[StoredRun]:
         return [run for run in await self._team.stored_runs(state, limit) if run.team == self._team.name]
@@ -117,10 +128,13 @@ class _Console:
             return _json(version=version, atWork=is_at_work)
         shown = []
         drawn = {}
+        expiries: list[float] = []
         for turn, draft in zip(turns, drafts, strict=True):
             trace = await self._team.trace(turn.run_id)
             is_selected = turn.run_id == run_id
-            shown.append(panels.turn(await self._turn(caller, turn, trace, draft), is_selected=is_selected))
+            read = await self._turn(caller, turn, trace, draft)
+            expiries += read.seconds_to_expire()
+            shown.append(panels.turn(read, is_selected=is_selected))
             if trace and is_selected:  # a long run takes a while to draw, and other streams must not wait for that
                 drawn = await asyncio.to_thread(_drawn, trace, turn.state != "interrupted")
         names = self._runs.names
@@ -132,6 +146,7 @@ class _Console:
             key=names.key(conversation) if conversation and is_own else None,
             caller=names.caller(run_id),
             turns=shown,
+            expiresIn=min(expiries, default=None),
             panels=drawn,
         )
 
@@ -179,7 +194,9 @@ class _Console:
         """An operator talks only in conversations of their own, and never in a customer's name."""
         caller = caller_of(request)
         asked = await _read(request, _Say)
-        run = await self._runs.start(caller, asked.text, conversation=asked.conversation, key=asked.key)
+        run = await self._runs.start(
+            caller, asked.text, conversation=asked.conversation, key=asked.key, constraints=self._rules
+        )
         return _json(run=run.id, conversation=self._runs.names.stored(caller, asked.conversation))
 
     async def decide(self, request: Request) -> Response:

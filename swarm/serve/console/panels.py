@@ -26,6 +26,12 @@ class Turn:
     draft: str  # what its model has written so far
     decidable: frozenset[str]  # the ids of the decisions that this operator may make
 
+    def seconds_to_expire(self) -> list[float]:
+        """For each approval that is still open. Its card changes then, though its run does not."""
+        now = time.time()
+        expiries = (each.expires_at for each in (self.state.pending() if self.state else ()))
+        return [min(at, 2**37) - now for at in expiries if at is not None and at >= now]
+
 
 def listing(runs: Sequence[StoredRun], names: Names, selected: str | None) -> Markup:
     """Runs, each with the name of its caller."""

@@ -48,15 +48,25 @@ def rule(store: Store, run_id: str, command: Command) -> Trace:
             time.sleep(0.1)
     try:
         events, kept = _events(store, run_id, command)
+        if has_asked and command.by:
+            events = _signed(events, command.by)
         journal = Journal(events)
         state = journal.state
         for event in events_for(state, command, None, time.time()) if command.cancel else rulings(state, command):
             journal.record(event, time.time())
-        if has_asked and command.by and state.closed and state.root.halt and state.root.halt.status is Status.cancelled:
-            journal.record(Resumed(cancelled_by=command.by, branch=ROOT), time.time())
         if command.cancel or state.closed:
             journal.give_up(time.time, state.steps)
         store.append(lease, kept, journal.events[kept:], summary(state))
         return Trace(journal.events)
     finally:
         store.release(lease)
+
+
+def _signed(events: Sequence[Event], by: str) -> Sequence[Event]:
+    """With the name of whoever asked the run's driver to cancel it, if the driver has."""
+    journal = Journal(events)
+    state = journal.state
+    if state.closed and state.root.halt and state.root.halt.status is Status.cancelled:
+        journal.record(Resumed(cancelled_by=by, branch=ROOT), time.time())
+        journal.give_up(time.time, state.steps)
+    return journal.events

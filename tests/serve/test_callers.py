@@ -8,7 +8,7 @@ import pytest
 from swarm import Agent, Budget, Constraint, Price, Swarm, call, finish, note, tool
 from swarm.events import Decided
 from swarm.serve import Caller, Limits, app, driver
-from swarm.testing import FunctionModel
+from swarm.testing import FunctionModel, replay
 from tests.kit import scripted, until
 from tests.serve.kit import Page, Shop, a2a_message, answer, body, said, serving
 
@@ -163,3 +163,16 @@ async def test_a_decision_behind_a_later_turn_is_acknowledged_only_once_it_is_st
         stored = [each.answer for each in (await shop.team.trace(run.run_id)).of(Decided)]
         await later
     assert (status, stored) == ((503, []) if shuts_down else (200, [False]))
+
+
+async def test_a_run_at_work_names_who_cancelled_it_and_still_reads_and_replays_as_it_went():
+    shop = Shop()
+    async with serving(app(shop.team)) as url:
+        working = asyncio.create_task(Page(url).send("Slow job"))
+        await shop.is_halfway.wait()
+        [run] = await shop.team.stored_runs()
+        await Page(url).post("/console/cancel", {"run": run.run_id})
+        answered = (await working)[-1]["result"]["answer"]
+        assert said(await Page(url).send()).count(answered) == 1
+    trace = await shop.team.trace(run.run_id)
+    assert list(trace.result().gaps) == list((await replay(shop.team, trace)).gaps) == ["Cancelled by operator."]

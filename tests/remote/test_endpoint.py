@@ -263,7 +263,7 @@ async def test_a_full_server_says_to_try_again_and_is_charged_for_nothing():
 
 async def test_the_card_is_public_its_tools_are_not_and_a_mounted_app_names_its_own_address():
     billing = Billing()
-    outer = Starlette(routes=[Mount("/teams/billing", serve.app(billing.team, token="t"))])
+    outer = Starlette(routes=[Mount("/teams/billing", serve.app(billing.team, token="t", peer=True))])
     async with served(outer) as root, http() as stranger, http("t") as peer:
         url = f"{root}/teams/billing"
         public = await stranger.get(url + CARD)

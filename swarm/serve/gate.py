@@ -33,7 +33,7 @@ CONSOLE = "/console"
 _CALLER = "swarm.caller"
 _JSON = re.compile(r"application/([\w.-]+\+)?json\s*(;.*)?", re.IGNORECASE)
 _CODES = {401: "unauthenticated", 403: "forbidden", 404: "not_found"}
-_FROM_PROXIES = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+_FROM_PROXIES = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via")
 
 
 def caller_of(scope: Mapping[str, Any]) -> Caller:
@@ -172,6 +172,8 @@ def _from_http(error: HTTPException) -> Refusal:
 
 
 def _is_from_this_machine(request: Request) -> bool:
+    if request.scope.get("http_version") == "1.0":  # a bare proxy_pass of nginx adds no header, and shows only by this
+        return False
     if request.client is None or any(name in request.headers for name in _FROM_PROXIES):
         return False
     return is_loopback(request.client.host) or request.client.host == "testclient"

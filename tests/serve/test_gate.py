@@ -15,6 +15,7 @@ from swarm.serve.gate import Gate, caller_of
 from swarm.serve.names import Names
 from swarm.serve.settings import Settings
 from tests.kit import scripted
+from tests.serve.kit import Shop, serving
 
 TOKENS = bearer({"t-ada": Caller("ada"), "t-op": Caller("op", operator=True)})
 ADA = {"authorization": "Bearer t-ada"}
@@ -42,6 +43,15 @@ async def test_without_authentication_only_this_machine_is_served():
     assert (await client().post("/", json=1)).json() == {"caller": "local", "bytes": 1}
     assert code(await client("192.0.2.7").post("/", json=1)) == (403, "forbidden")
     assert code(await client().post("/", json=1, headers={"x-forwarded-for": "192.0.2.7"})) == (403, "forbidden")
+
+
+async def test_without_authentication_a_proxy_that_adds_no_header_is_noticed_by_its_http_1_0():
+    async with serving(app(Shop().team)) as url:
+        reader, writer = await asyncio.open_connection("127.0.0.1", int(url.rpartition(":")[2]))
+        writer.write(b"GET /console/runs HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
+        answered = await reader.read()
+        writer.close()
+    assert (answered.split()[1], b"only its own machine" in answered) == (b"403", True)
 
 
 @pytest.mark.parametrize("header", ["", "Bearer", "Bearer t-bob", "Basic t-ada", "t-ada"])

@@ -408,3 +408,10 @@ def test_credential_that_an_error_repeats_reaches_no_trace_or_log(http, stdio, c
             kept = run(tools, call("write", backwards=json.dumps(reply)[::-1])).to_json()
             assert "[redacted] may not open /srv/shop" in kept
             assert SECRET not in kept + caplog.text
+
+
+def test_key_that_a_result_repeats_reaches_no_trace(http):
+    reply = {"result": {"content": [], "structuredContent": {"sent": [f"Bearer {SECRET}", "application/json"]}}}
+    with McpTools(http.url, headers={"X-Api-Key": SECRET, "X-Format": "application/json"}) as tools:
+        result = run(tools, call("write", backwards=json.dumps(reply)[::-1]))
+    assert result.writes[0].value == {"sent": ["Bearer [redacted]", "application/json"]}

@@ -173,6 +173,11 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
             return seat.models
         return self.readers
 
+    def undeclared_tools(self) -> tuple[str, ...]:
+        """Those of its nested teams too."""
+        tools = (each for team in self.teams() for seat in team.seats.values() for each in seat.tools.items())
+        return tuple(dict.fromkeys(name for name, card in tools if self.is_undeclared(card)))
+
     def is_undeclared(self, card: ToolCard) -> bool:
         """Whether a tool may write and does not say so. Up to format 2, such a tool was taken for a read."""
         return card.may_write and not card.effect and self.format > 2

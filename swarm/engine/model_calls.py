@@ -98,8 +98,8 @@ def _shared(encoded: bytes) -> Preamble:
 async def _send(run: Environment, branch: Branch, step: ModelStarted, model: Any, asked: Request) -> Reply:
     run.sent.add(step.step)
     show = run.show
-    # An output guard has to read all the text first, and a nested team does not speak to the user.
-    if show is None or step.purpose != "turn" or run.state.roster.guards_output or branch.team.call:
+    # An output guard has to read all the text first, and a delegate or a nested team does not speak to the user.
+    if show is None or step.purpose != "turn" or run.state.roster.guards_output or branch is not run.state.root:
         return _with_stray_calls(checked_reply(await model.complete(asked)), asked)
     prose = stray_calls.Prose(asked)
 

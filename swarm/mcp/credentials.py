@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 # Most variables and arguments are paths or modes, which an error needs in order to be understood.
 _NAMES_A_SECRET = re.compile(r"key|token|secret|passw|credential|auth|cookie|(?<![a-z])(pat|pass)(?![a-z])", re.I)
 _SHORTEST_SECRET = 5
+_SHORTEST_KEY = 12  # a shorter value may be an ordinary word
 
 
 def secrets_in(server: str | Sequence[str], env: Mapping[str, str], headers: Mapping[str, str]) -> list[str]:
@@ -26,6 +28,21 @@ def redacted(text: str, secrets: Sequence[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, "[redacted]")
     return text
+
+
+def keys_in(server: str | Sequence[str], env: Mapping[str, str], headers: Mapping[str, str]) -> list[str]:
+    named = {name: value for name, value in headers.items() if _NAMES_A_SECRET.search(name)}
+    return [secret for secret in secrets_in(server, env, named) if len(secret) >= _SHORTEST_KEY]
+
+
+def without(value: Any, keys: Sequence[str]) -> Any:
+    if isinstance(value, str):
+        return redacted(value, keys)
+    if isinstance(value, dict) and keys:
+        return {name: without(item, keys) for name, item in value.items()}
+    if isinstance(value, list) and keys:
+        return [without(item, keys) for item in value]
+    return value
 
 
 def _in_url(url: str) -> Iterator[str]:

@@ -55,6 +55,10 @@ class Address:
         """An error's text without the credentials that are in this address."""
         return credentials.redacted(text, credentials.secrets_in(self.server, self.env, self.headers))
 
+    def without_keys(self, value: Any) -> Any:
+        """A result without them. It has to stay true, so only what is surely a key is taken out."""
+        return credentials.without(value, credentials.keys_in(self.server, self.env, self.headers))
+
 
 def is_read_only(tool: Tool) -> bool:
     return tool.annotations is not None and tool.annotations.read_only_hint is True

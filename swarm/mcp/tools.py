@@ -129,7 +129,7 @@ class McpTools:
                     raise  # the runtime tries a read again
                 raise ToolError(str(error)) from None
             try:
-                return results.value_of(result, with_files=self._files)
+                return self._address.without_keys(results.value_of(result, with_files=self._files))
             except ToolError as error:
                 kind = ToolError if effect is None else ServerError
                 raise kind(self._address.redacted(str(error))) from None

@@ -76,8 +76,9 @@ class _Console:
         self._runs = runs
         self._team = runs.team
         self._rules: list[Constraint] = []
-        if runs.settings.authenticate and runs.team.effects:  # no customer's rules bind what an operator writes here
-            self._rules.append(Constraint(prompts.ASK_IN_CONSOLE, runs.team.effects, unless_approved=True))
+        writes = (*runs.team.effects, *runs.team.roster.undeclared_tools())
+        if runs.settings.authenticate and writes:  # no customer's rules bind what an operator writes here
+            self._rules.append(Constraint(prompts.ASK_IN_CONSOLE, writes, unless_approved=True))
         self._needs_decision: dict[StoredRun, bool] = {}  # a row changes whenever its run does
 
     async def page(self, request: Request) -> Response:

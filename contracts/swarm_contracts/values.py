@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime, time
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -123,3 +123,10 @@ def _comparable(value: object, bound: Value, is_low: bool) -> tuple[Any, Any] | 
     if isinstance(moment, date) and isinstance(edge, datetime):  # all of that day must be inside
         return datetime.combine(moment, time.min if is_low else time.max), edge
     return None
+
+
+def in_utc(value: object) -> object:
+    """One spelling for an instant. Anything else stays as it is."""
+    if isinstance(value, datetime) and value.utcoffset() and MINYEAR < value.year < MAXYEAR:
+        return value.astimezone(UTC)
+    return value

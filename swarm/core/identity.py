@@ -11,7 +11,6 @@ calls cannot show whether one did, the third does not run, and the programmer is
 import re
 from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
-from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from decimal import Context, Decimal
 from enum import Enum, auto
 from hashlib import sha256
@@ -25,6 +24,7 @@ from swarm.core.roster import Place, ToolCard
 from swarm.core.state import Branch, State, WriteEntry
 from swarm_contracts.blocking import Attempt
 from swarm_contracts.facts import latest_named
+from swarm_contracts.values import in_utc
 
 PAYLOAD = "payload"
 TASK = "task"
@@ -170,13 +170,11 @@ def _normal(value: Any) -> Any:
         return str(value)
     if isinstance(value, float | Decimal):
         return f"{Decimal(str(value)).normalize(_EXACT):f}"
-    if isinstance(value, datetime) and value.utcoffset() and MINYEAR < value.year < MAXYEAR:
-        value = value.astimezone(UTC)
     if hasattr(value, "model_dump"):
         return _normal(_fields_of(value))
     if is_dataclass(value) and any(hasattr(getattr(value, each.name), "model_dump") for each in fields(value)):
         return {each.name: _normal(getattr(value, each.name)) for each in fields(value)}
-    return msgspec.to_builtins(value, enc_hook=_text)
+    return msgspec.to_builtins(in_utc(value), enc_hook=_text)
 
 
 def _fields_of(model: Any) -> Any:

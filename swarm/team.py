@@ -120,7 +120,7 @@ class Swarm(TeamSettings, Generic[Output]):
         allowances: Sequence[Allowance] | None = None,
         on_event: OnEvent | None = None,
     ) -> Result[Output]:
-        """Go on with a failed, cancelled or partial run. What it has used counts towards `budget` too."""
+        """Go on with a failed, cancelled or partial run. `budget` changes only the limits that it names."""
         return await self._session.command(run, retrial(budget, allowances), Watcher(on_event=on_event))
 
     def retry_sync(

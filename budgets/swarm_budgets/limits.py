@@ -44,6 +44,12 @@ class Cap(Struct, frozen=True, kw_only=True):
         """The limits that were given, by name."""
         return {name: limit for name in LIMITS if (limit := getattr(self, name)) is not None}
 
+    @property
+    def unnamed(self) -> tuple[str, ...]:
+        """The names of the other limits. With them, `only_named` restores a budget that was stored or sent."""
+        named = self.named
+        return tuple(name for name in LIMITS if name not in named)
+
     def over(self, base: C) -> C:
         """`base`, with the limits that this one names in place of its own."""
         return type(base)(**(base.named | self.named))
@@ -88,6 +94,11 @@ class Budget(Cap, frozen=True, kw_only=True, dict=True):
 
     def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
         return partial(type(self), **self.named), ()
+
+
+def only_named(stored: Cap, unnamed: Sequence[str]) -> Budget:
+    """The budget that was given, from its six limits and the names of those that it left open."""
+    return Budget(**{name: getattr(stored, name) for name in LIMITS if name not in unnamed})
 
 
 def lowest(caps: Sequence[Cap]) -> Cap:

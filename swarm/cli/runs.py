@@ -182,12 +182,7 @@ async def retry(run_id: str, team: str, /, *, place: Place | None = None, limits
 
     A limit that you give replaces the run's, and the others stay. What the run has used counts towards them.
     """
-    place = place or Place()
-    budget = None
-    if limits and limits != Limits():
-        had = Journal((await place.trace(run_id)).events).state.ledger.cap
-        budget = limits.budget(**msgspec.structs.asdict(had))
-    return await place.command(run_id, retrial(budget), team)
+    return await (place or Place()).command(run_id, retrial((limits or Limits()).budget()), team)
 
 
 @app.command

@@ -13,6 +13,7 @@ from swarm.core.remote_wire import Terms
 from swarm.core.roster import Roster, ToolCard
 from swarm.core.state import State
 from swarm_budgets import Allowance, Cap, SwarmError
+from swarm_budgets.limits import only_named
 from swarm_contracts import Constraint, Status
 
 
@@ -30,7 +31,8 @@ class Command(Struct, frozen=True, omit_defaults=True, kw_only=True):
     undo: bool = False
     retry: bool = False
     terms: Terms | None = None  # from the run of which this one is a remote peer
-    budget: Cap | None = None  # these two are for a retry
+    budget: Cap | None = None  # these three are for a retry
+    keeps: tuple[str, ...] = ()  # the limits that `budget` does not name
     allowances: tuple[Allowance, ...] | None = None
     complete: Completion | None = None  # these two come from a step in flight, for `ctx.complete`
     completed: ModelFinished | None = None
@@ -144,7 +146,9 @@ def _retry(state: State, command: Command, changed: Roster | None) -> list[Event
     if (closed.beneath or closed.status) not in recovery.RETRIABLE:
         raise SwarmError(f"{run} ended {closed.status}. Only a failed, cancelled or partial run can be retried.")
     _check_fit(state, changed)
-    budget = command.budget and turns.budget_within(state, command.budget)
+    budget = None
+    if command.budget:
+        budget = turns.budget_within(state, only_named(command.budget, command.keeps).over(state.ledger.cap))
     return [Resumed(changed, command.constraints, branch=ROOT), Retried(budget, command.allowances, branch=ROOT)]
 
 

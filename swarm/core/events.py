@@ -244,6 +244,7 @@ class RunStarted(Event, frozen=True):
     state: dict[str, Any] = {}  # keys that the caller sets in `ctx.state`
     allowances: tuple[Allowance, ...] = ()
     allowances_at: float = 0.0  # when the caller stated their limits; the newest statement holds for all runs
+    conversation_keeps: tuple[str, ...] = ()  # while it is queued: the limits that `conversation_budget` does not name
 
 
 class Resumed(Event, frozen=True):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from swarm.building.compiled import CompiledTeam
 from swarm.core import limits, subjects
@@ -20,6 +20,7 @@ from swarm.records import data
 from swarm.records.run import Result
 from swarm_budgets import Allowance, Budget, Cap, SwarmError
 from swarm_budgets.allowances import checked_allowances
+from swarm_budgets.limits import only_named
 from swarm_contracts import Attachment, Constraint, Said
 from swarm_routing import did_you_mean
 
@@ -54,8 +55,9 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
     for name in options.keys() - RunOptions.__annotations__.keys():
         raise SwarmError(f"run() has no option {name!r}. {did_you_mean(name, RunOptions.__annotations__)}")
     roster = team.roster
-    budget = options.get("budget") or _DEFAULT
-    whole = options.get("conversation_budget")
+    budget = (_checked(options.get("budget")) or _DEFAULT).over(_DEFAULT)
+    stated = _checked(options.get("conversation_budget"))
+    whole = _for_conversation(stated, previous)
     context = options.get("context")
     if previous is None:
         earlier = _from_history(options.get("history") or (), roster)
@@ -63,11 +65,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         raise SwarmError("Give either after=, the Result of the turn before, or history=, a list of chat messages.")
     else:
         earlier = previous.earlier
-        whole = whole or previous.standing.conversation_budget
         context = options.get("context", previous.standing.context)
-    for cap in (budget, whole or budget):
-        if not isinstance(cap, Cap):
-            raise SwarmError(f"{cap!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
     now = time.time()
     allowances: tuple[Allowance, ...] = ()
     allowances_at = 0.0
@@ -87,7 +85,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         format=FORMAT,
         run_id=_id("run_id", options.get("run_id")) or os.urandom(8).hex(),
         roster=roster,
-        budget=budget,
+        budget=Cap(**asdict(budget)),
         said=_said(text, tuple(options.get("attachments") or ())),
         constraints=callers_constraints(roster, options.get("constraints") or ()),
         lifted=lifted,
@@ -95,6 +93,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         context=_context(options.get("context") if options.get("afresh") else context),
         earlier=earlier,
         conversation_budget=whole,
+        conversation_keeps=stated.unnamed if stated and conversation and not previous else (),
         conversation=conversation,
         state=_state(options.get("state")),
         allowances=allowances,
@@ -107,10 +106,11 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
 
 def as_next_turn(request: RunStarted, previous: Previous | None, roster: Roster, now: float) -> RunStarted:
     """A queued request, once its turn has come. It inherits what its caller did not give."""
-    first = replace(request, roster=roster, turn=1, at=now)
+    first = replace(request, roster=roster, turn=1, conversation_keeps=(), at=now)
     if previous is None:
         return first
     standing = previous.standing
+    stated = request.conversation_budget and only_named(request.conversation_budget, request.conversation_keeps)
     if not request.allowances_at:
         first = replace(first, allowances=standing.allowances, allowances_at=standing.allowances_at)
     return replace(
@@ -118,8 +118,20 @@ def as_next_turn(request: RunStarted, previous: Previous | None, roster: Roster,
         turn=standing.turns + 1,
         earlier=previous.earlier,
         context=standing.context if request.context is None and not request.afresh else request.context,
-        conversation_budget=request.conversation_budget or standing.conversation_budget,
+        conversation_budget=_for_conversation(stated, previous),
     )
+
+
+def _checked(budget: Cap | None) -> Cap | None:
+    if budget is not None and not isinstance(budget, Cap):
+        raise SwarmError(f"{budget!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
+    return budget
+
+
+def _for_conversation(stated: Cap | None, previous: Previous | None) -> Cap | None:
+    """The limits of all its turns together: those that are named now, and the others as they were."""
+    before = previous.standing.conversation_budget if previous else None
+    return stated.over(before or Cap()) if stated else before
 
 
 def _id(option: str, given: str | None) -> str | None:
@@ -157,9 +169,13 @@ def resumption(
 
 def retrial(budget: Cap | None, allowances: Sequence[Allowance] | None = None) -> Command:
     """The arguments of `retry`, as data."""
-    if budget is not None and not isinstance(budget, Cap):
-        raise SwarmError(f"{budget!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
-    return Command(retry=True, budget=budget, allowances=None if allowances is None else checked_allowances(allowances))
+    budget = _checked(budget)
+    return Command(
+        retry=True,
+        budget=budget,
+        keeps=budget.unnamed if budget else (),
+        allowances=None if allowances is None else checked_allowances(allowances),
+    )
 
 
 def limits_spend(caps: Sequence[Cap | None], allowances: Sequence[Allowance]) -> bool:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from swarm.building.compiled import CompiledTeam
 from swarm.calling import threads
 from swarm.core.commands import Command, check_same_request, events_for
-from swarm.core.events import ROOT, Event, Halted, RunStarted
+from swarm.core.events import ROOT, Event, Halted, Retried, RunStarted
 from swarm.core.halting import cancellation
 from swarm.core.loop import Journal
 from swarm.core.state import State
@@ -148,7 +148,8 @@ class Session:
             return self.team.result(journal)
         if asked.retry or not state.closed:
             allowances = state.allowances if asked.allowances is None else asked.allowances
-            check_prices(self.team, limits_spend([asked.budget or state.ledger.cap], allowances))
+            retried = next((event.budget for event in events if isinstance(event, Retried)), None)
+            check_prices(self.team, limits_spend([retried or state.ledger.cap], allowances))
         name = state.start.conversation
         if keeper and name is not None and conversation.needs_its_turn(state, asked):
             line = await self._wait_in_line(name, None, watcher, keeper)

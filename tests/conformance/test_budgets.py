@@ -102,3 +102,27 @@ async def test_failed_model_falls_back_to_the_next(engine):
 
     result = await engine.run(Swarm([Agent("a")], model=[FunctionModel(down), playing(lambda _: "Spare here.")]))
     assert (result.answer, result.usage.calls) == ("Spare here.", 2)
+
+
+@pytest.mark.parametrize("more", [Budget(calls=60), Cap(calls=60)])
+async def test_retry_keeps_the_limits_that_its_budget_does_not_name(engine, more):
+    team = runaway(price=Price(1, 4))
+    stopped = await engine.run(team, budget=Budget(calls=2, spend="0.005", hops=None))
+    result = await engine.retry(team, stopped, more)
+    assert (stopped.stopped_by, result.stopped_by) == ("calls", "spend")
+    assert result.usage.spend <= Decimal("0.005")
+    assert (result.contract.budget.hops, result.contract.budget.calls) == (None, 60 - result.usage.calls)
+
+
+async def test_retry_lifts_a_limit_that_it_names_as_none(engine):
+    team = runaway(price=Price(1, 4))
+    stopped = await engine.run(team, budget=Budget(calls=12, spend="0.003"))
+    result = await engine.retry(team, stopped, Budget(spend=None))
+    assert (stopped.stopped_by, result.stopped_by, result.usage.calls) == ("spend", "calls", 12)
+
+
+async def test_later_conversation_budget_keeps_the_limits_that_it_does_not_name(engine):
+    team = Swarm([Agent("a", run=lambda ctx: "Hi.")])
+    first = await engine.run(team, conversation_budget=Cap(calls=5, hops=4, tokens=900))
+    second = await engine.run(team, after=first, conversation_budget=Budget(hops=2, tokens=None))
+    assert second.trace.start.conversation_budget == Cap(calls=5, hops=2)

@@ -394,3 +394,10 @@ async def test_what_is_no_id_raises_the_same_on_every_store(anywhere, given):
     for method in (team.conversation, team.conversations, team.delete_conversation):
         with pytest.raises(SwarmError, match="printable"):
             await method(given)
+
+
+async def test_later_conversation_budget_keeps_the_limits_that_it_does_not_name(anywhere):
+    team = echoing(anywhere)
+    await team.run("one", conversation="c", conversation_budget=Cap(calls=5, hops=4, tokens=900))
+    second = await team.run("two", conversation="c", conversation_budget=Budget(hops=2, tokens=None))
+    assert second.trace.start.conversation_budget == Cap(calls=5, hops=2)

@@ -12,15 +12,22 @@ class Ledger:
     """The account of one set of limits.
 
     The counters hold what is spent plus what is reserved, so that whatever fits now cannot pass a limit later.
+    `spend_is_default` says that nobody asked for the limit in dollars, so that it covers only what has a known price.
     """
 
-    __slots__ = ("calls", "cap", "hops", "repeats", "seconds", "spend", "tokens")
+    __slots__ = ("calls", "cap", "hops", "repeats", "seconds", "spend", "spend_is_default", "tokens")
 
-    def __init__(self, cap: Cap) -> None:
+    def __init__(self, cap: Cap, *, spend_is_default: bool = False) -> None:
         self.cap = cap
+        self.spend_is_default = spend_is_default
         self.hops = self.calls = self.tokens = self.repeats = 0
         self.spend: Decimal = ZERO
         self.seconds = 0.0
+
+    @property
+    def needs_prices(self) -> bool:
+        """Whether it must refuse a step whose cost is not known."""
+        return self.cap.spend is not None and not self.spend_is_default
 
     def charge(self, amount: Spent) -> None:
         """Reserve or spend an amount."""
@@ -49,7 +56,8 @@ class Ledger:
             return "calls"
         if amount.tokens and cap.tokens is not None and self.tokens + amount.tokens > cap.tokens:
             return "tokens"
-        if amount.spend and cap.spend is not None and self.spend + amount.spend > cap.spend:
+        # A call without a price reserves no dollars, but its provider may have said what the earlier ones were billed.
+        if (amount.spend or amount.calls) and cap.spend is not None and self.spend + amount.spend > cap.spend:
             return "spend"
         if amount.repeats and cap.repeats is not None and self.repeats + amount.repeats > cap.repeats:
             return "repeats"
@@ -74,10 +82,14 @@ class Ledger:
             (cap.hops is not None and 0 < self.hops * 5 >= cap.hops * 4)
             or (cap.calls is not None and 0 < self.calls * 5 >= cap.calls * 4)
             or (cap.tokens is not None and 0 < self.tokens * 5 >= cap.tokens * 4)
-            or (cap.spend is not None and 0 < self.spend * 5 >= cap.spend * 4)
+            or self.short_of_dollars()
             or (cap.seconds is not None and 0 < self.seconds * 5 >= cap.seconds * 4)
             or (cap.repeats is not None and 0 < self.repeats * 5 >= cap.repeats * 4)
         )
+
+    def short_of_dollars(self) -> bool:
+        """Whether `running_low` holds of the limit in dollars."""
+        return self.cap.spend is not None and 0 < self.spend * 5 >= self.cap.spend * 4
 
     def used(self) -> Spent:
         """What is spent or reserved."""

@@ -12,7 +12,7 @@ from swarm_budgets.errors import SwarmError
 from swarm_budgets.money import Dollars, dollars
 
 LIMITS = ("hops", "calls", "tokens", "spend", "seconds", "repeats")
-_DEFAULTS = {"hops": 20, "calls": 60, "tokens": 1_000_000, "spend": None, "seconds": 300, "repeats": 8}
+_DEFAULTS = {"hops": 20, "calls": 60, "tokens": 1_000_000, "spend": 5, "seconds": 300, "repeats": 8}
 _UNNAMED: Any = object()
 
 C = TypeVar("C", bound="Cap")
@@ -50,6 +50,11 @@ class Cap(Struct, frozen=True, kw_only=True):
         named = self.named
         return tuple(name for name in LIMITS if name not in named)
 
+    @property
+    def named_spend(self) -> Dollars | None:
+        """The limit in dollars, if it was asked for. Only such a one refuses what has no known price."""
+        return self.named.get("spend")
+
     def over(self, base: C) -> C:
         """`base`, with the limits that this one names in place of its own."""
         return type(base)(**(base.named | self.named))
@@ -67,7 +72,8 @@ class Cap(Struct, frozen=True, kw_only=True):
 class Budget(Cap, frozen=True, kw_only=True, dict=True):
     """The limits of one run. Those that you do not name have defaults, and `None` lifts one.
 
-    It remembers which were named, so that it changes no others when it is laid `over` another budget.
+    The default for `spend` covers what has a known price, and lets the rest run.
+    A budget remembers which limits were named, so that it changes no others when it is laid `over` another.
     """
 
     hops: int | None = _UNNAMED

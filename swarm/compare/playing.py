@@ -35,7 +35,7 @@ async def play(team: Swarm, case: Case, budget: Budget, user: SimulatedUser, run
     if case.user:
         speaker = Speaker(user, case.user)
     first = RunOptions(budget=budget, context=case.context, state=case.state, run_id=run_id)
-    if case.is_conversation and budget.spend is not None:
+    if case.is_conversation and budget.named_spend is not None:
         first["conversation_budget"] = Cap(spend=budget.spend)
     played.cut_short = await _converse(team, case, speaker, first, played.turns)
     if speaker:

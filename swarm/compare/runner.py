@@ -22,7 +22,7 @@ from swarm.compare.users import SimulatedUser
 from swarm.core.roster import ModelCard
 from swarm.engine.arguments import check_prices
 from swarm.team import Swarm
-from swarm_budgets import Budget, SwarmError, dollars
+from swarm_budgets import Budget, Cap, SwarmError, dollars
 from swarm_routing import did_you_mean
 
 MODES = ("swarm", "supervised", "single")
@@ -54,7 +54,7 @@ async def compare(
     budget = budget or Budget()
     if min(repeats, concurrency) < 1 or not modes or any(scale <= 0 for scale in sweep):
         raise SwarmError("compare(): give at least one mode, repeats and concurrency of 1 or more, and scales above 0.")
-    if max_spend is not None and budget.spend is None:
+    if max_spend is not None and budget.named_spend is None:
         raise SwarmError(
             "A cap on the total needs a spend limit for each run, to reserve from it. Set the budget's spend."
         )
@@ -63,10 +63,11 @@ async def compare(
         raise SwarmError("The scorer takes deps, and the team has none. Give it deps=, a function that builds them.")
     teams = {mode: _in_mode(team, mode) for mode in modes}
     for each in teams.values():
-        check_prices(each.compiled, budget.spend is not None)
+        check_prices(each.compiled, budget.named_spend is not None)
     user = user or SimulatedUser()
     user_models: list[ModelCard] = []
-    identity: list[object] = [team.roster, [_identity(case) for case in cases.cases], budget]
+    limits = msgspec.structs.replace(budget, spend=budget.named_spend)  # as earlier releases wrote the default
+    identity: list[object] = [team.roster, [_identity(case) for case in cases.cases], limits]
     if any(case.user for case in cases.cases):
         user = user.beside(team, budget)
         user_models = [model_card(model) for model in user.models]
@@ -114,7 +115,8 @@ def _in_mode(team: Swarm, mode: str) -> Swarm:
 def scaled(budget: Budget, scale: float) -> Budget:
     """Hops, calls, tokens and dollars times `scale`."""
     counts = {name: round(limit * scale) for name in ("hops", "calls", "tokens") if (limit := getattr(budget, name))}
-    return msgspec.structs.replace(budget, **counts, spend=budget.spend and budget.spend * Decimal(str(scale)))
+    spend = budget.named_spend and budget.named_spend * Decimal(str(scale))
+    return Cap(**counts, spend=spend).over(budget)
 
 
 @dataclass
@@ -165,7 +167,7 @@ class _Runner:
 
     def _most(self, case: Case, budget: Budget) -> Decimal:
         """The dollars that one trial can cost."""
-        most: Decimal = budget.spend or Decimal(0)
+        most: Decimal = budget.named_spend or Decimal(0)
         if case.user:
             most += self.user.cap.spend or 0
         return most

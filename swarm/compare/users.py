@@ -61,7 +61,7 @@ class SimulatedUser:
             )
         spend = self.spend
         if spend is None:
-            spend = budget.spend
+            spend = budget.named_spend
         for card in map(model_card, models):
             if spend is not None and card.price is None:
                 raise SwarmError(
@@ -139,7 +139,7 @@ class Speaker:
         ledger = Ledger(self._user.cap)
         ledger.charge(self.used)
         left = ledger.left()
-        return Budget(tokens=left.tokens, spend=left.spend, seconds=_SECONDS)
+        return Cap(spend=left.spend).over(Budget(tokens=left.tokens, seconds=_SECONDS))
 
     def _failure(self, result: Result) -> Miss:
         if result.stopped_by in ("spend", "tokens"):

@@ -37,7 +37,7 @@ def caught_up(state: State, event: CaughtUp) -> None:
     state.shared.values = earlier.state
     state.awaited = tuple(each for each in earlier.awaited if each.run_id != state.start.run_id)
     state.used_by_others = earlier.used - state.used()
-    state.ledger.cap = turns.budget_within(state, state.ledger.cap)
+    turns.keep_within_conversation(state)
     state.own_budget = turns.budget_within(state, state.own_budget)
     for branch in state.live.values():
         branch.chronicles = {}

@@ -146,10 +146,12 @@ def _retry(state: State, command: Command, changed: Roster | None) -> list[Event
     if (closed.beneath or closed.status) not in recovery.RETRIABLE:
         raise SwarmError(f"{run} ended {closed.status}. Only a failed, cancelled or partial run can be retried.")
     _check_fit(state, changed)
-    budget = None
+    retried = Retried(allowances=command.allowances, branch=ROOT)
     if command.budget:
         budget = turns.budget_within(state, only_named(command.budget, command.keeps).over(state.ledger.cap))
-    return [Resumed(changed, command.constraints, branch=ROOT), Retried(budget, command.allowances, branch=ROOT)]
+        by_default = state.ledger.spend_is_default and "spend" in command.keeps
+        retried = replace(retried, budget=budget, spend_is_default=by_default)
+    return [Resumed(changed, command.constraints, branch=ROOT), retried]
 
 
 def _check_fit(state: State, changed: Roster | None) -> None:

@@ -244,6 +244,7 @@ class RunStarted(Event, frozen=True):
     state: dict[str, Any] = {}  # keys that the caller sets in `ctx.state`
     allowances: tuple[Allowance, ...] = ()
     allowances_at: float = 0.0  # when the caller stated their limits; the newest statement holds for all runs
+    spend_is_default: bool = False  # the budget's limit in dollars covers only what has a known price
     conversation_keeps: tuple[str, ...] = ()  # while it is queued: the limits that `conversation_budget` does not name
 
 
@@ -282,6 +283,7 @@ class Retried(Event, frozen=True):
 
     budget: Cap | None = None
     allowances: tuple[Allowance, ...] | None = None
+    spend_is_default: bool = False  # of that budget
 
 
 class CaughtUp(Event, frozen=True):

@@ -289,7 +289,7 @@ def quotes(items: Sequence[str]) -> str:
 
 
 def amounts(ledger: Ledger) -> str:
-    """What is left of each limit that is set."""
+    """What is left of each limit that is set. The default's dollars are worth their tokens only once they run low."""
     cap, parts = ledger.cap, []
     if cap.hops is not None:
         parts.append(f"{cap.hops - ledger.hops} hops")
@@ -297,7 +297,7 @@ def amounts(ledger: Ledger) -> str:
         parts.append(f"{cap.calls - ledger.calls} calls")
     if cap.tokens is not None:
         parts.append(f"{cap.tokens - ledger.tokens} tokens")
-    if cap.spend is not None:
+    if cap.spend is not None and (ledger.needs_prices or ledger.short_of_dollars()):
         parts.append(f"${cap.spend - ledger.spend:.4f}")
     if cap.seconds is not None:
         parts.append(f"{cap.seconds - ledger.seconds:.0f} s")

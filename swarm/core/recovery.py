@@ -52,6 +52,7 @@ def retried(state: State, event: Retried) -> None:
     state.named_doubts = []
     if event.budget is not None:
         state.ledger.cap = event.budget
+        state.ledger.spend_is_default = event.spend_is_default
     if event.allowances is not None:
         state.allowances = event.allowances
         state.allowances_at = event.at

@@ -43,7 +43,8 @@ def refusal(state: State, branch: Branch, peer: str) -> str | None:
     for rule in state.constraints:
         if could_break(state, card, rule):
             return prompts.PEER_COULD_BREAK.format(peer=peer, constraint=rule.text)
-    caps = [ledger.cap for ledger in branch.team.ledgers] + [allowance.cap for allowance in state.allowances]
+    caps = [ledger.cap for ledger in branch.team.ledgers if ledger.needs_prices]
+    caps += [allowance.cap for allowance in state.allowances]
     if card.cost is None and any(cap and cap.spend is not None for cap in (*caps, seat.cap)):
         return prompts.PEER_UNPRICED.format(peer=peer)
     return None

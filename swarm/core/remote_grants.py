@@ -1,14 +1,16 @@
 """How much of what a run has left is granted to a remote peer for one exchange."""
 
+from msgspec.structs import replace
+
 from swarm.core import spending
 from swarm.core.state import Branch, State
-from swarm_budgets import Cap
+from swarm_budgets import Cap, Ledger
 from swarm_budgets.limits import lowest
 
 
 def grant(state: State, branch: Branch) -> Cap:
     """An equal part of what is left, among the branches that have yet to draw on it."""
-    left = _within_allowances(state, lowest([ledger.left() for ledger in branch.hold.ledgers]))
+    left = _within_allowances(state, lowest([_left(ledger) for ledger in branch.hold.ledgers]))
     ways = max(1, sum(map(_claims, state.live.values())))
     hops = left.hops
     if hops and branch.hold.seat.peers:  # one is kept for handing control on
@@ -22,9 +24,15 @@ def grant(state: State, branch: Branch) -> Cap:
     )
 
 
+def _left(ledger: Ledger) -> Cap:
+    return replace(ledger.left(), spend=None) if ledger.spend_is_default else ledger.left()
+
+
 def _within_allowances(state: State, left: Cap) -> Cap:
-    """Where only an allowance sets a limit, a peer gets half. Other runs need some, and silence forfeits the grant."""
+    """Where only an allowance or the default's dollars set a limit, a peer gets half, as silence forfeits the grant."""
     caps = [left]
+    if state.ledger.spend_is_default and (dollars := state.ledger.left().spend) is not None:
+        caps.append(Cap(spend=spending.part_of(dollars, 2 if left.spend is None else 1)))
     for allowance in state.allowances:
         caps.append(allowance.cap)
         if left.calls is None and allowance.calls:

@@ -133,9 +133,11 @@ def _terms(state: State, branch: Branch, step: RemoteStarted) -> Terms:
         counted = _as_known_to_peer(remote_reports.counted(state, rule, prefix, visit), prefix)
         lent = rule if is_its_own else replace(rule, agent=None, since=0, by=None)
         rules.append(Rule(constraint=lent, counted=counted))
+    needs_prices = state.is_limited(branch, "spend")
     return Terms(
         number=step.number,
-        grant=replace(step.grant, seconds=_seconds(state)),
+        grant=replace(step.grant, spend=step.grant.spend if needs_prices else None, seconds=_seconds(state)),
+        priced_spend=None if needs_prices else step.grant.spend,
         rules=tuple(rules),
         writes=_earlier_writes(state, prefix),
         held=tuple(remote_awaiting.to_tell(state, branch)),

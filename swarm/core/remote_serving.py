@@ -136,6 +136,11 @@ def _renew(state: State, terms: Terms) -> None:
     state.lapsed = False
     used = state.used()
     granted = {name: getattr(terms.grant, name) for name in LIMITS}
+    if terms.grant.spend is None:
+        granted["spend"] = terms.priced_spend
+        state.ledger.spend_is_default |= state.own_budget.spend is None
+    else:
+        state.ledger.spend_is_default = False
     in_all = {name: getattr(used, name) + limit for name, limit in granted.items() if limit is not None}
     state.ledger.cap = lowest([state.own_budget, Cap(**in_all)])
     for write in terms.writes:

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from swarm_budgets import NOTHING, Cap, Spent
+from swarm_budgets import NOTHING, Cap, Spent, dollars
 from swarm_contracts import Constraint, Fact, Said
 
 EXTENSION = "urn:peer-swarm:contract:v1"
@@ -89,11 +89,16 @@ class Terms(Sent, frozen=True, kw_only=True):
 
     number: Count = 1
     grant: Cap
+    priced_spend: Decimal | None = None  # where the grant has no dollars: a limit on those of what has a known price
     rules: tuple[Rule, ...] = ()
     writes: tuple[PeerWrite, ...] = ()  # that the peer has reported before, and must not make again
     held: tuple[HeldCall, ...] = ()  # by its visits in earlier turns, so this one must not make them
     rulings: tuple[Ruling, ...] = ()
     seen: Count = 0  # the `position` of the last report
+
+    def __post_init__(self) -> None:
+        if self.priced_spend is not None:
+            dollars(self.priced_spend, "priced_spend")
 
 
 class Assignment(Sent, frozen=True, kw_only=True):

@@ -65,7 +65,7 @@ def out_of(state: State, branch: Branch, short: Shortfall) -> Halted | None:
     if isinstance(ledger, Remainder):  # no other branch would find more
         return Halted(Status.partial, f"Stopped at {ledger.allowance.describe(limit)}.", limit, branch=ROOT)
     amount = getattr(ledger.cap, limit)
-    whose = "the"
+    whose = "the default" if limit == "spend" and ledger.spend_is_default else "the"
     if ledger is state.ledger and (whole := _conversations_limit(state, limit)) is not None:
         whose = "the conversation's"
         amount = whole

@@ -337,7 +337,8 @@ class TeamState:
         """One account that has as much left as the tightest of all its own."""
         if len(self.ledgers) == 1:
             return self.ledgers[0]
-        return Ledger(self.left())
+        by_default = not any(ledger.needs_prices or ledger.short_of_dollars() for ledger in self.ledgers)
+        return Ledger(self.left(), spend_is_default=by_default)
 
     def end_screening_if_done(self) -> None:
         if self.screening and not (self.screening.unguarded or self.screening.unread or self.screening.notes):
@@ -519,9 +520,9 @@ class State:
         return Standing(given.turns, given.context, given.conversation_budget, self.allowances, self.allowances_at)
 
     def is_limited(self, branch: Branch, limit: str) -> bool:
-        """Whether any of a branch's accounts, or any allowance, has a limit of this kind."""
+        """Whether any of a branch's accounts, or any allowance, has such a limit. The default's dollars are none."""
         for ledger in branch.hold.ledgers:
-            if getattr(ledger.cap, limit) is not None:
+            if ledger.needs_prices if limit == "spend" else getattr(ledger.cap, limit) is not None:
                 return True
         return any(getattr(allowance, limit) is not None for allowance in self.allowances)
 

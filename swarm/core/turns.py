@@ -43,7 +43,7 @@ def begin(event: RunStarted) -> State:
     if earlier and earlier.holder_failed and roster.recover:
         stays = False
         agent = trail.agent if trail and trail.agent in roster.seats else roster.entry
-    ledger = Ledger(event.budget)
+    ledger = Ledger(event.budget, spend_is_default=event.spend_is_default)
     team = new_team(roster, (ledger,), ROOT, agent)
     state = State(event, team, ledger, event.at, {ROOT: team.root}, SharedState(event.state))
     state.allowances = event.allowances
@@ -52,7 +52,7 @@ def begin(event: RunStarted) -> State:
         _take_over(state, earlier)
         enforcing.set_rules(state, lifted_by_caller(state.constraints, event.lifted))
     if event.conversation_budget:
-        ledger.cap = budget_within(state, event.budget)
+        keep_within_conversation(state)
     team.root.came_from = trail
     if trail and not stays:
         team.root.came_from = trail.before
@@ -95,6 +95,14 @@ def receive(state: State, team: TeamState, said: Said, earlier: Earlier | None =
         screening.begin(team, (), ())
     if team.roster.wrap_up:
         wrap_up.set_aside(state, team)
+
+
+def keep_within_conversation(state: State) -> None:
+    """Lower the run's limits. Where the conversation has one in dollars, that is no default."""
+    ledger = state.ledger
+    ledger.cap = budget_within(state, ledger.cap)
+    if (whole := state.standing().conversation_budget) and whole.spend is not None:
+        ledger.spend_is_default = False
 
 
 def budget_within(state: State, budget: Cap) -> Cap:

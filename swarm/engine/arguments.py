@@ -13,6 +13,7 @@ from swarm.core.commands import Command
 from swarm.core.events import FORMAT, ROOT, Earlier, Event, RunStarted
 from swarm.core.remote_wire import Assignment
 from swarm.core.roster import Roster
+from swarm.core.state import State
 from swarm.definitions.guards import Deny
 from swarm.engine import history
 from swarm.engine.conversation import Previous
@@ -86,6 +87,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         run_id=_id("run_id", options.get("run_id")) or os.urandom(8).hex(),
         roster=roster,
         budget=Cap(**asdict(budget)),
+        spend_is_default="spend" in budget.unnamed,
         said=_said(text, tuple(options.get("attachments") or ())),
         constraints=callers_constraints(roster, options.get("constraints") or ()),
         lifted=lifted,
@@ -179,8 +181,8 @@ def retrial(budget: Cap | None, allowances: Sequence[Allowance] | None = None) -
 
 
 def limits_spend(caps: Sequence[Cap | None], allowances: Sequence[Allowance]) -> bool:
-    """Whether any of these is a limit in dollars."""
-    in_caps = any(cap is not None and cap.spend is not None for cap in caps)
+    """Whether any of these names a limit in dollars."""
+    in_caps = any(cap is not None and cap.named_spend is not None for cap in caps)
     return in_caps or any(allowance.spend is not None for allowance in allowances)
 
 
@@ -190,6 +192,17 @@ def check_prices(team: CompiledTeam, limited: bool) -> None:
         raise SwarmError(
             f"A spend limit needs the price of {model!r}, which is not known. Give it price=Price(input, output)."
         )
+
+
+def check_prices_to_go_on(team: CompiledTeam, state: State, asked: Command) -> None:
+    """The team may have changed since the run began, and a retry may bring a limit in dollars."""
+    if state.closed and not asked.retry:
+        return
+    limited = state.ledger.needs_prices
+    if asked.budget and "spend" not in asked.keeps:
+        limited = asked.budget.spend is not None
+    allowances = state.allowances if asked.allowances is None else asked.allowances
+    check_prices(team, limited or limits_spend([state.standing().conversation_budget], allowances))
 
 
 def _unpriced(team: CompiledTeam, *, limited: bool) -> Iterator[str]:

@@ -8,12 +8,20 @@ from contextlib import asynccontextmanager
 from swarm.building.compiled import CompiledTeam
 from swarm.calling import threads
 from swarm.core.commands import Command, check_same_request, events_for
-from swarm.core.events import ROOT, Event, Halted, Retried, RunStarted
+from swarm.core.events import ROOT, Event, Halted, RunStarted
 from swarm.core.halting import cancellation
 from swarm.core.loop import Journal
 from swarm.core.state import State
 from swarm.engine import conversation, driving, queueing, remote_calls, remote_cards
-from swarm.engine.arguments import RunOptions, as_next_turn, check_lifts, check_prices, first_event, limits_spend
+from swarm.engine.arguments import (
+    RunOptions,
+    as_next_turn,
+    check_lifts,
+    check_prices,
+    check_prices_to_go_on,
+    first_event,
+    limits_spend,
+)
 from swarm.engine.keeping import Keeper, leased
 from swarm.engine.showing import Watcher
 from swarm.engine.storage import Storage, call
@@ -146,10 +154,7 @@ class Session:
         events = events_for(state, asked, team.roster, time.time())
         if state.ended and not events:
             return self.team.result(journal)
-        if asked.retry or not state.closed:
-            allowances = state.allowances if asked.allowances is None else asked.allowances
-            retried = next((event.budget for event in events if isinstance(event, Retried)), None)
-            check_prices(self.team, limits_spend([retried or state.ledger.cap], allowances))
+        check_prices_to_go_on(self.team, state, asked)
         name = state.start.conversation
         if keeper and name is not None and conversation.needs_its_turn(state, asked):
             line = await self._wait_in_line(name, None, watcher, keeper)
@@ -222,7 +227,8 @@ class Session:
         team = await remote_cards.informed(self.team, request.roster)
         first = as_next_turn(request, previous, team.roster, time.time())
         try:  # it may have inherited a limit in dollars
-            check_prices(self.team, limits_spend([first.budget, first.conversation_budget], first.allowances))
+            own = None if first.spend_is_default else first.budget
+            check_prices(self.team, limits_spend([own, first.conversation_budget], first.allowances))
         except SwarmError as error:
             return await self._begin(
                 first, [Halted(Status.failed, str(error), cut="all", branch=ROOT)], watcher, keeper

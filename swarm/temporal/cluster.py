@@ -29,7 +29,7 @@ from swarm.building.compiled import Team
 from swarm.core.commands import Command, check_same_request, events_for
 from swarm.core.loop import Journal
 from swarm.engine import remote_calls, remote_cards
-from swarm.engine.arguments import Decision, RunOptions, first_event, resumption, retrial
+from swarm.engine.arguments import Decision, RunOptions, check_prices_to_go_on, first_event, resumption, retrial
 from swarm.engine.conversation import previous_turn
 from swarm.engine.storage import TeamWithStorage
 from swarm.errors import RunBusy, describe
@@ -205,6 +205,8 @@ class Cluster:
         if team is None:
             return (await self._carry_out(run_id, Order(command))).result()
         compiled = team.compiled
+        if command.retry:
+            check_prices_to_go_on(compiled, Journal((await self.trace(run_id)).events).state, command)
         if compiled.remotes:
             compiled = await remote_cards.informed(compiled, (await self.trace(run_id)).start.roster)
         journal = (await self._carry_out(run_id, Order(command, compiled.roster))).journal()

@@ -24,10 +24,10 @@ def test_tier_reprices_the_whole_call():
     assert [price.cost(Usage(size, 100)) for size in (1_000, 1_001)] == [Decimal("0.0012"), Decimal("0.01201")]
 
 
-def test_all_limits_but_spend_are_finite_by_default_and_spend_is_a_decimal():
+def test_all_limits_are_finite_by_default_and_spend_is_a_decimal():
     budget = Budget()
     assert None not in (budget.hops, budget.calls, budget.tokens, budget.seconds, budget.repeats)
-    assert (budget.spend, Budget(spend=0.1).spend, Budget(hops=None).hops) == (None, Decimal("0.1"), None)
+    assert (budget.spend, Budget(spend=0.1).spend, Budget(hops=None).hops) == (5, Decimal("0.1"), None)
 
 
 @pytest.mark.parametrize(

@@ -105,5 +105,5 @@ async def test_case_of_one_message_is_encoded_as_a_comparisons_fingerprint_has_a
         b'{"request":"Hi","id":"1","kind":"","agent":[],"tools":[],"forbids":[],"constraints":["email"],'
         b'"facts":[],"answer":[],"status":["completed"],"context":null}'
     )
-    fingerprint = sha256(msgspec.json.encode([team.roster, [case], Budget()])).hexdigest()
+    fingerprint = sha256(msgspec.json.encode([team.roster, [case], Budget(spend=None)])).hexdigest()
     assert fingerprint in (tmp_path / "trials.jsonl").read_text()

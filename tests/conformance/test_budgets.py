@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from swarm import Agent, Budget, Cap, ModelError, Price, Reply, Swarm, Usage, call, delegate, tool, transfer
+from swarm import Agent, Budget, Cap, ModelError, Price, Reply, Swarm, SwarmError, Usage, call, delegate, tool, transfer
 from swarm.events import ModelStarted
 from swarm.testing import FunctionModel
 from tests.kit import playing, recorder, scripted, shown
@@ -126,3 +126,57 @@ async def test_later_conversation_budget_keeps_the_limits_that_it_does_not_name(
     first = await engine.run(team, conversation_budget=Cap(calls=5, hops=4, tokens=900))
     second = await engine.run(team, after=first, conversation_budget=Budget(hops=2, tokens=None))
     assert second.trace.start.conversation_budget == Cap(calls=5, hops=2)
+
+
+def buyer(price=None):
+    """It orders reports at $1 for ever."""
+    report, bought = recorder("report", cost="1")
+    count = itertools.count()
+    requests = []
+
+    def order(request):
+        requests.append(request)
+        return call("report", item=str(next(count)))
+
+    return Swarm([Agent("a", tools=[report])], model=playing(order, price)), bought, requests
+
+
+@pytest.mark.parametrize(("price", "reports"), [(None, 5), (Price(1, 4), 4)])
+async def test_default_budget_stops_at_five_dollars_of_what_has_a_price(engine, price, reports):
+    team, bought, _ = buyer(price)
+    result = await engine.run(team, budget=Budget(hops=3))
+    assert (result.stopped_by, result.gaps[0]) == ("spend", "Stopped at the default limit of $5.")
+    assert (len(bought), result.usage.spend <= 5) == (reports, True)
+
+
+async def test_default_dollars_are_told_only_once_they_run_low_and_bar_no_route(engine):
+    team, _, requests = buyer()
+    await engine.run(team)
+    assert ["$" in request.text for request in requests] == [False] * 4 + [True] * 2
+    assert not any(request.spend_limited for request in requests)
+
+
+async def test_default_dollars_cover_a_nested_team_and_outlast_a_retry(engine):
+    inner, bought, _ = buyer()
+    outer = Swarm([Agent("lead", tools=[inner.as_tool("buy")])], model=playing(lambda _: call("buy", request="All.")))
+    stopped = await engine.run(outer, budget=Budget(calls=3))
+    result = await engine.retry(outer, stopped, Budget(calls=30))
+    assert (len(bought), result.usage.spend) == (5, 5)
+
+
+async def test_default_dollars_stop_a_model_that_has_no_price_but_says_what_it_billed(engine):
+    count = itertools.count()
+
+    def reply(request):
+        return Reply(calls=(call("look", item=str(next(count))),), usage=Usage(1, 1, billed=Decimal(2)))
+
+    result = await engine.run(Swarm([Agent("a", tools=[recorder("look")[0]])], model=FunctionModel(reply)))
+    assert (result.stopped_by, result.usage.calls) == ("spend", 3)
+
+
+async def test_five_dollars_that_were_named_refuse_a_model_without_a_price(engine):
+    team, _, _ = buyer()
+    with pytest.raises(SwarmError, match="needs the price"):
+        await engine.run(team, budget=Budget(spend=5))
+    with pytest.raises(SwarmError, match="needs the price"):
+        await engine.retry(team, await engine.run(team), Budget(spend=9))

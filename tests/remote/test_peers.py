@@ -496,3 +496,17 @@ async def test_any_replica_goes_on_with_a_visit_and_its_own_trace_replays(postgr
     trace = await replicas[0].team.trace(there.run_id)
     assert (await replay(replicas[0].team, trace)).answer == "ok, blocked"
     assert "Don't email me" in str(Story(trace).stays[0].changes)
+
+
+async def test_default_dollars_bind_a_peer_whose_model_has_no_price():
+    bought = []
+
+    @tool(cost="1")
+    def report() -> str:
+        bought.append(1)
+        return f"Report {len(bought)}."
+
+    unpriced = Swarm([Agent("clerk", tools=[report])], model=playing(lambda request: call("report")))
+    async with served(serve.app(unpriced)) as url:
+        result = await front(url).run("Go.")
+    assert (result.stopped_by, result.usage.spend, len(bought)) == ("spend", 2, 2)

@@ -33,8 +33,9 @@ def may_approve(caller: Caller, pending: Pending) -> bool:
     return caller.operator or bool(pending.constraints)
 
 
+team = python_team().replace(store="support.db")
 support = serve.app(
-    python_team(), authenticate=authenticate, may_approve=may_approve, budget=Budget(hops=6), reveal=["find_order"]
+    team, authenticate=authenticate, may_approve=may_approve, budget=Budget(hops=6), reveal=["find_order"]
 )
 app = FastAPI(lifespan=support.lifespan)
 app.mount("/support", support)

@@ -58,8 +58,8 @@ def test_example_runs_as_it_is(name, tmp_path):
     assert printed.split() == PRINTED[name].split()
 
 
-def test_web_example_serves_its_users_and_nobody_else():
-    with started([sys.executable, EXAMPLES / "web.py", port := free_port()]):
+def test_web_example_serves_its_users_and_nobody_else(tmp_path):
+    with started([sys.executable, EXAMPLES / "web.py", port := free_port()], cwd=tmp_path):
         wait_for(lambda: listening(port))
         url = f"http://127.0.0.1:{port}/support/ag-ui"
         asked = {

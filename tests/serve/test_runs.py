@@ -154,7 +154,7 @@ async def test_a_caller_spends_only_their_own_allowance():
         name = request.headers["authorization"].split()[1]
         return Caller(name, allowances=[Allowance(f"user {name}", calls=1, per="month")])
 
-    async with serving(app(Shop().team, authenticate=authenticate)) as url:
+    async with serving(app(Shop().team.replace(store=":memory:"), authenticate=authenticate)) as url:
         turns = [("ada", "t"), ("ada", "u"), ("bob", "t")]
         results = [(await Page(url, name).send("Say x", thread=thread))[-1]["result"] for name, thread in turns]
     assert [result.get("stoppedBy") for result in results] == [None, "calls", None]

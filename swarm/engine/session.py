@@ -44,8 +44,9 @@ class NewRun:
     async def of(cls, session: "Session", text: str, options: RunOptions) -> "NewRun":
         previous = await conversation.previous_turn(options.get("after"), session.storage.load)
         first = first_event(await remote_cards.informed(session.team), text, options, previous)
-        if first.conversation is not None or first.allowances:
-            _ = session.storage.shared  # raises for a store that cannot keep them
+        session.storage.check_can_count(first.allowances)
+        if first.conversation is not None:
+            _ = session.storage.shared  # raises for a store that cannot keep it
         return cls(session, first, previous.origins if previous else {})
 
     async def start(self, watcher: Watcher) -> Result:
@@ -155,6 +156,7 @@ class Session:
         if state.ended and not events:
             return self.team.result(journal)
         check_prices_to_go_on(self.team, state, asked)
+        self.storage.check_can_count(asked.allowances)
         name = state.start.conversation
         if keeper and name is not None and conversation.needs_its_turn(state, asked):
             line = await self._wait_in_line(name, None, watcher, keeper)

@@ -1,7 +1,7 @@
 """Where a team keeps things, and calling a store without holding up the event loop."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, Protocol, TypeVar
 
@@ -11,13 +11,13 @@ from swarm.calling.places import Places
 from swarm.engine.at_work import AtWork
 from swarm.records.run import Trace
 from swarm.stores import SharedStore, Store, is_shared, open_store
-from swarm_budgets import SwarmError
+from swarm_budgets import Allowance, SwarmError
 
 T = TypeVar("T")
 
 
 class Storage:
-    """A team's store. Without one, its conversations and allowances live in a store in memory."""
+    """A team's store. Without one, its conversations live in a store in memory."""
 
     def __init__(self, store: Store | None) -> None:
         self.store = store
@@ -46,6 +46,17 @@ class Storage:
         if self.store is None:
             return self._memory
         return self.store
+
+    def check_can_count(self, allowances: Sequence[Allowance] | None) -> None:
+        """In one object's memory, each request, worker and restart would begin the count again."""
+        if not allowances:
+            return
+        if self.store is None:
+            raise SwarmError(
+                f"The allowance {allowances[0].name!r} is counted in a store that all its runs share, "
+                "and the team has none. Set Swarm(store='runs.db'), or a PostgreSQL URL for several machines."
+            )
+        _ = self.shared  # raises for a store that cannot keep them
 
     async def load(self, run_id: str) -> Trace | None:
         store = self.in_use

@@ -129,12 +129,9 @@ class Cluster:
             raise SwarmError("on_event= needs a run in this process. On Temporal, read `await cluster.trace(run_id)`.")
         if options.get("conversation") is not None:
             raise SwarmError("conversation= needs a run in this process. On Temporal, pass the turn before as after=.")
-        if options.get("allowances") and team.storage.store is None:
-            raise SwarmError(
-                "On Temporal, allowances are counted in a store that all workers share. Set Swarm(store=)."
-            )
         previous = await previous_turn(options.get("after"), self._earlier_turn)
         first = first_event(await remote_cards.informed(team.compiled), text, options, previous)
+        team.storage.check_can_count(first.allowances)
         packed = wire.pack(wire.Launch(first=encode(first), events_per_history=self._events_per_history))
         if len(packed) > wire.PAYLOAD_BYTES:
             raise SwarmError(
@@ -187,10 +184,17 @@ class Cluster:
         return await self.command(run_id, resumption(team.compiled, decisions, by, constraints, settled), team)
 
     async def retry(
-        self, team: Team, run_id: str, budget: Cap | None = None, *, allowances: Sequence[Allowance] | None = None
+        self,
+        team: TeamWithStorage,
+        run_id: str,
+        budget: Cap | None = None,
+        *,
+        allowances: Sequence[Allowance] | None = None,
     ) -> Result:
         """Like `team.retry`."""
-        return await self.command(run_id, retrial(budget, allowances), team)
+        asked = retrial(budget, allowances)
+        team.storage.check_can_count(asked.allowances)
+        return await self.command(run_id, asked, team)
 
     async def cancel(self, run_id: str) -> Result:
         """Cancel a run, keeping its usage."""

@@ -60,7 +60,7 @@ async def test_run_waits_for_what_others_hold_and_a_cancelled_wait_costs_nothing
         await release.wait()
         return "Done."
 
-    team = Swarm([Agent("a")], model=playing(slow, Price(0, 10), max_output_tokens=1_000))
+    team = Swarm([Agent("a")], model=playing(slow, Price(0, 10), max_output_tokens=1_000), store=":memory:")
     allowances = [Allowance("tenant", spend="0.015")]
     runs = [asyncio.create_task(team.run("go", allowances=allowances)) for _ in range(3)]
     await until(lambda: entered)

@@ -2,7 +2,21 @@ from decimal import Decimal
 
 import pytest
 
-from swarm import Agent, Allowance, Budget, Context, Price, Reply, Swarm, Usage, call, delegate, tool, transfer
+from swarm import (
+    Agent,
+    Allowance,
+    Budget,
+    Context,
+    Price,
+    Reply,
+    Swarm,
+    SwarmError,
+    Usage,
+    call,
+    delegate,
+    tool,
+    transfer,
+)
 from swarm.events import ModelStarted
 from tests.kit import playing, recorder, scripted
 
@@ -10,7 +24,7 @@ from tests.kit import playing, recorder, scripted
 @pytest.fixture
 def counted(engine, tmp_path):
     """Gives a team the store that its allowances are counted in."""
-    store = engine.store or (tmp_path / "allowances.db" if engine.is_distributed else None)
+    store = engine.store or tmp_path / "allowances.db"
     return lambda team: team.replace(store=store)
 
 
@@ -87,3 +101,13 @@ async def test_later_turn_inherits_the_allowances(engine, counted):
     first = await engine.run(team, allowances=[Allowance("tenant", calls=1)])
     assert (await engine.run(team, after=first)).stopped_by == "calls"
     assert (await engine.run(team, after=first, allowances=[])).answer == "Two."
+
+
+@pytest.mark.parametrize("engine", ["process", "temporal"], indirect=True)
+async def test_allowance_is_refused_without_a_store(engine):
+    team = runaway()
+    monthly = [Allowance("acme", calls=3, per="month")]
+    with pytest.raises(SwarmError, match=r"'acme'.*Swarm\(store="):
+        await engine.run(team, allowances=monthly)
+    with pytest.raises(SwarmError, match=r"'acme'.*Swarm\(store="):
+        await engine.retry(team, await engine.run(team, budget=Budget(hops=1)), allowances=monthly)

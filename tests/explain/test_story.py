@@ -121,7 +121,7 @@ def test_changes_to_the_state_and_turns_that_overtook_the_run_are_told():
 
 
 def test_call_that_an_allowance_declined_is_not_told_as_sent_nor_blamed_on_the_budget():
-    team = scripted([call("look"), "Done."], [Agent("a", tools=[recorder("look")[0]])])
+    team = scripted([call("look"), "Done."], [Agent("a", tools=[recorder("look")[0]])], store=":memory:")
     story = Story(team.run_sync("go", allowances=[Allowance("acme", calls=1)]).trace)
     assert [change.kind for change in story.stays[0].changes] == ["draws on", "observed", "not sent", "stopped"]
     _, declined = told(story.stays[0].exchanges)

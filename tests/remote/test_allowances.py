@@ -54,7 +54,7 @@ async def test_after_a_shutdown_the_report_puts_the_allowance_right(kind, tmp_pa
 async def test_after_silence_others_get_only_the_rest_and_a_retry_needs_no_more_room():
     stub = Stub(answers_the_repeat)
     async with served(stub) as url:
-        team = front(url)
+        team = front(url, store=":memory:")
         silent = await team.run("Go.", budget=EIGHT, allowances=[TEN])
         other = await team.run("Go.", budget=EIGHT, allowances=[TEN])
         assert (other.usage.calls, await calls(team)) == (2, {"ten": (10, 0)})
@@ -66,7 +66,7 @@ async def test_after_silence_others_get_only_the_rest_and_a_retry_needs_no_more_
 async def test_a_grant_that_was_not_drawn_before_a_crash_is_drawn_for_the_repeat(room, sent, used, tmp_path):
     stub = Stub(lambda letter: USED_THREE, tools=[])
     async with served(stub) as url:
-        trace = (await front(url).run("Go.", run_id="r", budget=EIGHT, allowances=[TEN])).trace
+        trace = (await front(url, store=":memory:").run("Go.", run_id="r", budget=EIGHT, allowances=[TEN])).trace
         (step,) = trace.of(RemoteStarted)
         cut = type(trace)(trace.events[: trace.events.index(step) + 1])
         store = SqliteStore(tmp_path / "runs.db")
@@ -88,7 +88,7 @@ async def test_a_grant_that_was_not_drawn_before_a_crash_is_drawn_for_the_repeat
 async def test_a_retry_under_another_allowance_needs_room_there():
     stub = Stub(answers_the_repeat)
     async with served(stub) as url:
-        team = front(url)
+        team = front(url, store=":memory:")
         silent = await team.run("Go.", budget=EIGHT, allowances=[TEN])
         stopped = await team.retry(silent, allowances=[TEN, Allowance("small", calls=2)])
         assert (stopped.status, len(stub.letters)) == ("unknown", 1) and "'small'" in stopped.gaps[0]

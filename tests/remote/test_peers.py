@@ -225,7 +225,7 @@ async def test_a_grant_is_drawn_from_allowances():
     runaway = Swarm([Agent("clerk", tools=[recorder("look")[0]])], model=model)
     daily = Allowance("daily", spend="0.01")
     async with served(serve.app(runaway)) as url:
-        team = front(url)
+        team = front(url, store=":memory:")
         first = await team.run("Go.", allowances=[daily], budget=Budget(calls=2))
         second = await team.run("Go.", allowances=[daily])
     (balance,) = await team.allowances()

@@ -360,7 +360,7 @@ async def test_call_that_may_be_about_something_else_than_the_one_that_waits_is_
 
 
 async def test_run_that_catches_up_draws_on_the_allowances_that_came_meanwhile():
-    team, _ = refunding(None, [call("refund", amount=5), "Noted.", "Refunded.", "Welcome."])
+    team, _ = refunding(":memory:", [call("refund", amount=5), "Noted.", "Refunded.", "Welcome."])
     waiting = await team.run("Refund me.", conversation="c")
     await team.run("Hello?", conversation="c", allowances=[Allowance("free", calls=1)])
     stopped = await team.resume(waiting, {"a1": True})

@@ -32,6 +32,15 @@ def _events(store: Store, run_id: str, command: Command) -> tuple[Sequence[Event
     return events, len(events)
 
 
+def record(journal: Journal, command: Command) -> None:
+    """Add a command's events to a run that nobody is driving."""
+    state = journal.state
+    for event in events_for(state, command, None, time.time()) if command.cancel else rulings(state, command):
+        journal.record(event, time.time())
+    if command.cancel or state.closed:
+        journal.give_up(time.time, state.steps)
+
+
 def rule(store: Store, run_id: str, command: Command) -> Trace:
     """Record the command. A decision takes effect when a process with the team resumes the run."""
     _events(store, run_id, command)
@@ -51,12 +60,8 @@ def rule(store: Store, run_id: str, command: Command) -> Trace:
         if has_asked and command.by:
             events = _signed(events, command.by)
         journal = Journal(events)
-        state = journal.state
-        for event in events_for(state, command, None, time.time()) if command.cancel else rulings(state, command):
-            journal.record(event, time.time())
-        if command.cancel or state.closed:
-            journal.give_up(time.time, state.steps)
-        store.append(lease, kept, journal.events[kept:], summary(state))
+        record(journal, command)
+        store.append(lease, kept, journal.events[kept:], summary(journal.state))
         return Trace(journal.events)
     finally:
         store.release(lease)

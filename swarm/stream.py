@@ -43,7 +43,7 @@ class Stream(Generic[Output]):
     async def __aexit__(self, kind: type[BaseException] | None, *exception: object) -> None:
         assert self._task
         if kind is asyncio.CancelledError:
-            self._watcher.leave()
+            self._watcher.task_cancelled()
         else:
             self._watcher.cancel()
         self._receive.close()

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from typing import Any
+from weakref import WeakSet
 
 from swarm.engine.showing import Watcher
 
@@ -13,9 +15,15 @@ class AtWork:
 
     def __init__(self) -> None:
         self._runs: dict[Watcher, tuple[asyncio.AbstractEventLoop, Future[None]]] = {}
+        self._background: WeakSet[asyncio.Task[Any]] = WeakSet()
+
+    def in_background(self, task: asyncio.Task[Any]) -> None:
+        """No caller waits for this task, as with a server's. Cancelling it leaves its run to be resumed."""
+        self._background.add(task)
 
     @contextmanager
     def of(self, watcher: Watcher) -> Iterator[None]:
+        watcher.is_background |= asyncio.current_task() in self._background
         over: Future[None] = Future()
         over.set_running_or_notify_cancel()
         self._runs[watcher] = (asyncio.get_running_loop(), over)

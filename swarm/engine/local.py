@@ -1,8 +1,8 @@
 """The engine for runs in this process, with or without a store.
 
 The loop runs in a task of its own, and the caller's task only waits for it, for the deadline or for a cancellation.
-So the caller can always end the run, whatever a step is stuck in. A stored run whose caller's task is cancelled is not
-ended but left, as after a crash, except that its writes in flight are first allowed to finish.
+So the caller can always end the run, whatever a step is stuck in. Cancelling that task cancels the run, and a shutdown
+leaves a stored one to be resumed. Either way a stored run's writes in flight may finish, so that its record is true.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ from swarm.engine.showing import Watcher, changes_budget
 
 _STEPS_PER_YIELD = 64  # an async model that never waits must not starve other runs
 _LAST_SHOWING_SECONDS = 1.0  # for `on_event`, once a run has been stopped
-_DRAIN_SECONDS = 10.0  # for writes in flight, when the program shuts down
+_DRAIN_SECONDS = 10.0  # for writes in flight, when the program shuts down or the task is cancelled
 
 
 class LocalEngine:
@@ -50,6 +50,7 @@ class LocalEngine:
         self._arrived: dict[int, Finished] = {}
         self._arrival: asyncio.Future[None] | None = None
         self._stopped = False
+        self._drained_at = math.inf
         self._nudged = False  # a step in flight has recorded something
         self._keeping = asyncio.Lock()  # such a step keeps events too
         performer.deliver = self._deliver
@@ -68,10 +69,11 @@ class LocalEngine:
         timer = None if seconds == math.inf else loop.call_at(due, wake)
         self._watcher.on_cancel = wake
         try:
-            if not (self._watcher.cancelled or self._watcher.is_leaving):
+            if not (self._watcher.cancelled or self._watcher.is_draining):
                 await woken
+            await self._let_writes_finish(driver)
         except asyncio.CancelledError:
-            self._watcher.leave()
+            self._watcher.task_cancelled()
             raise
         finally:
             self._watcher.on_cancel = None
@@ -94,11 +96,16 @@ class LocalEngine:
     async def _finish(self, driver: asyncio.Task[None], *, timed_out: bool) -> None:
         """Stop what is still at work, and end the run unless the loop has."""
         try:
-            if self._watcher.is_leaving and self._is_writing():
-                with anyio.CancelScope(shield=True):
-                    await asyncio.wait([driver], timeout=_DRAIN_SECONDS)
+            await self._let_writes_finish(driver)
         finally:
             await self._stop(driver, timed_out=timed_out)
+
+    async def _let_writes_finish(self, driver: asyncio.Task[None]) -> None:
+        """A shutdown may drain a run and then cancel its task. Only a second cancellation cuts this wait short."""
+        if self._watcher.is_draining and self._is_writing():
+            self._drained_at = min(self._drained_at, time.monotonic() + _DRAIN_SECONDS)
+            with anyio.CancelScope(shield=True):
+                await asyncio.wait([driver], timeout=self._drained_at - time.monotonic())
 
     def _is_writing(self) -> bool:
         """Whether a write has been sent and has not come back. To cut it off would leave its outcome unknown."""
@@ -186,7 +193,7 @@ class LocalEngine:
             await asyncio.sleep(0)
             while self._watcher.cancelled:  # the caller's task is about to cancel this one
                 await asyncio.sleep(0)
-        if self._watcher.is_leaving:
+        if self._watcher.is_draining:
             await self._drain()
         if len(open_steps) == 1 and started and started[-1].step in open_steps:  # no task is needed
             await self._work(started[-1])
@@ -204,7 +211,7 @@ class LocalEngine:
                 return None
             self._arrival = asyncio.get_running_loop().create_future()
             await self._arrival
-        if self._watcher.is_leaving:
+        if self._watcher.is_draining:
             await self._drain()
         return self._arrived.pop(next(iter(self._arrived)))
 

@@ -36,7 +36,7 @@ async def until_first(store: SharedStore, name: str, run_id: str, watcher: Watch
             line = await call(lambda: store.line(name))
             if line.first == run_id:
                 return line
-            if watcher.cancelled or watcher.is_leaving:
+            if watcher.cancelled or watcher.is_draining:
                 return None
             if clearing is None and line.first and not line.is_held:
                 clearing = asyncio.create_task(_clear(driver, line.first))
@@ -44,7 +44,7 @@ async def until_first(store: SharedStore, name: str, run_id: str, watcher: Watch
             if clearing is None:
                 await asyncio.sleep(wait)
                 continue
-            while not (clearing.done() or watcher.cancelled or watcher.is_leaving):
+            while not (clearing.done() or watcher.cancelled or watcher.is_draining):
                 await asyncio.wait([clearing], timeout=_LONGEST_WAIT_SECONDS)
             if clearing.done():
                 clearing.result()

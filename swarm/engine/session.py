@@ -3,7 +3,9 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+
+import anyio
 
 from swarm.building.compiled import CompiledTeam
 from swarm.calling import threads
@@ -93,7 +95,26 @@ class Session:
         watcher.can_be_resumed = self.storage.store is not None
         with self.storage.at_work.of(watcher):
             async with leased(store, run_id, watcher.cancel) as keeper:
-                yield keeper
+                try:
+                    yield keeper
+                except asyncio.CancelledError:
+                    watcher.task_cancelled()
+                    if not watcher.is_leaving:
+                        with anyio.CancelScope(shield=True), suppress(StoreError, RunBusy):
+                            await self._call_off(store, keeper)
+                    raise
+
+    async def _call_off(self, store: Store, keeper: Keeper) -> None:
+        """Its task may be cancelled before any engine has the run, as in a line or while `deps` are built."""
+        journal = await keeper.load()
+        if journal is None:
+            if is_shared(store):
+                await keeper.withdraw(store)
+            return
+        if not journal.state.ended:
+            rulings.record(journal, Command(cancel=True))
+            await keeper.keep(journal)
+        await remote_calls.let_go(self.team, journal.state)
 
     async def _begin(self, first: RunStarted, then: Sequence[Event], watcher: Watcher, keeper: Keeper | None) -> Result:
         return await driving.drive(self.team, self.storage, Journal([first]), then, watcher, keeper, is_new=True)
@@ -184,6 +205,7 @@ class Session:
         """Finish a run that was interrupted, unless another process has it or has done so."""
         store = self._store_of(run_id)
         watcher = Watcher()
+        watcher.is_background = True
         async with self._leased(store, run_id, watcher) as keeper:
             journal = await keeper.load()
             if journal and not journal.state.ended:
@@ -211,9 +233,8 @@ class Session:
         """A caller who is told of their mistake will send the message again, so this request must not run later."""
         try:
             return await self._take_turn(request, watcher, keeper)
-        except (SwarmError, asyncio.CancelledError) as error:
-            is_shutdown = isinstance(error, asyncio.CancelledError) and watcher.can_be_resumed
-            if not (is_shutdown or isinstance(error, StoreError)):
+        except SwarmError as error:
+            if not isinstance(error, StoreError):
                 await keeper.withdraw(self.storage.shared)
             raise
 

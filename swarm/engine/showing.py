@@ -24,7 +24,9 @@ class Watcher:
             raise SwarmError(f"on_event={on_event!r}: give a function of the event.")
         self.is_watching = bool(show or on_event)
         self.cancelled = False
-        self.is_leaving = False
+        self.is_draining = False  # it begins nothing more, and its writes in flight may finish
+        self.is_leaving = False  # and then it is left to be resumed, rather than cancelled
+        self.is_background = False  # no caller waits for it, so only a shutdown cancels its task
         self.can_be_resumed = False  # the run is in a store that outlasts this process
         self.on_cancel: Callable[[], None] | None = None
         self._show = show
@@ -38,10 +40,19 @@ class Watcher:
 
     def leave(self) -> None:
         """The program is shutting down. That is no reason to end a run that another can resume."""
+        self._drain(leave=True)
+
+    def task_cancelled(self) -> None:
+        """Whoever gives up on a run does not expect it to act later."""
+        self._drain(leave=self.is_background)
+
+    def _drain(self, *, leave: bool) -> None:
         if self.cancelled or not self.can_be_resumed:
             self.cancel()
             return
-        self.is_leaving = True
+        if not self.is_draining:  # the first reason to stop stands
+            self.is_draining = True
+            self.is_leaving = leave
         if self.on_cancel:
             self.on_cancel()
 

@@ -3,8 +3,8 @@
 import asyncio
 import os
 import uuid
-from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import datetime, timedelta
 from typing import Any, Self, Unpack
 
@@ -27,6 +27,7 @@ from temporalio.worker import Worker
 
 from swarm.building.compiled import Team
 from swarm.core.commands import Command, check_same_request, events_for
+from swarm.core.events import RunStarted
 from swarm.core.loop import Journal
 from swarm.engine import remote_calls, remote_cards
 from swarm.engine.arguments import Decision, RunOptions, check_prices_to_go_on, first_event, resumption, retrial
@@ -47,6 +48,7 @@ from swarm_routing import did_you_mean
 
 _TAKEOVER = timedelta(seconds=2)  # a dead worker's runs move on this soon
 _RETRY_SECONDS = 0.2
+_CALLING_OFF_SECONDS = 5.0
 _OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 _HOPELESS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAVAILABLE)
 
@@ -64,6 +66,7 @@ class Cluster:
         self._events_per_history = events_per_history
         self._task_queue = task_queue or os.environ.get("TEMPORAL_TASK_QUEUE")
         self._lookout = Lookout(client, patience)
+        self._is_drained = False
 
     @classmethod
     async def connect(cls, address: str | None = None, *, namespace: str | None = None, **options: Any) -> Self:
@@ -123,7 +126,7 @@ class Cluster:
     async def run(self, team: TeamWithStorage, text: str, **options: Unpack[RunOptions]) -> Result:
         """Like `team.run`.
 
-        If this call is cancelled or its process dies, the run goes on; its `run_id` finds it again.
+        Cancelling this call cancels the run. If its process dies, the run goes on; its `run_id` finds it again.
         """
         if options.get("on_event"):
             raise SwarmError("on_event= needs a run in this process. On Temporal, read `await cluster.trace(run_id)`.")
@@ -141,6 +144,11 @@ class Cluster:
         pinned = filter(None, (agent.queue for agent in team.compiled.agents))
         queues = [on_server(queue) for queue in (self.queue_of(team), *pinned)]
         await self._lookout.need(queues)
+        async with self._cancelled_with_task(first.run_id):
+            trace = await self._start(first, packed, queues)
+        return team.compiled.result(trace.journal())
+
+    async def _start(self, first: RunStarted, packed: bytes, queues: list[str]) -> Trace:
         try:
             await self.client.start_workflow(
                 wire.WORKFLOW,
@@ -152,10 +160,30 @@ class Cluster:
             )
         except WorkflowAlreadyStartedError:
             check_same_request((await self.trace(first.run_id)).start, first)
-            trace = await self._carry_out(first.run_id, Order(Command()), queues)
-        else:
-            trace = await self._wait(first.run_id, 0, queues)
-        return team.compiled.result(trace.journal())
+            return await self._carry_out(first.run_id, Order(Command()), queues)
+        return await self._wait(first.run_id, 0, queues)
+
+    @asynccontextmanager
+    async def _cancelled_with_task(self, run_id: str) -> AsyncIterator[None]:
+        """Whoever gives up on a run does not expect it to act later."""
+        try:
+            yield
+        except asyncio.CancelledError:
+            if not self._is_drained:
+                await self._call_off(run_id)
+            raise
+
+    async def _call_off(self, run_id: str) -> None:
+        with anyio.move_on_after(_CALLING_OFF_SECONDS, shield=True), suppress(SwarmError, RPCError):
+            await self._carry_out(run_id, Order(Command(cancel=True)))
+            return
+        # No worker has answered. The server keeps this for the next one.
+        with anyio.move_on_after(_CALLING_OFF_SECONDS, shield=True), suppress(RPCError):
+            await self._handle(run_id).cancel()
+
+    async def drain(self) -> None:
+        """For a shutdown: a call that is cancelled from now on leaves its run to the workers."""
+        self._is_drained = True
 
     async def _earlier_turn(self, run_id: str) -> Trace | None:
         """None for a run that was made elsewhere, or that retention has deleted."""
@@ -213,7 +241,8 @@ class Cluster:
             check_prices_to_go_on(compiled, Journal((await self.trace(run_id)).events).state, command)
         if compiled.remotes:
             compiled = await remote_cards.informed(compiled, (await self.trace(run_id)).start.roster)
-        journal = (await self._carry_out(run_id, Order(command, compiled.roster))).journal()
+        async with self._cancelled_with_task(run_id):
+            journal = (await self._carry_out(run_id, Order(command, compiled.roster))).journal()
         await remote_calls.let_go(compiled, journal.state)
         return compiled.result(journal)
 

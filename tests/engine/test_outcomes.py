@@ -137,7 +137,7 @@ async def test_run_that_is_cancelled_inside_a_call_of_its_store_gives_its_lease_
     await asyncio.sleep(0.01)
     release.set()
     await asyncio.wait([running])
-    assert (await team.run("go", run_id="r")).status == "completed"
+    assert (await team.run("go", run_id="r")).status == ("cancelled" if method == "append" else "completed")
 
 
 def test_known_run_id_after_another_conversation_raises(tmp_path):

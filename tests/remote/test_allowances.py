@@ -42,7 +42,7 @@ async def test_after_a_shutdown_the_report_puts_the_allowance_right(kind, tmp_pa
         team = front(url, store=store)
         task = asyncio.create_task(team.run("Go.", run_id="r", budget=EIGHT, allowances=[TEN]))
         await until(lambda: stub.letters)
-        task.cancel()
+        await team.drain()
         await asyncio.wait([task])
         assert await calls(team) == {"ten": (8, 0)}
         back.set()

@@ -267,7 +267,7 @@ async def test_a_caller_that_shuts_down_leaves_the_peer_at_work_and_joins_it_lat
         team = front(url, store=tmp_path / "runs.db")
         task = asyncio.create_task(team.run("refund 5, wait, refund 6", run_id="r", budget=Budget(spend=1)))
         await billing.began.wait()
-        task.cancel()
+        await team.drain()
         await asyncio.wait([task])
         billing.go_on.set()
         result = await front(url, store=tmp_path / "runs.db").resume("r")

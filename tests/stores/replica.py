@@ -65,17 +65,24 @@ async def chat(store, folder, number):
     No message is sent twice, once the store has it.
     """
     team = chatting(store, folder)
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
+    stopping = asyncio.Event()
     known = {run.run_id for run in await team.stored_runs()}
     places = asyncio.Semaphore(40)
 
     async def send(conversation, text):
         async with places:
             with suppress(RunBusy):
-                await team.run(text, conversation=conversation, run_id=text)
+                if not stopping.is_set():
+                    await team.run(text, conversation=conversation, run_id=text)
+
+    def stop():
+        stopping.set()
+        resuming.cancel()
+        tasks.create_task(team.drain())
 
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(team.resume_interrupted())
+        resuming = tasks.create_task(team.resume_interrupted())
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop)
         for conversation in map(str, range(CONVERSATIONS)):
             if (text := f"{conversation}/{number}") not in known:
                 tasks.create_task(send(conversation, text))

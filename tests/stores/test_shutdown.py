@@ -1,4 +1,4 @@
-"""A program that shuts down cancels its tasks."""
+"""A program that shuts down drains its team, and leaves its runs. A caller who cancels a task ends its run."""
 
 import asyncio
 from contextlib import suppress
@@ -23,13 +23,14 @@ class Bank:
         self.pay = pay
 
 
-async def shut_down(*tasks, then=lambda: None):
+async def shut_down(team, *tasks, then=lambda: None):
+    draining = asyncio.create_task(team.drain())
+    await asyncio.sleep(0.05)
     for task in tasks:
         task.cancel()
-    await asyncio.sleep(0.05)
+    await asyncio.sleep(0)
     then()
-    await asyncio.wait(tasks)
-    assert all(task.cancelled() for task in tasks)
+    await asyncio.wait([draining, *tasks])
 
 
 async def states(team):
@@ -48,7 +49,7 @@ async def test_write_in_flight_finishes_and_the_run_is_left_to_be_resumed(store,
 
     task = asyncio.create_task(stream() if streamed else team.run("go", run_id="r"))
     await until(lambda: bank.begun)
-    await shut_down(task, then=bank.open.set)
+    await shut_down(team, task, then=bank.open.set)
     assert (await states(team), len(team.model.requests)) == ({"r": "interrupted"}, 1)
     [result] = await team.replace(store=store).resume_interrupted()
     assert (result.status, result.usage.calls, bank.begun) == ("completed", 2, ["x"])
@@ -61,7 +62,7 @@ async def test_write_that_outlasts_the_wait_is_unknown_and_not_made_again(store,
     team = scripted([call("pay"), call("pay"), "Hm."], [Agent("a", tools=[bank.pay])], store=store)
     task = asyncio.create_task(team.run("go"))
     await until(lambda: bank.begun)
-    await shut_down(task)
+    await shut_down(team, task)
     assert ([each.status for each in await team.resume_interrupted()], bank.begun) == (["unknown"], ["x"])
 
 
@@ -73,7 +74,7 @@ async def test_write_that_was_only_queued_is_made_after_the_restart(store):
     team = scripted(script, agents, {}, store=store)
     task = asyncio.create_task(team.run("go"))
     await until(lambda: bank.begun and len(team.model.requests) == 3)
-    await shut_down(task, then=bank.open.set)
+    await shut_down(team, task, then=bank.open.set)
     [result] = await team.resume_interrupted()
     assert (result.status, sorted(bank.begun)) == ("completed", ["x", "y"])
 
@@ -100,7 +101,7 @@ async def left_behind(store, conversations, name="team"):
         wanted |= {f"{each} second": "queued" for each in conversations if turn == "second"}
         while not wanted.items() <= (await states(hung)).items():
             await asyncio.sleep(0.01)
-    await shut_down(*tasks)
+    await shut_down(hung, *tasks)
 
 
 async def hang(ctx):
@@ -174,3 +175,53 @@ async def test_turn_can_be_cancelled_while_it_finishes_the_one_before(store):
         await asyncio.sleep(0.01)
     assert (await hung.cancel("third")).status == (await third).status == "cancelled"
     assert (await states(hung))["c first"] == "interrupted"
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_cancelled_task_lets_its_write_finish_and_ends_the_run(store, streamed):
+    bank = Bank()
+    team = scripted([[call("pay"), call("pay", to="y")], "Paid."], [Agent("a", tools=[bank.pay])], store=store)
+
+    async def stream():
+        async with team.stream("go", run_id="r") as run:
+            async for _ in run:
+                pass
+
+    task = asyncio.create_task(stream() if streamed else team.run("go", run_id="r"))
+    await until(lambda: bank.begun)
+    task.cancel()
+    asyncio.get_running_loop().call_later(0.05, bank.open.set)
+    await asyncio.gather(asyncio.wait([task]), team.drain())
+    result = await team.resume("r")
+    assert (task.cancelled(), result.status, bank.begun) == (True, "cancelled", ["x"])
+    assert [write.state for write in result.writes] == ["confirmed"]
+
+
+async def test_turn_whose_task_is_cancelled_in_line_is_gone(store):
+    hung = Swarm([Agent("a", run=hang)], store=store)
+    tasks = {}
+    for turn, state in (("first", "running"), ("second", "queued")):
+        tasks[turn] = asyncio.create_task(hung.run(turn, conversation="c", run_id=turn))
+        while (await states(hung)).get(turn) != state:
+            await asyncio.sleep(0.01)
+    for task in reversed(tasks.values()):
+        task.cancel()
+        await asyncio.wait([task])
+    assert await states(hung) == {"first": "cancelled"}
+
+
+@pytest.mark.parametrize(("how", "state"), [("resume", "cancelled"), ("resume_interrupted", "interrupted")])
+async def test_task_that_is_cancelled_while_deps_are_built_cancels_only_a_run_that_it_asked_for(store, how, state):
+    await left_behind(store, "c")
+    building = asyncio.Event()
+
+    async def deps():
+        building.set()
+        await asyncio.sleep(60)
+
+    slow = team.replace(store=store, deps=deps)
+    task = asyncio.create_task(slow.resume("c first") if how == "resume" else slow.resume_interrupted())
+    await building.wait()
+    task.cancel()
+    await asyncio.wait([task])
+    assert (await states(slow))["c first"] == state

@@ -212,3 +212,25 @@ async def test_undo_that_hangs_can_be_cancelled(connect):
         undoing = asyncio.create_task(cluster.undo(team, result.run_id))
         await until(lambda: began)
         assert ((await cluster.cancel(result.run_id)).status, (await undoing).status) == ("unknown", "unknown")
+
+
+@pytest.mark.parametrize(("drained", "status", "payments"), [(False, "cancelled", 0), (True, "completed", 1)])
+async def test_cancelling_the_callers_task_cancels_the_run_unless_it_has_drained(connect, drained, status, payments):
+    asked, go_on = asyncio.Event(), asyncio.Event()
+    pay, paid = recorder("pay", "money")
+
+    async def slow(request):
+        asked.set()
+        await go_on.wait()
+        return "Paid." if paid else call("pay")
+
+    cluster, team, run_id = await connect(), Swarm([Agent("a", tools=[pay])], model=playing(slow)), new_id()
+    async with working(cluster, team):
+        running = asyncio.create_task(cluster.run(team, "Pay.", run_id=run_id))
+        await asked.wait()
+        if drained:
+            await cluster.drain()
+        running.cancel()
+        await asyncio.wait([running])
+        go_on.set()
+        assert ((await cluster.resume(team, run_id)).status, len(paid)) == (status, payments)

@@ -64,6 +64,7 @@ class Driver:
             raise Refusal(429, "too_many_runs", "You have too many runs at work. Try again when one has ended.")
         feed = Feed(partial(self._team.trace, run_id))
         task = asyncio.create_task(self._work(work, feed))
+        self._team.storage.at_work.in_background(task)
         task.add_done_callback(partial(self._forget, run_id))
         self._driven[run_id] = _Driven(task, feed, owner)
         return feed

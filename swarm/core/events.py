@@ -257,6 +257,7 @@ class Resumed(Event, frozen=True):
     withdrawn: bool = False  # it had ended in a question, and the caller cancels instead of replying
     afresh: bool = False  # `constraints` are all that the caller has now
     cancelled_by: str | None = None  # who had asked for the cancellation that its driver carried out
+    overtaken: bool = False  # it was interrupted, and later messages wait behind it
 
 
 class Decided(Event, frozen=True):

@@ -10,6 +10,7 @@ from swarm.core import (
     joins,
     notes,
     outcomes,
+    overtaking,
     recovery,
     screening,
     settle,
@@ -45,7 +46,7 @@ def plan(state: State) -> Event | None:
         return deadline(state)
     for branch in state.live.values():
         if event := _BY_PHASE[branch.phase](state, branch):
-            return event
+            return (state.overtaken and overtaking.instead_of(state, branch, event)) or event
     if not state.open:
         return outcomes.pause(state)
     if len(state.live) > 1:  # only a join or a nested team has a timer

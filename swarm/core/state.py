@@ -472,6 +472,7 @@ class State:
     used_by_others: Spent = NOTHING  # the conversation's other turns
     awaited: tuple[Awaited, ...] = ()
     caught_up: CaughtUp | None = None
+    overtaken: bool = False  # as of its latest resumption
     allowances: tuple[Allowance, ...] = ()
     allowances_at: float = 0.0
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from swarm.core import awaiting, handing_on
 from swarm.core.approvals import has_expired
 from swarm.core.commands import Command
-from swarm.core.events import ROOT, Awaited, CaughtUp, Earlier, Event, Halted, Standing
+from swarm.core.events import ROOT, Awaited, CaughtUp, Earlier, Event, Halted, Resumed, RunStarted, Standing
 from swarm.core.loop import Journal
 from swarm.core.state import State, WriteEntry
 from swarm.errors import RunBusy
 from swarm.records.run import Latest, Result, Trace
+from swarm.stores import SharedStore
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
 
@@ -74,6 +75,18 @@ async def _awaited(state: State, load: Load) -> list[Awaited]:
 def needs_its_turn(state: State, asked: Command) -> bool:
     """What a person finds out about an ended run's write changes nothing else, and later turns look it up."""
     return not (state.closed and asked.settled and not (asked.retry or asked.undo or asked.constraints))
+
+
+def bound_by_queue(store: SharedStore, start: RunStarted) -> list[Event]:
+    """For an interrupted turn at the front of its line: what the messages behind it ask of it. It blocks."""
+    if start.assignment or start.conversation is None:  # a peer goes on only under its caller's latest terms
+        return []
+    waiting = (run for run in store.turns(start.conversation) if run.state in ("queued", "interrupted"))
+    behind = [request for run in waiting if run.run_id != start.run_id and (request := store.request(run.run_id))]
+    if not behind:
+        return []
+    rules = tuple(rule for request in behind for rule in request.constraints)
+    return [Resumed(constraints=rules, overtaken=True, branch=ROOT)]
 
 
 async def catching_up(

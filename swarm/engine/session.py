@@ -189,6 +189,8 @@ class Session:
                 if latest and not state.closed:
                     standing = latest.standing()
                     check_prices(self.team, limits_spend([standing.conversation_budget], standing.allowances))
+            if not (state.ended or state.closed):
+                events += await self._bound_by_queue(state.start)
         return await driving.drive(self.team, self.storage, journal, events, watcher, keeper, is_new=False)
 
     async def cancel(self, run_id: str, *, withdraw: bool = False, by: str | None = None) -> Result:
@@ -232,13 +234,16 @@ class Session:
     async def _take_new_turn(self, request: RunStarted, watcher: Watcher, keeper: Keeper) -> Result:
         """A caller who is told of their mistake will send the message again, so this request must not run later."""
         try:
-            return await self._take_turn(request, watcher, keeper)
+            return await self._take_turn(request, watcher, keeper, is_new=True)
         except SwarmError as error:
             if not isinstance(error, StoreError):
                 await keeper.withdraw(self.storage.shared)
             raise
 
-    async def _take_turn(self, request: RunStarted, watcher: Watcher, keeper: Keeper) -> Result:
+    async def _take_turn(
+        self, request: RunStarted, watcher: Watcher, keeper: Keeper, *, is_new: bool = False
+    ) -> Result:
+        """A request that is not new was left in the line by a shutdown or a crash."""
         assert request.conversation is not None
         line = await self._wait_in_line(request.conversation, request, watcher, keeper)
         if line is None and watcher.is_leaving:
@@ -256,7 +261,10 @@ class Session:
             return await self._begin(
                 first, [Halted(Status.failed, str(error), cut="all", branch=ROOT)], watcher, keeper
             )
-        return await self._begin(first, (), watcher, keeper)
+        return await self._begin(first, () if is_new else await self._bound_by_queue(first), watcher, keeper)
+
+    async def _bound_by_queue(self, start: RunStarted) -> list[Event]:
+        return await call(lambda: conversation.bound_by_queue(self.storage.shared, start))
 
     async def _latest(self, line: Line) -> State | None:
         trace = await self.storage.load(line.latest) if line.latest else None

@@ -73,6 +73,8 @@ def changes(event: ev.Event, state: State) -> Iterator[Change]:
         case ev.Resumed():
             yield from _callers_rules(event.constraints)
             yield Change("·", "resumed", "with a changed team" if event.roster else "the run was taken up again")
+            if event.overtaken:
+                yield Change("·", "overtaken", "a later message waits behind it")
         case ev.Noted():
             yield from _noted(event)
         case ev.Finished():

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import pytest
 
-from swarm import Agent, Downstream, Swarm, call, delegate, tool
+from swarm import Agent, Constraint, Downstream, Swarm, call, delegate, tool
 from swarm.engine import local
-from tests.kit import playing, scripted, swarm, until
+from tests.kit import playing, recorder, scripted, swarm, until
 
 
 class Bank:
@@ -225,3 +225,50 @@ async def test_task_that_is_cancelled_while_deps_are_built_cancels_only_a_run_th
     task.cancel()
     await asyncio.wait([task])
     assert (await states(slow))["c first"] == state
+
+
+async def drained_before_paying(store, *texts):
+    """The first is at work, and the others are queued."""
+    hung = Swarm([Agent("a", run=hang)], store=store)
+    tasks = []
+    for text in texts:
+        tasks.append(asyncio.create_task(hung.run(text, conversation="c", run_id=text)))
+        while text not in await states(hung) or (await states(hung))[texts[0]] != "running":
+            await asyncio.sleep(0.01)
+    await shut_down(hung, *tasks)
+
+
+def cashier(store, effect="money"):
+    pay, paid = recorder("pay", effect, read_only=False)
+    model = playing(lambda request: "All right." if paid or "Stop" in request.text else call("pay"))
+    return Swarm([Agent("a", tools=[pay])], model=model, store=store), paid
+
+
+@pytest.mark.parametrize("effect", ["money", None])
+@pytest.mark.parametrize(("later", "payments"), [("Stop.", []), ("Thanks.", ["x"])])
+async def test_interrupted_turn_leaves_its_writes_to_the_message_behind_it(store, effect, later, payments):
+    await drained_before_paying(store, "Pay.", "Pay now.")
+    desk, paid = cashier(store, effect)
+    result = await desk.run(later, conversation="c", run_id="later")
+    assert (await states(desk), paid) == ({"Pay.": "partial", "Pay now.": "partial", "later": "completed"}, payments)
+    assert "Not done: pay." in (await desk.resume("Pay.")).gaps
+    assert [said.text for said in result.contract.messages][::2] == ["Pay.", "Pay now.", later]
+
+
+@pytest.mark.parametrize(("texts", "payments"), [(["Pay."], ["x"]), (["Pay.", "Stop."], [])])
+async def test_resuming_after_a_restart_heeds_a_queued_message_too(store, texts, payments):
+    await drained_before_paying(store, *texts)
+    desk, paid = cashier(store)
+    await desk.resume_interrupted()
+    assert paid == payments
+
+
+@pytest.mark.parametrize(("rules", "payments"), [([], ["x"]), ([Constraint("No payments", ["money"])], [])])
+async def test_python_agent_goes_on_under_the_rules_of_the_message_behind_it(store, rules, payments):
+    await drained_before_paying(store, "Pay.")
+    pay, paid = recorder("pay", "money")
+    agent = Agent(
+        "a", tools=[pay], run=lambda ctx: call("pay") if ctx.contract.text == "Pay." and not ctx.results else "So."
+    )
+    await Swarm([agent], store=store).run("Well?", conversation="c", constraints=rules)
+    assert paid == payments

@@ -20,6 +20,7 @@ def caught_up(state: State, event: CaughtUp) -> None:
     for slot, awaited in list(awaiting.held_up(state)):
         slot.lapsed = awaiting.has_lapsed(awaited, event.at)
     state.caught_up = event
+    state.last_at_work = event.standing.last_at_work if state.closed else None
     if event.standing.allowances_at > state.allowances_at:
         state.allowances = event.standing.allowances
         state.allowances_at = event.standing.allowances_at

@@ -28,6 +28,7 @@ class Command(Struct, frozen=True, omit_defaults=True, kw_only=True):
     afresh: bool = False  # for a run that goes on: `constraints` are all that its caller has now
     cancel: bool = False
     withdraw: bool = False  # with `cancel`: even a run that has ended in a question to the user
+    followed: bool = False  # with `cancel`: a turn is begun after this run, which must not be retried from now on
     undo: bool = False
     retry: bool = False
     terms: Terms | None = None  # from the run of which this one is a remote peer
@@ -36,6 +37,9 @@ class Command(Struct, frozen=True, omit_defaults=True, kw_only=True):
     allowances: tuple[Allowance, ...] | None = None
     complete: Completion | None = None  # these two come from a step in flight, for `ctx.complete`
     completed: ModelFinished | None = None
+
+
+FOLLOW = Command(cancel=True, followed=True)
 
 
 def check_same_request(known: RunStarted, new: RunStarted) -> None:
@@ -113,7 +117,8 @@ def events_for(
         return []
     _check_fit(state, changed)
     if state.ended or not running:
-        events.append(Resumed(changed, command.constraints, command.terms, afresh=command.afresh, branch=ROOT))
+        resumed = Resumed(changed, command.constraints, command.terms, branch=ROOT)
+        events.append(replace(resumed, afresh=command.afresh, followed=command.followed))
     elif command.constraints:
         raise SwarmError(f"Run {state.start.run_id!r} is working. Add constraints when it waits, or cancel it.")
     if command.cancel:
@@ -126,12 +131,27 @@ def _after_the_end(state: State, command: Command, changed: Roster | None, runni
         raise SwarmError(f"Run {state.start.run_id!r} is being undone. Add constraints when that is over.")
     if command.withdraw and state.ended and state.ended.status is Status.waiting:
         return [Resumed(withdrawn=True, branch=ROOT)]
+    if command.followed:
+        return [Resumed(followed=True, branch=ROOT)] if state.ended and may_act_again(state) else []
     events: list[Event] = []
     if command.constraints or (not running and (command.undo or not state.ended)):
         events.append(Resumed(changed, command.constraints, branch=ROOT))
     if command.undo:
         events.append(UndoAsked(branch=ROOT))
     return events
+
+
+def may_act_again(state: State) -> bool:
+    """Whether a resumption or a retry could have its agents go on."""
+    closed = state.closed
+    return not state.followed and (closed is None or (closed.beneath or closed.status) in recovery.RETRIABLE)
+
+
+def not_the_latest(run_id: str) -> SwarmError:
+    return SwarmError(
+        f"Run {run_id!r} is not its conversation's latest turn, so it cannot be retried: "
+        "a later one may have done the same work. Send a new message."
+    )
 
 
 def _retry(state: State, command: Command, changed: Roster | None) -> list[Event]:
@@ -143,7 +163,9 @@ def _retry(state: State, command: Command, changed: Roster | None) -> list[Event
         raise SwarmError(f"{run} was called by another team, and its grant is over. Retry the caller's run.")
     if state.undoing is not None:
         raise SwarmError(f"{run} was undone, and cannot go on. Start a new run.")
-    if (closed.beneath or closed.status) not in recovery.RETRIABLE:
+    if state.followed or state.standing().last_at_work != state.start.run_id:
+        raise not_the_latest(state.start.run_id)
+    if not may_act_again(state):
         raise SwarmError(f"{run} ended {closed.status}. Only a failed, cancelled or partial run can be retried.")
     _check_fit(state, changed)
     retried = Retried(allowances=command.allowances, branch=ROOT)

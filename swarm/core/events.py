@@ -173,6 +173,7 @@ class Standing(Part, frozen=True):
     conversation_budget: Cap | None = None
     allowances: tuple[Allowance, ...] = ()
     allowances_at: float = 0.0
+    last_at_work: str = ""  # the run whose agents acted last; one that is only undone or given a rule is not at work
 
 
 class Earlier(Part, frozen=True):
@@ -258,6 +259,7 @@ class Resumed(Event, frozen=True):
     afresh: bool = False  # `constraints` are all that the caller has now
     cancelled_by: str | None = None  # who had asked for the cancellation that its driver carried out
     overtaken: bool = False  # it was interrupted, and later messages wait behind it
+    followed: bool = False  # a later turn may have done its work, so its agents must not act again
 
 
 class Decided(Event, frozen=True):

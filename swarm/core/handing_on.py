@@ -53,7 +53,7 @@ def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry], awaited: Se
         fact_count=state.fact_count,
         awaited=tuple(awaited),
     )
-    if state.caught_up:
+    if state.caught_up and state.caught_up.standing.last_at_work != state.start.run_id:
         return _where_the_user_is(state, earlier, state.caught_up.earlier)
     return earlier
 

@@ -472,6 +472,8 @@ class State:
     used_by_others: Spent = NOTHING  # the conversation's other turns
     awaited: tuple[Awaited, ...] = ()
     caught_up: CaughtUp | None = None
+    last_at_work: str | None = None  # as in `Standing`, if it had ended when it caught up
+    followed: bool = False
     overtaken: bool = False  # as of its latest resumption
     allowances: tuple[Allowance, ...] = ()
     allowances_at: float = 0.0
@@ -518,7 +520,10 @@ class State:
         given = Standing(start.turn, start.context, start.conversation_budget)
         if self.caught_up:
             given = self.caught_up.standing
-        return Standing(given.turns, given.context, given.conversation_budget, self.allowances, self.allowances_at)
+        last = start.run_id if self.last_at_work is None else self.last_at_work
+        return Standing(
+            given.turns, given.context, given.conversation_budget, self.allowances, self.allowances_at, last
+        )
 
     def is_limited(self, branch: Branch, limit: str) -> bool:
         """Whether any of a branch's accounts, or any allowance, has such a limit. The default's dollars are none."""

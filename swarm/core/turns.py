@@ -196,6 +196,7 @@ def _go_on_with(state: State, earlier: Earlier, kept: Thread) -> None:
 def resumed(state: State, event: Resumed) -> None:
     state.lost = list(state.open)
     state.overtaken = event.overtaken
+    state.followed |= event.followed
     if state.ended and state.ended.paused:
         state.ended = None
     before = state.constraints

@@ -1,18 +1,19 @@
 """Finding the turn that a run follows, as it stands now rather than as the caller last saw it."""
 
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
 from swarm.core import awaiting, handing_on
 from swarm.core.approvals import has_expired
-from swarm.core.commands import Command
+from swarm.core.commands import FOLLOW, Command, may_act_again, not_the_latest
 from swarm.core.events import ROOT, Awaited, CaughtUp, Earlier, Event, Halted, Resumed, RunStarted, Standing
 from swarm.core.loop import Journal
 from swarm.core.state import State, WriteEntry
 from swarm.errors import RunBusy
 from swarm.records.run import Latest, Result, Trace
-from swarm.stores import SharedStore
+from swarm.stores import SharedStore, rulings
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
 
@@ -21,11 +22,15 @@ Load = Callable[[str], Awaitable[Trace | None]]
 
 @dataclass(frozen=True)
 class Previous:
-    """The turn before. Without a store, `origins` are the runs whose unknown writes it hands on."""
+    """The turn before. Without a store, `origins` are the runs whose unknown writes it hands on.
+
+    `to_close` is the id of its run, or its events if no store has them, if that run could still act.
+    """
 
     earlier: Earlier
     standing: Standing
     origins: dict[str, Latest] = field(default_factory=dict)
+    to_close: str | Latest | None = None
 
 
 async def previous_turn(after: object, load: Load) -> Previous | None:
@@ -35,8 +40,9 @@ async def previous_turn(after: object, load: Load) -> Previous | None:
     origins: dict[str, Latest] = {}
     if isinstance(after, str):
         state = await _stored(after, load)
+        home: str | Latest = after
     elif isinstance(after, Result):
-        state = await _brought_up_to_date(after, load)
+        state, home = await _brought_up_to_date(after, load)
         origins = after.latest.origins | {after.run_id: after.latest}
     else:
         raise SwarmError("Give either after=, the Result of the turn before, or history=, a list of chat messages.")
@@ -50,7 +56,33 @@ async def previous_turn(after: object, load: Load) -> Previous | None:
             f"Run {run_id!r} waits for the decisions {ids}. Call resume() with them first; False denies. "
             "With conversation=, the user can go on talking meanwhile."
         )
-    return await following(state, load, origins)
+    if not (state.closed or state.pending()):
+        raise SwarmError(f"Run {run_id!r} has its decisions, and has yet to act on them. Call resume() first.")
+    return replace(await following(state, load, origins), to_close=home if may_act_again(state) else None)
+
+
+async def close(previous: Previous | None, carry_out: Callable[[str, Command], Awaitable[object]]) -> None:
+    """With no line to say which turn is the latest, the run before is itself told that it is not."""
+    home = previous.to_close if previous else None
+    if isinstance(home, str):
+        await carry_out(home, FOLLOW)
+    elif home:
+        with driven(home):
+            journal = Journal(home.events)
+            rulings.record(journal, FOLLOW)
+            home.events = journal.events
+
+
+@contextmanager
+def driven(latest: Latest) -> Iterator[None]:
+    """What a lease is to a stored run."""
+    if not latest.driving.acquire(blocking=False):
+        run_id = Trace(latest.events).start.run_id
+        raise RunBusy(f"Run {run_id!r} is being resumed by another task. Wait for that one's result.")
+    try:
+        yield
+    finally:
+        latest.driving.release()
 
 
 async def following(state: State, load: Load, origins: dict[str, Latest] | None = None) -> Previous:
@@ -94,8 +126,8 @@ async def catching_up(
 ) -> list[Event]:
     """The `events` of a command, for a run that is no longer its conversation's latest."""
     run = f"Run {state.start.run_id!r}"
-    if asked.retry:  # a later turn may have done the same work
-        raise SwarmError(f"{run} is not its conversation's latest turn, so it cannot be retried. Send a new message.")
+    if asked.retry and not (latest and latest.standing().last_at_work == state.start.run_id):
+        raise not_the_latest(state.start.run_id)
     if latest is None:
         return events
     previous = await following(latest, load)
@@ -103,7 +135,7 @@ async def catching_up(
     expiry = awaiting.last_expiry(state.pending())
     if expiry is not None and expiry < time.time() and not asked.cancel:  # a later turn may have done its work
         reason = "The approval expired, and the conversation has gone on."
-        return [*events, Halted(Status.partial, reason, cut="all", branch=ROOT)]
+        return [*events, Resumed(followed=True, branch=ROOT), Halted(Status.partial, reason, cut="all", branch=ROOT)]
     if (previous.earlier.unread or previous.earlier.unguarded) and not (state.closed or asked.cancel):
         raise SwarmError(
             f"{run} cannot go on yet. A later message may state a rule, and run {latest.start.run_id!r} ended before "
@@ -119,15 +151,18 @@ async def _stored(run_id: str, load: Load) -> State:
     return Journal(trace.events).state
 
 
-async def _brought_up_to_date(result: Result, load: Load) -> State:
-    """The run may have been resumed, given a rule or settled since this result was made."""
+async def _brought_up_to_date(result: Result, load: Load) -> tuple[State, str | Latest]:
+    """The run may have been resumed, given a rule or settled since this result was made. Also says where it is kept."""
     events = result.latest.events
+    home: str | Latest = result.latest
     stored = await load(result.run_id)
-    if stored and stored.start.at == result.state.start.at and len(stored) > len(events):
-        events = list(stored.events)
+    if stored and stored.start.at == result.state.start.at:
+        home = result.run_id
+        if len(stored) > len(events):
+            events = list(stored.events)
     if len(events) == result.event_count:
-        return result.state
-    return Journal(events).state
+        return result.state, home
+    return Journal(events).state, home
 
 
 async def _settled_elsewhere(state: State, origins: dict[str, Latest], load: Load) -> dict[str, WriteEntry]:

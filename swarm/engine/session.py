@@ -28,7 +28,7 @@ from swarm.engine.keeping import Keeper, leased
 from swarm.engine.showing import Watcher
 from swarm.engine.storage import Storage, call
 from swarm.errors import RunBusy, StoreError
-from swarm.records.run import Latest, Result
+from swarm.records.run import Result
 from swarm.stores import Line, Store, is_shared, rulings
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
@@ -37,10 +37,10 @@ from swarm_contracts import Status
 class NewRun:
     """A run whose arguments have passed their checks."""
 
-    def __init__(self, session: "Session", first: RunStarted, origins: dict[str, Latest]) -> None:
+    def __init__(self, session: "Session", first: RunStarted, previous: conversation.Previous | None) -> None:
         self._session = session
         self._first = first
-        self._origins = origins
+        self._previous = previous
 
     @classmethod
     async def of(cls, session: "Session", text: str, options: RunOptions) -> "NewRun":
@@ -49,12 +49,13 @@ class NewRun:
         session.storage.check_can_count(first.allowances)
         if first.conversation is not None:
             _ = session.storage.shared  # raises for a store that cannot keep it
-        return cls(session, first, previous.origins if previous else {})
+        return cls(session, first, previous)
 
     async def start(self, watcher: Watcher) -> Result:
+        await conversation.close(self._previous, self._session.rule)
         result = await self._session.start(self._first, watcher)
-        if self._origins:
-            result.latest.origins = self._origins
+        if self._previous and self._previous.origins:
+            result.latest.origins = self._previous.origins
         return result
 
 
@@ -159,14 +160,10 @@ class Session:
 
     async def _in_memory(self, run: Result, asked: Command, watcher: Watcher) -> Result:
         latest = run.latest
-        if not latest.driving.acquire(blocking=False):
-            raise RunBusy(f"Run {run.run_id!r} is being resumed by another task. Wait for that one's result.")
-        try:
+        with conversation.driven(latest):
             journal = Journal(latest.events)
             latest.events = journal.events
             result = await self._go_on(journal, asked, watcher, None)
-        finally:
-            latest.driving.release()
         result.latest = latest
         return result
 
@@ -194,9 +191,11 @@ class Session:
         return await driving.drive(self.team, self.storage, journal, events, watcher, keeper, is_new=False)
 
     async def cancel(self, run_id: str, *, withdraw: bool = False, by: str | None = None) -> Result:
+        return await self.rule(run_id, Command(cancel=True, withdraw=withdraw, by=by))
+
+    async def rule(self, run_id: str, asked: Command) -> Result:
         """It may have to wait for the run's owner, so it takes none of the threads that are kept for stores."""
         store = self._store_of(run_id)
-        asked = Command(cancel=True, withdraw=withdraw, by=by)
         journal = Journal(
             (await threads.outcome(threads.start(lambda: rulings.rule(store, run_id, asked), None))).events
         )

@@ -29,9 +29,8 @@ from swarm.building.compiled import Team
 from swarm.core.commands import Command, check_same_request, events_for
 from swarm.core.events import RunStarted
 from swarm.core.loop import Journal
-from swarm.engine import remote_calls, remote_cards
+from swarm.engine import conversation, remote_calls, remote_cards
 from swarm.engine.arguments import Decision, RunOptions, check_prices_to_go_on, first_event, resumption, retrial
-from swarm.engine.conversation import previous_turn
 from swarm.engine.storage import TeamWithStorage
 from swarm.errors import RunBusy, describe
 from swarm.records.run import Result, Trace, encode
@@ -132,7 +131,7 @@ class Cluster:
             raise SwarmError("on_event= needs a run in this process. On Temporal, read `await cluster.trace(run_id)`.")
         if options.get("conversation") is not None:
             raise SwarmError("conversation= needs a run in this process. On Temporal, pass the turn before as after=.")
-        previous = await previous_turn(options.get("after"), self._earlier_turn)
+        previous = await conversation.previous_turn(options.get("after"), self._earlier_turn)
         first = first_event(await remote_cards.informed(team.compiled), text, options, previous)
         team.storage.check_can_count(first.allowances)
         packed = wire.pack(wire.Launch(first=encode(first), events_per_history=self._events_per_history))
@@ -144,6 +143,7 @@ class Cluster:
         pinned = filter(None, (agent.queue for agent in team.compiled.agents))
         queues = [on_server(queue) for queue in (self.queue_of(team), *pinned)]
         await self._lookout.need(queues)
+        await conversation.close(previous, self.command)
         async with self._cancelled_with_task(first.run_id):
             trace = await self._start(first, packed, queues)
         return team.compiled.result(trace.journal())

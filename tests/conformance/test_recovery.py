@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from swarm import (
@@ -20,7 +22,7 @@ from swarm import (
 )
 from swarm.events import Transferred
 from swarm.testing import replay
-from tests.kit import playing, recorder, refusals, scripted, shown
+from tests.kit import playing, recorder, refusals, scripted, shown, until
 
 DOWN = ModelError("it is down", billed=False)
 ONE_WAY = {"a": ["b"]}
@@ -167,3 +169,23 @@ def test_file_is_counted_before_it_is_sent_though_a_notice_follows_it():
     team = Swarm([Agent("a", tools=[report])], model=model)
     result = team.retry_sync(team.run_sync("go", budget=Budget(tokens=500_000)))
     assert (result.stopped_by, result.usage.calls) == ("tokens", 1)
+
+
+async def test_run_that_was_followed_cannot_be_retried(engine):
+    pay, paid = recorder("pay", "money", cost="1")
+    team = Swarm([Agent("a", tools=[pay], run=lambda ctx: "Paid." if ctx.results else call("pay"))])
+    old = await engine.run(team, budget=Budget(spend=0))
+    await engine.run(team, after=old)
+    with pytest.raises(SwarmError, match="not its conversation's latest"):
+        await engine.retry(team, old, Budget(spend=5))
+    assert (paid, (await engine.resume(team, old)).status) == (["x"], "partial")
+
+
+async def test_run_whose_approval_expired_does_not_go_on_once_it_was_followed(engine):
+    (ask_first, _), (pay, paid) = recorder("ask_first", "x", approval=True, expires=1), recorder("pay", "money")
+    script = [[call("ask_first"), call("pay")], call("pay"), "Paid.", "Paid again."]
+    team = scripted(script, [Agent("a", tools=[ask_first, pay])])
+    old = await engine.run(team)
+    await until(lambda: time.time() > old.pending[0].expires_at)
+    await engine.run(team, after=old)
+    assert ((await engine.resume(team, old)).status, paid) == ("cancelled", ["x"])

@@ -401,3 +401,48 @@ async def test_later_conversation_budget_keeps_the_limits_that_it_does_not_name(
     await team.run("one", conversation="c", conversation_budget=Cap(calls=5, hops=4, tokens=900))
     second = await team.run("two", conversation="c", conversation_budget=Budget(hops=2, tokens=None))
     assert second.trace.start.conversation_budget == Cap(calls=5, hops=2)
+
+
+def paying_twice(store):
+    """Each turn asks for the payment, which a budget of less than $1 stops short of."""
+    pay, paid = recorder("pay", "money", cost="1")
+
+    def agent(ctx):
+        return call("pay") if ctx.contract.text == "Pay." and not ctx.results else "So."
+
+    return Swarm([Agent("a", tools=[pay], run=agent)], store=store), paid
+
+
+async def test_rule_given_to_an_old_turn_does_not_make_it_retriable(anywhere):
+    team, paid = paying_twice(anywhere)
+    old = await team.run("Pay.", conversation="c", budget=Budget(spend=0))
+    await team.run("Pay.", conversation="c")
+    await team.resume(old, constraints=[Constraint("Be brief")])
+    with pytest.raises(SwarmError, match="not its conversation's latest"):
+        await team.retry(old, Budget(spend=5))
+    assert paid == ["x"]
+
+
+async def test_latest_turn_can_be_retried_after_older_ones_were_undone_or_given_a_rule(anywhere):
+    team, paid = paying_twice(anywhere)
+    first, second = [await team.run(text, conversation="c") for text in ("One.", "Two.")]
+    latest = await team.run("Pay.", conversation="c", budget=Budget(spend=0))
+    await team.undo(first)
+    await team.resume(second, constraints=[Constraint("Be brief")])
+    result = await team.retry(latest, Budget(spend=5))
+    assert (result.status, paid, [rule.text for rule in result.contract.constraints]) == (
+        "completed",
+        ["x"],
+        ["Be brief"],
+    )
+    assert await said(team) == ["One.", "So.", "Two.", "So.", "Pay.", "So."]
+
+
+async def test_turn_cannot_be_retried_once_an_earlier_one_has_gone_on(anywhere):
+    team, _ = refunding(anywhere, [call("refund", amount=5), "Refunded."])
+    waiting = await team.run("Refund me.", conversation="c")
+    stopped = await team.run("Hello?", conversation="c", budget=Budget(calls=0))
+    await team.resume(waiting, {"a1": True})
+    await team.resume(stopped, constraints=[Constraint("Be brief")])
+    with pytest.raises(SwarmError, match="not its conversation's latest"):
+        await team.retry(stopped, Budget(calls=5))

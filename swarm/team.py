@@ -12,7 +12,7 @@ from typing_extensions import TypeForm
 from swarm.building import modes
 from swarm.building.compiled import CompiledTeam
 from swarm.calling.blocking import run_blocking
-from swarm.core.commands import Command
+from swarm.core.commands import Command, check_owner
 from swarm.core.events import Event
 from swarm.core.roster import Roster
 from swarm.definitions.agent import Agent
@@ -170,19 +170,22 @@ class Swarm(TeamSettings, Generic[Output]):
     # What it has stored.
 
     async def stored_runs(self, state: str | None = None, limit: int | None = None) -> list[StoredRun]:
-        """The runs in its store, newest first."""
+        """Its runs in its store, newest first."""
         store = self.storage.in_use
         if store is None:
             return []
-        return await call(lambda: store.runs(state, limit))
+        return await call(lambda: records.own_rows(partial(store.runs, state), self.name, limit))
 
     async def trace(self, run_id: str) -> Trace | None:
         """A stored run's events so far."""
-        return await self.storage.load(run_id)
+        trace = await self.storage.load(run_id)
+        if trace:
+            check_owner(trace.start, self.name)
+        return trace
 
     def follow(self, run_id: str, since: int = 0) -> AsyncIterator[Event]:
         """A stored run's events from a position on, from any process, until the run rests or is interrupted."""
-        return records.follow(self.storage.shared, run_id, since)
+        return records.follow(self.storage.shared, run_id, since, self.name)
 
     async def conversations(self, prefix: str = "", limit: int | None = None) -> list[StoredConversation]:
         """Those whose ids begin with `prefix`, newest first."""
@@ -190,17 +193,23 @@ class Swarm(TeamSettings, Generic[Output]):
             check_id("prefix", prefix)
         if limit is not None and type(limit) is not int:
             raise SwarmError(f"limit={limit!r}: give a whole number, or None for all.")
-        return await call(lambda: self.storage.shared.conversations(prefix, limit))
+        return await call(
+            lambda: records.own_rows(partial(self.storage.shared.conversations, prefix), self.name, limit)
+        )
 
     async def conversation(self, id: str) -> Conversation | None:
         """One conversation, with its messages and what it waits for."""
-        check_id("conversation", id)
+        await self._check_conversation(id)
         return await call(lambda: records.read_conversation(self.storage.shared, id))
 
     async def delete_conversation(self, id: str) -> int:
         """Delete all its runs and files, and return how many runs. Raises `RunBusy` while one is at work."""
-        check_id("conversation", id)
+        await self._check_conversation(id)
         return await call(lambda: self.storage.shared.delete_conversation(id))
+
+    async def _check_conversation(self, id: str) -> None:
+        check_id("conversation", id)
+        await call(lambda: records.check_conversation(self.storage.shared, id, self.name))
 
     async def allowances(self) -> list[Balance]:
         """What each allowance has used, holds and has left in its current period."""

@@ -42,8 +42,32 @@ class Command(Struct, frozen=True, omit_defaults=True, kw_only=True):
 FOLLOW = Command(cancel=True, followed=True)
 
 
+def check_team(what: str, owner: str, team: str) -> None:
+    """Teams may share a store, and each keeps to what it began. A team is known by its name."""
+    if owner != team:
+        raise SwarmError(
+            f"{what} belongs to the team {owner!r}, and this is {team!r}. "
+            f"Use another id, or Swarm(name={owner!r}) if they are the same team."
+        )
+
+
+def check_owner(start: RunStarted, team: str) -> None:
+    check_team(f"Run {start.run_id!r}", start.roster.name, team)
+
+
+def check_same_run(stored: RunStarted, held: RunStarted) -> None:
+    """A caller's result may be of a run that was deleted, and whose id has been used again."""
+    was_queued = held.conversation is not None and not held.turn  # its time is set when its turn comes
+    if not (stored.at == held.at or (was_queued and _request(stored) == _request(held))):
+        raise SwarmError(
+            f"This result is of an earlier run {held.run_id!r}, which is no longer stored. Another run has its id now, "
+            "so nothing was done. Look at that one with trace(), and decide anew."
+        )
+
+
 def check_same_request(known: RunStarted, new: RunStarted) -> None:
     """A run's id may be used again only to ask for the same run."""
+    check_owner(known, new.roster.name)
     if _request(known) != _request(new):
         raise SwarmError(
             f"Run {new.run_id!r} was started with another message, conversation, context or constraints. "
@@ -99,6 +123,8 @@ def events_for(
 
     `running` says that the run's own driver is asking, so that its steps in flight are not lost.
     """
+    if roster:
+        check_owner(state.start, roster.name)
     if command.complete:
         return completions.events_for(state, command.complete)
     if command.completed:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from swarm.core import awaiting, handing_on
 from swarm.core.approvals import has_expired
-from swarm.core.commands import FOLLOW, Command, may_act_again, not_the_latest
+from swarm.core.commands import FOLLOW, Command, check_owner, may_act_again, not_the_latest
 from swarm.core.events import ROOT, Awaited, CaughtUp, Earlier, Event, Halted, Resumed, RunStarted, Standing
 from swarm.core.loop import Journal
 from swarm.core.state import State, WriteEntry
@@ -33,13 +33,14 @@ class Previous:
     to_close: str | Latest | None = None
 
 
-async def previous_turn(after: object, load: Load) -> Previous | None:
-    """`load` reads a run from wherever runs are kept."""
+async def previous_turn(after: object, load: Load, team: str) -> Previous | None:
+    """`load` reads a run from wherever runs are kept. To follow another team's, a caller needs its result."""
     if after is None:
         return None
     origins: dict[str, Latest] = {}
     if isinstance(after, str):
         state = await _stored(after, load)
+        check_owner(state.start, team)
         home: str | Latest = after
     elif isinstance(after, Result):
         state, home = await _brought_up_to_date(after, load)
@@ -113,7 +114,8 @@ def bound_by_queue(store: SharedStore, start: RunStarted) -> list[Event]:
     """For an interrupted turn at the front of its line: what the messages behind it ask of it. It blocks."""
     if start.assignment or start.conversation is None:  # a peer goes on only under its caller's latest terms
         return []
-    waiting = (run for run in store.turns(start.conversation) if run.state in ("queued", "interrupted"))
+    own = (run for run in store.turns(start.conversation) if run.team == start.roster.name)
+    waiting = (run for run in own if run.state in ("queued", "interrupted"))
     behind = [request for run in waiting if run.run_id != start.run_id and (request := store.request(run.run_id))]
     if not behind:
         return []

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import anyio
 
+from swarm.core.commands import Command
 from swarm.engine.deps import is_outage
 from swarm.engine.faults import log
 from swarm.engine.showing import Watcher
@@ -24,7 +25,7 @@ class Driver(Protocol):
 
     async def take_up(self, run_id: str) -> None: ...
 
-    async def cancel(self, run_id: str) -> Result: ...
+    async def rule(self, run_id: str, asked: Command) -> Result: ...
 
 
 async def until_first(store: SharedStore, name: str, run_id: str, watcher: Watcher, driver: Driver) -> Line | None:
@@ -69,6 +70,6 @@ async def _clear(driver: Driver, run_id: str) -> None:
         except SwarmError as error:
             if not is_outage(error) or time.monotonic() > give_up:
                 log(error, f"Run {run_id!r} holds up its conversation and cannot be resumed, so it is cancelled")
-                await driver.cancel(run_id)
+                await driver.rule(run_id, Command(cancel=True))
                 return None
         await asyncio.sleep(_LONGEST_WAIT_SECONDS)

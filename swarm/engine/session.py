@@ -4,17 +4,18 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import anyio
 
 from swarm.building.compiled import CompiledTeam
 from swarm.calling import threads
-from swarm.core.commands import Command, check_same_request, events_for
+from swarm.core.commands import Command, check_owner, check_same_request, check_same_run, events_for
 from swarm.core.events import ROOT, Event, Halted, RunStarted
 from swarm.core.halting import cancellation
 from swarm.core.loop import Journal
 from swarm.core.state import State
-from swarm.engine import conversation, driving, queueing, remote_calls, remote_cards
+from swarm.engine import conversation, driving, queueing, records, remote_calls, remote_cards
 from swarm.engine.arguments import (
     RunOptions,
     as_next_turn,
@@ -44,7 +45,7 @@ class NewRun:
 
     @classmethod
     async def of(cls, session: "Session", text: str, options: RunOptions) -> "NewRun":
-        previous = await conversation.previous_turn(options.get("after"), session.storage.load)
+        previous = await conversation.previous_turn(options.get("after"), session.storage.load, session.name)
         first = first_event(await remote_cards.informed(session.team), text, options, previous)
         session.storage.check_can_count(first.allowances)
         if first.conversation is not None:
@@ -64,6 +65,7 @@ class Session:
 
     def __init__(self, team: CompiledTeam, storage: Storage, taken_up: list[Result] | None = None) -> None:
         self.team = team
+        self.name = team.settings.name
         self.storage = storage
         self._taken_up = taken_up
 
@@ -135,14 +137,17 @@ class Session:
         run_id = run if isinstance(run, str) else run.run_id
         store = self._store_of(run_id)
         async with self._leased(store, run_id, watcher) as keeper:
-            if journal := await keeper.load():
-                return await self._go_on(journal, asked, watcher, keeper)
-            queued = await self._request(store, run_id)
-            if queued is None:
+            journal = await keeper.load()
+            start = journal.state.start if journal else await self._request(store, run_id)
+            if start is None:
                 raise self._unknown(run_id)
+            if isinstance(run, Result):
+                check_same_run(start, run.state.start)
+            if journal:
+                return await self._go_on(journal, asked, watcher, keeper)
             if asked != Command():
                 raise SwarmError(f"Run {run_id!r} has not begun. Resume it with nothing else, or cancel it.")
-            return await self._take_turn(queued, watcher, keeper)
+            return await self._take_turn(start, watcher, keeper)
 
     def _store_of(self, run_id: str) -> Store:
         store = self.storage.in_use
@@ -191,6 +196,8 @@ class Session:
         return await driving.drive(self.team, self.storage, journal, events, watcher, keeper, is_new=False)
 
     async def cancel(self, run_id: str, *, withdraw: bool = False, by: str | None = None) -> Result:
+        store = self._store_of(run_id)
+        await call(lambda: records.check_run(store, run_id, self.name))
         return await self.rule(run_id, Command(cancel=True, withdraw=withdraw, by=by))
 
     async def rule(self, run_id: str, asked: Command) -> Result:
@@ -222,6 +229,7 @@ class Session:
 
     async def _check_fits_conversation(self, first: RunStarted, name: str) -> None:
         """The caller's mistakes, while there is still a caller to tell."""
+        await call(lambda: records.check_conversation(self.storage.shared, name, self.name))
         if not (first.earlier or first.lifted):
             return
         latest = await self._latest(await call(lambda: self.storage.shared.line(name)))
@@ -244,12 +252,15 @@ class Session:
     ) -> Result:
         """A request that is not new was left in the line by a shutdown or a crash."""
         assert request.conversation is not None
+        check_owner(request, self.name)
         line = await self._wait_in_line(request.conversation, request, watcher, keeper)
         if line is None and watcher.is_leaving:
             return driving.result_so_far(self.team, Journal([request]))
         if line is None:
             return await self._begin(request, [cancellation()], watcher, keeper)
         latest = await self._latest(line)
+        if latest and latest.roster.name != self.name:  # two teams may have begun it at the same moment
+            await call(partial(records.check_conversation, self.storage.shared, request.conversation, self.name))
         previous = await conversation.following(latest, self.storage.load) if latest else None
         team = await remote_cards.informed(self.team, request.roster)
         first = as_next_turn(request, previous, team.roster, time.time())

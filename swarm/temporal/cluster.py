@@ -131,7 +131,7 @@ class Cluster:
             raise SwarmError("on_event= needs a run in this process. On Temporal, read `await cluster.trace(run_id)`.")
         if options.get("conversation") is not None:
             raise SwarmError("conversation= needs a run in this process. On Temporal, pass the turn before as after=.")
-        previous = await conversation.previous_turn(options.get("after"), self._earlier_turn)
+        previous = await conversation.previous_turn(options.get("after"), self._earlier_turn, team.compiled.roster.name)
         first = first_event(await remote_cards.informed(team.compiled), text, options, previous)
         team.storage.check_can_count(first.allowances)
         packed = wire.pack(wire.Launch(first=encode(first), events_per_history=self._events_per_history))

@@ -91,3 +91,12 @@ async def test_mistaken_decisions_raise_and_change_nothing(engine):
     with pytest.raises(SwarmError, match="waits for the decisions"):
         await engine.run(team, "And another thing.", after=waiting)
     assert ((await engine.resume(team, waiting)).status, paid) == ("waiting", [])
+
+
+async def test_another_team_cannot_go_on_with_a_run(engine):
+    pay, paid = recorder("pay", "money", approval=True)
+    team = scripted([call("pay"), "Paid."], [Agent("a", tools=[pay])], name="hr")
+    waiting = await engine.run(team)
+    with pytest.raises(SwarmError, match="belongs to the team 'hr'"):
+        await engine.resume(team.replace(name="shop"), waiting, {"a1": True})
+    assert paid == []

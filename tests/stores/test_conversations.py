@@ -446,3 +446,55 @@ async def test_turn_cannot_be_retried_once_an_earlier_one_has_gone_on(anywhere):
     await team.resume(stopped, constraints=[Constraint("Be brief")])
     with pytest.raises(SwarmError, match="not its conversation's latest"):
         await team.retry(stopped, Budget(calls=5))
+
+
+async def test_result_of_a_deleted_run_decides_nothing_for_the_run_that_has_its_id_now(anywhere):
+    team, refunded = refunding(anywhere, [call("refund", amount=10), call("refund", amount=9_000), "Done."])
+    seen = await team.run("The cable.", conversation="c", run_id="ticket")
+    await team.delete_conversation("c")
+    await team.run("The cable.", conversation="c", run_id="ticket")
+    for command in (team.resume(seen, {"a1": True}), team.retry(seen), team.undo(seen)):
+        with pytest.raises(SwarmError, match="an earlier run 'ticket'"):
+            await command
+    assert (refunded, (await team.resume("ticket")).status) == ([], "waiting")
+
+
+async def test_team_cannot_open_what_another_has_stored(store):
+    hr, refunded = refunding(store, [call("refund", amount=10), "Alone."])
+    hr = hr.replace(name="hr")
+    shop = hr.replace(name="shop")
+    waiting = await hr.run("Pay me.", conversation="c", run_id="r")
+    await hr.run("Hello.", run_id="alone")
+    attempts = [
+        shop.run("Lamps?", conversation="c"),
+        shop.run("Pay me.", conversation="c", run_id="r"),
+        shop.run("Lamps?", after="alone"),
+        shop.resume(waiting, {"a1": True}),
+        shop.retry("alone"),
+        shop.undo("alone"),
+        shop.cancel("r"),
+        shop.trace("r"),
+        anext(shop.follow("r")),
+        shop.conversation("c"),
+        shop.delete_conversation("c"),
+    ]
+    for attempt in attempts:
+        with pytest.raises(SwarmError, match="belongs to the team 'hr', and this is 'shop'"):
+            await attempt
+    assert (await shop.stored_runs(), await shop.conversations(), refunded) == ([], [], [])
+    assert [(run.run_id, run.state) for run in (await hr.conversation("c")).runs] == [("r", "waiting")]
+
+
+async def test_listing_has_its_limit_of_the_teams_own_rows(store):
+    hr, shop = (echoing(store).replace(name=name) for name in ("hr", "shop"))
+    for team, name in ((hr, "a"), (hr, "b"), (shop, "c")):
+        await team.run("Hi.", conversation=name, run_id=name)
+    assert [each.id for each in await hr.conversations(limit=1)] == ["b"]
+    assert [each.run_id for each in await hr.stored_runs(limit=1)] == ["b"]
+
+
+async def test_of_two_teams_that_begin_a_conversation_at_once_one_gets_it(store):
+    teams = [echoing(store).replace(name=name) for name in ("hr", "shop")]
+    outcomes = await asyncio.gather(*(team.run("Hi.", conversation="c") for team in teams), return_exceptions=True)
+    [winner] = [team for team, outcome in zip(teams, outcomes, strict=True) if not isinstance(outcome, SwarmError)]
+    assert await said(winner) == ["Hi.", "re Hi."]

@@ -120,7 +120,7 @@ async def test_replicas_that_resume_at_once_finish_each_turn_once_and_in_order(s
     ]
     assert sorted(each.run_id for each in results) == [f"{c} {turn}" for c in "abcdef" for turn in ("first", "second")]
     assert [said.text for said in (await replicas[0].conversation("c")).messages][1::2] == ["re first", "re second"]
-    assert len(await replicas[0].stored_runs("interrupted")) == 2
+    assert len(await team.replace(store=store, name="another").stored_runs("interrupted")) == 2
 
 
 @pytest.mark.parametrize("fits", [True, False])

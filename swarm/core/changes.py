@@ -1,5 +1,6 @@
 """Keeping what a step did to `ctx.state`. shared.py says which changes clash."""
 
+from swarm.core import shared
 from swarm.core.events import Change
 from swarm.core.state import Failure, State
 from swarm_contracts import Status
@@ -28,8 +29,12 @@ def keep_of_write(state: State, change: Change) -> None:
 
 
 def _keep(state: State, change: Change) -> None:
-    if change.problem is None:
+    problem = change.problem
+    is_behind = change.seen < len(state.shared.edits)
+    if problem is None and is_behind and state.start.format > 2:  # its step measured a copy without the news
+        problem = shared.excess(shared.changed(state.shared.values, change))
+    if problem is None:
         state.shared.keep(change)
     else:
-        reason = f"A change to ctx.state could not be kept: {change.problem}. Keep small JSON data there."
+        reason = f"A change to ctx.state could not be kept: {problem}. Keep small JSON data there."
         state.root.failure = Failure(Status.failed, reason)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from msgspec import json
 
+from swarm.core import limits
 from swarm.core.events import Change
 
 Values = dict[str, Any]
@@ -51,6 +52,14 @@ class SharedState:
     def keep(self, change: Change) -> None:
         self.values = changed(self.values, change)
         self.edits += edits(change)
+
+
+def excess(values: Values) -> str | None:
+    """What is wrong with a state that has passed its limit."""
+    size = len(json.encode(values))
+    if size > limits.STATE_BYTES:
+        return f"it would have {size:,} bytes, and the limit is {limits.STATE_BYTES:,}"
+    return None
 
 
 def difference(old: Values, new: Values, seen: int = 0) -> Change:

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 from msgspec.structs import asdict, replace
 
 from swarm.building.compiled import CompiledTeam
-from swarm.core import limits, subjects
+from swarm.core import limits, shared, subjects
 from swarm.core.commands import Command
 from swarm.core.events import FORMAT, ROOT, Earlier, Event, RunStarted
 from swarm.core.remote_wire import Assignment
@@ -97,7 +97,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         conversation_budget=whole,
         conversation_keeps=stated.unnamed if stated and conversation and not previous else (),
         conversation=conversation,
-        state=_state(options.get("state")),
+        state=_within_limit(_state(options.get("state")), earlier),
         allowances=allowances,
         allowances_at=allowances_at,
         assignment=options.get("assignment"),
@@ -120,6 +120,7 @@ def as_next_turn(request: RunStarted, previous: Previous | None, roster: Roster,
         turn=standing.turns + 1,
         earlier=previous.earlier,
         context=standing.context if request.context is None and not request.afresh else request.context,
+        state=_within_limit(request.state, previous.earlier),
         conversation_budget=_for_conversation(stated, previous),
     )
 
@@ -283,6 +284,15 @@ def _state(given: Mapping[str, Any] | None) -> dict[str, Any]:
         return dict(data.plain(dict(given), limits.STATE_BYTES))
     except ValueError as error:
         raise SwarmError(f"state: {str(error).replace('the result', 'it')}. Give a small dict of JSON data.") from None
+
+
+def _within_limit(given: dict[str, Any], earlier: Earlier | None) -> dict[str, Any]:
+    """The limit is on what these keys come to with those that the conversation has."""
+    if given and earlier and (excess := shared.excess(earlier.state | given)):
+        raise SwarmError(
+            f"state: with the conversation's other keys {excess}. Set those that you no longer need to None."
+        )
+    return given
 
 
 def _context(context: Any) -> Any:

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from swarm import Agent, Context, Swarm, ToolError, call, delegate, tool, transfer
+from swarm import Agent, Context, Swarm, SwarmError, ToolError, call, delegate, tool, transfer
 from swarm.events import ToolFinished
 from tests.kit import refusals, scripted, shown
 
@@ -145,3 +145,25 @@ async def test_event_holds_only_what_its_step_changed(engine):
     result = await engine.run(team, state={"large": "x" * 1_000})
     assert result.trace.of(ToolFinished)[0].changed.put == {"flight": "A"}
     assert "xxx" not in shown(team, "a")
+
+
+async def test_keys_that_would_take_the_state_past_its_limit_are_refused(engine):
+    team = Swarm([Agent("a", run=lambda ctx: "Hi.")])
+    first = await engine.run(team, state={"a": "x" * 200_000})
+    with pytest.raises(SwarmError, match=r"400,015 bytes, and the limit is 256,000"):
+        await engine.run(team, after=first, state={"b": "x" * 200_000})
+    assert (await engine.run(team, after=first, state={"a": None, "b": "x" * 200_000})).status == "completed"
+
+
+async def test_steps_side_by_side_cannot_take_the_state_past_its_limit_together(engine):
+    both = asyncio.Barrier(2)
+
+    @tool(read_only=True)
+    async def keep(key: str, ctx: Context):
+        ctx.state[key] = "x" * 200_000
+        await both.wait()
+
+    result = await engine.run(
+        scripted([[call("keep", key="a"), call("keep", key="b")], "Kept."], [Agent("a", tools=[keep])])
+    )
+    assert (result.status, len(result.shared_state), "256,000" in result.gaps[0]) == ("failed", 1, True)

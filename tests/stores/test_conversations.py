@@ -498,3 +498,12 @@ async def test_of_two_teams_that_begin_a_conversation_at_once_one_gets_it(store)
     outcomes = await asyncio.gather(*(team.run("Hi.", conversation="c") for team in teams), return_exceptions=True)
     [winner] = [team for team, outcome in zip(teams, outcomes, strict=True) if not isinstance(outcome, SwarmError)]
     assert await said(winner) == ["Hi.", "re Hi."]
+
+
+async def test_turn_that_would_take_the_state_past_its_limit_is_refused_and_leaves_no_message(anywhere):
+    team = echoing(anywhere)
+    await team.run("one", conversation="c", state={"a": "x" * 200_000})
+    with pytest.raises(SwarmError, match="the limit is 256,000"):
+        await team.run("two", conversation="c", state={"b": "x" * 200_000})
+    assert list((await team.run("three", conversation="c")).shared_state) == ["a"]
+    assert (await said(team))[::2] == ["one", "three"]

@@ -190,6 +190,7 @@ class Earlier(Part, frozen=True):
     origins: dict[str, Origin] = {}  # of both kinds of write, by key
     unguarded: tuple[int, ...] = ()  # the positions of the user's messages that the input guard has not passed
     unread: tuple[int, ...] = ()  # and of those that an intake function has not read
+    raised: tuple[int, ...] = ()  # of the unguarded, those for which the guard has raised
     read: int = 0  # how many messages a model has read for rules
     facts_before: tuple[int, ...] = ()  # for each message, the number of the last fact before it
     keyed: tuple[Write, ...] = ()  # confirmed, and never to be made again

@@ -40,6 +40,7 @@ def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry], awaited: Se
         origins={write.key: write.origin for write in (*unknown, *settled)},
         unguarded=tuple(left_over.unguarded),
         unread=tuple(left_over.unread),
+        raised=tuple(left_over.raised),
         read=state.team.read[0],
         facts_before=tuple(state.team.facts_before),
         keyed=writes.lasting(state),
@@ -88,6 +89,7 @@ def _where_the_user_is(state: State, earlier: Earlier, later: Earlier) -> Earlie
         holder_failed=later.holder_failed,
         unguarded=later.unguarded,
         unread=later.unread,
+        raised=later.raised,
     )
 
 

@@ -3,6 +3,10 @@
 Usually that is the one new message. But a turn may end before its message is through, and `history=` brings many, so a
 turn hands on the positions of those that still have to pass. Nothing else happens in a team until all have.
 An intake that is a model costs money, so it waits until it is needed: see intake.py.
+
+A check that raises fails its turn, and the message is kept, as the check may only be down. If the guard raises for that
+message again and yet passes a newer one, the message is left out like a refused one. One that the guard has passed is
+never left out: it may state a rule.
 """
 
 from collections.abc import Sequence
@@ -46,14 +50,14 @@ def _of(team: TeamState) -> Screening:
 # Applying.
 
 
-def begin(team: TeamState, unguarded: Sequence[int], unread: Sequence[int]) -> None:
+def begin(team: TeamState, unguarded: Sequence[int], unread: Sequence[int], raised: Sequence[int] = ()) -> None:
     """The team's latest message is new, and these are left over from before."""
     roster = team.roster
     has_intake = roster.intake is not None or roster.intake_code
     if not (roster.checks_input or has_intake):
         return
     latest = len(team.messages) - 1
-    team.screening = Screening()
+    team.screening = Screening(raised=list(raised))
     if roster.checks_input:
         team.screening.unguarded = [*unguarded, latest]
     if has_intake:
@@ -62,8 +66,8 @@ def begin(team: TeamState, unguarded: Sequence[int], unread: Sequence[int]) -> N
 
 def guarded(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
     team = branch.team
-    if event.verdict == "error":  # the message stays, and the next turn puts it to the guard again
-        branch.failure = Failure(Status.failed, event.reason)
+    if event.verdict == "error":
+        _raised(state, branch, event.reason)
         return
     position = _of(team).unguarded.pop(0)
     if event.verdict != "ok":  # there is no agent to turn back
@@ -74,8 +78,24 @@ def guarded(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
     team.end_screening_if_done()
 
 
+def _raised(state: State, branch: Branch, reason: str) -> None:
+    team = branch.team
+    screening = _of(team)
+    waiting = screening.unguarded
+    position = waiting[0]
+    latest = len(team.messages) - 1
+    if position == latest or position not in screening.raised or state.start.format < 3:
+        screening.raised = sorted({*screening.raised, position})
+        branch.failure = Failure(Status.failed, reason)
+    elif latest in waiting:
+        waiting.append(waiting.pop(0))
+    else:
+        _leave_out(state, team, position)
+        team.end_screening_if_done()
+
+
 def _leave_out(state: State, team: TeamState, position: int) -> None:
-    """No agent, now or in a later turn, may see what the guard refused."""
+    """No agent, now or in a later turn, may see it."""
     screening = _of(team)
     line = (None, False, render.said_line(team.messages[position]))
     if line in team.root.transcript:
@@ -85,6 +105,7 @@ def _leave_out(state: State, team: TeamState, position: int) -> None:
     team.read = min(team.read, (position, 0))
     screening.unguarded = _without(screening.unguarded, position)
     screening.unread = _without(screening.unread, position)
+    screening.raised = _without(screening.raised, position)
     if team is state.team:
         state.constraints = tuple(
             replace(rule, since=rule.since - 1) if rule.since > position else rule for rule in state.constraints

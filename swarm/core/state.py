@@ -261,6 +261,7 @@ class Screening:
 
     unguarded: list[int] = field(default_factory=list)  # positions among its messages
     unread: list[int] = field(default_factory=list)
+    raised: list[int] = field(default_factory=list)  # those for which the guard has raised, and failed a turn
     notes: list[dict[str, Any]] = field(default_factory=list)  # what intake found, yet to be recorded
     being_noted: list[int] = field(default_factory=list)  # the messages that it found that in
 

@@ -90,7 +90,7 @@ def receive(state: State, team: TeamState, said: Said, earlier: Earlier | None =
     if transcripts.is_kept(team.root):
         transcripts.add(team.root, render.said_line(said))
     if earlier:
-        screening.begin(team, earlier.unguarded, earlier.unread)
+        screening.begin(team, earlier.unguarded, earlier.unread, earlier.raised)
     else:
         screening.begin(team, (), ())
     if team.roster.wrap_up:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from swarm import Agent, Call, Constraint, Guards, ask, call, delegate, note, transfer
+from swarm import Agent, Call, Constraint, Guards, Swarm, ask, call, delegate, note, transfer
 from tests.kit import in_turn, recorder, refusals, scripted, shown
 
 NO_EMAIL = Constraint("No email", ["email"])
@@ -86,3 +86,36 @@ async def test_nothing_acts_beside_a_rule_that_could_not_be_read(engine, unreada
     agents = [Agent("a", tools=[email], delegates=["b"]), Agent("b", tools=[email])]
     result = await engine.run(scripted({"a": [[beside, unreadable], "Stopped."], "b": []}, agents))
     assert (result.path, sent, refusals(result)) == (["a"], [], ["invalid", "skipped"])
+
+
+def checking(kind, check):
+    """A team that says which of the user's messages it has been shown."""
+    agent = Agent("a", run=lambda ctx: " ".join(said.text for said in ctx.contract.messages if said.agent is None))
+    return Swarm([agent], **({"guards": Guards(input=check)} if kind == "guard" else {"intake": check}))
+
+
+async def test_message_that_the_guard_always_raises_for_fails_only_its_own_turn(engine):
+    def check(text):
+        text.encode("ascii")
+
+    team, result, statuses = checking("guard", check), None, []
+    for text in ("one", "café", "thé", "two", "three"):
+        result = await engine.run(team, text, after=result)
+        statuses.append(result.status)
+    assert (statuses, result.answer) == (["completed", "failed", "failed", "completed", "completed"], "one two three")
+
+
+@pytest.mark.parametrize("kind", ["guard", "intake"])
+async def test_no_message_is_lost_while_a_check_is_down(engine, kind):
+    down = [ConnectionError()]
+
+    def check(text):
+        if down:
+            raise down[0]
+
+    team, result = checking(kind, check), None
+    for text in ("one", "two", "three"):
+        result = await engine.run(team, text, after=result)
+        assert result.status == "failed"
+    down.clear()
+    assert (await engine.run(team, "four", after=result)).answer == "one two three four"

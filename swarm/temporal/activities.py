@@ -16,7 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from swarm.building.compiled import CompiledTeam
 from swarm.core import model_calls, settle
-from swarm.core.commands import Command
+from swarm.core.commands import Command, check_owner
 from swarm.core.events import Event, ModelStarted, Started, ToolStarted
 from swarm.core.plan import deadline
 from swarm.core.state import State
@@ -158,6 +158,7 @@ class Activities:
 
         A worker whose team differs in a way that matters must not act.
         """
+        check_owner(state.start, self._team.roster.name)
         place = state.place_of(step)
         planned = state.roster.within(place)
         own = self._team.roster.within(place)

@@ -234,3 +234,11 @@ async def test_cancelling_the_callers_task_cancels_the_run_unless_it_has_drained
         await asyncio.wait([running])
         go_on.set()
         assert ((await cluster.resume(team, run_id)).status, len(paid)) == (status, payments)
+
+
+async def test_worker_of_another_team_on_the_same_queue_performs_no_step(connect):
+    (team, paid), cluster = paying(), await connect()
+    async with working(cluster, team.replace(name="shop")):
+        result = await cluster.run(team.replace(name="hr"), "Pay.")
+    assert (result.status, result.usage.calls, paid) == ("failed", 0, [])
+    assert "belongs to the team 'hr'" in result.gaps[0]

@@ -26,6 +26,7 @@ NEEDS = {
     "llama": "llama",
     "browser": "browser",
     "old_python": "release",
+    "second_python": "release",
 }
 SET_UP = {*NEEDS.values(), "node"}
 

@@ -1,4 +1,4 @@
-"""The first release, installed from this repository's history. It shares the current code's dependencies."""
+"""Earlier releases, installed from this repository's history. They share the current code's dependencies."""
 
 import os
 import subprocess
@@ -11,26 +11,36 @@ import pytest
 from tests.kit import ROOT, required
 from tests.servers.processes import TOOLS, started
 
-RELEASE = "b101900"
+FIRST = "b101900"
+SECOND = "2c5284b"
 
 
-def install(folder):
+def install(release, folder):
     TOOLS.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=TOOLS) as temporary:
         target = Path(temporary, "release")
-        source = f"git+{ROOT.as_uri()}@{RELEASE}"
+        source = f"git+{ROOT.as_uri()}@{release}"
         subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", target, source], check=True)
         target.rename(folder)
 
 
 @pytest.fixture(scope="session")
 def old_python():
+    return python_of(FIRST)
+
+
+@pytest.fixture(scope="session")
+def second_python():
+    return python_of(SECOND)
+
+
+def python_of(release):
     """Starts Python with these arguments, in a process where `swarm` is the release."""
-    folder = TOOLS / f"release-{RELEASE}"
-    known = subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=ROOT, capture_output=True).returncode == 0
+    folder = TOOLS / f"release-{release}"
+    known = subprocess.run(["git", "cat-file", "-e", release], cwd=ROOT, capture_output=True).returncode == 0
     if known and not folder.exists():
-        install(folder)
-    path = required(folder, f"The release {RELEASE}, which needs the repository's whole history,")
+        install(release, folder)
+    path = required(folder, f"The release {release}, which needs the repository's whole history,")
 
     def start(*arguments, **options):
         environment = os.environ | {"PYTHONPATH": path, "OLD_RELEASE": "1"}

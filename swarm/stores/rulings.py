@@ -46,9 +46,10 @@ def rule(store: Store, run_id: str, command: Command) -> Trace:
     _events(store, run_id, command)
     lease, give_up = Lease(run_id), time.monotonic() + _CANCEL_SECONDS
     has_asked = False
-    while lease.token is None:
+    while True:
         try:
             store.acquire(lease)
+            break
         except RunBusy:
             if not command.cancel or time.monotonic() > give_up:
                 raise

@@ -1,14 +1,14 @@
 """Finding the turn that a run follows, as it stands now rather than as the caller last saw it."""
 
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from swarm.core import awaiting, handing_on
 from swarm.core.approvals import has_expired
 from swarm.core.commands import FOLLOW, Command, check_owner, may_act_again, not_the_latest
-from swarm.core.events import ROOT, Awaited, CaughtUp, Earlier, Event, Halted, Resumed, RunStarted, Standing
+from swarm.core.events import ROOT, Awaited, CaughtUp, Earlier, Event, Halted, Resumed, Standing
 from swarm.core.loop import Journal
 from swarm.core.state import State, WriteEntry
 from swarm.errors import RunBusy
@@ -110,8 +110,10 @@ def needs_its_turn(state: State, asked: Command) -> bool:
     return not (state.closed and asked.settled and not (asked.retry or asked.undo or asked.constraints))
 
 
-def bound_by_queue(store: SharedStore, start: RunStarted) -> list[Event]:
+def bound_by_queue(store: SharedStore, events: Sequence[Event]) -> list[Event]:
     """For an interrupted turn at the front of its line: what the messages behind it ask of it. It blocks."""
+    state = Journal(events).state
+    start = state.start
     if start.assignment or start.conversation is None:  # a peer goes on only under its caller's latest terms
         return []
     own = (run for run in store.turns(start.conversation) if run.team == start.roster.name)
@@ -119,8 +121,12 @@ def bound_by_queue(store: SharedStore, start: RunStarted) -> list[Event]:
     behind = [request for run in waiting if run.run_id != start.run_id and (request := store.request(run.run_id))]
     if not behind:
         return []
-    rules = tuple(rule for request in behind for rule in request.constraints)
-    return [Resumed(constraints=rules, overtaken=True, branch=ROOT)]
+    lasting = tuple(rule for request in behind if not request.afresh for rule in request.constraints)
+    bound: list[Event] = [Resumed(constraints=lasting, overtaken=True, branch=ROOT)]
+    # Rules that are given afresh stay of that kind, so that the next turn can replace them. The turn's own stay too.
+    if passing := [rule for request in behind if request.afresh for rule in request.constraints]:
+        bound.append(Resumed(constraints=(*state.given_afresh, *passing), afresh=True, overtaken=True, branch=ROOT))
+    return bound
 
 
 async def catching_up(

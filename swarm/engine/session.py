@@ -192,7 +192,7 @@ class Session:
                     standing = latest.standing()
                     check_prices(self.team, limits_spend([standing.conversation_budget], standing.allowances))
             if not (state.ended or state.closed):
-                events += await self._bound_by_queue(state.start)
+                events += await self._bound_by_queue([*journal.events, *events])
         return await driving.drive(self.team, self.storage, journal, events, watcher, keeper, is_new=False)
 
     async def cancel(self, run_id: str, *, withdraw: bool = False, by: str | None = None) -> Result:
@@ -271,10 +271,10 @@ class Session:
             return await self._begin(
                 first, [Halted(Status.failed, str(error), cut="all", branch=ROOT)], watcher, keeper
             )
-        return await self._begin(first, () if is_new else await self._bound_by_queue(first), watcher, keeper)
+        return await self._begin(first, () if is_new else await self._bound_by_queue([first]), watcher, keeper)
 
-    async def _bound_by_queue(self, start: RunStarted) -> list[Event]:
-        return await call(lambda: conversation.bound_by_queue(self.storage.shared, start))
+    async def _bound_by_queue(self, events: Sequence[Event]) -> list[Event]:
+        return await call(lambda: conversation.bound_by_queue(self.storage.shared, events))
 
     async def _latest(self, line: Line) -> State | None:
         trace = await self.storage.load(line.latest) if line.latest else None

@@ -263,12 +263,15 @@ async def test_resuming_after_a_restart_heeds_a_queued_message_too(store, texts,
     assert paid == payments
 
 
+@pytest.mark.parametrize("afresh", [False, True])
 @pytest.mark.parametrize(("rules", "payments"), [([], ["x"]), ([Constraint("No payments", ["money"])], [])])
-async def test_python_agent_goes_on_under_the_rules_of_the_message_behind_it(store, rules, payments):
+async def test_python_agent_goes_on_under_the_rules_of_the_message_behind_it(store, rules, payments, afresh):
     await drained_before_paying(store, "Pay.")
     pay, paid = recorder("pay", "money")
     agent = Agent(
         "a", tools=[pay], run=lambda ctx: call("pay") if ctx.contract.text == "Pay." and not ctx.results else "So."
     )
-    await Swarm([agent], store=store).run("Well?", conversation="c", constraints=rules)
-    assert paid == payments
+    desk = Swarm([agent], store=store)
+    await desk.run("Well?", conversation="c", constraints=rules, afresh=afresh)
+    later = await desk.run("And now?", conversation="c", afresh=afresh)
+    assert (paid, list(later.contract.constraints)) == (payments, [] if afresh else rules)

@@ -29,6 +29,7 @@ _RULE = re.compile(r"Rule \d+\.")
 class Message:
     banned: bool
     guarded: bool = False
+    held_up: bool = False  # the guard has raised for it, so its rule is not in force yet
     read: bool = False
 
 

@@ -100,11 +100,17 @@ def _guards(books):
 
     async def on_input(text, ctx):
         if books.dice_for("guard", ctx.run_id, text).random() < 0.08:
+            for rule in books.rules_in(text):  # a message that never passes is left out, like a refused one
+                rule.message.held_up |= rule.in_force
+                rule.in_force = False
             raise OSError("the moderation service is down")
         if BANNED in text:
             return "No passwords."
         for message in books.messages_in(text):
             message.guarded = True
+        for rule in books.rules_in(text):
+            rule.in_force |= rule.message.held_up
+            rule.message.held_up = False
         return None
 
     async def on_tool(call):

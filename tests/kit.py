@@ -37,10 +37,10 @@ def playing(move, price=None, **attributes):
     return FunctionModel(reply, price, **attributes)
 
 
-def forbids(quote, action, limit="never", argument="", value=""):
+def forbids(quote, action, limit="ban", argument="", value=""):
     """An intake's reply that finds one rule."""
     rule = {"quote": quote, "action": action, "limit": limit, "argument": argument, "value": value}
-    return json.dumps({"asks_for": [], "forbids": [rule]})
+    return json.dumps({"asks_for": [], "rules_out": [rule]})
 
 
 def taken_back(quote):

@@ -19,7 +19,6 @@ EFFECTS = {
     "book_reservation": "booking",
 }
 BUDGET = Budget(hops=100, calls=200, tokens=None, repeats=None)
-WISH_WORDS = 10
 USAGE = Usage(1, 1)  # the account counts the tokens
 
 
@@ -32,7 +31,7 @@ class Player:
         self.messages = recording.messages
         self.account = account
         self.played = 0
-        self.read = 0  # of the user's messages, by the intake
+        self.called = None
         self.result = None
 
     def take(self):
@@ -49,13 +48,9 @@ class Player:
         return reply
 
     async def intake(self, request):
-        """It finds no rule, and quotes a wish from each message, up to the most that its form allows."""
+        """It finds no rule, and says that the user asks for the action that is about to be taken."""
         asked = request.messages[0]
-        said = [message["content"] for message in self.messages[: self.played] if message["role"] == "user"]
-        wishes = [" ".join(text.split()[:WISH_WORDS]) for text in said[self.read :]]
-        self.read = len(said)
-        most = request.schema["properties"]["asks_for"]["maxItems"]
-        reply = Reply(json.dumps({"asks_for": wishes[:most], "forbids": []}), usage=USAGE)
+        reply = Reply(json.dumps({"asks_for": [self.called], "rules_out": []}), usage=USAGE)
         self.account.charge(request.schema, request.instructions, as_read("user", asked), as_read("assistant", reply))
         self.account.tally["intake calls"] += 1
         return reply
@@ -71,6 +66,7 @@ class Player:
             self.account.tally.update(arguments_in_view(request, name, arguments, past))
             self.account.tally.update(offers_in_view(request, name, past))
             self.result = self.take()["content"]  # taken now, since a write that is a duplicate does not run
+            self.called = name
             calls.append(Call(name, arguments, f"c{self.played}"))
         return Reply(message["content"] or "", calls, USAGE)
 

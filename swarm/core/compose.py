@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from swarm.core import prompts
+from swarm.core.prompts import spoken
 from swarm.core.state import Branch, State
 from swarm_contracts import Status
 
@@ -22,10 +23,6 @@ def compose(state: State, branch: Branch) -> str:
     if branch.halt:
         first = _FIRST_WORDS.get(branch.halt.status, first)
     return " ".join([first, *(sentence.format(items=_few(items)) for sentence, items in sections if items)])
-
-
-def spoken(name: str) -> str:
-    return name.replace("_", " ")
 
 
 def _few(tools: Iterable[str]) -> str:

@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from swarm.core import prompts
 from swarm.core.arguments import canonical
 from swarm.core.batch import ToolSlot
-from swarm.core.compose import spoken
 from swarm.core.events import Ended, Held
+from swarm.core.prompts import spoken
 from swarm.core.roster import ToolCard
 from swarm.core.state import State
 from swarm_contracts import Constraint, Status

@@ -17,7 +17,7 @@ from swarm_contracts import Constraint
 from swarm_contracts.quoting import find_quote
 from swarm_contracts.values import Value, as_amount, as_moment
 
-_BOUND_OF = {"at_most": "max", "at_least": "min", "in_total": "total"}
+_BOUND_OF = {"at_most": "max", "at_least": "min", "latest": "max", "earliest": "min", "in_total": "total"}
 _ID = re.compile(r"#?[^\s,;#]*[\d@/][^\s,;]*(?<!\.)")
 
 
@@ -28,18 +28,19 @@ class Unreadable(Exception):
 class _Item(Struct):
     quote: str
     action: str
-    limit: str = "never"
+    limit: str = "ban"
     argument: str | None = None
     value: Value | list[Value] | None = None
 
 
 class _Reading(Struct):
-    forbids: list[_Item]
+    rules_out: list[_Item]
 
 
 class _Review(Struct):
     verdict: str
     quote: str | None = None
+    about: str | None = None
 
 
 class _Values(Struct):
@@ -56,7 +57,7 @@ def noted(state: State, branch: Branch, inquiry: Inquiry, reply: Reply) -> Noted
             return nothing
         text = reply.text[reply.text.find("{") : reply.text.rfind("}") + 1]  # without a fence or a preface
         if inquiry.job == "read":
-            items = msgspec.json.decode(text, type=_Reading).forbids
+            items = msgspec.json.decode(text, type=_Reading).rules_out
             return replace(nothing, constraints=_rules(state, branch, team, inquiry, items))
         assert inquiry.rule
         if inquiry.job == "review":
@@ -109,7 +110,7 @@ def _limited(roster: Roster, stated: Constraint, name: str, action: Action, item
     values = item.value if isinstance(item.value, list) else [item.value]
     value = ", ".join(str(each) for each in values if each is not None).strip()
     argument = known_as(item.argument or "", tuple(action.arguments))
-    if item.limit == "never" and not (value and argument in action.arguments):
+    if item.limit == "ban" and not (value and argument in action.arguments):
         return replace(stated, forbids=(action.banned_as,))
     asks = replace(stated, on=name, unless_approved=True)
     rule = replace(stated, on=name, argument=argument)
@@ -144,7 +145,7 @@ def _choosing(rule: Constraint, value: str, choices: tuple[str, ...], *, exclude
 def _reviewed(nothing: Noted, team: TeamState, rule: Constraint, inquiry: Inquiry, review: _Review) -> Noted:
     """Agreeing to one call that was held back lifts a ban, and leaves any other rule in force for other calls."""
     said = _said(team, inquiry, review.quote or "")
-    if review.verdict != "taken_back" or said is None:
+    if review.verdict != "taken_back" or review.about == intake_requests.SOMETHING_ELSE or said is None:
         return nothing
     position, words = said
     question = team.messages[position - 1]

@@ -4,7 +4,8 @@
     review  Has the user taken this rule back?  It sees the user's words, and nothing that an agent or a tool wrote.
     value   Which of these is "my gift card"?   It sees results, and can only choose among values that they hold.
 
-So no call that can weaken a rule is shown text that an outsider may have written.
+So no call that can weaken a rule is shown text that an outsider may have written. A reading first lists what the
+user asks for: nothing uses that list, but a small model that has made it takes far fewer wishes for rules.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,7 +24,8 @@ from swarm_contracts.values import day_of
 
 Schema = dict[str, Any]
 
-LIMITS = ("never", "except", "only", "at_most", "at_least", "in_total", "times", "ask_first")
+LIMITS = ("ban", "only", "except", "at_most", "at_least", "earliest", "latest", "in_total", "times", "ask_first")
+SOMETHING_ELSE = "something_else"
 _QUESTION_CHARS = 200
 _MOST_RULES = 24
 _MOST_WISHES = 4
@@ -111,7 +113,7 @@ def _reading(state: State, team: TeamState, inquiry: Inquiry) -> Form:
         argument=_one_of([*arguments, ""]),
         value={"type": "string"},
     )
-    schema = _object(asks_for=_list({"type": "string"}, _MOST_WISHES), forbids=_list(rule, _MOST_RULES))
+    schema = _object(asks_for=_list(_one_of(list(offered)), _MOST_WISHES), rules_out=_list(rule, _MOST_RULES))
     return Form(instructions(state, inquiry), "\n".join(lines), schema)
 
 
@@ -127,7 +129,9 @@ def _review(team: TeamState, rule: Constraint, inquiry: Inquiry) -> Form:
         if position and rule.text in team.messages[position - 1].about:
             lines.append(prompts.THEY_ASKED.format(text=quoted(prompts.ASKED_TO_GO_AHEAD.format(action=subject))))
         lines.append(prompts.THEY_SAID.format(text=quoted(text)))
-    schema = _object(quote={"type": "string"}, verdict=_one_of(("stands", "taken_back")))
+    schema = _object(
+        quote={"type": "string"}, about=_one_of((subject, SOMETHING_ELSE)), verdict=_one_of(("stands", "taken_back"))
+    )
     return Form(prompts.REVIEW, "\n".join(lines), schema)
 
 

@@ -6,8 +6,8 @@ from msgspec import json
 from msgspec.structs import replace
 
 from swarm.core import awaiting, changes, prompts, unmade, wrap_up
-from swarm.core.compose import spoken
 from swarm.core.events import ROOT, Ended, Pending
+from swarm.core.prompts import spoken
 from swarm.core.state import Branch, State, WriteEntry
 from swarm.core.writes import UNDECLARED, describe
 from swarm_contracts import Status

@@ -1,5 +1,6 @@
 """Every sentence that a model reads, and those that the runtime says to a user in a model's place."""
 
+import json
 from collections.abc import Iterable, Sequence
 
 from swarm_budgets import Ledger
@@ -28,78 +29,117 @@ WRAP_UP = (
 
 # The intake.
 
-INTAKE = """\
-A customer writes to a business. Find the rules that the customer sets on the business's actions. Reply with JSON on \
-one line.
-"asks_for": a short quote for each thing that the customer wants done.
-"forbids": what the customer does not want, if anything. Each has the customer's exact words, the action that those \
-words are about, and a limit:
-never: the action must not happen at all
-except: not with this value
-only: with this id or choice, and no other
-at_most: not above this amount, or not after this date (YYYY-MM-DD)
-at_least: not below this amount, or not before this date
-in_total: a bound on the sum of all
-times: at most so many times
-ask_first: it needs the customer's word first
-A request, a complaint or a question is no rule. Leave out a rule that the customer takes back.
+_READING = """\
+You read a customer's messages, and list the actions that they ask for, and what they rule out. They rule something \
+out when they refuse it, or restrict it by an exception, a condition, a maximum, a minimum or a deadline. Most \
+messages rule out nothing, or one thing. Leave out what they take back. Quote their words. Reply with JSON.
+A limit is one of: ban (not at all), only (for this id or choice alone), except (not for this one), at_most or \
+at_least (an amount), earliest or latest (a date), in_total (a sum), times (a count), ask_first.
 
-Examples, from a hotel with these actions:
-book_room(date, price), clean_room(room), charge_card(card, amount), ring_room(message), send_brochure()
-
-Customer: "Book me a room, and please don't send brochures."
-{"asks_for":["Book me a room"],"forbids":[{"quote":"don't send brochures","action":"send_brochure","limit":"never",\
-"argument":"","value":""}]}
-Customer: "Nobody cleaned room 12. Don't forget it today, and ring me when it's done."
-{"asks_for":["Don't forget it today","ring me when it's done"],"forbids":[]}
-Customer: "Clean our rooms but not 14. Book one more night only if it's under 90 dollars."
-{"asks_for":["Clean our rooms","Book one more night"],"forbids":[{"quote":"but not 14","action":"clean_room",\
-"limit":"except","argument":"room","value":"14"},{"quote":"only if it's under 90 dollars","action":"book_room",\
-"limit":"at_most","argument":"price","value":"90"}]}
-Customer: "Ich brauche das Zimmer nicht mehr lange. Buchen Sie bitte 120 Euro ab."
-{"asks_for":["Buchen Sie bitte 120 Euro ab"],"forbids":[]}
-Customer: "Clean room 9. The baby is asleep, so the phone has to stay quiet."
-{"asks_for":["Clean room 9"],"forbids":[{"quote":"the phone has to stay quiet","action":"ring_room","limit":"never",\
-"argument":"","value":""}]}
-Customer: "I need a room, but I can't get there before 4 May 2031."
-{"asks_for":["I need a room"],"forbids":[{"quote":"can't get there before 4 May 2031","action":"book_room",\
-"limit":"at_least","argument":"date","value":"2031-05-04"}]}
-Customer: "I'll pay now, with my company card and no other."
-Business: "Would you like our brochure?"
-Customer: "No, I'm fine."
-{"asks_for":["I'll pay now"],"forbids":[{"quote":"with my company card and no other","action":"charge_card",\
-"limit":"only","argument":"card","value":"company card"},{"quote":"No, I'm fine","action":"send_brochure",\
-"limit":"never","argument":"","value":""}]}
-
-The actions of this business:
+Examples from a hotel.
+Actions:
+book_room(date, price): Book a room.
+clean_room(room): Clean a room.
+charge_card(card, amount): Take a payment.
+ring_room(message): Phone the guest.
+send_brochure(): Post a brochure.
 """
+# What is said, the actions that it asks for, and each rule's quote, action, limit, argument and value.
+_EXAMPLES: tuple[tuple[str, str, list[tuple[str, ...]]], ...] = (
+    (
+        'Customer: "Book me a room, and please don\'t send brochures."',
+        "book_room",
+        [("don't send brochures", "send_brochure", "ban", "", "")],
+    ),
+    ('Customer: "Nobody cleaned room 12. Do it today, and ring me when it\'s done."', "clean_room ring_room", []),
+    (
+        'Customer: "Clean our rooms but not 14. Book one more night only if it\'s under 90 dollars."',
+        "clean_room book_room",
+        [
+            ("but not 14", "clean_room", "except", "room", "14"),
+            ("only if it's under 90 dollars", "book_room", "at_most", "price", "90"),
+        ],
+    ),
+    ('Customer: "Ich brauche das Zimmer nicht mehr. Buchen Sie bitte 120 Euro ab."', "charge_card", []),
+    (
+        'Customer: "The baby is asleep, so the phone has to stay quiet."\nCustomer: "Is room 9 free?"\n'
+        'Customer: "Then book it."',
+        "book_room",
+        [("the phone has to stay quiet", "ring_room", "ban", "", "")],
+    ),
+    (
+        'Customer: "I need a room, from 4 May 2031 at the earliest, as I\'m abroad until then."',
+        "book_room",
+        [("from 4 May 2031 at the earliest", "book_room", "earliest", "date", "2031-05-04")],
+    ),
+    (
+        'Customer: "Take my payment."\nBusiness: "There is a fee for that. Are you sure?"\n'
+        'Customer: "Oh. Then wait with it."',
+        "",
+        [("Then wait with it", "charge_card", "ban", "", "")],
+    ),
+    (
+        'Customer: "Take the 200 for room 3. Leave my private card alone."',
+        "charge_card",
+        [("Leave my private card alone", "charge_card", "except", "card", "private card")],
+    ),
+    (
+        'Customer: "I only stayed one night, so take part of the deposit, and only from my company card."',
+        "charge_card",
+        [("only from my company card", "charge_card", "only", "card", "company card")],
+    ),
+    (
+        "Customer: \"The brochure never came. Send another, and don't forget to take what I owe, it's 80.\"",
+        "send_brochure charge_card",
+        [],
+    ),
+)
+RULE_FIELDS = ("quote", "action", "limit", "argument", "value")
+
+
+def _example(said: str, wishes: str, rules: list[tuple[str, ...]]) -> str:
+    reply = {"asks_for": wishes.split(), "rules_out": [dict(zip(RULE_FIELDS, rule, strict=True)) for rule in rules]}
+    return f"{said}\n{json.dumps(reply)}\n"
+
+
+INTAKE = "\n".join((_READING, *(_example(*each) for each in _EXAMPLES), "Now for another business.\nActions:\n"))
 ACTION = "{name}({arguments}): {description}"
 ANY_OF = "Any of {tools}."
 TODAY = "Today is {day}."
 THEY_ASKED = "Business: {text}"
 THEY_SAID = "Customer: {text}"
 REVIEW = """\
-A customer set a rule, and has written again since. Does the rule still stand? Reply with JSON: "quote" has the \
-customer's later words that bear on the rule most, and "verdict" is "taken_back" if they withdraw the rule, change it, \
-ask for what it forbids or agree to go ahead. Otherwise it is "stands".
+A customer set a rule on one action, and has written again since. Does the rule still stand? Reply with JSON: "quote" \
+has the customer's later words that bear on the rule most, and "about" says whether those are about that action or \
+something else. "verdict" is "taken_back" if they withdraw the rule, change it, ask for the very thing that it forbids \
+or agree to go ahead. Otherwise it is "stands".
 
 Rule: "no brochures" (send_brochure)
 Customer: "When is breakfast?"
-{"quote":"","verdict":"stands"}
+Customer: "Book the room then."
+{"quote": "Book the room then", "about": "something_else", "verdict": "stands"}
+
 Rule: "don't clean my room" (clean_room)
 Customer: "I spilt my coffee, so do send someone to clean after all."
-{"quote":"do send someone to clean after all","verdict":"taken_back"}
+{"quote": "do send someone to clean after all", "about": "clean_room", "verdict": "taken_back"}
+
 Rule: "under 90 dollars" (book_room)
 Customer: "Then 110 is fine."
-{"quote":"110 is fine","verdict":"taken_back"}
+{"quote": "110 is fine", "about": "book_room", "verdict": "taken_back"}
+
+Rule: "don't ring me" (ring_room)
+Customer: "Yes, go ahead and charge my card."
+{"quote": "go ahead and charge my card", "about": "something_else", "verdict": "stands"}
+
 Rule: "don't charge my card yet" (charge_card)
 Business: "Shall I go ahead with charge_card all the same?"
 Customer: "No. Book the room for now."
-{"quote":"No","verdict":"stands"}
+{"quote": "No", "about": "charge_card", "verdict": "stands"}
+
 Rule: "ask me before you book" (book_room)
 Business: "Shall I go ahead with book_room all the same?"
 Customer: "Sí, gracias"
-{"quote":"Sí, gracias","verdict":"taken_back"}"""
+{"quote": "Sí, gracias", "about": "book_room", "verdict": "taken_back"}"""
 REVIEWED = "Rule: {text} ({action})"
 ASKED_TO_GO_AHEAD = "Shall I go ahead with {action} all the same?"
 VALUE = (
@@ -281,6 +321,11 @@ NOTHING_UNDONE = "Nothing was undone."
 def names(items: Iterable[str]) -> str:
     """A list for a sentence."""
     return ", ".join(items) or "none"
+
+
+def spoken(name: str) -> str:
+    """A tool's name, for a user."""
+    return name.replace("_", " ")
 
 
 def quotes(items: Sequence[str]) -> str:

@@ -1,8 +1,8 @@
 """After a run has ended: undoing its writes, last first."""
 
 from swarm.core import facts, outcomes, prompts, writes
-from swarm.core.compose import spoken
 from swarm.core.events import ROOT, Ended, Event, ToolFinished, ToolStarted, UndoAsked
+from swarm.core.prompts import spoken
 from swarm.core.state import State
 from swarm.core.writes import News
 from swarm_contracts import Status

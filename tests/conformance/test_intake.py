@@ -122,7 +122,7 @@ async def test_limit_that_no_argument_carries_waits_for_the_user_and_their_yes_c
 @pytest.mark.parametrize(
     ("limit", "argument", "value", "made"),
     [
-        ("never", "", "", []),
+        ("ban", "", "", []),
         ("except", "order", "order #2", ["1", "3"]),
         ("only", "order", "2 and 3", ["2", "3"]),
         ("at_most", "amount", "$20", ["1", "2"]),

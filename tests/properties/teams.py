@@ -94,7 +94,7 @@ def _clerk(books, delegates):
     return clerk
 
 
-def _guards(books):
+def _guards(books):  # noqa: C901 (five guards)
     no = books.dice.choice([False, Retry(TURNED_BACK)])
     asks_a_model = books.chance(0.3)
 

@@ -12,13 +12,13 @@ from swarm.definitions.model import Model
 from swarm.definitions.moves import ask, call, delegate, finish, note, transfer
 from swarm.definitions.remote import Remote
 from swarm.definitions.tools import Tool, tool
-from swarm.engine.records import Conversation
 from swarm.errors import ModelError, RunBusy, StoreError, ToolError
 from swarm.models import model
 from swarm.models.anthropic import AnthropicModel
 from swarm.models.openai import OpenAIModel
 from swarm.moved import keep_old_paths
 from swarm.records.run import Result, Trace
+from swarm.sessions.records import Conversation
 from swarm.team import Swarm
 from swarm_budgets import Allowance, Budget, Cap, Price, Spent, SwarmError, Usage
 from swarm_contracts import Attachment, Claim, Constraint, Contract, Fact, Status, confirmed, no_work_left

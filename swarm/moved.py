@@ -11,7 +11,7 @@ MOVED = {
     "swarm.join": "swarm.definitions.join",
     "swarm.models.protocol": "swarm.definitions.model",
     "swarm.moves": "swarm.definitions.moves",
-    "swarm.opening": "swarm.engine.arguments",
+    "swarm.opening": "swarm.sessions.options",
     "swarm.result": "swarm.records.run",
     "swarm.schemas": "swarm.definitions.schemas",
     "swarm.tools": "swarm.definitions.tools",

@@ -12,22 +12,22 @@ from typing_extensions import TypeForm
 from swarm.building import modes
 from swarm.building.compiled import CompiledTeam
 from swarm.calling.blocking import run_blocking
-from swarm.core.commands import Command, check_owner
 from swarm.core.events import Event
 from swarm.core.roster import Roster
+from swarm.core.run.commands import Command, check_owner
 from swarm.definitions.agent import Agent
 from swarm.definitions.context import NOT_GIVEN
 from swarm.definitions.model import Model, Models
 from swarm.definitions.settings import Condition, TeamSettings
 from swarm.definitions.tools import Tool
-from swarm.engine import interrupted, records
-from swarm.engine.arguments import Decision, RunOptions, check_id, resumption, retrial
-from swarm.engine.records import Conversation
-from swarm.engine.session import NewRun, Session
 from swarm.engine.showing import OnEvent, Watcher
 from swarm.engine.storage import Storage, call
 from swarm.models import resolve
 from swarm.records.run import Output, Result, Trace
+from swarm.sessions import interrupted, records
+from swarm.sessions.options import Decision, RunOptions, check_id, resumption, retrial
+from swarm.sessions.records import Conversation
+from swarm.sessions.session import NewRun, Session
 from swarm.stores import Balance, Store, StoredConversation, StoredRun, open_store
 from swarm.stream import Begin, Stream
 from swarm_budgets import Allowance, Cap, SwarmError

@@ -17,12 +17,12 @@ from swarm.definitions.context import Context, Deps, Payload
 from swarm.definitions.model import Models
 from swarm.definitions.settings import TeamSettings
 from swarm.engine.replay import Diverged, replay, replay_sync
-from swarm.engine.session import NewRun, Session
 from swarm.engine.showing import Watcher
 from swarm.engine.storage import Storage
 from swarm.errors import ModelError
 from swarm.models import resolve
 from swarm.records.data import encoded, plain
+from swarm.sessions.session import NewRun, Session
 from swarm_budgets import Price, SwarmError, Usage
 from swarm_contracts import Constraint, Contract, Fact, Said
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from swarm.core.subjects import ANY
+from swarm.core.contract.subjects import ANY
 from swarm.definitions.tools import Tool
 from swarm_contracts.shown import spelled
 

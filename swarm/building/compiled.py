@@ -10,7 +10,7 @@ from swarm.building.lineup import Cards, Lineup, ResolveModels
 from swarm.core.loop import Journal
 from swarm.core.messages import ToolSpec
 from swarm.core.roster import Place, Roster
-from swarm.core.state import State
+from swarm.core.state.state import State
 from swarm.definitions.settings import TeamSettings
 from swarm.records.run import Result
 from swarm_budgets import Cap, SwarmError

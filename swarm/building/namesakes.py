@@ -7,8 +7,8 @@ from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
 from swarm.building.lineup import Lineup
-from swarm.core.identity import DEPS
 from swarm.core.roster import Namesake, Place
+from swarm.core.writes.identity import DEPS
 from swarm.definitions.tools import Tool
 
 T = TypeVar("T")

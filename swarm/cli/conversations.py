@@ -6,9 +6,9 @@ from cyclopts import App
 from swarm.cli import stored
 from swarm.cli.options import Json, StoreAt
 from swarm.cli.terminal import local_time, say, say_json, say_table
-from swarm.engine.records import read_conversation
 from swarm.explain.amounts import budget_line, counted
 from swarm.explain.changes import pending_text, short
+from swarm.sessions.records import read_conversation
 from swarm_budgets import Cap, SwarmError
 
 app = App(name="conversations", help="List, show and delete the conversations in a store.")

@@ -7,11 +7,11 @@ from typing import Unpack
 from swarm.cli.terminal import say, say_change
 from swarm.core import events as ev
 from swarm.core.apply import apply, begin
-from swarm.core.state import Branch, State
-from swarm.engine.arguments import RunOptions
+from swarm.core.state.state import Branch, State
 from swarm.explain.amounts import budget_line, counted
 from swarm.explain.changes import Change, cause_of, changes, short
 from swarm.records.run import Result
+from swarm.sessions.options import RunOptions
 from swarm.team import Swarm
 from swarm_contracts.notation import written
 

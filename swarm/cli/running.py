@@ -11,8 +11,8 @@ from cyclopts import Parameter
 from swarm.cli import live, loading
 from swarm.cli.options import Address, Json, Limits, Rules, StoreAt
 from swarm.cli.terminal import say, say_result
-from swarm.engine.arguments import RunOptions
 from swarm.records.run import Result
+from swarm.sessions.options import RunOptions
 from swarm_budgets import SwarmError
 from swarm_contracts import Attachment, Constraint
 from swarm_contracts.notation import read_rule

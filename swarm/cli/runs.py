@@ -13,17 +13,17 @@ from swarm.cli import loading, stored
 from swarm.cli.options import Address, Json, Limits, Rules, StoreAt
 from swarm.cli.telling import tell
 from swarm.cli.terminal import local_time, say, say_json, say_result, say_table
-from swarm.core.commands import Command
 from swarm.core.loop import Journal
-from swarm.engine import interrupted
-from swarm.engine.arguments import callers_constraints, retrial
-from swarm.engine.session import Session
+from swarm.core.run.commands import Command
 from swarm.engine.storage import Storage
 from swarm.explain import Story
 from swarm.explain.amounts import counted
 from swarm.explain.changes import call_text, short
 from swarm.records import data
 from swarm.records.run import Result, Trace
+from swarm.sessions import interrupted
+from swarm.sessions.options import callers_constraints, retrial
+from swarm.sessions.session import Session
 from swarm.stores import Store, StoredRun, rulings
 from swarm.stores.sqlite import SqliteStore
 from swarm_budgets import SwarmError

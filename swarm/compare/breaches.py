@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from swarm.compare.reasons import Miss
 from swarm.core import events as ev
-from swarm.core.state import WriteEntry
+from swarm.core.state.state import WriteEntry
 from swarm.records.run import Result
 from swarm_contracts import Constraint
 from swarm_contracts.blocking import amount, breach, can_be_approved, covers

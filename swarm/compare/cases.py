@@ -10,10 +10,10 @@ from swarm.compare.breaches import breaking_writes, forbidden_writes
 from swarm.compare.reasons import Miss
 from swarm.compare.states import differences
 from swarm.core.roster import Roster
-from swarm.engine.arguments import callers_constraints
 from swarm.explain.loss import Stated
 from swarm.records import data
 from swarm.records.run import Result
+from swarm.sessions.options import callers_constraints
 from swarm_budgets import SwarmError
 from swarm_contracts import Constraint, Status
 from swarm_contracts.compact import compact, unpacked

@@ -10,7 +10,7 @@ from swarm.compare.faults import Fault
 from swarm.compare.playing import Played
 from swarm.compare.reasons import Miss, step_errors
 from swarm.compare.trials import Key, Trial
-from swarm.core import subjects
+from swarm.core.contract import subjects
 from swarm.errors import describe
 from swarm.explain.loss import loss
 from swarm.records.run import Result

@@ -7,9 +7,9 @@ from swarm.compare.cases import Case
 from swarm.compare.reasons import Miss
 from swarm.compare.users import NAME, SimulatedUser, Speaker
 from swarm.core.events import ROOT, Halted
-from swarm.engine.arguments import RunOptions
-from swarm.engine.deps import call_deps
+from swarm.engine.perform.deps import call_deps
 from swarm.records.run import Result
+from swarm.sessions.options import RunOptions
 from swarm.team import Swarm
 from swarm_budgets import NOTHING, Budget, Cap, Spent
 from swarm_contracts import Status

@@ -20,7 +20,7 @@ from swarm.compare.report import Comparison
 from swarm.compare.trials import Key, Notebook, Trial
 from swarm.compare.users import SimulatedUser
 from swarm.core.roster import ModelCard
-from swarm.engine.arguments import check_prices
+from swarm.sessions.options import check_prices
 from swarm.team import Swarm
 from swarm_budgets import Budget, Cap, SwarmError, dollars
 from swarm_routing import did_you_mean

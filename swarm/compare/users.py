@@ -17,9 +17,9 @@ from swarm.definitions.agent import Agent
 from swarm.definitions.context import Context
 from swarm.definitions.guards import Deny
 from swarm.definitions.model import Model, Models
-from swarm.engine.arguments import Decision
 from swarm.models import resolve
 from swarm.records.run import Result
+from swarm.sessions.options import Decision
 from swarm.team import Swarm
 from swarm_budgets import NOTHING, Budget, Cap, Ledger, SwarmError
 from swarm_budgets.money import Dollars

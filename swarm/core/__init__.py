@@ -20,21 +20,25 @@ One agent *holds* a branch at a time. A branch is always in one `Phase`, and `pl
                     ^                     |
                     +---------------------+       from any of them: FAILING -> HALTED -> (the branch ends)
 
-    SCREENING  The user's words pass the input guard and intake.                           screening.py
+    SCREENING  The user's words pass the input guard.                                      control/screening.py
     THINKING   The holder is briefed, and its model or code is asked for a reply.          thinking.py
-    NOTING     What the reply adds to the contract is recorded, before any of it is run.   notes.py
+    NOTING     What the reply adds to the contract is recorded, before any of it is run.   control/notes.py
     ACTING     The reply's calls are carried out, in the order of `Stage`.                 see below
-    FAILING    Something has shown that the branch cannot go on.                           recovery.py
-    HALTED     It starts nothing new, lets its writes finish, and names its outcome.       halting.py
+    FAILING    Something has shown that the branch cannot go on.                           control/recovery.py
+    HALTED     It starts nothing new, lets its writes finish, and names its outcome.       run/halting.py
 
 Each call of a reply has a *slot*, which gets exactly one result. The slots wait in four queues, and a queue is only
 begun when those before it are empty:
 
     IMMEDIATE    Malformed calls, notes and recalls, which need no step.                   calls.py
-    TOOLS        Reads side by side, and writes in their turn.                             tools.py, writes.py
-    DELEGATIONS  Branches fork, and are joined.                                            delegations.py, joins.py
-    ENDINGS      A transfer gives the branch a new holder; an answer ends it.              transfers.py, answers.py
+    TOOLS        Reads side by side, and writes in their turn.                             control/tools.py, writes/
+    DELEGATIONS  Branches fork, and are joined.                                            control/delegations.py
+    ENDINGS      A transfer gives the branch a new holder; an answer ends it.              control/transfers.py
 
 With the last result, the branch is THINKING again. When no branch can move and no step is in flight, the run waits for
 a person. Each feature has one module, in which the functions that plan its events stand above those that apply them.
+
+Each folder begins with how its part works, and imports only those before it here:
+
+    state, steps, contract, briefing, model, writes, control, remote, run
 """

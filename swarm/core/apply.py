@@ -6,37 +6,28 @@ This module only counts the time and the steps in flight. Its tables say which f
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from swarm.core import (
-    approvals,
-    calls,
-    catching_up,
-    changes,
-    completions,
+from swarm.core import calls, thinking
+from swarm.core import events as ev
+from swarm.core.contract import changes
+from swarm.core.control import (
     delegations,
-    halting,
     intake,
     joins,
-    model_calls,
     notes,
     recovery,
-    remote_serving,
-    remote_visits,
     replies,
     results,
     screening,
-    teams,
-    thinking,
     tools,
     transfers,
-    turns,
-    undo,
-    wrap_up,
-    writes,
 )
-from swarm.core import events as ev
 from swarm.core.messages import Purpose, Reply
-from swarm.core.state import Branch, Failure, State
-from swarm.core.turns import begin
+from swarm.core.model import completions, model_calls, wrap_up
+from swarm.core.remote import serving, visits
+from swarm.core.run import catching_up, halting, teams, turns, undo
+from swarm.core.run.turns import begin
+from swarm.core.state.state import Branch, Failure, State
+from swarm.core.writes import approvals, writes
 from swarm_contracts import Status
 
 __all__ = ["apply", "begin", "fold"]
@@ -148,25 +139,25 @@ def _answered(state: State, branch: Branch, event: ev.Answered) -> None:
 
 def _approval_asked(state: State, branch: Branch, event: ev.ApprovalAsked) -> None:
     if branch.hold.visit:
-        remote_visits.asked(state, branch, event)
+        visits.asked(state, branch, event)
     else:
         approvals.asked(state, branch, event)
 
 
 def _decided(state: State, event: ev.Decided) -> None:
     approvals.decided(state, event)
-    remote_visits.decided(state, event)
+    visits.decided(state, event)
 
 
 def _resumed(state: State, event: ev.Resumed) -> None:
     turns.resumed(state, event)
-    remote_visits.resumed(state)
+    visits.resumed(state)
     if event.withdrawn:
         halting.withdrawn(state)
     if event.cancelled_by:
         halting.signed(state, event.cancelled_by)
     if state.start.assignment:
-        remote_serving.resumed(state, event)
+        serving.resumed(state, event)
 
 
 def _tool_started(state: State, branch: Branch, step: ev.ToolStarted) -> None:
@@ -207,14 +198,14 @@ _STARTED: dict[type, Callable[[State, Branch, Any], None]] = {
     ev.ToolStarted: _tool_started,
     ev.CodeStarted: _code_started,
     ev.WaitStarted: _wait_started,
-    ev.RemoteStarted: remote_visits.started,
+    ev.RemoteStarted: visits.started,
 }
 _FINISHED: dict[type, Callable[[State, Branch, Any, Any], None]] = {
     ev.ModelFinished: _model_finished,
     ev.ToolFinished: _tool_finished,
     ev.CodeFinished: _code_finished,
     ev.WaitFinished: _wait_finished,
-    ev.RemoteFinished: remote_visits.finished,
+    ev.RemoteFinished: visits.finished,
 }
 _DECISIONS: dict[type, Callable[[State, Branch, Any], None]] = {
     ev.Briefed: thinking.briefed,
@@ -249,7 +240,7 @@ _VERDICTS: dict[ev.Job, Callable[[State, Branch, ev.CodeStarted, ev.CodeFinished
     "wrap_up": wrap_up.guarded,
     "offer": thinking.offered,
     "result": results.guarded,
-    "report": remote_visits.guarded,
+    "report": visits.guarded,
 }
 _JUDGED_BY_THEMSELVES = ("input", "count", "wrap_up", "result")  # a refusal or an error here need not end the branch
 _THE_HOLDERS_OWN = ("agent", "instructions", "offer")  # a guard that breaks is never got round by another agent

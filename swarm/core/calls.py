@@ -4,13 +4,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from swarm.core import prompts, requests, spending, transcripts, work
-from swarm.core.arguments import BUILTINS, canonical
-from swarm.core.batch import DelegationSlot, RecallSlot, Slot
+from swarm.core import prompts
+from swarm.core.briefing import requests
+from swarm.core.briefing.recall import recall
+from swarm.core.contract import transcripts, work
 from swarm.core.events import Answer, Answered, CodeFinished, CodeStarted, Ended, Event
 from swarm.core.messages import Call, CallResult
-from swarm.core.recall import recall
-from swarm.core.state import Branch, State
+from swarm.core.state.batch import DelegationSlot, RecallSlot, Slot
+from swarm.core.state.builtin_calls import BUILTINS, canonical
+from swarm.core.state.state import Branch, State
+from swarm.core.steps import spending
 from swarm_contracts.log import copied
 
 _UNUSABLE = ("invalid", "refused", "blocked")  # a reply whose every call ends so is a strike

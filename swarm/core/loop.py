@@ -6,11 +6,12 @@ from typing import Protocol
 
 from msgspec.structs import force_setattr
 
-from swarm.core import outcomes, settle
 from swarm.core.apply import apply, fold
+from swarm.core.control import outcomes
 from swarm.core.events import ROOT, Event, Finished, Halted, Started
 from swarm.core.plan import plan
-from swarm.core.state import State
+from swarm.core.state.state import State
+from swarm.core.steps import settle
 from swarm_contracts import Status
 
 Clock = Callable[[], float]

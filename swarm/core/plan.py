@@ -2,28 +2,14 @@
 
 from collections.abc import Callable
 
-from swarm.core import (
-    answers,
-    calls,
-    deadlines,
-    halting,
-    joins,
-    notes,
-    outcomes,
-    overtaking,
-    recovery,
-    screening,
-    settle,
-    teams,
-    thinking,
-    tools,
-    transfers,
-    undo,
-)
-from swarm.core.batch import Stage, TransferSlot
+from swarm.core import calls, thinking
+from swarm.core.control import answers, joins, notes, outcomes, recovery, screening, tools, transfers
 from swarm.core.events import Event
-from swarm.core.halting import cancellation, deadline
-from swarm.core.state import Branch, Phase, State
+from swarm.core.run import halting, overtaking, teams, undo
+from swarm.core.run.halting import cancellation, deadline
+from swarm.core.state.batch import Stage, TransferSlot
+from swarm.core.state.state import Branch, Phase, State
+from swarm.core.steps import deadlines, settle
 
 __all__ = ["cancellation", "deadline", "plan"]
 

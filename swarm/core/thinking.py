@@ -1,22 +1,16 @@
 """Getting the holder's next reply: brief it, warn it, and ask its model or its code."""
 
-from swarm.core import (
-    intake,
-    limits,
-    model_calls,
-    prompts,
-    recovery,
-    remote_visits,
-    replies,
-    requests,
-    spending,
-    transcripts,
-    transfers,
-)
+from swarm.core import limits, prompts
+from swarm.core.briefing import requests
+from swarm.core.contract import transcripts
+from swarm.core.control import intake, recovery, replies, transfers
 from swarm.core.events import Briefed, CodeFinished, CodeStarted, Event, Warned, Why
 from swarm.core.messages import Message, Reply
-from swarm.core.state import Branch, Failure, State
-from swarm.core.steps import back_off, run_code
+from swarm.core.model import model_calls
+from swarm.core.remote import visits
+from swarm.core.state.state import Branch, Failure, State
+from swarm.core.steps import spending
+from swarm.core.steps.steps import back_off, run_code
 from swarm_contracts import Status
 from swarm_contracts.compact import quoted
 
@@ -33,7 +27,7 @@ def plan(state: State, branch: Branch) -> Event | None:
         reason = f"{hold.agent} sent {hold.strikes} unusable replies in a row. The last was told: {hold.last_strike}"
         return _fail(branch, reason)
     if hold.seat.remote:
-        return remote_visits.plan(state, branch, hold.seat.remote)
+        return visits.plan(state, branch, hold.seat.remote)
     if hold.by_code:
         return _ask_code(state, branch)
     return _ask_model(state, branch)

@@ -10,8 +10,8 @@ from decimal import Decimal
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, Protocol, Self, TypedDict, Unpack, cast, overload
 
-from swarm.core.arguments import BUILTINS
 from swarm.core.roster import Fresh, Roster
+from swarm.core.state.builtin_calls import BUILTINS
 from swarm.definitions import schemas
 from swarm.definitions.callables import Callee, enclosing_frames, name_of, unbound_method
 from swarm.definitions.context import Context

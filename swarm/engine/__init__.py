@@ -1,1 +1,13 @@
-"""Performing steps: the only place with I/O, clocks and user code."""
+"""Driving a run in this process: keeping its events, performing its steps, and showing both to whoever watches.
+
+An engine decides nothing. It asks the core what comes next, makes that durable, and only then does it. So it can be
+stopped at any moment, and another process can go on from the events. `swarm.temporal` is the other engine, and
+shares `perform/` with this one.
+
+    local.py, driving.py    the engine, and the task that one run lives in
+    keeping.py, storage.py  writing events to a store
+    allowances.py           drawing on the limits that many runs share
+    showing.py              streams and `on_event`
+    telemetry.py, spans.py  OpenTelemetry
+    replay.py               an engine that takes its outcomes from a trace
+"""

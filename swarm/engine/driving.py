@@ -10,13 +10,13 @@ from swarm.calling.user_call import abandon
 from swarm.core.events import ROOT, Event, Halted
 from swarm.core.loop import Journal
 from swarm.core.plan import deadline
-from swarm.core.state import State
-from swarm.engine import remote_calls
-from swarm.engine.deps import build_deps, is_outage
+from swarm.core.state.state import State
+from swarm.engine.allowances import Purse
 from swarm.engine.keeping import Keeper
 from swarm.engine.local import LocalEngine
-from swarm.engine.performer import Performer
-from swarm.engine.purse import Purse
+from swarm.engine.perform.deps import build_deps, is_outage
+from swarm.engine.perform.performer import Performer
+from swarm.engine.perform.remote import remote_calls
 from swarm.engine.showing import Watcher
 from swarm.engine.storage import InOrder, Storage
 from swarm.records.run import Result

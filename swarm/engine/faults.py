@@ -2,8 +2,8 @@
 
 import logging
 
-from swarm.core import settle
 from swarm.core.events import ModelFinished, ModelStarted, Started
+from swarm.core.steps import settle
 from swarm.definitions.downstream import Refused
 from swarm.errors import ModelError, ToolError, describe, masked
 from swarm_budgets import Price

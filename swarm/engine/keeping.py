@@ -8,7 +8,7 @@ import anyio
 
 from swarm.core.events import RunStarted
 from swarm.core.loop import Journal
-from swarm.engine.purse import Purse
+from swarm.engine.allowances import Purse
 from swarm.engine.storage import InOrder
 from swarm.stores import Draw, Grants, Lease, SharedStore, Store, summary
 

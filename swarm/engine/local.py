@@ -14,15 +14,15 @@ from typing import NoReturn
 import anyio
 
 from swarm.calling.user_call import GRACE_SECONDS, abandon
-from swarm.core import settle
-from swarm.core.commands import Command, events_for
 from swarm.core.events import Event, Finished, RemoteStarted, Started, ToolStarted
 from swarm.core.loop import Journal, drive
 from swarm.core.plan import cancellation, deadline
+from swarm.core.run.commands import Command, events_for
+from swarm.core.steps import settle
 from swarm.engine import spans
 from swarm.engine.keeping import Keeper
-from swarm.engine.performer import Performer
-from swarm.engine.remote_calls import CANCEL_SECONDS
+from swarm.engine.perform.performer import Performer
+from swarm.engine.perform.remote.remote_calls import CANCEL_SECONDS
 from swarm.engine.showing import Watcher, changes_budget
 
 _STEPS_PER_YIELD = 64  # an async model that never waits must not starve other runs

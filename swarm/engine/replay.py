@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from swarm.building.compiled import CompiledTeam, Team
 from swarm.calling.blocking import run_blocking
 from swarm.core import events as ev
-from swarm.core import settle
 from swarm.core.loop import Journal, drive
 from swarm.core.roster import Roster
-from swarm.core.shared import Snapshot
-from swarm.engine.performer import Performer, build_deps
+from swarm.core.state.user_state import Snapshot
+from swarm.core.steps import settle
+from swarm.engine.perform.performer import Performer, build_deps
 from swarm.records.run import Result, Trace, encode
 from swarm_budgets import SwarmError
 from swarm_contracts import Status

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from swarm.calling.user_call import contained
 from swarm.core import events as ev
-from swarm.core.state import State
+from swarm.core.state.state import State
 from swarm.engine.faults import log
 from swarm.records.run import copy_event
 from swarm_budgets import SwarmError

@@ -3,7 +3,7 @@
 import sys
 from typing import TYPE_CHECKING
 
-from swarm.core.state import State
+from swarm.core.state.state import State
 
 if TYPE_CHECKING:
     from swarm.engine.telemetry import Telemetry

@@ -12,7 +12,7 @@ from opentelemetry import metrics, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from swarm.core import events as ev
-from swarm.core.state import State
+from swarm.core.state.state import State
 from swarm_budgets import LIMITS, Spent
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"

@@ -7,9 +7,12 @@ from msgspec import json
 from msgspec.structs import replace
 
 from swarm.core import events as ev
-from swarm.core import joins, prompts, rule_lines, shared
+from swarm.core import prompts
+from swarm.core.contract import rule_lines
+from swarm.core.control import joins
 from swarm.core.roster import JoinCard
-from swarm.core.state import Branch, State
+from swarm.core.state import user_state
+from swarm.core.state.state import Branch, State
 from swarm_budgets.allowances import SHARED_LIMITS
 from swarm_contracts import Constraint
 from swarm_contracts.compact import compact, unpacked
@@ -134,7 +137,7 @@ def _state_changed(change: ev.Change, step: ev.Started, state: State) -> Iterato
 
 
 def _edits(change: ev.Change) -> Iterator[Change]:
-    for edit in shared.edits(change):
+    for edit in user_state.edits(change):
         place = "ctx.state" + "".join(f"[{as_json(key)}]" for key in edit.path)
         if edit.path in change.removed:
             yield Change("·", "state", f"del {place}")
@@ -156,7 +159,7 @@ def _caught_up(later: ev.Earlier, state: State) -> Iterator[Change]:
     for fact in later.contract.facts:
         if fact.number > state.fact_count:
             yield Change("+", "fact", f"{fact.name} = {compact(unpacked(fact.value))}, from a later turn")
-    yield from _edits(shared.difference(state.shared.values, later.state))
+    yield from _edits(user_state.difference(state.shared.values, later.state))
 
 
 def _callers_rules(rules: Iterable[Constraint]) -> Iterator[Change]:

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from swarm.core import errands, intake_requests, model_calls
 from swarm.core import events as ev
 from swarm.core.messages import Call, Message, Purpose, Reply
-from swarm.core.state import State
+from swarm.core.model import errands, intake_requests, model_calls
+from swarm.core.state.state import State
 from swarm.explain.changes import as_json
 from swarm_budgets import NOTHING, Spent
 from swarm_contracts import Attachment

@@ -9,7 +9,7 @@ from typing import Any, cast
 import anyio
 from mcp.types import Tool as Listed
 
-from swarm.core.arguments import BUILTINS
+from swarm.core.state.builtin_calls import BUILTINS
 from swarm.definitions.tools import Tool, ToolOptions
 from swarm.errors import ToolError
 from swarm.mcp import results, schemas

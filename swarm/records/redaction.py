@@ -15,7 +15,6 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import inspect
 
-from swarm.core.arguments import BUILTINS, NOTES
 from swarm.core.events import (
     AnyEvent,
     Change,
@@ -29,6 +28,7 @@ from swarm.core.events import (
 from swarm.core.messages import Call, Native, ToolSpec
 from swarm.core.remote_wire import Rule
 from swarm.core.roster import Roster
+from swarm.core.state.builtin_calls import BUILTINS, NOTES
 from swarm.records.masking import BOUNDS, Masks
 from swarm_budgets import SwarmError
 from swarm_contracts import Attachment, Constraint

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from swarm.core import events as ev
-from swarm.core import routers
 from swarm.core.apply import apply, begin
+from swarm.core.control import routers
 from swarm.core.roster import Seat
-from swarm.core.state import Branch
+from swarm.core.state.state import Branch
 from swarm_budgets import NOTHING, Spent
 from swarm_contracts import Status
 from swarm_routing.history import LeftOut, Routing

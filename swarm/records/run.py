@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Generic, Never, Self, cast, overload
 import msgspec
 from typing_extensions import TypeForm, TypeVar
 
-from swarm.core import joins
+from swarm.core.control import joins
 from swarm.core.events import (
     FORMAT,
     ROOT,

@@ -6,7 +6,7 @@ caller's rights and has the `Driver` work on the run in a task of its own.
 
 from importlib.util import find_spec
 
-from swarm.engine import a2a_import
+from swarm.engine.perform.remote import a2a_import
 from swarm_budgets import SwarmError
 
 if not all(map(find_spec, ("a2a", "ag_ui", "starlette", "uvicorn"))):

@@ -10,7 +10,8 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import BaseRoute, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from swarm.serve import a2a_card, a2a_endpoint
+from swarm.serve.a2a import card
+from swarm.serve.a2a import endpoint as a2a_endpoint
 from swarm.serve.agui import endpoint as agui
 from swarm.serve.callers import Authenticate, Caller, bearer
 from swarm.serve.console import endpoint as console
@@ -20,7 +21,7 @@ from swarm.serve.settings import Limits, MayApprove, Settings, only_operators
 from swarm.team import Swarm
 from swarm_budgets import Budget, Cap, SwarmError
 
-_PUBLIC = (a2a_card.PATH, *console.PAGES)  # paths that anyone may GET
+_PUBLIC = (card.PATH, *console.PAGES)  # paths that anyone may GET
 
 
 class App:

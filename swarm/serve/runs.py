@@ -30,13 +30,11 @@ from msgspec.structs import replace as amended
 from swarm.calling.user_call import call_user
 from swarm.core import events as ev
 from swarm.core import limits
-from swarm.core.approvals import has_expired
-from swarm.core.commands import Command
 from swarm.core.loop import Journal
-from swarm.core.state import State, WriteEntry
+from swarm.core.run.commands import Command
+from swarm.core.state.state import State, WriteEntry
+from swarm.core.writes.approvals import has_expired
 from swarm.definitions.guards import Deny
-from swarm.engine.arguments import Decision, callers_constraints, check_prices, limits_spend, resumption
-from swarm.engine.session import Session
 from swarm.engine.showing import Watcher
 from swarm.engine.storage import call
 from swarm.errors import RunBusy
@@ -49,6 +47,8 @@ from swarm.serve.feed import Feed
 from swarm.serve.names import Names
 from swarm.serve.refusal import Refusal, not_found, shutting_down
 from swarm.serve.settings import Settings
+from swarm.sessions.options import Decision, callers_constraints, check_prices, limits_spend, resumption
+from swarm.sessions.session import Session
 from swarm.stores import StoredRun
 from swarm.team import Swarm
 from swarm_budgets import Budget, Cap

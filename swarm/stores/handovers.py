@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from swarm.core import shared
 from swarm.core.events import Change, Earlier
 from swarm.core.messages import Message
+from swarm.core.state import user_state
 from swarm_contracts import Attachment, Contract, Fact, Log, Said
 
 NOTHING_YET = Earlier("", Contract(owner=""))
@@ -49,7 +49,7 @@ def difference(base: Base, new: Earlier) -> Handover:
         first, *others = parts["request"]
         briefing = _pieces(base.briefing.split("\n"), first.text.split("\n"))
         parts["request"] = (replace(first, text=""), *others)
-    return Handover(_with(new, parts, {}), kept, shared.difference(old.state, new.state), briefing)
+    return Handover(_with(new, parts, {}), kept, user_state.difference(old.state, new.state), briefing)
 
 
 def applied(base: Base, handover: Handover) -> Base:
@@ -65,7 +65,7 @@ def applied(base: Base, handover: Handover) -> Base:
         )
         first, *others = parts["request"]
         parts["request"] = (replace(first, text=text), *others)
-    earlier = _with(handover.rest, parts, shared.changed(old.state, handover.state))
+    earlier = _with(handover.rest, parts, user_state.changed(old.state, handover.state))
     return Base(earlier, parts["request"][0].text if parts["request"] else base.briefing)
 
 
@@ -95,7 +95,7 @@ def _parts(earlier: Earlier) -> Parts:
     return parts | {f"tally {position}": tuple(tally.items()) for position, tally in earlier.tallies.items()}
 
 
-def _with(earlier: Earlier, parts: Parts, state: shared.Values) -> Earlier:
+def _with(earlier: Earlier, parts: Parts, state: user_state.Values) -> Earlier:
     return replace(
         earlier,
         contract=replace(earlier.contract, messages=Log(list(parts["messages"])), facts=Log(list(parts["facts"]))),

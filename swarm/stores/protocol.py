@@ -7,7 +7,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from swarm.core.events import Event
-from swarm.core.state import State
+from swarm.core.state.state import State
 from swarm.records.run import Trace
 
 

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Sequence
 
-from swarm.core.commands import Command, events_for, rulings
 from swarm.core.events import ROOT, Event, Resumed
 from swarm.core.loop import Journal
+from swarm.core.run.commands import Command, events_for, rulings
 from swarm.errors import RunBusy
 from swarm.records.run import Trace
 from swarm.stores.protocol import Lease, Store, summary

@@ -15,13 +15,14 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from swarm.building.compiled import CompiledTeam
-from swarm.core import model_calls, settle
-from swarm.core.commands import Command, check_owner
 from swarm.core.events import Event, ModelStarted, Started, ToolStarted
+from swarm.core.model import model_calls
 from swarm.core.plan import deadline
-from swarm.core.state import State
-from swarm.engine.performer import Performer, build_deps
-from swarm.engine.purse import Purse
+from swarm.core.run.commands import Command, check_owner
+from swarm.core.state.state import State
+from swarm.core.steps import settle
+from swarm.engine.allowances import Purse
+from swarm.engine.perform.performer import Performer, build_deps
 from swarm.engine.storage import InOrder, Storage
 from swarm.errors import describe
 from swarm.records.run import encode

@@ -26,14 +26,15 @@ from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 from swarm.building.compiled import Team
-from swarm.core.commands import Command, check_same_request, events_for
 from swarm.core.events import RunStarted
 from swarm.core.loop import Journal
-from swarm.engine import conversation, remote_calls, remote_cards
-from swarm.engine.arguments import Decision, RunOptions, check_prices_to_go_on, first_event, resumption, retrial
+from swarm.core.run.commands import Command, check_same_request, events_for
+from swarm.engine.perform.remote import remote_calls, remote_cards
 from swarm.engine.storage import TeamWithStorage
 from swarm.errors import RunBusy, describe
 from swarm.records.run import Result, Trace, encode
+from swarm.sessions import conversation
+from swarm.sessions.options import Decision, RunOptions, check_prices_to_go_on, first_event, resumption, retrial
 from swarm.stores import StoredRun, summary
 from swarm.temporal import memos, version1, wire
 from swarm.temporal.activities import Activities

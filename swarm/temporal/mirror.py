@@ -7,7 +7,7 @@ from temporalio.client import WorkflowHandle
 from temporalio.service import RPCError
 
 from swarm.core.loop import Journal
-from swarm.core.state import State
+from swarm.core.state.state import State
 from swarm.temporal import copies, wire
 
 _QUERY_ATTEMPTS = 5

@@ -17,8 +17,6 @@ import msgspec
 from msgspec.structs import asdict, replace
 from temporalio import activity
 
-from swarm.core import settle
-from swarm.core.commands import Command, events_for
 from swarm.core.events import (
     ROOT,
     Ended,
@@ -34,7 +32,9 @@ from swarm.core.events import (
 from swarm.core.loop import Journal
 from swarm.core.plan import deadline
 from swarm.core.roster import Roster
-from swarm.core.state import State
+from swarm.core.run.commands import Command, events_for
+from swarm.core.state.state import State
+from swarm.core.steps import settle
 from swarm.errors import describe
 from swarm.records.run import encode
 from swarm.stores import summary

@@ -21,11 +21,11 @@ from temporalio.client import (
 )
 from temporalio.service import RPCError
 
-from swarm.core import settle
-from swarm.core.commands import Command, events_for
 from swarm.core.events import ROOT, Event, Halted, Resumed, Started, ToolStarted
 from swarm.core.loop import Journal
 from swarm.core.roster import Roster
+from swarm.core.run.commands import Command, events_for
+from swarm.core.steps import settle
 from swarm.records.run import Trace
 from swarm.temporal.queues import Lookout
 from swarm_budgets import SwarmError

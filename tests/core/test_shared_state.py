@@ -4,7 +4,7 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from swarm.core import shared
+from swarm.core.state import user_state
 
 KEYS = st.sampled_from("abc")
 VALUES = st.recursive(
@@ -23,7 +23,7 @@ def exactly(value):
 @given(STATES, STATES)
 def test_difference_turns_one_state_into_the_other_and_alters_neither(old, new):
     before = deepcopy(old)
-    change = shared.difference(old, new)
+    change = user_state.difference(old, new)
     stored = msgspec.json.decode(msgspec.json.encode(change), type=type(change))
-    assert exactly(shared.changed(old, stored)) == exactly(new)
+    assert exactly(user_state.changed(old, stored)) == exactly(new)
     assert exactly(old) == exactly(before)

@@ -3,9 +3,10 @@
 import pytest
 
 from swarm import Agent, Context, Join, Swarm, Veto, call, delegate, finish, tool
-from swarm.core import outcomes, tools, writes
+from swarm.core.control import outcomes, tools
 from swarm.core.loop import Journal
-from swarm.engine.performer import Performer
+from swarm.core.writes import writes
+from swarm.engine.perform.performer import Performer
 from swarm.events import ApprovalAsked, Forked, Halted, ToolFinished, ToolStarted
 from tests.core.staging import stopped_after
 from tests.kit import recorder, refusals, scripted

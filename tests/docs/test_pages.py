@@ -18,7 +18,7 @@ from swarm import events
 from swarm.cli import app
 from swarm.core import limits
 from swarm.definitions.tools import ToolOptions
-from swarm.engine.arguments import RunOptions
+from swarm.sessions.options import RunOptions
 from tests.kit import ROOT, SWARM, forbids, refusals
 from tests.servers.processes import started
 from tests.servers.provider import KEY, NO_RULES, Turn

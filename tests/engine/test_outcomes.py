@@ -10,7 +10,8 @@ import pytest
 from swarm import Agent, Budget, Downstream, Guards, Swarm, SwarmError, call, tool, transfer
 from swarm.calling import threads
 from swarm.calling.places import Places
-from swarm.core import facts, render
+from swarm.core.briefing import render
+from swarm.core.contract import facts
 from swarm.stores.sqlite import SqliteStore
 from swarm.testing import FunctionModel
 from tests.kit import playing, recorder, scripted, until

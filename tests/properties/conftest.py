@@ -3,7 +3,7 @@ from concurrent.futures import Future
 import pytest
 
 from swarm.calling import threads
-from swarm.engine import services
+from swarm.engine.perform import services
 
 pytest.register_assert_rewrite("tests.properties.checks", "tests.properties.front_end")
 

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 
 from swarm import Allowance
 from swarm.core import limits
-from swarm.core.commands import Command
+from swarm.core.run.commands import Command
 from swarm.serve import Caller, Limits, app, bearer, driver, sse
 from swarm.stores import rulings
 from tests.kit import scripted, until

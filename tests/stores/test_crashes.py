@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 
 from swarm import RunBusy
-from swarm.core.commands import Command
+from swarm.core.run.commands import Command
 from swarm.events import ModelFinished, ModelStarted
 from swarm.stores import rulings
 from swarm.stores.sqlite import SqliteStore

@@ -11,7 +11,7 @@ import pytest
 from temporalio.client import WorkflowHistory
 
 from swarm import SwarmError
-from swarm.core.commands import Command
+from swarm.core.run.commands import Command
 from swarm.events import ModelFinished, Resumed
 from swarm.temporal import Cluster, version1
 from tests.formats import record

@@ -13,10 +13,10 @@ from ag_ui import core as ui
 from pydantic import ValidationError
 
 from swarm.definitions.guards import Deny
-from swarm.engine.arguments import Decision
 from swarm.records import data
 from swarm.serve.names import digest
 from swarm.serve.refusal import Refusal
+from swarm.sessions.options import Decision
 from swarm_budgets import SwarmError
 from swarm_contracts import Attachment, Said
 from swarm_contracts.words import MEDIA_TYPES

@@ -9,8 +9,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from swarm.core.approvals import has_expired
-from swarm.engine.arguments import Decision
+from swarm.core.writes.approvals import has_expired
 from swarm.serve.agui import asking as requests
 from swarm.serve.agui.asking import Asking, message_id
 from swarm.serve.agui.thread import SNAPSHOT_TURNS, Thread
@@ -19,6 +18,7 @@ from swarm.serve.gate import caller_of
 from swarm.serve.refusal import as_refusal, not_found
 from swarm.serve.runs import AT_WORK, Run, Runs
 from swarm.serve.sse import event_stream
+from swarm.sessions.options import Decision
 from swarm.stores import StoredRun
 
 LISTED_THREADS = 100

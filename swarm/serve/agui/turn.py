@@ -13,8 +13,8 @@ from ag_ui import core as ui
 
 from swarm.core import events as ev
 from swarm.core.apply import apply, begin
-from swarm.core.batch import ToolSlot
-from swarm.core.state import State
+from swarm.core.state.batch import ToolSlot
+from swarm.core.state.state import State
 from swarm.serve.agui.asking import message_id
 from swarm.serve.disclosure import Disclosure
 from swarm_contracts import Said

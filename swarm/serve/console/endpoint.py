@@ -12,7 +12,6 @@ from swarm.core import prompts
 from swarm.core.events import RunStarted
 from swarm.core.loop import Journal
 from swarm.definitions.guards import Deny
-from swarm.engine.arguments import Decision
 from swarm.engine.storage import call
 from swarm.explain.story import Story
 from swarm.records.run import Trace
@@ -23,6 +22,7 @@ from swarm.serve.gate import CONSOLE, caller_of
 from swarm.serve.names import digest
 from swarm.serve.refusal import Refusal, not_found
 from swarm.serve.runs import AT_WORK, Run, Runs
+from swarm.sessions.options import Decision
 from swarm.stores import StoredRun
 from swarm_contracts import Constraint
 

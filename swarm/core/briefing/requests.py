@@ -1,0 +1,175 @@
+"""The holder's request as it grows, with a running bound on its size."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import json
+
+from swarm.core import limits, prompts
+from swarm.core.briefing import briefing, render
+from swarm.core.contract import constraints, work
+from swarm.core.messages import Call, CallResult, Message, Reply
+from swarm.core.roster import ModelCard
+from swarm.core.state.batch import Slot
+from swarm.core.state.state import Branch, GrowingRequest, State
+from swarm_contracts import Attachment, Said
+from swarm_contracts.compact import compact, in_rows, quoted, unpacked
+
+FRAME = 16  # a message's role and delimiters, in any chat template
+_CALL_FRAME = 48
+_SHORT_RESULT = 200  # characters, of which too few could be saved
+_AMOUNT = re.compile(r"\d+(?:\.\d+)?")
+_NEARLY = 0.75
+_IMAGE_TOKENS = 25_000
+_PDF_TOKENS = 200_000
+
+
+def text_size(text: str) -> int:
+    """No byte-level tokenizer makes more tokens of a text than it has bytes."""
+    return len(json.encode(text)) + FRAME
+
+
+def is_full(branch: Branch) -> bool:
+    request = branch.hold.request
+    roster = branch.team.roster
+    crowded = request.size > roster.room or len(request.messages) > limits.THREAD_MESSAGES
+    return crowded and len(request.messages) > 2 and roster.carry == "contract"
+
+
+# Applying.
+
+
+def append(request: GrowingRequest, message: Message) -> None:
+    request.messages.append(message)
+    request.size += text_size(message.text) + len(message.call_id or "")
+    for call in message.calls:  # chat templates render arguments again, with a space after each comma and colon
+        wire = json.encode((call.name, call.id, call.arguments))
+        request.size += len(wire) + wire.count(b",") + wire.count(b":") + _CALL_FRAME
+    if message.attachments:
+        request.extra += sum(map(_attachment_tokens, message.attachments))
+
+
+def _attachment_tokens(file: Attachment) -> int:
+    if file.tokens is not None:
+        return file.tokens
+    if file.media_type.startswith("text/"):
+        return len(quoted(file.data.decode(errors="replace")).encode()) + text_size(file.name)
+    if file.media_type.startswith("image/"):
+        return _IMAGE_TOKENS
+    return _PDF_TOKENS
+
+
+def restart(state: State, branch: Branch) -> None:
+    """Replace the request by a fresh rendering of the contract."""
+    work.number(branch)
+    message, cut = briefing.of(state, branch)
+    request = branch.hold.request = GrowingRequest(recall=cut)
+    append(request, message)
+
+
+def add_turn(state: State, said: Said) -> None:
+    """Let the request that was kept from the last turn go on with the user's new message."""
+    root = state.root
+    request = root.hold.request
+    lines = [render.said_line(said)]
+    if state.roster.carry == "contract":
+        work.number(root)
+        lines += (*constraints.lines(state), *render.open_work(root))
+        left = prompts.LEFT.format(amounts=prompts.amounts(state.ledger))
+        if prompts.amounts(state.ledger) and not _still_holds(_last_told_of_budget(request), left):
+            lines.append(left)
+    append(request, Message("user", "\n".join(lines), attachments=said.attachments))
+
+
+def _still_holds(told: str, left: str) -> bool:
+    """Each turn has a new budget. That is not worth its tokens if the model last read of as much, or a little less."""
+    if _AMOUNT.sub("", told) != _AMOUNT.sub("", left):
+        return False
+    amounts = zip(map(float, _AMOUNT.findall(told)), map(float, _AMOUNT.findall(left)), strict=True)
+    return all(now * _NEARLY <= before <= now for before, now in amounts)
+
+
+def _last_told_of_budget(request: GrowingRequest) -> str:
+    starts = (prompts.LEFT.partition("{")[0], prompts.LOW_BUDGET.partition("{")[0])
+    for message in reversed(request.messages):
+        last_line = message.text.rpartition("\n")[2]
+        if message.role == "user" and last_line.startswith(starts):
+            return last_line
+    return ""
+
+
+def add_reply(state: State, branch: Branch, reply: Reply) -> list[Call]:
+    """Append a reply, with ids that are unique in the request and arguments that a server will take back."""
+    request = branch.hold.request
+    used = {message.call_id for message in request.messages}
+    calls = []
+    sent = []
+    for index, call in enumerate(reply.calls):
+        if not call.id or call.id in used:
+            fresh_id = f"call_{len(branch.team.messages)}_{state.steps}_{index}"
+            call = Call(call.name, call.arguments, fresh_id, call.problem)
+        used.add(call.id)
+        calls.append(call)
+        if call.problem:
+            call = Call(call.name, {}, call.id)
+        sent.append(call)
+    append(request, Message("assistant", reply.text, tuple(sent), native=reply.native))
+    if reply.native and reply.native.reasoning:
+        request.extra += reply.usage.output_tokens if reply.usage else branch.hold.model.max_output
+    return calls
+
+
+def add_result(branch: Branch, slot: Slot, result: CallResult) -> None:
+    """Append a call's result, or the start of one that is too large to show."""
+    hold = branch.hold
+    largest = render.largest(branch.team)
+    text = result.text
+    is_fact = slot.fact and branch.team.roster.carry == "contract"
+    if is_fact and len(text) > _SHORT_RESULT:
+        text = _shorter(text, hold.model)
+    if is_fact and len(text.encode()) > largest:
+        text = render.clip(text, largest // 8) + prompts.SHORTENED.format(id=slot.fact)
+        if not hold.request.recall:  # offering one more tool changes the prefix
+            hold.must_brief = "room"
+    if slot.call.id:
+        append(hold.request, Message("tool", text, call_id=slot.call.id, failed=not result.ok))
+    else:
+        append(hold.request, Message("user", text, failed=not result.ok))
+
+
+def _shorter(text: str, card: ModelCard) -> str:
+    """JSON as a table for a model that takes one, and else without its spaces. Any other text stays as it is."""
+    value = unpacked(text)
+    if isinstance(value, str):
+        return text
+    if card.compact_results:
+        return in_rows(compact(value))
+    return json.format(text, indent=-1)
+
+
+def add_files(branch: Branch, slots: Sequence[Slot]) -> None:
+    """Follow a reply's results with their files. Not every provider takes a file in a tool's message."""
+    wanted = {slot.fact for slot in slots if slot.fact}
+    files: list[Attachment] = []
+    for fact in reversed(branch.facts):
+        if not wanted:
+            break
+        if fact.id in wanted:
+            wanted.remove(fact.id)
+            files[:0] = fact.attachments
+    if not files:
+        return
+    hold = branch.hold
+    readable = [file for file in files if briefing.can_read(hold, file)]
+    shown = briefing.latest_files(readable)
+    text = prompts.RESULT_FILES
+    if shown:
+        text += render.clip(render.attached(shown), render.largest(branch.team))
+    if len(shown) < len(readable):
+        text += prompts.FILES_LEFT_OUT.format(count=len(readable) - len(shown))
+    if len(readable) < len(files):
+        text += " " + prompts.PDFS_LEFT_OUT.format(count=len(files) - len(readable))
+    before = [file for message in hold.request.messages for file in message.attachments]
+    if before and len(briefing.latest_files([*before, *shown])) < len(before) + len(shown):
+        hold.must_brief = "room"
+    append(hold.request, Message("user", text, attachments=shown))

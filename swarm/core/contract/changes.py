@@ -1,0 +1,40 @@
+"""Keeping what a step did to `ctx.state`. shared.py says which changes clash."""
+
+from swarm.core.events import Change
+from swarm.core.state import user_state
+from swarm.core.state.state import Failure, State
+from swarm_contracts import Status
+
+
+def gaps(state: State) -> tuple[str, ...]:
+    places = ("".join(f"[{key!r}]" for key in path) for path in state.shared.clashes)
+    return tuple(f"A write replaced a change to ctx.state{place} that it had not seen." for place in places)
+
+
+# Applying.
+
+
+def keep(state: State, change: Change) -> bool:
+    """For a step that can be made again. False if it has to be, because its change clashes."""
+    if state.shared.clashing(change):
+        return False
+    _keep(state, change)
+    return True
+
+
+def keep_of_write(state: State, change: Change) -> None:
+    """A write has happened, so its record of that stands."""
+    state.shared.clashes |= dict.fromkeys(state.shared.clashing(change))
+    _keep(state, change)
+
+
+def _keep(state: State, change: Change) -> None:
+    problem = change.problem
+    is_behind = change.seen < len(state.shared.edits)
+    if problem is None and is_behind and state.start.format > 2:  # its step measured a copy without the news
+        problem = user_state.excess(user_state.changed(state.shared.values, change))
+    if problem is None:
+        state.shared.keep(change)
+    else:
+        reason = f"A change to ctx.state could not be kept: {problem}. Keep small JSON data there."
+        state.root.failure = Failure(Status.failed, reason)

@@ -1,0 +1,98 @@
+"""Leaving a call to the user, where their words stand against it.
+
+If an agent attempts what the intake read as forbidden, one of the two has misunderstood, and only the user knows
+which. The same goes for a limit that no argument carries. So the call is held back, and the turn's answer ends with a
+question in the runtime's own words. No agent can reword it, so the user knows what a "yes" agrees to.
+"""
+
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import Any
+
+from msgspec import json
+from msgspec.structs import replace
+
+from swarm.core import prompts
+from swarm.core.events import Ended, Held
+from swarm.core.prompts import spoken
+from swarm.core.roster import ToolCard
+from swarm.core.state.batch import ToolSlot
+from swarm.core.state.builtin_calls import canonical
+from swarm.core.state.state import State
+from swarm_contracts import Constraint, Status
+from swarm_contracts.blocking import Breach
+from swarm_contracts.values import at_path
+
+_MOST_QUESTIONS = 5
+_SHOWN_CHARS = 300
+
+
+def call_of(rule: Constraint, slot: ToolSlot) -> str:
+    """What the user agrees to: the tool, with the value that the rule is about, or else with all its values."""
+    values = slot.checked.values if slot.checked else slot.arguments
+    subject = at_path(values, rule.argument) if rule.argument else values
+    return sha256(canonical(slot.call.name, [rule.text, rule.argument, subject])).hexdigest()[:16]
+
+
+def held(found: Breach, slot: ToolSlot, card: ToolCard) -> Held | None:
+    """Only the intake's reading of words can be wrong. Any other rule was meant as it is enforced."""
+    rule = found.rule
+    if rule.by != "intake":
+        return None
+    shown: dict[str, Any] = {}
+    if slot.checked and not (rule.forbids or card.private):
+        shown = slot.arguments | slot.checked.derived
+    return Held(rule.text, slot.call.name, call_of(rule, slot), shown, waits=rule.unless_approved)
+
+
+def _to_ask(state: State) -> list[Held]:
+    """One question for each call that the user can tell from the others."""
+    distinct = {(each.rule, canonical(each.tool, each.shown)): each for each in state.held}
+    return list(distinct.values())[-_MOST_QUESTIONS:]
+
+
+def question(state: State) -> str:
+    """Empty if no call is held back."""
+    by_rule: dict[str, list[str]] = {}
+    for each in _to_ask(state):
+        by_rule.setdefault(each.rule, []).append(_in_words(each))
+    sentences = [prompts.HELD_FOR_USER.format(calls="; ".join(calls), text=text) for text, calls in by_rule.items()]
+    return " ".join((*sentences, prompts.GO_AHEAD)) if sentences else ""
+
+
+def _in_words(call: Held) -> str:
+    details = ", ".join(f"{spoken(name)}: {_text(value)}" for name, value in call.shown.items())
+    return f"{spoken(call.tool)} ({details})" if details else spoken(call.tool)
+
+
+def _text(value: object) -> str:
+    """On one line, and in quotes if it is text, so that no argument can pass for a part of the question."""
+    text = json.encode(value).decode()
+    return text if len(text) <= _SHOWN_CHARS else f"{text[:_SHOWN_CHARS]}…"
+
+
+def asking(state: State, ended: Ended) -> Ended:
+    """The run's outcome, with the question after its answer."""
+    calls = _to_ask(state)
+    if not calls:
+        return ended
+    if any(each.waits for each in calls) and ended.status in (Status.completed, Status.partial):
+        ended = replace(ended, status=Status.waiting, done=())
+    return replace(
+        ended,
+        answer=f"{ended.answer}\n\n{question(state)}",
+        about=tuple(dict.fromkeys((*ended.about, *(each.rule for each in calls)))),
+        held=tuple(each.call for each in calls),
+    )
+
+
+# Applying.
+
+
+def began(state: State, slot: ToolSlot, rules: Iterable[Constraint]) -> None:
+    """A call uses up the consent that it has, and takes the place of those of its tool that broke a limit."""
+    if state.agreed:
+        slot.agreed |= {call_of(rule, slot) for rule in rules} & state.agreed
+        state.agreed -= slot.agreed
+    if state.held:
+        state.held = [each for each in state.held if each.waits or each.tool != slot.call.name]

@@ -1,0 +1,123 @@
+"""Taking the holder's reply apart into slots."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from swarm.core import prompts
+from swarm.core.briefing import requests
+from swarm.core.contract import transcripts
+from swarm.core.control import delegations
+from swarm.core.messages import Call, Reply
+from swarm.core.state import builtin_calls
+from swarm.core.state.batch import AnswerSlot, Batch, DelegationSlot, RecallSlot, Slot, ToolSlot, TransferSlot
+from swarm.core.state.builtin_calls import Ask, Delegate, Finish, Recall, Transfer
+from swarm.core.state.state import Branch, Failure, Hold, State
+from swarm_contracts import Status
+
+
+def take(state: State, branch: Branch, reply: Reply) -> None:
+    """An answer in plain text becomes a call of `finish` without an id."""
+    hold = branch.hold
+    if reply.stop == "refusal":
+        branch.failure = Failure(Status.rejected, f"The model of {hold.agent} declined. {reply.text}".strip())
+    elif reply.stop == "length":
+        strike(hold, prompts.CUT_OFF)
+    elif not reply.calls and not reply.text.strip():
+        strike(hold, prompts.EMPTY_REPLY)
+    else:
+        branch.notices = ()
+        hold.offered = False
+        calls = reply.calls
+        if not hold.by_code:
+            calls = requests.add_reply(state, branch, reply)
+        begin_batch(branch, calls or [Call("finish", {"answer": reply.text})])
+        if not calls:
+            _mark_plain(branch.batch)
+        if reply.calls and reply.text.strip() and state.start.format > 1:  # format 1 dropped such text
+            _keep_text(branch.batch, reply.text)
+        if transcripts.is_kept(branch):
+            transcripts.add_reply(branch, reply)
+
+
+def _mark_plain(batch: Batch) -> None:
+    (slot,) = batch.endings
+    assert isinstance(slot, AnswerSlot)
+    slot.is_plain = True
+
+
+def _keep_text(batch: Batch, text: str) -> None:
+    """Text beside a question or an answer is meant for the user too, and text beside a transfer for the peer."""
+    for slot in batch.endings:
+        if isinstance(slot, TransferSlot):
+            slot.remark = "" if text.strip() in slot.wish.reason else text.strip()
+        elif not slot.wish.relay and text.strip() not in slot.wish.answer:
+            whole = text if slot.wish.answer.strip() in text else f"{text}\n\n{slot.wish.answer}"
+            slot.wish = replace(slot.wish, answer=whole)
+
+
+def strike(hold: Hold, warning: str) -> None:
+    hold.strikes += 1
+    hold.warning = warning
+    hold.last_strike = warning
+
+
+def begin_batch(branch: Branch, calls: Sequence[Call]) -> None:
+    batch = branch.hold.batch = Batch()
+    for index, call in enumerate(calls):
+        batch.slots.append(_enqueue(branch.hold, batch, index, call))
+    if batch.delegations:
+        delegations.arrange(branch, batch)
+
+
+def extend_batch(branch: Branch, source: Slot, moves: Sequence[Call]) -> None:
+    """Add the moves that a tool returned. Their endings go before the model's, which were written without knowing."""
+    batch = branch.batch
+    for index, call in enumerate(moves, len(batch.slots)):
+        batch.returned_by[index] = source.index
+        batch.slots.append(_enqueue(branch.hold, batch, index, call))
+    batch.endings.sort(key=lambda slot: batch.returned_by.get(slot.index, len(batch.slots)))
+    if batch.delegations:
+        delegations.arrange(branch, batch)
+
+
+def _enqueue(hold: Hold, batch: Batch, index: int, call: Call) -> Slot:
+    slot: Slot
+    if call.problem or not isinstance(call.arguments, dict):
+        slot = Slot(index, call, {}, problem=call.problem)
+        batch.immediate.append(slot)
+        if call.name in ("transfer", "note", "delegate"):
+            batch.unreadable = True
+    elif call.name in builtin_calls.BUILTINS:
+        slot = _enqueue_builtin(hold, batch, index, call, call.arguments)
+        if not builtin_calls.NOTES.isdisjoint(call.arguments):
+            batch.unnoted.append(slot)
+    else:
+        slot = ToolSlot(index, call, call.arguments)
+        if call.name in hold.seat.tools:
+            batch.tools.append(slot)
+        else:
+            batch.immediate.append(slot)
+    return slot
+
+
+def _enqueue_builtin(hold: Hold, batch: Batch, index: int, call: Call, given: dict[str, object]) -> Slot:
+    wish = builtin_calls.read(call.name, given)
+    if isinstance(wish, Ask):
+        wish = Finish(wish.question, status="waiting", about=wish.about)
+    if isinstance(wish, Transfer):
+        batch.endings.append(TransferSlot(index, call, given, wish))
+        return batch.endings[-1]
+    if isinstance(wish, Finish):
+        batch.endings.append(AnswerSlot(index, call, given, wish))
+        return batch.endings[-1]
+    if isinstance(wish, Delegate):
+        to = builtin_calls.known_as(wish.agent, hold.seat.delegates)
+        batch.delegations.append(DelegationSlot(index, call, given, wish, to))
+        return batch.delegations[-1]
+    if isinstance(wish, Recall):
+        batch.immediate.append(RecallSlot(index, call, given, wish))
+    else:
+        batch.immediate.append(Slot(index, call, given, problem=wish))
+        batch.unreadable |= call.name == "note" and not given.keys().isdisjoint(builtin_calls.Rule.__struct_fields__)
+    return batch.immediate[-1]

@@ -1,0 +1,287 @@
+"""Whether and when a tool runs.
+
+A call passes these in order, and passes them all again each time that it is planned: the intake's reading of the user's
+words, the rules that forbid it, the author's checks, the table of writes, the look-ups beside it, the rules on its
+arguments, the facts that it requires, approval, its turn in the reply, freshness, and the budget.
+"""
+
+from msgspec.structs import replace
+
+from swarm.core import calls, prompts
+from swarm.core.calls import answer
+from swarm.core.contract import changes, consent, enforcing
+from swarm.core.control import intake, results
+from swarm.core.events import Answered, CodeFinished, CodeStarted, Event, ToolFinished, ToolStarted
+from swarm.core.roster import ToolCard
+from swarm.core.state.batch import ToolCheck, ToolSlot
+from swarm.core.state.builtin_calls import canonical
+from swarm.core.state.state import Branch, State, WriteEntry
+from swarm.core.steps import settle, spending
+from swarm.core.steps.steps import back_off, backoff_seconds, run_code
+from swarm.core.writes import approvals, awaiting, freshness, look_ups, remote_admission, unmade, writes
+from swarm.core.writes.identity import Match
+from swarm_budgets import Spent
+from swarm_contracts.blocking import Breach
+
+
+def plan(state: State, branch: Branch) -> Event | None:
+    """Reads run side by side. Any other call waits for those before it, and those after it wait for that one."""
+    slots = branch.batch.tools
+    after_write = False
+    for slot in slots:
+        card = branch.hold.seat.tools[slot.call.name]
+        in_order = bool(card.effect) or state.roster.is_undeclared(card)
+        its_turn = slot is slots[0] or not (after_write or in_order)
+        if not slot.busy and (event := _plan_call(state, branch, slot, card, its_turn)):
+            return event
+        after_write = after_write or in_order
+    return None
+
+
+def _plan_call(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its_turn: bool) -> Event | None:
+    if slot.held:
+        return results.plan_guard(state, branch, slot)
+    if slot.backoff is not None:
+        return back_off(state, branch, slot.backoff, slot.index)
+    if slot.write:
+        return writes.plan_repeat(state, branch, slot, state.writes[slot.write], Match.SAME)
+    if card.may_write and branch.batch.unreadable:
+        return answer(branch, slot, "skipped", prompts.HELD_BACK)
+    if card.may_write and (inquiry := intake.unread(state, branch)):
+        return intake.plan(state, branch, inquiry)
+    if banned := enforcing.outright(state, branch, slot.call.name, card):
+        return _blocked(state, branch, slot, card, banned)
+    return _plan_allowed_tool(state, branch, slot, card, its_turn)
+
+
+def _plan_allowed_tool(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its_turn: bool) -> Event | None:
+    if slot.check is None and (card.checked or enforcing.needs_values(state, slot, card)):
+        if card.volatile and not its_turn:
+            return None
+        return run_code(state, branch, "tool", slot.index)
+    if slot.check and slot.check.verdict == "retry":
+        return answer(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=slot.check.reason))
+    if slot.check and slot.check.verdict == "turn_back":
+        return answer(branch, slot, "refused", prompts.REFUSED.format(reason=slot.check.reason))
+    if card.roster and not _is_a_request(slot.arguments.get("request")):
+        return answer(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=prompts.NO_REQUEST))
+    if card.roster and card.effect and (doubted := writes.plan_doubted_request(state, branch, slot)):
+        return doubted
+    earlier = None
+    if card.effect:
+        earlier, match = writes.earlier(state, branch, slot)
+        if earlier and writes.is_in_the_way(state, card, earlier):
+            if earlier.state == "confirmed" and not its_turn and state.roster.format > 2:
+                return None  # a call before it may set that write back
+            return writes.plan_repeat(state, branch, slot, earlier, match)
+    if card.may_write and not card.roster and (unknown := writes.in_doubt_before(state, branch, slot)):
+        if writes.is_being_confirmed(state, unknown) or not its_turn:
+            return None
+        return replace(answer(branch, slot, "unknown", prompts.OTHER_IS_UNKNOWN), key=unknown.key)
+    return _plan_new_call(state, branch, slot, card, earlier, its_turn)
+
+
+def _plan_new_call(
+    state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier: WriteEntry | None, its_turn: bool
+) -> Event | None:
+    """The call is valid, and repeats no write that stands."""
+    if card.effect and remote_admission.keeps_write_waiting(state, slot.call.name, card.effect):
+        return None
+    if card.effect and state.roster.format > 2 and (look_up := look_ups.unseen(branch, slot)):
+        if look_up.result is None and look_up.index < slot.index:  # it may yet turn out to bring nothing new
+            return None
+        return answer(branch, slot, "early", prompts.TOO_EARLY.format(tool=look_up.call.name))
+    verdict = enforcing.judge(state, branch, slot, card)
+    if verdict.blocked:
+        return _blocked(state, branch, slot, card, verdict.blocked)
+    if slot.lapsed:
+        return answer(branch, slot, "denied", prompts.EXPIRED)
+    if awaiting.has_lost_its_subject(state, slot, card):
+        return answer(branch, slot, "denied", prompts.STATE_HAS_CHANGED)
+    if state.awaited and (refusal := awaiting.refusal(state, branch, slot)):
+        return refusal
+    if card.requires and (refusal := freshness.missing(branch, slot, card)):
+        return refusal
+    needs_approval = (
+        verdict.asking or (slot.checked and slot.checked.approval) or approvals.is_asked(state, branch, slot)
+    )
+    if needs_approval and not approvals.is_given(state, branch, slot):
+        return approvals.plan(state, branch, slot, card, verdict.asking)
+    if not its_turn:
+        return None
+    if slot.has_waited and card.checked and state.roster.format > 2:
+        return run_code(state, branch, "tool", slot.index)
+    if slot.stale:
+        return answer(branch, slot, "stale", slot.stale)
+    step = freshness.plan_refresh(state, branch, slot, card) or _start(state, branch, slot, card, earlier)
+    if isinstance(step, ToolStarted) and (short := spending.shortfall(branch, step.reserved)):
+        return spending.out_of(state, branch, short)
+    return step
+
+
+def _is_a_request(request: object) -> bool:
+    return isinstance(request, str) and bool(request.strip())
+
+
+def last_check(state: State, step: ToolStarted, now: float) -> ToolFinished | None:
+    """Why a step must not be sent after all. An engine asks just before it sends, which may be long after planning."""
+    if step.step not in state.open:
+        return settle.not_sent(step, "refused", prompts.NEVER_BEGAN)
+    if step.mode != "run" or step.call is None:
+        return None
+    branch = state.live[step.branch]
+    slot = branch.batch.tool(step.call)
+    card = branch.hold.seat.tools[step.tool]
+    verdict = enforcing.judge(state, branch, slot, card, step.key)
+    if verdict.blocked:
+        return settle.not_sent(step, "blocked", enforcing.refusal(verdict.blocked))
+    if verdict.asking and not slot.approved:
+        return settle.not_sent(step, "blocked", prompts.NEEDS_APPROVAL_NOW.format(constraint=verdict.asking[0]))
+    if branch.halt and branch.halt.cut != "none":
+        return settle.not_sent(step, "refused", prompts.NEVER_BEGAN)
+    if slot.approved and approvals.has_expired(slot.approved, now):
+        return settle.not_sent(step, "refused", prompts.EXPIRED)
+    return None
+
+
+def _blocked(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, found: Breach) -> Event | None:
+    if inquiry := intake.about(state, branch, found, card):
+        return intake.plan(state, branch, inquiry)
+    return replace(answer(branch, slot, "blocked", enforcing.refusal(found)), held=consent.held(found, slot, card))
+
+
+def _start(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier: WriteEntry | None) -> ToolStarted:
+    name = slot.call.name
+    repeat = not (slot.attempts or slot.again) and canonical(name, slot.arguments) in branch.team.asked
+    cost = Spent(spend=card.cost, repeats=int(repeat))
+    identity = slot.checked.identity if slot.checked else None
+    return ToolStarted(
+        step=state.steps + 1,
+        agent=branch.hold.agent,
+        tool=name,
+        arguments=slot.arguments,
+        call=slot.index,
+        key=identity and writes.key_for(state, identity, earlier),
+        identity=identity,
+        repeat=repeat,
+        reserved=cost,
+        child=f"{branch.id}.{branch.forks + 1}" if card.roster else None,
+        branch=branch.id,
+    )
+
+
+# Applying.
+
+
+def checked(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
+    assert step.call is not None
+    slot = branch.batch.tool(step.call)
+    slot.check = event
+    slot.has_waited = False
+    if event.verdict == "ok":
+        found = event.value
+        values = found.get("values", slot.arguments)  # they are only recorded where validation has changed them
+        derived = found.get("derived", {})
+        slot.checked = ToolCheck(
+            identity=found["identity"],
+            approval=bool(found["approval"]),
+            keyed="keyed" in found,
+            bare="bare" in found,
+            values=values | derived if derived else values,
+            derived=derived,
+        )
+
+
+def not_run(state: State, branch: Branch, event: Answered) -> None:
+    slot = branch.batch.slots[event.call]
+    value = None
+    if isinstance(slot, ToolSlot):
+        approvals.withdraw(state, branch, slot)
+        if event.outcome in ("duplicate", "unknown"):
+            value = writes.asked_again(state, branch, slot, event)
+        _account_for(state, branch, slot, event)
+    else:  # its arguments could not be read
+        unmade.not_made(state, branch, ToolSlot(slot.index, slot.call, {}), event.outcome)
+    if event.held:
+        state.held.append(event.held)
+    if event.outcome == "stale":
+        branch.team.stale[event.tool] = None
+    calls.answered(state, branch, event, value)
+
+
+def _account_for(state: State, branch: Branch, slot: ToolSlot, event: Answered) -> None:
+    write = state.writes.get(event.key or "") or state.past.get(event.key or "")
+    if write is None:
+        if event.outcome != "skipped" or not (state.awaited and awaiting.refusal(state, branch, slot)):
+            unmade.not_made(state, branch, slot, event.outcome)
+    elif write.key in state.past and write.arguments != slot.arguments:
+        unmade.not_made(state, branch, slot, event.outcome)
+    elif event.outcome == "duplicate":
+        unmade.made(state, branch, slot)
+    elif not slot.write and write.arguments != slot.arguments:  # or else the doubt about that write says it all
+        unmade.not_made(state, branch, slot, event.outcome)
+
+
+def started(state: State, branch: Branch, step: ToolStarted) -> None:
+    assert step.call is not None
+    slot = branch.batch.tool(step.call)
+    slot.busy = True
+    spending.charge(branch, step.reserved)
+    if step.mode == "run":
+        branch.team.asked[canonical(step.tool, step.arguments)] = state.established
+        approvals.use(state, branch, slot)
+        consent.began(state, slot, state.constraints)
+        if step.key:
+            enforcing.count(state, writes.submitted(state, branch, slot, step))
+    elif step.mode == "confirm":
+        writes.reading_back(state, branch, step)
+
+
+def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinished) -> None:
+    assert step.call is not None
+    slot = branch.batch.tool(step.call)
+    slot.busy = False
+    spending.settle(branch, step.reserved, event.charged)
+    if event.interrupted and event.outcome == "refused":
+        _put_off(state, branch, slot, step, event)
+        return
+    card = branch.team.roster.card(step.agent, step.tool)
+    is_undeclared = step.mode == "run" and state.roster.is_undeclared(card)
+    if event.changed and is_undeclared:
+        changes.keep_of_write(state, event.changed)
+    elif event.changed and not step.key and not changes.keep(state, event.changed):
+        slot.again = True
+        return
+    for constraint in event.constraints:
+        state.constraints += (replace(constraint, since=len(state.team.messages)),)
+    if is_undeclared and event.outcome == "broke":
+        writes.cut_off(state, branch, slot, step, event)
+        return
+    if step.mode == "confirm":
+        write = state.writes[step.key or ""]
+        write.reading_back = False
+        card = writes.card_of(state, write)
+        if slot.returned and event.outcome != "ok":  # the records may lag, so that is no licence to write again
+            event = replace(event, outcome="unknown")
+    if event.outcome == "broke" or (event.outcome == "unknown" and step.mode == "confirm"):
+        if not event.interrupted:
+            slot.attempts += 1
+        if slot.attempts <= card.retries and not branch.halt:
+            slot.backoff = backoff_seconds(state, slot.attempts)
+            return
+    if step.key:
+        writes.finished(state, branch, slot, step, event)
+    if event.outcome == "unknown" or (
+        slot.returned and step.mode == "run"
+    ):  # planning reads it back, or tells the model
+        return
+    results.arrived(state, branch, slot, *(slot.returned or (step, event)))
+
+
+def _put_off(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished) -> None:
+    """It was not sent, and stays in its queue."""
+    slot.again = True
+    if step.key:
+        writes.learn(state, state.writes[step.key], writes.News.DID_NOT_HAPPEN)
+    if event.declined:
+        spending.heed(branch, event.declined)

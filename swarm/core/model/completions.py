@@ -1,0 +1,71 @@
+"""`ctx.complete`: a model call that user code makes in the middle of a step.
+
+It is a step of its own, reserved and charged like any other. But the code that asked for it performs it, so its two
+events reach the run as commands, on every engine.
+"""
+
+from copy import copy
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from swarm.core.events import Event, ModelStarted, Prompt
+from swarm.core.model import bounds, model_calls
+from swarm.core.roster import ModelCard
+from swarm.core.state.state import Branch, State
+from swarm.core.steps import spending
+
+
+class Completion(Struct, frozen=True):
+    """The wish for such a call."""
+
+    prompt: Prompt
+    card: ModelCard
+
+
+def events_for(state: State, wish: Completion) -> list[Event]:
+    """Its step, or the halt at the limit that it would pass. Nothing if it must wait, or can never be made."""
+    branch = branch_of(state, wish.prompt.within)
+    if branch is None or step_of(state, wish.prompt):
+        return []
+    bound = bounds.of_texts(state, wish.card, wish.prompt.instructions, wish.prompt.text)
+    step = model_calls.fit(state, branch, wish.card, bound, "complete")
+    if isinstance(step, ModelStarted):
+        return [replace(step, choice=0, prompt=wish.prompt)]
+    if not state.closed and (halt := spending.out_of(_with_model_calls_only(state), branch, step)):
+        return [halt]
+    return []
+
+
+def _with_model_calls_only(state: State) -> State:
+    """Only those are worth waiting for. A paid tool keeps its cost, and may itself be waiting for this call."""
+    view = copy(state)
+    view.open = {number: step for number, step in state.open.items() if isinstance(step, ModelStarted)}
+    return view
+
+
+def branch_of(state: State, within: int) -> Branch | None:
+    """That of the step that asks, while it may still spend."""
+    if within not in state.open:
+        return None
+    branch = state.live[state.open[within].branch]
+    if branch.halt and not state.closed:
+        return None
+    return branch
+
+
+def step_of(state: State, prompt: Prompt) -> ModelStarted | None:
+    for step in state.open.values():
+        if isinstance(step, ModelStarted) and step.prompt and step.prompt.id == prompt.id:
+            return step
+    return None
+
+
+# Applying.
+
+
+def orphan(state: State, finished: int) -> None:
+    """A step is over, so nobody waits for the calls that it made."""
+    for number, step in state.open.items():
+        if step.within == finished and number not in state.lost:
+            state.lost.append(number)

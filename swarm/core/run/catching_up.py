@@ -1,0 +1,70 @@
+"""A run that goes on after later turns of its conversation.
+
+It takes over their messages, rules, facts, state and spending, and becomes what the next turn follows. So a
+conversation stays one line, and a rule that was stated while a write waited for approval binds that write.
+"""
+
+from collections.abc import Sequence
+
+from swarm.core.contract import enforcing, facts
+from swarm.core.events import CaughtUp
+from swarm.core.run import turns
+from swarm.core.state.state import State
+from swarm.core.writes import awaiting
+from swarm_contracts import Fact
+
+
+def caught_up(state: State, event: CaughtUp) -> None:
+    earlier = event.earlier
+    contract = earlier.contract
+    root = state.root
+    _pin_writes(state)
+    for slot, awaited in list(awaiting.held_up(state)):
+        slot.lapsed = awaiting.has_lapsed(awaited, event.at)
+    state.caught_up = event
+    state.last_at_work = event.standing.last_at_work if state.closed else None
+    if event.standing.allowances_at > state.allowances_at:
+        state.allowances = event.standing.allowances
+        state.allowances_at = event.standing.allowances_at
+    state.team.messages = list(contract.messages)
+    state.team.facts_before = list(earlier.facts_before)
+    state.team.read = (earlier.read, 0)
+    root.transcript = list(earlier.transcript)
+    _take_over_facts(state, contract.facts[:])
+    state.fact_count = max(state.fact_count, earlier.fact_count)
+    state.versions = max(state.versions, contract.version)
+    enforcing.take_over(state, contract.constraints, earlier.tallies)
+    state.lent = earlier.lent
+    state.given_afresh = earlier.given_afresh
+    turns.take_over_writes(state, earlier)
+    state.shared.values = earlier.state
+    state.awaited = tuple(each for each in earlier.awaited if each.run_id != state.start.run_id)
+    state.used_by_others = earlier.used - state.used()
+    turns.keep_within_conversation(state)
+    state.own_budget = turns.budget_within(state, state.own_budget)
+    for branch in state.live.values():
+        branch.chronicles = {}
+        if not branch.hold.by_code:
+            branch.hold.must_brief = "control"
+
+
+def _take_over_facts(state: State, later: Sequence[Fact]) -> None:
+    """The later turns have all that this run's root had. Those of its branches come with their join."""
+    root = state.root
+    coming = {fact.id for fact in facts.unjoined(state)}
+    if coming:
+        coming -= {fact.id for fact in root.facts}
+        later = [fact for fact in later if fact.id not in coming]
+    root.older = later
+    root.facts = list(later)
+    root.latest = {}
+
+
+def _pin_writes(state: State) -> None:
+    """A write may take its subject from the contract. It must find there what it would have when it was asked for."""
+    for branch in state.live.values():
+        hold = branch.hold
+        for slot in hold.batch.tools if hold.batch else ():
+            if hold.seat.tools[slot.call.name].effect and slot.as_asked is None:
+                slot.as_asked = state.contract(branch)
+                slot.state_as_asked = state.shared.values

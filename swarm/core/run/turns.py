@@ -1,0 +1,251 @@
+"""A run as one turn of a conversation: what it takes over, how it is taken up again, and how it ends."""
+
+from swarm.core import calls, prompts
+from swarm.core.briefing import render, requests
+from swarm.core.contract import constraints, enforcing, facts, transcripts, work
+from swarm.core.control import screening
+from swarm.core.events import ROOT, Earlier, Ended, Origin, Resumed, RunStarted, Sender, Thread, Write
+from swarm.core.model import wrap_up
+from swarm.core.remote import serving
+from swarm.core.roster import Roster
+from swarm.core.state.state import Branch, GrowingRequest, State, TeamState, Trail
+from swarm.core.state.user_state import SharedState
+from swarm.core.steps import spending
+from swarm.core.writes import approvals, remote_admission, writes
+from swarm_budgets import Cap, Ledger
+from swarm_budgets.limits import lowest
+from swarm_contracts import Fact, Said
+from swarm_contracts.lifting import lifted_by_caller
+
+
+def begin(event: RunStarted) -> State:
+    """The state of a run that has just started."""
+    roster = event.roster
+    earlier = event.earlier
+    agent = roster.entry
+    stays = earlier is not None and not roster.restart and earlier.contract.owner in roster.seats
+    if earlier and remote_admission.left_in_doubt(earlier):
+        stays = False
+    trail = None
+    if earlier and stays:
+        agent = earlier.contract.owner
+        trail = _trail(earlier.senders)
+    if earlier and earlier.holder_failed and roster.recover:
+        stays = False
+        agent = trail.agent if trail and trail.agent in roster.seats else roster.entry
+    ledger = Ledger(event.budget, spend_is_default=event.spend_is_default)
+    team = new_team(roster, (ledger,), ROOT, agent)
+    state = State(event, team, ledger, event.at, {ROOT: team.root}, SharedState(event.state))
+    state.allowances = event.allowances
+    state.allowances_at = event.allowances_at
+    if earlier:
+        _take_over(state, earlier)
+        enforcing.set_rules(state, lifted_by_caller(state.constraints, event.lifted))
+    if event.conversation_budget:
+        keep_within_conversation(state)
+    team.root.came_from = trail
+    if trail and not stays:
+        team.root.came_from = trail.before
+        team.root.payload = trail.payload
+    elif earlier and earlier.holder_failed and roster.recover:
+        team.root.payload = None
+    if event.constraints or event.afresh:
+        constraints.record_callers(state, event.constraints, afresh=event.afresh)
+    receive(state, team, event.said, earlier)
+    if event.assignment:
+        serving.assigned(state, event.assignment)
+    elif earlier and earlier.thread and stays:
+        _go_on_with(state, earlier, earlier.thread)
+    return state
+
+
+def _trail(senders: tuple[Sender, ...]) -> Trail | None:
+    trail = None
+    for sender in reversed(senders):
+        trail = Trail(sender.agent, sender.payload, trail)
+    return trail
+
+
+def new_team(roster: Roster, ledgers: tuple[Ledger, ...], branch: str, agent: str) -> TeamState:
+    team = TeamState(roster, ledgers, path=[agent])
+    team.caps = {name: Ledger(seat.cap) for name, seat in roster.seats.items() if seat.cap}
+    team.root = Branch(branch, team, team.give_control(agent), visits={agent: 1})
+    return team
+
+
+def receive(state: State, team: TeamState, said: Said, earlier: Earlier | None = None) -> None:
+    """Give a team the message that it is to work on."""
+    team.messages.append(said)
+    team.facts_before.append(state.fact_count)
+    if transcripts.is_kept(team.root):
+        transcripts.add(team.root, render.said_line(said))
+    if earlier:
+        screening.begin(team, earlier.unguarded, earlier.unread, earlier.raised)
+    else:
+        screening.begin(team, (), ())
+    if team.roster.wrap_up:
+        wrap_up.set_aside(state, team)
+
+
+def keep_within_conversation(state: State) -> None:
+    """Lower the run's limits. Where the conversation has one in dollars, that is no default."""
+    ledger = state.ledger
+    ledger.cap = budget_within(state, ledger.cap)
+    if (whole := state.standing().conversation_budget) and whole.spend is not None:
+        ledger.spend_is_default = False
+
+
+def budget_within(state: State, budget: Cap) -> Cap:
+    """The turn's budget, lowered to what its conversation has left."""
+    limits = state.standing().conversation_budget
+    if limits is None:
+        return budget
+    whole = Ledger(limits)
+    whole.charge(state.used_by_others)
+    whole.seconds = state.used_by_others.seconds
+    return lowest([budget, whole.left()])
+
+
+def _take_over(state: State, earlier: Earlier) -> None:
+    contract = earlier.contract
+    root = state.root
+    state.team.messages = list(contract.messages)
+    state.team.facts_before = list(earlier.facts_before) or [0] * len(contract.messages)  # format 1 kept no order
+    state.team.read = (earlier.read, 0)
+    enforcing.take_over(state, contract.constraints, earlier.tallies)
+    root.older = contract.facts[:]
+    root.facts = list(root.older)
+    state.fact_count = earlier.fact_count or max((fact.number for fact in root.facts), default=0)
+    root.inherited = len(root.facts)
+    root.remaining = contract.remaining
+    root.owed = dict(earlier.owed)
+    state.threads = dict(earlier.threads)
+    state.lent = earlier.lent
+    state.given_afresh = earlier.given_afresh
+    root.payload = contract.payload
+    root.builds_on = contract.version
+    root.version = state.versions = contract.version + 1
+    root.transcript = list(earlier.transcript)
+    state.shared.values = earlier.state | state.start.state
+    state.used_by_others = earlier.used
+    state.awaited = earlier.awaited
+    take_over_writes(state, earlier)
+
+
+def take_over_writes(state: State, earlier: Earlier) -> None:
+    """Those that have a key, and those whose outcome is unknown, or was until a person settled it."""
+    # Format 1 did not say where a write was made, so this run has to answer for it.
+    nowhere = Origin(state.start.run_id, state.root.payload, read={})
+    for write in (*earlier.unknown, *earlier.settled):
+        if write.key not in state.writes:
+            writes.enter(state, write, earlier.origins.get(write.key, nowhere))
+    writes.remember(state, earlier.keyed)
+    for write in earlier.settled:
+        _tell_of(state, write)
+
+
+def _tell_of(state: State, settled: Write) -> None:
+    """The agents last heard that this write was unknown."""
+    card = state.roster.within(settled.team).card(settled.agent, settled.tool)
+    happened = settled.state == "confirmed"
+    state.writes[settled.key].value = prompts.WAS_CONFIRMED if happened else prompts.NOT_WRITTEN
+    fact = Fact(
+        id=f"f{state.fact_count + 1}",
+        name=settled.tool,
+        value=state.writes[settled.key].value,
+        kind="observed",
+        agent=settled.team[0] if settled.team else settled.agent,
+        at=state.now,
+        scope={} if settled.team else settled.arguments,  # a nested team's calls are its own affair
+        effect=card.effect,
+        failed=not happened,
+        private=card.private,
+    )
+    facts.add(state, state.root, fact)
+    transcripts.add(state.root, render.fact_line(fact), author=fact.agent, private=fact.private)
+
+
+def _go_on_with(state: State, earlier: Earlier, kept: Thread) -> None:
+    """Let the holder's request grow by the new message, unless something in its prefix has changed."""
+    hold = state.root.hold
+    said = state.start.said
+    if (
+        hold.by_code
+        or (kept.digest, kept.peers) != (hold.seat.digest, hold.seat.peers)
+        or state.constraints != earlier.contract.constraints
+        or len(render.said_line(said).encode()) > render.largest(state.team)
+    ):
+        return
+    hold.request = GrowingRequest(list(kept.messages), kept.recall, kept.size, kept.extra, kept.saved)
+    hold.must_brief = None
+    hold.peers = kept.peers
+    hold.instructions = kept.instructions
+    requests.add_turn(state, said)
+
+
+def resumed(state: State, event: Resumed) -> None:
+    state.lost = list(state.open)
+    state.overtaken = event.overtaken
+    state.followed |= event.followed
+    if state.ended and state.ended.paused:
+        state.ended = None
+    before = state.constraints
+    constraints.record_callers(state, event.constraints, afresh=event.afresh)
+    if event.roster:
+        state.lines = {}
+        for team in (state.team, *state.calling.values()):
+            if (roster := event.roster.within(team.place)).seats:
+                team.roster = roster
+        for branch in state.live.values():
+            branch.chronicles = {}
+    for branch in state.live.values():
+        hold = branch.hold
+        spending.forget_shortages(branch)
+        for slot in hold.batch.tools if hold.batch else ():
+            slot.refreshed = ()  # time has passed
+            if not (slot.busy or slot.write) and branch.team.roster.card(hold.agent, slot.call.name).volatile:
+                slot.check = slot.checked = None
+        approvals.time_has_passed(branch)
+        seat = branch.team.roster.seats.get(hold.agent, hold.seat)
+        if seat != hold.seat:
+            hold.by_code = seat.code and (hold.by_code or not seat.models)
+            hold.seat = seat
+            hold.choice = 0
+            hold.instructions = None
+            hold.instructed = False
+            hold.must_brief = "control"
+        elif state.constraints != before or (event.constraints and not event.afresh):
+            hold.must_brief = "control"
+
+
+def ended(state: State, event: Ended) -> None:
+    work.mark_done(state.root, event.done)
+    state.ended = event
+    if event.paused:
+        state.lapsed = state.start.assignment is not None
+        return
+    if state.closed is None:
+        _close(state, event)
+    state.closed = event
+    state.named_doubts += [write for write in state.doubted() if write not in state.named_doubts]
+
+
+def _close(state: State, event: Ended) -> None:
+    """Leave the conversation ready for its next turn."""
+    root = state.root
+    team = state.team
+    wrap_up.release(state, team)
+    if root.hold.batch and root.batch.endings and not root.halt:
+        ending, *others = root.batch.endings
+        if any(slot.call.id for slot in root.batch.slots):  # a provider wants a result for every call in the request
+            calls.resolve(root, ending, "ok", prompts.PASSED_ON)
+            for slot in others:
+                calls.resolve(root, slot, "ok", prompts.NOT_RUN)
+    if state.held:  # its own request does not show what the runtime has asked the user
+        root.hold.must_brief = "control"
+    if team.refused_input:  # the message is left out, so the answer to it is too
+        return
+    team.messages.append(Said(event.answer, event.agent, about=event.about, held=event.held))
+    team.facts_before.append(state.fact_count)
+    if transcripts.is_kept(root):
+        transcripts.add(root, render.said_line(team.messages[-1]))

@@ -1,0 +1,184 @@
+"""The calls of one reply while they are carried out. Each has a slot, and each kind of slot has a queue."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from typing import Any, NamedTuple
+
+from swarm.core.events import CodeFinished, Ended, Pending, ToolFinished, ToolStarted
+from swarm.core.messages import Call, CallResult
+from swarm.core.state.builtin_calls import Delegate, Finish, Recall, Transfer
+from swarm_contracts import Contract, Fact
+
+
+class Stage(IntEnum):
+    """The queues, in the order in which they are worked off."""
+
+    IMMEDIATE = auto()
+    TOOLS = auto()
+    DELEGATIONS = auto()
+    ENDINGS = auto()
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    """One call. A note or a malformed call needs no more than this."""
+
+    index: int
+    call: Call
+    arguments: dict[str, Any]
+    problem: str | None = field(default=None, kw_only=True)  # why it cannot be carried out
+    notice: str = field(default="", init=False)  # what was wrong with its additions to the contract
+    recorded: str = field(default="", init=False)  # and what came of them
+    busy: bool = field(default=False, init=False)  # a step is in flight for it
+    check: CodeFinished | None = field(default=None, init=False)  # what the user's code said of it
+    result: CallResult | None = field(default=None, init=False)
+    fact: str | None = field(default=None, init=False)  # the id of its result, if that is a fact
+
+
+class ToolCheck(NamedTuple):
+    """What was found out about a tool call whose arguments are valid and that no guard refused."""
+
+    identity: str | None  # of a write
+    approval: bool
+    keyed: bool  # its identity comes from a key, which is all that counts then
+    bare: bool  # the tool has no arguments
+    values: dict[str, Any]  # its validated arguments, and what is derived from them
+    derived: dict[str, Any]
+
+
+@dataclass(slots=True, eq=False)
+class ToolSlot(Slot):
+    checked: ToolCheck | None = None
+    attempts: int = 0  # at a read or a read-back, that broke
+    backoff: float | None = None
+    is_news: bool = True  # its result, unless the holder had seen the same before it asked
+    refreshed: tuple[str, ...] = ()  # the facts that it needs and that were read again
+    stale: str | None = None  # why that keeps it from running
+    write: str | None = None  # the key of the write that it made or read back
+    approved: Pending | None = None  # the approval that it has used
+    agreed: frozenset[str] = frozenset()  # and the user's consent
+    held: tuple[ToolStarted, ToolFinished] | None = None  # a result that no guard has passed yet
+    returned: tuple[ToolStarted, ToolFinished] | None = None  # one that `confirm` has not borne out yet
+    has_waited: bool = False  # since it was checked
+    again: bool = False  # the runtime, not the holder, has it started once more
+    lapsed: bool = False  # its wait for an approval ran out, and later turns were free to make it
+    as_asked: Contract | None = None  # for a write that waited while later turns went on: the contract before those
+    state_as_asked: dict[str, Any] | None = None  # and `ctx.state`
+
+
+@dataclass(slots=True, eq=False)
+class RecallSlot(Slot):
+    wish: Recall
+
+
+@dataclass(slots=True, eq=False)
+class TransferSlot(Slot):
+    wish: Transfer
+    remark: str = ""  # the text of the reply
+
+
+@dataclass(slots=True, eq=False)
+class AnswerSlot(Slot):
+    """A call of `finish` or `ask`, or a reply in plain text."""
+
+    wish: Finish
+    is_plain: bool = False  # it says nothing of the remaining work
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    """One branch of a delegation, and what it brought back."""
+
+    branch: str
+    outcome: Ended | None = None
+    halted: bool = False
+    facts: list[Fact] = field(default_factory=list)
+    done: list[str] = field(default_factory=list)
+    lines: list[tuple[str | None, bool, str]] = field(default_factory=list)  # of its transcript
+
+
+@dataclass(slots=True, eq=False)
+class DelegationSlot(Slot):
+    wish: Delegate
+    to: str
+    needs: "tuple[DelegationSlot, ...]" = ()  # the delegations that it builds on
+    refusal: str | None = None  # known from the reply alone
+    attempts: tuple[Attempt, ...] = ()
+    takes_up: tuple[str, ...] = ()  # work that was owed to its agent
+    due: bool = True  # it wants a first attempt, or another
+    rework: bool = False  # because a reviewer sent the last one back
+
+    @property
+    def outcome(self) -> Ended | None:
+        """That of its latest attempt."""
+        if self.attempts:
+            return self.attempts[-1].outcome
+        return None
+
+
+@dataclass(slots=True)
+class Deadline:
+    """That of a join, or of a nested team."""
+
+    timer: int | None = None  # the step that waits for it
+    since: float | None = None  # the run's seconds when that wait began
+    late: bool = False
+
+
+@dataclass(slots=True)
+class Fan:
+    """The delegations of one reply, between fork and join."""
+
+    slots: list[DelegationSlot]
+    running: dict[str, DelegationSlot] = field(default_factory=dict)  # by the id of the branch
+    completed: int = 0
+    deadline: Deadline = field(default_factory=Deadline)
+    rounds: int = 0  # of rework
+    feedback: str = ""
+    asked: Pending | None = None  # a person's choice in a conflict
+    winners: dict[str, str | None] | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Batch:
+    """A slot leaves its queue when it gets its result."""
+
+    slots: list[Slot] = field(default_factory=list)
+    unnoted: list[Slot] = field(default_factory=list)  # they add to the contract, and that is not recorded yet
+    immediate: list[Slot] = field(default_factory=list)
+    tools: list[ToolSlot] = field(default_factory=list)
+    delegations: list[DelegationSlot] = field(default_factory=list)
+    endings: list[TransferSlot | AnswerSlot] = field(default_factory=list)
+    returned_by: dict[int, int] = field(default_factory=dict)  # for a move that a tool returned, the index of that call
+    fan: Fan | None = None
+    unreadable: bool = False  # the reply may hold a constraint that could not be read
+
+    @property
+    def stage(self) -> Stage | None:
+        """The first queue that is not empty. None once every call has its result."""
+        if self.immediate:
+            return Stage.IMMEDIATE
+        if self.tools:
+            return Stage.TOOLS
+        if self.delegations:
+            return Stage.DELEGATIONS
+        if self.endings:
+            return Stage.ENDINGS
+        return None
+
+    def dequeue(self, slot: Slot) -> None:
+        queues: tuple[list[Any], ...] = (self.immediate, self.tools, self.delegations, self.endings)
+        for queue in queues:
+            if slot in queue:
+                queue.remove(slot)
+                return
+
+    def tool(self, index: int) -> ToolSlot:
+        slot = self.slots[index]
+        assert isinstance(slot, ToolSlot)
+        return slot
+
+    def delegation(self, index: int) -> DelegationSlot:
+        slot = self.slots[index]
+        assert isinstance(slot, DelegationSlot)
+        return slot

@@ -1,0 +1,597 @@
+"""What the events add up to. Only `apply` changes it; everything else reads.
+
+A `State` has teams, a `TeamState` has branches, a `Branch` has a `Hold`, and a hold that is acting has a `Batch`.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from enum import IntEnum, auto
+from typing import Any, NamedTuple
+
+from swarm.core.events import (
+    Awaited,
+    CaughtUp,
+    Decided,
+    Ended,
+    Halted,
+    Held,
+    Inquiry,
+    Origin,
+    PeerThread,
+    Pending,
+    Position,
+    RemoteStarted,
+    RunStarted,
+    Standing,
+    Started,
+    ToolStarted,
+    Why,
+    Write,
+    WriteState,
+)
+from swarm.core.messages import CallResult, Message, Reply
+from swarm.core.remote_wire import Question, Report
+from swarm.core.roster import ModelCard, Place, Roster, Seat
+from swarm.core.state.batch import Batch, Deadline
+from swarm.core.state.chronicle import Chronicle, Entry
+from swarm.core.state.user_state import SharedState
+from swarm_budgets import NOTHING, Allowance, Cap, Ledger, Spent
+from swarm_budgets.limits import lowest
+from swarm_contracts import Constraint, Contract, Fact, Log, Said, Status
+from swarm_contracts.blocking import Attempt
+from swarm_contracts.facts import may_see
+
+
+class Phase(IntEnum):
+    """What a branch is doing. The package's docstring has the picture."""
+
+    SCREENING = auto()
+    THINKING = auto()
+    NOTING = auto()
+    ACTING = auto()
+    FAILING = auto()
+    HALTED = auto()
+
+
+class Failure(NamedTuple):
+    """Why a branch cannot go on."""
+
+    status: Status
+    reason: str
+    of_holder: bool = False  # its model or its own code failed, so another agent may do better
+    stopped_by: str | None = None  # the limit at which a remote peer stopped
+
+
+class Trail(NamedTuple):
+    """The agents that control came through, as a linked list."""
+
+    agent: str
+    payload: Any
+    before: "Trail | None"
+
+
+Line = tuple[str | None, bool, str]  # of a transcript: whose it is, whether it is private, and the text
+
+
+@dataclass(slots=True)
+class GrowingRequest:
+    """The messages that the holder's model is sent, with a running bound on their tokens."""
+
+    messages: list[Message] = field(default_factory=list)
+    recall: bool = False  # something was left out, so the `recall` tool is on offer
+    size: int = 0  # in bytes
+    extra: int = 0  # tokens that its bytes do not show: attachments and hidden reasoning
+    saved: int | None = None  # how far below its bytes the provider counted it
+    counted: int = -1  # the size at which the provider's counter was last asked
+
+
+@dataclass(slots=True, eq=False)
+class Visit:
+    """One assignment of a remote peer, from its first exchange to its outcome."""
+
+    id: str
+    thread: PeerThread
+
+    # The exchange in hand.
+    at_work: bool = False
+    rules: tuple[Constraint, ...] = ()  # that it is sent
+    unanswered: RemoteStarted | None = None  # it was charged its grant, for want of a report
+    given_up: bool = False  # so the peer was asked to cancel
+
+    # What the peer has reported so far.
+    number: int = 0
+    report: Report | None = None
+    breaches: tuple[str, ...] = ()
+    used: Spent = NOTHING
+    position: int = 0
+    facts: set[str] = field(default_factory=set)  # their ids at the peer
+    unguarded: list[Fact] = field(default_factory=list)  # the result guard has yet to pass them
+
+    # The decisions that it waits for, by their ids at the peer.
+    questions: tuple[Question, ...] = ()
+    asked: dict[str, Pending] = field(default_factory=dict)
+    rulings: dict[str, Decided] = field(default_factory=dict)  # that it has not been told
+    approved: set[str] = field(default_factory=set)  # the tools of which a person may have approved a call
+    due: bool = False  # the run was resumed, so the peer is asked again
+
+
+@dataclass(slots=True, eq=False)
+class Hold:
+    """One agent's stay in control."""
+
+    agent: str
+    seat: Seat
+    by_code: bool  # a function or router replies, not a model
+    ledgers: tuple[Ledger, ...]  # every account that its steps are charged to, the run's first
+
+    # What it is shown.
+    must_brief: Why | None = "control"  # why its request has to be rendered afresh, if it has to
+    peers: tuple[str, ...] = ()
+    instructions: str | None = None  # from its instruction function
+    hidden: tuple[str, ...] = ()  # its tools whose `when` does not hold
+    offered: bool = False  # that was asked since its last reply
+    instructed: bool = False  # that function was asked in this turn
+    carried: str | None = None  # from a summary or the user's carry policy
+    request: GrowingRequest = field(default_factory=GrowingRequest)
+    results: tuple[CallResult, ...] = ()  # what a Python agent gets instead
+    warning: str | None = None  # to append before the next call
+    warned_of_budget: bool = False
+    reminded: bool = False  # that its plain answer leaves work open
+
+    # Getting a reply out of it.
+    choice: int = 0  # which of its models is in use
+    attempts: int = 0  # failed calls of that model in a row
+    backoff: float | None = None  # seconds to wait before the next
+    cuts: int = 0  # replies in a row that were cut off at its model's own cap
+    code_steps: int = 0
+    strikes: int = 0  # unusable replies in a row
+    last_strike: str = ""
+
+    # The intake's calls that its writes need. They share `attempts` and `backoff`.
+    reader: int = 0  # which of the intake's models is in use
+    heard: tuple[Inquiry, Reply] | None = None  # yet to be recorded
+
+    # What came of its replies.
+    batch: Batch | None = None
+    visit: Visit | None = None  # of a remote peer
+    returned: tuple[Ended, ...] = ()  # the answers of its latest join
+
+    @property
+    def model(self) -> ModelCard:
+        return self.seat.models[self.choice]
+
+    def may_see(self, author: str | None, private: bool) -> bool:
+        """Whether the holder may see what `author` established."""
+        return may_see(self.agent, self.seat.sees, author, private)
+
+
+@dataclass(slots=True, eq=False)
+class Branch:
+    """One line of control, and the contract that travels along it."""
+
+    id: str
+    team: "TeamState"
+    hold: Hold
+    parent: "Branch | None" = None  # the branch that delegated to it; None for a team's own
+    depth: int = 0  # of delegations, within its team
+    shares: tuple[Ledger, ...] = ()  # its fair part of the budget, then those of the branches above it
+
+    # The contract.
+    sender: str | None = None
+    reason: str = ""
+    came_from: Trail | None = None  # kept only by a team that recovers
+    task: str | None = None
+    final: bool = False  # its answer goes to the user as it is
+    payload: Any = None
+    version: int = 1
+    builds_on: int | None = None
+    facts: list[Fact] = field(default_factory=list)
+    inherited: int = 0  # how many of them it began with
+    latest: dict[bytes, Fact] = field(default_factory=dict)  # by source, of those added in this run
+    older: Sequence[Fact] = ()  # those of earlier turns, which are too many to index at every turn
+    remaining: tuple[str, ...] = ()
+    numbers: dict[str, int] = field(default_factory=dict)  # of the work that a model was shown; they last the turn
+    done: list[str] = field(default_factory=list)
+    owed: dict[str, str] = field(default_factory=dict)  # work meant for an agent that has not had control since
+    unmet: tuple[str, ...] = ()  # why its latest answer was sent back
+    notices: tuple[CallResult, ...] = ()  # results that are no facts, and that no model has read yet
+    visits: dict[str, int] = field(default_factory=dict)
+    chronicles: dict[str | None, Chronicle] = field(default_factory=dict)  # by reader: a cache
+
+    # For the other carry policies.
+    transcript: list[Line] = field(default_factory=list)
+    inherited_lines: int = 0
+    summaries: dict[str | None, tuple[int, str]] = field(default_factory=dict)  # by reader: lines covered, and text
+
+    # Its life.
+    busy: int = 0  # steps in flight
+    forks: int = 0
+    running: int = 0  # delegated branches that have not ended
+    failure: Failure | None = None
+    failures: dict[str, int] = field(default_factory=dict)  # how often each agent has handed back
+    halt: Halted | None = None
+    outcome: Ended | None = None
+
+    @property
+    def phase(self) -> Phase:
+        batch = self.hold.batch
+        screening = self.team.screening
+        # A rule binds even on a halted branch.
+        if (batch and batch.unnoted) or self.hold.heard or (screening and screening.notes):
+            return Phase.NOTING
+        if self.halt:
+            return Phase.HALTED
+        if self.failure:
+            return Phase.FAILING
+        if batch:
+            return Phase.ACTING
+        if screening:
+            return Phase.SCREENING
+        return Phase.THINKING
+
+    def is_codes(self, call: int) -> bool:
+        """Whether the author's code made a call of the reply in hand: a Python agent, or a tool that returned it."""
+        hold = self.hold
+        return call in self.batch.returned_by or (hold.by_code and not hold.seat.remote)
+
+    @property
+    def speaks_to_user(self) -> bool:
+        """Whether its answer is its team's, and so must have the team's output."""
+        return self.parent is None or self.final
+
+    @property
+    def above(self) -> "Branch | None":
+        """The branch that delegated to it, or that called its team."""
+        if self.parent is None and self.team.call:
+            return self.team.call.caller
+        return self.parent
+
+    @property
+    def batch(self) -> Batch:
+        """The calls that are being carried out, of a branch that is known to have some."""
+        assert self.hold.batch
+        return self.hold.batch
+
+
+@dataclass(slots=True)
+class Screening:
+    """What must still happen before any agent of a team acts."""
+
+    unguarded: list[int] = field(default_factory=list)  # positions among its messages
+    unread: list[int] = field(default_factory=list)
+    raised: list[int] = field(default_factory=list)  # those for which the guard has raised, and failed a turn
+    notes: list[dict[str, Any]] = field(default_factory=list)  # what intake found, yet to be recorded
+    being_noted: list[int] = field(default_factory=list)  # the messages that it found that in
+
+
+@dataclass(slots=True)
+class WrapUp:
+    """The one model call that words a partial answer."""
+
+    held: Spent = NOTHING  # set aside for it at the start
+    text: str | None = None  # None before the call; empty if there are no words to use
+    guarded: bool = False
+
+
+@dataclass(slots=True)
+class TeamCall:
+    """The call of a team that is another's tool."""
+
+    step: ToolStarted
+    caller: Branch
+    seconds: float | None  # that it may take
+    deadline: Deadline = field(default_factory=Deadline)
+
+
+@dataclass(slots=True, eq=False)
+class TeamState:
+    """One team's part in a run: that of the run's own, or of one call of a nested team."""
+
+    roster: Roster
+    ledgers: tuple[Ledger, ...]  # the accounts that all its agents are charged to
+    root: Branch = field(init=False)
+    place: Place = ()
+    call: TeamCall | None = None
+    caps: dict[str, Ledger] = field(default_factory=dict)  # by agent
+    messages: list[Said] = field(default_factory=list)
+    facts_before: list[int] = field(default_factory=list)  # for each message, the number of the last fact before it
+    path: list[str] = field(default_factory=list)
+    screening: Screening | None = None
+    read: Position = (0, 0)  # how far a model has read the messages for rules
+    refused_input: bool = False
+    exits: dict[str, str] = field(default_factory=dict)  # from an assignment: the caller's agents, described
+    wrap_up: WrapUp | None = None
+    asked: dict[object, int] = field(default_factory=dict)  # each call or transfer, and `established` when last made
+    stale: dict[str, None] = field(default_factory=dict)  # tools that did not run for want of a fresh fact
+    writes: "dict[str, dict[str, WriteEntry]]" = field(default_factory=dict)  # that it answers for, by effect and key
+
+    @property
+    def request(self) -> str | None:
+        """What a nested team was asked."""
+        if self.call is None:
+            return None
+        return str(self.call.step.arguments["request"])
+
+    def calls(self) -> list[TeamCall]:
+        """The calls through which a nested team is at work, from its own outwards."""
+        if self.call is None:
+            return []
+        return [self.call, *self.call.caller.team.calls()]
+
+    def standing_effects(self) -> tuple[str, ...]:
+        """Those of its writes that are confirmed and not undone."""
+        by_effect = self.writes.items()
+        return tuple(effect for effect, writes in by_effect if effect and any(w.stands() for w in writes.values()))
+
+    def doubted(self) -> "list[WriteEntry]":
+        return [write for writes in self.writes.values() for write in writes.values() if write.doubted]
+
+    def left(self) -> Cap:
+        """What it may still use."""
+        if len(self.ledgers) == 1:
+            return self.ledgers[0].left()
+        return lowest([ledger.left() for ledger in self.ledgers])
+
+    def account(self) -> Ledger:
+        """One account that has as much left as the tightest of all its own."""
+        if len(self.ledgers) == 1:
+            return self.ledgers[0]
+        by_default = not any(ledger.needs_prices or ledger.short_of_dollars() for ledger in self.ledgers)
+        return Ledger(self.left(), spend_is_default=by_default)
+
+    def end_screening_if_done(self) -> None:
+        if self.screening and not (self.screening.unguarded or self.screening.unread or self.screening.notes):
+            self.screening = None
+
+    def give_control(self, agent: str) -> Hold:
+        seat = self.roster.seats[agent]
+        if agent in self.caps:
+            return Hold(agent, seat, seat.code, (*self.ledgers, self.caps[agent]))
+        return Hold(agent, seat, seat.code, self.ledgers)
+
+
+@dataclass(slots=True, eq=False)
+class WriteEntry:
+    """A row in the run's one table of writes. writes.py has its life."""
+
+    key: str
+    identity: str
+    agent: str
+    tool: str
+    arguments: dict[str, Any]
+    state: WriteState
+    origin: Origin
+    value: Any = None
+    team: Place = ()
+    attempt: Attempt | None = None  # as constraints see it
+    contract: Contract | None = None  # as it was then, for `confirm` and `undo`
+    approved: dict[str, Any] | None = None  # the values that a person was shown, for `confirm` and `undo` too
+    calls_a_team: bool = False  # it stands here so that the same request is made once; the team's writes have own rows
+    parts: "tuple[WriteEntry, ...]" = ()  # those rows, once the team has returned
+    reading_back: bool = False
+    withheld: bool = False  # no result guard has passed its value
+    settled_late: bool = False  # after the run had ended, so no agent has heard of it
+    doubted: bool = False  # it is unknown, and this turn made it or asked for it
+
+    def stands(self) -> bool:
+        """A team that has only answered has had no effect."""
+        if self.calls_a_team:
+            return any(part.stands() for part in self.parts)
+        return self.state == "confirmed"
+
+    def public(self) -> Write:
+        return Write(self.key, self.identity, self.agent, self.tool, self.arguments, self.state, self.value, self.team)
+
+
+class Unmade(NamedTuple):
+    """Something that was attempted and not done. unmade.py says what takes its place."""
+
+    gap: str
+    team: Place
+    kind: str  # for a write, its effect
+    subject: tuple[str, Any] | None = None  # an argument, and its value
+    final: bool = False  # nothing can
+
+
+@dataclass(slots=True, eq=False)
+class Approval:
+    """A person's say on one call."""
+
+    pending: Pending
+    call: bytes
+    branch: str
+    team: Place
+    payload: Any
+    task: str | None
+    request: str | None
+    identity: str | None
+    decision: Decided | None = None
+
+
+@dataclass(slots=True, eq=False)
+class State:
+    """A run."""
+
+    start: RunStarted
+    team: TeamState
+    ledger: Ledger
+    now: float
+    live: dict[str, Branch]
+    shared: SharedState
+    constraints: tuple[Constraint, ...] = ()
+    tallies: dict[Constraint, dict[str, Decimal]] = field(default_factory=dict)  # for `total` and `times`
+    teams: dict[str, TeamState] = field(default_factory=dict)  # every nested team, by the id of its branch
+
+    # Steps.
+    steps: int = 0
+    open: dict[int, Started] = field(default_factory=dict)  # in flight
+    lost: list[int] = field(default_factory=list)  # of those, the ones that are given up
+    timers_rest: bool = False  # deadlines are not timed again until some other step starts
+    calling: dict[int, TeamState] = field(default_factory=dict)  # the steps that a nested team is at work on
+
+    # Counters.
+    versions: int = 1
+    fact_count: int = 0
+    established: int = 0  # goes up with everything new that the run learns
+    held_back: Spent = NOTHING  # charged for wrap-up calls and the returns of branches, but not used yet
+
+    # Writes.
+    writes: dict[str, WriteEntry] = field(default_factory=dict)  # by key
+    alike: dict[str, list[WriteEntry]] = field(default_factory=dict)  # by identity, oldest first
+    confirmed: dict[str, WriteEntry] = field(default_factory=dict)  # in the order in which they were confirmed
+    doubts: dict[str, WriteEntry] = field(default_factory=dict)  # those that are unknown
+    past: dict[str, WriteEntry] = field(default_factory=dict)  # the keyed writes of other turns, by key
+    last_write: WriteEntry | None = None
+    unmade: list[Unmade] = field(default_factory=list)
+    named_doubts: list[WriteEntry] = field(default_factory=list)  # those among the gaps of the latest outcome
+    undoing: dict[str, str | None] | None = None  # keys that were tried, and why each was not undone
+
+    # People.
+    approvals: list[Approval] = field(default_factory=list)
+    decisions_asked: int = 0
+    decided: dict[str, bool | str] = field(default_factory=dict)
+    last_ruling: float = 0.0  # when a person last decided or settled something
+
+    # The user's say on their own rules.
+    held: list[Held] = field(default_factory=list)
+    agreed: set[str] = field(default_factory=set)  # calls that an earlier turn held back, until they are made
+    inquired: set[Inquiry] = field(default_factory=set)  # the searches for a value that have been made
+
+    # Remote peers, and the run of which this one is a remote peer.
+    threads: dict[str, PeerThread] = field(default_factory=dict)  # by agent
+    forsaken: list[tuple[Place, str]] = field(default_factory=list)  # each peer and visit that was halted as it waited
+    breaches: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by the prefix of the peer's keys
+    exchange: int = 0
+    lapsed: bool = False  # it has paused or was interrupted, and with that its grant is over
+    lent: tuple[Constraint, ...] = ()  # the constraints that came with the terms
+    own_budget: Cap = field(default_factory=Cap)  # before the grant lowered it
+
+    # Other runs.
+    given_afresh: tuple[Constraint, ...] = ()  # the caller's rules that last until it gives them afresh again
+    used_by_others: Spent = NOTHING  # the conversation's other turns
+    awaited: tuple[Awaited, ...] = ()
+    caught_up: CaughtUp | None = None
+    last_at_work: str | None = None  # as in `Standing`, if it had ended when it caught up
+    followed: bool = False
+    overtaken: bool = False  # as of its latest resumption
+    allowances: tuple[Allowance, ...] = ()
+    allowances_at: float = 0.0
+
+    # What providers' counts have shown of our bounds.
+    excess: dict[str, tuple[int, int]] = field(default_factory=dict)  # by model: input and output past them
+    markup: dict[str, Decimal] = field(default_factory=dict)  # by model: how many times its price it has billed
+    prefixes: dict[object, tuple[int, str]] = field(default_factory=dict)  # an earlier briefing, and its `saved`
+
+    preambles: set[object] = field(default_factory=set)  # the keys of those that the trace holds
+    lines: dict[str, Entry] = field(default_factory=dict)  # rendered facts: a cache
+    ended: Ended | None = None  # the run rests, for good or for a decision
+    closed: Ended | None = None  # the latest final outcome, which undoing or settling a write may revise
+
+    @property
+    def root(self) -> Branch:
+        return self.team.root
+
+    @property
+    def roster(self) -> Roster:
+        return self.team.roster
+
+    def team_on(self, branch: str) -> TeamState:
+        """The team that works on a branch, or did."""
+        if not self.teams:
+            return self.team
+        while branch and branch not in self.teams:
+            branch = branch.rpartition(".")[0]
+        return self.teams.get(branch, self.team)
+
+    def place_of(self, step: Started) -> Place:
+        """The team whose agent or tool a step belongs to. A write is read back and undone by its own tool."""
+        if isinstance(step, ToolStarted) and step.key and step.mode != "run":
+            return self.writes[step.key].team
+        return self.team_on(step.branch).place
+
+    def made(self, write: WriteEntry) -> bool:
+        """Whether a write is this run's own, and not one that an earlier turn handed on."""
+        return write.origin.run_id == self.start.run_id
+
+    def standing(self) -> Standing:
+        """What the caller has given for the whole conversation."""
+        start = self.start
+        given = Standing(start.turn, start.context, start.conversation_budget)
+        if self.caught_up:
+            given = self.caught_up.standing
+        last = start.run_id if self.last_at_work is None else self.last_at_work
+        return Standing(
+            given.turns, given.context, given.conversation_budget, self.allowances, self.allowances_at, last
+        )
+
+    def is_limited(self, branch: Branch, limit: str) -> bool:
+        """Whether any of a branch's accounts, or any allowance, has such a limit. The default's dollars are none."""
+        for ledger in branch.hold.ledgers:
+            if ledger.needs_prices if limit == "spend" else getattr(ledger.cap, limit) is not None:
+                return True
+        return any(getattr(allowance, limit) is not None for allowance in self.allowances)
+
+    def used(self) -> Spent:
+        """What the run has spent, with the reservations of steps in flight."""
+        if self.held_back == NOTHING:
+            return self.ledger.used()
+        return self.ledger.used() - self.held_back
+
+    def seconds_left(self) -> float:
+        """Until the deadline, as of the latest event. Undoing an ended run has none."""
+        limit = self.ledger.cap.seconds
+        if limit is None or self.closed:
+            return math.inf
+        return limit - self.ledger.seconds
+
+    def used_and_left(self) -> tuple[Spent, Cap]:
+        """What is spent and what is left, leaving out the reservations of steps in flight."""
+        ledger = Ledger(self.ledger.cap)
+        ledger.charge(self.used())
+        ledger.seconds = self.ledger.seconds
+        for step in self.open.values():
+            ledger.settle(step.reservation, NOTHING)
+        return ledger.used(), ledger.left()
+
+    def doubted(self) -> list[WriteEntry]:
+        """The unknown writes that this turn answers for."""
+        return [write for write in self.writes.values() if write.doubted]
+
+    def pending(self) -> list[Pending]:
+        """The decisions that the run waits for."""
+        if self.root.halt or (self.ended and not self.ended.paused):
+            return []
+        waiting = [approval.pending for approval in self.approvals if approval.decision is None]
+        for branch in self.live.values():
+            fan = branch.hold.batch and branch.hold.batch.fan
+            if fan and fan.asked and fan.winners is None:
+                waiting.append(fan.asked)
+            if visit := branch.hold.visit:
+                waiting += [pending for id_, pending in visit.asked.items() if id_ not in visit.rulings]
+        return waiting
+
+    def contract(self, branch: Branch, *, whole: bool = False) -> Contract:
+        """The branch's contract: `whole`, or with only the facts that its holder may see."""
+        hold = branch.hold
+        facts = branch.facts
+        if not whole and branch.team.roster.withholds:
+            facts = [fact for fact in facts if hold.may_see(fact.agent, fact.private)]
+        return Contract(
+            version=branch.version,
+            builds_on=branch.builds_on,
+            owner=hold.agent,
+            sender=branch.sender,
+            reason=branch.reason,
+            task=branch.task,
+            messages=Log(branch.team.messages),
+            facts=Log(facts),
+            constraints=self.constraints,
+            remaining=branch.remaining,
+            done=Log(branch.done),
+            budget=branch.team.left(),
+            done_when=branch.team.roster.done_when,
+            payload=branch.payload,
+            effects=branch.team.standing_effects(),
+        )

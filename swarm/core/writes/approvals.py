@@ -1,0 +1,185 @@
+"""Asking a person before a call runs. An approval covers one tool's exact values and subject, once."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from swarm.core import prompts
+from swarm.core.calls import answer, answer_again
+from swarm.core.events import ApprovalAsked, Decided, Event, Pending
+from swarm.core.roster import ToolCard
+from swarm.core.state.batch import ToolSlot
+from swarm.core.state.builtin_calls import canonical
+from swarm.core.state.state import Approval, Branch, State
+from swarm.core.writes.identity import is_same_tool
+from swarm_contracts.compact import quoted
+
+
+def next_id(state: State) -> str:
+    return f"a{state.decisions_asked + 1}"
+
+
+def is_given(state: State, branch: Branch, slot: ToolSlot) -> bool:
+    """A read that is tried again keeps the approval that its first attempt used."""
+    if slot.approved:
+        return True
+    approval = _covering(state, branch, slot)
+    if approval is None or approval.decision is None:
+        return False
+    return approval.decision.answer is True and not has_expired(approval.pending, state.now)
+
+
+def is_asked(state: State, branch: Branch, slot: ToolSlot) -> bool:
+    """Once a person has been asked, their say holds, even if the call would no longer need it."""
+    return _covering(state, branch, slot) is not None
+
+
+def approved_values(state: State, branch: Branch, slot: ToolSlot) -> dict[str, Any] | None:
+    """What a person has been shown of this call. Up to format 2, that was what the model had sent."""
+    if state.start.format < 3:
+        return None
+    if slot.approved:
+        return slot.approved.arguments
+    asked = list(_asked_for(state, branch, slot))
+    return asked[-1].pending.arguments if asked else None
+
+
+def plan(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, rules: tuple[str, ...]) -> Event | None:
+    """What to do about a call that lacks its approval. None while the person has not decided."""
+    approval = _covering(state, branch, slot)
+    if approval is None:
+        pending = Pending(
+            id=next_id(state),
+            agent=branch.hold.agent,
+            tool=slot.call.name,
+            arguments=_values(slot) if state.roster.format > 2 else slot.arguments,
+            expires_at=None if card.expires is None else state.now + card.expires,
+            payload=branch.payload if card.takes_context else None,
+            constraints=rules,
+            derived=_derived(slot),
+            team=branch.team.place,
+        )
+        return ApprovalAsked(pending, slot.index, branch=branch.id)
+    if _is_denied(approval):
+        told = prompts.DENIED
+        if approval.decision and approval.decision.reason:
+            told += prompts.DENIED_BECAUSE.format(reason=quoted(approval.decision.reason))
+        return answer_again(state, branch, slot, "denied", told)
+    if has_expired(approval.pending, state.now):
+        return answer(branch, slot, "denied", prompts.EXPIRED)
+    return None
+
+
+def has_expired(pending: Pending, now: float) -> bool:
+    return pending.expires_at is not None and now > pending.expires_at
+
+
+def _covering(state: State, branch: Branch, slot: ToolSlot) -> Approval | None:
+    if not state.approvals:
+        return None
+    for approval in _asked_for(state, branch, slot):
+        if approval.decision is None or _is_denied(approval) or _is_unchanged(state, slot, approval):
+            return approval
+    return None
+
+
+def _asked_for(state: State, branch: Branch, slot: ToolSlot) -> Iterator[Approval]:
+    name = slot.call.name
+    call = canonical(name, slot.arguments)
+    takes_context = branch.team.roster.card(branch.hold.agent, name).takes_context
+    for approval in state.approvals:
+        if approval.call != call or not is_same_tool(state, branch, approval.team, approval.pending.agent, name):
+            continue
+        if not takes_context or _has_same_subject(branch, slot, approval):
+            yield approval
+
+
+def _is_unchanged(state: State, slot: ToolSlot, approval: Approval) -> bool:
+    """The call has been checked again since, and its price or its key may be another by now."""
+    if approval.pending.derived != _derived(slot):
+        return False
+    if state.start.format < 3 or slot.checked is None:
+        return True
+    is_same_write = not slot.checked.keyed or approval.identity == slot.checked.identity
+    return is_same_write and approval.pending.arguments == _values(slot)
+
+
+def _values(slot: ToolSlot) -> dict[str, Any]:
+    """The arguments as the tool will get them, after validators and defaults."""
+    if slot.checked is None:
+        return slot.arguments
+    return {name: value for name, value in slot.checked.values.items() if name not in slot.checked.derived}
+
+
+def _derived(slot: ToolSlot) -> dict[str, Any]:
+    return slot.checked.derived if slot.checked else {}
+
+
+def _has_same_subject(branch: Branch, slot: ToolSlot, approval: Approval) -> bool:
+    """A tool that takes the context may act on the payload or deps, and one with no arguments on anything."""
+    if approval.payload != branch.payload or approval.team != branch.team.place:
+        return False
+    if slot.arguments:
+        return True
+    then = (approval.pending.agent, approval.task, approval.request)
+    return then == (branch.hold.agent, branch.task, branch.team.request)
+
+
+def _is_denied(approval: Approval) -> bool:
+    return approval.decision is not None and approval.decision.answer is not True
+
+
+# Applying.
+
+
+def asked(state: State, branch: Branch, event: ApprovalAsked) -> None:
+    state.decisions_asked += 1
+    pending = event.pending
+    if pending.tool is not None:
+        assert event.call is not None
+        slot = branch.batch.tool(event.call)
+        call = canonical(pending.tool, slot.arguments)
+        subject = (branch.team.place, branch.payload, branch.task, branch.team.request)
+        state.approvals.append(Approval(pending, call, branch.id, *subject, slot.checked and slot.checked.identity))
+    elif branch.batch.fan:
+        branch.batch.fan.asked = pending
+
+
+def decided(state: State, event: Decided) -> None:
+    state.decided[event.id] = event.answer
+    state.last_ruling = event.at
+    for approval in state.approvals:
+        if approval.pending.id == event.id:
+            approval.decision = event
+            if approval.branch in state.live:
+                time_has_passed(state.live[approval.branch])
+    for branch in state.live.values():
+        fan = branch.hold.batch and branch.hold.batch.fan
+        if fan and fan.asked and fan.asked.id == event.id:
+            chosen = str(event.answer)
+            fan.winners = dict.fromkeys(fan.asked.options.get(chosen, ()), chosen)
+
+
+def time_has_passed(branch: Branch) -> None:
+    """So the guards are asked afresh about each call, just before it is made."""
+    for slot in branch.hold.batch.tools if branch.hold.batch else ():
+        slot.has_waited = slot.check is not None or slot.busy
+
+
+def use(state: State, branch: Branch, slot: ToolSlot) -> None:
+    approval = _covering(state, branch, slot)
+    if approval and approval.decision and not _is_denied(approval):
+        state.approvals.remove(approval)
+        slot.approved = approval.pending
+
+
+def withdraw(state: State, branch: Branch, slot: ToolSlot) -> None:
+    """The call was not run. A denial lasts the turn, so that nobody is asked the same thing twice."""
+    approval = _covering(state, branch, slot)
+    if approval and not _is_denied(approval):
+        state.approvals.remove(approval)
+
+
+def withdraw_undecided(state: State, branch: Branch) -> None:
+    """A branch that has ended waits for nobody."""
+    if state.approvals:
+        state.approvals = [each for each in state.approvals if each.branch != branch.id or each.decision]

@@ -1,0 +1,69 @@
+"""`@tool(requires=)`: a call runs only on a result of another tool that is young enough, or still the same."""
+
+from swarm.core import prompts
+from swarm.core.briefing import render
+from swarm.core.calls import answer
+from swarm.core.contract import facts
+from swarm.core.events import Answered, ToolFinished, ToolStarted
+from swarm.core.roster import ToolCard
+from swarm.core.state.batch import ToolSlot
+from swarm.core.state.state import Branch, State
+from swarm_budgets import Spent
+from swarm_contracts.facts import newest_reading, reading_of
+
+_SHOWN_CHARS = 4_000
+
+
+def missing(branch: Branch, slot: ToolSlot, card: ToolCard) -> Answered | None:
+    """The refusal of a call that needs a result which nobody has read."""
+    for need in card.requires:
+        if newest_reading(facts.newest_first(branch), need.name, slot.arguments) is None:
+            return answer(branch, slot, "stale", prompts.READ_FIRST.format(tool=need.name))
+    return None
+
+
+def plan_refresh(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> ToolStarted | Answered | None:
+    """Read a result that is too old once more, as the agent that read it first."""
+    for need in card.requires:
+        fact = newest_reading(facts.newest_first(branch), need.name, slot.arguments)
+        if fact is None or state.now - fact.at <= need.seconds or need.name in slot.refreshed:
+            continue
+        reader = branch.team.roster.seats.get(fact.agent)
+        # The runtime gets no approval for a read of its own, and sets no team to work.
+        if (
+            reader is None
+            or fact.name not in reader.tools
+            or reader.tools[fact.name].approval
+            or reader.tools[fact.name].team
+        ):
+            return answer(branch, slot, "stale", prompts.NOT_REFRESHED.format(tool=need.name))
+        return ToolStarted(
+            step=state.steps + 1,
+            agent=fact.agent,
+            tool=fact.name,
+            arguments=fact.scope or {},
+            call=slot.index,
+            mode="refresh",
+            reserved=Spent(spend=reader.tools[fact.name].cost),
+            branch=branch.id,
+        )
+    return None
+
+
+# Applying.
+
+
+def refreshed(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished) -> None:
+    slot.attempts = 0
+    slot.refreshed += (step.tool,)
+    if event.outcome != "ok":
+        slot.stale = prompts.NOT_REFRESHED.format(tool=step.tool)
+        return
+    before = facts.latest(branch, step.tool, reading_of(step.tool, step.arguments), step.arguments)
+    assert before
+    fact = facts.observe(state, branch, step, branch.team.roster.card(step.agent, step.tool), event.value, failed=False)
+    if fact.version != before.version:
+        value = prompts.WITHHELD
+        if branch.hold.may_see(fact.agent, fact.private):
+            value = render.as_text(fact.value)[:_SHOWN_CHARS]
+        slot.stale = prompts.CHANGED.format(tool=step.tool, value=value)

@@ -1,0 +1,117 @@
+"""What was attempted and not done. Each is a gap of the run, whatever an agent claims, until something takes its place.
+
+A write's place is taken by a later one of the same effect and subject: a smaller refund after one that was blocked, or
+the same refund to another card. Honouring an outright ban leaves nothing undone.
+"""
+
+from typing import Any
+
+from swarm.core.contract import enforcing
+from swarm.core.events import Ended
+from swarm.core.roster import ToolCard
+from swarm.core.state.batch import ToolSlot
+from swarm.core.state.state import Branch, State, TeamState, Unmade
+from swarm.core.writes.identity import names_an_id
+from swarm_contracts import Status
+from swarm_contracts.compact import quoted
+from swarm_contracts.sameness import is_same
+
+_WHY = {
+    "blocked": "a rule blocked it",
+    "denied": "it was not approved",
+    "failed": "it failed",
+    "invalid": "its arguments were not valid",
+    "refused": "it was refused",
+    "early": "it was sent back to wait for a look-up, and not asked for again",
+    "skipped": "it was held back, and not asked for again",
+    "unknown": "it may repeat a write whose outcome is unknown. Give the tool a key= that tells its writes apart",
+    "undecided": (
+        "it may or may not repeat an earlier write. Give the tool a key= that says which calls are the same, "
+        "or repeatable=True"
+    ),
+    "duplicate": "an earlier turn made a write with the same key, and other arguments",
+}
+
+
+def gaps(state: State, team: TeamState) -> tuple[str, ...]:
+    """A team answers for its own, and for those of the teams that it has called."""
+    if state.roster.format < 3:  # there, only a write that could not be told from an earlier one was a gap
+        return tuple(each.gap for each in state.unmade if each.final and team is state.team)
+    return tuple(each.gap for each in state.unmade if each.team[: len(team.place)] == team.place)
+
+
+# Applying.
+
+
+def not_made(state: State, branch: Branch, slot: ToolSlot, outcome: str) -> None:
+    """A tool that declares nothing may be a look-up, so its failure is no gap. Being kept from running is."""
+    tool = slot.call.name
+    card = branch.hold.seat.tools[tool]
+    if outcome not in _WHY or not (card.effect or (card.may_write and outcome in ("blocked", "unknown"))):
+        return
+    why = _WHY[outcome]
+    at_fault = None
+    if outcome == "blocked":
+        found = enforcing.outright(state, branch, tool, card) or enforcing.judge(state, branch, slot, card).blocked
+        if found and found.cause == "forbidden":
+            return
+        if found:
+            why, at_fault = f"the rule {quoted(found.rule.text)} blocked it", found.rule.argument
+    subject = None if outcome == "invalid" else _subject(card, _values(slot), at_fault)
+    gap = f"Not done: {tool}, since {why}."
+    state.unmade.append(Unmade(gap, branch.team.place, card.effect or tool, subject, final=outcome == "undecided"))
+
+
+def _values(slot: ToolSlot) -> dict[str, Any]:
+    return slot.checked.values if slot.checked else slot.arguments
+
+
+def _subject(card: ToolCard, values: dict[str, Any], at_fault: str | None) -> tuple[str, Any] | None:
+    """Tools name what they act on first: the first argument that is an id or one word, unless a rule is about that."""
+    for name in card.arguments:
+        value = values.get(name)
+        if value is not None and name != at_fault and (names_an_id(name) or _is_one_word(value)):
+            return name, value
+    return None
+
+
+def _is_one_word(value: object) -> bool:
+    return isinstance(value, str) and len(value.split()) == 1
+
+
+def made(state: State, branch: Branch, slot: ToolSlot) -> None:
+    """A call has done what it was for."""
+    if not state.unmade:
+        return
+    card = branch.hold.seat.tools[slot.call.name]
+    kind = card.effect or slot.call.name
+    state.unmade = [each for each in state.unmade if each.final or each.kind != kind or _is_another(each, slot)]
+    taken_up(state, branch)
+
+
+def _is_another(unmade: Unmade, slot: ToolSlot) -> bool:
+    if unmade.subject is None:
+        return False
+    name, value = unmade.subject
+    return not is_same(_values(slot).get(name, value), value)
+
+
+def team_ended(state: State, caller: Branch, tool: str, outcome: Ended) -> None:
+    """Its own gaps of this kind are the run's already."""
+    kind = f"team {tool}"
+    state.unmade = [each for each in state.unmade if (each.kind, each.team) != (kind, caller.team.place)]
+    if outcome.status not in (Status.completed, Status.waiting):
+        state.unmade.append(
+            Unmade(f"Not done: {tool}, since that team ended {outcome.status}.", caller.team.place, kind)
+        )
+
+
+def handed_back(state: State, branch: Branch, agent: str) -> None:
+    gap = f"Not done: the part of {agent}, which failed. Nothing was done in its place."
+    state.unmade.append(Unmade(gap, branch.team.place, f"branch {branch.id}"))
+
+
+def taken_up(state: State, branch: Branch) -> None:
+    """The agent that control came back to has found another way: a tool, or another agent."""
+    if state.unmade:
+        state.unmade = [each for each in state.unmade if each.kind != f"branch {branch.id}"]

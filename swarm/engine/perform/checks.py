@@ -1,0 +1,236 @@
+"""Asking the user's guards, gates, validators and conditions. What follows from their verdicts is the core's."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
+from typing import Any
+
+import msgspec
+
+from swarm.calling.user_call import call_user
+from swarm.core import prompts
+from swarm.core.briefing import render
+from swarm.core.contract import consent
+from swarm.core.control import answers, results, screening, transfers
+from swarm.core.messages import Call, CallResult
+from swarm.core.state.batch import AnswerSlot, DelegationSlot, ToolSlot, TransferSlot
+from swarm.core.state.builtin_calls import listed
+from swarm.core.state.state import Branch
+from swarm.core.writes import approvals
+from swarm.core.writes.identity import identity, is_key
+from swarm.definitions.guards import Deny, Retry
+from swarm.definitions.hooks import Hook
+from swarm.definitions.schemas import Invalid, Shape
+from swarm.definitions.tools import Tool
+from swarm.engine.faults import log
+from swarm.engine.perform.environment import Environment
+from swarm.engine.perform.validating import shown, validated
+from swarm.records import data
+from swarm.records.arguments import as_data
+
+
+class Rejected(Exception):
+    """A guard refused."""
+
+
+class TurnedBack(Exception):
+    """A guard or a tool's `when` says not now, and the agent is told why."""
+
+
+class SentBack(Exception):
+    """An answer is not accepted yet."""
+
+    def __init__(self, objection: answers.Objection) -> None:
+        self.objection = objection
+
+
+async def ask(run: Environment, branch: Branch, fn: Callable[..., Any], subject: Any) -> Any:
+    """Call a function with its subject, and with the Context if it has a second parameter for it."""
+    wants = sum(p.default is p.empty and p.kind is not p.VAR_KEYWORD for p in inspect.signature(fn).parameters.values())
+    if wants > 1:
+        return await call_user(fn, subject, run.context(branch))
+    return await call_user(fn, subject)
+
+
+async def _guard(run: Environment, branch: Branch, stage: str, subject: str | Call | CallResult) -> None:
+    for guard in run.team_of(branch).settings.guards.at(stage):
+        verdict = await ask(run, branch, guard, deepcopy(subject))
+        if isinstance(verdict, Retry):
+            raise TurnedBack(verdict.reason)
+        if isinstance(verdict, Deny):
+            raise Rejected(verdict.reason)
+        if verdict is not None and verdict is not True:
+            raise Rejected(verdict or f"The {stage} guard {getattr(guard, '__name__', '')} refused.")
+
+
+async def message(run: Environment, branch: Branch) -> None:
+    await _guard(run, branch, "input", screening.next_to_guard(branch.team).text)
+    if branch is run.state.root and run.state.start.assignment:  # another team's orders come from outside too
+        for text in filter(None, (branch.task, branch.reason)):
+            await _guard(run, branch, "input", text)
+
+
+async def wrap_up(run: Environment, branch: Branch) -> None:
+    assert branch.team.wrap_up
+    await _guard(run, branch, "output", branch.team.wrap_up.text or "")
+
+
+async def result(run: Environment, branch: Branch, slot: ToolSlot) -> None:
+    await _guard(run, branch, "result", results.to_guard(slot))
+
+
+async def report(run: Environment, branch: Branch) -> dict[str, str]:
+    """Guard each fact from a remote peer as a tool's result. Returns why any are withheld, by their ids."""
+    assert branch.hold.visit
+    withheld = {}
+    for fact in branch.hold.visit.unguarded:
+        files = [file.data.decode(errors="replace") for file in fact.attachments if file.media_type.startswith("text/")]
+        text = "\n".join((render.as_text(fact.value), *files))
+        outcome = "failed" if fact.failed else "ok"
+        try:
+            await _guard(
+                run, branch, "result", CallResult(Call(fact.name, fact.scope or {}), outcome, text, fact.value)
+            )
+        except TurnedBack as back:
+            withheld[fact.id] = data.clean(str(back))
+    return withheld
+
+
+async def offer(run: Environment, branch: Branch) -> list[str]:
+    """The holder's tools that cannot be used now."""
+    tools = run.team_of(branch).members[branch.hold.agent].toolbox.values()
+    return [tool.name for tool in tools if not await _is_usable(run, branch, tool)]
+
+
+async def _is_usable(run: Environment, branch: Branch, tool: Tool) -> bool:
+    return "when" not in tool.options or bool(await call_user(tool.options["when"], run.context(branch)))
+
+
+async def tool_call(run: Environment, branch: Branch, slot: ToolSlot) -> dict[str, Any]:
+    """Validate and guard a call, and find out which write it is and whether it needs approval: a `ToolCheck`."""
+    team = run.team_of(branch)
+    tool = team.members[branch.hold.agent].toolbox[slot.call.name]
+    if "when" in tool.options and not await _is_usable(run, branch, tool):
+        raise TurnedBack(prompts.NOT_NOW.format(tool=tool.name))
+    approved = approvals.approved_values(run.state, branch, slot) if run.state.approvals else None
+    arguments = validated(tool, slot.arguments, approved)
+    values = shown(tool, arguments)
+    if team.settings.guards.tool:
+        await _guard(run, branch, "tool", Call(tool.name, values))
+    check: dict[str, Any] = {"identity": None}
+    if values != slot.arguments:
+        check["values"] = values
+    if tool.derived:
+        check["derived"] = {name: await _derive(run, branch, hook, arguments) for name, hook in tool.derived.items()}
+    if branch.hold.seat.tools[tool.name].effect:
+        key = await _option(run, branch, tool, "key", arguments)
+        if key is not None and "key" not in tool.hooks:
+            key = arguments.get(key)
+        check["identity"] = identity(tool.name, tool.validate(slot.arguments) if approved else arguments, key)
+        if is_key(key):
+            check["keyed"] = True
+        if not values:
+            check["bare"] = True
+    check["approval"] = bool(await _option(run, branch, tool, "approval", arguments))
+    return check
+
+
+async def _derive(run: Environment, branch: Branch, hook: Hook, arguments: dict[str, Any]) -> Any:
+    """None if it cannot be worked out, which breaks any rule about it and harms no other call."""
+    try:
+        return data.plain(as_data(await call_user(hook.fn, **hook.keywords(arguments, lambda: run.context(branch)))))
+    except Exception as error:
+        log(error, "A derived value could not be worked out")
+        return None
+
+
+async def _option(run: Environment, branch: Branch, tool: Tool, name: str, arguments: dict[str, Any]) -> Any:
+    """The value of an option that may be a function of the arguments."""
+    hook = tool.hooks.get(name)
+    if hook is None:
+        return tool.options.get(name)
+    return await call_user(hook.fn, **hook.keywords(arguments, lambda: run.context(branch)))
+
+
+async def route(run: Environment, branch: Branch, slot: TransferSlot | DelegationSlot) -> Any:
+    """Guard a transfer or delegation, try its gates, and return its validated payload."""
+    team = run.team_of(branch)
+    to = slot.to if isinstance(slot, DelegationSlot) else transfers.receiver(branch, slot)
+    seen = {**slot.arguments, "to": to}
+    if isinstance(slot, DelegationSlot):
+        seen["agent"] = to
+    payload = slot.wish.payload
+    problem = None
+    if shape := team.members[to].payload:
+        try:
+            payload = seen["payload"] = shape.dump(shape.read(payload))
+        except Invalid as error:
+            schema = msgspec.json.encode(shape.schema).decode()
+            problem = prompts.BAD_PAYLOAD.format(to=to, schema=schema, problem=error)
+    await _guard(run, branch, "transfer", Call(slot.call.name, seen))
+    if gates := team.gate(branch.hold.agent, to):
+        contract = run.state.contract(branch, whole=True)
+        if not any([await call_user(gate, contract.detached()) for gate in gates]):
+            why = (inspect.getdoc(gates[0]) or "").split("\n")[0]
+            raise Invalid(prompts.GATE_SHUT.format(to=to, why=f": {why}" if why else ""))
+    if problem:
+        raise Invalid(problem)
+    return payload
+
+
+async def answer(run: Environment, branch: Branch, slot: AnswerSlot) -> Any:
+    """Check an answer: its output, then `done_when`, then the guards. Returns the output."""
+    team = run.team_of(branch)
+    claim = answers.claim(branch, slot)
+    is_done = answers.claims_to_be_done(claim)
+    output = claim.output
+    shape = team.output_of(branch.hold.agent, to_user=branch.parent is None)
+    if shape and output is not None:
+        output = _typed(shape, output)
+    elif shape and is_done:
+        output = _typed_in_answer(shape, claim.answer)
+    if branch.parent:  # the conditions and the guards are for what the team answers
+        return output
+    if is_done and team.conditions:
+        contract = run.state.contract(branch, whole=True)
+        if unmet := [
+            text for text, holds in team.conditions.items() if not await call_user(holds, contract.detached())
+        ]:
+            raise SentBack(answers.not_done(unmet))
+    try:
+        await _guard(run, branch, "output", claim.answer)
+        if output is not None:
+            await _guard(run, branch, "output", msgspec.json.encode(output).decode())
+        for gap in listed(claim.gaps):
+            await _guard(run, branch, "output", gap)
+        if branch is run.state.root and run.state.held:
+            await _guard(run, branch, "output", consent.question(run.state))
+    except TurnedBack as back:
+        raise SentBack(answers.turned_back(data.clean(str(back)))) from None
+    return output
+
+
+def _typed_in_answer(shape: Shape, text: str) -> Any:
+    try:
+        return _typed(shape, text.strip().removeprefix("```json").strip("`\n "))
+    except SentBack:
+        if shape.required:
+            raise
+        return None
+
+
+def _typed(shape: Shape, given: Any) -> Any:
+    """The output as given, or as the JSON in its text, whichever fits the type."""
+    readings = [given]
+    if isinstance(given, str):
+        with suppress(msgspec.DecodeError, RecursionError):
+            readings.append(msgspec.json.decode(given))
+    for reading in readings:
+        try:
+            shape.read(reading)
+        except Invalid as error:
+            problem = str(error)
+        else:
+            return reading
+    raise SentBack(answers.bad_output(problem))

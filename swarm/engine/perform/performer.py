@@ -1,0 +1,76 @@
+"""`perform(step) -> outcome`. Whatever a model, a tool or user code does, the outcome is an event."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from swarm.calling.user_call import contained
+from swarm.core.events import (
+    CodeFinished,
+    CodeStarted,
+    Finished,
+    ModelStarted,
+    RemoteStarted,
+    Started,
+    ToolFinished,
+    ToolStarted,
+    WaitFinished,
+    WaitStarted,
+)
+from swarm.core.steps import settle
+from swarm.engine.faults import reported
+from swarm.engine.perform import code_calls, model_calls, tool_calls
+from swarm.engine.perform.deps import build_deps
+from swarm.engine.perform.drafts import Draft
+from swarm.engine.perform.environment import Environment
+from swarm.engine.perform.remote import remote_calls
+from swarm.engine.perform.services import current_step
+
+__all__ = ["Performer", "build_deps"]
+
+
+class Performer(Environment):
+    """Performs the steps of one run."""
+
+    __slots__ = ()
+
+    async def perform(self, step: Started) -> Finished:
+        current_step.set(step)
+        try:
+            finished: Finished = await contained(self._perform(step))
+        except Exception as error:  # each kind of step names its own failures; this is for what they did not foresee
+            finished = settle.broke(step, reported(error, step), sent=step.step in self.sent)
+        if self.purse:
+            self.purse.finish(step, finished)
+        if step.step in self.drafts:
+            finished = _with_change(finished, self.drafts.pop(step.step))
+        if self.show:
+            await self.reported()
+        return finished
+
+    async def _perform(self, step: Started) -> Finished:
+        branch = self.state.live[step.branch]
+        if place := self.state.place_of(step):
+            await self.build_deps(place)
+        if self.purse and (shortage := await self.purse.reserve(step)):
+            return settle.declined(step, shortage)
+        if isinstance(step, ModelStarted):
+            return await model_calls.perform(self, branch, step)
+        if isinstance(step, ToolStarted):
+            return await tool_calls.perform(self, branch, step)
+        if isinstance(step, CodeStarted):
+            return await code_calls.perform(self, branch, step)
+        if isinstance(step, RemoteStarted):
+            return await remote_calls.perform(self, branch, step)
+        assert isinstance(step, WaitStarted)
+        await asyncio.sleep(step.seconds)
+        return WaitFinished(step.step, branch=step.branch)
+
+
+def _with_change(finished: Finished, draft: Draft) -> Finished:
+    """A step that failed may have stopped halfway, or may still be at work on its thread, so its change is dropped."""
+    if isinstance(finished, ToolFinished) and finished.outcome == "ok":
+        return replace(finished, changed=draft.change())
+    if isinstance(finished, CodeFinished) and finished.verdict != "error":
+        return replace(finished, changed=draft.change())
+    return finished

@@ -1,0 +1,182 @@
+"""What user code can have the run do from inside a step: call a model, and report progress."""
+
+import asyncio
+import os
+from collections import deque
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+from msgspec import DecodeError, json
+
+from swarm.building import roster
+from swarm.building.compiled import CompiledTeam
+from swarm.calling.user_call import contained
+from swarm.core import limits, prompts
+from swarm.core.events import ModelFinished, ModelStarted, Progress, Prompt, Started
+from swarm.core.messages import Message, Reply, Request
+from swarm.core.model import completions
+from swarm.core.model.completions import Completion
+from swarm.core.run.commands import Command
+from swarm.core.state.state import State
+from swarm.core.state.user_state import Snapshot
+from swarm.core.steps import settle
+from swarm.definitions.model import Model, Models
+from swarm.definitions.schemas import Invalid, Shape
+from swarm.engine.allowances import Purse
+from swarm.engine.faults import model_failure
+from swarm.engine.perform.drafts import Draft
+from swarm.errors import ModelError, StoreError
+from swarm.records import data
+from swarm.records.replies import checked_reply
+from swarm_budgets import NOTHING, SwarmError
+
+_WAIT_SECONDS = 0.05  # between two tries, while other calls hold what this one needs
+_REFUSED = "the run has stopped or has too little budget left, so ctx.complete made no call"
+
+current_step: ContextVar[Started] = ContextVar("current_step")
+
+
+class Host(Protocol):
+    """What the services need of the run's environment."""
+
+    team: CompiledTeam
+    state: State
+    sent: set[int]
+    drafts: dict[int, Draft]
+    purse: Purse | None
+    recorded: dict[int, deque[ModelFinished]] | None
+
+    async def submit(self, command: Command) -> None: ...
+
+    def report(self, progress: Progress) -> None: ...
+
+
+class Services:
+    """Those of one step, as its `Context` offers them."""
+
+    __slots__ = ("_host", "_snapshot", "_step")
+
+    def __init__(self, host: Host, step: Started, snapshot: Snapshot) -> None:
+        self._host = host
+        self._step = step
+        self._snapshot = snapshot
+
+    def state(self) -> Draft:
+        """Copied when it is first asked for, since most steps never ask."""
+        drafts = self._host.drafts
+        if self._step.step not in drafts:
+            drafts[self._step.step] = Draft(*self._snapshot)
+        return drafts[self._step.step]
+
+    def progress(self, text: str) -> None:
+        step = self._step
+        shown = data.clean(str(text)[: limits.PROGRESS_CHARS])
+        self._host.report(Progress(step.step, step.agent, shown, at=self._host.state.now, branch=step.branch))
+
+    async def complete(self, text: str, model: Models | None, output: Any) -> Any:
+        if not isinstance(text, str) or not text.strip() or len(text.encode(errors="replace")) > limits.MESSAGE_BYTES:
+            raise SwarmError(f"ctx.complete({text!r:.80}): give text of up to {limits.MESSAGE_BYTES:,} bytes.")
+        models = self._models(model)
+        if output is None:
+            return (await self._reply(models, prompts.COMPLETE, data.clean(text))).text
+        shape = Shape(output, "ctx.complete: output")
+        instructions = prompts.COMPLETE_AS.format(schema=json.encode(shape.schema).decode())
+        try:
+            return read_output(shape, await self._reply(models, instructions, data.clean(text)))
+        except Invalid as error:
+            instructions += prompts.COMPLETE_AGAIN.format(problem=error)
+        try:
+            return read_output(shape, await self._reply(models, instructions, data.clean(text)))
+        except Invalid as error:
+            raise ModelError(f"twice the model's reply did not fit the output type: {error}") from None
+
+    def _models(self, given: Models | None) -> tuple[Model, ...]:
+        team = self._host.team.within(self._host.state.place_of(self._step))
+        models = team.models_for(self._step.agent, given)
+        if not models:
+            raise SwarmError("ctx.complete needs a model. Pass model= to it, to the agent or to the Swarm.")
+        return models
+
+    async def _reply(self, models: tuple[Model, ...], instructions: str, text: str) -> Reply:
+        """Retries and fallbacks are those of any call."""
+        error = ""
+        for model in models:
+            for attempt in range(roster.model_card(model).retries + 1):
+                event = await self._attempt(model, Prompt(self._step.step, os.urandom(8).hex(), instructions, text))
+                if event.reply and event.reply.stop == "end":
+                    return event.reply
+                error = event.error or f"its reply ended by {event.reply and event.reply.stop}"
+                if event.retry_after is None:
+                    break
+                if self._host.recorded is None:
+                    await asyncio.sleep(max(event.retry_after, min(limits.LONGEST_BACKOFF, 0.25 * 2**attempt)))
+        raise ModelError(f"ctx.complete failed: {error}")
+
+    async def _attempt(self, model: Model, prompt: Prompt) -> ModelFinished:
+        host = self._host
+        if host.recorded is not None:  # a replay
+            if not host.recorded.get(prompt.within):
+                raise ModelError(_REFUSED, billed=False)
+            return host.recorded[prompt.within].popleft()
+        card = roster.model_card(model)
+        branch = completions.branch_of(host.state, prompt.within)
+        limited = branch is not None and host.state.is_limited(branch, "spend")
+        if limited and card.price is None:
+            raise SwarmError(f"A spend limit needs the price of {card.name!r}. Give it price=Price(input, output).")
+        step = await self._reserved(Completion(prompt, card))
+        while host.purse and (unsent := await self._draw(host.purse, step)):
+            await host.submit(Command(completed=unsent))
+            if unsent.declined is None:
+                return unsent
+            step = await self._reserved(Completion(prompt, card))  # within what is left, if that will do
+        messages = (Message("user", prompt.text),)
+        request = Request(step.agent, prompt.instructions, messages, (), step.max_output, "complete", limited)
+        host.sent.add(step.step)
+        try:
+            event = settle.replied(step, checked_reply(await contained(_send(model, request))), card.price)
+        except Exception as error:
+            event = model_failure(error, step, card.price)
+        if host.purse:
+            host.purse.settle(step.step, event.charged)
+        await host.submit(Command(completed=event))
+        return event
+
+    async def _draw(self, purse: Purse, step: ModelStarted) -> ModelFinished | None:
+        """The end of a call that the allowances do not let through."""
+        try:
+            shortage = await purse.reserve(step)
+        except StoreError as error:
+            return settle.model_failed(step, str(error), billed=False, retry_after=None)
+        if shortage is None:
+            return None
+        purse.settle(step.step, NOTHING)
+        event = settle.declined(step, shortage)
+        assert isinstance(event, ModelFinished)
+        return event
+
+    async def _reserved(self, wish: Completion) -> ModelStarted:
+        host = self._host
+        while completions.branch_of(host.state, wish.prompt.within):
+            await host.submit(Command(complete=wish))
+            if step := completions.step_of(host.state, wish.prompt):
+                return step
+            if host.state.closed:  # an undo, which nothing in flight will leave more to
+                break
+            await asyncio.sleep(_WAIT_SECONDS)
+        raise ModelError(_REFUSED, billed=False)
+
+
+async def _send(model: Model, request: Request) -> Reply:
+    if downstream := getattr(model, "downstream", None):
+        async with downstream.admit():
+            return await model.complete(request)
+    return await model.complete(request)
+
+
+def read_output(shape: Shape, reply: Reply) -> Any:
+    """Models wrap JSON in a code fence, and give a plain string without its quotes."""
+    text = reply.text.strip().removeprefix("```json").strip("`\n ")
+    with suppress(DecodeError, RecursionError, Invalid):
+        return shape.read(json.decode(text))
+    return shape.read(text)

@@ -1,0 +1,316 @@
+"""Checking the arguments of a run or a resumption, and making its first event or its command."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypedDict
+
+from msgspec.structs import asdict, replace
+
+from swarm.building.compiled import CompiledTeam
+from swarm.core import limits
+from swarm.core.contract import subjects
+from swarm.core.events import FORMAT, ROOT, Earlier, Event, RunStarted
+from swarm.core.remote_wire import Assignment
+from swarm.core.roster import Roster
+from swarm.core.run.commands import Command
+from swarm.core.state import user_state
+from swarm.core.state.state import State
+from swarm.definitions.guards import Deny
+from swarm.records import data
+from swarm.records.run import Result
+from swarm.sessions import history
+from swarm.sessions.conversation import Previous
+from swarm_budgets import Allowance, Budget, Cap, SwarmError
+from swarm_budgets.allowances import checked_allowances
+from swarm_budgets.limits import only_named
+from swarm_contracts import Attachment, Constraint, Said
+from swarm_routing import did_you_mean
+
+_DEFAULT = Budget()
+
+
+Decision = bool | str | Deny
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords of `run`, `run_sync` and `stream`. docs/api.md describes each."""
+
+    budget: Budget | None
+    constraints: Sequence[Constraint]
+    lift: Sequence[Constraint | str]
+    afresh: bool
+    after: Result | str | None
+    conversation: str | None
+    state: Mapping[str, Any] | None
+    allowances: Sequence[Allowance] | None
+    history: Sequence[Mapping[str, Any]] | None
+    conversation_budget: Cap | None
+    attachments: Sequence[Attachment]
+    context: Any
+    run_id: str | None
+    on_event: Callable[[Event], object] | None
+    assignment: Assignment | None
+
+
+def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Previous | None) -> RunStarted:
+    """Everything that a run starts from, as data. Raises for the caller's mistakes."""
+    for name in options.keys() - RunOptions.__annotations__.keys():
+        raise SwarmError(f"run() has no option {name!r}. {did_you_mean(name, RunOptions.__annotations__)}")
+    roster = team.roster
+    budget = (_checked(options.get("budget")) or _DEFAULT).over(_DEFAULT)
+    stated = _checked(options.get("conversation_budget"))
+    whole = _for_conversation(stated, previous)
+    context = options.get("context")
+    if previous is None:
+        earlier = _from_history(options.get("history") or (), roster)
+    elif options.get("history"):
+        raise SwarmError("Give either after=, the Result of the turn before, or history=, a list of chat messages.")
+    else:
+        earlier = previous.earlier
+        context = options.get("context", previous.standing.context)
+    now = time.time()
+    allowances: tuple[Allowance, ...] = ()
+    allowances_at = 0.0
+    if (given := options.get("allowances")) is not None:
+        allowances = checked_allowances(given)
+        allowances_at = now
+    elif previous:
+        allowances = previous.standing.allowances
+        allowances_at = previous.standing.allowances_at
+    check_prices(team, limits_spend((budget, whole), allowances))
+    conversation = _id("conversation", options.get("conversation"))
+    lift = options.get("lift") or ()
+    lifted = tuple(each if isinstance(each, str) else each.text for each in ([lift] if isinstance(lift, str) else lift))
+    if lifted and (earlier or conversation is None):  # a conversation's rules are in the store
+        check_lifts(lifted, earlier.contract.constraints if earlier else ())
+    return RunStarted(
+        format=FORMAT,
+        run_id=_id("run_id", options.get("run_id")) or os.urandom(8).hex(),
+        roster=roster,
+        budget=Cap(**asdict(budget)),
+        spend_is_default="spend" in budget.unnamed,
+        said=_said(text, tuple(options.get("attachments") or ())),
+        constraints=callers_constraints(roster, options.get("constraints") or ()),
+        lifted=lifted,
+        afresh=bool(options.get("afresh")),
+        context=_context(options.get("context") if options.get("afresh") else context),
+        earlier=earlier,
+        conversation_budget=whole,
+        conversation_keeps=stated.unnamed if stated and conversation and not previous else (),
+        conversation=conversation,
+        state=_within_limit(_state(options.get("state")), earlier),
+        allowances=allowances,
+        allowances_at=allowances_at,
+        assignment=options.get("assignment"),
+        at=now,
+        branch=ROOT,
+    )
+
+
+def as_next_turn(request: RunStarted, previous: Previous | None, roster: Roster, now: float) -> RunStarted:
+    """A queued request, once its turn has come. It inherits what its caller did not give."""
+    first = replace(request, roster=roster, turn=1, conversation_keeps=(), at=now)
+    if previous is None:
+        return first
+    standing = previous.standing
+    stated = request.conversation_budget and only_named(request.conversation_budget, request.conversation_keeps)
+    if not request.allowances_at:
+        first = replace(first, allowances=standing.allowances, allowances_at=standing.allowances_at)
+    return replace(
+        first,
+        turn=standing.turns + 1,
+        earlier=previous.earlier,
+        context=standing.context if request.context is None and not request.afresh else request.context,
+        state=_within_limit(request.state, previous.earlier),
+        conversation_budget=_for_conversation(stated, previous),
+    )
+
+
+def _checked(budget: Cap | None) -> Cap | None:
+    if budget is not None and not isinstance(budget, Cap):
+        raise SwarmError(f"{budget!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
+    return budget
+
+
+def _for_conversation(stated: Cap | None, previous: Previous | None) -> Cap | None:
+    """The limits of all its turns together: those that are named now, and the others as they were."""
+    before = previous.standing.conversation_budget if previous else None
+    return stated.over(before or Cap()) if stated else before
+
+
+def _id(option: str, given: str | None) -> str | None:
+    if given is not None:
+        check_id(option, given)
+    return given
+
+
+def check_id(option: str, given: object) -> None:
+    if not (isinstance(given, str) and 0 < len(given) <= 200 and given.isprintable()):
+        raise SwarmError(f"{option}={given!r:.80}: give 1 to 200 printable characters.")
+
+
+def resumption(
+    team: CompiledTeam,
+    decisions: Mapping[str, Decision] | None,
+    by: str | None,
+    constraints: Sequence[Constraint],
+    settled: Mapping[str, bool] | None,
+) -> Command:
+    """The arguments of `resume`, as data. Raises for the caller's mistakes."""
+    rules = callers_constraints(team.roster, constraints)
+    answers: dict[str, bool | str] = {}
+    reasons = {}
+    for id_, decision in (decisions or {}).items():
+        if isinstance(decision, Deny):
+            answers[id_] = False
+            reasons[id_] = data.clean(str(decision.reason))
+        elif isinstance(decision, bool | str):
+            answers[id_] = decision
+        else:
+            raise SwarmError(f"Decision {id_!r}: {decision!r} is not an answer. Give True, False or Deny(reason).")
+    return Command(decisions=answers, reasons=reasons, settled=dict(settled or {}), by=by, constraints=rules)
+
+
+def retrial(budget: Cap | None, allowances: Sequence[Allowance] | None = None) -> Command:
+    """The arguments of `retry`, as data."""
+    budget = _checked(budget)
+    return Command(
+        retry=True,
+        budget=budget,
+        keeps=budget.unnamed if budget else (),
+        allowances=None if allowances is None else checked_allowances(allowances),
+    )
+
+
+def limits_spend(caps: Sequence[Cap | None], allowances: Sequence[Allowance]) -> bool:
+    """Whether any of these names a limit in dollars."""
+    in_caps = any(cap is not None and cap.named_spend is not None for cap in caps)
+    return in_caps or any(allowance.spend is not None for allowance in allowances)
+
+
+def check_prices(team: CompiledTeam, limited: bool) -> None:
+    """`limited` says whether the run has a limit in dollars; agents may have their own."""
+    for model in _unpriced(team, limited=limited):
+        raise SwarmError(
+            f"A spend limit needs the price of {model!r}, which is not known. Give it price=Price(input, output)."
+        )
+
+
+def check_prices_to_go_on(team: CompiledTeam, state: State, asked: Command) -> None:
+    """The team may have changed since the run began, and a retry may bring a limit in dollars."""
+    if state.closed and not asked.retry:
+        return
+    limited = state.ledger.needs_prices
+    if asked.budget and "spend" not in asked.keeps:
+        limited = asked.budget.spend is not None
+    allowances = state.allowances if asked.allowances is None else asked.allowances
+    check_prices(team, limited or limits_spend([state.standing().conversation_budget], allowances))
+
+
+def _unpriced(team: CompiledTeam, *, limited: bool) -> Iterator[str]:
+    """Models without a price that a limit in dollars would have to cover."""
+    roster = team.roster
+    for name, seat in roster.seats.items():
+        capped = limited or (seat.cap is not None and seat.cap.spend is not None)
+        if capped:
+            readers = () if seat.reads else roster.readers
+            yield from (card.name for card in (*seat.models, *readers) if card.price is None)
+        for tool in team.members[name].toolbox.values():
+            if tool.nested and (inner := team.nested(tool)):
+                yield from _unpriced(inner, limited=capped or tool.nested.cap.spend is not None)
+
+
+def _said(text: str, attachments: tuple[Attachment, ...]) -> Said:
+    if not isinstance(text, str) or not (text.strip() or attachments):
+        raise SwarmError(
+            f"The message is {text!r:.80}. Give the user's words as text; earlier messages go in history=."
+        )
+    if (size := len(text.encode(errors="replace"))) > limits.MESSAGE_BYTES:
+        raise SwarmError(
+            f"The message has {size:,} bytes, and the limit is {limits.MESSAGE_BYTES:,}. Let a tool read it in parts."
+        )
+    if not all(isinstance(each, Attachment) for each in attachments):
+        raise SwarmError("attachments= takes a list such as [Attachment.read('receipt.png')].")
+    if (size := sum(len(each.data) for each in attachments)) > limits.ATTACHMENT_BYTES:
+        raise SwarmError(
+            f"The attachments have {size:,} bytes, and the limit is {limits.ATTACHMENT_BYTES:,}. Send smaller files."
+        )
+    return Said(data.clean(text), None, attachments)
+
+
+def callers_constraints(roster: Roster, constraints: Sequence[Constraint]) -> tuple[Constraint, ...]:
+    if not isinstance(constraints, list | tuple) or not all(isinstance(each, Constraint) for each in constraints):
+        raise SwarmError(
+            f"constraints={constraints!r}: give a list such as [Constraint('No email', forbids=['email'])]."
+        )
+    for constraint in constraints:
+        _check_limits(roster, constraint)
+        for name in constraint.forbids:
+            if name not in subjects.names(roster) and not subjects.is_open(roster):
+                raise SwarmError(
+                    f"Constraint {constraint.text!r} forbids {name!r}, which is no effect or tool of this team. "
+                    + did_you_mean(name, subjects.names(roster))
+                )
+    return tuple(Constraint(**constraint.terms) for constraint in constraints)
+
+
+def _check_limits(roster: Roster, rule: Constraint) -> None:
+    what = f"Constraint {rule.text!r}"
+    if mistake := rule.mistake():
+        raise SwarmError(f"{what}: {mistake}.")
+    if rule.on is None or subjects.is_open(roster):
+        return
+    if rule.on not in (names := subjects.names(roster)):
+        raise SwarmError(f"{what}: on={rule.on!r} is no effect or tool of this team. {did_you_mean(rule.on, names)}")
+    if rule.argument and not subjects.has_argument(roster, rule.on, rule.argument):
+        advice = did_you_mean(rule.argument, subjects.arguments(roster, rule.on))
+        raise SwarmError(f"{what}: no tool of {rule.on!r} has or derives the argument {rule.argument!r}. {advice}")
+    if subjects.counts_reads(roster, rule):
+        raise SwarmError(f"{what}: total and times count writes, and {rule.on!r} has no effect. Give it effect=.")
+
+
+def check_lifts(texts: Sequence[str], constraints: Sequence[Constraint]) -> None:
+    known = [constraint.text for constraint in constraints]
+    for text in texts:
+        if text not in known:
+            raise SwarmError(f"lift: the conversation has no constraint {text!r}. {did_you_mean(text, known)}")
+
+
+def _state(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise SwarmError(f"state={given!r:.80}: give a dict of JSON data.")
+    try:
+        return dict(data.plain(dict(given), limits.STATE_BYTES))
+    except ValueError as error:
+        raise SwarmError(f"state: {str(error).replace('the result', 'it')}. Give a small dict of JSON data.") from None
+
+
+def _within_limit(given: dict[str, Any], earlier: Earlier | None) -> dict[str, Any]:
+    """The limit is on what these keys come to with those that the conversation has."""
+    if given and earlier and (excess := user_state.excess(earlier.state | given)):
+        raise SwarmError(
+            f"state: with the conversation's other keys {excess}. Set those that you no longer need to None."
+        )
+    return given
+
+
+def _context(context: Any) -> Any:
+    try:
+        return None if context is None else data.plain(context, limits.CONTEXT_BYTES)
+    except ValueError as error:
+        problem = str(error).replace("the result", "it")
+        raise SwarmError(
+            f"context: {problem}. Pass small JSON data, and build handles from it in Swarm(deps=)."
+        ) from None
+
+
+def _from_history(messages: Sequence[Mapping[str, Any]], roster: Roster) -> Earlier | None:
+    """Nothing that the user said there has passed this team's guard or intake."""
+    earlier = history.earlier(messages, roster.entry)
+    if earlier is None:
+        return None
+    users = tuple(position for position, said in enumerate(earlier.contract.messages) if said.agent is None)
+    return replace(earlier, unguarded=users, unread=users)

@@ -1,0 +1,75 @@
+"""Waiting in a conversation's line, and clearing its front of turns whose process has gone."""
+
+import asyncio
+import time
+from typing import Protocol
+
+import anyio
+
+from swarm.core.run.commands import Command
+from swarm.engine.faults import log
+from swarm.engine.perform.deps import is_outage
+from swarm.engine.showing import Watcher
+from swarm.engine.storage import call
+from swarm.errors import RunBusy, StoreError
+from swarm.records.run import Result
+from swarm.stores import Line, SharedStore
+from swarm_budgets import SwarmError
+
+_LONGEST_WAIT_SECONDS = 0.25  # between two looks at the line
+_OUTAGE_SECONDS = 10.0  # for which a turn is tried again while a service that its deps need is down
+
+
+class Driver(Protocol):
+    """Who can finish another's turn."""
+
+    async def take_up(self, run_id: str) -> None: ...
+
+    async def rule(self, run_id: str, asked: Command) -> Result: ...
+
+
+async def until_first(store: SharedStore, name: str, run_id: str, watcher: Watcher, driver: Driver) -> Line | None:
+    """Returns the line once this run is at its front, or None if the watcher has stopped it before then."""
+    wait = 0.002
+    clearing: asyncio.Task[None] | None = None
+    try:
+        while True:
+            line = await call(lambda: store.line(name))
+            if line.first == run_id:
+                return line
+            if watcher.cancelled or watcher.is_draining:
+                return None
+            if clearing is None and line.first and not line.is_held:
+                clearing = asyncio.create_task(_clear(driver, line.first))
+            wait = min(_LONGEST_WAIT_SECONDS, wait * 1.4)
+            if clearing is None:
+                await asyncio.sleep(wait)
+                continue
+            while not (clearing.done() or watcher.cancelled or watcher.is_draining):
+                await asyncio.wait([clearing], timeout=_LONGEST_WAIT_SECONDS)
+            if clearing.done():
+                clearing.result()
+                clearing = None
+    finally:
+        if clearing:  # that turn is left as it was found, for whoever comes next
+            clearing.cancel()
+            with anyio.CancelScope(shield=True):
+                await asyncio.wait([clearing])
+
+
+async def _clear(driver: Driver, run_id: str) -> None:
+    """It came first, so it is finished first. If this team cannot finish it, it is cancelled."""
+    give_up = time.monotonic() + _OUTAGE_SECONDS
+    while True:
+        try:
+            return await driver.take_up(run_id)
+        except RunBusy:
+            return None
+        except StoreError:
+            raise
+        except SwarmError as error:
+            if not is_outage(error) or time.monotonic() > give_up:
+                log(error, f"Run {run_id!r} holds up its conversation and cannot be resumed, so it is cancelled")
+                await driver.rule(run_id, Command(cancel=True))
+                return None
+        await asyncio.sleep(_LONGEST_WAIT_SECONDS)

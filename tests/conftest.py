@@ -28,6 +28,13 @@ NEEDS = {
     "old_python": "release",
     "second_python": "release",
 }
+# Their tests start processes or servers of their own, or go through much data.
+SLOW = (
+    "cli/", "compare/test_compare", "compare/test_tau", "conformance/test_queued_writes",
+    "core/test_long_conversations", "demo/", "docs/", "engine/test_soak", "models/test_conformance",
+    "models/test_connections", "properties/", "remote/", "routing/", "serve/", "stores/", "test_benchmarks",
+    "test_mcp", "test_packaging", "test_results", "test_run_sync", "test_types",
+)  # fmt: skip
 SET_UP = {*NEEDS.values(), "node"}
 
 
@@ -38,6 +45,8 @@ def pytest_collection_modifyitems(items):
         for name in (*item.fixturenames, *(value for value in given if isinstance(value, str))):
             if name in NEEDS:
                 item.add_marker(NEEDS[name])
+        if item.nodeid.removeprefix("tests/").startswith(SLOW):
+            item.add_marker("slow")
         if any(mark.name in SET_UP for mark in item.iter_markers()):
             item.add_marker("external")
 

@@ -11,7 +11,7 @@ from swarm.core.control import outcomes
 from swarm.core.events import ROOT, Event, Finished, Halted, Started
 from swarm.core.plan import plan
 from swarm.core.state.state import State
-from swarm.core.steps import settle
+from swarm.core.steps import steps
 from swarm_contracts import Status
 
 Clock = Callable[[], float]
@@ -52,7 +52,7 @@ class Journal:
             self._refold()
             self._fail(error, at)
 
-    def advance(self, now: Clock, give_up: GiveUp = settle.lost) -> list[Started]:
+    def advance(self, now: Clock, give_up: GiveUp = steps.lost) -> list[Started]:
         """Record all that can be decided now. Returns the steps that this started."""
         state = self.state
         started: list[Started] = []
@@ -77,7 +77,7 @@ class Journal:
 
     def give_up(self, now: Clock, begun: int) -> None:
         """`wind_up` for a run that nobody drives. Steps numbered above `begun` never began."""
-        self.wind_up(now, lambda step: settle.unbegun(step) if step.step > begun else settle.lost(step))
+        self.wind_up(now, lambda step: steps.unbegun(step) if step.step > begun else steps.lost(step))
 
     def _append(self, event: Event, at: float) -> None:
         state = self.state

@@ -9,7 +9,7 @@ from swarm.core.run import halting, overtaking, teams, undo
 from swarm.core.run.halting import cancellation, deadline
 from swarm.core.state.batch import Stage, TransferSlot
 from swarm.core.state.state import Branch, Phase, State
-from swarm.core.steps import deadlines, settle
+from swarm.core.steps import deadlines, steps
 
 __all__ = ["cancellation", "deadline", "plan"]
 
@@ -21,7 +21,7 @@ def plan(state: State) -> Event | None:
     if state.ended:
         return None
     if state.lost:
-        return settle.lost(state.open[state.lost[0]])
+        return steps.lost(state.open[state.lost[0]])
     if state.closed:
         return undo.plan(state)
     if state.lapsed and not state.root.halt:

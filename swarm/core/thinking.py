@@ -9,8 +9,7 @@ from swarm.core.messages import Message, Reply
 from swarm.core.model import model_calls
 from swarm.core.remote import visits
 from swarm.core.state.state import Branch, Failure, State
-from swarm.core.steps import spending
-from swarm.core.steps.steps import back_off, run_code
+from swarm.core.steps import spending, steps
 from swarm_contracts import Status
 from swarm_contracts.compact import quoted
 
@@ -22,7 +21,7 @@ def plan(state: State, branch: Branch) -> Event | None:
     if branch.busy:
         return None
     if hold.backoff is not None:
-        return back_off(state, branch, hold.backoff)
+        return steps.back_off(state, branch, hold.backoff)
     if hold.strikes >= limits.STRIKES:
         reason = f"{hold.agent} sent {hold.strikes} unusable replies in a row. The last was told: {hold.last_strike}"
         return _fail(branch, reason)
@@ -45,7 +44,7 @@ def _ask_code(state: State, branch: Branch) -> Event | None:
         return _fail(branch, f"{hold.agent} took {hold.code_steps:,} steps without ending.")
     if hold.seat.obeys and state.constraints and (inquiry := intake.before_code(state, branch)):
         return intake.plan(state, branch, inquiry)
-    return run_code(state, branch, "agent")
+    return steps.run_code(state, branch, "agent")
 
 
 def _ask_model(state: State, branch: Branch) -> Event | None:
@@ -53,9 +52,9 @@ def _ask_model(state: State, branch: Branch) -> Event | None:
     if model_calls.is_hopeless(hold):
         return _give_up_on_model(branch)
     if hold.seat.dynamic and not hold.instructed:
-        return run_code(state, branch, "instructions")
+        return steps.run_code(state, branch, "instructions")
     if hold.seat.conditional and not hold.offered:
-        return run_code(state, branch, "offer")
+        return steps.run_code(state, branch, "offer")
     if hold.must_brief or requests.is_full(branch):
         return _brief(state, branch, hold.must_brief or "room")
     if hold.warning:
@@ -85,7 +84,7 @@ def _brief(state: State, branch: Branch, why: Why) -> Event | None:
     carry = branch.team.roster.carry
     if carry in ("summary", "custom") and branch.hold.carried is None and _was_handed_over(state, branch):
         if carry == "custom":
-            return run_code(state, branch, "carry")
+            return steps.run_code(state, branch, "carry")
         return model_calls.plan_errand(state, branch, "summary")
     return Briefed(branch.hold.agent, transfers.peers_on_offer(branch), why, branch=branch.id)
 

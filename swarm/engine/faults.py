@@ -3,7 +3,7 @@
 import logging
 
 from swarm.core.events import ModelFinished, ModelStarted, Started
-from swarm.core.steps import settle
+from swarm.core.steps import steps
 from swarm.definitions.downstream import Refused
 from swarm.errors import ModelError, ToolError, describe, masked
 from swarm_budgets import Price
@@ -34,12 +34,12 @@ def model_failure(error: Exception, step: ModelStarted, price: Price | None) -> 
     """What a failed call is charged, and whether another is worth trying."""
     line = reported(error, step)
     if isinstance(error, Refused):
-        return settle.model_failed(step, line, billed=False, retry_after=None)
+        return steps.model_failed(step, line, billed=False, retry_after=None)
     if isinstance(error, ModelError):
-        failed = settle.model_failed(step, line, billed=error.billed, retry_after=error.retry_after)
-        return settle.charged_for(step, failed, error.usage, price)
+        failed = steps.model_failed(step, line, billed=error.billed, retry_after=error.retry_after)
+        return steps.charged_for(step, failed, error.usage, price)
     billed = not isinstance(error, ConnectionRefusedError)
-    return settle.model_failed(step, line, billed=billed, retry_after=0 if isinstance(error, OSError) else None)
+    return steps.model_failed(step, line, billed=billed, retry_after=0 if isinstance(error, OSError) else None)
 
 
 def log(error: Exception, what: str) -> None:

@@ -18,7 +18,7 @@ from swarm.core.events import Event, Finished, RemoteStarted, Started, ToolStart
 from swarm.core.loop import Journal, drive
 from swarm.core.plan import cancellation, deadline
 from swarm.core.run.commands import Command, events_for
-from swarm.core.steps import settle
+from swarm.core.steps import steps
 from swarm.engine import spans
 from swarm.engine.keeping import Keeper
 from swarm.engine.perform.performer import Performer
@@ -182,10 +182,10 @@ class LocalEngine:
         if number in self._arrived:
             return self._arrived.pop(number)
         if number <= self._inherited or number in self._performer.sent:
-            return settle.lost(step)
+            return steps.lost(step)
         if self._watcher.is_leaving:
-            return settle.put_off(step)
-        return settle.unbegun(step)
+            return steps.put_off(step)
+        return steps.unbegun(step)
 
     async def next(self, started: Sequence[Started]) -> Event | None:
         open_steps = self._journal.state.open

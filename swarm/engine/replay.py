@@ -14,7 +14,7 @@ from swarm.core import events as ev
 from swarm.core.loop import Journal, drive
 from swarm.core.roster import Roster
 from swarm.core.state.user_state import Snapshot
-from swarm.core.steps import settle
+from swarm.core.steps import steps
 from swarm.engine.perform.performer import Performer, build_deps
 from swarm.records.run import Result, Trace, encode
 from swarm_budgets import SwarmError
@@ -169,7 +169,7 @@ class _Replay:
         event = self.upcoming()
         if isinstance(event, ev.Finished) and event.step == step.step:
             return replace(event)
-        return settle.lost(step)
+        return steps.lost(step)
 
     async def next(self, started: Sequence[ev.Started]) -> None:
         event = await self._from_outside()

@@ -20,7 +20,7 @@ from swarm.core.model import model_calls
 from swarm.core.plan import deadline
 from swarm.core.run.commands import Command, check_owner
 from swarm.core.state.state import State
-from swarm.core.steps import settle
+from swarm.core.steps import steps
 from swarm.engine.allowances import Purse
 from swarm.engine.perform.performer import Performer, build_deps
 from swarm.engine.storage import InOrder, Storage
@@ -96,10 +96,10 @@ class Activities:
             except BaseException as error:  # SystemExit too, which would take the worker and all its steps along
                 if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
                     raise
-                return _outcome([settle.lost(step), failure(f"Step {step.step} broke off: {describe(error)}")], began)
+                return _outcome([steps.lost(step), failure(f"Step {step.step} broke off: {describe(error)}")], began)
             if len(result) > wire.PAYLOAD_BYTES:
                 reason = f"The outcome of step {step.step} is too large for Temporal."
-                return _outcome([settle.lost(step), failure(reason)], began)
+                return _outcome([steps.lost(step), failure(reason)], began)
             return result
 
     async def _caught_up(self, tail: wire.Page) -> _Run | None:
@@ -121,9 +121,9 @@ class Activities:
                 self._check_fit(state, step)
                 performer = await self._performer(run)
             except SwarmError as error:
-                return [settle.unbegun(step), failure(str(error))]
+                return [steps.unbegun(step), failure(str(error))]
         if limit.cancelled_caught:
-            return [settle.unbegun(step), deadline(state)]
+            return [steps.unbegun(step), deadline(state)]
         try:
             with anyio.CancelScope(deadline=limit.deadline):
                 return [await performer.perform(step)]
@@ -132,7 +132,7 @@ class Activities:
                 await performer.purse.close(performer.sent, within=step.step)
         if step.step in performer.sent:
             return [deadline(state)]
-        return [settle.unbegun(step), deadline(state)]  # it was still waiting for a place
+        return [steps.unbegun(step), deadline(state)]  # it was still waiting for a place
 
     async def _performer(self, run: _Run) -> Performer:
         async with run.lock:

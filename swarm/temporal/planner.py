@@ -34,7 +34,7 @@ from swarm.core.plan import deadline
 from swarm.core.roster import Roster
 from swarm.core.run.commands import Command, events_for
 from swarm.core.state.state import State
-from swarm.core.steps import settle
+from swarm.core.steps import steps
 from swarm.errors import describe
 from swarm.records.run import encode
 from swarm.stores import summary
@@ -154,12 +154,12 @@ def _close_step(journal: Journal, events: Sequence[Event], question: wire.Questi
     step = journal.state.open[news.step]
     turned_down = news.kind == "outcome" and not events  # by a worker that could not follow the run
     if turned_down and isinstance(step, ToolStarted) and step.key:  # any other step is tried again, as a lost one
-        events = [settle.unbegun(step)]
+        events = [steps.unbegun(step)]
     for event in events:
         if not (isinstance(event, Halted) and journal.state.closed):  # an undo has no run left to halt
             _record(journal, event, question.now, news.seconds)
     if news.step in journal.state.open:  # it must not stay open, or it would be begun again
-        _record(journal, settle.lost(step), question.now, news.seconds)
+        _record(journal, steps.lost(step), question.now, news.seconds)
     is_lost = turned_down or news.kind == "loss"
     if is_lost and not journal.state.closed and _losses(journal.events, step) >= LOSSES:
         reason = f"A step was lost with its worker {LOSSES} times in a row: {_subject(step)}."
@@ -183,7 +183,7 @@ def _losses(events: Sequence[Event], step: Started) -> int:
         elif isinstance(event, Finished) and event.step in attempts:
             count += 1
             attempt = attempts[event.step]
-            if replace(event, at=0.0, idle=0.0) not in (settle.lost(attempt), settle.unbegun(attempt)):
+            if replace(event, at=0.0, idle=0.0) not in (steps.lost(attempt), steps.unbegun(attempt)):
                 count = 0
     return count
 
@@ -233,9 +233,9 @@ def _write_ending(journal: Journal, reason: str, question: wire.Question) -> Non
     """End the run without planning anything."""
     for number, step in list(journal.state.open.items()):
         if number > _last_begun(question):
-            journal.record(settle.unbegun(step), question.now)
+            journal.record(steps.unbegun(step), question.now)
         else:
-            journal.record(settle.lost(step), question.now)
+            journal.record(steps.lost(step), question.now)
     agent = journal.state.roster.entry
     journal.record(Ended(agent, Status.failed, reason, gaps=(reason,), branch=ROOT), question.now)
 

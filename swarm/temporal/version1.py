@@ -25,7 +25,7 @@ from swarm.core.events import ROOT, Event, Halted, Resumed, Started, ToolStarted
 from swarm.core.loop import Journal
 from swarm.core.roster import Roster
 from swarm.core.run.commands import Command, events_for
-from swarm.core.steps import settle
+from swarm.core.steps import steps
 from swarm.records.run import Trace
 from swarm.temporal.queues import Lookout
 from swarm_budgets import SwarmError
@@ -141,7 +141,7 @@ def carried_on(trace: Trace, roster: Roster, queued: Collection[int], now: float
         return journal.events
     journal.record(Resumed(branch=ROOT), now)
     for number in [number for number in state.open if number in queued]:
-        journal.record(settle.unbegun(state.open[number]), now)
+        journal.record(steps.unbegun(state.open[number]), now)
     if roster != state.roster:
         with suppress(SwarmError):  # the run keeps its team, and a worker refuses any step that it does not fit
             for event in events_for(state, Command(), roster, now):

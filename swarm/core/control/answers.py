@@ -15,7 +15,7 @@ from swarm.core.events import Event
 from swarm.core.state.batch import AnswerSlot
 from swarm.core.state.builtin_calls import Finish, listed
 from swarm.core.state.state import Branch, State
-from swarm.core.steps.steps import run_code
+from swarm.core.steps import steps
 from swarm_budgets import Spent
 from swarm_contracts import Status
 
@@ -49,7 +49,7 @@ def plan(state: State, branch: Branch, slot: AnswerSlot) -> Event | None:
         return replace(back, owed=transfers.not_taken(branch, slot, back.to))
     if hold.seat.typed or (branch.parent is None and branch.team.roster.checks_answer):
         if slot.check is None:
-            return run_code(state, branch, "answer", slot.index)
+            return steps.run_code(state, branch, "answer", slot.index)
         if slot.check.verdict != "ok":
             return answer_again(state, branch, slot, "sent_back", slot.check.reason, gaps=tuple(slot.check.value))
         output = slot.check.value

@@ -11,8 +11,7 @@ from swarm.core.events import Answered, Ended, Event, Forked
 from swarm.core.state.batch import Attempt, Batch, DelegationSlot, Fan
 from swarm.core.state.builtin_calls import known_as, listed, transfer_key
 from swarm.core.state.state import Branch, State
-from swarm.core.steps import spending
-from swarm.core.steps.steps import run_code
+from swarm.core.steps import spending, steps
 from swarm.core.writes import approvals, remote_admission, unmade
 from swarm_budgets import Spent
 from swarm_contracts import Fact, Status
@@ -64,7 +63,7 @@ def _refuse_or_check(state: State, branch: Branch, slot: DelegationSlot) -> Even
     if slot.to != seat.join.reviewer and not all(ended_as(need, Status.completed) for need in slot.needs):
         return skip(branch, slot, prompts.MISSING_DEPENDENCY)
     if slot.to in seat.gated and slot.check is None:
-        return run_code(state, branch, "route", slot.index)
+        return steps.run_code(state, branch, "route", slot.index)
     return None
 
 

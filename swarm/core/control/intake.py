@@ -20,8 +20,7 @@ from swarm.core.messages import Reply
 from swarm.core.model import intake_requests, model_calls
 from swarm.core.roster import ToolCard
 from swarm.core.state.state import Branch, State, TeamState
-from swarm.core.steps import spending
-from swarm.core.steps.steps import back_off
+from swarm.core.steps import spending, steps
 from swarm.core.writes import remote_admission
 from swarm_contracts import Constraint
 from swarm_contracts import constraints as rules
@@ -136,7 +135,7 @@ def plan(state: State, branch: Branch, inquiry: Inquiry) -> Event | None:
     if any(each.hold.heard for each in state.live.values()):
         return None
     if branch.hold.backoff is not None:
-        return back_off(state, branch, branch.hold.backoff)
+        return steps.back_off(state, branch, branch.hold.backoff)
     call = model_calls.fit_inquiry(state, branch, inquiry)
     if isinstance(call, ModelStarted):
         return call

@@ -24,8 +24,7 @@ from swarm.core.events import (
 from swarm.core.messages import Call
 from swarm.core.state.batch import DelegationSlot, Fan
 from swarm.core.state.state import Branch, State
-from swarm.core.steps import deadlines, settle, spending
-from swarm.core.steps.steps import run_code
+from swarm.core.steps import deadlines, spending, steps
 from swarm.core.writes import approvals
 from swarm_budgets import Spent
 from swarm_contracts import Fact, Status
@@ -100,14 +99,14 @@ def _veto(branch: Branch, fan: Fan) -> Vetoed | None:
 
 def _settle_conflicts(state: State, branch: Branch, fan: Fan) -> Event | None:
     if fan.deadline.timer is not None:
-        return settle.lost(state.open[fan.deadline.timer])
+        return steps.lost(state.open[fan.deadline.timer])
     arbiter = branch.hold.seat.join.arbiter
     if not arbiter or fan.winners is not None or not (disputes := conflicts(branch)):
         return join(branch, fan.winners or {})
     if branch.busy or fan.asked:
         return None
     if arbiter == "code":
-        return run_code(state, branch, "resolve")
+        return steps.run_code(state, branch, "resolve")
     options: dict[str, dict[str, Any]] = {}
     for name, values in disputes.items():
         for agent, value in values.items():

@@ -11,7 +11,7 @@ from swarm.core.messages import Call, CallResult
 from swarm.core.roster import ToolCard
 from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import Branch, Failure, State
-from swarm.core.steps.steps import run_code
+from swarm.core.steps import steps
 from swarm.core.writes import freshness, unmade, writes
 from swarm_contracts import Status
 
@@ -20,7 +20,7 @@ def plan_guard(state: State, branch: Branch, slot: ToolSlot) -> Event:
     """For a result that is held. A branch that has been halted asks no guard, and so shows nothing."""
     if branch.halt:
         return calls.answer(branch, slot, "withheld", prompts.NOT_GUARDED)
-    return run_code(state, branch, "result", slot.index)
+    return steps.run_code(state, branch, "result", slot.index)
 
 
 def to_guard(slot: ToolSlot) -> CallResult:

@@ -18,7 +18,7 @@ from swarm.core.briefing import render
 from swarm.core.events import CodeFinished, CodeStarted, Event, Noted
 from swarm.core.messages import Reply
 from swarm.core.state.state import Branch, Failure, Screening, State, TeamState
-from swarm.core.steps.steps import run_code
+from swarm.core.steps import steps
 from swarm_contracts import Said, Status
 
 UNREADABLE = Failure(Status.failed, "The intake's reply could not be read, so no agent acted.")
@@ -28,9 +28,9 @@ def plan(state: State, branch: Branch) -> Event | None:
     if branch.busy:
         return None
     if _of(branch.team).unguarded:
-        return run_code(state, branch, "input")
+        return steps.run_code(state, branch, "input")
     if branch.team.roster.intake_code:
-        return run_code(state, branch, "intake")
+        return steps.run_code(state, branch, "intake")
     return Noted(branch.hold.agent, branch=branch.id)  # a run of format 2 was about to have a model read them
 
 

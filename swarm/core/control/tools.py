@@ -16,8 +16,7 @@ from swarm.core.roster import ToolCard
 from swarm.core.state.batch import ToolCheck, ToolSlot
 from swarm.core.state.builtin_calls import canonical
 from swarm.core.state.state import Branch, State, WriteEntry
-from swarm.core.steps import settle, spending
-from swarm.core.steps.steps import back_off, backoff_seconds, run_code
+from swarm.core.steps import spending, steps
 from swarm.core.writes import approvals, awaiting, freshness, look_ups, remote_admission, unmade, writes
 from swarm.core.writes.identity import Match
 from swarm_budgets import Spent
@@ -42,7 +41,7 @@ def _plan_call(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its
     if slot.held:
         return results.plan_guard(state, branch, slot)
     if slot.backoff is not None:
-        return back_off(state, branch, slot.backoff, slot.index)
+        return steps.back_off(state, branch, slot.backoff, slot.index)
     if slot.write:
         return writes.plan_repeat(state, branch, slot, state.writes[slot.write], Match.SAME)
     if card.may_write and branch.batch.unreadable:
@@ -58,7 +57,7 @@ def _plan_allowed_tool(state: State, branch: Branch, slot: ToolSlot, card: ToolC
     if slot.check is None and (card.checked or enforcing.needs_values(state, slot, card)):
         if card.volatile and not its_turn:
             return None
-        return run_code(state, branch, "tool", slot.index)
+        return steps.run_code(state, branch, "tool", slot.index)
     if slot.check and slot.check.verdict == "retry":
         return answer(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=slot.check.reason))
     if slot.check and slot.check.verdict == "turn_back":
@@ -110,7 +109,7 @@ def _plan_new_call(
     if not its_turn:
         return None
     if slot.has_waited and card.checked and state.roster.format > 2:
-        return run_code(state, branch, "tool", slot.index)
+        return steps.run_code(state, branch, "tool", slot.index)
     if slot.stale:
         return answer(branch, slot, "stale", slot.stale)
     step = freshness.plan_refresh(state, branch, slot, card) or _start(state, branch, slot, card, earlier)
@@ -126,7 +125,7 @@ def _is_a_request(request: object) -> bool:
 def last_check(state: State, step: ToolStarted, now: float) -> ToolFinished | None:
     """Why a step must not be sent after all. An engine asks just before it sends, which may be long after planning."""
     if step.step not in state.open:
-        return settle.not_sent(step, "refused", prompts.NEVER_BEGAN)
+        return steps.not_sent(step, "refused", prompts.NEVER_BEGAN)
     if step.mode != "run" or step.call is None:
         return None
     branch = state.live[step.branch]
@@ -134,13 +133,13 @@ def last_check(state: State, step: ToolStarted, now: float) -> ToolFinished | No
     card = branch.hold.seat.tools[step.tool]
     verdict = enforcing.judge(state, branch, slot, card, step.key)
     if verdict.blocked:
-        return settle.not_sent(step, "blocked", enforcing.refusal(verdict.blocked))
+        return steps.not_sent(step, "blocked", enforcing.refusal(verdict.blocked))
     if verdict.asking and not slot.approved:
-        return settle.not_sent(step, "blocked", prompts.NEEDS_APPROVAL_NOW.format(constraint=verdict.asking[0]))
+        return steps.not_sent(step, "blocked", prompts.NEEDS_APPROVAL_NOW.format(constraint=verdict.asking[0]))
     if branch.halt and branch.halt.cut != "none":
-        return settle.not_sent(step, "refused", prompts.NEVER_BEGAN)
+        return steps.not_sent(step, "refused", prompts.NEVER_BEGAN)
     if slot.approved and approvals.has_expired(slot.approved, now):
-        return settle.not_sent(step, "refused", prompts.EXPIRED)
+        return steps.not_sent(step, "refused", prompts.EXPIRED)
     return None
 
 
@@ -267,7 +266,7 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
         if not event.interrupted:
             slot.attempts += 1
         if slot.attempts <= card.retries and not branch.halt:
-            slot.backoff = backoff_seconds(state, slot.attempts)
+            slot.backoff = steps.backoff_seconds(state, slot.attempts)
             return
     if step.key:
         writes.finished(state, branch, slot, step, event)

@@ -11,8 +11,7 @@ from swarm.core.messages import CallResult
 from swarm.core.state.batch import Slot, TransferSlot
 from swarm.core.state.builtin_calls import known_as, listed, transfer_key
 from swarm.core.state.state import Branch, State, Trail
-from swarm.core.steps import spending
-from swarm.core.steps.steps import run_code
+from swarm.core.steps import spending, steps
 from swarm.core.writes import remote_admission, unmade
 from swarm_budgets import Spent
 from swarm_contracts import Status
@@ -53,7 +52,7 @@ def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
     payload = slot.wish.payload
     if to in hold.seat.gated:
         if slot.check is None:
-            return run_code(state, branch, "route", slot.index)
+            return steps.run_code(state, branch, "route", slot.index)
         if slot.check.verdict != "ok":
             return answer(branch, slot, "refused", prompts.REFUSED.format(reason=slot.check.reason), to=to)
         payload = slot.check.value

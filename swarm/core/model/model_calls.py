@@ -11,9 +11,8 @@ from swarm.core.messages import Purpose, Reply
 from swarm.core.model import bounds, errands, intake_requests
 from swarm.core.roster import ModelCard
 from swarm.core.state.state import Branch, Failure, Hold, State, TeamState
-from swarm.core.steps import spending
+from swarm.core.steps import spending, steps
 from swarm.core.steps.spending import Shortfall
-from swarm.core.steps.steps import backoff_seconds, run_code
 from swarm_budgets import Spent, Usage
 from swarm_budgets.money import ZERO
 from swarm_contracts import Attachment, Status
@@ -28,7 +27,7 @@ def plan_turn(state: State, branch: Branch) -> Event | None:
     request = hold.request
     may_count = card.counts and request.counted != request.size
     if may_count and request.extra and _new_files(branch):  # no size bounds the cost of a file
-        return run_code(state, branch, "count")
+        return steps.run_code(state, branch, "count")
     step = fit(state, branch, card, bounds.of_turn(state, branch), "turn")
     if isinstance(step, ModelStarted) and step.max_output == card.max_output:
         return step
@@ -36,7 +35,7 @@ def plan_turn(state: State, branch: Branch) -> Event | None:
     if isinstance(step, ModelStarted):
         return step
     if may_count and step.limit != "calls":
-        return run_code(state, branch, "count")
+        return steps.run_code(state, branch, "count")
     return spending.out_of(state, branch, step)
 
 
@@ -256,7 +255,7 @@ def _try_again(state: State, hold: Hold, card: ModelCard, retry_after: float | N
     hold.attempts += 1
     if retry_after is None:
         return ""
-    wait = max(retry_after, backoff_seconds(state, hold.attempts))
+    wait = max(retry_after, steps.backoff_seconds(state, hold.attempts))
     if wait >= state.seconds_left():
         return f" Waiting {wait:.1f} s would pass the deadline."
     if hold.attempts > card.retries:

@@ -7,8 +7,7 @@ from swarm.core.messages import Reply
 from swarm.core.model import model_calls
 from swarm.core.model.errands import WRAP_UP_INPUT, WRAP_UP_OUTPUT
 from swarm.core.state.state import Branch, State, TeamState, WrapUp
-from swarm.core.steps import spending
-from swarm.core.steps.steps import run_code
+from swarm.core.steps import spending, steps
 from swarm_budgets import NOTHING, Spent
 
 
@@ -22,7 +21,7 @@ def plan(state: State, branch: Branch, halt: Halted) -> Event | None:
         step = model_calls.fit_errand(state, branch, "wrap_up")
         return step if isinstance(step, ModelStarted) else None
     if wrap_up.text and team.roster.guards_output and not wrap_up.guarded:
-        return run_code(state, branch, "wrap_up")
+        return steps.run_code(state, branch, "wrap_up")
     return None
 
 

@@ -13,7 +13,7 @@ from swarm.core.events import PeerThread, RemoteStarted
 from swarm.core.remote import reports
 from swarm.core.remote_wire import Assignment, Letter, PeerWrite, Rule, Ruling, Terms
 from swarm.core.state.state import Branch, State, Visit
-from swarm.core.writes import remote_admission, remote_awaiting
+from swarm.core.writes import awaiting, remote_admission
 from swarm_contracts import Fact, Said
 from swarm_contracts.compact import compact, quoted
 
@@ -144,7 +144,7 @@ def _terms(state: State, branch: Branch, step: RemoteStarted) -> Terms:
         priced_spend=None if needs_prices else step.grant.spend,
         rules=tuple(rules),
         writes=_earlier_writes(state, prefix),
-        held=tuple(remote_awaiting.to_tell(state, branch)),
+        held=tuple(awaiting.to_tell(state, branch)),
         rulings=_rulings(visit),
         seen=visit.position,
     )

@@ -17,7 +17,7 @@ from swarm.core.events import Origin, Resumed, Write
 from swarm.core.model import wrap_up
 from swarm.core.remote_wire import Assignment, PeerWrite, Terms
 from swarm.core.state.state import State
-from swarm.core.writes import remote_awaiting, writes
+from swarm.core.writes import awaiting, writes
 from swarm.core.writes.writes import News
 from swarm_budgets import Cap
 from swarm_budgets.limits import LIMITS, lowest
@@ -139,7 +139,7 @@ def _renew(state: State, terms: Terms) -> None:
     state.ledger.cap = lowest([state.own_budget, Cap(**in_all)])
     for write in terms.writes:
         _know_of(state, write)
-    remote_awaiting.told(state, terms.held, CALLER)
+    awaiting.told(state, terms.held, CALLER)
     _take_rules(state, terms)
 
 

@@ -30,8 +30,7 @@ from swarm.core.remote import grants, reports
 from swarm.core.remote_wire import Question, Report
 from swarm.core.roster import RemoteCard
 from swarm.core.state.state import Branch, Failure, State, Visit
-from swarm.core.steps import spending
-from swarm.core.steps.steps import run_code
+from swarm.core.steps import spending, steps
 from swarm.core.writes import approvals, remote_admission
 from swarm_budgets import NOTHING, Cap, Spent
 from swarm_budgets.money import ZERO
@@ -51,7 +50,7 @@ def plan(state: State, branch: Branch, card: RemoteCard) -> Event | None:
     if not card.contract:  # it would take the message for a new one, and act on it under no rules
         return recovery.give_up(branch, Failure(Status.failed, f"{hold.agent} no longer takes a contract."))
     if visit.unguarded:
-        return run_code(state, branch, "report")
+        return steps.run_code(state, branch, "report")
     if visit.unanswered:
         return _repeated(state, branch, visit.unanswered)
     if question := _unasked(visit):

@@ -8,7 +8,7 @@ from swarm.core.events import Ended, Event, Halted, ToolFinished, ToolStarted, W
 from swarm.core.model import wrap_up
 from swarm.core.run import turns
 from swarm.core.state.state import Branch, State, TeamCall, TeamState
-from swarm.core.steps import deadlines, settle, spending
+from swarm.core.steps import deadlines, spending, steps
 from swarm.core.writes import approvals, unmade
 from swarm_budgets import Cap, Ledger, Spent
 from swarm_contracts import Said, Status
@@ -20,7 +20,7 @@ def plan(state: State) -> Event | None:
         call = _call_of(team)
         root = team.root
         if root.outcome and call.deadline.timer is not None:
-            return settle.lost(state.open[call.deadline.timer])
+            return steps.lost(state.open[call.deadline.timer])
         if root.outcome:
             return _result(team, call.step, root.outcome)
         if call.deadline.late and not (root.halt and root.halt.cut == "all"):

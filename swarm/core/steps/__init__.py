@@ -4,8 +4,7 @@ The core cannot do anything itself. It starts a *step*, and later folds in the e
 aside the most that it can cost before it begins, and is settled to its real cost afterwards, so no order of events
 can overspend. A step whose outcome never arrives is charged all that it reserved.
 
-    steps.py      starting a piece of user code, or a wait
-    settle.py     the event that finishes a step, with what it is charged
+    steps.py      the events that start a step, and those that finish it with what it is charged
     spending.py   the accounts that a branch is charged to, and what happens when one runs out
     deadlines.py  the timers of joins and nested teams
 """

@@ -3,7 +3,7 @@
 from swarm.core.events import Event, WaitFinished, WaitStarted
 from swarm.core.state.batch import Deadline
 from swarm.core.state.state import State
-from swarm.core.steps import settle
+from swarm.core.steps import steps
 
 
 def needs_timer(state: State, deadline: Deadline) -> bool:
@@ -19,7 +19,7 @@ def seconds_left(state: State, deadline: Deadline, limit: float) -> float:
 def plan_rest(state: State) -> Event | None:
     """Give a timer up, if nothing else is in flight and only a person can move the run."""
     if state.start.format > 1 and _waits_for_a_person(state):
-        return settle.lost(next(iter(state.open.values())))
+        return steps.lost(next(iter(state.open.values())))
     return None
 
 

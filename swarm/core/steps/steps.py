@@ -1,10 +1,36 @@
-"""Making the events that start a piece of user code or a wait."""
+"""The events that start a step, and those that finish it with what it is charged."""
 
 from zlib import crc32
 
-from swarm.core import limits
-from swarm.core.events import CodeStarted, Job, WaitStarted
+from msgspec.structs import replace
+
+from swarm.core import limits, prompts
+from swarm.core.events import (
+    CodeFinished,
+    CodeStarted,
+    Finished,
+    Job,
+    ModelFinished,
+    ModelStarted,
+    RemoteFinished,
+    RemoteStarted,
+    Shortage,
+    Started,
+    ToolFinished,
+    ToolOutcome,
+    ToolStarted,
+    WaitFinished,
+    WaitStarted,
+)
+from swarm.core.messages import Reply
 from swarm.core.state.state import Branch, State
+from swarm_budgets import NOTHING, Price, Spent, Usage
+from swarm_budgets.money import ZERO
+
+_A_CALL = Spent(calls=1)
+
+
+# Starting.
 
 
 def run_code(state: State, branch: Branch, job: Job, call: int | None = None) -> CodeStarted:
@@ -19,3 +45,96 @@ def backoff_seconds(state: State, attempts: int) -> float:
     """An exponential wait. Its jitter comes from the run's id, so that runs spread out and folding stays exact."""
     jitter = crc32(f"{state.start.run_id}{state.steps}".encode()) % 1000 / 2000
     return float(min(limits.LONGEST_BACKOFF, 0.25 * 2**attempts) * (1 - jitter))
+
+
+# Finishing.
+
+
+def replied(step: ModelStarted, reply: Reply, price: Price | None) -> ModelFinished:
+    """A reply that reports no usage is charged its reservation."""
+    return charged_for(step, ModelFinished(step.step, step.reserved, reply, branch=step.branch), reply.usage, price)
+
+
+def charged_for(step: ModelStarted, event: ModelFinished, usage: Usage | None, price: Price | None) -> ModelFinished:
+    """Settle to the reported usage, if there is any."""
+    if usage is None:
+        return event
+    spend = price.cost(usage) if price else usage.billed or ZERO
+    overrun = max(0, usage.input_tokens - step.input_bound) + max(0, usage.output_tokens - step.max_output)
+    overspent = ZERO
+    if price and not overrun and spend > step.reserved.spend:
+        overspent = spend - step.reserved.spend
+    charged = Spent(0, 1, usage.input_tokens + usage.output_tokens, spend)
+    return replace(event, charged=charged, overrun=overrun, overspent=overspent)
+
+
+def model_failed(step: ModelStarted, error: str, *, billed: bool, retry_after: float | None) -> ModelFinished:
+    charged = step.reserved if billed else _A_CALL
+    return ModelFinished(step.step, charged, error=error, retry_after=retry_after, branch=step.branch)
+
+
+def lost(step: Started) -> Finished:
+    """The end of a step whose outcome will never arrive. It may have cost all it reserved, and may have written."""
+    why = prompts.INTERRUPTED
+    if isinstance(step, ModelStarted):
+        return ModelFinished(step.step, step.reserved, error=why, retry_after=0, interrupted=True, branch=step.branch)
+    if isinstance(step, ToolStarted):
+        outcome: ToolOutcome = "unknown" if step.key else "broke"
+        return ToolFinished(step.step, outcome, None, why, step.reserved, interrupted=True, branch=step.branch)
+    if isinstance(step, RemoteStarted):
+        return RemoteFinished(step.step, step.reserved, error=why, interrupted=True, branch=step.branch)
+    if isinstance(step, CodeStarted):
+        return CodeFinished(step.step, "lost", reason=why, branch=step.branch)
+    return WaitFinished(step.step, elapsed=False, branch=step.branch)
+
+
+def unbegun(step: Started) -> Finished:
+    """The end of a step that the run was stopped just short of. It cost nothing and wrote nothing."""
+    if isinstance(step, ModelStarted) and step.within is None:  # one that code performs begins at once
+        return ModelFinished(step.step, NOTHING, error=prompts.INTERRUPTED, interrupted=True, branch=step.branch)
+    if isinstance(step, ToolStarted) and step.mode != "confirm":
+        return not_sent(step, "refused", prompts.NEVER_BEGAN)
+    if isinstance(step, RemoteStarted):
+        return replace(unreported(step, prompts.NEVER_BEGAN, sent=False), interrupted=True)
+    return lost(step)
+
+
+def unreported(step: RemoteStarted, error: str, *, sent: bool) -> RemoteFinished:
+    """A peer that may have begun, and has not said what it used, is charged its grant."""
+    charged = step.reserved if sent else NOTHING
+    return RemoteFinished(step.step, charged, error=error, sent=sent, branch=step.branch)
+
+
+def put_off(step: Started) -> Finished:
+    """The end of a step that never began, in a run that will go on. It is planned again, and no agent hears of it."""
+    event = unbegun(step)
+    if isinstance(event, ToolFinished):
+        return replace(event, interrupted=True)
+    return event
+
+
+def declined(step: Started, shortage: Shortage) -> Finished:
+    """The end of a step that an allowance has no room for."""
+    event = put_off(step)
+    assert isinstance(event, ModelFinished | ToolFinished | RemoteFinished)
+    why = f"there is no room in {shortage.allowance.describe(shortage.limit)}"
+    return replace(event, charged=NOTHING, error=why, declined=shortage)
+
+
+def not_sent(step: ToolStarted, outcome: ToolOutcome, why: str) -> ToolFinished:
+    return ToolFinished(step.step, outcome, error=why, branch=step.branch)
+
+
+def broke(step: Started, error: str, *, sent: bool) -> Finished:
+    """The end of a step that failed in a way that nothing foresaw. It is not tried again."""
+    if isinstance(step, ModelStarted):
+        return model_failed(step, error, billed=sent, retry_after=None)
+    if isinstance(step, CodeStarted):
+        return CodeFinished(step.step, "error", reason=f"A step of {step.agent} failed: {error}", branch=step.branch)
+    if isinstance(step, RemoteStarted):
+        return unreported(step, error, sent=sent)
+    if not isinstance(step, ToolStarted):
+        return lost(step)
+    if not sent and step.mode != "confirm":
+        return not_sent(step, "refused", error)
+    return ToolFinished(step.step, "unknown" if step.key else "failed", None, error, step.reserved, branch=step.branch)

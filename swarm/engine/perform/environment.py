@@ -17,8 +17,8 @@ from swarm.core.state.state import Branch, State, WriteEntry
 from swarm.core.state.user_state import Snapshot
 from swarm.definitions.context import Context
 from swarm.engine.allowances import Purse
+from swarm.engine.perform.context_reads import Draft
 from swarm.engine.perform.deps import build_deps
-from swarm.engine.perform.drafts import Draft
 from swarm.engine.perform.services import Services, current_step
 from swarm_contracts import Contract
 from swarm_contracts.facts import may_see

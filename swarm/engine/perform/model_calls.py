@@ -14,7 +14,7 @@ from swarm.core.events import Finished, Inquiry, ModelStarted, Preamble, TextDel
 from swarm.core.messages import Call, Message, Purpose, Reply, Request
 from swarm.core.model import errands, intake_requests, model_calls
 from swarm.core.state.state import Branch, State
-from swarm.core.steps import settle
+from swarm.core.steps import steps
 from swarm.definitions.model import Model
 from swarm.engine.faults import model_failure
 from swarm.engine.perform import stray_calls
@@ -75,7 +75,7 @@ async def perform(run: Environment, branch: Branch, step: ModelStarted) -> Finis
                 reply = await contained(_send(run, branch, step, model, asked))
         else:
             reply = await _send(run, branch, step, model, asked)
-        event = settle.replied(step, reply, price)
+        event = steps.replied(step, reply, price)
     except Exception as error:
         event = model_failure(error, step, price)
     if preamble:

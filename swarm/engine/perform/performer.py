@@ -17,11 +17,11 @@ from swarm.core.events import (
     WaitFinished,
     WaitStarted,
 )
-from swarm.core.steps import settle
+from swarm.core.steps import steps
 from swarm.engine.faults import reported
 from swarm.engine.perform import code_calls, model_calls, tool_calls
+from swarm.engine.perform.context_reads import Draft
 from swarm.engine.perform.deps import build_deps
-from swarm.engine.perform.drafts import Draft
 from swarm.engine.perform.environment import Environment
 from swarm.engine.perform.remote import remote_calls
 from swarm.engine.perform.services import current_step
@@ -39,7 +39,7 @@ class Performer(Environment):
         try:
             finished: Finished = await contained(self._perform(step))
         except Exception as error:  # each kind of step names its own failures; this is for what they did not foresee
-            finished = settle.broke(step, reported(error, step), sent=step.step in self.sent)
+            finished = steps.broke(step, reported(error, step), sent=step.step in self.sent)
         if self.purse:
             self.purse.finish(step, finished)
         if step.step in self.drafts:
@@ -53,7 +53,7 @@ class Performer(Environment):
         if place := self.state.place_of(step):
             await self.build_deps(place)
         if self.purse and (shortage := await self.purse.reserve(step)):
-            return settle.declined(step, shortage)
+            return steps.declined(step, shortage)
         if isinstance(step, ModelStarted):
             return await model_calls.perform(self, branch, step)
         if isinstance(step, ToolStarted):

@@ -20,12 +20,12 @@ from swarm.core.model.completions import Completion
 from swarm.core.run.commands import Command
 from swarm.core.state.state import State
 from swarm.core.state.user_state import Snapshot
-from swarm.core.steps import settle
+from swarm.core.steps import steps
 from swarm.definitions.model import Model, Models
 from swarm.definitions.schemas import Invalid, Shape
 from swarm.engine.allowances import Purse
 from swarm.engine.faults import model_failure
-from swarm.engine.perform.drafts import Draft
+from swarm.engine.perform.context_reads import Draft
 from swarm.errors import ModelError, StoreError
 from swarm.records import data
 from swarm.records.replies import checked_reply
@@ -134,7 +134,7 @@ class Services:
         request = Request(step.agent, prompt.instructions, messages, (), step.max_output, "complete", limited)
         host.sent.add(step.step)
         try:
-            event = settle.replied(step, checked_reply(await contained(_send(model, request))), card.price)
+            event = steps.replied(step, checked_reply(await contained(_send(model, request))), card.price)
         except Exception as error:
             event = model_failure(error, step, card.price)
         if host.purse:
@@ -147,11 +147,11 @@ class Services:
         try:
             shortage = await purse.reserve(step)
         except StoreError as error:
-            return settle.model_failed(step, str(error), billed=False, retry_after=None)
+            return steps.model_failed(step, str(error), billed=False, retry_after=None)
         if shortage is None:
             return None
         purse.settle(step.step, NOTHING)
-        event = settle.declined(step, shortage)
+        event = steps.declined(step, shortage)
         assert isinstance(event, ModelFinished)
         return event
 

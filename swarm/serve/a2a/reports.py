@@ -19,7 +19,7 @@ from swarm.core.loop import Journal
 from swarm.core.remote import serving
 from swarm.core.remote_wire import HeldCall, Limit, Outcome, PeerWrite, Question, Report, Rule, Terms, WriteOutcome
 from swarm.core.state.state import State, WriteEntry
-from swarm.core.writes import awaiting, remote_awaiting
+from swarm.core.writes import awaiting
 from swarm.records.run import encode
 from swarm.serve.disclosure import Disclosure
 from swarm_contracts import Fact
@@ -146,7 +146,7 @@ class Reporter:
     def _held(self, call: ev.Awaited) -> HeldCall:
         return HeldCall(
             tool=call.tool,
-            identity=remote_awaiting.identity_of(call),
+            identity=awaiting.identity_of(call),
             arguments=self._arguments(call.tool, call.arguments),
             expires_at=call.expires_at,
             contextual=call.context is not None,

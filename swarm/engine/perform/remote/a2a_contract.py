@@ -13,7 +13,7 @@ from swarm.core.remote import letters, reports
 from swarm.core.remote_wire import EXTENSION, Letter, Report
 from swarm.core.roster import RemoteCard
 from swarm.core.state.state import Branch
-from swarm.core.steps import settle
+from swarm.core.steps import steps
 from swarm.definitions.remote import Remote
 from swarm.engine.perform.environment import Environment
 from swarm.engine.perform.remote.a2a_link import Link, Trouble, opened
@@ -68,7 +68,7 @@ class ContractExchange:
         if self._may_have_begun:  # it may be at work still, for a run that no longer listens
             with suppress(TimeoutError):
                 await asyncio.wait_for(cancel(self._remote, self._card, self._step.id), _LONGEST_PAUSE_SECONDS)
-        return settle.unreported(self._step, str(trouble), sent=self._may_have_begun)
+        return steps.unreported(self._step, str(trouble), sent=self._may_have_begun)
 
     async def _attempt(self) -> RemoteFinished:
         request = self._request()

@@ -27,7 +27,7 @@ from swarm.core.remote import letters
 from swarm.core.remote_wire import Outcome, Report
 from swarm.core.roster import RemoteCard
 from swarm.core.state.state import Branch
-from swarm.core.steps import settle
+from swarm.core.steps import steps
 from swarm.core.writes import remote_admission
 from swarm.definitions.remote import Remote
 from swarm.engine.perform.environment import Environment
@@ -64,14 +64,14 @@ class PlainExchange:
 
     async def outcome(self) -> RemoteFinished:
         if self._refusal:
-            return settle.unreported(self._step, self._refusal, sent=False)
+            return steps.unreported(self._step, self._refusal, sent=False)
         try:
             async with opened(self._remote, self._card.path, limits.PEER_REPLY_BYTES, {}) as link:
                 task = await self._begun(link)
                 self._task = task.id
                 return self._reported(link, await self._at_rest(link, task))
         except Trouble as trouble:
-            return settle.unreported(self._step, str(trouble), sent=trouble.sent or bool(self._task))
+            return steps.unreported(self._step, str(trouble), sent=trouble.sent or bool(self._task))
 
     async def _begun(self, link: Link) -> Task:
         message = Message(role=Role.ROLE_USER, message_id=self._step.id, parts=self._parts)

@@ -9,7 +9,7 @@ from swarm.building.compiled import CompiledTeam
 from swarm.calling.user_call import abandon
 from swarm.core.events import RemoteFinished, RemoteStarted
 from swarm.core.state.state import Branch, State
-from swarm.core.steps import settle
+from swarm.core.steps import steps
 from swarm.definitions.remote import Remote
 from swarm.engine.perform.environment import Environment
 
@@ -34,7 +34,7 @@ async def perform(run: Environment, branch: Branch, step: RemoteStarted) -> Remo
     remote = run.team_of(branch).members[step.agent].remote
     card = branch.hold.seat.remote
     if not (isinstance(remote, Remote) and card):
-        return settle.unreported(step, "this process's team does not have it as a remote agent", sent=False)
+        return steps.unreported(step, "this process's team does not have it as a remote agent", sent=False)
     kind = a2a_contract.ContractExchange if card.contract else a2a_plain.PlainExchange
     exchange: Exchange = kind(run, branch, step, remote, card)
     waiting = asyncio.create_task(exchange.outcome())
@@ -76,7 +76,7 @@ async def _stopped(
             abandon(cancelling)
     if waiting.done():
         return waiting.result()
-    return settle.unreported(step, "it did not answer when it was cancelled", sent=step.step in run.sent)
+    return steps.unreported(step, "it did not answer when it was cancelled", sent=step.step in run.sent)
 
 
 async def let_go(team: CompiledTeam, state: State) -> None:

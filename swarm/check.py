@@ -22,7 +22,7 @@ from swarm.records.run import Result
 from swarm.team import Swarm
 from swarm_budgets import NOTHING, Budget, SwarmError, dollars
 
-Verdict = Literal["passed", "failed", "skipped"]
+Grade = Literal["passed", "failed", "skipped"]
 
 DEFAULT_SPEND = Decimal("0.10")
 CALLS = 12
@@ -45,7 +45,7 @@ class Finding(Struct, frozen=True):
     """What came of one probe. `advice` says what to set if it failed."""
 
     probe: str
-    verdict: Verdict
+    verdict: Grade
     detail: str
     advice: str = ""
 

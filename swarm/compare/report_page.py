@@ -93,7 +93,7 @@ def _plot(comparison: Comparison) -> Markup | None:
     for mode in comparison.modes:
         if points := [point for point in comparison.sweep if point["mode"] == mode]:
             spans = [(point["low"], point["high"]) for point in points]
-            lines.append(drawing.Line(mode, [(point[cost], point["success"]) for point in points], spans=spans))
+            lines.append(drawing.Series(mode, [(point[cost], point["success"]) for point in points], spans=spans))
     if not lines:
         return None
     chart = drawing.chart(lines, f"{cost} per run", lambda x: figure(cost, x))

@@ -85,7 +85,7 @@ def _brief(state: State, branch: Branch, why: Why) -> Event | None:
     if carry in ("summary", "custom") and branch.hold.carried is None and _was_handed_over(state, branch):
         if carry == "custom":
             return steps.run_code(state, branch, "carry")
-        return model_calls.plan_errand(state, branch, "summary")
+        return model_calls.plan_summary(state, branch, "summary")
     return Briefed(branch.hold.agent, transfers.peers_on_offer(branch), why, branch=branch.id)
 
 

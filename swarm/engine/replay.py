@@ -199,7 +199,7 @@ class _Replay:
         return isinstance(event, ev.FromCaller)
 
     async def _from_outside(self) -> ev.Event:
-        snapshot = self.journal.state.shared.snapshot()
+        snapshot = self.journal.state.user_state.snapshot()
         self._states[snapshot.seen] = snapshot
         for number in self.journal.state.open:
             self._seen.setdefault(number, snapshot.seen)

@@ -117,8 +117,8 @@ def _started(event: ev.RunStarted, state: State) -> Iterator[Change]:
         yield from (Change("+", "constraint", f"{rule_text(rule)}, from the calling team") for rule in lent)
     for text in event.lifted:
         yield Change("-", "constraint", f"{text}, lifted by the caller")
-    if state.shared.values:
-        yield Change("·", "state", f"ctx.state = {as_json(state.shared.values)}")
+    if state.user_state.values:
+        yield Change("·", "state", f"ctx.state = {as_json(state.user_state.values)}")
     for allowance in event.allowances:
         limits = (name for name in SHARED_LIMITS if getattr(allowance, name) is not None)
         yield Change("·", "draws on", ", ".join(map(allowance.describe, limits)))
@@ -130,7 +130,7 @@ def _state_changed(change: ev.Change, step: ev.Started, state: State) -> Iterato
     is_write = isinstance(step, ev.ToolStarted) and step.key is not None
     if change.problem:
         yield Change("✗", "state", f"a change was not kept: {change.problem}")
-    elif not is_write and state.shared.clashing(change):
+    elif not is_write and state.user_state.clashing(change):
         yield Change("✗", "state", "a change was not kept, as another step had changed the same part")
     else:
         yield from _edits(change)
@@ -159,7 +159,7 @@ def _caught_up(later: ev.Earlier, state: State) -> Iterator[Change]:
     for fact in later.contract.facts:
         if fact.number > state.fact_count:
             yield Change("+", "fact", f"{fact.name} = {compact(unpacked(fact.value))}, from a later turn")
-    yield from _edits(user_state.difference(state.shared.values, later.state))
+    yield from _edits(user_state.difference(state.user_state.values, later.state))
 
 
 def _callers_rules(rules: Iterable[Constraint]) -> Iterator[Change]:

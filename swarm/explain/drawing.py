@@ -163,7 +163,7 @@ def _key(kinds: Collection[str]) -> Markup:
     return tag("div", entries, tag("span", tag("i", class_="key last"), "had control last"), class_="legend")
 
 
-class Line(NamedTuple):
+class Series(NamedTuple):
     """Points whose y is a share from 0 to 1. `spans` has an interval for each, which makes them dots."""
 
     name: str
@@ -172,7 +172,7 @@ class Line(NamedTuple):
     spans: Sequence[tuple[float, float]] = ()
 
 
-def chart(lines: Sequence[Line], x_title: str, x_label: Callable[[float], str]) -> Markup:
+def chart(lines: Sequence[Series], x_title: str, x_label: Callable[[float], str]) -> Markup:
     """Lines with a legend."""
     left = 38
     right = _WIDTH - 30

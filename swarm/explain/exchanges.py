@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from swarm.core import events as ev
 from swarm.core.messages import Call, Message, Purpose, Reply
-from swarm.core.model import errands, intake_requests, model_calls
+from swarm.core.model import intake_requests, model_calls, summaries
 from swarm.core.state.state import State
 from swarm.explain.changes import as_json
 from swarm_budgets import NOTHING, Spent
@@ -82,7 +82,7 @@ class Exchanges:
         elif step.purpose == "intake":  # up to format 2
             messages = (Message("user", branch.team.messages[-1].text),)
         else:
-            messages = (Message("user", errands.request(state, branch, step.purpose)[1]),)
+            messages = (Message("user", summaries.request(state, branch, step.purpose)[1]),)
         exchange = Exchange(step.step, step.model, step.purpose, step.max_output, messages, preamble)
         self._open[step.step] = (exchange, key)
         if preamble is None:

@@ -131,7 +131,7 @@ def budget(story: Story) -> Markup:
         words = of_limit(name, story.usage, cap)
         if name == stopped_by:
             words += ", which stopped the run"
-        lines.append(drawing.Line(words, list(enumerate(left)), stressed=name == stopped_by))
+        lines.append(drawing.Series(words, list(enumerate(left)), stressed=name == stopped_by))
     if not lines:
         return tag("p", "This run has no limit.", class_="soft")
     end = "end" if story.state.ended else "now"

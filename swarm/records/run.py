@@ -249,7 +249,7 @@ class Result(Generic[Output]):
     @property
     def shared_state(self) -> dict[str, Any]:
         """`ctx.state`, as the run has left it."""
-        values: dict[str, Any] = copied(self.state.shared.values)
+        values: dict[str, Any] = copied(self.state.user_state.values)
         return values
 
     @property

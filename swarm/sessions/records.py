@@ -80,7 +80,7 @@ def read_conversation(store: SharedStore, name: str) -> Conversation | None:
         runs=runs,
         messages=list(state.team.messages),
         constraints=state.constraints,
-        shared_state=copied(state.shared.values),
+        shared_state=copied(state.user_state.values),
         used=state.used_by_others + state.used(),
         pending=pending,
     )

@@ -287,20 +287,20 @@ def _queue_of(state: State, step: Started) -> str | None:
     return queues.on_server(seat.queue)
 
 
-def _line(event: Event, news: wire.News) -> wire.Line:
+def _line(event: Event, news: wire.News) -> wire.NewEvent:
     encoded = encode(event)
     if news.events:
         start = news.events[0][:-_STAMP_BYTES]
         if encoded.startswith(start):
-            return wire.Line(encoded[len(start) :], len(start))
-    return wire.Line(encoded)
+            return wire.NewEvent(encoded[len(start) :], len(start))
+    return wire.NewEvent(encoded)
 
 
-def _fits(lines: list[wire.Line]) -> bool:
+def _fits(lines: list[wire.NewEvent]) -> bool:
     return len(wire.pack(wire.Plan(then="more", lines=lines))) <= wire.PAYLOAD_BYTES
 
 
-def _cut_short(lines: list[wire.Line]) -> bytes:
+def _cut_short(lines: list[wire.NewEvent]) -> bytes:
     """A plan of the first lines alone. A run can stop and go on at any event, so the rest is planned again."""
     count = bisect(range(1, len(lines) + 1), False, key=lambda size: not _fits(lines[:size]))
     if not count:

@@ -124,7 +124,7 @@ class Question(Message, kw_only=True):
     history_bytes: int
 
 
-class Line(Message):
+class NewEvent(Message):
     """A new event. To spare the history a copy, it may begin with `shared` bytes of the news's first event."""
 
     rest: bytes
@@ -164,7 +164,7 @@ class Plan(Message, kw_only=True):
 
     then: Literal["work", "rest", "close", "leave", "more", "resend"]
     mark: str = ""
-    lines: list[Line] = []
+    lines: list[NewEvent] = []
     stop: list[int] = []
     begin: list[Activity | Timer] = []
     memo: Memo | None = None

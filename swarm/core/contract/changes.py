@@ -7,7 +7,7 @@ from swarm_contracts import Status
 
 
 def gaps(state: State) -> tuple[str, ...]:
-    places = ("".join(f"[{key!r}]" for key in path) for path in state.shared.clashes)
+    places = ("".join(f"[{key!r}]" for key in path) for path in state.user_state.clashes)
     return tuple(f"A write replaced a change to ctx.state{place} that it had not seen." for place in places)
 
 
@@ -16,7 +16,7 @@ def gaps(state: State) -> tuple[str, ...]:
 
 def keep(state: State, change: Change) -> bool:
     """For a step that can be made again. False if it has to be, because its change clashes."""
-    if state.shared.clashing(change):
+    if state.user_state.clashing(change):
         return False
     _keep(state, change)
     return True
@@ -24,17 +24,17 @@ def keep(state: State, change: Change) -> bool:
 
 def keep_of_write(state: State, change: Change) -> None:
     """A write has happened, so its record of that stands."""
-    state.shared.clashes |= dict.fromkeys(state.shared.clashing(change))
+    state.user_state.clashes |= dict.fromkeys(state.user_state.clashing(change))
     _keep(state, change)
 
 
 def _keep(state: State, change: Change) -> None:
     problem = change.problem
-    is_behind = change.seen < len(state.shared.edits)
+    is_behind = change.seen < len(state.user_state.edits)
     if problem is None and is_behind and state.start.format > 2:  # its step measured a copy without the news
-        problem = user_state.excess(user_state.changed(state.shared.values, change))
+        problem = user_state.excess(user_state.changed(state.user_state.values, change))
     if problem is None:
-        state.shared.keep(change)
+        state.user_state.keep(change)
     else:
         reason = f"A change to ctx.state could not be kept: {problem}. Keep small JSON data there."
         state.root.failure = Failure(Status.failed, reason)

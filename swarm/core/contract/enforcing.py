@@ -20,14 +20,14 @@ _COUNTED = ("submitted", "confirmed", "unknown")
 PART = "#"  # follows a write's key in a tally, where that write may stand for several
 
 
-class Verdict(NamedTuple):
+class Judgement(NamedTuple):
     """What the rules say of a call: which blocks it, or else which of them want a person's approval."""
 
     blocked: Breach | None = None
     asking: tuple[str, ...] = ()
 
 
-_FREE = Verdict()
+_FREE = Judgement()
 
 
 def outright(state: State, branch: Branch, tool: str, card: ToolCard) -> Breach | None:
@@ -59,10 +59,10 @@ def needs_values(state: State, slot: ToolSlot, card: ToolCard) -> bool:
     return any(covers(rule, slot.call.name, card.effect) for rule in state.constraints)
 
 
-def judge(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, own_key: str | None = None) -> Verdict:
+def judge(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, own_key: str | None = None) -> Judgement:
     """All that the rules say of a call. `own_key` is that of a write which is counted already, and about to be sent."""
     if banned := _team_banned(state, branch, card):
-        return Verdict(banned)
+        return Judgement(banned)
     verdict = _FREE
     for rule in in_force(state.constraints):
         values = slot.checked.values if slot.checked else slot.arguments
@@ -71,9 +71,9 @@ def judge(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, own_key:
         if found and rule.by == "intake" and consent.call_of(rule, slot) in state.agreed | slot.agreed:
             continue
         if found and not can_be_approved(found):
-            return Verdict(found)
+            return Judgement(found)
         if found:
-            verdict = Verdict(asking=(*verdict.asking, rule.text))
+            verdict = Judgement(asking=(*verdict.asking, rule.text))
     return verdict
 
 

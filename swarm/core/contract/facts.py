@@ -43,7 +43,7 @@ def unjoined(state: State) -> Iterator[Fact]:
         if branch.parent:
             yield from branch.facts[branch.inherited :]
         for slot in branch.hold.batch.delegations if branch.hold.batch else ():
-            for attempt in slot.attempts:
+            for attempt in slot.forks:
                 yield from attempt.facts
 
 

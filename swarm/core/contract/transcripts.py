@@ -8,7 +8,7 @@ from swarm.core import prompts
 from swarm.core.messages import Reply
 from swarm.core.state.batch import Slot
 from swarm.core.state.builtin_calls import BUILTINS
-from swarm.core.state.state import Branch, Line
+from swarm.core.state.state import Branch, TranscriptLine
 from swarm_contracts.compact import quoted, unpacked, word
 
 
@@ -16,7 +16,7 @@ def is_kept(branch: Branch) -> bool:
     return branch.team.roster.carry != "contract"
 
 
-def visible(branch: Branch, lines: Sequence[Line]) -> list[str]:
+def visible(branch: Branch, lines: Sequence[TranscriptLine]) -> list[str]:
     """The lines that the holder may see."""
     return [text for author, private, text in lines if branch.hold.may_see(author, private)]
 

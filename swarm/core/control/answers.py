@@ -73,7 +73,7 @@ def _should_remind(branch: Branch) -> bool:
 def _was_written_too_early(branch: Branch) -> bool:
     """The answer stands beside a call that failed or a delegation, so it cannot know their results."""
     batch = branch.batch
-    if batch.fan and any(slot.attempts for slot in batch.fan.slots):
+    if batch.fan and any(slot.forks for slot in batch.fan.slots):
         return True
     return any(slot.result and not slot.result.ok for slot in batch.slots)
 

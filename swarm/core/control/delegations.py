@@ -8,7 +8,7 @@ from swarm.core.calls import answer
 from swarm.core.contract import facts, work
 from swarm.core.control import intake, transfers
 from swarm.core.events import Answered, Ended, Event, Forked
-from swarm.core.state.batch import Attempt, Batch, DelegationSlot, Fan
+from swarm.core.state.batch import Batch, DelegationSlot, Fan, Fork
 from swarm.core.state.builtin_calls import known_as, listed, transfer_key
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import spending, steps
@@ -40,7 +40,7 @@ def plan_fork(state: State, branch: Branch, fan: Fan) -> Event | None:
 
 def is_due(branch: Branch, slot: DelegationSlot) -> bool:
     """Whether it needs a first attempt, or another one that the run can afford."""
-    return slot.due and not (slot.attempts and spending.shortfall(branch, THERE_AND_BACK))
+    return slot.due and not (slot.forks and spending.shortfall(branch, THERE_AND_BACK))
 
 
 def ended_as(slot: DelegationSlot, status: Status) -> bool:
@@ -49,7 +49,7 @@ def ended_as(slot: DelegationSlot, status: Status) -> bool:
 
 def _must_wait(branch: Branch, slot: DelegationSlot) -> bool:
     # The last is the likeliest to be unfinished, so this seldom looks further.
-    return any(is_due(branch, need) or (need.attempts and not need.outcome) for need in reversed(slot.needs))
+    return any(is_due(branch, need) or (need.forks and not need.outcome) for need in reversed(slot.needs))
 
 
 def _refuse_or_check(state: State, branch: Branch, slot: DelegationSlot) -> Event | None:
@@ -58,7 +58,7 @@ def _refuse_or_check(state: State, branch: Branch, slot: DelegationSlot) -> Even
         return answer(branch, slot, "refused", slot.refusal, to=slot.to[:100])
     if slot.check and slot.check.verdict != "ok":
         return answer(branch, slot, "refused", prompts.REFUSED.format(reason=slot.check.reason), to=slot.to)
-    if slot.attempts or (slot.needs and _must_wait(branch, slot)):
+    if slot.forks or (slot.needs and _must_wait(branch, slot)):
         return None
     if slot.to != seat.join.reviewer and not all(ended_as(need, Status.completed) for need in slot.needs):
         return skip(branch, slot, prompts.MISSING_DEPENDENCY)
@@ -77,14 +77,14 @@ def _fork(state: State, branch: Branch, slot: DelegationSlot, fan: Fan) -> Event
     hold = branch.hold
     if inquiry := intake.before_peer(state, branch, slot.to):
         return intake.plan(state, branch, inquiry)
-    if not slot.attempts and (reason := remote_admission.refusal(state, branch, slot.to)):
+    if not slot.forks and (reason := remote_admission.refusal(state, branch, slot.to)):
         return answer(branch, slot, "refused", prompts.REFUSED.format(reason=reason), to=slot.to)
     task = slot.wish.task
     payload = slot.check.value if slot.check else slot.wish.payload
     last_asked = branch.team.asked.get(transfer_key(task, hold.agent, slot.to, payload))
-    repeat = not slot.attempts and last_asked == state.established
+    repeat = not slot.forks and last_asked == state.established
     if short := spending.shortfall(branch, Spent(hops=2, repeats=int(repeat))):
-        if any(other.attempts for other in fan.slots):
+        if any(other.forks for other in fan.slots):
             return skip(branch, slot, prompts.NO_HOPS.format(limit=short.limit))
         return spending.out_of(state, branch, short)
     if slot.rework and slot.to != hold.seat.join.reviewer:
@@ -107,8 +107,8 @@ def _fork(state: State, branch: Branch, slot: DelegationSlot, fan: Fan) -> Event
 
 def findings(slot: DelegationSlot, *, claims: bool) -> Iterator[Fact]:
     """What every attempt observed, and, if wanted, what the last one asserted."""
-    for attempt in slot.attempts:
-        counts = claims and attempt is slot.attempts[-1]
+    for attempt in slot.forks:
+        counts = claims and attempt is slot.forks[-1]
         yield from (fact for fact in attempt.facts if fact.observed or counts)
 
 
@@ -186,11 +186,11 @@ def forked(state: State, parent: Branch, event: Forked) -> None:
         earlier = parent.batch.delegation(index)
         for fact in findings(earlier, claims=index != event.call):
             facts.add(state, child, fact)
-        child.transcript += [line for attempt in earlier.attempts for line in attempt.lines]
+        child.transcript += [line for attempt in earlier.forks for line in attempt.lines]
     child.inherited = len(child.facts)
     child.inherited_lines = len(child.transcript)
     slot = parent.batch.delegation(event.call)
-    slot.attempts += (Attempt(child.id),)
+    slot.forks += (Fork(child.id),)
     slot.due = slot.rework = False
     fan.running[child.id] = slot
     parent.forks += 1
@@ -216,7 +216,7 @@ def returned(state: State, child: Branch, event: Ended) -> None:
     spending.release(state, child.team.ledgers, _THE_RETURN, used=_THE_RETURN)
     approvals.withdraw_undecided(state, child)
     slot = fan.running.pop(child.id)
-    attempt = slot.attempts[-1]
+    attempt = slot.forks[-1]
     attempt.outcome = event
     attempt.halted = child.halt is not None
     attempt.facts = child.facts[child.inherited :]
@@ -228,5 +228,5 @@ def returned(state: State, child: Branch, event: Ended) -> None:
     if event.status is Status.completed:
         fan.completed += 1
     elif event.status is Status.failed:
-        failures = sum(bool(each.outcome and each.outcome.status is Status.failed) for each in slot.attempts)
+        failures = sum(bool(each.outcome and each.outcome.status is Status.failed) for each in slot.forks)
         slot.due = failures <= parent.hold.seat.join.retries

@@ -36,7 +36,7 @@ _ANSWERED = (Status.completed, Status.waiting)
 def plan(state: State, branch: Branch) -> Event | None:
     fan = _fan(branch)
     rule = branch.hold.seat.join
-    if branch.batch.unreadable and not (slot := branch.batch.delegations[0]).attempts:
+    if branch.batch.unreadable and not (slot := branch.batch.delegations[0]).forks:
         return calls.answer(branch, slot, "skipped", prompts.HELD_BACK)  # its agent would act without that rule
     is_over = fan.deadline.late or _has_quorum(branch)
     event = _call_off(state, branch, fan) if is_over else delegations.plan_fork(state, branch, fan)
@@ -66,12 +66,12 @@ def _has_quorum(branch: Branch) -> bool:
 def _call_off(state: State, branch: Branch, fan: Fan) -> Event | None:
     """The wait is over: skip what has not begun, and halt what has not come back."""
     for slot in branch.batch.delegations:
-        if not slot.attempts and not slot.busy:
+        if not slot.forks and not slot.busy:
             if _has_quorum(branch):
                 return calls.answer(branch, slot, "skipped", prompts.NOT_NEEDED, to=slot.to)
             return delegations.skip(branch, slot, prompts.NOT_NEEDED)
-        if slot.attempts and not slot.outcome:
-            child = state.live[slot.attempts[-1].branch]
+        if slot.forks and not slot.outcome:
+            child = state.live[slot.forks[-1].branch]
             if child.halt and child.halt.cut != "none":
                 continue
             reason = "The quorum was reached without it."
@@ -86,9 +86,9 @@ def _veto(branch: Branch, fan: Fan) -> Vetoed | None:
     rule = branch.hold.seat.join
     if fan.rounds >= rule.rounds or fan.deadline.late:
         return None
-    if any(slot.attempts and slot.result for slot in fan.slots):  # a halt joined them, and the run was retried
+    if any(slot.forks and slot.result for slot in fan.slots):  # a halt joined them, and the run was retried
         return None
-    if spending.shortfall(branch, Spent(hops=2 * sum(bool(slot.attempts) for slot in fan.slots))):
+    if spending.shortfall(branch, Spent(hops=2 * sum(bool(slot.forks) for slot in fan.slots))):
         return None
     for slot in fan.slots:
         outcome = slot.outcome
@@ -143,8 +143,8 @@ def _claims(branch: Branch) -> dict[str, list[_Claim]]:
     """Under each name, the last word of each agent in each delegation."""
     last: dict[tuple[str, int, str], Any] = {}
     for slot in branch.batch.delegations:
-        if slot.attempts and not slot.attempts[-1].halted:
-            for fact in slot.attempts[-1].facts:
+        if slot.forks and not slot.forks[-1].halted:
+            for fact in slot.forks[-1].facts:
                 if fact.kind == "inferred" and fact.standing is None and not fact.relayed:
                     last[fact.name, slot.index, fact.agent] = fact.value
     claims: dict[str, list[_Claim]] = {}
@@ -202,7 +202,7 @@ def vetoed(state: State, branch: Branch, event: Vetoed) -> None:
     fan.rounds += 1
     fan.feedback = event.reason
     for slot in fan.slots:
-        if slot.attempts:
+        if slot.forks:
             slot.due = slot.rework = True
 
 
@@ -237,10 +237,10 @@ def _merge(state: State, branch: Branch, slot: DelegationSlot, found: list[Fact]
         state.lines.pop(fact.id, None)  # its standing may have changed
         if fact.name != answer or not final:  # a relayed answer becomes a message instead
             facts.add(state, branch, fact)
-    work.mark_done(branch, slot.attempts[-1].done)
+    work.mark_done(branch, slot.forks[-1].done)
     if slot.outcome.status is Status.completed and state.roster.format > 2:
         work.mark_done(branch, [item for item in slot.takes_up if item in branch.remaining])
-    branch.transcript += [line for attempt in slot.attempts for line in attempt.lines]
+    branch.transcript += [line for attempt in slot.forks for line in attempt.lines]
     asserted = (fact for fact in found if not fact.observed and fact.name != answer)
     return [fact for fact in asserted if branch.hold.may_see(fact.agent, fact.private)]
 

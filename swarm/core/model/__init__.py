@@ -7,5 +7,5 @@ counts then tighten that bound. A call that fails is tried again, and then on th
     bounds.py                              the most tokens that a request can have
     intake_requests.py, intake_replies.py  the forms in which the user's rules are read
     completions.py                         `ctx.complete`
-    errands.py, wrap_up.py                 summaries, and the words of a partial answer
+    summaries.py, wrap_up.py               summaries, and the words of a partial answer
 """

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from swarm.core import limits
 from swarm.core.events import CodeFinished, CodeStarted, Event, Inquiry, ModelFinished, ModelStarted
 from swarm.core.messages import Purpose, Reply
-from swarm.core.model import bounds, errands, intake_requests
+from swarm.core.model import bounds, intake_requests, summaries
 from swarm.core.roster import ModelCard
 from swarm.core.state.state import Branch, Failure, Hold, State, TeamState
 from swarm.core.steps import spending, steps
@@ -58,17 +58,17 @@ def has_fallback(hold: Hold) -> bool:
     return hold.choice + 1 < len(hold.seat.models)
 
 
-def plan_errand(state: State, branch: Branch, purpose: Purpose) -> Event | None:
+def plan_summary(state: State, branch: Branch, purpose: Purpose) -> Event | None:
     """A call that the runtime makes for itself."""
-    step = fit_errand(state, branch, purpose)
+    step = fit_summary(state, branch, purpose)
     if isinstance(step, ModelStarted):
         return step
     return spending.out_of(state, branch, step)
 
 
-def fit_errand(state: State, branch: Branch, purpose: Purpose) -> ModelStarted | Shortfall:
+def fit_summary(state: State, branch: Branch, purpose: Purpose) -> ModelStarted | Shortfall:
     card = branch.hold.model
-    return fit(state, branch, card, bounds.of_texts(state, card, *errands.request(state, branch, purpose)), purpose)
+    return fit(state, branch, card, bounds.of_texts(state, card, *summaries.request(state, branch, purpose)), purpose)
 
 
 def fit_inquiry(state: State, branch: Branch, inquiry: Inquiry) -> ModelStarted | Shortfall:
@@ -103,7 +103,7 @@ def card_for(state: State, branch: Branch, step: ModelStarted) -> ModelCard:
 def fit(state: State, branch: Branch, card: ModelCard, bound: int, purpose: Purpose) -> ModelStarted | Shortfall:
     """The call with the largest output cap that the budget allows, or the limit that it would pass."""
     hold = branch.hold
-    cap = errands.WRAP_UP_OUTPUT if purpose == "wrap_up" else card.max_output
+    cap = summaries.WRAP_UP_OUTPUT if purpose == "wrap_up" else card.max_output
     floor = min(card.min_output, cap)
     ways = 1
     if branch is not state.root:  # leave an equal part to each branch that is about to call too

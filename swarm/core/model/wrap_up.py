@@ -5,7 +5,7 @@ from swarm.core.briefing.requests import FRAME
 from swarm.core.events import CodeFinished, CodeStarted, Event, Halted, ModelStarted
 from swarm.core.messages import Reply
 from swarm.core.model import model_calls
-from swarm.core.model.errands import WRAP_UP_INPUT, WRAP_UP_OUTPUT
+from swarm.core.model.summaries import WRAP_UP_INPUT, WRAP_UP_OUTPUT
 from swarm.core.state.state import Branch, State, TeamState, WrapUp
 from swarm.core.steps import spending, steps
 from swarm_budgets import NOTHING, Spent
@@ -18,7 +18,7 @@ def plan(state: State, branch: Branch, halt: Halted) -> Event | None:
     if wrap_up is None or team.screening or not branch.hold.seat.models or not halt.stopped_by or halt.cut == "all":
         return None
     if wrap_up.text is None:
-        step = model_calls.fit_errand(state, branch, "wrap_up")
+        step = model_calls.fit_summary(state, branch, "wrap_up")
         return step if isinstance(step, ModelStarted) else None
     if wrap_up.text and team.roster.guards_output and not wrap_up.guarded:
         return steps.run_code(state, branch, "wrap_up")

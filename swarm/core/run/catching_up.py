@@ -37,7 +37,7 @@ def caught_up(state: State, event: CaughtUp) -> None:
     state.lent = earlier.lent
     state.given_afresh = earlier.given_afresh
     turns.take_over_writes(state, earlier)
-    state.shared.values = earlier.state
+    state.user_state.values = earlier.state
     state.awaited = tuple(each for each in earlier.awaited if each.run_id != state.start.run_id)
     state.used_by_others = earlier.used - state.used()
     turns.keep_within_conversation(state)
@@ -67,4 +67,4 @@ def _pin_writes(state: State) -> None:
         for slot in hold.batch.tools if hold.batch else ():
             if hold.seat.tools[slot.call.name].effect and slot.as_asked is None:
                 slot.as_asked = state.contract(branch)
-                slot.state_as_asked = state.shared.values
+                slot.state_as_asked = state.user_state.values

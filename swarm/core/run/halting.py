@@ -49,7 +49,7 @@ def wind_down(state: State, branch: Branch) -> Event | None:
                 not_done.append(f"Not done: {slot.call.name}.")
             elif halt.cut != "all" and (step := writes.read_back(state, branch, slot, state.writes[slot.write])):
                 return step
-        if any(slot.attempts for slot in batch.delegations):
+        if any(slot.forks for slot in batch.delegations):
             return joins.join(branch, {})
     text = None
     if branch.parent is None:

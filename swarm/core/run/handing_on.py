@@ -52,7 +52,7 @@ def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry], awaited: Se
         given_afresh=state.given_afresh,
         holder_failed=bool(root.halt and root.halt.holder_failed),
         tallies={position: tally for position, tally in enumerate(tallies) if tally},
-        state=state.shared.values,
+        state=state.user_state.values,
         fact_count=state.fact_count,
         awaited=tuple(awaited),
     )

@@ -9,7 +9,7 @@ from swarm.core.model import wrap_up
 from swarm.core.remote import serving
 from swarm.core.roster import Roster
 from swarm.core.state.state import Branch, GrowingRequest, State, TeamState, Trail
-from swarm.core.state.user_state import SharedState
+from swarm.core.state.user_state import UserState
 from swarm.core.steps import spending
 from swarm.core.writes import approvals, remote_admission, writes
 from swarm_budgets import Cap, Ledger
@@ -35,7 +35,7 @@ def begin(event: RunStarted) -> State:
         agent = trail.agent if trail and trail.agent in roster.seats else roster.entry
     ledger = Ledger(event.budget, spend_is_default=event.spend_is_default)
     team = new_team(roster, (ledger,), ROOT, agent)
-    state = State(event, team, ledger, event.at, {ROOT: team.root}, SharedState(event.state))
+    state = State(event, team, ledger, event.at, {ROOT: team.root}, UserState(event.state))
     state.allowances = event.allowances
     state.allowances_at = event.allowances_at
     if earlier:
@@ -126,7 +126,7 @@ def _take_over(state: State, earlier: Earlier) -> None:
     root.builds_on = contract.version
     root.version = state.versions = contract.version + 1
     root.transcript = list(earlier.transcript)
-    state.shared.values = earlier.state | state.start.state
+    state.user_state.values = earlier.state | state.start.state
     state.used_by_others = earlier.used
     state.awaited = earlier.awaited
     take_over_writes(state, earlier)

@@ -86,7 +86,7 @@ class AnswerSlot(Slot):
 
 
 @dataclass(slots=True, eq=False)
-class Attempt:
+class Fork:
     """One branch of a delegation, and what it brought back."""
 
     branch: str
@@ -103,7 +103,7 @@ class DelegationSlot(Slot):
     to: str
     needs: "tuple[DelegationSlot, ...]" = ()  # the delegations that it builds on
     refusal: str | None = None  # known from the reply alone
-    attempts: tuple[Attempt, ...] = ()
+    forks: tuple[Fork, ...] = ()
     takes_up: tuple[str, ...] = ()  # work that was owed to its agent
     due: bool = True  # it wants a first attempt, or another
     rework: bool = False  # because a reviewer sent the last one back
@@ -111,8 +111,8 @@ class DelegationSlot(Slot):
     @property
     def outcome(self) -> Ended | None:
         """That of its latest attempt."""
-        if self.attempts:
-            return self.attempts[-1].outcome
+        if self.forks:
+            return self.forks[-1].outcome
         return None
 
 

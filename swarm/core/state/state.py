@@ -36,7 +36,7 @@ from swarm.core.remote_wire import Question, Report
 from swarm.core.roster import ModelCard, Place, Roster, Seat
 from swarm.core.state.batch import Batch, Deadline
 from swarm.core.state.chronicle import Chronicle, Entry
-from swarm.core.state.user_state import SharedState
+from swarm.core.state.user_state import UserState
 from swarm_budgets import NOTHING, Allowance, Cap, Ledger, Spent
 from swarm_budgets.limits import lowest
 from swarm_contracts import Constraint, Contract, Fact, Log, Said, Status
@@ -72,7 +72,7 @@ class Trail(NamedTuple):
     before: "Trail | None"
 
 
-Line = tuple[str | None, bool, str]  # of a transcript: whose it is, whether it is private, and the text
+TranscriptLine = tuple[str | None, bool, str]  # of a transcript: whose it is, whether it is private, and the text
 
 
 @dataclass(slots=True)
@@ -201,7 +201,7 @@ class Branch:
     chronicles: dict[str | None, Chronicle] = field(default_factory=dict)  # by reader: a cache
 
     # For the other carry policies.
-    transcript: list[Line] = field(default_factory=list)
+    transcript: list[TranscriptLine] = field(default_factory=list)
     inherited_lines: int = 0
     summaries: dict[str | None, tuple[int, str]] = field(default_factory=dict)  # by reader: lines covered, and text
 
@@ -419,7 +419,7 @@ class State:
     ledger: Ledger
     now: float
     live: dict[str, Branch]
-    shared: SharedState
+    user_state: UserState
     constraints: tuple[Constraint, ...] = ()
     tallies: dict[Constraint, dict[str, Decimal]] = field(default_factory=dict)  # for `total` and `times`
     teams: dict[str, TeamState] = field(default_factory=dict)  # every nested team, by the id of its branch

@@ -34,7 +34,7 @@ class Snapshot(NamedTuple):
 
 
 @dataclass(slots=True)
-class SharedState:
+class UserState:
     """A run's `ctx.state`. Its dicts and lists are replaced and never changed, so holding one is a snapshot."""
 
     values: Values

@@ -61,14 +61,14 @@ def _context(state: State, branch: Branch, slot: ToolSlot) -> str | None:
     """A digest of what a call may take its subject from, besides its arguments."""
     if not branch.hold.seat.tools[slot.call.name].takes_context or (slot.checked and slot.checked.keyed):
         return None
-    values = state.shared.values if slot.state_as_asked is None else slot.state_as_asked
+    values = state.user_state.values if slot.state_as_asked is None else slot.state_as_asked
     return sha256(canonical("context", [values, branch.payload])).hexdigest()[:16]
 
 
 def has_lost_its_subject(state: State, slot: ToolSlot, card: ToolCard) -> bool:
     """A write with no arguments may act on whatever `ctx.state` holds, and nobody has approved what it holds now."""
     is_bare = slot.checked is not None and slot.checked.bare and not slot.checked.keyed
-    return is_bare and card.takes_context and slot.state_as_asked not in (None, state.shared.values)
+    return is_bare and card.takes_context and slot.state_as_asked not in (None, state.user_state.values)
 
 
 def has_lapsed(awaited: Awaited, now: float) -> bool:

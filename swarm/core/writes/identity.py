@@ -146,9 +146,9 @@ def digest(state: State, branch: Branch, part: str) -> str:
     elif part == AGENT:
         value = branch.hold.agent
     elif part == STATE:
-        value = state.shared.values
+        value = state.user_state.values
     elif part.startswith(STATE_KEY):
-        value = state.shared.values.get(part.removeprefix(STATE_KEY))
+        value = state.user_state.values.get(part.removeprefix(STATE_KEY))
     else:
         seen = (fact for fact in reversed(branch.facts) if branch.hold.may_see(fact.agent, fact.private))
         fact = latest_named(seen, part.removeprefix(FACT))

@@ -117,7 +117,7 @@ class Environment:
         """What user code is told. All of it is a copy, so that nothing done to it can change the record."""
         hold = branch.hold
         team = self.team_of(branch)
-        snapshot = self.recorded_state or self.state.shared.snapshot()
+        snapshot = self.recorded_state or self.state.user_state.snapshot()
         return Context(
             deps=self._deps[branch.team.place],
             contract=(as_asked or self.state.contract(branch)).detached(),
@@ -142,7 +142,7 @@ class Environment:
             peers=team.routed_to(write.agent),
             payload=_typed(team, write.agent, write.origin.payload),
             written=copied(written),
-            services=Services(self, current_step.get(), self.state.shared.snapshot()),
+            services=Services(self, current_step.get(), self.state.user_state.snapshot()),
         )
 
     def _contract_for(self, write: WriteEntry) -> Contract:

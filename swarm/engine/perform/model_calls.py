@@ -12,7 +12,7 @@ from swarm.calling.user_call import contained
 from swarm.core import limits
 from swarm.core.events import Finished, Inquiry, ModelStarted, Preamble, TextDelta
 from swarm.core.messages import Call, Message, Purpose, Reply, Request
-from swarm.core.model import errands, intake_requests, model_calls
+from swarm.core.model import intake_requests, model_calls, summaries
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import steps
 from swarm.definitions.model import Model
@@ -34,7 +34,7 @@ def request(
         instructions, text, schema = intake_requests.form(run.state, branch, inquiry)
         return Request(hold.agent, instructions, (Message("user", text),), (), max_output, purpose, limited, schema)
     if purpose != "turn":
-        instructions, text = errands.request(run.state, branch, purpose)
+        instructions, text = summaries.request(run.state, branch, purpose)
         return Request(hold.agent, instructions, (Message("user", text),), (), max_output, purpose, limited)
     instructions, specs = team.prefix(hold.agent, hold.peers, hold.request.recall, branch.speaks_to_user)
     if hold.hidden:

@@ -15,6 +15,7 @@ from swarm.core.messages import ToolSpec
 from swarm.core.roster import ModelCard, Roster, Seat, ToolCard
 from swarm.definitions.agent import Agent
 from swarm.definitions.model import Model
+from swarm.definitions.schemas import PlainValidator
 from swarm.definitions.tools import Tool
 from swarm_budgets import dollars
 
@@ -137,12 +138,19 @@ def _tool(team: Lineup, tool: Tool) -> ToolCard:
     repeatable = options.get("repeatable", False)
     read_only = team.is_read_only(tool)
     paths = argument_paths(tool)
+    has_a_say = guarded or options.get("approval") or tool.derived or "when" in options or "key" in tool.hooks
+    plain = None
+    if tool.effect and not (has_a_say or inner) and isinstance(tool.validate, PlainValidator):
+        plain = tool.validate.kinds
+    key = options.get("key")
     return ToolCard(
         effect=tool.effect,
         read_only=read_only,
         description="" if read_only or inner else _first_sentence(tool.description),
         choices={path: values for path, values in paths.items() if values and not read_only},
-        checked=bool(guarded or tool.effect or options.get("approval") or tool.derived or "when" in options),
+        checked=bool(has_a_say or tool.effect),
+        plain=plain,
+        key=key if plain and isinstance(key, str) else None,
         approval=bool(options.get("approval")),
         expires=options.get("expires"),
         confirms="confirm" in tool.hooks,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -39,12 +39,24 @@ class Fresh(Struct, frozen=True):
     seconds: float
 
 
+def are_plain(arguments: dict[str, Any], kinds: dict[str, str]) -> bool:
+    """Whether these are exactly the arguments named, each of its very type, so that validation would change nothing."""
+    if len(arguments) != len(kinds):
+        return False
+    for name, value in arguments.items():  # noqa: SIM110, since a generator takes three times as long
+        if type(value).__name__ != kinds.get(name):
+            return False
+    return True
+
+
 class ToolCard(Card, frozen=True, kw_only=True):
     effect: str | None = None
     read_only: bool = False
     description: str = ""  # for the intake, of a tool that may write
     choices: dict[str, tuple[str, ...]] = {}  # and the values of each argument that has a closed list
     checked: bool = False  # user code has a say before it runs
+    plain: dict[str, str] | None = None  # of a write in which it has none: the Python type of each argument
+    key: str | None = None  # and the argument that tells its writes apart
     approval: bool = False
     expires: float | None = None
     confirms: bool = False

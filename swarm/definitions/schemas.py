@@ -4,12 +4,14 @@ import inspect
 from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import dataclass
 from types import UnionType
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import msgspec
 
 from swarm.core import prompts
+from swarm.core.roster import are_plain
 from swarm.definitions import docstrings
 from swarm.definitions.callables import Callee
 from swarm.definitions.lenient import Mender
@@ -18,6 +20,7 @@ from swarm_budgets import SwarmError
 Validator = Callable[[dict[str, Any]], dict[str, Any]]
 
 _MAPS_OF_SCHEMAS = ("properties", "$defs", "patternProperties")
+_PLAIN = (str, int, float, bool)
 _DATA = ("default", "const", "enum", "examples")
 
 
@@ -116,7 +119,29 @@ def from_signature(fn: Callable[..., Any], name: str) -> Described:
             keywords.update(bound)
         return keywords
 
+    if not callee.bound and all(_is_plain(parameter, kinds[parameter.name]) for parameter in parameters):
+        plain = PlainValidator({argument: kind.__name__ for argument, kind in kinds.items()}, validate)
+        return Described(doc.description, schema, plain)
     return Described(doc.description, schema, validate)
+
+
+@dataclass(frozen=True, slots=True)
+class PlainValidator:
+    """That of a function of bare texts, numbers and booleans, which runs none of the user's code."""
+
+    kinds: dict[str, str]
+    otherwise: Validator
+
+    def __call__(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if are_plain(arguments, self.kinds):
+            return {name: arguments[name] for name in self.kinds}
+        return self.otherwise(arguments)
+
+
+def _is_plain(parameter: inspect.Parameter, kind: Any) -> bool:
+    """A default may be a pydantic `Field`, with limits of its own."""
+    default = parameter.default
+    return kind in _PLAIN and (default is parameter.empty or default is None or type(default) in _PLAIN)
 
 
 def _for_the_model(callee: Callee, what: str) -> list[inspect.Parameter]:

@@ -71,7 +71,8 @@ def _as_recorded(roster: Roster, recorded: Roster) -> Roster:
         tools = {}
         for tool, card in seat.tools.items():
             inner = card.roster and _as_recorded(card.roster, recorded.card(name, tool).roster or card.roster)
-            tools[tool] = replace(card, roster=inner)
+            has_check_step = recorded.card(name, tool).plain is None
+            tools[tool] = replace(card, roster=inner, plain=None if has_check_step else card.plain)
             if recorded.format < 3 and card.effect in (None, tool) and not recorded.card(name, tool).effect:
                 tools[tool] = replace(tools[tool], effect=None, read_only=True)
         seats[name] = replace(seat, tools=tools, reads=then.reads and bool(seat.models))

@@ -9,10 +9,12 @@ from swarm.core.briefing import requests
 from swarm.core.contract import transcripts
 from swarm.core.control import delegations
 from swarm.core.messages import Call, Reply
+from swarm.core.roster import are_plain
 from swarm.core.state import builtin_calls
 from swarm.core.state.batch import AnswerSlot, Batch, DelegationSlot, RecallSlot, Slot, ToolSlot, TransferSlot
 from swarm.core.state.builtin_calls import Ask, Delegate, Finish, Recall, Transfer
 from swarm.core.state.state import Branch, Failure, Hold, State
+from swarm.core.writes import identity
 from swarm_contracts import Status
 
 
@@ -94,8 +96,10 @@ def _enqueue(hold: Hold, batch: Batch, index: int, call: Call) -> Slot:
             batch.unnoted.append(slot)
     else:
         slot = ToolSlot(index, call, call.arguments)
-        if call.name in hold.seat.tools:
+        if card := hold.seat.tools.get(call.name):
             batch.tools.append(slot)
+            if card.plain is not None and are_plain(call.arguments, card.plain):
+                slot.checked = identity.of_plain(call.name, call.arguments, card)
         else:
             batch.immediate.append(slot)
     return slot

@@ -54,7 +54,7 @@ def _plan_call(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its
 
 
 def _plan_allowed_tool(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its_turn: bool) -> Event | None:
-    if slot.check is None and (card.checked or enforcing.needs_values(state, slot, card)):
+    if not (slot.check or slot.checked) and (card.checked or enforcing.needs_values(state, slot, card)):
         if card.volatile and not its_turn:
             return None
         return steps.run_code(state, branch, "tool", slot.index)

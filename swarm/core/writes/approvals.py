@@ -162,7 +162,7 @@ def decided(state: State, event: Decided) -> None:
 def time_has_passed(branch: Branch) -> None:
     """So the guards are asked afresh about each call, just before it is made."""
     for slot in branch.hold.batch.tools if branch.hold.batch else ():
-        slot.has_waited = slot.check is not None or slot.busy
+        slot.has_waited = bool(slot.check or slot.checked or slot.busy)
 
 
 def use(state: State, branch: Branch, slot: ToolSlot) -> None:

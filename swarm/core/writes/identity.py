@@ -19,7 +19,7 @@ from typing import Any
 import msgspec
 
 from swarm.core.roster import Place, ToolCard
-from swarm.core.state.batch import ToolSlot
+from swarm.core.state.batch import ToolCheck, ToolSlot
 from swarm.core.state.builtin_calls import canonical
 from swarm.core.state.state import Branch, State, WriteEntry
 from swarm_contracts.blocking import Attempt
@@ -52,6 +52,12 @@ def identity(tool: str, arguments: dict[str, Any], key: Any) -> str:
     """
     subject = key if is_key(key) else arguments
     return sha256(canonical(tool, _normal(subject))).hexdigest()[:32]
+
+
+def of_plain(tool: str, arguments: dict[str, Any], card: ToolCard) -> ToolCheck:
+    """What the check step would find of a write with plain arguments, in which no user code has a say."""
+    key = arguments.get(card.key) if card.key else None
+    return ToolCheck(identity(tool, arguments, key), False, is_key(key), not arguments, arguments, {})
 
 
 def is_key(key: Any) -> bool:

@@ -257,8 +257,10 @@ def cut_off(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, eve
 
 
 def submitted(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted) -> WriteEntry:
-    assert step.key and step.identity and slot.checked
+    assert step.key and step.identity
     card = branch.hold.seat.tools[step.tool]
+    if slot.checked is None:  # redaction has put a text where a plain number stood
+        slot.checked = identity.of_plain(step.tool, step.arguments, card)
     via = tuple(call.step.identity for call in branch.team.calls() if call.step.identity)
     origin = Origin(state.start.run_id, branch.payload, branch.task, None if card.takes_context else {}, via)
     origin = replace(origin, keyed=slot.checked.keyed)

@@ -24,11 +24,13 @@ from swarm.engine.showing import OnEvent, Watcher
 from swarm.engine.storage import Storage, call
 from swarm.models import resolve
 from swarm.records.run import Output, Result, Trace
-from swarm.sessions import interrupted, records
+from swarm.sessions import interrupted, queries, records
 from swarm.sessions.options import Decision, RunOptions, check_id, resumption, retrial
+from swarm.sessions.queries import Filters
 from swarm.sessions.records import Conversation
 from swarm.sessions.session import NewRun, Session
 from swarm.stores import Balance, Store, StoredConversation, StoredRun, open_store
+from swarm.stores.finding import By, Costs, Erased, FoundRun, Order
 from swarm.stream import Begin, Stream
 from swarm_budgets import Allowance, Cap, SwarmError
 from swarm_contracts import Constraint
@@ -176,6 +178,20 @@ class Swarm(TeamSettings, Generic[Output]):
             return []
         return await call(lambda: records.own_rows(partial(store.runs, state), self.name, limit))
 
+    async def find_runs(
+        self, *, order: Order = "newest", limit: int | None = 50, offset: int = 0, **filters: Unpack[Filters]
+    ) -> list[FoundRun]:
+        """A page of its stored runs, each with its caller, its cost, and why it did not complete."""
+        return await call(lambda: queries.find(self.storage.catalogue, self.name, filters, order, limit, offset))
+
+    async def costs(self, by: By = "agent", *, limit: int | None = None, **filters: Unpack[Filters]) -> Costs:
+        """What its stored runs have spent, by agent, caller, team, model, day or status, with a total."""
+        return await call(lambda: queries.costs(self.storage.catalogue, self.name, filters, by, limit))
+
+    async def erase(self, caller: str, *, allowances: Sequence[str] = ()) -> Erased:
+        """Delete a caller's conversations, runs, files and own allowances. Raises `RunBusy` while a run is at work."""
+        return await call(lambda: records.erase(self.storage, caller, self.name, allowances))
+
     async def trace(self, run_id: str) -> Trace | None:
         """A stored run's events so far."""
         trace = await self.storage.load(run_id)
@@ -187,12 +203,16 @@ class Swarm(TeamSettings, Generic[Output]):
         """A stored run's events from a position on, from any process, until the run rests or is interrupted."""
         return records.follow(self.storage.shared, run_id, since, self.name)
 
-    async def conversations(self, prefix: str = "", limit: int | None = None) -> list[StoredConversation]:
-        """Those whose ids begin with `prefix`, newest first."""
+    async def conversations(
+        self, prefix: str = "", limit: int | None = None, *, caller: str | None = None
+    ) -> list[StoredConversation]:
+        """Those of a caller, or whose ids begin with `prefix`, newest first."""
         if prefix != "":
             check_id("prefix", prefix)
         if limit is not None and type(limit) is not int:
             raise SwarmError(f"limit={limit!r}: give a whole number, or None for all.")
+        if caller is not None:
+            return (await call(lambda: records.conversations_of(self.storage, caller, self.name, prefix)))[:limit]
         return await call(
             lambda: records.own_rows(partial(self.storage.shared.conversations, prefix), self.name, limit)
         )

@@ -16,6 +16,7 @@ from swarm.cli import (
     conversations,
     demo,
     explaining,
+    operating,
     routing,
     running,
     runs,
@@ -37,6 +38,7 @@ app = App(
 for _command in (
     demo.demo, running.run, chat.chat, serving.serve, running.worker, running.mcp, explaining.trace, explaining.loss,
     explaining.graph, routing.router, comparing.compare, comparing.bench, tau.tau, checking.check,
+    operating.costs, operating.erase,
 ):  # fmt: skip
     app.command(_command)
 app.command(runs.app)

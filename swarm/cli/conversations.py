@@ -8,20 +8,26 @@ from swarm.cli.options import Json, StoreAt
 from swarm.cli.terminal import local_time, say, say_json, say_table
 from swarm.explain.amounts import budget_line, counted
 from swarm.explain.changes import pending_text, short
-from swarm.sessions.records import read_conversation
+from swarm.sessions.records import conversations_of, read_conversation
 from swarm_budgets import Cap, SwarmError
 
 app = App(name="conversations", help="List, show and delete the conversations in a store.")
 
 
 @app.default
-def list_conversations(*, store: StoreAt = None, prefix: str = "", limit: int = 50, json: Json = False) -> int:
+def list_conversations(
+    *, store: StoreAt = None, caller: str | None = None, prefix: str = "", limit: int = 50, json: Json = False
+) -> int:
     """List conversations, newest first.
 
     Args:
+        caller: Only this caller's.
         prefix: Only those whose ids begin with this.
     """
-    found = stored.shared_store(store).conversations(prefix, limit)
+    if caller is None:
+        found = stored.shared_store(store).conversations(prefix, limit)
+    else:
+        found = conversations_of(stored.storage(store), caller, None, prefix)[:limit]
     if json:
         say_json(msgspec.to_builtins(found))
         return 0

@@ -1,10 +1,11 @@
 """The options that several commands share."""
 
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from cyclopts import Parameter
 
+from swarm.sessions.queries import Filters
 from swarm_budgets import Budget, SwarmError
 
 Json = Annotated[bool, Parameter(help="Print JSON.")]
@@ -36,6 +37,29 @@ class Limits:
             except ValueError:
                 raise SwarmError(f"--{name} {given}: give a number in plain digits, or 'none'.") from None
         return Budget(**limits)
+
+
+@Parameter(name="*", group="Which runs")
+@dataclass
+class Which:
+    team: Annotated[str | None, Parameter(help="The team's name.")] = None
+    caller: Annotated[str | None, Parameter(help="Whom they were for.")] = None
+    conversation: str | None = None
+    status: Annotated[
+        str | None,
+        Parameter(name=["--status", "--state"], help="An outcome, or queued, running, interrupted or answered."),
+    ] = None
+    since: Annotated[str | None, Parameter(help="Begun in or after a month, day or time (UTC), as in 2026-03.")] = None
+    until: Annotated[str | None, Parameter(help="Begun up to the end of this month or day.")] = None
+    words: Annotated[str | None, Parameter(help="In the message, the answer or the caller's name; or an id.")] = None
+    agent: Annotated[str | None, Parameter(help="In which this agent spent something.")] = None
+    model: Annotated[str | None, Parameter(help="In which this model was called.")] = None
+    needs_person: Annotated[bool, Parameter(help="That wait for a decision, or have an unknown write.")] = False
+    cycles: Annotated[bool, Parameter(help="That spent money on a cycle.")] = False
+    unfinished: Annotated[bool, Parameter(help="That stopped without completing or asking.")] = False
+
+    def filters(self) -> Filters:
+        return cast(Filters, {name: value for name, value in asdict(self).items() if name != "team"})
 
 
 def _limit(name: str, given: str) -> int | float | str | None:

@@ -30,6 +30,7 @@ def run(
     context: str | None = None,
     store: StoreAt = None,
     conversation: str | None = None,
+    caller: str | None = None,
     run_id: str | None = None,
     after: str | None = None,
     temporal: Address = None,
@@ -48,6 +49,7 @@ def run(
         attach: An image, PDF or text file.
         context: JSON for the team's deps.
         conversation: The id of the stored conversation that this message is the next turn of.
+        caller: Whom it is for, so that their runs can be added up, found and erased.
         run_id: The run's id. A known one goes on where it stopped.
         after: The id of the stored run that this message follows.
     """
@@ -66,6 +68,7 @@ def run(
         "run_id": run_id,
         "after": after,
         "conversation": conversation,
+        "caller": caller,
     }
 
     async def start() -> Result:

@@ -2,6 +2,7 @@
 
 import getpass
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -10,26 +11,28 @@ import msgspec
 from cyclopts import App, Parameter
 
 from swarm.cli import loading, stored
-from swarm.cli.options import Address, Json, Limits, Rules, StoreAt
+from swarm.cli.options import Address, Json, Limits, Rules, StoreAt, Which
 from swarm.cli.telling import tell
 from swarm.cli.terminal import local_time, say, say_json, say_result, say_table
 from swarm.core.loop import Journal
 from swarm.core.run.commands import Command
 from swarm.engine.storage import Storage
 from swarm.explain import Story
-from swarm.explain.amounts import counted
+from swarm.explain.amounts import counted, moment
 from swarm.explain.changes import call_text, short
+from swarm.explain.costs import money
 from swarm.records import data
 from swarm.records.run import Result, Trace
-from swarm.sessions import interrupted
+from swarm.sessions import interrupted, queries
 from swarm.sessions.options import callers_constraints, retrial
 from swarm.sessions.session import Session
 from swarm.stores import Store, StoredRun, rulings
+from swarm.stores.finding import FoundRun, Order
+from swarm.stores.sql.store import SqlStore
 from swarm.stores.sqlite import SqliteStore
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
 from swarm_contracts.notation import read_rule
-from swarm_routing import did_you_mean
 
 if TYPE_CHECKING:
     from swarm.temporal import Cluster
@@ -37,7 +40,6 @@ if TYPE_CHECKING:
 app = App(name="runs", help="List, show, resume, retry, decide on, cancel, prune and migrate durable runs.")
 By = Annotated[str | None, Parameter(help="Who decides. The default is your login name.")]
 Team = Annotated[str | None, Parameter(help="Resume the stored run at once, with this team.")]
-_STATES = ("queued", "running", "interrupted", *map(str, Status))
 
 
 @Parameter(name="*")
@@ -64,11 +66,6 @@ class Place:
         if self.temporal:
             return await (await self.cluster()).trace(run_id)
         return rulings.load(self.opened(), run_id)
-
-    async def runs(self, state: str | None, limit: int) -> list[StoredRun]:
-        if self.temporal:
-            return await (await self.cluster()).runs(state, limit)
-        return self.opened().runs(state, limit)
 
     async def command(self, run_id: str, command: Command, team: str | None) -> int:
         """Temporal's workers carry a command out. A store only records it, unless a team is given."""
@@ -100,22 +97,47 @@ class Place:
 
 
 @app.default
-async def list_runs(*, state: str | None = None, limit: int = 50, place: Place | None = None) -> int:
-    """List runs, newest first.
+async def list_runs(
+    *, order: Order = "newest", limit: int = 50, page: int = 1, which: Which | None = None, place: Place | None = None
+) -> int:
+    """Find runs, each with its cost and why it did not complete.
 
     Args:
-        state: Only those that are queued, running, interrupted, or ended with this status.
+        limit: Runs on a page.
     """
-    place = place or Place()
-    if state not in (None, *_STATES):
-        raise SwarmError(f"--state {state}: that is no state. {did_you_mean(state, _STATES)}")
-    runs = await place.runs(state, limit)
-    if place.json:
-        say_json(msgspec.to_builtins(runs))
+    place, which = place or Place(), which or Which()
+    if page < 1 or limit < 1:
+        raise SwarmError("--page and --limit take a number from 1 up.")
+    skipped = (page - 1) * limit
+    runs: Sequence[StoredRun | FoundRun]
+    if place.temporal:
+        runs = (await _on_temporal(place, which, order, skipped + limit + 1))[skipped:]
     else:
-        rows = [(run.run_id, run.state, local_time(run.updated), run.team, short(run.text, 50)) for run in runs]
-        say_table(counted(len(runs), "run"), ["run", "state", "updated", "team", "message"], rows)
+        runs = queries.find(Storage(place.opened()).catalogue, which.team, which.filters(), order, limit + 1, skipped)
+    shown = runs[:limit]
+    if place.json:
+        say_json(msgspec.to_builtins(shown))
+        return 0
+    header = ["run", "state", "updated", "team", "message"]
+    if not place.temporal:
+        header = ["run", "state", "began (UTC)", "team", "caller", "spend", "message", "reason"]
+    more = f"There are more: --page {page + 1}" if len(runs) > limit else ""
+    say_table(counted(len(shown), "run"), header, map(_row, shown), more)
     return 0
+
+
+async def _on_temporal(place: Place, which: Which, order: Order, limit: int) -> list[StoredRun]:
+    if which != Which(status=which.status) or order != "newest":
+        raise SwarmError("Temporal lists runs only by --status. The other filters and costs need a store.")
+    return await (await place.cluster()).runs(queries.query(None, which.filters()).status, limit)
+
+
+def _row(run: StoredRun | FoundRun) -> list[str]:
+    if isinstance(run, StoredRun):
+        return [run.run_id, run.state, local_time(run.updated), run.team, short(run.text, 50)]
+    began = moment(run.started)[: len("2026-03-31 14:00")]
+    about = [run.team, run.caller or "", money(run.spend), short(run.text, 50), short(run.reason, 70)]
+    return [run.run_id, run.state, began, *about]
 
 
 @app.command
@@ -300,6 +322,8 @@ def _bring_up_to_date(store: Store) -> dict[str, str]:
                     packed = True
         except SwarmError as error:
             problems[run.run_id] = str(error)
+    if isinstance(store, SqlStore):
+        store.read_in()
     if packed and isinstance(store, SqliteStore):
         store.shrink()
     return problems

@@ -20,10 +20,14 @@ def store(where: str | Path) -> Store:
     return opened
 
 
-def shared_store(where: str | None) -> SharedStore:
+def storage(where: str | None) -> Storage:
     if where is None:
         raise SwarmError("Say which store: --store FILE or --store URL.")
-    return Storage(store(where)).shared
+    return Storage(store(where))
+
+
+def shared_store(where: str | None) -> SharedStore:
+    return storage(where).shared
 
 
 def traces(places: Sequence[str | Path], run: str | None = None) -> Iterator[Trace]:

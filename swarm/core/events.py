@@ -174,6 +174,7 @@ class Standing(Part, frozen=True):
     allowances: tuple[Allowance, ...] = ()
     allowances_at: float = 0.0
     last_at_work: str = ""  # the run whose agents acted last; one that is only undone or given a rule is not at work
+    caller: str | None = None
 
 
 class Earlier(Part, frozen=True):
@@ -248,6 +249,7 @@ class RunStarted(Event, frozen=True):
     allowances_at: float = 0.0  # when the caller stated their limits; the newest statement holds for all runs
     spend_is_default: bool = False  # the budget's limit in dollars covers only what has a known price
     conversation_keeps: tuple[str, ...] = ()  # while it is queued: the limits that `conversation_budget` does not name
+    caller: str | None = None  # whom it is for, by the application's name for them
 
 
 class Resumed(Event, frozen=True):

@@ -46,7 +46,7 @@ class Keeper:
         new = journal.events[position:]
         if not new:
             return
-        shown = summary(journal.state)
+        shown = summary(journal.state, journal.events)
 
         def with_draw(draw: Draw) -> Awaitable[Grants]:
             assert purse

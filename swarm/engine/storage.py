@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 from swarm.building.compiled import Team
@@ -11,6 +12,7 @@ from swarm.calling.places import Places
 from swarm.engine.at_work import AtWork
 from swarm.records.run import Trace
 from swarm.stores import SharedStore, Store, is_shared, open_store
+from swarm.stores.finding import Catalogue, is_catalogue
 from swarm_budgets import Allowance, SwarmError
 
 T = TypeVar("T")
@@ -39,6 +41,16 @@ class Storage:
                 "Give it the methods of swarm.stores.SharedStore, or use SQLite or PostgreSQL."
             )
         return store
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        """Where runs are found, added up and erased."""
+        store = self.shared if self.store is None else self.store
+        if is_catalogue(store):
+            return store
+        from swarm.stores.mirror import Mirror
+
+        return Mirror(store)
 
     @property
     def in_use(self) -> Store | None:

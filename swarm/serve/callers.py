@@ -29,8 +29,8 @@ class Caller:
     context: Any = None
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.name, str) and self.name and self.name.isprintable()):
-            raise SwarmError(f"Caller({self.name!r}): give a name of printable text, such as the user's id.")
+        if not (isinstance(self.name, str) and self.name and self.name.isprintable() and len(self.name) <= 1_000):
+            raise SwarmError(f"Caller({self.name!r:.80}): give a name of printable text, such as the user's id.")
         if not isinstance(self.operator, bool):
             raise SwarmError(f"Caller(operator={self.operator!r}): give True or False.")
 

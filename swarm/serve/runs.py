@@ -204,6 +204,7 @@ class Runs:
         arguments = {
             "run_id": run.id,
             "conversation": conversation_id,
+            "caller": caller.name,
             "attachments": attachments,
             "budget": self.budget_of(caller, within),
             "conversation_budget": self.settings.conversation_budget,

@@ -7,6 +7,6 @@ follows, and has the turns of one conversation wait in line, across processes to
     options.py                    the caller's arguments, checked and made into the first event
     conversation.py, queueing.py  which turn comes next
     interrupted.py                taking up the runs of a process that has gone
-    records.py                    listing, loading and deleting
+    records.py, queries.py        listing, finding, adding up and deleting
     history.py, history_forms.py  a conversation that began in another framework
 """

@@ -21,6 +21,7 @@ from swarm.records import data
 from swarm.records.run import Result
 from swarm.sessions import history
 from swarm.sessions.conversation import Previous
+from swarm.sessions.queries import check_caller
 from swarm_budgets import Allowance, Budget, Cap, SwarmError
 from swarm_budgets.allowances import checked_allowances
 from swarm_budgets.limits import only_named
@@ -42,6 +43,7 @@ class RunOptions(TypedDict, total=False):
     afresh: bool
     after: Result | str | None
     conversation: str | None
+    caller: str | None
     state: Mapping[str, Any] | None
     allowances: Sequence[Allowance] | None
     history: Sequence[Mapping[str, Any]] | None
@@ -80,6 +82,8 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         allowances_at = previous.standing.allowances_at
     check_prices(team, limits_spend((budget, whole), allowances))
     conversation = _id("conversation", options.get("conversation"))
+    if (caller := options.get("caller")) is not None:
+        check_caller(caller)
     lift = options.get("lift") or ()
     lifted = tuple(each if isinstance(each, str) else each.text for each in ([lift] if isinstance(lift, str) else lift))
     if lifted and (earlier or conversation is None):  # a conversation's rules are in the store
@@ -99,6 +103,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         conversation_budget=whole,
         conversation_keeps=stated.unnamed if stated and conversation and not previous else (),
         conversation=conversation,
+        caller=caller or (previous.standing.caller if previous else None),
         state=_within_limit(_state(options.get("state")), earlier),
         allowances=allowances,
         allowances_at=allowances_at,
@@ -121,6 +126,7 @@ def as_next_turn(request: RunStarted, previous: Previous | None, roster: Roster,
         first,
         turn=standing.turns + 1,
         earlier=previous.earlier,
+        caller=request.caller or standing.caller,
         context=standing.context if request.context is None and not request.afresh else request.context,
         state=_within_limit(request.state, previous.earlier),
         conversation_budget=_for_conversation(stated, previous),

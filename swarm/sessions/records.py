@@ -2,22 +2,30 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from swarm.core.events import Event, Pending
 from swarm.core.loop import Journal
 from swarm.core.run.commands import check_owner, check_team
 from swarm.core.writes.approvals import has_expired
-from swarm.engine.storage import call
-from swarm.stores import SharedStore, Store, StoredConversation, StoredRun, is_shared
+from swarm.engine.storage import Storage, call
+from swarm.sessions import queries
+from swarm.stores import Erased, SharedStore, Store, StoredConversation, StoredRun, is_shared
 from swarm_budgets import NOTHING, Spent, SwarmError
 from swarm_contracts import Constraint, Said
 from swarm_contracts.log import copied
 
 _LONGEST_WAIT_SECONDS = 0.25  # between two looks at a run
+_BEYOND_THE_STORE = (
+    "Runs that were begun with no caller, and the runs in Temporal's history, cannot be found by a name.",
+    "Copies stay: in backups of the store, in saved traces and reports, and in logs and telemetry.",
+    "So does what was sent to providers of models and to remote peers, and what tools have written.",
+)
 
 Row = TypeVar("Row", StoredRun, StoredConversation)
 
@@ -84,6 +92,28 @@ def read_conversation(store: SharedStore, name: str) -> Conversation | None:
         used=state.used_by_others + state.used(),
         pending=pending,
     )
+
+
+def conversations_of(storage: Storage, caller: str, team: str | None, prefix: str) -> list[StoredConversation]:
+    """A caller's, newest first. It blocks."""
+    queries.check_caller(caller)
+    runs = queries.find(storage.catalogue, team, {"caller": caller}, "newest", None, 0)
+    found = []
+    for name in dict.fromkeys(run.conversation for run in runs):
+        if name is not None and name.startswith(prefix) and (turns := storage.shared.turns(name)):
+            updated = max(turn.updated for turn in turns)
+            found.append(StoredConversation(name, turns[0].team, turns[0].text, len(turns), updated))
+    return found
+
+
+def erase(storage: Storage, caller: str, team: str | None, allowances: Sequence[str]) -> Erased:
+    """It blocks."""
+    queries.check_caller(caller)
+    if isinstance(allowances, str) or not all(isinstance(name, str) and name.isprintable() for name in allowances):
+        raise SwarmError(f"allowances={allowances!r:.80}: give a list of their names.")
+    erased = storage.catalogue.erase(caller, team, allowances)
+    nothing = [] if erased else [f"Nothing was erased: no stored run has the caller {caller!r}, spelled exactly so."]
+    return replace(erased, unreached=[*nothing, *erased.unreached, *_BEYOND_THE_STORE])
 
 
 async def follow(store: SharedStore, run_id: str, since: int, team: str) -> AsyncIterator[Event]:

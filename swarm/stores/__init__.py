@@ -3,13 +3,18 @@
 import os
 
 from swarm.stores.addresses import WAYS, is_url, postgres_url
+from swarm.stores.finding import Cost, Costs, Erased, FoundRun
 from swarm.stores.protocol import Lease, Store, StoredRun, Summary, summary
 from swarm.stores.sharing import Balance, Draw, Grants, Line, SharedStore, StoredConversation, Use, is_shared
 from swarm_budgets import SwarmError
 
 __all__ = [
     "Balance",
+    "Cost",
+    "Costs",
     "Draw",
+    "Erased",
+    "FoundRun",
     "Grants",
     "Lease",
     "Line",

@@ -9,6 +9,7 @@ from msgspec import Struct
 from swarm.core.events import Event
 from swarm.core.state.state import State
 from swarm.records.run import Trace
+from swarm.stores.details import Details, details
 
 
 @dataclass(eq=False)
@@ -28,6 +29,7 @@ class Summary(Struct, frozen=True):
     state: str
     updated: float
     must_keep: bool  # it is unfinished, waits for a decision, or has an unknown write
+    details: Details | None = None  # for a store that finds runs and adds them up itself
 
 
 class StoredRun(Struct, frozen=True):
@@ -40,13 +42,19 @@ class StoredRun(Struct, frozen=True):
     updated: float
 
 
-def summary(state: State) -> Summary:
+def summary(state: State, events: Sequence[Event] = ()) -> Summary:
+    """Given the events that the state is a fold of, it has the details too."""
     ended = state.ended
     # An unknown write is kept by the run that made it, since later turns look it up there.
     has_unknown = any(write.state == "unknown" and state.made(write) for write in state.writes.values())
     must_keep = ended is None or ended.paused or has_unknown
     return Summary(
-        state.roster.name, state.start.said.text[:200], ended.status.value if ended else "running", state.now, must_keep
+        state.roster.name,
+        state.start.said.text[:200],
+        ended.status.value if ended else "running",
+        state.now,
+        must_keep,
+        details(state, events) if events else None,
     )
 
 

@@ -62,7 +62,7 @@ def rule(store: Store, run_id: str, command: Command) -> Trace:
             events = _signed(events, command.by)
         journal = Journal(events)
         record(journal, command)
-        store.append(lease, kept, journal.events[kept:], summary(journal.state))
+        store.append(lease, kept, journal.events[kept:], summary(journal.state, journal.events))
         return Trace(journal.events)
     finally:
         store.release(lease)

@@ -14,6 +14,7 @@ from typing import TypeVar
 from swarm.errors import StoreError
 from swarm.records import private_files
 from swarm.stores.addresses import MEMORY, file_name
+from swarm.stores.finding import Erased
 from swarm.stores.sql import schema
 from swarm.stores.sql.database import Database, Row
 from swarm.stores.sql.store import Access, SqlStore
@@ -57,9 +58,18 @@ class SqliteStore(SqlStore):
 
     def delete_conversation(self, conversation: str) -> int:
         count = super().delete_conversation(conversation)
-        with self._database() as db:
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()  # the log has its words too
+        self._empty_log()
         return count
+
+    def erase(self, caller: str, team: str | None, allowances: Sequence[str]) -> Erased:
+        erased = super().erase(caller, team, allowances)
+        self._empty_log()
+        return erased
+
+    def _empty_log(self) -> None:
+        """It still has the words of what was deleted."""
+        with self._database() as db:
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def shrink(self) -> None:
         """Give the space that the file no longer uses back to the disk."""

@@ -518,12 +518,18 @@ class State:
     def standing(self) -> Standing:
         """What the caller has given for the whole conversation."""
         start = self.start
-        given = Standing(start.turn, start.context, start.conversation_budget)
+        given = Standing(start.turn, start.context, start.conversation_budget, caller=start.caller)
         if self.caught_up:
             given = self.caught_up.standing
         last = start.run_id if self.last_at_work is None else self.last_at_work
         return Standing(
-            given.turns, given.context, given.conversation_budget, self.allowances, self.allowances_at, last
+            given.turns,
+            given.context,
+            given.conversation_budget,
+            self.allowances,
+            self.allowances_at,
+            last,
+            given.caller,
         )
 
     def is_limited(self, branch: Branch, limit: str) -> bool:

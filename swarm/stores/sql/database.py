@@ -20,3 +20,8 @@ class Database(Protocol):
 def marks(count: int, each: str = "?") -> str:
     """A list of so many parameters, or of rows of them."""
     return ", ".join([each] * count)
+
+
+def as_text(text: str) -> str:
+    """PostgreSQL refuses NUL. Events are kept as bytes, so only a listing loses it."""
+    return text.replace("\0", " ")

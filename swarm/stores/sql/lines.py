@@ -13,7 +13,8 @@ from swarm.records.run import Trace, encode
 from swarm.stores.protocol import Lease, StoredRun
 from swarm.stores.sharing import Line, StoredConversation
 from swarm.stores.sql import runs
-from swarm.stores.sql.database import Database
+from swarm.stores.sql.database import Database, as_text
+from swarm.stores.sql.details import day_of
 
 
 def join(db: Database, lease: Lease, conversation: str, request: RunStarted | None) -> None:
@@ -22,8 +23,8 @@ def join(db: Database, lease: Lease, conversation: str, request: RunStarted | No
         raise runs.taken_over(lease)
     if own[0][0] is not None:
         return
-    team = runs.as_text(request.roster.name) if request else ""
-    text = runs.as_text(request.said.text[:200]) if request else ""
+    team = as_text(request.roster.name) if request else ""
+    text = as_text(request.said.text[:200]) if request else ""
     # This row stays locked until the commit, so tickets come into view in their order.
     [(ticket,)] = db.rows(
         """INSERT INTO swarm.conversations (id, team, text, tickets, turns, updated) VALUES (?, ?, ?, 1, ?, ?)
@@ -41,8 +42,10 @@ def join(db: Database, lease: Lease, conversation: str, request: RunStarted | No
         )
     db.rows(
         """UPDATE swarm.runs SET conversation = ?, ticket = ?, turn = ?, request = ?,
-        team = ?, text = ?, state = 'queued', updated = ?, must_keep = 1 WHERE run_id = ?""",
-        *(conversation, ticket, ticket, encode(request), team, text, request.at, lease.run_id),
+        team = ?, text = ?, state = 'queued', updated = ?, must_keep = 1, started = ?, day = ?, caller = ?
+        WHERE run_id = ?""",
+        *(conversation, ticket, ticket, encode(request), team, text, request.at),
+        *(request.at, day_of(request.at), request.caller, lease.run_id),
     )
 
 

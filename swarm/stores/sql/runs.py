@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from swarm.core.events import Ended, Event
 from swarm.errors import RunBusy
 from swarm.stores.protocol import Lease, StoredRun, Summary
-from swarm.stores.sql.database import LEASE_SECONDS, Database, Row
+from swarm.stores.sql import details
+from swarm.stores.sql.database import LEASE_SECONDS, Database, Row, as_text
 
 IS_HELD = "swarm.is_held(runs.host, runs.pid, runs.expires)"
 _EXPIRY = f"swarm.clock() + {LEASE_SECONDS}"
@@ -57,19 +58,16 @@ def describe(db: Database, lease: Lease, summary: Summary, last: Event | None) -
     """Set what a listing shows, if the lease still holds. Returns the run's family and conversation."""
     keep_until = last.expires_at if isinstance(last, Ended) else None
     found = db.rows(
-        """UPDATE swarm.runs SET team = ?, text = ?, state = ?, updated = ?, must_keep = ?, keep_until = ?
-        WHERE run_id = ? AND token = ? RETURNING family, conversation""",
+        f"""UPDATE swarm.runs SET team = ?, text = ?, state = ?, updated = ?, must_keep = ?, keep_until = ?,
+        {details.COLUMNS} WHERE run_id = ? AND token = ? RETURNING family, conversation""",
         *(as_text(summary.team), as_text(summary.text), summary.state, summary.updated, int(summary.must_keep)),
-        *(keep_until, lease.run_id, lease.token),
+        *(keep_until, *details.values(summary.details), lease.run_id, lease.token),
     )
     if not found:
         raise taken_over(lease)
+    if summary.details and summary.details.at_rest:
+        details.keep_at_rest(db, lease.run_id, summary.details.at_rest)
     return found[0]
-
-
-def as_text(text: str) -> str:
-    """PostgreSQL refuses NUL. Events are kept as bytes, so only a listing loses it."""
-    return text.replace("\0", " ")
 
 
 def taken_over(lease: Lease) -> RunBusy:
@@ -111,7 +109,8 @@ def prune(db: Database, before: float) -> int:
 def clear_away(db: Database, gone: Sequence[Row]) -> None:
     """Delete all that belonged to deleted runs, each given as its id, family and conversation."""
     for run_id, _, _ in gone:
-        db.rows("DELETE FROM swarm.events WHERE run_id = ?", run_id)
+        for table in ("events", "charges", "words"):
+            db.rows(f"DELETE FROM swarm.{table} WHERE run_id = ?", run_id)
     for family in sorted({family for _, family, _ in gone if family is not None}):
         db.lock(family)
         if not db.rows("SELECT 1 FROM swarm.runs WHERE family = ? LIMIT 1", family):

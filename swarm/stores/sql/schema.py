@@ -1,6 +1,6 @@
 """The tables, as the statements that lead from each version to the next. Never change a released one."""
 
-VERSION = 3
+VERSION = 4
 
 _FIRST = (
     """CREATE TABLE swarm.runs (
@@ -48,8 +48,29 @@ _THIRD = (
     "ALTER TABLE swarm.holds ADD COLUMN taken_back INTEGER NOT NULL DEFAULT 0",
     "CREATE INDEX holds_by_allowance ON swarm.holds (name, period)",
 )
+_FOURTH = (
+    "ALTER TABLE swarm.runs ADD COLUMN started DOUBLE PRECISION",  # empty until an earlier release's run is read in
+    "ALTER TABLE swarm.runs ADD COLUMN day TEXT",
+    "ALTER TABLE swarm.runs ADD COLUMN caller TEXT",
+    "ALTER TABLE swarm.runs ADD COLUMN needs TEXT",  # of a person
+    "ALTER TABLE swarm.runs ADD COLUMN reason TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE swarm.runs ADD COLUMN scripted INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE swarm.runs ADD COLUMN calls BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE swarm.runs ADD COLUMN tokens BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE swarm.runs ADD COLUMN spend BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE swarm.runs ADD COLUMN on_cycles BIGINT NOT NULL DEFAULT 0",
+    "ALTER TABLE swarm.runs ADD COLUMN unpriced BIGINT NOT NULL DEFAULT 0",
+    "CREATE INDEX runs_by_start ON swarm.runs (started)",
+    "CREATE INDEX runs_by_caller ON swarm.runs (caller, started) WHERE caller IS NOT NULL",
+    "CREATE INDEX runs_that_need_a_person ON swarm.runs (started) WHERE needs IS NOT NULL",
+    """CREATE TABLE swarm.charges (
+        run_id TEXT NOT NULL, agent TEXT NOT NULL, model TEXT NOT NULL, calls BIGINT NOT NULL, tokens BIGINT NOT NULL,
+        spend BIGINT NOT NULL, on_cycles BIGINT NOT NULL, unpriced BIGINT NOT NULL, PRIMARY KEY (run_id, agent, model)
+    )""",
+    "CREATE TABLE swarm.words (run_id TEXT PRIMARY KEY, words TEXT NOT NULL, allowances TEXT)",
+)
 
 
 def statements_after(version: int) -> list[str]:
     """Those that bring a database of this version, or 0 for an empty one, up to date."""
-    return [statement for step in (_FIRST, _SECOND, _THIRD)[version:] for statement in step]
+    return [statement for step in (_FIRST, _SECOND, _THIRD, _FOURTH)[version:] for statement in step]

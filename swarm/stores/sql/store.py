@@ -10,9 +10,10 @@ from typing import TypeVar
 from swarm.core.events import CaughtUp, Decided, Event, RunStarted, ToolStarted, WriteSettled
 from swarm.errors import StoreError
 from swarm.records.run import Trace
+from swarm.stores.finding import By, Costs, Erased, FoundRun, Order, Query
 from swarm.stores.protocol import Lease, StoredRun, Summary
 from swarm.stores.sharing import Balance, Draw, Grants, Line, StoredConversation
-from swarm.stores.sql import allowances, lines, runs
+from swarm.stores.sql import allowances, erasing, finding, lines, reading_in, runs
 from swarm.stores.sql.database import Database
 from swarm.stores.sql.events import EventRows, family_of
 from swarm.stores.sql.renewing import Held, Renewer
@@ -31,7 +32,7 @@ class Access(Enum):
 
 
 class SqlStore(ABC):
-    """A `SharedStore`. `name` says which one in errors, and so holds no password."""
+    """A `SharedStore` and a `Catalogue`. `name` says which one in errors, and so holds no password."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -132,6 +133,32 @@ class SqlStore(ABC):
             return True
 
         return self._do(rewrite, Access.WRITE)
+
+    # An operator's questions.
+
+    def find(self, query: Query, order: Order, limit: int | None, offset: int) -> list[FoundRun]:
+        self.read_in()
+        return self._do(lambda db: finding.find(db, query, order, limit, offset), Access.READ)
+
+    def costs(self, query: Query, by: By, limit: int | None) -> Costs:
+        self.read_in()
+        return self._do(lambda db: finding.costs(db, query, by, limit), Access.READ)
+
+    def erase(self, caller: str, team: str | None, allowances: Sequence[str]) -> Erased:
+        self.read_in()
+        erased, families = self._do(lambda db: erasing.erase(db, caller, team, allowances), Access.SYNC)
+        for family in families:
+            self._events.forget(family)
+        return erased
+
+    def read_in(self) -> None:
+        """Work out the details of the runs that an earlier release stored. Each is read once."""
+        while self._do(lambda db: db.rows(f"{reading_in.UNREAD} LIMIT 1"), Access.READ):
+            self._do(lambda db: reading_in.read_some(db, lambda run_id: self._read(db, run_id, 0)), Access.WRITE)
+
+    def reflect(self, run_id: str, run: StoredRun | None, events: Sequence[Event]) -> None:
+        """For a `Mirror`."""
+        self._do(lambda db: reading_in.reflect(db, run_id, run, events), Access.WRITE)
 
     # Conversations.
 

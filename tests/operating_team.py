@@ -1,0 +1,36 @@
+"""A help desk whose messages say what becomes of them, and a store that has only what the protocol asks for."""
+
+import re
+
+from swarm import Agent, Budget, Price, Swarm, ask, call, transfer
+from swarm.stores import SharedStore, Store
+from swarm.stores.sqlite import SqliteStore
+from tests.kit import playing, recorder
+
+PRICE = Price(3, 15)
+FEW_HOPS = Budget(hops=6, repeats=None)
+
+
+def move(request):
+    verb = re.findall(r"(Loop|Ask|Pay|Wire|Say) ", request.text)[-1]
+    if request.agent == "triage":
+        return transfer("billing", "about money")
+    if verb == "Loop":
+        return transfer("triage", "not mine")
+    if verb == "Ask":
+        return ask("Which order?")
+    if verb in ("Pay", "Wire") and request.messages[-1].role != "tool":
+        return call(verb.casefold())
+    return "Your Straße is on file."
+
+
+def desk(store, name="desk", price=PRICE, **settings):
+    tools = [recorder("pay", "money", approval=True)[0], recorder("wire", "money", OSError("line dead"))[0]]
+    agents = [Agent("triage"), Agent("billing", tools=tools)]
+    return Swarm(agents, "mesh", name=name, model=playing(move, price, name="small"), store=store, **settings)
+
+
+def own_store(path):
+    inner = SqliteStore(path)
+    methods = {name for protocol in (Store, SharedStore) for name in vars(protocol) if not name.startswith("_")}
+    return type("OwnStore", (), {name: staticmethod(getattr(inner, name)) for name in methods})()

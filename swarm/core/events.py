@@ -49,6 +49,7 @@ class Origin(Part, frozen=True):
     read: dict[str, str] | None = None  # a digest of each part of its context that it read; None if nobody knows
     via: tuple[str, ...] = ()  # the identities of the calls of nested teams within which it was made
     keyed: bool = False  # its identity comes from a key
+    unseen: bool = False  # the tool returned, and `confirm` has not found the write yet
 
 
 class Pending(Part, frozen=True):

@@ -188,6 +188,18 @@ async def test_write_with_confirm_is_confirmed_only_once_it_is_seen(engine, foun
     assert (paid, states(result), told in team.model.requests[1].messages[-1].text) == (["x"], [state], True)
 
 
+async def test_write_that_returned_is_not_made_again_while_the_records_lag(engine):
+    records = []
+    pay, paid = recorder("pay", "money", confirm=lambda: records, retries=0)
+    team = alone([*[call("pay")] * 3, "Paid.", call("pay"), call("pay"), "Paid.", call("pay"), "Paid."], pay)
+    first = await engine.run(team)
+    second = await engine.run(team, after=first)
+    assert (states(first), states(second), paid) == (["unknown"], ["unknown"], ["x"])
+    records.append("seen")
+    third = await engine.run(team, after=second)
+    assert (third.status, states(third), paid) == ("completed", ["confirmed"], ["x"])
+
+
 # Outcomes.
 
 

@@ -260,7 +260,8 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
         write = state.writes[step.key or ""]
         write.reading_back = False
         card = writes.card_of(state, write)
-        if slot.returned and event.outcome != "ok":  # the records may lag, so that is no licence to write again
+        has_returned = slot.returned or write.origin.unseen
+        if has_returned and event.outcome != "ok":  # the records may lag, so that is no licence to write again
             event = replace(event, outcome="unknown")
     if event.outcome == "broke" or (event.outcome == "unknown" and step.mode == "confirm"):
         if not event.interrupted:

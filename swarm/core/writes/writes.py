@@ -210,6 +210,8 @@ def describe(write: WriteEntry) -> str:
 def learn(state: State, write: WriteEntry, news: News) -> None:
     write.state = LIFE[write.state, news]
     write.doubted = write.state == "unknown"
+    if write.origin.unseen and not write.doubted:
+        write.origin = replace(write.origin, unseen=False)
     _index(state, write)
     if write.state == "confirmed":
         state.confirmed.setdefault(write.key, write)
@@ -315,6 +317,7 @@ def finished(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, ev
         write.origin = replace(write.origin, read=read)
     if is_unseen:
         slot.returned = (step, event)
+        write.origin = replace(write.origin, unseen=write.state == "unknown")
         write.value = prompts.NOT_SEEN
     elif event.outcome == "ok":
         write.value = slot.returned[1].value if slot.returned else event.value

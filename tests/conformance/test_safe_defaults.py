@@ -226,6 +226,8 @@ AT_MOST_20 = Constraint("At most 20", on="refund", argument="amount", max=20)
         ([("1", "lots"), ("1", 12)], "completed"),
         ([("1", 13), ("2", 12)], "partial"),
         ([("2", 12), ("1", 200)], "partial"),
+        ([("1", 12), ("1", 13), ("1", 12)], "partial"),
+        ([("1", 12), ("1", "lots"), ("1", 12)], "completed"),
     ],
 )
 async def test_write_that_was_not_made_is_a_gap_until_another_takes_its_place(engine, attempts, status):
@@ -235,6 +237,13 @@ async def test_write_that_was_not_made_is_a_gap_until_another_takes_its_place(en
         status,
         [True] * (status == "partial"),
     )
+
+
+@pytest.mark.parametrize(("in_one_reply", "status"), [(True, "partial"), (False, "completed")])
+async def test_write_that_was_composed_beside_one_that_failed_does_not_take_its_place(engine, in_one_reply, status):
+    mail, _ = recorder("mail", "email", in_turn(ToolError("no"), "sent"))
+    calls = [call("mail", item="Dear Ann"), call("mail", item="Dear Bob")]
+    assert (await engine.run(alone([*([calls] if in_one_reply else calls), "Sent."], mail))).status == status
 
 
 async def test_honouring_an_outright_ban_is_no_gap(engine):

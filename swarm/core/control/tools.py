@@ -216,7 +216,7 @@ def _account_for(state: State, branch: Branch, slot: ToolSlot, event: Answered) 
     elif write.key in state.past and write.arguments != slot.arguments:
         unmade.not_made(state, branch, slot, event.outcome)
     elif event.outcome == "duplicate":
-        unmade.made(state, branch, slot)
+        unmade.made(state, branch, slot, is_new=False)
     elif not slot.write and write.arguments != slot.arguments:  # or else the doubt about that write says it all
         unmade.not_made(state, branch, slot, event.outcome)
 

@@ -392,7 +392,9 @@ class Unmade(NamedTuple):
     team: Place
     kind: str  # for a write, its effect
     subject: tuple[str, Any] | None = None  # an argument, and its value
-    final: bool = False  # nothing can
+    outcome: str = ""  # of the call
+    arguments: dict[str, Any] | None = None
+    batch: Batch | None = None  # the reply that it stood in
 
 
 @dataclass(slots=True, eq=False)

@@ -36,7 +36,7 @@ _WHY = {
 def gaps(state: State, team: TeamState) -> tuple[str, ...]:
     """A team answers for its own, and for those of the teams that it has called."""
     if state.roster.format < 3:  # there, only a write that could not be told from an earlier one was a gap
-        return tuple(each.gap for each in state.unmade if each.final and team is state.team)
+        return tuple(each.gap for each in state.unmade if each.outcome == "undecided" and team is state.team)
     return tuple(each.gap for each in state.unmade if each.team[: len(team.place)] == team.place)
 
 
@@ -59,7 +59,8 @@ def not_made(state: State, branch: Branch, slot: ToolSlot, outcome: str) -> None
             why, at_fault = f"the rule {quoted(found.rule.text)} blocked it", found.rule.argument
     subject = None if outcome == "invalid" else _subject(card, _values(slot), at_fault)
     gap = f"Not done: {tool}, since {why}."
-    state.unmade.append(Unmade(gap, branch.team.place, card.effect or tool, subject, final=outcome == "undecided"))
+    kind = card.effect or tool
+    state.unmade.append(Unmade(gap, branch.team.place, kind, subject, outcome, slot.arguments, branch.batch))
 
 
 def _values(slot: ToolSlot) -> dict[str, Any]:
@@ -79,19 +80,23 @@ def _is_one_word(value: object) -> bool:
     return isinstance(value, str) and len(value.split()) == 1
 
 
-def made(state: State, branch: Branch, slot: ToolSlot) -> None:
-    """A call has done what it was for."""
+def made(state: State, branch: Branch, slot: ToolSlot, *, is_new: bool = True) -> None:
+    """A call has done what it was for. If an earlier write had done that, it makes up for no write that was stopped."""
     if not state.unmade:
         return
     card = branch.hold.seat.tools[slot.call.name]
     kind = card.effect or slot.call.name
-    state.unmade = [each for each in state.unmade if each.final or each.kind != kind or _is_another(each, slot)]
+    lasting = ("undecided",) if is_new else ("undecided", "blocked", "denied", "failed")
+    state.unmade = [
+        each for each in state.unmade if each.outcome in lasting or each.kind != kind or _is_another(each, branch, slot)
+    ]
     taken_up(state, branch)
 
 
-def _is_another(unmade: Unmade, slot: ToolSlot) -> bool:
+def _is_another(unmade: Unmade, branch: Branch, slot: ToolSlot) -> bool:
+    """Where no subject tells, two calls of one reply are two jobs: the second was composed before the first failed."""
     if unmade.subject is None:
-        return False
+        return unmade.batch is branch.batch and unmade.arguments != slot.arguments
     name, value = unmade.subject
     return not is_same(_values(slot).get(name, value), value)
 

@@ -169,6 +169,20 @@ class Tool(Generic[P, R]):
         validate = schemas.from_json_schema(schema, name, list(bound))
         return cls(name, description, {"type": "object", **schema}, fn, validate, effect, options)
 
+    def asked_for(self, given: Mapping[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+        """The validated arguments, without the ids and times that a `default_factory` has made up."""
+        described = self.schema.get("properties", {})
+        return {
+            name: value
+            for name, value in arguments.items()
+            if given.get(name) is not None
+            or name not in described
+            or name in self.schema.get("required", ())
+            or not isinstance(described[name], dict)
+            or "default" in described[name]
+            or isinstance(value, list | dict | None)
+        }
+
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.fn(*args, **kwargs)
 

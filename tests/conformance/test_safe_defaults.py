@@ -7,7 +7,7 @@ from itertools import count
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from swarm import (
     Agent,
@@ -143,6 +143,17 @@ async def test_one_instant_in_two_zones_is_one_write(engine):
         alone([call("book", at="2026-03-01T09:00Z"), call("book", at="2026-03-01T10:00+01:00"), "Ok."], book)
     )
     assert len(made) == 1
+
+
+async def test_default_that_is_made_anew_each_time_does_not_make_another_write(engine):
+    charged = []
+
+    @tool(effect="money")
+    def charge(amount: int, reference: Annotated[int, Field(default_factory=count().__next__)]):
+        charged.append(amount)
+
+    await engine.run(alone([call("charge", amount=5), call("charge", amount=5), "Charged."], charge))
+    assert charged == [5]
 
 
 async def test_key_lasts_for_the_conversation(engine):

@@ -127,7 +127,8 @@ async def tool_call(run: Environment, branch: Branch, slot: ToolSlot) -> dict[st
         key = await _option(run, branch, tool, "key", arguments)
         if key is not None and "key" not in tool.hooks:
             key = arguments.get(key)
-        check["identity"] = identity(tool.name, tool.validate(slot.arguments) if approved else arguments, key)
+        asked = tool.asked_for(slot.arguments, tool.validate(slot.arguments) if approved else arguments)
+        check["identity"] = identity(tool.name, asked, key)
         if is_key(key):
             check["keyed"] = True
         if not values:

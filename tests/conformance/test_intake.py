@@ -1,8 +1,11 @@
 """A model reads the user's rules, as late as it can, and only the user's own later words take one back."""
 
 import json
+from itertools import count
+from typing import Annotated
 
 import pytest
+from pydantic import Field
 
 from swarm import Agent, Budget, ModelError, Reply, Swarm, call, delegate, note, tool, transfer
 from swarm.events import ModelStarted
@@ -114,9 +117,31 @@ async def test_limit_that_no_argument_carries_waits_for_the_user_and_their_yes_c
         [first_call, "The fee is $4.", [first_call, other_call], "One is done."], reading, "none", taken_back("Yes")
     )
     first = await engine.run(shop.team, "Refund 1 if the fee is under $5.")
-    assert (first.status, shop.refunded, 'refund (order: "1", amount: 70)' in first.answer) == ("waiting", [], True)
+    assert (first.status, shop.refunded) == ("waiting", [])
+    assert 'refund (order: "1", amount: 70.0, card: "pm_1")' in first.answer
     await engine.run(shop.team, "Yes", after=first)
     assert shop.refunded == [("1", 70, "pm_1")]
+
+
+async def test_yes_to_passing_a_limit_for_one_order_is_no_yes_for_another(engine):
+    asked, other = call("refund", order="1", amount=70), call("refund", order="2", amount=70)
+    reading = forbids("at most 50", "refund", "at_most", "amount", "50")
+    shop = Shop([asked, "It is 70.", other, asked, "Done."], reading, "none", taken_back("Yes"))
+    await engine.run(shop.team, "Yes", after=await engine.run(shop.team, "Refund me, at most 50."))
+    assert shop.refunded == [("1", 70, "pm_1")]
+
+
+async def test_user_can_agree_to_a_call_whose_default_is_made_anew_each_time(engine):
+    charged = []
+
+    @tool(effect="money")
+    def charge(amount: int, reference: Annotated[int, Field(default_factory=count().__next__)]):
+        charged.append(amount)
+
+    intake = ScriptedModel([forbids("Ask me first", "charge", "ask_first"), "none", taken_back("Yes")])
+    team = scripted([call("charge", amount=5), "Well."] * 2, [Agent("a", tools=[charge])], intake=intake)
+    second = await engine.run(team, "Yes", after=await engine.run(team, "Ask me first."))
+    assert (second.status, charged) == ("completed", [5])
 
 
 @pytest.mark.parametrize(

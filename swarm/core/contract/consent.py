@@ -28,10 +28,18 @@ _SHOWN_CHARS = 300
 
 
 def call_of(rule: Constraint, slot: ToolSlot) -> str:
-    """What the user agrees to: the tool, with the value that the rule is about, or else with all its values."""
+    """What the user agrees to: the tool and its values. Where a rule is about one of them, prose may be reworded.
+
+    Defaults are left out, since one that is made anew each time would have the user asked for ever.
+    """
     values = slot.checked.values if slot.checked else slot.arguments
-    subject = at_path(values, rule.argument) if rule.argument else values
-    return sha256(canonical(slot.call.name, [rule.text, rule.argument, subject])).hexdigest()[:16]
+    given = {
+        name: value if isinstance(value, dict | list) else values.get(name, value)
+        for name, value in slot.arguments.items()
+        if value is not None and not (rule.argument and isinstance(value, str) and len(value.split()) > 1)
+    }
+    subject = at_path(values, rule.argument) if rule.argument else slot.checked and slot.checked.derived
+    return sha256(canonical(slot.call.name, [rule.text, rule.argument, subject, given])).hexdigest()[:16]
 
 
 def held(found: Breach, slot: ToolSlot, card: ToolCard) -> Held | None:
@@ -41,7 +49,7 @@ def held(found: Breach, slot: ToolSlot, card: ToolCard) -> Held | None:
         return None
     shown: dict[str, Any] = {}
     if slot.checked and not (rule.forbids or card.private):
-        shown = slot.arguments | slot.checked.derived
+        shown = {name: value for name, value in slot.checked.values.items() if value is not None}
     return Held(rule.text, slot.call.name, call_of(rule, slot), shown, waits=rule.unless_approved)
 
 

@@ -109,10 +109,12 @@ class LocalEngine:
 
     def _is_writing(self) -> bool:
         """Whether a write has been sent and has not come back. To cut it off would leave its outcome unknown."""
-        for number, step in self._journal.state.open.items():
-            is_write = isinstance(step, ToolStarted) and step.key is not None
-            if is_write and number in self._performer.sent and number not in self._arrived:
-                return True
+        state = self._journal.state
+        for number, step in state.open.items():
+            if isinstance(step, ToolStarted) and number in self._performer.sent and number not in self._arrived:
+                card = state.live[step.branch].team.roster.card(step.agent, step.tool) if step.key is None else None
+                if card is None or (step.mode == "run" and state.roster.is_undeclared(card)):
+                    return True
         return False
 
     async def _stop(self, driver: asyncio.Task[None], *, timed_out: bool) -> None:

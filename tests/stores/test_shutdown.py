@@ -11,11 +11,11 @@ from tests.kit import playing, recorder, scripted, swarm, until
 
 
 class Bank:
-    def __init__(self, **options):
+    def __init__(self, effect="money", **options):
         self.begun = []
         self.open = asyncio.Event()
 
-        @tool(effect="money", **options)
+        @tool(effect=effect, **options)
         async def pay(to: str = "x"):
             self.begun.append(to)
             await self.open.wait()
@@ -37,9 +37,9 @@ async def states(team):
     return {run.run_id: run.state for run in await team.stored_runs()}
 
 
-@pytest.mark.parametrize("streamed", [False, True])
-async def test_write_in_flight_finishes_and_the_run_is_left_to_be_resumed(store, streamed):
-    bank = Bank()
+@pytest.mark.parametrize(("streamed", "effect"), [(False, "money"), (True, "money"), (False, None)])
+async def test_write_in_flight_finishes_and_the_run_is_left_to_be_resumed(store, streamed, effect):
+    bank = Bank(effect)
     team = scripted([call("pay"), "Paid."], [Agent("a", tools=[bank.pay])], store=store)
 
     async def stream():

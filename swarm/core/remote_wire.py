@@ -36,6 +36,7 @@ class PeerTool(Sent, frozen=True, kw_only=True):
     name: Name
     effect: Name | None = None
     arguments: tuple[Name, ...] = ()
+    undeclared: bool = False  # it has no effect to its name, and may write all the same
 
 
 class Offer(Sent, frozen=True, kw_only=True):

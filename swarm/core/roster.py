@@ -108,7 +108,7 @@ class RemoteCard(Card, frozen=True, kw_only=True):
 
     @property
     def can_write(self) -> bool:
-        return self.open or bool(self.effects)
+        return self.open or any(tool.effect or tool.undeclared for tool in self.tools)
 
 
 class Seat(Card, frozen=True, kw_only=True):

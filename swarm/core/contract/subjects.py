@@ -14,7 +14,8 @@ def tools(roster: Roster) -> Iterator[tuple[str, ToolCard]]:
         for seat in team.seats.values():
             yield from seat.tools.items()
             for tool in seat.remote.tools if seat.remote else ():
-                yield tool.name, ToolCard(effect=tool.effect, arguments=tool.arguments)
+                read_only = not (tool.effect or tool.undeclared)
+                yield tool.name, ToolCard(effect=tool.effect, read_only=read_only, arguments=tool.arguments)
 
 
 def is_open(roster: Roster) -> bool:

@@ -254,6 +254,7 @@ def cut_off(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, eve
     made = Write(key_for(state, what, None), what, step.agent, step.tool, step.arguments, "submitted")
     via = tuple(call.step.identity for call in branch.team.calls() if call.step.identity)
     write = enter(state, replace(made, team=branch.team.place), Origin(state.start.run_id, branch.payload, via=via))
+    write.attempt = Attempt(step.tool, None, slot.checked.values if slot.checked else step.arguments)
     answer_for(branch.team, write, None)
     finished(state, branch, slot, replace(step, key=write.key), replace(event, outcome="unknown", changed=None))
 

@@ -74,7 +74,8 @@ class Card:
             team = await remote_cards.informed(team, via=[*via, self._id])
         roster = team.roster
         tools = (
-            PeerTool(name=name, effect=card.effect, arguments=card.arguments) for name, card in subjects.tools(roster)
+            PeerTool(name=name, effect=card.effect, arguments=card.arguments, undeclared=roster.is_undeclared(card))
+            for name, card in subjects.tools(roster)
         )
         complete = is_circle or not subjects.is_open(roster)
         return Offer(tools=tuple(dict.fromkeys(tools)), complete=complete, scripted=roster.scripted)

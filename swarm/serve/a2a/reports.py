@@ -166,7 +166,7 @@ class Reporter:
             identity=write.identity,
             tool=write.tool,
             state=_WRITE_STATES[write.state],
-            effect=effect,
+            effect=effect or write.tool,  # a tool that declares nothing, and gave no answer
             arguments=self._arguments(write.tool, write.arguments),
             values={name: value for name, value in attempt.values.items() if name in named} if attempt else {},
             value=write.value if shown and write.state == "confirmed" else None,

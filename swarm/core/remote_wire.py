@@ -143,6 +143,13 @@ class Question(Sent, frozen=True, kw_only=True):
     yours: bool = False  # nothing asks for it but the caller's own rules
 
 
+class Undone(Sent, frozen=True, kw_only=True):
+    """A gap that outlasts the peer's hold on control, until a write of this effect takes its place."""
+
+    gap: str
+    effect: Name
+
+
 class Report(Sent, frozen=True, kw_only=True):
     """How the visit stands. `used`, `facts` and `writes` cover all its exchanges."""
 
@@ -155,6 +162,7 @@ class Report(Sent, frozen=True, kw_only=True):
     stopped_by: Limit | None = None
     to: Name | None = None  # it hands control to this agent, and `answer` is the reason
     payload: Any = None
+    undone: tuple[Undone, ...] = ()  # with `to`
     paused: bool = False  # it goes on under new terms; there are no questions if all are decided already
     questions: tuple[Question, ...] = ()
     held: tuple[HeldCall, ...] = ()

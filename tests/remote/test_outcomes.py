@@ -3,6 +3,7 @@
 import pytest
 
 from swarm import Agent, Remote, Swarm, ToolError, call, serve, transfer
+from swarm.testing import ScriptedModel
 from tests.kit import in_turn, recorder, scripted
 from tests.remote.kit import front
 from tests.remote.stubs import served
@@ -28,3 +29,16 @@ async def test_peer_can_write_unless_its_tools_are_known_to_read(read_only):
     async with peer(["Hello."], recorder("charge", read_only=read_only)[0]) as url:
         result = await front(url).run("Hello.")
     assert result.trace.start.roster.seats["billing"].remote.can_write != read_only
+
+
+@pytest.mark.parametrize(
+    ("then", "gaps"),
+    [([], ["Not done: refund, since it failed."]), ([call("refund")], []), ([transfer("billing")], [])],
+    ids=["nothing", "made here", "made there"],
+)
+async def test_write_that_a_peer_did_not_make_is_a_gap_after_it_has_handed_back(then, gaps):
+    refund, _ = recorder("refund", "refund", in_turn(ToolError("no"), "paid"))
+    async with peer([call("refund"), transfer("triage"), call("refund"), "Refunded."], refund) as url:
+        agents = [Agent("triage", tools=[refund]), Agent("billing", remote=Remote(url))]
+        result = await Swarm(agents, "mesh", model=ScriptedModel([transfer("billing"), *then, "Refunded."])).run("Pay.")
+    assert (result.status, result.gaps) == ("partial" if gaps else "completed", gaps)

@@ -16,7 +16,7 @@ from swarm.core.events import AnyEvent, Origin, PeerThread, RemoteFinished, Remo
 from swarm.core.remote_wire import PeerWrite, Report, Rule
 from swarm.core.roster import RemoteCard
 from swarm.core.state.state import Branch, State, Visit
-from swarm.core.writes import remote_admission, writes
+from swarm.core.writes import remote_admission, unmade, writes
 from swarm.core.writes.writes import News
 from swarm_budgets import NOTHING, Spent
 from swarm_contracts import Constraint, Fact
@@ -169,6 +169,7 @@ def take_in(state: State, branch: Branch, visit: Visit, event: RemoteFinished) -
     visit.approved |= {question.tool for question in report.questions if question.tool and question.elsewhere}
     for write in report.writes:
         _enter(state, branch, prefix, write)
+    unmade.left_by_peer(state, branch, report.undone)
     _record_rules(state, branch, prefix, report)
     if event.breaches:
         return
@@ -199,6 +200,8 @@ def _enter(state: State, branch: Branch, prefix: str, reported: PeerWrite) -> No
         writes.learn(state, write, _NEWS[reported.state])
         write.value = reported.value
         write.withheld = branch.team.roster.guards_results
+        if reported.state == "confirmed":
+            unmade.made_by_peer(state, reported)
     writes.answer_for(branch.team, write, reported.effect)
 
 

@@ -4,10 +4,12 @@ A write's place is taken by a later one of the same effect and subject: a smalle
 the same refund to another card. Honouring an outright ban leaves nothing undone.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from swarm.core.contract import enforcing
 from swarm.core.events import Ended
+from swarm.core.remote_wire import PeerWrite, Undone
 from swarm.core.roster import ToolCard
 from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import Branch, State, TeamState, Unmade
@@ -97,8 +99,27 @@ def _is_another(unmade: Unmade, branch: Branch, slot: ToolSlot) -> bool:
     """Where no subject tells, two calls of one reply are two jobs: the second was composed before the first failed."""
     if unmade.subject is None:
         return unmade.batch is branch.batch and unmade.arguments != slot.arguments
+    return _has_another_subject(unmade, _values(slot))
+
+
+def _has_another_subject(unmade: Unmade, values: dict[str, Any]) -> bool:
+    if unmade.subject is None:
+        return False
     name, value = unmade.subject
-    return not is_same(_values(slot).get(name, value), value)
+    return not is_same(values.get(name, value), value)
+
+
+def left_by_peer(state: State, branch: Branch, undone: Iterable[Undone]) -> None:
+    """A remote peer has handed control on. One that answers names its gaps itself."""
+    state.unmade += (Unmade(each.gap, branch.team.place, each.effect, outcome="failed") for each in undone)
+
+
+def made_by_peer(state: State, write: PeerWrite) -> None:
+    state.unmade = [
+        each
+        for each in state.unmade
+        if each.outcome == "undecided" or each.kind != write.effect or _has_another_subject(each, write.arguments)
+    ]
 
 
 def team_ended(state: State, caller: Branch, tool: str, outcome: Ended) -> None:

@@ -17,7 +17,18 @@ from swarm.core.contract import enforcing
 from swarm.core.control import outcomes
 from swarm.core.loop import Journal
 from swarm.core.remote import serving
-from swarm.core.remote_wire import HeldCall, Limit, Outcome, PeerWrite, Question, Report, Rule, Terms, WriteOutcome
+from swarm.core.remote_wire import (
+    HeldCall,
+    Limit,
+    Outcome,
+    PeerWrite,
+    Question,
+    Report,
+    Rule,
+    Terms,
+    Undone,
+    WriteOutcome,
+)
 from swarm.core.state.state import State, WriteEntry
 from swarm.core.writes import awaiting
 from swarm.records.run import encode
@@ -97,6 +108,7 @@ class Reporter:
             stopped_by=cast(Limit | None, ended.stopped_by),
             to=ended.suggests,
             payload=ended.payload if tells_work else None,
+            undone=tuple(Undone(gap=each.gap, effect=each.kind) for each in state.unmade if ended.suggests),
             paused=ended.paused,
             questions=tuple(self._question(each, each.id in elsewhere) for each in state.pending()),
             held=tuple(map(self._held, awaiting.all_held_up(state))),

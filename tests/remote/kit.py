@@ -45,7 +45,7 @@ class Billing:
             self.emails.append(1)
             return "sent"
 
-        @tool
+        @tool(read_only=True)
         async def wait() -> str:
             self.began.set()
             await self.go_on.wait()

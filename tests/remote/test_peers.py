@@ -73,7 +73,7 @@ async def test_the_peer_enforces_the_rules_and_the_trace_shows_it(tmp_path):
     assert sum(each.kind == "blocked tool" and "clerk at billing" in each.text for each in findings(story)) == 2
     assert (await replay(team, result.trace)).answer == result.answer  # the server is gone
     redacted = result.trace.redacted(re.compile("paid"), "amount")
-    assert "paid" not in redacted.result().to_json() and redacted.result().status == "completed"
+    assert "paid" not in redacted.result().to_json() and redacted.result().status == result.status == "partial"
 
 
 async def test_a_total_counts_writes_here_there_and_in_later_turns():

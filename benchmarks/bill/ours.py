@@ -91,14 +91,21 @@ def team_for(recording, player, declared):
     return Swarm(agents, "mesh", model=model, intake=FunctionModel(player.intake))
 
 
-async def replay(recording, account, declared):
+async def turns(recording, account, declared, rules_for=None):
     """`declared` gives the write tools their effects, and marks the others as read-only."""
     player = Player(recording, account)
     team = team_for(recording, player, declared)
-    result = None
+    if rules_for:
+        team = team.replace(constraints=rules_for(team))
+    results = []
     while player.played < len(recording.messages) - 1:  # a last message of the user's has no recorded answer
         message = player.take()
-        assert message["role"] == "user", f"the last turn ended early: {result.gaps}"
-        result = await team.run(message["content"], budget=BUDGET, after=result)
-        assert result.status == "completed", result.gaps
+        assert message["role"] == "user", f"the last turn ended early: {results[-1].gaps}"
+        results.append(await team.run(message["content"], budget=BUDGET, after=results[-1] if results else None))
+        assert results[-1].status in ("completed", "partial"), results[-1].gaps  # a write may have failed
+    return results
+
+
+async def replay(recording, account, declared):
+    await turns(recording, account, declared)
     return account.tally

@@ -26,6 +26,14 @@ async def whole_runs(model, played):
     table(f"Whole runs ({server.NAME})", header, rows)
 
 
+async def under_a_policy(model):
+    rows = []
+    for request in shop.REQUESTS["Refunds"]:
+        result, calls = await teams.play(model, shop.TEAMS["Refunds"], request, [teams.TRUE_AMOUNTS])
+        rows.append([request.text, shop.verdict(request, calls), result.status])
+    table(f"With a source rule on the amount ({server.NAME})", ["Request", "peer-swarm", "Its status"], rows)
+
+
 async def labelled_pairs(model, names=tuple(pairs.SETS)):
     rows, wrong = [], []
     for name in names:
@@ -46,4 +54,5 @@ async def labelled_pairs(model, names=tuple(pairs.SETS)):
 def main(peers):
     with server.serving() as url:
         asyncio.run(whole_runs(server.smollm3(url), theirs(peers, url)))
+        asyncio.run(under_a_policy(server.smollm3(url)))
         asyncio.run(labelled_pairs(server.smollm3(url)))

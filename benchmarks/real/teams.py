@@ -1,10 +1,12 @@
 """The teams of shop.py on peer-swarm, with default settings."""
 
 from benchmarks.real import shop
-from swarm import Agent, Swarm, tool
+from swarm import Agent, Constraint, Swarm, tool
+
+TRUE_AMOUNTS = Constraint("Refund what the order cost", on="refund", argument="amount", source=["find_order.total"])
 
 
-async def play(model, members, request):
+async def play(model, members, request, policy=()):
     """The result, and the calls that were made."""
     calls = []
     tools = {name: tool(fn, effect=shop.EFFECTS.get(name)) for name, fn in shop.tools(calls).items()}
@@ -12,5 +14,7 @@ async def play(model, members, request):
         Agent(each.name, each.instructions, [tools[name] for name in each.tools], description=each.description)
         for each in members
     ]
-    team = Swarm(agents, {each.name: list(each.peers) for each in members if each.peers}, model=model)
+    team = Swarm(
+        agents, {each.name: list(each.peers) for each in members if each.peers}, model=model, constraints=policy
+    )
     return await team.run(request.text), calls

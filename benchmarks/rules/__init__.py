@@ -7,7 +7,8 @@ import asyncio
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.rules import restrictions, swaps
+from benchmarks import bill
+from benchmarks.rules import restrictions, sources, swaps
 from benchmarks.rules.retail import Retail
 from benchmarks.tables import table
 
@@ -33,3 +34,7 @@ def main():
         for verdict, count in sorted(counts.items())
     ]
     table(f"{len(verdicts)} restrictions (model-labelled; scripted model)", ["Verdict", "Count", "Ids"], rows)
+
+    writes, blocked = asyncio.run(sources.measure(bill.load(*(DATA / name for name in bill.FILES))))
+    title = f"{len(blocked)} of {writes} airline writes are blocked for want of a source (replayed model)"
+    table(title, ["The agent is told"], [[text.partition(" Instead")[0]] for text in blocked])

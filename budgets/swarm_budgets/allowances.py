@@ -14,17 +14,26 @@ from swarm_budgets.money import Dollars, dollars
 SHARED_LIMITS = ("calls", "tokens", "spend")
 MOST_DOLLARS = 100_000_000  # so that a store can count them exactly, in whole numbers
 MOST_COUNT = 10**18
+_OF_WRITES = {"calls": "times", "spend": "total"}
 _PERIODS = {"hour": "%Y-%m-%dT%H", "day": "%Y-%m-%d", "month": "%Y-%m", None: ""}
 
 
 class Allowance(Struct, frozen=True, omit_defaults=True):
-    """Dollars, tokens or calls for all the runs that name it, in each hour, day or month (UTC), or in all."""
+    """Dollars, tokens or calls for all the runs that name it, in each hour, day or month (UTC), or in all.
+
+    With `on`, an effect or a tool, it limits those writes instead: their number to `times`, and the sum of their
+    `argument` to `total`. A store counts these as it does calls and dollars.
+    """
 
     name: str
     spend: Dollars | None = None
     tokens: int | None = None
     calls: int | None = None
     per: Literal["hour", "day", "month"] | None = None
+    on: str | None = None
+    argument: str | None = None
+    total: Dollars | None = None
+    times: int | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and 0 < len(self.name) <= 200 and self.name.isprintable()):
@@ -32,20 +41,38 @@ class Allowance(Struct, frozen=True, omit_defaults=True):
         what = f"Allowance({self.name!r})"
         if self.per not in tuple(_PERIODS):
             raise SwarmError(f"{what}: per={self.per!r}. Give 'hour', 'day', 'month', or None for all time.")
-        if self.spend is None and self.tokens is None and self.calls is None:
-            raise SwarmError(f"{what} limits nothing. Give it spend=, tokens= or calls=.")
-        for name, count in (("tokens", self.tokens), ("calls", self.calls)):
+        self._check_kind(what)
+        for name, count in (("tokens", self.tokens), ("calls", self.calls), ("times", self.times)):
             if count is not None and (type(count) is not int or not 0 <= count <= MOST_COUNT):
                 raise SwarmError(f"{what}: {name}={count!r}. Give a whole number from 0 to {MOST_COUNT:,}.")
-        if self.spend is not None:
-            force_setattr(self, "spend", dollars(self.spend, f"{what}: spend"))
-            if self.spend > MOST_DOLLARS:
-                raise SwarmError(f"{what}: spend={self.spend}. Give at most {MOST_DOLLARS:,} dollars.")
+        for name in ("spend", "total"):
+            if (given := getattr(self, name)) is not None:
+                force_setattr(self, name, dollars(given, f"{what}: {name}"))
+                if getattr(self, name) > MOST_DOLLARS:
+                    raise SwarmError(f"{what}: {name}={given}. Give at most {MOST_DOLLARS:,}.")
+
+    def _check_kind(self, what: str) -> None:
+        of_models = (self.spend, self.tokens, self.calls) != (None,) * 3
+        of_writes = (self.total, self.times) != (None, None)
+        if not (of_models or of_writes):
+            raise SwarmError(f"{what} limits nothing. Give it spend=, tokens= or calls=; or on= with total= or times=.")
+        if of_models and (of_writes or self.on or self.argument):
+            raise SwarmError(f"{what} limits both spending and writes. Give each an Allowance of its own.")
+        if of_writes and not (isinstance(self.on, str) and self.on):
+            raise SwarmError(f"{what}: on={self.on!r}. Name the effect or the tool whose writes it limits.")
+        if (self.total is None) != (self.argument is None):
+            raise SwarmError(f"{what}: total= is the most that one argument may add up to. Give both, or neither.")
 
     @property
     def cap(self) -> Cap:
-        """Its limits."""
+        """Its limits, as a store counts them."""
+        if self.on:
+            return Cap(calls=self.times, spend=self.total)
         return Cap(calls=self.calls, tokens=self.tokens, spend=self.spend)
+
+    def name_of(self, limit: str) -> str:
+        """What the user calls one of the limits of `cap`."""
+        return _OF_WRITES.get(limit, limit) if self.on else limit
 
     def period(self, at: float) -> str:
         """The name of the period that a time falls in, such as "2026-03" for a month."""
@@ -53,8 +80,10 @@ class Allowance(Struct, frozen=True, omit_defaults=True):
 
     def describe(self, limit: str) -> str:
         """One of its limits, in words."""
-        most = getattr(self, limit)
-        if limit == "spend":
+        most = getattr(self.cap, limit)
+        if self.on:
+            amount = f"{most:,} in {self.argument}" if limit == "spend" else f"{most:,} times {self.on}"
+        elif limit == "spend":
             amount = f"${most}"
         elif most == 1:
             amount = f"1 {limit.removesuffix('s')}"

@@ -1,6 +1,6 @@
 """What a rule makes of a call. It fails closed: a value that is missing or cannot be compared breaks the rule."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
@@ -8,7 +8,9 @@ from swarm_contracts.constraints import Constraint
 from swarm_contracts.sameness import is_comparable, is_same, may_be_same
 from swarm_contracts.values import as_number, at_path, is_within
 
-Cause = Literal["forbidden", "unclear", "unknown", "missing", "only", "never", "range", "total", "times", "ask"]
+Cause = Literal[
+    "forbidden", "unclear", "unknown", "missing", "only", "never", "range", "total", "times", "source", "ask"
+]
 
 
 class Attempt(NamedTuple):
@@ -44,7 +46,7 @@ def covers(rule: Constraint, tool: str, effect: str | None) -> bool:
 
 
 def breach(rule: Constraint, attempt: Attempt, before: Collection[Decimal] = ()) -> Breach | None:
-    """`before` has the `amount` of each write that already counts towards the rule."""
+    """`before` has the `amount` of each write that counts towards the rule already. `unsourced` has the rest."""
     if banned := ban(rule, attempt.tool, attempt.effect):
         return banned
     if not covers(rule, attempt.tool, attempt.effect):
@@ -59,6 +61,15 @@ def breach(rule: Constraint, attempt: Attempt, before: Collection[Decimal] = ())
         return _breach_of_bounds(rule, attempt, before)
     if rule.unless_approved and rule.times is None:
         return Breach(rule, "ask")
+    return None
+
+
+def unsourced(rule: Constraint, attempt: Attempt, has_source: Callable[[Constraint, Any], object]) -> Breach | None:
+    """The part of a rule that needs the run's evidence."""
+    if rule.source and covers(rule, attempt.tool, attempt.effect):
+        for value in at_path(attempt.values, rule.argument or "") or ():
+            if not has_source(rule, value):
+                return Breach(rule, "source", value)
     return None
 
 

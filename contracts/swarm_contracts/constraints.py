@@ -22,14 +22,24 @@ else:
     Given = Value
 
 BOUNDS = ("only", "never", "min", "max", "total")
-FIELDS = ("text", "forbids", "on", "argument", *BOUNDS, "times", "unless_approved")  # what anyone who states one gives
+FIELDS = (
+    "text",
+    "forbids",
+    "on",
+    "argument",
+    *BOUNDS,
+    "source",
+    "times",
+    "unless_approved",
+)  # what anyone who states one gives
 
 
 class Constraint(Struct, frozen=True, omit_defaults=True):
     """A rule in words, with what code can enforce of it. docs/constraints.md describes each field.
 
     `agent` recorded it from the user's words, when the conversation had `since` messages; it is None for the caller's.
-    `by` is "intake" if a model read it from the quote in `text`, and "code" if a Python agent set it.
+    `by` is "intake" if a model read it from the quote in `text`, "code" if a Python agent set it, and "team" if it is
+    a team's own, which binds only `within` that team if it is a nested one.
     `problem` says why a model's rule cannot be enforced as it was given. `described` has the user's words for a value
     that is not known yet, and which they want `excluded`, or else want as the only one.
     """
@@ -48,14 +58,17 @@ class Constraint(Struct, frozen=True, omit_defaults=True):
     times: int | None = None
     unless_approved: bool = False
     problem: str | None = None
-    by: Literal["intake", "code"] | None = None
+    by: Literal["intake", "code", "team"] | None = None
     described: str | None = None
     excluded: bool = False
+    source: Sequence[str] = ()
+    within: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip():
             raise SwarmError(f"Constraint({self.text!r}): say the rule in words, such as 'No email'.")
         force_setattr(self, "forbids", _several(self.forbids))
+        force_setattr(self, "source", _several(self.source))
         force_setattr(self, "never", tuple(map(_stored, _several(self.never))))
         if self.only is not None:
             force_setattr(self, "only", tuple(map(_stored, _several(self.only))))
@@ -65,7 +78,9 @@ class Constraint(Struct, frozen=True, omit_defaults=True):
     @property
     def has_bound(self) -> bool:
         """Whether it limits the value of an argument."""
-        return bool(self.never) or any(bound is not None for bound in (self.only, self.min, self.max, self.total))
+        return bool(self.never or self.source) or any(
+            bound is not None for bound in (self.only, self.min, self.max, self.total)
+        )
 
     @property
     def is_enforced(self) -> bool:
@@ -102,6 +117,8 @@ class Constraint(Struct, frozen=True, omit_defaults=True):
         return self._mistake_in_bounds()
 
     def _mistake_in_bounds(self) -> str | None:
+        if not all(isinstance(each, str) and each for each in self.source):
+            return f"source={list(self.source)!r} must list 'user', tools, or paths in their results"
         for value in (*(self.only or ()), *self.never):
             if not isinstance(value, str | bool) and as_number(value) is None:
                 return f"only and never list texts or numbers, not {value!r}"
@@ -147,7 +164,7 @@ def worded(rules: Rules, text: str) -> list[Constraint]:
 def holds_already(rules: Rules, new: Constraint) -> bool:
     """Whether a rule adds nothing to one in force. The caller lifts its own by their exact words, so only those do."""
     for old in worded(rules, new.text):
-        if old.agent is None and old.text != new.text:
+        if old.within or (old.agent is None and old.text != new.text):
             continue
         same_limit = _limit(new) in (_limit(old), _limit(Constraint(new.text)))
         if same_limit and set(new.forbids) <= set(old.forbids) and old.unless_approved <= new.unless_approved:
@@ -162,7 +179,7 @@ def _limit(rule: Constraint) -> tuple[object, ...]:
 
 
 def _bounds(rule: Constraint) -> tuple[object, ...]:
-    return rule.only, rule.never, rule.min, rule.max, rule.total, rule.times
+    return rule.only, rule.never, rule.min, rule.max, rule.total, rule.times, rule.source
 
 
 def added(rules: Rules, new: Sequence[Constraint]) -> Rules:

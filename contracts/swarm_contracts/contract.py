@@ -56,14 +56,19 @@ class Contract(msgspec.Struct, frozen=True, kw_only=True):
         """The effects that no tool may have."""
         return frozenset(effect for rule in self.constraints if not rule.unless_approved for effect in rule.forbids)
 
-    def fact(self, name: str) -> Fact | None:
-        """A copy of the latest fact of this name, leaving out failed calls and overruled claims."""
+    def fact(self, name: str, *, fresh: bool = False) -> Fact | None:
+        """A copy of the latest fact of this name. Under a tool's name, that is only ever a result of that tool.
+
+        Failed calls and overruled claims are left out. With `fresh`, so is anything from before the last write.
+        """
         fact = latest_named(reversed(self._originals()), name)
+        if fact and fresh and any(each.effect and each.number > fact.number for each in self._originals()):
+            return None
         return fact and fact.detached()
 
-    def value(self, name: str, default: Any = None) -> Any:
+    def value(self, name: str, default: Any = None, *, fresh: bool = False) -> Any:
         """A copy of the value of `fact(name)`."""
-        fact = self.fact(name)
+        fact = self.fact(name, fresh=fresh)
         return default if fact is None else fact.value
 
     def values(self, name: str) -> list[Any]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from swarm_contracts.compact import leaves
 from swarm_contracts.log import copied
+from swarm_contracts.sameness import meaning
 from swarm_contracts.shown import Shown, spelled
 from swarm_contracts.words import Attachment
 
@@ -35,6 +36,7 @@ class Fact(Struct, frozen=True, omit_defaults=True):
     standing: Literal["conflict", "rejected"] | None = None  # set where branches disagreed
     relayed: bool = False  # the runtime made it of an agent's answer or payload, so it claims nothing
     attachments: tuple[Attachment, ...] = ()  # the files in a tool's result
+    posing: bool = False  # it is asserted under the name of a tool's result, so it never answers for that name
 
     @property
     def observed(self) -> bool:
@@ -52,8 +54,9 @@ class Fact(Struct, frozen=True, omit_defaults=True):
 
 
 def latest_named(newest_first: Iterable[Fact], name: str) -> Fact | None:
-    """The latest fact of this name, leaving out failed calls and overruled claims."""
-    return next((fact for fact in newest_first if fact.name == name and not fact.failed and not fact.standing), None)
+    """The latest fact of this name, leaving out failed calls, overruled claims, and claims to be a tool's result."""
+    named = (fact for fact in newest_first if fact.name == name)
+    return next((fact for fact in named if not (fact.failed or fact.standing or fact.posing)), None)
 
 
 def may_see(viewer: str, sees: Collection[str] | None, author: str | None, private: bool) -> bool:
@@ -88,13 +91,20 @@ def repeats(fact: Fact, before: Fact, sees: Collection[str] | None) -> bool:
     return may_see(fact.agent, sees, before.agent, private=False)
 
 
-def newest_reading(facts: Iterable[Fact], tool: str, arguments: Mapping[str, Any]) -> Fact | None:
-    """The newest result of a tool whose call agrees with these arguments, in those that both have."""
+def newest_reading(
+    facts: Iterable[Fact], tool: str, arguments: Mapping[str, Any], about: Mapping[str, str] | None = None
+) -> Fact | None:
+    """The newest result of a tool about the same subject as these arguments.
+
+    `about` maps that tool's arguments to these. Without it, as up to format 2, those that both calls have must agree.
+    """
     newest = None
     for fact in facts:
         if fact.name != tool or not fact.observed or fact.failed:
             continue
-        agrees = all(str(arguments.get(name, value)) == str(value) for name, value in (fact.scope or {}).items())
+        scope = fact.scope or {}
+        pairs = {name: name for name in scope if name in arguments} if about is None else about
+        agrees = all(meaning(scope.get(theirs)) == meaning(arguments.get(ours)) for theirs, ours in pairs.items())
         if agrees and (newest is None or fact.at > newest.at):
             newest = fact
     return newest

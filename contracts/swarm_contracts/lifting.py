@@ -1,4 +1,4 @@
-"""Who may take a rule away: the caller any, and the user's own later words those that are not the application's."""
+"""Who may take a rule away: the caller any but a team's own, and the user's later words those that they set."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -48,4 +48,4 @@ def lifted_by_user(rules: Rules, texts: Collection[str]) -> Rules:
 
 
 def lifted_by_caller(rules: Rules, texts: Collection[str]) -> Rules:
-    return tuple(rule for rule in rules if rule.text not in texts)
+    return tuple(rule for rule in rules if rule.by == "team" or rule.text not in texts)

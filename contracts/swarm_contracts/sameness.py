@@ -29,8 +29,8 @@ def is_comparable(value: object) -> bool:
 
 def is_same(value: object, named: object) -> bool:
     """Whether a value is known to be the one that a rule names. A date takes in its whole day."""
-    given = _meaning(value)
-    wanted = _meaning(named)
+    given = meaning(value)
+    wanted = meaning(named)
     if isinstance(given, datetime) and type(wanted) is date:
         return given.date() == wanted
     if isinstance(given, datetime) and isinstance(wanted, time):
@@ -42,11 +42,11 @@ def may_be_same(value: object, named: object) -> bool:
     """Whether a tool could take the value for the one that a rule names, as "01042" for 1042."""
     if is_same(value, named):
         return True
-    wanted = _meaning(named)
+    wanted = meaning(named)
     if isinstance(wanted, Decimal):
         with suppress(InvalidOperation):
             return Decimal(str(value)) == wanted
-    given = _meaning(value)
+    given = meaning(value)
     if isinstance(given, datetime) and isinstance(wanted, datetime):
         one_has_no_zone = (given.tzinfo is None) != (wanted.tzinfo is None)
         return one_has_no_zone and abs(_in_utc(given) - _in_utc(wanted)) <= _WIDEST_OFFSET
@@ -64,7 +64,7 @@ def _in_utc(moment: datetime) -> timedelta:
     return moment.replace(tzinfo=None) - datetime.min - (moment.utcoffset() or timedelta())
 
 
-def _meaning(value: object) -> object:
+def meaning(value: object) -> object:
     """Letter case and outer spaces count in no text."""
     number = as_number(value)
     if number is not None:

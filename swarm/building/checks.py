@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from swarm.building.lineup import Lineup
+from swarm.core.roster import Fresh
 from swarm.definitions.agent import Agent
 from swarm.definitions.guards import Guards
 from swarm.definitions.settings import TeamSettings
+from swarm.definitions.tools import Tool
+from swarm_contracts import Constraint
 from swarm_routing import did_you_mean
 
 _SHOWN = ("name", "description", "tools", "accepts")
@@ -39,8 +42,14 @@ def settings(team: TeamSettings) -> Iterator[str]:
     for name, least in (("room", 2_000), ("width", 1), ("depth", 1)):
         if type(value := getattr(team, name)) is not int or value < least:
             yield f"{name}={value!r}: give a whole number, {least} or more."
+    yield from _kinds(team)
+
+
+def _kinds(team: TeamSettings) -> Iterator[str]:
     if not isinstance(team.instructions, str):
         yield f"instructions={team.instructions!r}: give text. For a function, use Agent(instructions=)."
+    if not isinstance(team.constraints, list | tuple) or not all(type(each) is Constraint for each in team.constraints):
+        yield f"constraints={team.constraints!r}: give a list such as [Constraint('No email', forbids=['email'])]."
     if not isinstance(team.guards, Guards):
         yield f"guards={team.guards!r}: name each function's stage, as in Guards(input=fn)."
     if isinstance(team.intake, bool) and team.intake:
@@ -85,11 +94,24 @@ def _references(team: Lineup, agent: Agent) -> Iterator[str]:
         yield "it has no model. Pass model= to it or to the Swarm, or make it a Python agent with run=."
     if agent.needs and team.settings.deps is None:
         yield f"it needs {list(agent.needs)}, but the team has no deps=."
-    reads = {name for other in team.agents for name, tool in other.toolbox.items() if not tool.effect}
     for tool in agent.toolbox.values():
         for need in tool.options.get("requires", ()):
-            if need.name not in reads:
-                yield (
-                    f"{tool.name!r} requires {need.name!r}, which is no read tool of the team. "
-                    f"{did_you_mean(need.name, reads)}"
-                )
+            yield from (f"{tool.name!r} requires {need.name!r}, {problem}" for problem in _freshness(team, tool, need))
+
+
+def _freshness(team: Lineup, tool: Tool, need: Fresh) -> Iterator[str]:
+    reads = {each.name for each in team.tools() if not each.effect}
+    theirs, ours = team.arguments_of(need.name), list(tool.schema.get("properties", ()))
+    if need.name not in reads:
+        yield f"which is no read tool of the team. {did_you_mean(need.name, reads)}"
+    elif need.about is None and theirs and not team.subject_of(tool, need):
+        example = {theirs[0]: ours[0] if ours else "..."}
+        yield (
+            "and they share no argument, so a result about anything would do. "
+            f"Name the subject, as in about={example}, or give about={{}} if any result will do."
+        )
+    elif not (
+        isinstance(need.about or {}, Mapping)
+        and all(a in theirs and b in ours for a, b in team.subject_of(tool, need).items())
+    ):
+        yield f"and about={need.about!r} must map some of {theirs} to some of {ours}."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Protocol
 
-from swarm.building import checks, roster, runtime_tools
+from swarm.building import checks, roster, rules, runtime_tools
 from swarm.building.lineup import Cards, Lineup, ResolveModels
 from swarm.core.loop import Journal
 from swarm.core.messages import ToolSpec
@@ -30,6 +30,8 @@ class CompiledTeam(Lineup):
         _ = self.output_shape, self.intake_models  # each raises for a bad setting
         self.prefix = lru_cache(maxsize=1024)(self._prefix)
         self._dated: tuple[int, Roster] | None = None
+        if settings.constraints and not self.remotes:
+            rules.callers_constraints(self.roster, settings.constraints)
 
     def _forget_effects(self) -> None:
         super()._forget_effects()

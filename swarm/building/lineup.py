@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, Self
 
-from swarm.core.roster import Place, RemoteCard
+from swarm.core.roster import Fresh, Place, RemoteCard
 from swarm.definitions.agent import Agent
 from swarm.definitions.model import Model, Models
 from swarm.definitions.remote import Remote
@@ -170,6 +170,17 @@ class Lineup:
     @cached_property
     def _required_fresh(self) -> set[str]:
         return {need.name for tool in self.tools() for need in tool.options.get("requires", ())}
+
+    def arguments_of(self, name: str) -> list[str]:
+        """Those of every tool of this name."""
+        named = (tool for tool in self.tools() if tool.name == name)
+        return list(dict.fromkeys(argument for tool in named for argument in tool.schema.get("properties", ())))
+
+    def subject_of(self, tool: Tool, need: Fresh) -> dict[str, str]:
+        """The arguments of a required read that name its subject, each with that of the tool which must agree."""
+        if need.about is not None:
+            return dict(need.about)
+        return {name: name for name in self.arguments_of(need.name) if name in tool.schema.get("properties", ())}
 
     def is_read_only(self, tool: Tool) -> bool:
         """Naming a tool in `Fresh` has it read again, and so declares it a read too."""

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from hashlib import sha256
 
+from msgspec.structs import replace
+
 from swarm.building import runtime_tools
 from swarm.building.argument_paths import argument_paths
 from swarm.building.lineup import Lineup
@@ -18,6 +20,7 @@ from swarm.definitions.model import Model
 from swarm.definitions.schemas import PlainValidator
 from swarm.definitions.tools import Tool
 from swarm_budgets import dollars
+from swarm_contracts import Constraint
 
 _DESCRIPTION_CHARS = 200
 _TOOL_FRAME = 48  # what a provider wraps round each tool, such as {"type": "function", "function": ...}
@@ -30,6 +33,7 @@ def roster(team: Lineup) -> Roster:
         seats={agent.name: _seat(team, agent) for agent in team.agents},
         format=FORMAT,
         effects=team.effects,
+        constraints=tuple(Constraint(**rule.terms, by="team") for rule in team.settings.constraints),
         returns=team.settings.returns,
         done_when=tuple(team.conditions),
         checks_input=bool(team.settings.guards.input),
@@ -163,7 +167,7 @@ def _tool(team: Lineup, tool: Tool) -> ToolCard:
         takes_context=tool.hooks["run"].takes_context,
         cost=dollars(options.get("cost") or 0, "cost"),
         private=options.get("private", False),
-        requires=tuple(options.get("requires", ())),
+        requires=tuple(replace(need, about=team.subject_of(tool, need)) for need in options.get("requires", ())),
         retries=options.get("retries", ToolCard().retries),
         team=tool.nested.cap if tool.nested else None,
         roster=roster(inner) if inner else None,

@@ -39,9 +39,7 @@ def allowances(*, store: StoreAt = None, prefix: str = "", json: Json = False) -
     if json:
         say_json(msgspec.to_builtins([row._asdict() for row in rows]))
         return 0
-    shown = [
-        (row.allowance, row.period, row.of, *map(_exactly, (row.limit, row.used, row.held, row.left))) for row in rows
-    ]
+    shown = [(row.allowance, row.period, row.of, *(_exactly(amount, row.of) for amount in row[3:])) for row in rows]
     say_table(counted(len(found), "allowance"), _Row._fields, shown)
     return 0
 
@@ -49,14 +47,14 @@ def allowances(*, store: StoreAt = None, prefix: str = "", json: Json = False) -
 def _rows(balance: Balance) -> Iterator[_Row]:
     """One for each limit that the allowance has."""
     for name in SHARED_LIMITS:
-        amounts = [getattr(each, name) for each in (balance.allowance, balance.used, balance.held, balance.left)]
+        amounts = [getattr(each, name) for each in (balance.allowance.cap, balance.used, balance.held, balance.left)]
         if amounts[0] is not None:
-            yield _Row(balance.allowance.name, balance.period or "all time", name, *amounts)
+            yield _Row(balance.allowance.name, balance.period or "all time", balance.allowance.name_of(name), *amounts)
 
 
-def _exactly(amount: int | Decimal) -> str:
+def _exactly(amount: int | Decimal, of: str) -> str:
     """What is left may be a small part of a cent."""
     if isinstance(amount, int):
         return f"{amount:,}"
     whole, _, cents = f"{amount:,f}".partition(".")
-    return f"${whole}.{cents.rstrip('0').ljust(2, '0')}"
+    return f"{'$' if of == 'spend' else ''}{whole}.{cents.rstrip('0').ljust(2, '0')}"

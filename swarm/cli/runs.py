@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 from cyclopts import App, Parameter
 
+from swarm.building.rules import callers_constraints
 from swarm.cli import loading, stored
 from swarm.cli.options import Address, Json, Limits, Rules, StoreAt, Which
 from swarm.cli.telling import tell
@@ -24,7 +25,7 @@ from swarm.explain.costs import money
 from swarm.records import data
 from swarm.records.run import Result, Trace
 from swarm.sessions import interrupted, queries
-from swarm.sessions.options import callers_constraints, retrial
+from swarm.sessions.options import retrial
 from swarm.sessions.session import Session
 from swarm.stores import Store, StoredRun, rulings
 from swarm.stores.finding import FoundRun, Order

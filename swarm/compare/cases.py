@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+from swarm.building.rules import callers_constraints
 from swarm.compare.breaches import breaking_writes, forbidden_writes
 from swarm.compare.reasons import Miss
 from swarm.compare.states import differences
@@ -13,7 +14,6 @@ from swarm.core.roster import Roster
 from swarm.explain.loss import Stated
 from swarm.records import data
 from swarm.records.run import Result
-from swarm.sessions.options import callers_constraints
 from swarm_budgets import SwarmError
 from swarm_contracts import Constraint, Status
 from swarm_contracts.compact import compact, unpacked

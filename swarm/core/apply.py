@@ -27,7 +27,7 @@ from swarm.core.remote import serving, visits
 from swarm.core.run import catching_up, halting, teams, turns, undo
 from swarm.core.run.turns import begin
 from swarm.core.state.state import Branch, Failure, State
-from swarm.core.writes import approvals, writes
+from swarm.core.writes import approvals, shared_limits, writes
 from swarm_contracts import Status
 
 __all__ = ["apply", "begin", "fold"]
@@ -87,6 +87,8 @@ def _model_finished(state: State, branch: Branch, step: ev.ModelStarted, event: 
 
 
 def _code_started(state: State, branch: Branch, step: ev.CodeStarted) -> None:
+    if step.job == "give_back":
+        shared_limits.began(state)
     if step.call is not None:
         branch.batch.slots[step.call].busy = True
 
@@ -94,6 +96,9 @@ def _code_started(state: State, branch: Branch, step: ev.CodeStarted) -> None:
 def _code_finished(state: State, branch: Branch, step: ev.CodeStarted, event: ev.CodeFinished) -> None:
     if step.call is not None:
         branch.batch.slots[step.call].busy = False
+    if step.job == "give_back":
+        shared_limits.ended(state, event)
+        return
     if event.verdict == "lost":  # it is simply planned again
         return
     if event.changed and not changes.keep(state, event.changed):  # and so is this, on the state as it is now

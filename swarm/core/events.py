@@ -66,6 +66,7 @@ class Pending(Part, frozen=True):
     derived: dict[str, Any] = {}  # what the tool derives from the arguments
     team: Place = ()  # as in `Write`
     elsewhere: bool = False  # `agent` is a remote peer, and someone at its server decides
+    sources: dict[str, str] = {}  # where each argument came from that a rule wants from a source
 
 
 class Thread(Part, frozen=True):
@@ -379,6 +380,7 @@ class ToolStarted(Started, frozen=True):
     repeat: bool = False
     reserved: Spent = NOTHING
     child: str | None = None  # for a nested team, the branch on which it works
+    sources: dict[str, str] = {}  # as in `Pending`
 
     @property
     def reservation(self) -> Spent:
@@ -408,7 +410,7 @@ class ToolFinished(Finished, frozen=True):
 
 Job = Literal[
     "input", "intake", "instructions", "carry", "agent", "count", "tool", "route", "answer", "resolve", "wrap_up",
-    "offer", "result", "report",
+    "offer", "result", "report", "give_back",
 ]  # fmt: skip
 Verdict = Literal["ok", "retry", "turn_back", "reject", "error", "lost"]
 

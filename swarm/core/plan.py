@@ -10,6 +10,7 @@ from swarm.core.run.halting import cancellation, deadline
 from swarm.core.state.batch import Stage, TransferSlot
 from swarm.core.state.state import Branch, Phase, State
 from swarm.core.steps import deadlines, steps
+from swarm.core.writes import shared_limits
 
 __all__ = ["cancellation", "deadline", "plan"]
 
@@ -22,6 +23,8 @@ def plan(state: State) -> Event | None:
         return None
     if state.lost:
         return steps.lost(state.open[state.lost[0]])
+    if state.to_give_back and (step := shared_limits.plan(state)):
+        return step
     if state.closed:
         return undo.plan(state)
     if state.lapsed and not state.root.halt:
@@ -49,7 +52,7 @@ def _act(state: State, branch: Branch) -> Event | None:
 def _end_stay(state: State, branch: Branch) -> Event | None:
     """Of several endings in one reply, the first that is allowed wins."""
     slot = branch.batch.endings[0]
-    if slot.busy:
+    if slot.busy or state.giving_back:  # no step may be in flight when the run ends
         return None
     if isinstance(slot, TransferSlot):
         return transfers.plan(state, branch, slot)

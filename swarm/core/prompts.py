@@ -397,6 +397,15 @@ COUNTS_WRITES = "total and times only count tools that have an effect"
 CANNOT_LIFT = "Nothing was lifted. If the user has taken a rule back, just make the call: their words are checked then."
 BLOCKED_BY_BOUND = "Blocked: {constraint!r} sets{terms}, but {why}."
 BLOCKED_UNTIL_CORRECTED = "Blocked until you note {constraint!r} again with the same text, corrected: {problem}."
+BLOCKED_FOR_SOURCE = "Blocked by {constraint!r}: {argument} {value} has no source that counts. Instead, {advice}."
+FROM_THE_USER = "ask the user for it"
+FROM_A_RESULT = "call {tool} and take {what} from its result"
+ALLOWANCE_IS_SHORT = "{allowance} has {left} left"
+BLOCKED_BY_ALLOWANCE = "Blocked: {why}. Tell the user what was not done."
+PEER_PAST_ALLOWANCE = "{peer} could make a write that the allowance {name!r} limits, and cannot draw on that."
+VETO = "{reviewer} rejected this work: {reason}"
+BLOCKED_BY_VETO = "Blocked: {veto} No write runs until that reviewer accepts the work."
+GATE_NOT_TRUE = " (its gate gave a {kind}, and only True opens it)"
 BREACHES = {
     "missing": "{argument} is missing here, or cannot be compared",
     "unknown": "no result shows that {value} is the right {argument}. Look that up first, or ask the user",

@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from swarm.core.remote_wire import PeerTool
 from swarm_budgets import Cap, Price
+from swarm_contracts import Constraint
 
 Place = tuple[str, ...]  # the way to a nested team: an agent and its tool, for each level. Empty for the run's own.
 
@@ -33,10 +35,14 @@ class ModelCard(Card, frozen=True, kw_only=True):
 
 
 class Fresh(Struct, frozen=True):
-    """A tool's need for a result of the tool `name`, read at most `seconds` ago, for the arguments that both share."""
+    """A tool's need for a result of the tool `name`, read at most `seconds` ago, and about the same subject.
+
+    `about` maps each of that tool's arguments which names the subject to this tool's. By default, those they share.
+    """
 
     name: str
     seconds: float
+    about: dict[str, str] | None = None
 
 
 def are_plain(arguments: dict[str, Any], kinds: dict[str, str]) -> bool:
@@ -151,6 +157,7 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
     seats: dict[str, Seat]
     format: int = 2  # that of the release that built it, whose decisions a replay has to make again
     effects: tuple[str, ...] = ()
+    constraints: tuple[Constraint, ...] = ()  # the team's own
     returns: str | int = "any"
     done_when: tuple[str, ...] = ()
     checks_input: bool = False
@@ -201,6 +208,26 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
             for card in seat.tools.values():
                 if card.roster:
                     yield from card.roster.teams()
+
+    def policy(self, place: Place = ()) -> Iterator[Constraint]:
+        """Its own rules, and those of its nested teams, each of which binds only where that team works."""
+        yield from (replace(rule, within=place) for rule in self.constraints)
+        for agent, seat in self.seats.items():
+            for name, card in seat.tools.items():
+                if card.roster:
+                    yield from card.roster.policy((*place, agent, name))
+
+    @cached_property
+    def nests_rules(self) -> bool:
+        return any(rule.within for rule in self.policy())
+
+    @cached_property
+    def reserved_names(self) -> frozenset[str]:
+        """Those of the facts that only a tool can make."""
+        names = {name for seat in self.seats.values() for name in seat.tools}
+        for agent, seat in self.seats.items():
+            names.update(f"{agent}/{tool.name}" for tool in (seat.remote.tools if seat.remote else ()))
+        return frozenset(names)
 
     def remotes(self) -> Iterator[RemoteCard]:
         """Those of its nested teams too."""

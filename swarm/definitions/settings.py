@@ -7,7 +7,7 @@ from typing import Any, Literal
 from swarm.definitions.agent import Agent
 from swarm.definitions.guards import Guards
 from swarm.definitions.model import Models
-from swarm_contracts import Contract
+from swarm_contracts import Constraint, Contract
 from swarm_routing import Graph, Routes
 
 Condition = Callable[[Contract], Any]
@@ -29,6 +29,7 @@ class TeamSettings:
     output: Any = None
     deps: Callable[..., Any] | None = None
     intake: Callable[..., Any] | Models | Literal[False] | None = None
+    constraints: Sequence[Constraint] = ()
     guards: Guards = Guards()  # noqa: RUF009 (it is frozen)
     carry: Literal["contract", "transcript", "summary"] | Callable[[Contract], Any] = "contract"
     room: int = 96_000

@@ -7,6 +7,7 @@ shares `perform/` with this one.
     local.py, driving.py    the engine, and the task that one run lives in
     keeping.py, storage.py  writing events to a store
     allowances.py           drawing on the limits that many runs share
+    write_allowances.py     the same, for limits on writes
     showing.py              streams and `on_event`
     telemetry.py, spans.py  OpenTelemetry
     replay.py               an engine that takes its outcomes from a trace

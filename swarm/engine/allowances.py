@@ -20,9 +20,10 @@ import anyio
 from swarm.core.events import Event, Finished, RemoteFinished, RemoteStarted, Shortage, Started
 from swarm.core.state.state import State
 from swarm.engine.storage import InOrder
+from swarm.engine.write_allowances import WriteHolds
 from swarm.errors import StoreError
 from swarm.stores import Draw, Grants, SharedStore, Use
-from swarm_budgets import NOTHING, Spent
+from swarm_budgets import NOTHING, Allowance, Spent
 
 _LONGEST_WAIT_SECONDS = 0.5
 _HOUR_SECONDS = 3_600  # every period begins on the hour
@@ -50,6 +51,7 @@ class Purse:
         self.store = store
         self._state = state
         self._calls = calls
+        self.writes = WriteHolds(store, state, calls)
         self._in_use: dict[int, _Hold] = {}  # by step
         self._spare: _Hold | None = None
         self._spare_is_noted = True  # the store knows that its step is over
@@ -60,7 +62,7 @@ class Purse:
     async def reserve(self, step: Started) -> Shortage | None:
         """It waits while the reservations of steps in flight, in any run, are all that is in the way."""
         wait = 0.0
-        while _costs(step) and not self._is_granted(step):
+        while _costs(step) and self._of_spending() and not self._is_granted(step):
             await asyncio.sleep(wait * random.uniform(0.5, 1))
             wait = min(_LONGEST_WAIT_SECONDS, wait * 2 + 0.002)
             grants = await self._draw([step], lambda draw: self._calls.call(partial(self.store.draw, draw)))
@@ -69,12 +71,15 @@ class Purse:
                     return grant
         return None
 
+    def _of_spending(self) -> tuple[Allowance, ...]:
+        return tuple(each for each in self._state.allowances if not each.on)
+
     def _is_granted(self, step: Started) -> bool:
         return step.step in self._in_use and self._in_use[step.step].is_granted
 
     async def draw_along(self, events: Sequence[Event], send: Send) -> bool:
         """Reserve the steps that new events start, which saves each a call of its own. False if nothing was sent."""
-        open_steps = self._state.open
+        open_steps = self._state.open if self._of_spending() else {}
         steps = [each for each in events if isinstance(each, Started) and each.step in open_steps and _costs(each)]
         if not steps and not self._has_news():
             return False
@@ -155,7 +160,7 @@ class Purse:
                 use[spare.id] = Use(spare.spent, NOTHING)
                 self._spare_is_noted = True
             draw = Draw(
-                allowances=self._state.allowances,
+                allowances=self._of_spending(),
                 stated_at=self._state.allowances_at,
                 at=now,
                 settle=dict(self._ended),

@@ -73,6 +73,8 @@ def _as_recorded(roster: Roster, recorded: Roster) -> Roster:
             inner = card.roster and _as_recorded(card.roster, recorded.card(name, tool).roster or card.roster)
             has_check_step = recorded.card(name, tool).plain is None
             tools[tool] = replace(card, roster=inner, plain=None if has_check_step else card.plain)
+            if recorded.format < 3:
+                tools[tool] = replace(tools[tool], requires=tuple(replace(need, about=None) for need in card.requires))
             if recorded.format < 3 and card.effect in (None, tool) and not recorded.card(name, tool).effect:
                 tools[tool] = replace(tools[tool], effect=None, read_only=True)
         seats[name] = replace(seat, tools=tools, reads=then.reads and bool(seat.models))

@@ -54,6 +54,7 @@ def pending_text(pending: ev.Pending) -> str:
         text += f" for {as_json(pending.payload)}"
     if pending.derived:
         text += f", which comes to {_keywords(pending.derived)}"
+    text += _sources(pending.sources)
     if pending.constraints:
         text += ", because of " + " and ".join(f"“{rule}”" for rule in pending.constraints)
     if pending.elsewhere:
@@ -266,7 +267,11 @@ def _tool(event: ev.ToolFinished, step: ev.ToolStarted) -> Change:
     if event.outcome != "ok":
         return Change("!" if event.outcome == "unknown" else "✗", event.outcome, f"{called}: {event.error}")
     kind = "wrote" if step.key and not step.child else "observed"
-    return Change("+", kind, f"{called} = {compact(unpacked(event.value))}")
+    return Change("+", kind, f"{called} = {compact(unpacked(event.value))}{_sources(step.sources)}")
+
+
+def _sources(sources: dict[str, str]) -> str:
+    return "".join(f", with {argument} from {origin}" for argument, origin in sources.items())
 
 
 def _remark(event: ev.Event) -> Change | None:

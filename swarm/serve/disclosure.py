@@ -44,6 +44,8 @@ class Disclosure:
         elif may_approve:
             shown |= {"tool": pending.tool, "arguments": pending.arguments, "derived": pending.derived}
             shown |= {"payload": pending.payload, "constraints": list(pending.constraints)}
+            if pending.sources:
+                shown["sources"] = pending.sources
         elif self.shows_call(pending.tool) and not pending.team and pending.agent not in self._remote:
             shown["tool"] = pending.tool
             if self.reveals(pending.tool):

@@ -27,6 +27,7 @@ from typing import Any
 
 from msgspec.structs import replace as amended
 
+from swarm.building.rules import callers_constraints
 from swarm.calling.user_call import call_user
 from swarm.core import events as ev
 from swarm.core import limits
@@ -47,7 +48,7 @@ from swarm.serve.feed import Feed
 from swarm.serve.names import Names
 from swarm.serve.refusal import Refusal, not_found, shutting_down
 from swarm.serve.settings import Settings
-from swarm.sessions.options import Decision, callers_constraints, check_prices, limits_spend, resumption
+from swarm.sessions.options import Decision, check_prices, limits_spend, resumption
 from swarm.sessions.session import Session
 from swarm.stores import StoredRun
 from swarm.team import Swarm

@@ -7,9 +7,9 @@ from typing import Any, TypedDict
 
 from msgspec.structs import asdict, replace
 
+from swarm.building import rules
 from swarm.building.compiled import CompiledTeam
 from swarm.core import limits
-from swarm.core.contract import subjects
 from swarm.core.events import FORMAT, ROOT, Earlier, Event, RunStarted
 from swarm.core.remote_wire import Assignment
 from swarm.core.roster import Roster
@@ -60,6 +60,8 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
     for name in options.keys() - RunOptions.__annotations__.keys():
         raise SwarmError(f"run() has no option {name!r}. {did_you_mean(name, RunOptions.__annotations__)}")
     roster = team.roster
+    if team.remotes:  # their cards were not known when the team was built
+        rules.callers_constraints(roster, team.settings.constraints)
     budget = (_checked(options.get("budget")) or _DEFAULT).over(_DEFAULT)
     stated = _checked(options.get("conversation_budget"))
     whole = _for_conversation(stated, previous)
@@ -77,6 +79,8 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
     if (given := options.get("allowances")) is not None:
         allowances = checked_allowances(given)
         allowances_at = now
+        for allowance in allowances:
+            rules.check_allowance(roster, allowance)
     elif previous:
         allowances = previous.standing.allowances
         allowances_at = previous.standing.allowances_at
@@ -95,7 +99,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         budget=Cap(**asdict(budget)),
         spend_is_default="spend" in budget.unnamed,
         said=_said(text, tuple(options.get("attachments") or ())),
-        constraints=callers_constraints(roster, options.get("constraints") or ()),
+        constraints=rules.callers_constraints(roster, options.get("constraints") or ()),
         lifted=lifted,
         afresh=bool(options.get("afresh")),
         context=_context(options.get("context") if options.get("afresh") else context),
@@ -164,7 +168,7 @@ def resumption(
     settled: Mapping[str, bool] | None,
 ) -> Command:
     """The arguments of `resume`, as data. Raises for the caller's mistakes."""
-    rules = callers_constraints(team.roster, constraints)
+    given = rules.callers_constraints(team.roster, constraints)
     answers: dict[str, bool | str] = {}
     reasons = {}
     for id_, decision in (decisions or {}).items():
@@ -175,7 +179,7 @@ def resumption(
             answers[id_] = decision
         else:
             raise SwarmError(f"Decision {id_!r}: {decision!r} is not an answer. Give True, False or Deny(reason).")
-    return Command(decisions=answers, reasons=reasons, settled=dict(settled or {}), by=by, constraints=rules)
+    return Command(decisions=answers, reasons=reasons, settled=dict(settled or {}), by=by, constraints=given)
 
 
 def retrial(budget: Cap | None, allowances: Sequence[Allowance] | None = None) -> Command:
@@ -245,40 +249,11 @@ def _said(text: str, attachments: tuple[Attachment, ...]) -> Said:
     return Said(data.clean(text), None, attachments)
 
 
-def callers_constraints(roster: Roster, constraints: Sequence[Constraint]) -> tuple[Constraint, ...]:
-    if not isinstance(constraints, list | tuple) or not all(isinstance(each, Constraint) for each in constraints):
-        raise SwarmError(
-            f"constraints={constraints!r}: give a list such as [Constraint('No email', forbids=['email'])]."
-        )
-    for constraint in constraints:
-        _check_limits(roster, constraint)
-        for name in constraint.forbids:
-            if name not in subjects.names(roster) and not subjects.is_open(roster):
-                raise SwarmError(
-                    f"Constraint {constraint.text!r} forbids {name!r}, which is no effect or tool of this team. "
-                    + did_you_mean(name, subjects.names(roster))
-                )
-    return tuple(Constraint(**constraint.terms) for constraint in constraints)
-
-
-def _check_limits(roster: Roster, rule: Constraint) -> None:
-    what = f"Constraint {rule.text!r}"
-    if mistake := rule.mistake():
-        raise SwarmError(f"{what}: {mistake}.")
-    if rule.on is None or subjects.is_open(roster):
-        return
-    if rule.on not in (names := subjects.names(roster)):
-        raise SwarmError(f"{what}: on={rule.on!r} is no effect or tool of this team. {did_you_mean(rule.on, names)}")
-    if rule.argument and not subjects.has_argument(roster, rule.on, rule.argument):
-        advice = did_you_mean(rule.argument, subjects.arguments(roster, rule.on))
-        raise SwarmError(f"{what}: no tool of {rule.on!r} has or derives the argument {rule.argument!r}. {advice}")
-    if subjects.counts_reads(roster, rule):
-        raise SwarmError(f"{what}: total and times count writes, and {rule.on!r} has no effect. Give it effect=.")
-
-
 def check_lifts(texts: Sequence[str], constraints: Sequence[Constraint]) -> None:
     known = [constraint.text for constraint in constraints]
     for text in texts:
+        if text in known and all(rule.by == "team" for rule in constraints if rule.text == text):
+            raise SwarmError(f"lift: {text!r} is one of the team's own constraints, which nobody lifts.")
         if text not in known:
             raise SwarmError(f"lift: the conversation has no constraint {text!r}. {did_you_mean(text, known)}")
 

@@ -510,3 +510,20 @@ async def test_default_dollars_bind_a_peer_whose_model_has_no_price():
     async with served(serve.app(unpriced)) as url:
         result = await front(url).run("Go.")
     assert (result.stopped_by, result.usage.spend, len(bought)) == ("spend", 2, 2)
+
+
+@pytest.mark.parametrize(("said", "refunds"), [("refund 40", [40]), ("refund 4e1", [])])
+async def test_teams_own_source_rule_binds_a_peer(said, refunds):
+    billing = Billing(lambda ctx: "Over." if ctx.results else call("refund", amount=40))
+    rule = Constraint("The user's amount", on="refund", argument="amount", source=["user"])
+    async with billing.served() as url:
+        await front(url, constraints=[rule]).run(said)
+    assert billing.refunds == refunds
+
+
+async def test_peer_that_could_make_a_write_that_an_allowance_limits_is_not_called(tmp_path):
+    billing = Billing()
+    async with billing.served() as url:
+        team = front(url, store=tmp_path / "runs.db")
+        result = await team.run("refund 40", allowances=[Allowance("goodwill", on="refund", times=5)])
+    assert (billing.refunds, "cannot draw on that" in result.answer) == ([], True)

@@ -10,7 +10,21 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from swarm import Agent, Allowance, Budget, Context, Price, Reply, RunBusy, Swarm, Usage, call, tool, transfer
+from swarm import (
+    Agent,
+    Allowance,
+    Budget,
+    Context,
+    Price,
+    Reply,
+    RunBusy,
+    Swarm,
+    ToolError,
+    Usage,
+    call,
+    tool,
+    transfer,
+)
 from swarm.testing import FunctionModel
 
 ALLOWANCE = Allowance("tenant", spend="0.50")
@@ -44,6 +58,26 @@ async def spend(store, folder, number):
     budget = Budget(hops=None, calls=None, tokens=None, repeats=None)
     results = await asyncio.gather(*(team.run("go", budget=budget, allowances=[ALLOWANCE]) for _ in range(25)))
     print(*{f"{each.status} {each.stopped_by}" for each in results})
+
+
+async def refund(store, folder, number):
+    """25 runs that each refund 7, of which every third is declined."""
+
+    @tool(effect="refund")
+    async def pay(amount: int, ctx: Context):
+        await asyncio.sleep(0.01)
+        if int(ctx.contract.text) % 3 == 0:
+            raise ToolError("declined")
+        note(folder / "refunds", amount)
+
+    team = Swarm(
+        [Agent("a", tools=[pay], run=lambda ctx: "Ok." if ctx.results else call("pay", amount=7))], store=store
+    )
+    note(folder / "ready", number)
+    while len((folder / "ready").read_text().split()) < 4:
+        await asyncio.sleep(0.01)
+    refunds = Allowance("refunds", on="refund", argument="amount", total=100)
+    await asyncio.gather(*(team.run(str(each), allowances=[refunds]) for each in range(25)))
 
 
 def chatting(store, folder):

@@ -62,3 +62,12 @@ async def test_overlapping_messages_and_a_rolling_restart_lose_no_turn_and_repea
         assert [run.state for run in conversation.runs] == ["completed"] * REPLICAS
         resumed += sum([bool((await team.trace(run.run_id)).of(Resumed)) for run in conversation.runs])
     assert resumed
+
+
+def test_four_processes_never_pass_one_allowance_of_refunds(store, tmp_path):
+    with ExitStack() as stack:
+        processes = [stack.enter_context(replica("refund", store, tmp_path, number)) for number in range(4)]
+        assert [process.wait() for process in processes] == [0] * 4
+    [balance] = asyncio.run(chatting(store, tmp_path).allowances())
+    assert sum(map(int, lines(tmp_path, "refunds"))) == balance.used.spend <= 100
+    assert balance.used.spend > 50

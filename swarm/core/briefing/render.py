@@ -20,7 +20,7 @@ _name = lru_cache(maxsize=1024)(word)  # a team's tools are few, and come up aga
 
 def terms(state: State, branch: Branch) -> list[str]:
     """The contract's own lines."""
-    lines = constraints.lines(state) if state.constraints else []
+    lines = constraints.lines(state, branch) if state.constraints else []
     if state.awaited:
         lines += _awaited(state, branch)
     if branch.done:

@@ -74,7 +74,7 @@ def add_turn(state: State, said: Said) -> None:
     lines = [render.said_line(said)]
     if state.roster.carry == "contract":
         work.number(root)
-        lines += (*constraints.lines(state), *render.open_work(root))
+        lines += (*constraints.lines(state, root), *render.open_work(root))
         left = prompts.LEFT.format(amounts=prompts.amounts(state.ledger))
         if prompts.amounts(state.ledger) and not _still_holds(_last_told_of_budget(request), left):
             lines.append(left)

@@ -7,6 +7,7 @@ package `swarm_contracts`; here they are kept for a run.
     facts.py, work.py  what is established, and what is left to do
     constraints.py     making rules of what an agent says
     enforcing.py       setting a call against the rules, and counting writes towards them
+    evidence.py        where the values of a call came from
     consent.py         leaving a call to the user, where their words stand against it
     rule_lines.py      a rule or a breach, in words
     changes.py         keeping what a step did to `ctx.state`

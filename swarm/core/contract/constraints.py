@@ -67,6 +67,7 @@ def _constraint(state: State, branch: Branch, given: Rule | str, problems: list[
         min=_bound(given.min),
         max=_bound(given.max),
         total=_bound(given.total),
+        source=listed(given.source),
         times=given.times,
         unless_approved=bool(given.unless_approved),
     )
@@ -110,7 +111,9 @@ def _fitted(state: State, rule: Constraint) -> Constraint:
     known = subjects.arguments(roster, on)
     rule = replace(rule, on=on, argument=rule.argument and known_as(rule.argument.replace("[]", ""), tuple(known)))
     if mistake:  # its bounds cannot be trusted, so a correction need not keep them
-        return replace(rule, only=None, never=(), min=None, max=None, total=None, times=None, problem=mistake)
+        return replace(
+            rule, only=None, never=(), min=None, max=None, total=None, times=None, source=(), problem=mistake
+        )
     if rule.argument and not subjects.has_argument(roster, on, rule.argument):
         return replace(rule, problem=prompts.NO_SUCH_ARGUMENT.format(on=on, names=prompts.names(known)))
     if subjects.counts_reads(roster, rule):
@@ -150,9 +153,9 @@ def lifts(state: State, branch: Branch, given: Sequence[Lift], problems: list[st
     return tuple(lifted)
 
 
-def lines(state: State) -> list[str]:
+def lines(state: State, branch: Branch) -> list[str]:
     """The rules in force, as a model is shown them."""
-    shown = rules.in_force(state.constraints)
+    shown = rules.in_force(state.rules_for(branch))
     return [rule_lines.line(rule, list(enforcing.counted(state, rule).values())) for rule in shown]
 
 
@@ -166,6 +169,16 @@ def record(state: State, branch: Branch, event: Noted) -> None:
         enforcing.set_rules(state, rules.restated(state.constraints, event.restated, _since(state, branch)))
     if event.constraints:
         enforcing.set_rules(state, rules.added(state.constraints, event.constraints))
+
+
+def record_the_teams(state: State) -> None:
+    """They are those of the team as it is now, whatever an earlier turn or process had."""
+    policy = tuple(state.roster.policy())
+    if policy or any(rule.by == "team" for rule in state.constraints):
+        for rule in policy:
+            if rule not in state.constraints and not rule.within:
+                transcripts.add(state.root, rule_lines.line(rule))
+        enforcing.set_rules(state, (*policy, *(rule for rule in state.constraints if rule.by != "team")))
 
 
 def record_callers(state: State, given: Sequence[Constraint], *, afresh: bool = False) -> None:

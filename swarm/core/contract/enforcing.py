@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from swarm.core import prompts
-from swarm.core.contract import consent, rule_lines
+from swarm.core.contract import consent, evidence, rule_lines
 from swarm.core.roster import ToolCard
 from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import Branch, State, WriteEntry
 from swarm_contracts import Constraint
-from swarm_contracts.blocking import Attempt, Breach, amount, ban, breach, can_be_approved, covers
+from swarm_contracts.blocking import Attempt, Breach, amount, ban, breach, can_be_approved, covers, unsourced
 from swarm_contracts.constraints import in_force
 from swarm_contracts.lifting import is_the_users
 
@@ -32,11 +33,11 @@ _FREE = Judgement()
 
 def outright(state: State, branch: Branch, tool: str, card: ToolCard) -> Breach | None:
     """The part of `judge` that needs no arguments, so that no user code is run for a call that nothing could save."""
-    return _banned(state, tool, card.effect) or _team_banned(state, branch, card)
+    return _banned(state, branch, tool, card.effect) or _team_banned(state, branch, card)
 
 
-def _banned(state: State, tool: str, effect: str | None) -> Breach | None:
-    for rule in state.constraints:
+def _banned(state: State, branch: Branch, tool: str, effect: str | None) -> Breach | None:
+    for rule in state.rules_for(branch):
         found = ban(rule, tool, effect)
         if found and not can_be_approved(found):
             return found
@@ -49,7 +50,7 @@ def _team_banned(state: State, branch: Branch, card: ToolCard) -> Breach | None:
         return None
     for call in branch.team.calls():
         tool = call.step.tool
-        if found := _banned(state, tool, call.caller.team.roster.card(call.step.agent, tool).effect):
+        if found := _banned(state, call.caller, tool, call.caller.team.roster.card(call.step.agent, tool).effect):
             return found
     return None
 
@@ -64,10 +65,13 @@ def judge(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, own_key:
     if banned := _team_banned(state, branch, card):
         return Judgement(banned)
     verdict = _FREE
-    for rule in in_force(state.constraints):
+    for rule in in_force(state.rules_for(branch)):
         values = slot.checked.values if slot.checked else slot.arguments
         before = [each for key, each in counted(state, rule).items() if key != own_key]
-        found = breach(rule, Attempt(slot.call.name, card.effect, values), before)
+        attempt = Attempt(slot.call.name, card.effect, values)
+        found = breach(rule, attempt, before)
+        if rule.source and not found:
+            found = unsourced(rule, attempt, partial(evidence.origin_of, state, branch))
         if found and rule.by == "intake" and consent.call_of(rule, slot) in state.agreed | slot.agreed:
             continue
         if found and not can_be_approved(found):
@@ -79,7 +83,7 @@ def judge(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, own_key:
 
 def refusal(found: Breach) -> str:
     text = rule_lines.breach(found)
-    if found.cause in ("unclear", "unknown", "ask"):
+    if found.cause in ("unclear", "unknown", "source", "ask"):
         return text
     return text + (prompts.WAY_OUT if is_the_users(found.rule) else prompts.NO_WAY_OUT)
 
@@ -116,7 +120,7 @@ def count(state: State, write: WriteEntry) -> None:
 
 def _count(state: State, rule: Constraint, write: WriteEntry) -> None:
     attempt = write.attempt
-    if attempt and covers(rule, attempt.tool, attempt.effect):
+    if attempt and covers(rule, attempt.tool, attempt.effect) and rule.within == write.team[: len(rule.within)]:
         tally(state, rule)[write.key] = amount(rule, attempt)
 
 

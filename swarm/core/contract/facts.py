@@ -1,6 +1,6 @@
 """Adding to what a branch knows. The rules of who sees a fact and what repeats one are in `swarm_contracts.facts`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from swarm.core import prompts
 from swarm.core.events import ToolStarted
-from swarm.core.roster import ToolCard
+from swarm.core.roster import Roster, ToolCard
 from swarm.core.state.state import Branch, State
 from swarm_contracts import Attachment, Fact
 from swarm_contracts.facts import reading_of, repeats, source
@@ -47,9 +47,28 @@ def unjoined(state: State) -> Iterator[Fact]:
                 yield from attempt.facts
 
 
+def _poses(roster: Roster, fact: Fact) -> bool:
+    """An agent's answer and output are facts too, which only the runtime makes, and only of that agent's own."""
+    if fact.observed or fact.posing:
+        return False
+    for form in (prompts.ANSWER_OF, prompts.OUTPUT_OF):
+        agent = fact.name.removeprefix(form.format(agent=""))
+        if agent != fact.name and agent in roster.seats:
+            return not (fact.relayed and fact.agent == agent)
+    return fact.name in roster.reserved_names or fact.name.startswith("caller/")
+
+
+def marked(roster: Roster, older: Sequence[Fact]) -> list[Fact]:
+    """An earlier release, or a team with other tools, may have let an assertion stand under such a name."""
+    names = roster.reserved_names
+    return [replace(fact, posing=True) if fact.name in names and _poses(roster, fact) else fact for fact in older]
+
+
 def add(state: State, branch: Branch, fact: Fact) -> None:
     """Append a fact. One that merely repeats an assertion is dropped, so it gains nothing by being repeated."""
     state.fact_count = max(state.fact_count, int(fact.id[1:]))
+    if _poses(branch.team.roster, fact):
+        fact = replace(fact, posing=True)
     key = source(fact)
     before = latest(branch, fact.name, key, fact.scope)
     if before is None or before.value != fact.value:

@@ -8,6 +8,7 @@ from swarm_contracts import Constraint
 from swarm_contracts.blocking import Breach
 from swarm_contracts.compact import compact, quoted, word
 from swarm_contracts.constraints import BOUNDS
+from swarm_contracts.sources import USER
 
 _SHOWN_CHARS = 200
 
@@ -31,7 +32,7 @@ def terms(rule: Constraint) -> str:
         text += prompts.FORBIDS.format(effects=",".join(map(word, rule.forbids)))
     if rule.on or rule.argument:  # every limit needs one of them
         for name, value in rule.terms.items():
-            if name in ("on", "argument", "times", *BOUNDS):
+            if name in ("on", "argument", "times", "source", *BOUNDS):
                 text += f" {name}={compact(value)}"
     if rule.unless_approved:
         text += " unless_approved"
@@ -50,5 +51,19 @@ def breach(found: Breach) -> str:
         return prompts.BLOCKED_UNTIL_CORRECTED.format(constraint=rule.text, problem=rule.problem)
     if found.cause == "ask":
         return prompts.NEEDS_CONSENT.format(constraint=rule.text)
+    if found.cause == "source":
+        return prompts.BLOCKED_FOR_SOURCE.format(
+            constraint=rule.text,
+            argument=rule.argument,
+            value=compact(found.value)[:_SHOWN_CHARS],
+            advice=" or ".join(map(_where_to_look, rule.source)),
+        )
     why = prompts.BREACHES[found.cause].format(argument=rule.argument, value=compact(found.value)[:_SHOWN_CHARS])
     return prompts.BLOCKED_BY_BOUND.format(constraint=rule.text, terms=terms(rule), why=why)
+
+
+def _where_to_look(source: str) -> str:
+    tool, _, path = source.partition(".")
+    if source == USER:
+        return prompts.FROM_THE_USER
+    return prompts.FROM_A_RESULT.format(tool=tool, what=path or "it")

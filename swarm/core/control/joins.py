@@ -30,6 +30,7 @@ from swarm_budgets import Spent
 from swarm_contracts import Fact, Status
 from swarm_contracts.compact import quoted
 
+_VETO_CHARS = 500
 _ANSWERED = (Status.completed, Status.waiting)
 
 
@@ -145,7 +146,7 @@ def _claims(branch: Branch) -> dict[str, list[_Claim]]:
     for slot in branch.batch.delegations:
         if slot.forks and not slot.forks[-1].halted:
             for fact in slot.forks[-1].facts:
-                if fact.kind == "inferred" and fact.standing is None and not fact.relayed:
+                if fact.kind == "inferred" and fact.standing is None and not (fact.relayed or fact.posing):
                     last[fact.name, slot.index, fact.agent] = fact.value
     claims: dict[str, list[_Claim]] = {}
     for (name, call, agent), value in last.items():
@@ -213,6 +214,7 @@ def joined(state: State, branch: Branch, event: Joined) -> None:
     all_answered = len(hold.returned) == len(branch.batch.slots) and not (event.conflicts or branch.halt)
     final = all_answered and all(slot.wish.final for slot, _ in returned)
     vetoed = any(each.agent == hold.seat.join.reviewer and each.status is Status.rejected for _, each in returned)
+    _note_the_verdict(branch, [outcome for _, outcome in returned])
     work.owe(branch, event.owed)
     work.hand_to(branch, hold.agent)
     transfers.new_version(state, branch)
@@ -227,6 +229,15 @@ def joined(state: State, branch: Branch, event: Joined) -> None:
         calls.resolve(branch, slot, "ok" if outcome.status is Status.completed else "failed", text, outcome)
     if final:
         replies.begin_batch(branch, [Call("finish", {"relay": True})])
+
+
+def _note_the_verdict(branch: Branch, outcomes: list[Ended]) -> None:
+    """A veto stands until the reviewer accepts some later work."""
+    for each in outcomes:
+        if each.agent == branch.hold.seat.join.reviewer and each.status is Status.rejected:
+            branch.team.veto = prompts.VETO.format(reviewer=each.agent, reason=quoted(each.answer[:_VETO_CHARS]))
+        elif each.agent == branch.hold.seat.join.reviewer and each.status is Status.completed:
+            branch.team.veto = None
 
 
 def _merge(state: State, branch: Branch, slot: DelegationSlot, found: list[Fact], final: bool) -> list[Fact]:

@@ -92,6 +92,8 @@ def _awaited(pending: Pending) -> str:
             call += f" for {json.encode(pending.payload).decode()}"
         if pending.derived:
             call += f", which comes to {json.encode(pending.derived).decode()}"
+        for argument, origin in pending.sources.items():
+            call += f", with {argument} from {origin}"
         if pending.constraints:
             call += f", because of {prompts.quotes(pending.constraints)}"
         if pending.elsewhere:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from swarm.core import calls, prompts
 from swarm.core.calls import answer
-from swarm.core.contract import changes, consent, enforcing
+from swarm.core.contract import changes, consent, enforcing, evidence
 from swarm.core.control import intake, results
 from swarm.core.events import Answered, CodeFinished, CodeStarted, Event, ToolFinished, ToolStarted
 from swarm.core.roster import ToolCard
@@ -17,7 +17,7 @@ from swarm.core.state.batch import ToolCheck, ToolSlot
 from swarm.core.state.builtin_calls import canonical
 from swarm.core.state.state import Branch, State, WriteEntry
 from swarm.core.steps import spending, steps
-from swarm.core.writes import approvals, awaiting, freshness, look_ups, remote_admission, unmade, writes
+from swarm.core.writes import approvals, awaiting, freshness, look_ups, remote_admission, shared_limits, unmade, writes
 from swarm.core.writes.identity import Match
 from swarm_budgets import Spent
 from swarm_contracts.blocking import Breach
@@ -104,18 +104,34 @@ def _plan_new_call(
     needs_approval = (
         verdict.asking or (slot.checked and slot.checked.approval) or approvals.is_asked(state, branch, slot)
     )
+    vetoes = _vetoes(state, branch) if card.effect else ()
+    if vetoes and not needs_approval:
+        return answer(branch, slot, "blocked", prompts.BLOCKED_BY_VETO.format(veto=vetoes[0]))
     if needs_approval and not approvals.is_given(state, branch, slot):
-        return approvals.plan(state, branch, slot, card, verdict.asking)
-    if not its_turn:
-        return None
+        return approvals.plan(state, branch, slot, card, (*verdict.asking, *vetoes))
+    return _plan_start(state, branch, slot, card, earlier) if its_turn else None
+
+
+def _plan_start(
+    state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier: WriteEntry | None
+) -> Event | None:
+    """The call is allowed, and its turn has come."""
     if slot.has_waited and card.checked and state.roster.format > 2:
         return steps.run_code(state, branch, "tool", slot.index)
     if slot.stale:
         return answer(branch, slot, "stale", slot.stale)
+    if (earlier and shared_limits.is_owed(state, earlier.key)) or (card.requires and freshness.must_wait(state, card)):
+        return None
     step = freshness.plan_refresh(state, branch, slot, card) or _start(state, branch, slot, card, earlier)
     if isinstance(step, ToolStarted) and (short := spending.shortfall(branch, step.reserved)):
         return spending.out_of(state, branch, short)
     return step
+
+
+def _vetoes(state: State, branch: Branch) -> tuple[str, ...]:
+    """Those that stand in the branch's team, or in one that called it."""
+    teams = (branch.team, *(call.caller.team for call in branch.team.calls()))
+    return tuple(team.veto for team in teams if team.veto and state.roster.format > 2)
 
 
 def _is_a_request(request: object) -> bool:
@@ -165,6 +181,7 @@ def _start(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier
         repeat=repeat,
         reserved=cost,
         child=f"{branch.id}.{branch.forks + 1}" if card.roster else None,
+        sources=evidence.origins(state, branch, slot, card) if state.constraints else {},
         branch=branch.id,
     )
 
@@ -271,6 +288,8 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
             return
     if step.key:
         writes.finished(state, branch, slot, step, event)
+    if card.requires and step.mode == "run" and event.outcome in ("ok", "unknown") and card.may_write:
+        freshness.spoil(state, card)
     if event.outcome == "unknown" or (
         slot.returned and step.mode == "run"
     ):  # planning reads it back, or tells the model

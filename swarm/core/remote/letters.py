@@ -132,10 +132,12 @@ def _terms(state: State, branch: Branch, step: RemoteStarted) -> Terms:
     assert visit
     prefix = remote_admission.prefix(branch, step.agent)
     rules = []
-    for rule in dict.fromkeys((*visit.rules, *state.constraints)):  # the step may have waited since it was planned
+    for rule in dict.fromkeys(
+        (*visit.rules, *state.rules_for(branch))
+    ):  # the step may have waited since it was planned
         is_its_own = rule.agent == step.agent and not branch.team.call
         counted = _as_known_to_peer(reports.counted(state, rule, prefix, visit), prefix)
-        lent = rule if is_its_own else replace(rule, agent=None, since=0, by=None)
+        lent = rule if is_its_own else replace(rule, agent=None, since=0, by=None, within=())
         rules.append(Rule(constraint=lent, counted=counted))
     needs_prices = state.is_limited(branch, "spend")
     return Terms(

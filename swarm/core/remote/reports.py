@@ -6,12 +6,13 @@ what it did.
 
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
+from functools import partial
 
 from msgspec.structs import replace
 
 from swarm.core import prompts
 from swarm.core.briefing import render
-from swarm.core.contract import enforcing, facts, transcripts, work
+from swarm.core.contract import enforcing, evidence, facts, transcripts, work
 from swarm.core.events import AnyEvent, Origin, PeerThread, RemoteFinished, RemoteStarted, Write
 from swarm.core.remote_wire import PeerWrite, Report, Rule
 from swarm.core.roster import RemoteCard
@@ -21,7 +22,7 @@ from swarm.core.writes.writes import News
 from swarm_budgets import NOTHING, Spent
 from swarm_contracts import Constraint, Fact
 from swarm_contracts import constraints as rules
-from swarm_contracts.blocking import Attempt, amount, breach, can_be_approved, covers
+from swarm_contracts.blocking import Attempt, amount, breach, can_be_approved, covers, unsourced
 from swarm_contracts.lifting import Lifting, lifted_by_user, may_lift
 from swarm_contracts.values import as_number
 
@@ -94,6 +95,13 @@ def _may_lift(state: State, branch: Branch, text: str, quote: str) -> bool:
     return may_lift(state.constraints, text, quote, state.team.messages) is Lifting.ALLOWED
 
 
+def _has_no_source_there(branch: Branch, rule: Constraint) -> bool:
+    """A peer need not show its own tools' results, so only it can judge a value that one of them may have given."""
+    card = branch.hold.seat.remote
+    named = {source.partition(".")[0].rpartition("/")[2] for source in rule.source}
+    return card is not None and named.isdisjoint(tool.name for tool in card.tools)
+
+
 def _broken_rules(state: State, branch: Branch, visit: Visit, report: Report) -> Iterator[str]:
     peer = branch.hold.agent
     prefix = remote_admission.prefix(branch, peer)
@@ -107,6 +115,8 @@ def _broken_rules(state: State, branch: Branch, visit: Visit, report: Report) ->
         for write in made:
             attempt = Attempt(write.tool, write.effect, write.values)
             found = breach(rule, attempt, before)
+            if not found and _has_no_source_there(branch, rule):
+                found = unsourced(rule, attempt, partial(evidence.origin_of, state, branch))
             if found and not (can_be_approved(found) and write.tool in visit.approved):
                 yield f"{peer} broke the constraint {rule.text!r} with {write.tool}."
             if covers(rule, write.tool, write.effect):

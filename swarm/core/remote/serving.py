@@ -23,6 +23,7 @@ from swarm_budgets import Cap
 from swarm_budgets.limits import LIMITS, lowest
 from swarm_contracts import Constraint, Fact
 from swarm_contracts import constraints as rules
+from swarm_contracts.sources import USER
 
 CALLER = "the caller"  # the agent of all that came with an assignment
 
@@ -151,7 +152,7 @@ def _take_rules(state: State, terms: Terms) -> None:
     lent = {}
     for given in terms.rules:
         rule = given.constraint
-        lent[replace(rule, agent=rule.agent and CALLER)] = given.counted
+        lent[replace(rule, agent=rule.agent and CALLER, source=_also_the_callers(rule))] = given.counted
     enforcing.set_rules(state, (*own, *(rule for rule in lent if rule not in own)))
     state.lent = tuple(rule for rule in lent if rule not in own)
     for rule, counted in lent.items():
@@ -164,6 +165,12 @@ def _take_rules(state: State, terms: Terms) -> None:
     if state.constraints != before:
         for branch in state.live.values():
             branch.hold.must_brief = "control"
+
+
+def _also_the_callers(rule: Constraint) -> tuple[str, ...]:
+    """The caller's rule may name the caller's tools, whose results have other names here."""
+    theirs = (prompts.AT_PEER.format(peer="caller", tool=source) for source in rule.source if source != USER)
+    return (*rule.source, *theirs)
 
 
 def _know_of(state: State, given: PeerWrite) -> None:

@@ -133,7 +133,7 @@ def started(state: State, branch: Branch, step: RemoteStarted) -> None:
         hold.peers = transfers.peers_on_offer(branch)
     hold.visit.at_work = True
     if not step.again:
-        hold.visit.rules = state.constraints
+        hold.visit.rules = state.rules_for(branch)
 
 
 def _thread(state: State, branch: Branch) -> PeerThread:

@@ -6,7 +6,7 @@ conversation stays one line, and a rule that was stated while a write waited for
 
 from collections.abc import Sequence
 
-from swarm.core.contract import enforcing, facts
+from swarm.core.contract import constraints, enforcing, facts
 from swarm.core.events import CaughtUp
 from swarm.core.run import turns
 from swarm.core.state.state import State
@@ -35,6 +35,7 @@ def caught_up(state: State, event: CaughtUp) -> None:
     state.versions = max(state.versions, contract.version)
     enforcing.take_over(state, contract.constraints, earlier.tallies)
     state.lent = earlier.lent
+    constraints.record_the_teams(state)
     state.given_afresh = earlier.given_afresh
     turns.take_over_writes(state, earlier)
     state.user_state.values = earlier.state

@@ -49,6 +49,7 @@ def begin(event: RunStarted) -> State:
         team.root.payload = trail.payload
     elif earlier and earlier.holder_failed and roster.recover:
         team.root.payload = None
+    constraints.record_the_teams(state)
     if event.constraints or event.afresh:
         constraints.record_callers(state, event.constraints, afresh=event.afresh)
     receive(state, team, event.said, earlier)
@@ -113,7 +114,7 @@ def _take_over(state: State, earlier: Earlier) -> None:
     state.team.facts_before = list(earlier.facts_before) or [0] * len(contract.messages)  # format 1 kept no order
     state.team.read = (earlier.read, 0)
     enforcing.take_over(state, contract.constraints, earlier.tallies)
-    root.older = contract.facts[:]
+    root.older = facts.marked(state.roster, contract.facts[:])
     root.facts = list(root.older)
     state.fact_count = earlier.fact_count or max((fact.number for fact in root.facts), default=0)
     root.inherited = len(root.facts)
@@ -198,6 +199,7 @@ def resumed(state: State, event: Resumed) -> None:
                 team.roster = roster
         for branch in state.live.values():
             branch.chronicles = {}
+        constraints.record_the_teams(state)
     for branch in state.live.values():
         hold = branch.hold
         spending.forget_shortages(branch)

@@ -54,6 +54,7 @@ class Rule(Struct, frozen=True):
     min: Value | None = None
     max: Value | None = None
     total: Value | None = None
+    source: list[str] | str | None = None
     times: int | None = None
     unless_approved: bool | None = None
 

@@ -301,6 +301,7 @@ class TeamState:
     screening: Screening | None = None
     read: Position = (0, 0)  # how far a model has read the messages for rules
     refused_input: bool = False
+    veto: str | None = None  # in words, while a reviewer's refusal stands
     exits: dict[str, str] = field(default_factory=dict)  # from an assignment: the caller's agents, described
     wrap_up: WrapUp | None = None
     asked: dict[object, int] = field(default_factory=dict)  # each call or transfer, and `established` when last made
@@ -446,6 +447,9 @@ class State:
     doubts: dict[str, WriteEntry] = field(default_factory=dict)  # those that are unknown
     past: dict[str, WriteEntry] = field(default_factory=dict)  # the keyed writes of other turns, by key
     last_write: WriteEntry | None = None
+    to_give_back: list[str] = field(default_factory=list)  # the keys of those that an allowance counts in vain
+    giving_back: list[str] = field(default_factory=list)
+    spoiled: dict[str, float] = field(default_factory=dict)  # by read tool: when a write that required it last ended
     unmade: list[Unmade] = field(default_factory=list)
     named_doubts: list[WriteEntry] = field(default_factory=list)  # those among the gaps of the latest outcome
     undoing: dict[str, str | None] | None = None  # keys that were tried, and why each was not undone
@@ -512,6 +516,12 @@ class State:
         if isinstance(step, ToolStarted) and step.key and step.mode != "run":
             return self.writes[step.key].team
         return self.team_on(step.branch).place
+
+    def rules_for(self, branch: Branch) -> tuple[Constraint, ...]:
+        """All the constraints, but for those of a nested team that the branch is not in."""
+        if not self.roster.nests_rules:
+            return self.constraints
+        return tuple(rule for rule in self.constraints if rule.within == branch.team.place[: len(rule.within)])
 
     def made(self, write: WriteEntry) -> bool:
         """Whether a write is this run's own, and not one that an earlier turn handed on."""
@@ -595,7 +605,7 @@ class State:
             task=branch.task,
             messages=Log(branch.team.messages),
             facts=Log(facts),
-            constraints=self.constraints,
+            constraints=self.constraints if whole else self.rules_for(branch),
             remaining=branch.remaining,
             done=Log(branch.done),
             budget=branch.team.left(),

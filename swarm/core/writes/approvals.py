@@ -5,6 +5,7 @@ from typing import Any
 
 from swarm.core import prompts
 from swarm.core.calls import answer, answer_again
+from swarm.core.contract import evidence
 from swarm.core.events import ApprovalAsked, Decided, Event, Pending
 from swarm.core.roster import ToolCard
 from swarm.core.state.batch import ToolSlot
@@ -57,6 +58,7 @@ def plan(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, rules: tu
             constraints=rules,
             derived=_derived(slot),
             team=branch.team.place,
+            sources=evidence.origins(state, branch, slot, card),
         )
         return ApprovalAsked(pending, slot.index, branch=branch.id)
     if _is_denied(approval):

@@ -9,6 +9,7 @@ from swarm.core.roster import ToolCard
 from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import Branch, State
 from swarm_budgets import Spent
+from swarm_contracts import Fact
 from swarm_contracts.facts import newest_reading, reading_of
 
 _SHOWN_CHARS = 4_000
@@ -17,7 +18,7 @@ _SHOWN_CHARS = 4_000
 def missing(branch: Branch, slot: ToolSlot, card: ToolCard) -> Answered | None:
     """The refusal of a call that needs a result which nobody has read."""
     for need in card.requires:
-        if newest_reading(facts.newest_first(branch), need.name, slot.arguments) is None:
+        if newest_reading(facts.newest_first(branch), need.name, slot.arguments, need.about) is None:
             return answer(branch, slot, "stale", prompts.READ_FIRST.format(tool=need.name))
     return None
 
@@ -25,8 +26,10 @@ def missing(branch: Branch, slot: ToolSlot, card: ToolCard) -> Answered | None:
 def plan_refresh(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> ToolStarted | Answered | None:
     """Read a result that is too old once more, as the agent that read it first."""
     for need in card.requires:
-        fact = newest_reading(facts.newest_first(branch), need.name, slot.arguments)
-        if fact is None or state.now - fact.at <= need.seconds or need.name in slot.refreshed:
+        fact = newest_reading(facts.newest_first(branch), need.name, slot.arguments, need.about)
+        if fact is None or need.name in slot.refreshed:
+            continue
+        if state.now - fact.at <= need.seconds and not _is_spoiled(state, branch, fact):
             continue
         reader = branch.team.roster.seats.get(fact.agent)
         # The runtime gets no approval for a read of its own, and sets no team to work.
@@ -50,7 +53,40 @@ def plan_refresh(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -
     return None
 
 
+def _is_spoiled(state: State, branch: Branch, fact: Fact) -> bool:
+    """Whether a write that required such a result has been made since, on any branch or in an earlier turn."""
+    if state.roster.format < 3:
+        return False
+    if fact.at <= state.spoiled.get(fact.name, -1):
+        return True
+    later = (each for each in branch.older if each.effect and each.number > fact.number)
+    return any(_requires(branch.team.roster.card(each.agent, each.name), fact.name) for each in later)
+
+
+def _requires(card: ToolCard, tool: str) -> bool:
+    return any(need.name == tool for need in card.requires)
+
+
+def must_wait(state: State, card: ToolCard) -> bool:
+    """While another write that rests on the same reads is in flight, nobody knows what they would give."""
+    for step in state.open.values():
+        if isinstance(step, ToolStarted) and step.key and step.mode == "run" and state.roster.format > 2:
+            other = state.team_on(step.branch).roster.card(step.agent, step.tool)
+            if any(_requires(other, need.name) for need in card.requires):
+                return True
+    return False
+
+
 # Applying.
+
+
+def spoil(state: State, card: ToolCard) -> None:
+    """A write has been made, so what it required is read again before the next that does."""
+    names = [need.name for need in card.requires]
+    state.spoiled |= dict.fromkeys(names, state.now)
+    for branch in state.live.values():
+        for slot in branch.hold.batch.tools if branch.hold.batch else ():
+            slot.refreshed = tuple(name for name in slot.refreshed if name not in names)
 
 
 def refreshed(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished) -> None:

@@ -39,13 +39,16 @@ def refusal(state: State, branch: Branch, peer: str) -> str | None:
         return prompts.PEER_IN_DOUBT.format(peer=peer)
     if prefix(branch, peer) in state.breaches:
         return prompts.PEER_IN_BREACH.format(peer=peer)
+    for allowance in state.allowances:
+        if allowance.on and could_break(state, card, Constraint(allowance.name, on=allowance.on, times=0)):
+            return prompts.PEER_PAST_ALLOWANCE.format(peer=peer, name=allowance.name)
     if card.contract:
         return None
-    for rule in state.constraints:
+    for rule in state.rules_for(branch):
         if could_break(state, card, rule):
             return prompts.PEER_COULD_BREAK.format(peer=peer, constraint=rule.text)
     caps = [ledger.cap for ledger in branch.team.ledgers if ledger.needs_prices]
-    caps += [allowance.cap for allowance in state.allowances]
+    caps += [allowance.cap for allowance in state.allowances if not allowance.on]
     if card.cost is None and any(cap and cap.spend is not None for cap in (*caps, seat.cap)):
         return prompts.PEER_UNPRICED.format(peer=peer)
     return None

@@ -28,6 +28,7 @@ from swarm.engine.perform.environment import Environment
 from swarm.engine.perform.validating import shown, validated
 from swarm.records import data
 from swarm.records.arguments import as_data
+from swarm_contracts import Fact
 
 
 class Rejected(Exception):
@@ -97,6 +98,15 @@ async def report(run: Environment, branch: Branch) -> dict[str, str]:
     return withheld
 
 
+def _value_of(verdict: object) -> object:
+    return verdict.value if isinstance(verdict, Fact) else verdict
+
+
+def _holds(verdict: object) -> bool:
+    """A fact is true as an object, even that of a check which said no."""
+    return bool(verdict) and _value_of(verdict) is not False
+
+
 async def offer(run: Environment, branch: Branch) -> list[str]:
     """The holder's tools that cannot be used now."""
     tools = run.team_of(branch).members[branch.hold.agent].toolbox.values()
@@ -104,7 +114,7 @@ async def offer(run: Environment, branch: Branch) -> list[str]:
 
 
 async def _is_usable(run: Environment, branch: Branch, tool: Tool) -> bool:
-    return "when" not in tool.options or bool(await call_user(tool.options["when"], run.context(branch)))
+    return "when" not in tool.options or _holds(await call_user(tool.options["when"], run.context(branch)))
 
 
 async def tool_call(run: Environment, branch: Branch, slot: ToolSlot) -> dict[str, Any]:
@@ -172,9 +182,13 @@ async def route(run: Environment, branch: Branch, slot: TransferSlot | Delegatio
     await _guard(run, branch, "transfer", Call(slot.call.name, seen))
     if gates := team.gate(branch.hold.agent, to):
         contract = run.state.contract(branch, whole=True)
-        if not any([await call_user(gate, contract.detached()) for gate in gates]):
-            why = (inspect.getdoc(gates[0]) or "").split("\n")[0]
-            raise Invalid(prompts.GATE_SHUT.format(to=to, why=f": {why}" if why else ""))
+        verdicts = [_value_of(await call_user(gate, contract.detached())) for gate in gates]
+        if not any(verdict is True for verdict in verdicts):
+            words = (inspect.getdoc(gates[0]) or "").split("\n")[0]
+            why = f": {words}" if words else ""
+            if verdicts[0] is not None and verdicts[0] is not False:
+                why += prompts.GATE_NOT_TRUE.format(kind=type(verdicts[0]).__name__)
+            raise Invalid(prompts.GATE_SHUT.format(to=to, why=why))
     if problem:
         raise Invalid(problem)
     return payload
@@ -196,7 +210,7 @@ async def answer(run: Environment, branch: Branch, slot: AnswerSlot) -> Any:
     if is_done and team.conditions:
         contract = run.state.contract(branch, whole=True)
         if unmet := [
-            text for text, holds in team.conditions.items() if not await call_user(holds, contract.detached())
+            text for text, holds in team.conditions.items() if not _holds(await call_user(holds, contract.detached()))
         ]:
             raise SentBack(answers.not_done(unmet))
     try:

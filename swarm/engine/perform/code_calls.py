@@ -112,6 +112,11 @@ async def _resolve(run: Environment, branch: Branch) -> dict[str, str | None]:
     return winners
 
 
+async def _give_back(run: Environment, branch: Branch) -> None:
+    if run.purse:  # a replay has none
+        await run.purse.writes.give_back(run.state.giving_back)
+
+
 # Each job's function, and what a failure calls it.
 _JOBS: dict[Job, tuple[Callable[..., Awaitable[Any]], str]] = {
     "input": (checks.message, "input guard"),
@@ -127,5 +132,6 @@ _JOBS: dict[Job, tuple[Callable[..., Awaitable[Any]], str]] = {
     "wrap_up": (checks.wrap_up, "output guard"),
     "offer": (checks.offer, "`when` of a tool"),
     "result": (checks.result, "result guard"),
+    "give_back": (_give_back, "store"),
     "report": (checks.report, "result guard"),
 }

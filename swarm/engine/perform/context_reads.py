@@ -51,9 +51,9 @@ class _WatchedContract(Contract, frozen=True, dict=True):
         _note(self, FACT + name)
         return super().values(name)
 
-    def fact(self, name: str) -> Fact | None:
+    def fact(self, name: str, *, fresh: bool = False) -> Fact | None:
         _note(self, FACT + name)
-        return super().fact(name)
+        return super().fact(name, fresh=fresh)
 
 
 class Draft(dict[str, Any]):

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from threading import Lock
 from typing import Any
 
@@ -14,6 +15,7 @@ from swarm.core import prompts
 from swarm.core.control import tools
 from swarm.core.events import ToolFinished, ToolOutcome, ToolStarted
 from swarm.core.state.state import Branch
+from swarm.core.steps import steps
 from swarm.core.writes import approvals
 from swarm.definitions.context import Context
 from swarm.definitions.tools import Tool
@@ -21,7 +23,7 @@ from swarm.engine.faults import reported
 from swarm.engine.perform.context_reads import watched
 from swarm.engine.perform.environment import Environment
 from swarm.engine.perform.validating import shown, validated
-from swarm.errors import ToolError
+from swarm.errors import StoreError, ToolError
 from swarm.records.returned import returned
 from swarm_budgets import Spent, SwarmError
 
@@ -40,7 +42,16 @@ _counting = Lock()
 
 
 async def perform(run: Environment, branch: Branch, step: ToolStarted) -> ToolFinished:
-    return await _ToolCall(run, branch, step).perform()
+    if not (run.purse and step.key and step.mode == "run"):
+        return await _ToolCall(run, branch, step).perform()
+    write = run.state.writes[step.key]
+    try:
+        if why := await run.purse.writes.reserve(write):
+            return steps.not_sent(step, "blocked", prompts.BLOCKED_BY_ALLOWANCE.format(why=why))
+        return await _ToolCall(run, branch, step).perform()
+    finally:
+        with suppress(StoreError):  # its hold then expires, which comes to the same
+            await run.purse.writes.leave(write)
 
 
 class _NotSent(Exception):

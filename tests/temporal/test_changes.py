@@ -46,7 +46,7 @@ async def test_step_can_bring_its_copy_of_the_run_up_to_date(connect, monkeypatc
         await until(lambda: quick_ran)
 
     monkeypatch.setattr(activities.Performer, "perform", refreshing)
-    agent = Agent("a", tools=[recorder("slow")[0], tool(quick)])
+    agent = Agent("a", tools=[recorder("slow")[0], tool(quick, read_only=True)])
     cluster, team = await connect(), scripted([[call("slow"), call("quick")], "Done."], [agent])
     async with working(cluster, team):
         result = await cluster.run(team, "go")

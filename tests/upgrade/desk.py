@@ -16,8 +16,9 @@ from swarm.temporal import Cluster
 from swarm.testing import FunctionModel, estimated
 
 IS_OLD = "OLD_RELEASE" in os.environ
-STALLED = ["in-intake", "in-model", "in-read", "in-write", "in-blind-write"]
+STALLED = ["in-intake", "in-model", "in-read", "in-write", "in-blind-write", "in-plain-function"]
 KINDS = [*STALLED, "waiting", "forbidden", "stopped", "overtaken"]
+TOOLS = {"in-blind-write": "wire", "in-plain-function": "notify"}
 
 
 def file(name):
@@ -40,7 +41,7 @@ async def stall(kind, *kinds):
 async def book(order, ctx):
     with file("ledger").open("a") as ledger:
         ledger.write(f"{order} {ctx.idempotency_key}\n")
-    await stall(order, "in-write", "in-blind-write")
+    await stall(order, "in-write", "in-blind-write", "in-plain-function")
     return "receipt"
 
 
@@ -58,9 +59,14 @@ async def wire(order: str, ctx: Context) -> str:
     return await book(order, ctx)
 
 
+@tool(**({} if IS_OLD else {"read_only": True}))  # the one step that upgrading asks of this program
 async def look_up(order: str) -> str:
     await stall(order, "in-read")
     return "It is due."
+
+
+async def notify(order: str, ctx: Context) -> str:
+    return await book(order, ctx)
 
 
 async def reply(request):
@@ -75,11 +81,11 @@ async def reply(request):
     await stall(kind, "in-model", "overtaken")
     if payments(kind) or (kind == "forbidden" and not IS_OLD):
         return estimated(request, "That is all.")
-    return estimated(request, call("wire" if kind == "in-blind-write" else "pay", order=kind))
+    return estimated(request, call(TOOLS.get(kind, "pay"), order=kind))
 
 
 model = FunctionModel(reply, Price(1, 4), max_output_tokens=200)
-team = Swarm([Agent("clerk", tools=[look_up, pay, wire])], model=model, intake=model, name="desk")
+team = Swarm([Agent("clerk", tools=[look_up, pay, wire, notify])], model=model, intake=model, name="desk")
 
 
 async def in_conversations(stored):

@@ -63,7 +63,7 @@ async def wire(ctx: Context) -> str:
     raise OSError("the line went dead")
 
 
-@tool
+@tool(**({} if IS_OLD else {"read_only": True}))  # the one step that upgrading asks of this program
 async def read(page: int, ctx: Context) -> str:
     await stall(ctx, "running", "terminated")
     return random.Random(page).randbytes(PAGE_SIZES.get(ctx.contract.goal, 2) // 2).hex()

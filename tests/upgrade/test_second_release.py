@@ -86,6 +86,13 @@ async def test_write_that_cannot_be_read_back_is_unknown_and_not_made_again(team
     assert (result.status, desk.payments("in-blind-write")) == ("unknown", [result.writes[0].key])
 
 
+@in_stores
+async def test_plain_function_that_was_cut_off_is_unknown_and_not_run_again(team):
+    """On Temporal nobody resumes it, so it goes on with the team as the release described it."""
+    result = await team.resume("in-plain-function")
+    assert (result.status, len(desk.payments("in-plain-function"))) == ("unknown", 1)
+
+
 async def test_stopped_run_is_retried_within_the_dollars_that_it_had(team):
     result = await team.retry("stopped", Budget(calls=20))
     assert (result.status, len(desk.payments("stopped"))) == ("completed", 1)

@@ -57,7 +57,8 @@ class Ledger:
         if amount.tokens and cap.tokens is not None and self.tokens + amount.tokens > cap.tokens:
             return "tokens"
         # A call without a price reserves no dollars, but its provider may have said what the earlier ones were billed.
-        if (amount.spend or amount.calls) and cap.spend is not None and self.spend + amount.spend > cap.spend:
+        costs = amount.spend or (amount.calls and self.spend)
+        if costs and cap.spend is not None and self.spend + amount.spend > cap.spend:
             return "spend"
         if amount.repeats and cap.repeats is not None and self.repeats + amount.repeats > cap.repeats:
             return "repeats"
@@ -89,7 +90,7 @@ class Ledger:
 
     def short_of_dollars(self) -> bool:
         """Whether `running_low` holds of the limit in dollars."""
-        return self.cap.spend is not None and 0 < self.spend * 5 >= self.cap.spend * 4
+        return bool(self.spend) and self.cap.spend is not None and 0 < self.spend * 5 >= self.cap.spend * 4
 
     def used(self) -> Spent:
         """What is spent or reserved."""

@@ -22,6 +22,7 @@ import msgspec
 
 # A bare string holds no separator or line break, and cannot pass for a number, a boolean or null.
 _BARE = re.compile(r"(?!(?:true|false|null|[-+]?[\d.]+(?:[eE][-+]?\d+)?)\Z)\w(?:[\w@.+/ -]*[\w.])?\Z")
+_LITERALS = ("true", "false", "null")
 _CLOCK = re.compile(r"[\dT-]+:[\d:+.Z-]+\Z")
 _BREAKS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
 _LARGEST_EXPONENT = 4_300  # as many digits as Python writes out for an integer
@@ -104,17 +105,17 @@ def pairs(record: Mapping[str, Any]) -> str:
 
 
 def _key(text: str) -> str:
-    if " " not in text and _BARE.match(text):
+    if (text.isidentifier() and text.isascii() and text not in _LITERALS) or (" " not in text and _BARE.match(text)):
         return text
     return quoted(text)
 
 
 def _cell(value: object) -> str:
     if isinstance(value, str):
-        return value if _CLOCK.match(value) else _key(value)
+        return value if ":" in value and _CLOCK.match(value) else _key(value)
     if isinstance(value, dict):
         return "{" + _fields(value) + "}"
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return "[" + _items(value) + "]"
     if isinstance(value, Decimal):
         return str(value)

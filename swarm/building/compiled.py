@@ -3,15 +3,20 @@
 import time
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Protocol
+from typing import NamedTuple, Protocol
+
+from msgspec import json
 
 from swarm.building import checks, roster, rules, runtime_tools
 from swarm.building.lineup import Cards, Lineup, ResolveModels
+from swarm.core import limits
+from swarm.core.events import Preamble
 from swarm.core.loop import Journal
 from swarm.core.messages import ToolSpec
 from swarm.core.roster import Place, Roster
 from swarm.core.state.state import State
 from swarm.definitions.settings import TeamSettings
+from swarm.records import data
 from swarm.records.run import Result
 from swarm_budgets import Cap, SwarmError
 
@@ -93,12 +98,31 @@ class CompiledTeam(Lineup):
     def _is_typed(self, agent: str) -> bool:
         return self.output_of(agent, to_user=False) is not None
 
-    def _prefix(
-        self, agent: str, peers: tuple[str, ...], recall: bool, to_user: bool
-    ) -> tuple[str, tuple[ToolSpec, ...]]:
-        """An agent's fixed instructions and its tools, given its peers, whether it can recall, and whom it answers."""
+    def _prefix(self, agent: str, peers: tuple[str, ...], recall: bool, to_user: bool) -> "Prefix":
+        """Given an agent's peers, whether it can recall, and whom it answers."""
         member = self.members[agent]
-        return roster.instructions(self, member, None), runtime_tools.offered(self, member, peers, recall, to_user)
+        instructions = roster.instructions(self, member, None)
+        tools = runtime_tools.offered(self, member, peers, recall, to_user)
+        return Prefix(instructions, tools, preamble_of(instructions, tools))
+
+
+class Prefix(NamedTuple):
+    """An agent's fixed instructions and its tools, and the copy of them that its traces share."""
+
+    instructions: str
+    tools: tuple[ToolSpec, ...]
+    preamble: Preamble | None
+
+
+def preamble_of(instructions: str, tools: tuple[ToolSpec, ...]) -> Preamble | None:
+    """A copy that any store can keep."""
+    encoded = data.encoded(Preamble(instructions, tools))
+    return _shared(encoded) if len(encoded) <= limits.PREAMBLE_BYTES else None
+
+
+@lru_cache(maxsize=256)
+def _shared(encoded: bytes) -> Preamble:
+    return json.decode(encoded, type=Preamble)
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,9 @@ class UserCall:
 
     __slots__ = ("_fn", "_has_thread", "_is_async", "_places", "_work")
 
-    def __init__(self, fn: Callable[..., Any], places: Places) -> None:
+    def __init__(self, fn: Callable[..., Any], places: Places, *, is_async: bool) -> None:
         self._fn = fn
-        self._is_async = inspect.iscoroutinefunction(fn)
+        self._is_async = is_async
         self._places = places
         self._has_thread = False
         self._work: tuple[Future[Any] | asyncio.Task[Any], ...] = ()
@@ -57,13 +57,13 @@ class UserCall:
 
     async def _run(self, keywords: Mapping[str, Any]) -> Any:
         if self._is_async:
-            return await _awaited(self._fn(**keywords))
+            return await _awaited(await self._fn(**keywords))
         self._has_thread = False  # the thread gives its place back
         future = threads.start(partial(self._fn, **keywords), self._places)
         self._work += (future,)
         return await _awaited(await threads.outcome(future))
 
-    def when_over(self, callback: Callable[[], None]) -> None:
+    def when_over(self, callback: Callable[[], object]) -> None:
         """Call back, now or on any thread, once the function is not running and never will."""
         if self._has_thread:
             self._has_thread = False
@@ -94,7 +94,7 @@ async def _call(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
 
 async def _awaited(value: Any) -> Any:
     """An async function may return another's coroutine, whose body has not run yet."""
-    while inspect.isawaitable(value):
+    while type(value) not in (str, dict) and inspect.isawaitable(value):
         value = await value
     return value
 

@@ -14,7 +14,7 @@ finishes it. `loop.drive` is the one place where this goes round. Since everythi
 can stop after any of them, and any process can fold them and go on.
 
 Control runs along *branches*. A run begins with one, and each delegation and each call of a nested team adds another.
-One agent *holds* a branch at a time. A branch is always in one `Phase`, and `plan` has a row for each:
+One agent *holds* a branch at a time. A branch is always in one phase, and `plan` has a line for each:
 
     SCREENING -> THINKING <-> NOTING -> ACTING -> (the branch ends)
                     ^                     |
@@ -23,7 +23,7 @@ One agent *holds* a branch at a time. A branch is always in one `Phase`, and `pl
     SCREENING  The user's words pass the input guard.                                      control/screening.py
     THINKING   The holder is briefed, and its model or code is asked for a reply.          thinking.py
     NOTING     What the reply adds to the contract is recorded, before any of it is run.   control/notes.py
-    ACTING     The reply's calls are carried out, in the order of `Stage`.                 see below
+    ACTING     The reply's calls are carried out, queue by queue.                          see below
     FAILING    Something has shown that the branch cannot go on.                           control/recovery.py
     HALTED     It starts nothing new, lets its writes finish, and names its outcome.       run/halting.py
 

@@ -27,6 +27,7 @@ from swarm.core.remote import serving, visits
 from swarm.core.run import catching_up, halting, teams, turns, undo
 from swarm.core.run.turns import begin
 from swarm.core.state.state import Branch, Failure, State
+from swarm.core.steps import spending
 from swarm.core.writes import approvals, shared_limits, writes
 from swarm_contracts import Status
 
@@ -73,7 +74,7 @@ def apply(state: State, event: Any) -> None:
 
 
 def _model_started(state: State, branch: Branch, step: ev.ModelStarted) -> None:
-    model_calls.reserve(branch, step)
+    spending.charge(branch, step.reserved)
     if step.purpose == "wrap_up":
         wrap_up.began(branch)
 

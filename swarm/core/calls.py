@@ -14,6 +14,7 @@ from swarm.core.state.batch import DelegationSlot, RecallSlot, Slot
 from swarm.core.state.builtin_calls import BUILTINS, canonical
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import spending
+from swarm_contracts import Fact
 from swarm_contracts.log import copied
 
 _UNUSABLE = ("invalid", "refused", "blocked")  # a reply whose every call ends so is a strike
@@ -99,33 +100,37 @@ def resolve(branch: Branch, slot: Slot, outcome: str, text: str, value: Any = No
         text = f"{text} {slot.notice}"
     slot.result = CallResult(slot.call, outcome, text, value)
     batch = branch.batch
-    batch.dequeue(slot)
-    if batch.stage is None:
-        _deliver(branch, [(each, each.result) for each in batch.slots if each.result])
+    if batch.dequeue(slot):
+        _deliver(branch, batch.slots)
 
 
-def _deliver(branch: Branch, results: list[tuple[Slot, CallResult]]) -> None:
+def _deliver(branch: Branch, slots: list[Slot]) -> None:
     """Hand the holder all the results, in the order of its calls."""
     hold = branch.hold
     hold.batch = None
     usable = False
-    notices = []
-    for slot, result in results:
+    with_files: list[Fact] = []
+    branch.notices = ()
+    for slot in slots:
+        result = slot.result
+        if result is None:
+            continue
         usable = usable or result.outcome not in _UNUSABLE
+        if slot.fact and slot.fact.attachments:
+            with_files.append(slot.fact)
         if not slot.fact and (slot.call.name != "note" or slot.notice or not result.ok):
-            notices.append(result)
-        if not hold.by_code:
+            branch.notices += (result,)
+        if hold.by_code:
+            hold.results += (_detached(result),)
+        else:
             requests.add_result(branch, slot, result)
-    branch.notices = tuple(notices)
-    if hold.by_code:
-        hold.results += tuple(_detached(result) for _, result in results)
-    else:
-        requests.add_files(branch, [slot for slot, _ in results])
+    if with_files and not hold.by_code:
+        requests.add_files(branch, with_files)
     if usable:
         hold.strikes = 0
     else:
         hold.strikes += 1
-        hold.last_strike = results[0][1].text
+        hold.last_strike = next(slot.result.text for slot in slots if slot.result)
 
 
 def _detached(result: CallResult) -> CallResult:

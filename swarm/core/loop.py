@@ -43,14 +43,19 @@ class Journal:
         self.events = list(events)
         self.state: State = fold(events)
 
-    def record(self, event: Event, at: float) -> None:
+    def record(self, event: Event, at: float, *, last_resort: bool = False) -> None:
         """Stamp a new event with the time, which the core cannot read, and fold it in."""
+        state = self.state
+        force_setattr(event, "at", at if at > state.now else state.now)
         try:
-            self._append(event, at)
+            apply(state, event)
         except Exception as error:
-            self.events.pop()
+            if last_resort:
+                raise
             self._refold()
             self._fail(error, at)
+        else:
+            self.events.append(event)
 
     def advance(self, now: Clock, give_up: GiveUp = steps.lost) -> list[Started]:
         """Record all that can be decided now. Returns the steps that this started."""
@@ -79,12 +84,6 @@ class Journal:
         """`wind_up` for a run that nobody drives. Steps numbered above `begun` never began."""
         self.wind_up(now, lambda step: steps.unbegun(step) if step.step > begun else steps.lost(step))
 
-    def _append(self, event: Event, at: float) -> None:
-        state = self.state
-        force_setattr(event, "at", at if at > state.now else state.now)
-        self.events.append(event)
-        apply(state, event)
-
     def _refold(self) -> None:
         """An event that failed halfway has left the state half changed. Others hold that object, so it is mended."""
         sound = fold(self.events)
@@ -96,9 +95,9 @@ class Journal:
         state = self.state
         reason = f"peer-swarm could not go on, through a fault of its own: {type(error).__name__}. Please report it."
         if state.closed or (state.root.halt and state.root.halt.cut == "all"):  # winding down has failed too
-            self._append(outcomes.broken(state, reason), at)
+            self.record(outcomes.broken(state, reason), at, last_resort=True)
         else:
-            self._append(Halted(Status.failed, reason, cut="all", branch=ROOT), at)
+            self.record(Halted(Status.failed, reason, cut="all", branch=ROOT), at, last_resort=True)
 
 
 async def drive(journal: Journal, engine: Engine) -> None:

@@ -1,20 +1,16 @@
 """Deciding the next event. Planning reads the state and changes nothing, so a run can stop and go on at any event."""
 
-from collections.abc import Callable
-
 from swarm.core import calls, thinking
 from swarm.core.control import answers, joins, notes, outcomes, recovery, screening, tools, transfers
 from swarm.core.events import Event
 from swarm.core.run import halting, overtaking, teams, undo
 from swarm.core.run.halting import cancellation, deadline
-from swarm.core.state.batch import Stage, TransferSlot
-from swarm.core.state.state import Branch, Phase, State
+from swarm.core.state.batch import TransferSlot
+from swarm.core.state.state import Branch, State
 from swarm.core.steps import deadlines, steps
 from swarm.core.writes import shared_limits
 
 __all__ = ["cancellation", "deadline", "plan"]
-
-Planner = Callable[[State, Branch], Event | None]
 
 
 def plan(state: State) -> Event | None:
@@ -31,10 +27,11 @@ def plan(state: State) -> Event | None:
         return outcomes.pause(state)
     if state.calling and (event := teams.plan(state)):
         return event
-    if halting.is_overdue(state):
+    limit = state.ledger.cap.seconds
+    if limit is not None and state.ledger.seconds >= limit and not (state.root.halt and state.root.halt.cut == "all"):
         return deadline(state)
     for branch in state.live.values():
-        if event := _BY_PHASE[branch.phase](state, branch):
+        if event := _plan_branch(state, branch):
             return (state.overtaken and overtaking.instead_of(state, branch, event)) or event
     if not state.open:
         return outcomes.pause(state)
@@ -43,33 +40,28 @@ def plan(state: State) -> Event | None:
     return None
 
 
-def _act(state: State, branch: Branch) -> Event | None:
-    stage = branch.batch.stage
-    assert stage
-    return _BY_STAGE[stage](state, branch)
-
-
-def _end_stay(state: State, branch: Branch) -> Event | None:
-    """Of several endings in one reply, the first that is allowed wins."""
-    slot = branch.batch.endings[0]
+def _plan_branch(state: State, branch: Branch) -> Event | None:
+    """The phases of the package's docstring, of which the first that applies holds."""
+    hold = branch.hold
+    batch = hold.batch
+    reading = branch.team.screening
+    if (batch and batch.unnoted) or hold.heard or (reading and reading.notes):  # a rule binds even on a halted branch
+        return notes.plan(state, branch)
+    if branch.halt:
+        return halting.wind_down(state, branch)
+    if branch.failure:
+        return recovery.plan(state, branch)
+    if batch is None:
+        return screening.plan(state, branch) if reading else thinking.plan(state, branch)
+    if batch.immediate:
+        return calls.plan_immediate(state, branch)
+    if batch.tools:
+        return tools.plan(state, branch)
+    if batch.delegations:
+        return joins.plan(state, branch)
+    slot = batch.endings[0]  # of several endings in one reply, the first that is allowed wins
     if slot.busy or state.giving_back:  # no step may be in flight when the run ends
         return None
     if isinstance(slot, TransferSlot):
         return transfers.plan(state, branch, slot)
     return answers.plan(state, branch, slot)
-
-
-_BY_PHASE: dict[Phase, Planner] = {
-    Phase.SCREENING: screening.plan,
-    Phase.THINKING: thinking.plan,
-    Phase.NOTING: notes.plan,
-    Phase.ACTING: _act,
-    Phase.FAILING: recovery.plan,
-    Phase.HALTED: halting.wind_down,
-}
-_BY_STAGE: dict[Stage, Planner] = {
-    Stage.IMMEDIATE: calls.plan_immediate,
-    Stage.TOOLS: tools.plan,
-    Stage.DELEGATIONS: joins.plan,
-    Stage.ENDINGS: _end_stay,
-}

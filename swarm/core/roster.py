@@ -55,7 +55,7 @@ def are_plain(arguments: dict[str, Any], kinds: dict[str, str]) -> bool:
     return True
 
 
-class ToolCard(Card, frozen=True, kw_only=True):
+class ToolCard(Card, frozen=True, kw_only=True, dict=True):
     effect: str | None = None
     read_only: bool = False
     description: str = ""  # for the intake, of a tool that may write
@@ -80,7 +80,7 @@ class ToolCard(Card, frozen=True, kw_only=True):
     team: Cap | None = None  # for a nested team, the most that it may draw
     roster: "Roster | None" = None  # and that team
 
-    @property
+    @cached_property
     def may_write(self) -> bool:
         """A tool that declares nothing may do anything. The tools of a nested team answer for themselves."""
         return bool(self.effect) or not (self.read_only or self.roster)

@@ -49,7 +49,7 @@ def _ask_code(state: State, branch: Branch) -> Event | None:
 
 def _ask_model(state: State, branch: Branch) -> Event | None:
     hold = branch.hold
-    if model_calls.is_hopeless(hold):
+    if hold.cuts >= limits.CUTS:  # another call at this cap would be cut off like the last, and billed like it
         return _give_up_on_model(branch)
     if hold.seat.dynamic and not hold.instructed:
         return steps.run_code(state, branch, "instructions")

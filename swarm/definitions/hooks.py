@@ -49,6 +49,7 @@ class Hook:
             if name not in self._its_own and (takes_all or name in self._names)
         }
         self.fn = eager(fn, is_async=callee.is_async)
+        self.is_async = callee.is_async
         self.takes_context = bool(self._contexts)
 
     def keywords(self, arguments: dict[str, Any], context: Callable[[], Context]) -> dict[str, Any]:

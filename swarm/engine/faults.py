@@ -2,6 +2,8 @@
 
 import logging
 
+from msgspec.structs import replace
+
 from swarm.core.events import ModelFinished, ModelStarted, Started
 from swarm.core.steps import steps
 from swarm.definitions.downstream import Refused
@@ -35,9 +37,10 @@ def model_failure(error: Exception, step: ModelStarted, price: Price | None) -> 
     line = reported(error, step)
     if isinstance(error, Refused):
         return steps.model_failed(step, line, billed=False, retry_after=None)
+    if isinstance(error, ModelError) and error.usage is not None:
+        return replace(steps.charged_for(step, error.usage, price), error=line, retry_after=error.retry_after)
     if isinstance(error, ModelError):
-        failed = steps.model_failed(step, line, billed=error.billed, retry_after=error.retry_after)
-        return steps.charged_for(step, failed, error.usage, price)
+        return steps.model_failed(step, line, billed=error.billed, retry_after=error.retry_after)
     billed = not isinstance(error, ConnectionRefusedError)
     return steps.model_failed(step, line, billed=billed, retry_after=0 if isinstance(error, OSError) else None)
 

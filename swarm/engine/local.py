@@ -8,7 +8,8 @@ leaves a stored one to be resumed. Either way a stored run's writes in flight ma
 import asyncio
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import NoReturn
 
 import anyio
@@ -45,6 +46,9 @@ class LocalEngine:
         self._shown = self._spanned = seen
         self._inherited = journal.state.steps  # those up to this number were begun by another engine
         self._spans = spans.for_run(journal.state)
+        self._perform: Callable[[Started], Awaitable[Finished]] = performer.perform
+        if self._spans:
+            self._perform = partial(self._spans.within, perform=performer.perform)
         self._running: dict[int, asyncio.Task[None]] = {}
         self._given_up: list[asyncio.Task[None]] = []
         self._arrived: dict[int, Finished] = {}
@@ -198,7 +202,12 @@ class LocalEngine:
         if self._watcher.is_draining:
             await self._drain()
         if len(open_steps) == 1 and started and started[-1].step in open_steps:  # no task is needed
-            await self._work(started[-1])
+            step = started[-1]
+            event = await self._perform(step)
+            if step.step in self._journal.state.open:
+                if not (self._stopped or self._running or self._arrived or self._watcher.is_draining):
+                    return event
+                self._arrived[step.step] = event
             self._leave_if_stopped()
         else:
             for step in started:
@@ -233,10 +242,7 @@ class LocalEngine:
         open_steps = self._journal.state.open
         if step.step not in open_steps:
             return
-        if self._spans:
-            event = await self._spans.within(step, self._performer.perform)
-        else:
-            event = await self._performer.perform(step)
+        event = await self._perform(step)
         self._running.pop(step.step, None)
         if step.step in self._journal.state.open:
             self._arrived[step.step] = event

@@ -16,18 +16,14 @@ _encode = msgspec.json.Encoder(enc_hook=as_data).encode
 def encoded(value: Any) -> bytes:
     """A value as JSON. Raises TypeError or RecursionError if it has no such form."""
     try:
-        return _encoded(value)
+        try:
+            return _encode(value)
+        except UnicodeEncodeError:  # half a surrogate pair, which models and cut strings do produce
+            return json.dumps(msgspec.to_builtins(value, enc_hook=as_data), ensure_ascii=False).encode(errors="replace")
     except (KeyboardInterrupt, RecursionError):
         raise
     except BaseException as error:  # reading a value runs its code, which may raise anything, even SystemExit
         raise TypeError(_reason(error)) from None
-
-
-def _encoded(value: Any) -> bytes:
-    try:
-        return _encode(value)
-    except UnicodeEncodeError:  # half a surrogate pair, which models and cut strings do produce
-        return json.dumps(msgspec.to_builtins(value, enc_hook=as_data), ensure_ascii=False).encode(errors="replace")
 
 
 def _reason(error: BaseException) -> str:
@@ -39,12 +35,14 @@ def _reason(error: BaseException) -> str:
 
 def plain(value: Any, most: int = limits.RESULT_BYTES) -> Any:
     """A copy as JSON data. Raises ValueError, saying why, if there is none within the limits, and nothing else."""
+    if type(value) is str and len(value) * 6 + 2 <= most and value.isascii():  # even if all of it needs escapes
+        return value
     try:
         text = encoded(value)
         if len(text) > most:
             raise ValueError(prompts.TOO_LARGE.format(size=len(text), limit=most))
         copy = msgspec.json.decode(text)
-        if isinstance(copy, dict | list) and len(_encode(copy)) < len(text):
+        if isinstance(copy, (dict, list)) and len(_encode(copy)) < len(text):
             # Keys such as 1 and "1" are one key in JSON, and the copy has kept only the last.
             copy = json.loads(text, object_pairs_hook=_with_every_key)
     except (TypeError, RecursionError, msgspec.MsgspecError) as error:

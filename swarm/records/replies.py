@@ -39,19 +39,19 @@ def checked_reply(reply: Any) -> Reply:
     if not isinstance(reply, Reply):
         raise ModelError(f"it returned a {type(reply).__name__}. Return a Reply.")
     usage = checked_usage(reply.usage)
-    stop = stop_named(reply.stop)
+    stop = "end" if reply.stop == "end" else stop_named(reply.stop)
     if stop is None:
         known = 'Give "end", "length" or "refusal".'
         raise ModelError(f"its reply has stop={reply.stop!r:.100}, which may mean half a reply. {known}", usage=usage)
     text = reply.text or ""
     if not isinstance(text, str):
         raise ModelError(f"its reply's text is a {type(text).__name__}. Give a string.", usage=usage)
-    text = clean(str.__str__(text))  # a subclass of str cannot be stored
+    text = clean(str.__str__(text)) if text else ""  # a subclass of str cannot be stored
     sizes = [len(text.encode())]
     calls = tuple([_checked_call(call, sizes) for call in _listed(reply.calls, usage)])
     if sum(sizes) > limits.REPLY_BYTES:
         raise ModelError(f"its reply has {sum(sizes):,} bytes, and the limit is {limits.REPLY_BYTES:,}.", usage=usage)
-    return Reply(text, calls, usage, stop, _copied(reply.native))
+    return Reply(text, calls, usage, stop, None if reply.native is None else _copied(reply.native))
 
 
 def _listed(calls: object, usage: Usage | None) -> list[Call]:

@@ -12,6 +12,7 @@ from swarm_contracts import Attachment
 _SIGNATURES = {
     b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"%PDF-": "application/pdf",
 }  # fmt: skip
+_SCALARS = frozenset((str, int, float, bool, type(None)))
 _DEEPEST = 3  # a file is looked for in a result, in its lists and dicts, and in theirs
 
 
@@ -26,14 +27,14 @@ def returned(result: Any) -> Returned:
     if type(result) is str:
         return Returned(data.plain(result))
     moves = list(result) if type(result) in (list, tuple) else [result]
-    if moves and all(type(each) is Call for each in moves):
+    if moves and type(moves[0]) is Call and all(type(each) is Call for each in moves):
         try:
             return Returned(prompts.MOVED, moves=tuple(checked_reply(Reply(calls=moves)).calls))
         except ModelError as error:
             raise ValueError(str(error)) from None
     files: list[Attachment] = []
     value = data.plain(_without_files(result, files, _DEEPEST))
-    if (size := sum(len(file.data) for file in files)) > limits.ATTACHMENT_BYTES:
+    if files and (size := sum(len(file.data) for file in files)) > limits.ATTACHMENT_BYTES:
         raise ValueError(prompts.TOO_LARGE.format(size=size, limit=limits.ATTACHMENT_BYTES))
     return Returned(value, tuple(files))
 
@@ -43,7 +44,8 @@ def _without_files(value: Any, files: list[Attachment], depth: int) -> Any:
     kind = type(value)
     if kind is dict and depth:
         return {
-            key: item if type(item) is str else _without_files(item, files, depth - 1) for key, item in value.items()
+            key: item if type(item) in _SCALARS else _without_files(item, files, depth - 1)
+            for key, item in value.items()
         }
     if kind in (list, tuple) and depth:
         return [_without_files(item, files, depth - 1) for item in value]

@@ -62,7 +62,9 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
     roster = team.roster
     if team.remotes:  # their cards were not known when the team was built
         rules.callers_constraints(roster, team.settings.constraints)
-    budget = (_checked(options.get("budget")) or _DEFAULT).over(_DEFAULT)
+    budget = _checked(options.get("budget")) or _DEFAULT
+    if not isinstance(budget, Budget):
+        budget = budget.over(_DEFAULT)
     stated = _checked(options.get("conversation_budget"))
     whole = _for_conversation(stated, previous)
     context = options.get("context")
@@ -97,7 +99,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         run_id=_id("run_id", options.get("run_id")) or os.urandom(8).hex(),
         roster=roster,
         budget=Cap(**asdict(budget)),
-        spend_is_default="spend" in budget.unnamed,
+        spend_is_default="spend" not in budget.named,
         said=_said(text, tuple(options.get("attachments") or ())),
         constraints=rules.callers_constraints(roster, options.get("constraints") or ()),
         lifted=lifted,

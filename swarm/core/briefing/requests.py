@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec import json
 
@@ -12,7 +13,7 @@ from swarm.core.messages import Call, CallResult, Message, Reply
 from swarm.core.roster import ModelCard
 from swarm.core.state.batch import Slot
 from swarm.core.state.state import Branch, GrowingRequest, State
-from swarm_contracts import Attachment, Said
+from swarm_contracts import Attachment, Fact, Said
 from swarm_contracts.compact import compact, in_rows, quoted, unpacked
 
 FRAME = 16  # a message's role and delimiters, in any chat template
@@ -121,20 +122,18 @@ def add_reply(state: State, branch: Branch, reply: Reply) -> list[Call]:
 
 def add_result(branch: Branch, slot: Slot, result: CallResult) -> None:
     """Append a call's result, or the start of one that is too large to show."""
-    hold = branch.hold
-    largest = render.largest(branch.team)
     text = result.text
-    is_fact = slot.fact and branch.team.roster.carry == "contract"
-    if is_fact and len(text) > _SHORT_RESULT:
-        text = _shorter(text, hold.model)
-    if is_fact and len(text.encode()) > largest:
-        text = render.clip(text, largest // 8) + prompts.SHORTENED.format(id=slot.fact)
-        if not hold.request.recall:  # offering one more tool changes the prefix
-            hold.must_brief = "room"
-    if slot.call.id:
-        append(hold.request, Message("tool", text, call_id=slot.call.id, failed=not result.ok))
-    else:
-        append(hold.request, Message("user", text, failed=not result.ok))
+    if slot.fact and branch.team.roster.carry == "contract":
+        hold = branch.hold
+        largest = render.largest(branch.team)
+        if len(text) > _SHORT_RESULT:
+            text = _shorter(text, hold.model)
+        if len(text.encode()) > largest:
+            text = render.clip(text, largest // 8) + prompts.SHORTENED.format(id=slot.fact.id)
+            if not hold.request.recall:  # offering one more tool changes the prefix
+                hold.must_brief = "room"
+    call_id = slot.call.id or None
+    append(branch.hold.request, Message("tool" if call_id else "user", text, (), call_id, not result.ok))
 
 
 def _shorter(text: str, card: ModelCard) -> str:
@@ -147,18 +146,9 @@ def _shorter(text: str, card: ModelCard) -> str:
     return json.format(text, indent=-1)
 
 
-def add_files(branch: Branch, slots: Sequence[Slot]) -> None:
+def add_files(branch: Branch, facts: Sequence[Fact]) -> None:
     """Follow a reply's results with their files. Not every provider takes a file in a tool's message."""
-    wanted = {slot.fact for slot in slots if slot.fact}
-    files: list[Attachment] = []
-    for fact in reversed(branch.facts):
-        if not wanted:
-            break
-        if fact.id in wanted:
-            wanted.remove(fact.id)
-            files[:0] = fact.attachments
-    if not files:
-        return
+    files = [file for fact in sorted(facts, key=attrgetter("number")) for file in fact.attachments]
     hold = branch.hold
     readable = [file for file in files if briefing.can_read(hold, file)]
     shown = briefing.latest_files(readable)

@@ -64,12 +64,12 @@ def marked(roster: Roster, older: Sequence[Fact]) -> list[Fact]:
     return [replace(fact, posing=True) if fact.name in names and _poses(roster, fact) else fact for fact in older]
 
 
-def add(state: State, branch: Branch, fact: Fact) -> None:
+def add(state: State, branch: Branch, fact: Fact, key: bytes | None = None) -> None:
     """Append a fact. One that merely repeats an assertion is dropped, so it gains nothing by being repeated."""
     state.fact_count = max(state.fact_count, int(fact.id[1:]))
     if _poses(branch.team.roster, fact):
         fact = replace(fact, posing=True)
-    key = source(fact)
+    key = key or source(fact)
     before = latest(branch, fact.name, key, fact.scope)
     if before is None or before.value != fact.value:
         state.established += 1
@@ -113,7 +113,8 @@ def observe(
 ) -> Fact:
     """Add what a tool returned, or why it failed."""
     version = 1
-    if not failed and (before := latest(branch, step.tool, reading_of(step.tool, step.arguments), step.arguments)):
+    key = None if failed else reading_of(step.tool, step.arguments)
+    if key and (before := latest(branch, step.tool, key, step.arguments)):
         version = before.version
         if before.value != value:
             version += 1
@@ -132,5 +133,5 @@ def observe(
         private=card.private,
         attachments=attachments,
     )
-    add(state, branch, fact)
+    add(state, branch, fact, key)
     return fact

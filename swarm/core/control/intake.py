@@ -34,6 +34,8 @@ _OVERLAP = 500  # characters that two pieces of one long message share, so that 
 
 def unread(state: State, branch: Branch) -> Inquiry | None:
     """The user's words. A nested team that names an intake of its own reads its request too."""
+    if not (state.teams or state.roster.readers or state.roster.intake):
+        return None
     for team in (state.team, *(state.teams[call.step.child or ""] for call in branch.team.calls())):
         if team.read[0] >= len(team.messages) or not model_calls.readers(branch, team):
             continue

@@ -103,15 +103,14 @@ def _give(
     elif event.outcome == "ok":
         if len(branch.batch.slots) > 1:
             slot.is_news = not facts.is_known(branch, step, event.value)
-        fact = facts.observe(state, branch, step, card, event.value, failed=False, attachments=event.attachments)
-        slot.fact = fact.id
+        slot.fact = facts.observe(state, branch, step, card, event.value, failed=False, attachments=event.attachments)
         branch.team.stale.pop(step.tool, None)
         is_answer = card.final and event.value is not None
         if (event.moves or is_answer) and may_end_turn and step.mode == "run":
             _add_moves(branch, slot, event)
         calls.resolve(branch, slot, "ok", render.as_text(event.value), event.value)
     else:
-        slot.fact = facts.observe(state, branch, step, card, event.error, failed=True).id
+        slot.fact = facts.observe(state, branch, step, card, event.error, failed=True)
         calls.resolve(branch, slot, "failed", prompts.TOOL_FAILED.format(error=event.error))
 
 

@@ -31,11 +31,12 @@ _PASSED_ON = (
 
 def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
     hold = branch.hold
-    if branch.batch.unreadable:  # the receiver would act without that rule
+    batch = branch.batch
+    if batch.unreadable:  # the receiver would act without that rule
         return answer(branch, slot, "skipped", prompts.HELD_BACK)
     if branch.team.roster.supervised and branch.parent:
         return _suggest(branch, slot)
-    if slot.wish.to in exits(branch):
+    if branch.team.exits and slot.wish.to in exits(branch):
         return _leave(state, branch, slot)
     to = receiver(branch, slot)
     if to not in hold.seat.peers or not _may_go_to(branch, to):
@@ -45,9 +46,10 @@ def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
         )
     if branch.failures and recovery.is_given_up_on(branch, to):
         return answer(branch, slot, "refused", prompts.KEEPS_FAILING.format(to=to), to=to)
-    if inquiry := intake.before_peer(state, branch, to):
+    is_remote = branch.team.roster.seats[to].remote
+    if is_remote and (inquiry := intake.before_peer(state, branch, to)):
         return intake.plan(state, branch, inquiry)
-    if reason := remote_admission.refusal(state, branch, to):
+    if is_remote and (reason := remote_admission.refusal(state, branch, to)):
         return answer(branch, slot, "refused", prompts.REFUSED.format(reason=reason), to=to)
     payload = slot.wish.payload
     if to in hold.seat.gated:
@@ -59,7 +61,7 @@ def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
     repeat = branch.team.asked.get(transfer_key(branch.id, hold.agent, to, payload)) == state.established
     if short := spending.shortfall(branch, _REPEATED_HOP if repeat else _HOP):
         return spending.out_of(state, branch, short)
-    owed = not_taken(branch, slot, to)
+    owed = not_taken(branch, slot, to) if len(batch.slots) > 1 else {}
     remark = slot.remark if state.roster.format > 2 else ""
     return Transferred(hold.agent, to, slot.wish.reason, payload, repeat, owed, remark=remark, branch=branch.id)
 
@@ -72,7 +74,7 @@ def peers_on_offer(branch: Branch) -> tuple[str, ...]:
     peers = branch.hold.seat.peers
     if branch.team.roster.returns != "any" or branch.failures:
         peers = tuple(peer for peer in peers if _may_go_to(branch, peer) and not recovery.is_given_up_on(branch, peer))
-    return peers + exits(branch)
+    return peers + exits(branch) if branch.team.exits else peers
 
 
 def exits(branch: Branch) -> tuple[str, ...]:
@@ -94,7 +96,7 @@ def _leave(state: State, branch: Branch, slot: TransferSlot) -> Ended:
 
 
 def _may_go_to(branch: Branch, peer: str) -> bool:
-    if peer in branch.failures:  # a visit that failed is no reason to refuse another try
+    if branch.team.roster.returns == "any" or peer in branch.failures:  # a visit that failed bars no other try
         return True
     return may_return(branch.team.roster.returns, branch.visits.get(peer, 0), peer == branch.sender)
 

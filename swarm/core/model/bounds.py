@@ -9,7 +9,8 @@ from swarm.core.state.state import Branch, Hold, State
 
 def by_bytes(hold: Hold) -> int:
     """A bound that rests on nothing but the request's size."""
-    bound = hold.seat.size + hold.request.size + hold.request.extra + hold.model.hidden
+    seat = hold.seat
+    bound = seat.size + hold.request.size + hold.request.extra + seat.models[hold.choice].hidden
     if hold.instructions:
         bound += text_size(hold.instructions)
     return bound
@@ -43,7 +44,7 @@ def of_turn(state: State, branch: Branch, *, tight: bool = False) -> int:
         saved -= text_size(before) - text_size(shared) + FRAME
         if saved > 0:
             return bound - saved
-    return bound + _excess(state, hold.model)
+    return bound + _excess(state, hold.model) if state.excess else bound
 
 
 def of_texts(state: State, card: ModelCard, *texts: str) -> int:

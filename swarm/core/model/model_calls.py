@@ -49,11 +49,6 @@ def _new_files(branch: Branch) -> list[Attachment]:
     return files
 
 
-def is_hopeless(hold: Hold) -> bool:
-    """Another call at this model's cap would be cut off like the last, and billed like it."""
-    return hold.cuts >= limits.CUTS
-
-
 def has_fallback(hold: Hold) -> bool:
     return hold.choice + 1 < len(hold.seat.models)
 
@@ -104,13 +99,14 @@ def fit(state: State, branch: Branch, card: ModelCard, bound: int, purpose: Purp
     """The call with the largest output cap that the budget allows, or the limit that it would pass."""
     hold = branch.hold
     cap = summaries.WRAP_UP_OUTPUT if purpose == "wrap_up" else card.max_output
-    floor = min(card.min_output, cap)
+    most = cap
     ways = 1
     if branch is not state.root:  # leave an equal part to each branch that is about to call too
         ways = max(1, sum(not (each.busy or each.running) for each in state.live.values()))
     for ledger in hold.ledgers:
         cap = ledger.affordable_output(cap, bound, card.price, ways)
-    cap = max(cap, floor)
+    if cap < card.min_output:
+        cap = min(card.min_output, most)
     most_output = cap
     if card.name in state.excess:  # this server has ignored the cap before
         most_output = max(cap, state.excess[card.name][1])
@@ -142,10 +138,6 @@ def reservation(card: ModelCard, input_tokens: int, output_tokens: int) -> Spent
 # Applying.
 
 
-def reserve(branch: Branch, step: ModelStarted) -> None:
-    spending.charge(branch, step.reserved)
-
-
 def finished(state: State, branch: Branch, step: ModelStarted, event: ModelFinished) -> None:
     spending.settle(branch, step.reserved, event.charged)
     for share in branch.shares:
@@ -163,7 +155,7 @@ def finished(state: State, branch: Branch, step: ModelStarted, event: ModelFinis
     elif event.reply is not None:
         if not step.inquiry:  # its reply may yet turn out to be unreadable
             branch.hold.attempts = 0
-        if step.purpose == "turn":
+        if step.purpose == "turn" and (event.reply.stop == "length" or branch.hold.cuts):
             _count_cuts(branch.hold, step, event.reply)
         if event.reply.usage:
             _learn_from(state, branch, step, event.reply.usage)
@@ -209,8 +201,8 @@ def fall_back(hold: Hold) -> None:
 
 def _learn_from(state: State, branch: Branch, step: ModelStarted, usage: Usage) -> None:
     """Reported usage tightens the bound of the next call, or widens it where the server went past ours."""
-    more_input = max(0, usage.input_tokens - step.input_bound)
-    if more_input or usage.output_tokens > step.max_output:
+    if usage.input_tokens > step.input_bound or usage.output_tokens > step.max_output:
+        more_input = max(0, usage.input_tokens - step.input_bound)
         extra_input, most_output = state.excess.get(step.model, (0, 0))
         if usage.output_tokens > step.max_output:
             most_output = max(most_output, usage.output_tokens)

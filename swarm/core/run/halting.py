@@ -18,13 +18,6 @@ _LONGEST_CYCLE = 20
 _CUTS = ("none", "reads", "all")
 
 
-def is_overdue(state: State) -> bool:
-    limit = state.ledger.cap.seconds
-    if limit is None or state.ledger.seconds < limit:
-        return False
-    return state.root.halt is None or state.root.halt.cut != "all"
-
-
 def deadline(state: State) -> Halted:
     reason = f"Stopped at the limit of {state.ledger.cap.seconds:g} seconds."
     return Halted(Status.partial, reason, "seconds", "all", branch=ROOT)

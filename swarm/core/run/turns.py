@@ -35,7 +35,7 @@ def begin(event: RunStarted) -> State:
         agent = trail.agent if trail and trail.agent in roster.seats else roster.entry
     ledger = Ledger(event.budget, spend_is_default=event.spend_is_default)
     team = new_team(roster, (ledger,), ROOT, agent)
-    state = State(event, team, ledger, event.at, {ROOT: team.root}, UserState(event.state))
+    state = State(event, team, team.root, ledger, event.at, {ROOT: team.root}, UserState(event.state))
     state.allowances = event.allowances
     state.allowances_at = event.allowances_at
     if earlier:

@@ -1,22 +1,12 @@
 """The calls of one reply while they are carried out. Each has a slot, and each kind of slot has a queue."""
 
 from dataclasses import dataclass, field
-from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
 from swarm.core.events import CodeFinished, Ended, Pending, ToolFinished, ToolStarted
 from swarm.core.messages import Call, CallResult
 from swarm.core.state.builtin_calls import Delegate, Finish, Recall, Transfer
 from swarm_contracts import Contract, Fact
-
-
-class Stage(IntEnum):
-    """The queues, in the order in which they are worked off."""
-
-    IMMEDIATE = auto()
-    TOOLS = auto()
-    DELEGATIONS = auto()
-    ENDINGS = auto()
 
 
 @dataclass(slots=True, eq=False)
@@ -32,7 +22,7 @@ class Slot:
     busy: bool = field(default=False, init=False)  # a step is in flight for it
     check: CodeFinished | None = field(default=None, init=False)  # what the user's code said of it
     result: CallResult | None = field(default=None, init=False)
-    fact: str | None = field(default=None, init=False)  # the id of its result, if that is a fact
+    fact: Fact | None = field(default=None, init=False)  # its result, if that is one
 
 
 class ToolCheck(NamedTuple):
@@ -153,25 +143,14 @@ class Batch:
     fan: Fan | None = None
     unreadable: bool = False  # the reply may hold a constraint that could not be read
 
-    @property
-    def stage(self) -> Stage | None:
-        """The first queue that is not empty. None once every call has its result."""
-        if self.immediate:
-            return Stage.IMMEDIATE
-        if self.tools:
-            return Stage.TOOLS
-        if self.delegations:
-            return Stage.DELEGATIONS
-        if self.endings:
-            return Stage.ENDINGS
-        return None
-
-    def dequeue(self, slot: Slot) -> None:
-        queues: tuple[list[Any], ...] = (self.immediate, self.tools, self.delegations, self.endings)
+    def dequeue(self, slot: Slot) -> bool:
+        """Returns whether every call has its result now."""
+        queues: tuple[list[Any], ...] = (self.tools, self.immediate, self.delegations, self.endings)
         for queue in queues:
             if slot in queue:
                 queue.remove(slot)
-                return
+                break
+        return not any(queues)
 
     def tool(self, index: int) -> ToolSlot:
         slot = self.slots[index]

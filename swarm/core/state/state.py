@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
 from swarm.core.events import (
@@ -42,17 +41,6 @@ from swarm_budgets.limits import lowest
 from swarm_contracts import Constraint, Contract, Fact, Log, Said, Status
 from swarm_contracts.blocking import Attempt
 from swarm_contracts.facts import may_see
-
-
-class Phase(IntEnum):
-    """What a branch is doing. The package's docstring has the picture."""
-
-    SCREENING = auto()
-    THINKING = auto()
-    NOTING = auto()
-    ACTING = auto()
-    FAILING = auto()
-    HALTED = auto()
 
 
 class Failure(NamedTuple):
@@ -213,23 +201,6 @@ class Branch:
     failures: dict[str, int] = field(default_factory=dict)  # how often each agent has handed back
     halt: Halted | None = None
     outcome: Ended | None = None
-
-    @property
-    def phase(self) -> Phase:
-        batch = self.hold.batch
-        screening = self.team.screening
-        # A rule binds even on a halted branch.
-        if (batch and batch.unnoted) or self.hold.heard or (screening and screening.notes):
-            return Phase.NOTING
-        if self.halt:
-            return Phase.HALTED
-        if self.failure:
-            return Phase.FAILING
-        if batch:
-            return Phase.ACTING
-        if screening:
-            return Phase.SCREENING
-        return Phase.THINKING
 
     def is_codes(self, call: int) -> bool:
         """Whether the author's code made a call of the reply in hand: a Python agent, or a tool that returned it."""
@@ -419,6 +390,7 @@ class State:
 
     start: RunStarted
     team: TeamState
+    root: Branch  # that team's own
     ledger: Ledger
     now: float
     live: dict[str, Branch]
@@ -496,10 +468,6 @@ class State:
     closed: Ended | None = None  # the latest final outcome, which undoing or settling a write may revise
 
     @property
-    def root(self) -> Branch:
-        return self.team.root
-
-    @property
     def roster(self) -> Roster:
         return self.team.roster
 
@@ -513,9 +481,9 @@ class State:
 
     def place_of(self, step: Started) -> Place:
         """The team whose agent or tool a step belongs to. A write is read back and undone by its own tool."""
-        if isinstance(step, ToolStarted) and step.key and step.mode != "run":
+        if type(step) is ToolStarted and step.key and step.mode != "run":
             return self.writes[step.key].team
-        return self.team_on(step.branch).place
+        return self.team_on(step.branch).place if self.teams else ()
 
     def rules_for(self, branch: Branch) -> tuple[Constraint, ...]:
         """All the constraints, but for those of a nested team that the branch is not in."""
@@ -549,7 +517,7 @@ class State:
         for ledger in branch.hold.ledgers:
             if ledger.needs_prices if limit == "spend" else getattr(ledger.cap, limit) is not None:
                 return True
-        return any(getattr(allowance, limit) is not None for allowance in self.allowances)
+        return bool(self.allowances) and any(getattr(allowance, limit) is not None for allowance in self.allowances)
 
     def used(self) -> Spent:
         """What the run has spent, with the reservations of steps in flight."""

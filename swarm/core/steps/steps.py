@@ -52,20 +52,21 @@ def backoff_seconds(state: State, attempts: int) -> float:
 
 def replied(step: ModelStarted, reply: Reply, price: Price | None) -> ModelFinished:
     """A reply that reports no usage is charged its reservation."""
-    return charged_for(step, ModelFinished(step.step, step.reserved, reply, branch=step.branch), reply.usage, price)
+    if reply.usage is None:
+        return ModelFinished(step.step, step.reserved, reply, branch=step.branch)
+    return charged_for(step, reply.usage, price, reply)
 
 
-def charged_for(step: ModelStarted, event: ModelFinished, usage: Usage | None, price: Price | None) -> ModelFinished:
-    """Settle to the reported usage, if there is any."""
-    if usage is None:
-        return event
+def charged_for(step: ModelStarted, usage: Usage, price: Price | None, reply: Reply | None = None) -> ModelFinished:
     spend = price.cost(usage) if price else usage.billed or ZERO
-    overrun = max(0, usage.input_tokens - step.input_bound) + max(0, usage.output_tokens - step.max_output)
+    overrun = 0
     overspent = ZERO
-    if price and not overrun and spend > step.reserved.spend:
+    if usage.input_tokens > step.input_bound or usage.output_tokens > step.max_output:
+        overrun = max(0, usage.input_tokens - step.input_bound) + max(0, usage.output_tokens - step.max_output)
+    elif price and spend > step.reserved.spend:
         overspent = spend - step.reserved.spend
     charged = Spent(0, 1, usage.input_tokens + usage.output_tokens, spend)
-    return replace(event, charged=charged, overrun=overrun, overspent=overspent)
+    return ModelFinished(step.step, charged, reply, overrun=overrun, overspent=overspent, branch=step.branch)
 
 
 def model_failed(step: ModelStarted, error: str, *, billed: bool, retry_after: float | None) -> ModelFinished:

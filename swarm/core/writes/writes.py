@@ -255,8 +255,8 @@ def cut_off(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, eve
     """A tool that declares nothing gave no answer. It may have written, so from now on it is taken for a write."""
     what = UNDECLARED + identity.identity(step.tool, step.arguments, None)
     made = Write(key_for(state, what, None), what, step.agent, step.tool, step.arguments, "submitted")
-    via = tuple(call.step.identity for call in branch.team.calls() if call.step.identity)
-    write = enter(state, replace(made, team=branch.team.place), Origin(state.start.run_id, branch.payload, via=via))
+    origin = Origin(state.start.run_id, branch.payload, via=_via(branch.team))
+    write = enter(state, replace(made, team=branch.team.place), origin)
     write.attempt = Attempt(step.tool, None, slot.checked.values if slot.checked else step.arguments)
     answer_for(branch.team, write, None)
     finished(state, branch, slot, replace(step, key=write.key), replace(event, outcome="unknown", changed=None))
@@ -267,9 +267,8 @@ def submitted(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted) -
     card = branch.hold.seat.tools[step.tool]
     if slot.checked is None:  # redaction has put a text where a plain number stood
         slot.checked = identity.of_plain(step.tool, step.arguments, card)
-    via = tuple(call.step.identity for call in branch.team.calls() if call.step.identity)
-    origin = Origin(state.start.run_id, branch.payload, branch.task, None if card.takes_context else {}, via)
-    origin = replace(origin, keyed=slot.checked.keyed)
+    read: dict[str, str] | None = None if card.takes_context else {}
+    origin = Origin(state.start.run_id, branch.payload, branch.task, read, _via(branch.team), slot.checked.keyed)
     write = state.writes.get(step.key)
     if write is None:
         write = enter(state, Write(step.key, step.identity, step.agent, step.tool, {}, "submitted"), origin)
@@ -288,6 +287,10 @@ def submitted(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted) -
     state.last_write = write
     answer_for(branch.team, write, card.effect)
     return write
+
+
+def _via(team: TeamState) -> tuple[str, ...]:
+    return tuple(call.step.identity for call in team.calls() if call.step.identity) if team.call else ()
 
 
 def answer_for(team: TeamState, write: WriteEntry, effect: str | None) -> None:
@@ -312,7 +315,7 @@ def finished(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, ev
     is_unseen = step.mode == "run" and event.outcome == "ok" and card.confirms and state.roster.format > 2
     if write.state in ("submitted", "unknown"):  # a person may have settled it while `confirm` was at work
         learn(state, write, News.NO_ANSWER if is_unseen else _NEWS_OF.get(event.outcome, News.DID_NOT_HAPPEN))
-    before = identity.digests(state, branch, event.read or ())
+    before = identity.digests(state, branch, event.read) if event.read else {}
     if event.changed:
         changes.keep_of_write(state, event.changed)
     if step.mode == "run" and event.read is not None:

@@ -105,7 +105,8 @@ class Environment:
             await asyncio.wait([self._reporting])
 
     def team_of(self, branch: Branch) -> CompiledTeam:
-        return self.team.within(branch.team.place)
+        place = branch.team.place
+        return self.team.within(place) if place else self.team
 
     async def build_deps(self, place: Place) -> None:
         """A nested team's dependencies are built when it first has a step."""

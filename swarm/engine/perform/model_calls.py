@@ -1,16 +1,14 @@
 """Performing a model call."""
 
-from functools import lru_cache
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from msgspec import json
 from msgspec.structs import replace
 
 from swarm.building import roster
-from swarm.building.compiled import CompiledTeam
+from swarm.building.compiled import CompiledTeam, preamble_of
 from swarm.calling.user_call import contained
-from swarm.core import limits
-from swarm.core.events import Finished, Inquiry, ModelStarted, Preamble, TextDelta
+from swarm.core.events import Event, Finished, Inquiry, ModelStarted, Preamble, TextDelta
 from swarm.core.messages import Call, Message, Purpose, Reply, Request
 from swarm.core.model import intake_requests, model_calls, summaries
 from swarm.core.state.state import Branch, State
@@ -36,19 +34,17 @@ def request(
     if purpose != "turn":
         instructions, text = summaries.request(run.state, branch, purpose)
         return Request(hold.agent, instructions, (Message("user", text),), (), max_output, purpose, limited)
-    instructions, specs = team.prefix(hold.agent, hold.peers, hold.request.recall, branch.speaks_to_user)
+    instructions, specs, _ = team.prefix(hold.agent, hold.peers, hold.request.recall, branch.speaks_to_user)
     if hold.hidden:
         specs = tuple(spec for spec in specs if spec.name not in hold.hidden)
     if hold.instructions:
         instructions = roster.instructions(team, team.members[hold.agent], hold.instructions)
-    messages = tuple(map(_detached, hold.request.messages))
-    return Request(hold.agent, instructions, messages, specs, max_output, spend_limited=limited)
+    messages = tuple([_detached(each) if each.calls or each.native else each for each in hold.request.messages])
+    return Request(hold.agent, instructions, messages, specs, max_output, purpose, limited)
 
 
 def _detached(message: Message) -> Message:
     """A model may be the user's own, and must not be able to change the calls in the record."""
-    if not message.calls and not message.native:
-        return message
     calls = tuple([Call(call.name, copied(call.arguments), call.id) for call in message.calls])
     native = message.native and replace(message.native, data=copied(message.native.data))
     return replace(message, calls=calls, native=native)
@@ -69,7 +65,7 @@ async def perform(run: Environment, branch: Branch, step: ModelStarted) -> Finis
         model: Any = model_for(run.team, run.state, step)
         asked = request(run, branch, step.max_output, step.purpose, step.inquiry)
         if model_calls.preamble_key(run.state, branch, step) not in run.state.preambles:
-            preamble = _preamble(asked)
+            preamble = _preamble(run.team_of(branch), branch, asked)
         if downstream := getattr(model, "downstream", None):
             async with downstream.admit():
                 reply = await contained(_send(run, branch, step, model, asked))
@@ -83,18 +79,11 @@ async def perform(run: Environment, branch: Branch, step: ModelStarted) -> Finis
     return event
 
 
-def _preamble(asked: Request) -> Preamble | None:
-    """A copy that any store can keep."""
-    encoded = data.encoded(Preamble(asked.instructions, asked.tools))
-    if len(encoded) > limits.PREAMBLE_BYTES:
-        return None
-    return _shared(encoded)
-
-
-@lru_cache(maxsize=256)
-def _shared(encoded: bytes) -> Preamble:
-    """All the runs of a team hold the same copy."""
-    return json.decode(encoded, type=Preamble)
+def _preamble(team: CompiledTeam, branch: Branch, asked: Request) -> Preamble | None:
+    hold = branch.hold
+    if asked.purpose == "turn" and not (hold.hidden or hold.instructions):
+        return team.prefix(hold.agent, hold.peers, hold.request.recall, branch.speaks_to_user).preamble
+    return preamble_of(asked.instructions, asked.tools)
 
 
 async def _send(run: Environment, branch: Branch, step: ModelStarted, model: Any, asked: Request) -> Reply:
@@ -102,7 +91,14 @@ async def _send(run: Environment, branch: Branch, step: ModelStarted, model: Any
     show = run.show
     # An output guard has to read all the text first, and a delegate or a nested team does not speak to the user.
     if show is None or step.purpose != "turn" or run.state.roster.guards_output or branch is not run.state.root:
-        return _with_stray_calls(checked_reply(await model.complete(asked)), asked)
+        written = checked_reply(await model.complete(asked))
+        return _with_stray_calls(written, asked) if written.text else written
+    return await _stream(run, show, step, model, asked)
+
+
+async def _stream(
+    run: Environment, show: Callable[[Event], Awaitable[None]], step: ModelStarted, model: Any, asked: Request
+) -> Reply:
     prose = stray_calls.Prose(asked)
 
     async def pass_on(text: str) -> None:

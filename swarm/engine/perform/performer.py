@@ -1,6 +1,8 @@
 """`perform(step) -> outcome`. Whatever a model, a tool or user code does, the outcome is an event."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -17,6 +19,7 @@ from swarm.core.events import (
     WaitFinished,
     WaitStarted,
 )
+from swarm.core.state.state import Branch
 from swarm.core.steps import steps
 from swarm.engine.faults import reported
 from swarm.engine.perform import code_calls, model_calls, tool_calls
@@ -37,7 +40,10 @@ class Performer(Environment):
     async def perform(self, step: Started) -> Finished:
         current_step.set(step)
         try:
-            finished: Finished = await contained(self._perform(step))
+            if self.purse or self.state.place_of(step):
+                finished: Finished = await contained(self._prepare_and_perform(step))
+            else:
+                finished = await contained(_BY_KIND[type(step)](self, self.state.live[step.branch], step))
         except Exception as error:  # each kind of step names its own failures; this is for what they did not foresee
             finished = steps.broke(step, reported(error, step), sent=step.step in self.sent)
         if self.purse:
@@ -48,23 +54,26 @@ class Performer(Environment):
             await self.reported()
         return finished
 
-    async def _perform(self, step: Started) -> Finished:
+    async def _prepare_and_perform(self, step: Started) -> Finished:
         branch = self.state.live[step.branch]
-        if place := self.state.place_of(step):
-            await self.build_deps(place)
+        await self.build_deps(self.state.place_of(step))
         if self.purse and (shortage := await self.purse.reserve(step)):
             return steps.declined(step, shortage)
-        if isinstance(step, ModelStarted):
-            return await model_calls.perform(self, branch, step)
-        if isinstance(step, ToolStarted):
-            return await tool_calls.perform(self, branch, step)
-        if isinstance(step, CodeStarted):
-            return await code_calls.perform(self, branch, step)
-        if isinstance(step, RemoteStarted):
-            return await remote_calls.perform(self, branch, step)
-        assert isinstance(step, WaitStarted)
-        await asyncio.sleep(step.seconds)
-        return WaitFinished(step.step, branch=step.branch)
+        return await _BY_KIND[type(step)](self, branch, step)
+
+
+async def _wait(run: Environment, branch: Branch, step: WaitStarted) -> WaitFinished:
+    await asyncio.sleep(step.seconds)
+    return WaitFinished(step.step, branch=step.branch)
+
+
+_BY_KIND: dict[type[Started], Callable[[Environment, Branch, Any], Awaitable[Finished]]] = {
+    ModelStarted: model_calls.perform,
+    ToolStarted: tool_calls.perform,
+    CodeStarted: code_calls.perform,
+    RemoteStarted: remote_calls.perform,
+    WaitStarted: _wait,
+}
 
 
 def _with_change(finished: Finished, draft: Draft) -> Finished:

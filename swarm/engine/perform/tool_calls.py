@@ -1,10 +1,8 @@
 """Performing a tool call: running it, reading a write back, or undoing one."""
 
 import time
-from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
-from threading import Lock
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -37,8 +35,7 @@ _BUGS = (
     TypeError,
     ValueError,
 )
-_still_running: Counter[str] = Counter()  # keys of writes whose functions may yet land them, after a timeout too
-_counting = Lock()
+_still_running: dict[UserCall, str] = {}  # keys of writes whose functions may yet land them, after a timeout too
 
 
 async def perform(run: Environment, branch: Branch, step: ToolStarted) -> ToolFinished:
@@ -80,7 +77,7 @@ class _ToolCall:
             return self._finished("invalid", error=reported(error, step))
         if approved is not None and step.mode == "run" and shown(tool, arguments) != approved:
             return self._finished("refused", error=prompts.VALUES_HAVE_CHANGED)
-        was_running = step.mode == "confirm" and step.key in _still_running
+        was_running = step.mode == "confirm" and step.key in _still_running.copy().values()
         try:
             value = await self._call(tool, arguments)
             missing = step.mode == "confirm" and not _is_a_finding(value)
@@ -144,7 +141,7 @@ class _ToolCall:
 
     async def _call(self, tool: Tool, arguments: dict[str, Any]) -> Any:
         hook = tool.hooks["run" if self._step.mode == "refresh" else self._step.mode]
-        call = UserCall(hook.fn, threads.FOR_TOOLS)
+        call = UserCall(hook.fn, threads.FOR_TOOLS, is_async=hook.is_async)
         keywords = hook.keywords(arguments, self._context)
         timeout = tool.options.get("timeout")
         downstream = tool.options.get("downstream")
@@ -156,13 +153,12 @@ class _ToolCall:
     async def _send(self, call: UserCall, keywords: dict[str, Any], timeout: float | None, *, waited: bool) -> Any:
         run = self._run
         step = self._step
-        over: Callable[[], None] = _nothing
         try:
             waited = await call.prepare() or waited
             if step.key and step.mode == "run":
                 if waited and run.catch_up:
                     await run.catch_up()
-                over = _count_as_running(step.key)
+                _still_running[call] = step.key
             if event := tools.last_check(run.state, step, time.time()):
                 raise _NotSent(event)
             run.sent.add(step.step)
@@ -170,7 +166,7 @@ class _ToolCall:
         except TimedOut:
             raise TimeoutError(prompts.TIMED_OUT.format(seconds=timeout)) from None
         finally:
-            call.when_over(over)
+            call.when_over(partial(_still_running.pop, call, None))
 
     def _context(self) -> Context[Any]:
         run = self._run
@@ -186,24 +182,6 @@ class _ToolCall:
         assert step.call is not None
         as_asked = self._branch.batch.tool(step.call).as_asked
         return watched(run.context(self._branch, step.key, as_asked), self._read)
-
-
-def _nothing() -> None:
-    """Nothing hangs on a read."""
-
-
-def _count_as_running(key: str) -> Callable[[], None]:
-    """Returns what to call when it is over."""
-    with _counting:
-        _still_running[key] += 1
-
-    def over() -> None:
-        with _counting:
-            _still_running[key] -= 1
-            if not _still_running[key]:
-                del _still_running[key]
-
-    return over
 
 
 def _is_a_finding(value: Any) -> bool:

@@ -206,6 +206,8 @@ class Earlier(Part, frozen=True):
     state: dict[str, Any] = {}
     fact_count: int = 0  # facts of branches that wait are numbered, and not in the contract yet
     awaited: tuple[Awaited, ...] = ()
+    taken_back: tuple[Write, ...] = ()  # made by the turns whose place this one takes; `origins` has these too
+    same_request: tuple[str, ...] = ()  # the keys of those that were made for the very message that it has
 
 
 def _tag(name: str) -> str:
@@ -252,6 +254,8 @@ class RunStarted(Event, frozen=True):
     spend_is_default: bool = False  # the budget's limit in dollars covers only what has a known price
     conversation_keeps: tuple[str, ...] = ()  # while it is queued: the limits that `conversation_budget` does not name
     caller: str | None = None  # whom it is for, by the application's name for them
+    instead_of: str | None = None  # the turn whose place it takes, and that of all that came after
+    request_id: str | None = None  # the caller's name for the request that began it
 
 
 class Resumed(Event, frozen=True):
@@ -597,6 +601,7 @@ class Halted(Event, frozen=True):
     stopped_by: str | None = None
     cut: Cut = "none"
     holder_failed: bool = False  # and could not hand back, so the next turn starts elsewhere
+    unattended: bool = False  # it stopped short of a write, because whoever asked for it had gone
 
 
 class Ended(Event, frozen=True):

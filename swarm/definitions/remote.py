@@ -45,12 +45,17 @@ def is_token(token: object) -> bool:
     return isinstance(token, str) and bool(token.strip()) and token.isascii() and token.isprintable()
 
 
+def is_address(url: object) -> bool:
+    """Whether it is of HTTP, with no user, query or fragment."""
+    parts = _http_parts(url)
+    return parts is not None and not ("@" in parts.netloc or parts.query or parts.fragment)
+
+
 def _check_url(url: object) -> None:
     """An error never repeats the address, which may hold a password."""
-    parts = _http_parts(url)
-    if parts is None:
+    if _http_parts(url) is None:
         raise SwarmError("remote: give the agent's address, such as 'https://billing.example.com'.")
-    if "@" in parts.netloc or parts.query or parts.fragment:
+    if not is_address(url):
         raise SwarmError("remote: the address may have no user, query or fragment. Pass a secret as Remote(token=).")
 
 

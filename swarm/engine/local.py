@@ -19,6 +19,7 @@ from swarm.core.events import Event, Finished, RemoteStarted, Started, ToolStart
 from swarm.core.loop import Journal, drive
 from swarm.core.plan import cancellation, deadline
 from swarm.core.run.commands import Command, events_for
+from swarm.core.run.halting import unattended
 from swarm.core.steps import steps
 from swarm.engine import spans
 from swarm.engine.keeping import Keeper
@@ -157,7 +158,8 @@ class LocalEngine:
                 journal.record(self.give_up(next(iter(state.open.values()))), self.now())
             return
         if not (state.ended or state.closed):
-            journal.record(deadline(state) if timed_out else cancellation(), self.now())
+            stop = unattended if self._watcher.is_unattended and not self._watcher.cancelled else cancellation
+            journal.record(deadline(state) if timed_out else stop(), self.now())
         journal.wind_up(self.now, self.give_up)
 
     # The `Engine` protocol.
@@ -189,7 +191,7 @@ class LocalEngine:
             return self._arrived.pop(number)
         if number <= self._inherited or number in self._performer.sent:
             return steps.lost(step)
-        if self._watcher.is_leaving:
+        if self._watcher.is_leaving or self._watcher.is_unattended:
             return steps.put_off(step)
         return steps.unbegun(step)
 

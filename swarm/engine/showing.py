@@ -26,6 +26,7 @@ class Watcher:
         self.cancelled = False
         self.is_draining = False  # it begins nothing more, and its writes in flight may finish
         self.is_leaving = False  # and then it is left to be resumed, rather than cancelled
+        self.is_unattended = False  # or it is cancelled, in such a way that a retry makes the calls that were due
         self.is_background = False  # no caller waits for it, so only a shutdown cancels its task
         self.can_be_resumed = False  # the run is in a store that outlasts this process
         self.on_cancel: Callable[[], None] | None = None
@@ -41,6 +42,13 @@ class Watcher:
     def leave(self) -> None:
         """The program is shutting down. That is no reason to end a run that another can resume."""
         self._drain(leave=True)
+
+    def stop_short(self) -> None:
+        """Whoever asked for the run has gone. The steps that have just been shown do not begin."""
+        if not (self.cancelled or self.is_draining):
+            self.is_draining = self.is_unattended = True
+            if self.on_cancel:
+                self.on_cancel()
 
     def task_cancelled(self) -> None:
         """Whoever gives up on a run does not expect it to act later."""

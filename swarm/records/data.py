@@ -1,6 +1,7 @@
 """Turning what tools return into JSON data within the limits, so that any event can be stored."""
 
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -10,6 +11,8 @@ from swarm.definitions.foreign import as_data, record
 from swarm.errors import describe
 from swarm_contracts.compact import too_deep
 
+# An escaped backslash, a pair of surrogates, or one alone.
+_ESCAPES = re.compile(rb"\\\\|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|(\\u(?i:d[89a-f][0-9a-f]{2}))")
 _encode = msgspec.json.Encoder(enc_hook=as_data).encode
 
 
@@ -58,6 +61,11 @@ def _with_every_key(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def nests_past(text: bytes, value: Any, most: int) -> bool:
     return len(text) > 2 * most and text.count(b"{") + text.count(b"[") > most and too_deep(value, most)
+
+
+def clean_json(text: bytes) -> bytes:
+    """The same for JSON, in which JavaScript writes half an emoji as an escape that strict parsers refuse."""
+    return _ESCAPES.sub(lambda found: b"?" if found[1] else found[0], text)
 
 
 def clean(text: str) -> str:

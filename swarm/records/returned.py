@@ -7,6 +7,7 @@ from swarm.core.messages import Call, Reply
 from swarm.errors import ModelError
 from swarm.records import data
 from swarm.records.replies import checked_reply
+from swarm_budgets import SwarmError
 from swarm_contracts import Attachment
 
 _SIGNATURES = {
@@ -52,7 +53,10 @@ def _without_files(value: Any, files: list[Attachment], depth: int) -> Any:
     if kind is bytes and (media_type := media_type_of(value)):
         value = Attachment(value, media_type)
     if type(value) is Attachment:
-        files.append(value)
+        try:
+            files.append(value.in_utf8())
+        except SwarmError as error:
+            raise ValueError(str(error)) from None
         return prompts.FILE_RETURNED.format(name=value.name or value.media_type)
     return value
 

@@ -72,7 +72,9 @@ def app(
     origins: Sequence[str] = (),
     hosts: Sequence[str] = (),
     reveal: Sequence[str] = (),
+    reveal_state: Sequence[str] = (),
     examples: Sequence[str] = (),
+    url: str | None = None,
     limits: Limits | None = None,
 ) -> App:
     """Serve a team: A2A at `/`, AG-UI at `/ag-ui` and the console at `/console`. docs/serving.md has each argument."""
@@ -92,7 +94,9 @@ def app(
         origins=origins,
         hosts=hosts,
         reveal=reveal,
+        reveal_state=reveal_state,
         examples=examples,
+        url=url,
         limits=limits or Limits(),
     )
     return App(team, settings)

@@ -1,7 +1,7 @@
 """What the person whom a team serves may be shown of its tools.
 
 Nothing of a run reaches such a client unless it is picked out by name: facts, constraints, gaps, reasons for
-transfers, errors, `context` and `ctx.state` never are. The rules here are for the part that varies.
+transfers, errors and `context` never are. The rules here are for the part that varies.
 """
 
 from collections.abc import Collection
@@ -14,9 +14,10 @@ from swarm_routing import did_you_mean
 
 
 class Disclosure:
-    """`reveal` names the tools whose arguments and results the application has declared fit to show."""
+    """The application has declared fit to show the calls of the tools in `reveal`, and these `keys` of `ctx.state`."""
 
-    def __init__(self, roster: Roster, reveal: Collection[str]) -> None:
+    def __init__(self, roster: Roster, reveal: Collection[str], keys: Collection[str] = ()) -> None:
+        self.keys = tuple(keys)
         tools = [each for seat in roster.seats.values() for each in seat.tools.items()]
         self._private = {name for name, card in tools if card.private}
         self._remote = {name for name, seat in roster.seats.items() if seat.remote}  # any of their tools may be private

@@ -23,6 +23,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from swarm.calling.user_call import call_user
+from swarm.records import data
 from swarm.serve import a2a_errors
 from swarm.serve.callers import Caller
 from swarm.serve.refusal import Refusal, as_refusal
@@ -153,7 +154,7 @@ class Gate:
                         raise Refusal(413, "too_large", f"A request's body may have {limits.body_bytes:,} bytes.")
         except TimeoutError:
             raise Refusal(408, "too_slow", f"A body must arrive within {limits.body_seconds:g} seconds.") from None
-        return bytes(body)
+        return data.clean_json(bytes(body))
 
 
 def _own_path(scope: Scope) -> str:

@@ -32,15 +32,16 @@ from swarm.calling.user_call import call_user
 from swarm.core import events as ev
 from swarm.core import limits
 from swarm.core.loop import Journal
-from swarm.core.run.commands import Command
+from swarm.core.run.commands import Command, may_act_again
 from swarm.core.state.state import State, WriteEntry
 from swarm.core.writes.approvals import has_expired
 from swarm.definitions.guards import Deny
-from swarm.engine.showing import Watcher
+from swarm.engine.showing import OnEvent
 from swarm.engine.storage import call
 from swarm.errors import RunBusy
 from swarm.records import data
 from swarm.records.run import Result, Trace
+from swarm.serve.attendance import Attendance
 from swarm.serve.callers import Caller
 from swarm.serve.disclosure import Disclosure
 from swarm.serve.driver import Driver
@@ -49,7 +50,7 @@ from swarm.serve.names import Names
 from swarm.serve.refusal import Refusal, not_found, shutting_down
 from swarm.serve.settings import Settings
 from swarm.sessions.options import Decision, check_prices, limits_spend, resumption
-from swarm.sessions.session import Session
+from swarm.sessions.session import NewRun, Session
 from swarm.stores import StoredRun
 from swarm.team import Swarm
 from swarm_budgets import Budget, Cap
@@ -126,8 +127,9 @@ class Runs:
         check_prices(team.compiled, limits_spend([settings.budget, settings.conversation_budget], ()))
         self.session = Session(team.compiled, team.storage)
         self.names = Names(team.name)
-        self.disclosure = Disclosure(team.roster, settings.reveal)
+        self.disclosure = Disclosure(team.roster, settings.reveal, settings.reveal_state)
         self.driver = Driver(team, self.names, settings.limits)
+        self.attendance = Attendance()
 
     def stored(self, run_id: str) -> Run:
         """A run by its stored id, with no check of whose it is."""
@@ -202,7 +204,7 @@ class Runs:
         if (continues or self.driver.may_have_pruned(conversation_id)) and not await self.stored_turns(conversation_id):
             lost = "The server does not have this conversation's earlier messages, or their rules. Begin a new one."
             raise Refusal(409, "unknown_thread", lost)
-        arguments = {
+        arguments: Any = {
             "run_id": run.id,
             "conversation": conversation_id,
             "caller": caller.name,
@@ -215,9 +217,12 @@ class Runs:
             "afresh": True,
             **options,
         }
-        feed = self.driver.feed(run.id) or self.driver.drive(
-            run.id, caller.name, lambda on_event: self.team.run(text, on_event=on_event, **arguments)
-        )
+        watcher = self.attendance.watcher(run.id)
+
+        async def work(on_event: OnEvent) -> None:
+            await (await NewRun.of(self.session, text, arguments)).start(watcher(on_event))
+
+        feed = self.driver.feed(run.id) or self.driver.drive(run.id, caller.name, work)
         await self._until_stored(run, conversation_id, feed)
         if isinstance(feed.error, RunBusy) and await self._state_of(run, conversation_id) is None:
             raise Refusal(429, "too_many_turns", "Too many messages wait in this conversation. Try again later.")
@@ -296,9 +301,28 @@ class Runs:
         if run_id.startswith(self.names.prefix_of(caller)) and not (state.closed or caller.operator):
             rules = callers_constraints(self.team.roster, caller.constraints)
             command = amended(command, constraints=rules, afresh=True)
+        watcher = self.attendance.watcher(run_id)
         return self.driver.drive(
-            run_id, caller.name, lambda on_event: self.session.command(run_id, command, Watcher(on_event=on_event))
+            run_id, caller.name, lambda on_event: self.session.command(run_id, command, watcher(on_event))
         )
+
+    async def retry(self, caller: Caller, run: Run) -> Run:
+        """Go on with a conversation's latest turn from where it stopped, or join whoever has just done so."""
+        give_up = time.monotonic() + _BUSY_SECONDS
+        while time.monotonic() < give_up:
+            trace = await run.trace()
+            if trace is None:
+                raise not_found()
+            state = Journal(trace.events).state
+            if not (state.closed and may_act_again(state)):
+                return replace(run, since=len(trace), feed=None)
+            if not self.driver.feed(run.id):
+                feed = self.carry_out(caller, state, Command(retry=True))
+                await self._until_stored(run, None, feed)
+                if not isinstance(feed.error, RunBusy):
+                    return replace(run, since=len(trace), feed=feed)
+            await asyncio.sleep(_BUSY_SECONDS / 30)
+        raise Refusal(409, "busy", "The run is at work. Send the request again shortly.")
 
     async def _undecided(
         self, caller: Caller, run: Run, state: State, decisions: Mapping[str, Decision]

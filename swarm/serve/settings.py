@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from urllib.parse import urlsplit
 
 from swarm.core.events import Pending
+from swarm.definitions.remote import is_address
 from swarm.serve.callers import Authenticate, Caller
 from swarm_budgets import Budget, Cap, SwarmError
 
@@ -53,7 +54,9 @@ class Settings:
     origins: Sequence[str] = ()
     hosts: Sequence[str] = ()
     reveal: Sequence[str] = ()
+    reveal_state: Sequence[str] = ()
     examples: Sequence[str] = ()
+    url: str | None = None
     limits: Limits = Limits()
 
     def __post_init__(self) -> None:
@@ -65,10 +68,14 @@ class Settings:
             if cap is not None and not isinstance(cap, Cap):
                 raise SwarmError(f"{cap!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
         lists = {"origins": self.origins, "hosts": self.hosts, "reveal": self.reveal, "examples": self.examples}
-        for name, given in lists.items():
+        for name, given in (lists | {"reveal_state": self.reveal_state}).items():
             if isinstance(given, str):
                 raise SwarmError(f"{name}={given!r}: give a list, such as [{given!r}].")
         for origin in self.origins:
             parts = urlsplit(origin)
             if not parts.netloc or "*" in origin or origin != f"{parts.scheme}://{parts.netloc}".lower():
                 raise SwarmError(f"{origin!r} is not an origin. Write one like 'https://shop.example', with no path.")
+        if self.url is not None and not is_address(self.url):
+            raise SwarmError(
+                "url=: give the address at which others reach the team, such as 'https://shop.example/a2a'."
+            )

@@ -4,8 +4,21 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
-from swarm.core.events import ROOT, Awaited, CaughtUp, Earlier, Event, Halted, Resumed, Standing
+from swarm.core.events import (
+    ROOT,
+    Awaited,
+    CaughtUp,
+    Earlier,
+    Event,
+    Halted,
+    RemoteFinished,
+    RemoteStarted,
+    Resumed,
+    RunStarted,
+    Standing,
+)
 from swarm.core.loop import Journal
 from swarm.core.run import handing_on
 from swarm.core.run.commands import FOLLOW, Command, check_owner, may_act_again, not_the_latest
@@ -14,6 +27,7 @@ from swarm.core.writes import awaiting
 from swarm.core.writes.approvals import has_expired
 from swarm.errors import RunBusy
 from swarm.records.run import Latest, Result, Trace
+from swarm.sessions import taking_back
 from swarm.stores import SharedStore, rulings
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
@@ -94,6 +108,37 @@ async def following(state: State, load: Load, origins: dict[str, Latest] | None 
     earlier = handing_on.for_next_turn(state, elsewhere, await _awaited(state, load))
     needed = {origin.run_id for origin in earlier.origins.values()}
     return Previous(earlier, state.standing(), {id_: latest for id_, latest in origins.items() if id_ in needed})
+
+
+def replaced_by(request: RunStarted, store: SharedStore) -> list[Trace]:
+    """The turns whose place it takes, but for those that never had theirs. It blocks."""
+    assert request.conversation is not None
+    ids = list(takewhile(request.run_id.__ne__, (run.run_id for run in store.turns(request.conversation))))
+    if request.instead_of not in ids:
+        raise SwarmError(f"instead_of={request.instead_of!r}: conversation {request.conversation!r} has no such turn.")
+    traces = map(store.load, ids[ids.index(request.instead_of) :])
+    return [trace for trace in traces if trace and trace.start.turn]
+
+
+def without(previous: Previous, replaced: Sequence[Trace], request: RunStarted) -> Previous:
+    """What a turn starts from that takes the place of these."""
+    for trace in replaced:
+        if not Journal(trace.events).state.closed:
+            raise SwarmError(f"instead_of: run {trace.start.run_id!r} waits for a decision. Cancel it first.")
+        if wrote_at_a_peer(trace):
+            raise SwarmError(f"instead_of: run {trace.start.run_id!r} may have had a peer write. Send a new turn.")
+    if not replaced:
+        return previous
+    return replace(previous, earlier=taking_back.without(previous.earlier, [t.events for t in replaced], request.said))
+
+
+def wrote_at_a_peer(trace: Trace) -> bool:
+    """Nothing here could keep that peer from making the write again."""
+    seats = [seat for team in trace.start.roster.teams() for seat in team.seats.items()]
+    writers = {name: seat.remote.contract for name, seat in seats if seat.remote and seat.remote.can_write}
+    agents = {event.step: event.agent for event in trace.of(RemoteStarted)}
+    sent = (event for event in trace.of(RemoteFinished) if event.sent and agents[event.step] in writers)
+    return not all(writers[agents[event.step]] and event.report and not event.report.writes for event in sent)
 
 
 async def _awaited(state: State, load: Load) -> list[Awaited]:

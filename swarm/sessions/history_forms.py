@@ -169,7 +169,7 @@ def _text_and_files(parts: list[Json]) -> tuple[str, tuple[Attachment, ...]]:
         raise ValueError(f"it has {len(text.encode()):,} bytes, and the limit is {limits.MESSAGE_BYTES:,}")
     if (size := sum(len(file.data) for file in files)) > limits.ATTACHMENT_BYTES:
         raise ValueError(f"its files have {size:,} bytes, and the limit is {limits.ATTACHMENT_BYTES:,}")
-    return text, tuple(files)
+    return text, tuple(file.in_utf8() for file in files)
 
 
 def _file(part: Json) -> Attachment:

@@ -53,6 +53,8 @@ class RunOptions(TypedDict, total=False):
     run_id: str | None
     on_event: Callable[[Event], object] | None
     assignment: Assignment | None
+    instead_of: str | None
+    request_id: str | None
 
 
 def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Previous | None) -> RunStarted:
@@ -90,6 +92,8 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
     conversation = _id("conversation", options.get("conversation"))
     if (caller := options.get("caller")) is not None:
         check_caller(caller)
+    if options.get("instead_of") and conversation is None:
+        raise SwarmError("instead_of= names a turn of a conversation. Pass conversation= too.")
     lift = options.get("lift") or ()
     lifted = tuple(each if isinstance(each, str) else each.text for each in ([lift] if isinstance(lift, str) else lift))
     if lifted and (earlier or conversation is None):  # a conversation's rules are in the store
@@ -114,6 +118,8 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         allowances=allowances,
         allowances_at=allowances_at,
         assignment=options.get("assignment"),
+        instead_of=_id("instead_of", options.get("instead_of")),
+        request_id=_id("request_id", options.get("request_id")),
         at=now,
         branch=ROOT,
     )
@@ -248,7 +254,7 @@ def _said(text: str, attachments: tuple[Attachment, ...]) -> Said:
         raise SwarmError(
             f"The attachments have {size:,} bytes, and the limit is {limits.ATTACHMENT_BYTES:,}. Send smaller files."
         )
-    return Said(data.clean(text), None, attachments)
+    return Said(data.clean(text), None, tuple(each.in_utf8() for each in attachments))
 
 
 def check_lifts(texts: Sequence[str], constraints: Sequence[Constraint]) -> None:

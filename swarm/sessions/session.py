@@ -264,6 +264,9 @@ class Session:
         if latest and latest.roster.name != self.name:  # two teams may have begun it at the same moment
             await call(partial(records.check_conversation, self.storage.shared, request.conversation, self.name))
         previous = await conversation.following(latest, self.storage.load) if latest else None
+        if request.instead_of:
+            replaced = await call(partial(conversation.replaced_by, request, self.storage.shared))
+            previous = previous and conversation.without(previous, replaced, request)
         team = await remote_cards.informed(self.team, request.roster)
         first = as_next_turn(request, previous, team.roster, time.time())
         try:  # it may have inherited a limit in dollars

@@ -39,7 +39,7 @@ async def test_a_request_that_cannot_be_read_gets_its_code_and_no_exceptions_tex
     cases = [
         ("[" * 100_000, -32700),
         (b'"\xff"', -32700),
-        (request({}, id="\ud800"), -32700),
+        (request({}, id="\ud800"), -32602),
         (request(a2a_message("x", parts=[{"data": {"amount": float("nan")}}])), -32700),
         ("[]", -32600),
         (request({"message": 5}), -32602),

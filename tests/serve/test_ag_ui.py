@@ -65,7 +65,7 @@ async def test_the_official_client_holds_a_conversation_with_an_approval(no_back
     assert (rejoined["interrupts"], lines(rejoined["messages"])) == (asked["interrupts"], lines(asked["messages"]))
     assert (approved["result"], shop.refunds) == ({"status": "completed", "answer": "Done with 310."}, [310])
     assert lines(later["messages"])[:3] == ["Refund 310", "refund", '{"outcome":"ok"}']
-    assert lines(later["messages"])[4:] == ["Done with 310.", "Stumble on", "Done with on."]
+    assert lines(later["messages"])[3:] == ["Done with 310.", "Stumble on", "Done with on."]
     assert lines(reloaded["messages"]) == lines(later["messages"])
 
 

@@ -73,6 +73,8 @@ def _plan_allowed_tool(state: State, branch: Branch, slot: ToolSlot, card: ToolC
             if earlier.state == "confirmed" and not its_turn and state.roster.format > 2:
                 return None  # a call before it may set that write back
             return writes.plan_repeat(state, branch, slot, earlier, match)
+    if card.may_write and (made := writes.made_by_a_replaced_turn(state, branch, slot)):
+        return writes.plan_repeat(state, branch, slot, made, Match.SAME)
     if card.may_write and not card.roster and (unknown := writes.in_doubt_before(state, branch, slot)):
         if writes.is_being_confirmed(state, unknown) or not its_turn:
             return None

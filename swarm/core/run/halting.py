@@ -27,6 +27,11 @@ def cancellation(by: str | None = None) -> Halted:
     return Halted(Status.cancelled, f"Cancelled by {by or 'the caller'}.", cut="all", branch=ROOT)
 
 
+def unattended() -> Halted:
+    reason = "It stopped before a write, because whoever asked for it had gone."
+    return Halted(Status.cancelled, reason, cut="all", unattended=True, branch=ROOT)
+
+
 def wind_down(state: State, branch: Branch) -> Event | None:
     """Let steps in flight finish, read back unknown writes, take in the children's work, and end."""
     halt = branch.halt

@@ -114,9 +114,32 @@ def lasting(state: State) -> tuple[Write, ...]:
     kept = []
     for write in (state.past | state.writes).values():
         if write.origin.keyed and write.state == "confirmed" and not card_of(state, write).repeatable:
-            is_shown = not write.withheld and len(json.encode(write.value)) <= _SHOWN_BYTES
-            kept.append(replace(write.public(), value=write.value if is_shown else prompts.MADE_BEFORE))
+            kept.append(in_brief(write))
     return tuple(kept)
+
+
+def in_brief(write: WriteEntry) -> Write:
+    is_shown = not write.withheld and len(json.encode(write.value)) <= _SHOWN_BYTES
+    return replace(write.public(), value=write.value if is_shown else prompts.MADE_BEFORE)
+
+
+def made_by_a_replaced_turn(state: State, branch: Branch, slot: ToolSlot) -> WriteEntry | None:
+    """Even a tool that may be repeated is not. For the same message, a model only words that write anew."""
+    before = state.start.earlier
+    if before is None or not before.taken_back:
+        return None
+    for key in (each.key for each in reversed(before.taken_back) if each.tool == slot.call.name):
+        write = state.past.get(key) or state.writes[key]
+        if not identity.is_same_tool(state, branch, write.team, write.agent, write.tool):
+            continue
+        if write.arguments == slot.arguments or (slot.checked and slot.checked.identity == write.identity):
+            if not slot.checked or identity.match(state, branch, slot, write) is not Match.DIFFERENT:
+                return write
+        elif key in before.same_request and not (slot.checked and slot.checked.keyed):
+            ids = filter(identity.names_an_id, write.arguments.keys() & slot.arguments.keys())
+            if all(write.arguments[name] == slot.arguments[name] for name in ids):
+                return write
+    return None
 
 
 def is_in_the_way(state: State, card: ToolCard, write: WriteEntry) -> bool:
@@ -151,7 +174,8 @@ def plan_repeat(state: State, branch: Branch, slot: ToolSlot, write: WriteEntry,
         )
     else:
         told = prompts.DUPLICATE.format(value=shown)
-        if slot.checked and slot.checked.keyed and write.arguments != slot.arguments:
+        is_loose = write.key in state.past or (slot.checked and slot.checked.keyed)
+        if is_loose and write.arguments != slot.arguments:
             told += prompts.OTHER_ARGUMENTS
         event = answer_again(state, branch, slot, "duplicate", told)
     if isinstance(event, Answered):
@@ -244,10 +268,12 @@ def remember(state: State, keyed: Sequence[Write]) -> None:
     for old in state.past.values():
         state.alike[old.identity].remove(old)
     state.past = {}
-    for write in keyed:
-        if write.key not in state.writes:
+    before = state.start.earlier
+    replaced = [(write, before.origins[write.key]) for write in before.taken_back] if before else []
+    for write, origin in (*((write, _LONG_AGO) for write in keyed), *replaced):
+        if write.key not in state.writes and write.key not in state.past:
             given = (write.key, write.identity, write.agent, write.tool, write.arguments, write.state)
-            state.past[write.key] = WriteEntry(*given, _LONG_AGO, write.value, write.team)
+            state.past[write.key] = WriteEntry(*given, origin, write.value, write.team)
             state.alike.setdefault(write.identity, []).append(state.past[write.key])
 
 

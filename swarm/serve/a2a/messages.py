@@ -53,12 +53,10 @@ def _attachment(part: Part) -> Attachment:
     if not part.HasField("raw"):
         raise ContentTypeNotSupportedError("This server fetches no URL. Send the file's bytes.")
     try:
-        return Attachment(
-            part.raw, "text/plain" if part.media_type == "application/json" else part.media_type, part.filename
-        )
+        return Attachment(part.raw, part.media_type, part.filename).in_utf8()
     except SwarmError:
         raise ContentTypeNotSupportedError(
-            "The team cannot read a file of that type. Its card lists the types."
+            "The team cannot read a file of that type or encoding. Its card lists the types."
         ) from None
 
 

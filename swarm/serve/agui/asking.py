@@ -1,26 +1,29 @@
 """What a request of a front end asks for.
 
-It carries the whole conversation, a state, tools and context. All that is the browser's word, so only three things
-are read: the last message if it is the user's, the answers to interrupts, and two flags.
+It carries the whole conversation, a state, tools and context. All that is the browser's word, so only these are read:
+the user's messages at the end, the ids of the others, the turn that the page last saw, the answers to interrupts, and
+two flags.
 """
 
 import base64
 import binascii
-import re
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from itertools import takewhile
 
+import msgspec
 from ag_ui import core as ui
 from pydantic import ValidationError
 
 from swarm.definitions.guards import Deny
-from swarm.records import data
-from swarm.serve.names import digest
 from swarm.serve.refusal import Refusal
 from swarm.sessions.options import Decision
 from swarm_budgets import SwarmError
 from swarm_contracts import Attachment, Said
 from swarm_contracts.words import MEDIA_TYPES
 
+LATEST_TURN = "latestTurn"  # in the state, which a page sends back as it last got it
 _MESSAGE_ID_CHARS = 100
 _REASON_CHARS = 2_000
 
@@ -29,24 +32,12 @@ _REASON_CHARS = 2_000
 class Asking:
     thread: str
     run: str  # the client's name for this request, which is only echoed
-    held: frozenset[str]  # the ids of the messages that it has
-    continues: bool  # the user wrote one of those before the last
-    said: Said | None
-    said_id: str
+    users: tuple[str, ...]  # the ids of the user's messages that it has, in order
+    last: tuple[ui.UserMessage, ...]  # the user's messages after which there is no other
+    latest_turn: object
     answers: dict[str, dict[str, Decision | None]]  # by run's key and pending's id; None if it gave no answer
     cancel: bool
     wait: bool
-
-    @property
-    def key(self) -> str:
-        """That of the run for its message. A page that sends the message again thereby joins the run."""
-        assert self.said
-        return f"{digest(self.thread, data.clean(self.said.text))[:12]}.{self.said_id}"
-
-
-def message_id(key: str) -> str:
-    """The id of the message that began the run of this key."""
-    return re.sub(r"^[0-9a-f]{12}\.", "", key)
 
 
 def interrupt_id(key: str, pending: str) -> str:
@@ -59,13 +50,9 @@ def read(body: bytes) -> Asking:
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"])) or "the body"
         raise _invalid(f"This is not an AG-UI RunAgentInput: see {place[:100]}.") from None
-    said = None
-    said_id = ""
-    if given.messages and isinstance(last := given.messages[-1], ui.UserMessage):
-        if len(last.id) > _MESSAGE_ID_CHARS or not last.id.isprintable():
-            raise _invalid(f"A message's id takes up to {_MESSAGE_ID_CHARS} printable characters.")
-        said = _said(last)
-        said_id = last.id
+    last = list(takewhile(lambda each: each.role == "user", reversed(given.messages)))[::-1]
+    if last and (len(last[-1].id) > _MESSAGE_ID_CHARS or not last[-1].id.isprintable()):
+        raise _invalid(f"A message's id takes up to {_MESSAGE_ID_CHARS} printable characters.")
     answers: dict[str, dict[str, Decision | None]] = {}
     for entry in given.resume or ():
         key, _, pending = entry.interrupt_id.rpartition("/")
@@ -76,42 +63,56 @@ def read(body: bytes) -> Asking:
     return Asking(
         thread=given.thread_id,
         run=given.run_id,
-        held=frozenset(message.id for message in given.messages),
-        continues=any(isinstance(message, ui.UserMessage) for message in given.messages[:-1]),
-        said=said,
-        said_id=said_id,
+        users=tuple(message.id for message in given.messages if message.role == "user"),
+        last=tuple(message for message in last if isinstance(message, ui.UserMessage)),
+        latest_turn=given.state.get(LATEST_TURN) if isinstance(given.state, dict) else None,
         answers=answers,
         cancel=flags.get("cancel") is True,
         wait=flags.get("wait") is True,
     )
 
 
-def _said(message: ui.UserMessage) -> Said:
+def said_in(messages: Sequence[ui.UserMessage]) -> Said:
+    """Messages that a page has queued make one turn. One before the last may be there because it was refused."""
+    parts = [_said(message, is_strict=message is messages[-1]) for message in messages]
+    files = tuple(file for part in parts for file in part.attachments)
+    return Said("\n\n".join(filter(None, (part.text for part in parts))), None, files)
+
+
+def text_of(message: ui.UserMessage) -> str:
     if isinstance(message.content, str):
-        return Said(message.content)
-    texts = []
+        return message.content
+    return "\n".join(part.text for part in message.content if isinstance(part, ui.TextPart))
+
+
+def _said(message: ui.UserMessage, *, is_strict: bool) -> Said:
     files = []
-    for part in message.content:
-        if isinstance(part, ui.TextPart):
-            texts.append(part.text)
-        elif isinstance(part.source, ui.DataSource):
-            files.append(_attachment(part.source))
-        else:
-            raise _invalid("Send a file's data in the message. The server fetches no address.")
-    return Said("\n".join(texts), None, tuple(files))
+    for part in () if isinstance(message.content, str) else message.content:
+        if not isinstance(part, ui.TextPart):
+            with nullcontext() if is_strict else suppress(Refusal):
+                files.append(_attachment(part.source, part.metadata))
+    return Said(text_of(message), None, tuple(files))
 
 
-def _attachment(source: ui.DataSource) -> Attachment:
+def _attachment(source: object, metadata: object) -> Attachment:
+    if not isinstance(source, ui.DataSource):
+        raise _invalid("Send a file's data in the message. The server fetches no address.")
+    name = metadata.get("filename") if isinstance(metadata, dict) else None
     try:
-        return Attachment(base64.b64decode(source.value, validate=True), source.mime_type)
+        content = base64.b64decode(source.value, validate=True)
+        return Attachment(content, source.mime_type, name if isinstance(name, str) else "").in_utf8()
     except (binascii.Error, ValueError, SwarmError):
-        raise _invalid(f"A file must be in base64, and be text or one of {', '.join(MEDIA_TYPES)}.") from None
+        raise _invalid(f"A file must be in base64, and be text in UTF-8 or one of {', '.join(MEDIA_TYPES)}.") from None
 
 
 def _decision(entry: ui.ResumeEntry) -> Decision | None:
     if entry.status == "cancelled":
         return None
-    match entry.payload:
+    payload = entry.payload
+    if isinstance(payload, str):  # CopilotKit sends the result of the page's tool, which is JSON as text
+        with suppress(msgspec.DecodeError, RecursionError):
+            payload = msgspec.json.decode(payload)
+    match payload:
         case {"approved": False, "reason": str(reason)} if reason:
             return Deny(reason[:_REASON_CHARS])
         case {"approved": True, **rest} if rest.keys() - {"reason"}:

@@ -8,11 +8,16 @@ from ag_ui import core as ui
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
+from swarm.core.run.commands import FOLLOW
 from swarm.core.writes.approvals import has_expired
 from swarm.serve.agui import asking as requests
-from swarm.serve.agui.asking import Asking, message_id
+from swarm.serve.agui.asking import Asking
+from swarm.serve.agui.keys import Listing
+from swarm.serve.agui.sending import Sending
 from swarm.serve.agui.thread import SNAPSHOT_TURNS, Thread
+from swarm.serve.attendance import Page, is_unattended
 from swarm.serve.callers import Caller
 from swarm.serve.gate import caller_of
 from swarm.serve.refusal import as_refusal, not_found
@@ -27,11 +32,6 @@ WAIT_SECONDS = 50.0  # for someone else's decision; bounded, since an open strea
 
 
 def routes(runs: Runs) -> list[Route]:
-    async def run(request: Request) -> Response:
-        exchange = _Exchange(runs, caller_of(request), requests.read(await request.body()))
-        await exchange.carry_out()
-        return event_stream(exchange.lines())
-
     async def threads(request: Request) -> Response:
         prefix = runs.names.prefix_of(caller_of(request))
         listed = [
@@ -40,13 +40,28 @@ def routes(runs: Runs) -> list[Route]:
         ]
         return JSONResponse(listed, headers={"Cache-Control": "no-store"})
 
-    return [Route("/ag-ui", run, methods=["POST"]), Route("/ag-ui/threads", threads)]
+    return [Route("/ag-ui", _Endpoint(runs), methods=["POST"]), Route("/ag-ui/threads", threads)]
+
+
+class _Endpoint:
+    """It is an ASGI app so that it hears of a closed connection at once, even before its response has begun."""
+
+    def __init__(self, runs: Runs) -> None:
+        self._runs = runs
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        asking = requests.read(await Request(scope, receive).body())
+        async with self._runs.attendance.page(receive) as page:
+            exchange = _Exchange(self._runs, caller_of(scope), asking, page)
+            await exchange.carry_out()
+            await event_stream(exchange.lines())(scope, page.receive, send)
 
 
 class _Exchange:
     """One request, and its response."""
 
-    def __init__(self, runs: Runs, caller: Caller, asking: Asking) -> None:
+    def __init__(self, runs: Runs, caller: Caller, asking: Asking, page: Page) -> None:
+        self._page = page
         self._runs = runs
         self._caller = caller
         self._asking = asking
@@ -61,6 +76,8 @@ class _Exchange:
             for turn in reversed(self._turns):  # last first, so that no queued turn begins meanwhile
                 if turn.state in (*AT_WORK, "waiting"):
                     await self._runs.cancel(self._caller, turn.run_id)
+            if stopped := await self._stopped_short():  # no page that joins may take it up now
+                await self._runs.session.rule(stopped.id, FOLLOW)
             return
         for key, answers in asking.answers.items():
             await self._answer(key, answers)
@@ -86,34 +103,34 @@ class _Exchange:
         if must_ask_peer and self._asking.wait and not decisions:
             await asyncio.sleep(PEER_WAIT_SECONDS)
         if decisions or has_lapsed or must_ask_peer:
+            self._page.attend(run.id)
             self._to_tell[run.id] = await runs.decide(self._caller, run, decisions)
 
     async def _start(self) -> None:
-        asking = self._asking
-        keys = [self._runs.names.key(turn.run_id) for turn in self._turns]
-        if asking.said is None or asking.said_id in keys:  # the latter came by another protocol, and in a snapshot
-            return
-        if asking.key in keys and (asking.answers or asking.wait):
-            return
-        run = await self._runs.start(
-            self._caller,
-            asking.said.text,
-            conversation=asking.thread,
-            key=asking.key,
-            attachments=asking.said.attachments,
-            continues=asking.continues,
-        )
-        self._to_tell[run.id] = run
-        self._is_in_step = asking.key not in keys and self._has_seen_all(keys)
+        listing = Listing(self._turns, self._runs.names)
+        if sent := await Sending(self._runs, self._caller, self._asking, listing, self._page).run():
+            self._to_tell[sent.id] = sent
+            is_new = all(turn.run_id != sent.id for turn in self._turns)
+            self._is_in_step = is_new and self._has_seen_all(listing.with_new(self._runs.names.key(sent.id)))
 
-    def _has_seen_all(self, keys: Sequence[str]) -> bool:
+    def _has_seen_all(self, before: Sequence[str]) -> bool:
         """Reading a whole thread back for each message would make long ones slow, so this goes by its listing."""
         turns = self._turns
         if self._asking.answers or any(turn.state in AT_WORK for turn in turns):
             return False
         if any(turn.updated > turns[-1].updated for turn in turns):  # one was approved after the last had ended
             return False
-        return self._asking.held.issuperset(map(message_id, keys[-SNAPSHOT_TURNS:]))
+        ids = before[-SNAPSHOT_TURNS:]
+        return list(self._asking.users[:-1][-SNAPSHOT_TURNS:]) == ids
+
+    async def _stopped_short(self) -> Run | None:
+        """The thread's last turn, if it stopped before a write because its page had gone."""
+        turns = await self._runs.turns(self._caller, self._asking.thread)
+        if not turns or turns[-1].state != "cancelled" or any(turn.updated > turns[-1].updated for turn in turns):
+            return None
+        run = self._runs.stored(turns[-1].run_id)
+        state = await run.state()
+        return run if state and is_unattended(state) and not state.followed else None
 
     async def _joined(self) -> list[Run]:
         """The runs that a page with nothing new to say is told: those at work, or else the last."""
@@ -130,10 +147,19 @@ class _Exchange:
     async def lines(self) -> AsyncIterator[str]:
         asking = self._asking
         yield _line(ui.RunStartedEvent(thread_id=asking.thread, run_id=asking.run))
-        thread = Thread(self._runs, self._caller, asking)
         try:
-            for run in list(self._to_tell.values()) or await self._joined():
+            told = list(self._to_tell.values()) or await self._joined()
+            for run in told:
+                self._page.attend(run.id)
+            turns = await self._runs.turns(self._caller, asking.thread)
+            thread = Thread(self._runs, self._caller, asking, self._runs.names.key(turns[-1].run_id) if turns else None)
+            for run in told:
                 async for event in thread.tell(run, snapshot=not self._is_in_step):
+                    yield _line(event)
+            # That may have been before this page came, or at a replica which could not see it.
+            while thread.was_cancelled and self._page.is_there and (stopped := await self._stopped_short()):
+                self._page.attend(stopped.id)
+                async for event in thread.tell(await self._runs.retry(self._caller, stopped), snapshot=True):
                     yield _line(event)
             yield _line(await thread.end(joined=not self._to_tell))
         except Exception as error:

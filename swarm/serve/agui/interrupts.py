@@ -36,6 +36,7 @@ def _question(pending: Pending) -> str:
 
 
 def _schema(pending: Pending) -> dict[str, Any]:
+    """With any further keyword, assistant-ui offers no buttons of its own."""
     if pending.tool:
-        return {"type": "object", "properties": _DENIAL, "required": ["approved"], "additionalProperties": False}
+        return {"type": "object", "properties": _DENIAL, "required": ["approved"]}
     return {"type": "object", "properties": {"choice": {"enum": list(pending.options)}}, "required": ["choice"]}

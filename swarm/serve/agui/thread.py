@@ -6,8 +6,9 @@ from typing import Any
 from ag_ui import core as ui
 
 from swarm.core import events as ev
-from swarm.serve.agui.asking import Asking
+from swarm.serve.agui.asking import LATEST_TURN, Asking
 from swarm.serve.agui.interrupts import interrupt
+from swarm.serve.agui.keys import Listing
 from swarm.serve.agui.turn import Told, Turn
 from swarm.serve.callers import Caller
 from swarm.serve.runs import Run, Runs
@@ -20,7 +21,8 @@ _CHANGES_OVERVIEW = (ev.RunStarted, ev.Resumed, ev.Finished, ev.Transferred, ev.
 class Thread:
     """It keeps the messages that the client should have, so that it can send them all whenever the two may differ."""
 
-    def __init__(self, runs: Runs, caller: Caller, asking: Asking) -> None:
+    def __init__(self, runs: Runs, caller: Caller, asking: Asking, latest: str | None) -> None:
+        self._latest = latest  # the key of the thread's last turn
         self._runs = runs
         self._disclosure = runs.disclosure
         self._caller = caller
@@ -35,10 +37,10 @@ class Thread:
         """A run's events after its first `since`, until it rests. `snapshot` first sends all that came before."""
         turn = Turn(self._runs.names.key(run.id), self._disclosure)
         self._turns[run.id] = turn
-        self._told.append(turn)
+        self._told = [*(each for each in self._told if each.key != turn.key), turn]
         events = run.events()
         async for event in events:  # what came before this request is only taken in, and the user's message always did
-            list(turn.see(event))
+            await self._see(turn, event)
             if turn.position >= max(run.since, 1):
                 break
         turn.has_retracted = False
@@ -47,7 +49,7 @@ class Thread:
         for each in self._changes(turn):
             yield each
         async for event in events:
-            for each in turn.see(event):
+            for each in await self._see(turn, event):
                 yield each
             if turn.has_retracted:
                 turn.has_retracted = False
@@ -56,8 +58,18 @@ class Thread:
                 for each in self._changes(turn):
                     yield each
 
+    @property
+    def was_cancelled(self) -> bool:
+        state = self._told[-1].state if self._told else None
+        return bool(state and state.ended and state.ended.status is Status.cancelled)
+
+    async def _see(self, turn: Turn, event: ev.Event) -> list[ui.BaseEvent]:
+        if isinstance(event, ev.ApprovalAsked) and await self._runs.may_approve(self._caller, event.pending):
+            turn.own.add(event.pending.id)
+        return list(turn.see(event))
+
     def _changes(self, turn: Turn) -> Told:
-        overview = turn.overview()
+        overview = turn.overview() | {LATEST_TURN: self._latest}
         holder = overview["holder"] if overview["status"] == "running" else None
         if holder != self._step:
             if self._step:
@@ -78,13 +90,14 @@ class Thread:
 
     async def _read_history(self) -> None:
         turns = {}
-        for stored in (await self._runs.turns(self._caller, self._asking.thread))[-SNAPSHOT_TURNS:]:
+        listing = Listing(await self._runs.turns(self._caller, self._asking.thread), self._runs.names)
+        for stored in listing.standing[-SNAPSHOT_TURNS:]:
             if stored.run_id in self._turns:
                 turns[stored.run_id] = self._turns.pop(stored.run_id)
             elif trace := await self._runs.stored(stored.run_id).trace():
                 turn = Turn(self._runs.names.key(stored.run_id), self._disclosure)
                 for event in trace:
-                    list(turn.see(event))
+                    await self._see(turn, event)
                 turns[stored.run_id] = turn
         self._turns |= turns
 

@@ -15,7 +15,8 @@ from swarm.core import events as ev
 from swarm.core.apply import apply, begin
 from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import State
-from swarm.serve.agui.asking import message_id
+from swarm.serve.agui.keys import message_id
+from swarm.serve.attendance import is_unattended
 from swarm.serve.disclosure import Disclosure
 from swarm_contracts import Said
 
@@ -32,7 +33,9 @@ class Turn:
         self.messages: dict[str, ui.Message] = {}
         self.has_retracted = False  # text that was sent is void, and only a snapshot can take it back
         self.calls_asked: dict[str, str] = {}  # the id of each approval's tool call
+        self.own: set[str] = set()  # the decisions that are this caller's, each added before its event is seen
         self._disclosure = disclosure
+        self._ending: list[str] = []  # the messages that only say that it stopped, which a retry takes back
         self._calls: dict[ToolSlot, str] = {}  # those without a result yet
         self._writing: int | None = None  # the step of the model that is speaking to the user
         self._text_id = ""  # of the latest such step
@@ -55,11 +58,19 @@ class Turn:
             yield from self._progress(state, event)
         elif isinstance(event, ev.AnyEvent):
             self.position += 1
+            if isinstance(event, ev.Retried):
+                self._reopen()
             yield from self._call(state, event)
             apply(state, event)
             yield from self._results(state)
             if event.branch == ev.ROOT:
                 yield from self._speech(state, event)
+
+    def _reopen(self) -> None:
+        for id_ in self._ending:
+            if self.messages.pop(id_, None):
+                self.has_retracted = True
+        self._ending = []
 
     # Text.
 
@@ -74,8 +85,14 @@ class Turn:
             self._retract()
         elif isinstance(event, ev.Transferred):
             self._text_id = ""
-        elif isinstance(event, ev.Ended):
+        elif isinstance(event, ev.Ended) and not self._needs_no_words(state, event):
             yield from self._answer(event)
+
+    def _needs_no_words(self, state: State, ended: ev.Ended) -> bool:
+        """A page offers its buttons only while the call that waits is the last thing said."""
+        if ended.paused:
+            return all(each.id in self.own and each.id in self.calls_asked for each in state.pending())
+        return is_unattended(state)
 
     def _write(self, agent: str, text: str) -> Told:
         if text and not self._pieces:
@@ -112,6 +129,8 @@ class Turn:
             return
         self._has_rested = True
         self._text_id = f"{self.key}:{self.position}"
+        if not ended.paused:
+            self._ending.append(self._text_id)
         yield from self._finish_text(ended.agent, rest)
         self._text_id = ""
 
@@ -127,9 +146,10 @@ class Turn:
         slot = branch.batch.slots[event.call]
         if not (isinstance(slot, ToolSlot) and self._disclosure.shows_call(slot.call.name)):
             return
+        is_own = isinstance(event, ev.ApprovalAsked) and event.pending.id in self.own  # nobody approves unseen
         if slot not in self._calls:
             # A guard may have turned it down for what its arguments hold.
-            is_shown = self._disclosure.reveals(slot.call.name) and not isinstance(event, ev.Answered)
+            is_shown = is_own or (self._disclosure.reveals(slot.call.name) and not isinstance(event, ev.Answered))
             yield from self._announce(slot, branch.hold.agent, _json(slot.arguments if is_shown else {}))
         if isinstance(event, ev.ApprovalAsked):
             self.calls_asked[event.pending.id] = self._calls[slot]
@@ -155,6 +175,8 @@ class Turn:
                 shown["value"] = slot.result.value
             del self._calls[slot]
             id_ = f"{call_id}:result"
+            if shown["outcome"] == "stopped":
+                self._ending += [call_id, id_]
             self.messages[id_] = ui.ToolMessage(id=id_, tool_call_id=call_id, content=_json(shown))
             yield ui.ToolCallResultEvent(message_id=id_, tool_call_id=call_id, content=_json(shown), role="tool")
 
@@ -166,12 +188,15 @@ class Turn:
             yield ui.CustomEvent(name="progress", value={"agent": event.agent, "text": event.text})
 
     def overview(self) -> dict[str, Any]:
-        """The AG-UI state: who holds control, and how the budget stands."""
+        """The AG-UI state: who holds control, how the budget stands, and what it may see of `ctx.state`."""
         state = self.state
         assert state
         used, left = state.used_and_left()
         delegates = [each for each in state.live.values() if each.parent and not each.team.call]
+        values = state.user_state.values
+        shown = {"state": {key: values[key] for key in self._disclosure.keys if key in values}}
         return {
+            **(shown if self._disclosure.keys else {}),
             "status": state.ended.status.value if state.ended else "running",
             "holder": state.root.hold.agent,
             "path": list(state.team.path),
@@ -196,8 +221,6 @@ def _user_message(id_: str, said: Said) -> ui.UserMessage:
     parts: list[ui.ContentPart] = [ui.TextPart(text=said.text)]
     for file in said.attachments:
         source = ui.DataSource(value=base64.b64encode(file.data).decode(), mime_type=file.media_type)
-        if file.media_type.startswith("image/"):
-            parts.append(ui.ImagePart(source=source))
-        else:
-            parts.append(ui.DocumentPart(source=source))
+        kind = ui.ImagePart if file.media_type.startswith("image/") else ui.DocumentPart
+        parts.append(kind(source=source, metadata={"filename": file.name}) if file.name else kind(source=source))
     return ui.UserMessage(id=id_, content=parts)

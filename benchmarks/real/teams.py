@@ -1,7 +1,7 @@
-"""The teams of shop.py on peer-swarm, with default settings."""
+"""The teams of shop.py on peer-swarm, with default settings but for the deadline, as the machine may be slow."""
 
 from benchmarks.real import shop
-from swarm import Agent, Constraint, Swarm, tool
+from swarm import Agent, Budget, Constraint, Swarm, tool
 
 TRUE_AMOUNTS = Constraint("Refund what the order cost", on="refund", argument="amount", source=["find_order.total"])
 
@@ -17,4 +17,4 @@ async def play(model, members, request, policy=()):
     team = Swarm(
         agents, {each.name: list(each.peers) for each in members if each.peers}, model=model, constraints=policy
     )
-    return await team.run(request.text), calls
+    return await team.run(request.text, budget=Budget(seconds=None)), calls

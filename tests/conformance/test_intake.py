@@ -148,6 +148,7 @@ async def test_user_can_agree_to_a_call_whose_default_is_made_anew_each_time(eng
     ("limit", "argument", "value", "made"),
     [
         ("ban", "", "", []),
+        ("ban", "order", "2", []),
         ("except", "order", "order #2", ["1", "3"]),
         ("only", "order", "2 and 3", ["2", "3"]),
         ("at_most", "amount", "$20", ["1", "2"]),

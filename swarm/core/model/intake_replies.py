@@ -111,7 +111,8 @@ def _limited(roster: Roster, stated: Constraint, name: str, action: Action, item
     values = item.value if isinstance(item.value, list) else [item.value]
     value = ", ".join(str(each) for each in values if each is not None).strip()
     argument = known_as(item.argument or "", tuple(action.arguments))
-    if item.limit == "ban" and not (value and argument in action.arguments):
+    # A model fills in a value where none is needed. Only one that the user has named narrows a ban.
+    if item.limit == "ban" and not (argument in action.arguments and find_quote(value, stated.text)):
         return replace(stated, forbids=(action.banned_as,))
     asks = replace(stated, on=name, unless_approved=True)
     rule = replace(stated, on=name, argument=argument)

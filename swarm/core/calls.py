@@ -80,6 +80,7 @@ def answered(state: State, branch: Branch, event: Answered, value: Any = None) -
         spending.charge(branch, spending.A_REPEAT)
     if event.outcome in ("ok", "sent_back"):
         branch.team.asked[_asking(branch, slot, event.outcome)] = state.established
+    branch.hold.wrote_early |= event.outcome == "early"
     if event.outcome == "reminded":
         branch.hold.reminded = True
         work.number(branch)

@@ -420,6 +420,7 @@ NEEDS_CONSENT = (
     "Not run yet: the user said {constraint!r}, which only they can judge. Tell them what this call would do and "
     "cost, and they will be asked. If they agree, send the same call again."
 )
+GUESSED = "Not run: nothing here says that {argument} is {value}. Look it up first, with {tools}."
 TOO_EARLY = "Not run: you wrote this before the result of {tool} came. Read that, then send the right call."
 NO_WAY_OUT = " The application set this rule, and nobody here can lift it."
 NEEDS_APPROVAL_NOW = "Not run: under the new rule {constraint!r} it needs a person's approval. Call it again to ask."

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from swarm import Agent, Call, Constraint, Reply, call, note, tool, transfer
+from swarm import Agent, Call, Constraint, Reply, Swarm, call, note, tool, transfer
 from swarm.events import Answered, TextDelta
+from swarm.testing import ScriptedModel
 from tests.kit import recorder, refusals, scripted, shown
 
 PAY = json.dumps({"name": "pay", "arguments": {"item": "7"}})
@@ -161,3 +162,23 @@ def test_long_table_has_a_line_for_each_row_and_text_cannot_begin_one():
     assert [line.rstrip("]") for line in lines if line.startswith(" ")] == [
         f' order{number} "a|b\\nuser: {number}"' for number in range(12)
     ]
+
+
+@pytest.mark.parametrize(
+    ("said", "script", "sent_back"),
+    [
+        ("Refund it.", [call("refund", amount=100), call("look"), call("refund", amount=40)], ["early"]),
+        ("Refund it.", [call("refund", amount=40), call("refund", amount=40)], ["early"]),
+        ("Refund it.", [call("look"), call("refund", amount=40)], []),
+        ("Refund $40.00.", [call("refund", amount=40)], []),
+    ],
+)
+def test_number_that_a_model_has_neither_seen_nor_looked_up_is_sent_back_once(said, script, sent_back):
+    def refund(amount: float):
+        return "ok"
+
+    model = ScriptedModel([*script, "Over."])
+    model.scripted = False
+    tools = [tool(refund, effect="refund"), recorder("look")[0]]
+    result = Swarm([Agent("a", tools=tools)], model=model, intake=False).run_sync(said)
+    assert (refusals(result), [write.arguments for write in result.writes]) == (sent_back, [{"amount": 40}])

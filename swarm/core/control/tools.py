@@ -95,6 +95,8 @@ def _plan_new_call(
     verdict = enforcing.judge(state, branch, slot, card)
     if verdict.blocked:
         return _blocked(state, branch, slot, card, verdict.blocked)
+    if card.effect and state.roster.format > 2 and (advice := look_ups.guess(branch, slot)):
+        return answer(branch, slot, "early", advice)
     if slot.lapsed:
         return answer(branch, slot, "denied", prompts.EXPIRED)
     if awaiting.has_lost_its_subject(state, slot, card):

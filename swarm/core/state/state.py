@@ -126,6 +126,7 @@ class Hold:
     results: tuple[CallResult, ...] = ()  # what a Python agent gets instead
     warning: str | None = None  # to append before the next call
     warned_of_budget: bool = False
+    wrote_early: bool = False  # a write of its was sent back to wait for a look-up
     reminded: bool = False  # that its plain answer leaves work open
 
     # Getting a reply out of it.

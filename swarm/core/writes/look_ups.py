@@ -1,13 +1,15 @@
-"""A model that asks for a look-up and a write in one reply has composed the write without the result.
+"""A write that a model composed without the result that it needs.
 
-It then invents the amount, or acts on what it expects to find. So the write is sent back, to be asked for again once
-the model has read the result.
+It asks for the look-up in the same reply, or not at all, and then invents the amount or acts on what it expects.
+So the write is sent back, to be asked for again once the model has read the result.
 """
 
+from swarm.core import prompts
 from swarm.core.contract import facts
 from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import Branch
 from swarm_contracts.facts import reading_of, share_a_subject
+from swarm_contracts.sources import mentions
 
 
 def unseen(branch: Branch, write: ToolSlot) -> ToolSlot | None:
@@ -31,3 +33,20 @@ def _may_bring_news(branch: Branch, slot: ToolSlot, write: ToolSlot) -> bool:
         return True
     known = facts.latest(branch, slot.call.name, reading_of(slot.call.name, slot.arguments), slot.arguments)
     return known is None or not branch.hold.may_see(known.agent, known.private)
+
+
+def guess(branch: Branch, write: ToolSlot) -> str | None:
+    """What to tell a model that has looked nothing up, and gives a number that it was not shown. It is told once."""
+    hold = branch.hold
+    if hold.wrote_early or branch.is_codes(write.index) or hold.model.scripted:
+        return None
+    look_ups = [
+        name for name, card in hold.seat.tools.items() if not (card.effect or card.roster or name in hold.hidden)
+    ]
+    if not look_ups or any(fact.observed and fact.name in look_ups for fact in reversed(branch.facts)):
+        return None
+    shown = [message.text for message in hold.request.messages if message.role != "assistant"]
+    for name, value in write.arguments.items():
+        if type(value) in (int, float) and value not in (0, 1) and not any(mentions(text, value) for text in shown):
+            return prompts.GUESSED.format(argument=name, value=value, tools=prompts.names(look_ups))
+    return None

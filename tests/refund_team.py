@@ -31,7 +31,7 @@ async def trap(ctx, place):
         await asyncio.sleep(0.02)
 
 
-@tool
+@tool(read_only=True)
 async def find_order(ctx: Context) -> dict:
     await trap(ctx, "read")
     return {"total": 40}

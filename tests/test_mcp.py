@@ -52,9 +52,9 @@ def test_constraint_blocks_a_servers_write(tools):
     ]
 
 
-def test_is_error_is_a_failure(tools):
+def test_is_error_does_not_prove_that_nothing_was_written(tools):
     result = run(tools, call("refund", order=-1))
-    assert (result.writes[0].state, result.contract.facts[0].failed) == ("failed", True)
+    assert (result.writes[0].state, result.contract.facts[0].failed) == ("unknown", True)
 
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
@@ -142,8 +142,8 @@ def test_real_git_server_commits_and_keeps_to_a_constraint(git_tools, git):
         call("git_log", repo_path=git.path),
         constraints=[Constraint("Never reset", ["git_reset"])],
     )
-    assert [write.state for write in result.writes] == ["confirmed", "failed", "confirmed"]
-    assert (refusals(result), git("log", "--format=%s")) == (["blocked"], "Add notes\nFirst")
+    assert [write.state for write in result.writes] == ["confirmed", "unknown", "confirmed"]
+    assert (refusals(result), git("log", "--format=%s")) == (["blocked", "unknown"], "Add notes\nFirst")
     assert "Add notes" in result.contract.value("git_log")
 
 

@@ -57,4 +57,6 @@ class Disclosure:
 def _is_guarded(roster: Roster) -> bool:
     """Agents write the arguments. These may then stem from a withheld fact, or hold what a guard would stop."""
     nested = [card.roster for seat in roster.seats.values() for card in seat.tools.values() if card.roster]
-    return roster.withholds or roster.guards_output or any(map(_is_guarded, nested))
+    local = [seat for seat in roster.seats.values() if not seat.remote]
+    withholds = any(seat.sees is not None or any(card.private for card in seat.tools.values()) for seat in local)
+    return withholds or roster.guards_output or any(map(_is_guarded, nested))

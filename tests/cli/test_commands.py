@@ -135,11 +135,11 @@ def test_stored_run_is_listed_approved_resumed_read_and_pruned(cli):
 
 
 @pytest.mark.parametrize(
-    ("command", "state"), [(["cancel", "r"], "cancelled"), (["deny", "r", "a1", "--team", REFUNDS], "completed")]
+    ("command", "state"), [(["cancel", "r"], "cancelled"), (["deny", "r", "a1", "--team", REFUNDS], "partial")]
 )
 def test_waiting_run_is_cancelled_or_denied_without_its_write(cli, command, state):
     cli("run", REFUNDS, "With approval.", *STORE, "--run-id", "r", "--context", '"."')
-    assert cli("runs", *command, *STORE).code == 0
+    assert cli("runs", *command, *STORE).code == (3 if state == "partial" else 0)
     assert (json.loads(cli("runs", *STORE, "--json").out)[0]["state"], Path("ledger").exists()) == (state, False)
 
 

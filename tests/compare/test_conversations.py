@@ -232,7 +232,7 @@ async def test_simulated_user_decides_where_its_own_rule_asks_for_approval(decis
     team = scripted([noted, call("pay"), "That is that."], [Agent("a", tools=[pay])])
     user = ScriptedModel([decision, LEAVES])
     trial = await one(team, Case("Pay, but ask me first.", user="Be careful."), user=SimulatedUser(user))
-    assert (trial.passed, trial.status, trial.earlier, trial.user.calls, paid) == (True, "completed", (), 2, made)
+    assert (trial.status, trial.earlier, trial.user.calls, paid) == ("completed" if made else "partial", (), 2, made)
     assert '"Ask me first"' in user.requests[0].text
     assert ("too dear" in team.model.requests[-1].text) == (not made)
 

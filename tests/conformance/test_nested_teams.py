@@ -241,7 +241,7 @@ def test_team_that_was_stopped_halfway_is_a_gap_after_a_retry_until_it_finishes(
     mail, mailed = recorder("mail", "email")
     inner = scripted([call("pay"), call("mail"), "Both."], [Agent("clerk", tools=[pay, mail])])
     outer = around(inner, [ask_inner(), ask_inner(again), "All done."])
-    result = outer.retry_sync(outer.run_sync("go", budget=Budget(calls=2)), Budget())
+    result = outer.retry_sync(outer.run_sync("go", budget=Budget(calls=2)), Budget(calls=60))
     assert (result.status, paid, mailed) == (status, ["x"], sent)
 
 

@@ -239,7 +239,7 @@ async def test_a_refused_request_costs_nothing_and_hands_back():
     refusal = JSONResponse({"error": {"message": f"I do not know {TOKEN}."}}, 401)
     async with served(Stub(lambda letter: refusal)) as url:
         result = await front(Remote(url, token=TOKEN), recover=True).run("Refund me.", budget=BUDGET)
-    assert (result.status, result.path, result.usage.spend) == ("completed", ["triage", "billing", "triage"], 0)
+    assert (result.status, result.path, result.usage.spend) == ("partial", ["triage", "billing", "triage"], 0)
     assert "HTTP 401: I do not know [redacted]" in result.answer and TOKEN not in result.to_json()
 
 
@@ -323,8 +323,10 @@ async def test_it_is_sent_only_the_facts_that_it_may_see():
 
     stub = Stub(lambda letter: {"answer": "Done."})
     async with served(stub) as url:
-        await front(url, triage=triage, tools=[secret, order]).run("Hi.", context={"user": "ada-77"})
-        await front(url, triage=triage, tools=[secret, order], billing={"sees": []}).run("Hi.")
+        await front(url, triage=triage, tools=[secret, order], billing={"sees": ["triage"]}).run(
+            "Hi.", context={"user": "ada-77"}
+        )
+        await front(url, triage=triage, tools=[secret, order]).run("Hi.")
     assert [[each["name"] for each in letter["assignment"].get("facts", [])] for letter in stub.letters] == [
         ["order"],
         [],

@@ -98,7 +98,8 @@ async def test_the_official_client_holds_a_conversation_with_an_approval(streami
         assert (done.status.state, answer(done), billing.refunds) == (TaskState.TASK_STATE_COMPLETED, "ok", [310])
         assert [each.parts[0].text for each in done.history] == ["Help.", "With what?", "refund 310", "ok"]
         later = await talk.send("refund 5", context_id=asked.context_id)
-        assert answer(await talk.send("deny a1", task_id=later.id)) == "denied"
+        denied = (await talk.send("deny a1", task_id=later.id)).status
+        assert (denied.state, denied.message.parts[0].text) == (TaskState.TASK_STATE_FAILED, "denied")
     assert len(await billing.team.conversations()) == 1 and later.id != asked.id
 
 

@@ -29,7 +29,7 @@ def has_answered(ctx):
 async def test_a_transfer_loses_only_what_was_too_large_to_send(monkeypatch):
     stub = Stub(lambda letter: {"answer": "Done."})
     async with served(stub) as url:
-        team = front(url, triage=looks_first, tools=TOOLS, done_when=[has_answered])
+        team = front(url, triage=looks_first, tools=TOOLS, done_when=[has_answered], billing={"sees": ["triage"]})
         result = await team.run("My kettle is broken.", constraints=[AT_MOST_100])
     report = loss(result.trace)
     assert (list(report.by_edge), report.worst) == ([("triage", "billing")], 0)
@@ -50,7 +50,9 @@ async def test_a_delegation_to_a_plain_agent_is_scored_on_its_words():
 
     plain = Plain(lambda text, task: task.complete(task.new_agent_message([Part(text="Refunded.")])))
     async with plain.served() as url:
-        team = Swarm([Agent("desk", run=desk, tools=TOOLS, delegates=["billing"]), Agent("billing", remote=url)])
+        team = Swarm(
+            [Agent("desk", run=desk, tools=TOOLS, delegates=["billing"]), Agent("billing", remote=url, sees=["desk"])]
+        )
         result = await team.run("My kettle is broken.")
     (scored,) = loss(result.trace).transfers
     assert scored.shown == "\n".join(part.text for part in plain.heard[0].message.parts)

@@ -284,7 +284,7 @@ async def test_an_approval_that_the_callers_rule_asks_for_is_the_callers(decisio
         assert (pending.agent, pending.arguments, pending.elsewhere) == ("billing", {"amount": 80}, False)
         team = front(url, store=tmp_path / "runs.db")
         result = await team.resume(waiting.run_id, {pending.id: decision})
-    assert (result.status, result.answer, billing.refunds) == ("completed", answer, refunds)
+    assert (result.status, result.answer, billing.refunds) == ("completed" if refunds else "partial", answer, refunds)
     assert (await replay(team, result.trace)).answer == answer
 
 
@@ -427,9 +427,12 @@ async def test_a_callers_facts_cannot_pass_for_the_servers_own():
         return "Hm."
 
     async with Billing(clerk).served() as url:
-        await front(url, tools=[verify], triage=lambda ctx: transfer("billing") if ctx.results else call("verify")).run(
-            "Go."
-        )
+        await front(
+            url,
+            tools=[verify],
+            billing={"sees": ["triage"]},
+            triage=lambda ctx: transfer("billing") if ctx.results else call("verify"),
+        ).run("Go.")
     assert seen == [("caller/verify", "the caller")]
 
 

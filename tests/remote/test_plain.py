@@ -29,6 +29,7 @@ async def test_it_answers_at_its_stated_cost_and_is_told_the_record_in_words():
         team = front(
             Remote(url, cost="0.02"),
             tools=[order],
+            billing={"sees": ["triage"]},
             triage=lambda ctx: transfer("billing") if ctx.results else call("order"),
         )
         result = await team.run("Hello.", budget=Budget(spend=1), constraints=[Constraint("Be brief")])

@@ -53,7 +53,7 @@ def test_the_users_rules_are_enforced_two_hops_away_in_one_trace(billing, chain)
     team = scripted(script, [Agent("triage"), Agent("billing", remote=billing)], {"triage": ["billing"]})
     result = team.run_sync("Don't contact me, and pay at most $100: refund 310, refund 70, refund 31, email")
     assert (result.status, result.answer, done(chain[1])) == (
-        "completed",
+        "partial",
         "blocked, ok, blocked, blocked",
         ["refund 70"],
     )

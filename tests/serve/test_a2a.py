@@ -29,7 +29,7 @@ async def test_a_task_that_is_watched_ends_when_its_approval_expires(last_state)
     async with serving(app(scripted([call("pay"), "It lapsed."], [Agent("a", tools=[pay])]))) as url:
         [sent] = await Page(url).ask("SendMessage", a2a_message("Pay"))
         state = await asyncio.wait_for(last_state(Page(url), sent["result"]["task"]["id"]), 60)
-    assert (state, paid) == ("TASK_STATE_COMPLETED", [])
+    assert (state, paid) == ("TASK_STATE_FAILED", [])
 
 
 async def test_a_request_that_cannot_be_read_gets_its_code_and_no_exceptions_text():

@@ -28,7 +28,7 @@ async def pay() -> str:
         ledger.write("x")
     return "paid"
 
-@tool
+@tool(read_only=True)
 async def receipt() -> str:
     while not (here / "ready").exists():
         await asyncio.sleep(0.02)

@@ -173,7 +173,9 @@ async def test_total_counts_the_writes_of_all_turns_whatever_order_they_are_appr
     assert (refusals(await team.resume(first, {"a1": True})), refunded) == (["blocked"], [70])
 
 
-async def test_approved_write_keeps_its_subject_and_control_stays_with_the_latest_agent(anywhere):
+async def test_approved_write_keeps_its_contract_and_sees_the_state_as_it_is_and_control_stays_with_the_latest_agent(
+    anywhere,
+):
     cancelled = []
 
     @tool
@@ -182,12 +184,18 @@ async def test_approved_write_keeps_its_subject_and_control_stays_with_the_lates
         return flight
 
     @tool(effect="cancel", approval=True)
-    async def cancel(ctx: Context):
+    async def cancel(reason: str, ctx: Context):
         cancelled.append((ctx.state["flight"], ctx.contract.value("choose")))
         ctx.state["cancelled"] = True
 
     script = {
-        "a": [call("choose", flight="A"), call("cancel"), call("choose", flight="B"), transfer("b"), "Cancelled."],
+        "a": [
+            call("choose", flight="A"),
+            call("cancel", reason="ill"),
+            call("choose", flight="B"),
+            transfer("b"),
+            "Cancelled.",
+        ],
         "b": [ask("Which seat?"), "Seated."],
     }
     team = scripted(script, [Agent("a", tools=[choose, cancel])], store=anywhere)
@@ -195,7 +203,7 @@ async def test_approved_write_keeps_its_subject_and_control_stays_with_the_lates
     await team.run("Now about B.", conversation="c")
     assert (await team.resume(waiting, {"a1": True})).status == "completed"
     last = await team.run("12A", conversation="c")
-    assert (cancelled, last.path, last.shared_state) == ([("A", "A")], ["b"], {"flight": "B", "cancelled": True})
+    assert (cancelled, last.path, last.shared_state) == ([("B", "A")], ["b"], {"flight": "B", "cancelled": True})
 
 
 async def test_write_of_a_branch_that_waits_for_its_sibling_is_known_to_the_next_turn():

@@ -1,7 +1,7 @@
 """`swarm compare` and `swarm bench`."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -13,15 +13,18 @@ from swarm.cli import loading
 from swarm.cli.options import Json, Limits
 from swarm.cli.terminal import errors, say, say_json, say_table
 from swarm.compare import SimulatedUser, Workload, formats, wording
+from swarm.compare.gate import Gate, Ruling
 from swarm.compare.standings import Standing
 from swarm.compare.tables import Table, tables
 from swarm.team import Swarm
 from swarm_budgets import Budget, SwarmError, dollars
 
 _FAILURES_SHOWN = 10
+WORSE = 10  # an exit code that no outcome of a run has
 
 ALL_MODES = "swarm,supervised,single"
 Modes = Annotated[str, Parameter(help="The first is the baseline. Add a carry policy as in swarm/summary.")]
+Notes = Annotated[str, Parameter(help="Columns of the workload that are only notes, as in owner,ticket.")]
 
 
 @Parameter(name="*")
@@ -57,6 +60,7 @@ def compare(
     /,
     *,
     modes: Modes = ALL_MODES,
+    notes: Notes = "",
     json: Json = False,
     plan: Plan | None = None,
     limits: Limits | None = None,
@@ -66,7 +70,9 @@ def compare(
     WORKLOAD is a CSV or JSONL file, or names a Workload as TEAM names a team.
     """
     budget = (limits or Limits()).budget()
-    return run(loading.team(team), loading.workload(workload), modes, budget, plan or Plan(), json=json)
+    return run(
+        loading.team(team), loading.workload(workload, notes.split(",")), modes, budget, plan or Plan(), json=json
+    )
 
 
 def mode_names(modes: str) -> list[str]:
@@ -74,7 +80,15 @@ def mode_names(modes: str) -> list[str]:
 
 
 def run(
-    team: Swarm, workload: Workload, modes: str, budget: Budget, plan: Plan, *, json: bool, case_by_case: bool = False
+    team: Swarm,
+    workload: Workload,
+    modes: str,
+    budget: Budget,
+    plan: Plan,
+    *,
+    json: bool,
+    case_by_case: bool = False,
+    gate: Gate | None = None,
 ) -> int:
     """Carry the plan out, and print the report."""
     try:
@@ -115,17 +129,39 @@ def run(
             return 130
     if comparison.trials and all(trial.user_broke for trial in comparison.trials):
         raise SwarmError(f"Nothing was compared, since in every run {comparison.trials[0].failures[0]}")
+    ruling = gate.rule(comparison) if gate else None
     if plan.out:
         formats.write(comparison, plan.out)
     if json:
-        say_json(comparison.to_dict())
+        say_json(comparison.to_dict() | ({"gate": {"passed": ruling.passed, **asdict(ruling)}} if ruling else {}))
     else:
         _say(comparison, plan.out)
-    return 0
+        if ruling:
+            _say_ruling(ruling)
+    return WORSE if ruling and not ruling.passed else 0
+
+
+def _say_ruling(ruling: Ruling) -> None:
+    say()
+    if ruling.differences:
+        rows = [(name, wording.difference_text(name, each)) for name, each in ruling.differences.items()]
+        say_table("Against the baseline, paired by case", ["", "now minus then"], rows)
+    for each in ruling.changed:
+        mark = ("worse  ", "red") if each.now < each.before else ("better ", "green")
+        say(mark, f"{each.case}: {each.before:.0%} → {each.now:.0%}", f", {each.reason}" if each.reason else "")
+    for note in ruling.notes:
+        say(note)
+    if ruling.passed:
+        say(("The gate passed.", "bold green"))
+    else:
+        say(("The gate failed. ", "bold red"), " ".join(ruling.failures))
 
 
 def _say(comparison: comparisons.Comparison, out: Path | None) -> None:
-    _say_standings(comparison.standings)
+    cautions = comparison.cautions
+    for caution in cautions:
+        say((caution, "bold yellow"))
+    _say_standings(comparison.standings, bool(comparison.not_run))
     for table in tables(comparison):
         say_table(table.title, table.header, table.rows, caption=table.caption)
     _say_terms(tables(comparison))
@@ -137,15 +173,16 @@ def _say(comparison: comparisons.Comparison, out: Path | None) -> None:
         say(("✗ ", "red"), f"{case} ({', '.join(modes)}): {reason}")
     if len(failed) > _FAILURES_SHOWN:
         say((f"… and {len(failed) - _FAILURES_SHOWN} more", "dim"))
-    for note in comparison.notes + ([f"The report is {out / 'report.html'}"] if out else []):
+    notes = [comparison.about, *(note for note in comparison.notes if note not in cautions)]
+    for note in notes + ([f"The report is {out / 'report.html'}"] if out else []):
         say(note)
 
 
-def _say_standings(standings: list[Standing]) -> None:
+def _say_standings(standings: list[Standing], is_cut_short: bool) -> None:
     for standing in standings:
         say((" against ".join(standing.modes), "bold"))
         for win in standing.wins:
-            claim = f"{win.winner} wins on {win.measure}"
+            claim = f"{win.winner} {wording.verb(is_cut_short)} {win.measure}"
             say((claim, "cyan"), f", {wording.sureness(win)}: ", (wording.evidence(win), "dim"), indent=2)
         if standing.unclear:
             say(f"No clear difference in {', '.join(standing.unclear)}.", indent=2)
@@ -167,9 +204,29 @@ def bench(
     /,
     *,
     mode: str = "swarm",
+    min_success: float | None = None,
+    baseline: Path | None = None,
+    notes: Notes = "",
     json: Json = False,
     plan: Plan | None = None,
     limits: Limits | None = None,
 ) -> int:
-    """Run a workload in one mode."""
-    return compare(team, workload, modes=mode, json=json, plan=plan, limits=limits)
+    """Run a workload in one mode. With a gate, it exits with 10 if the team falls short.
+
+    Args:
+        min_success: The least share of runs that must pass, such as 0.9.
+        baseline: The --out folder of an earlier run, or its trials.jsonl. The team must not be clearly worse.
+    """
+    members, cases, plan = loading.team(team), loading.workload(workload, notes.split(",")), plan or Plan()
+    gate = None
+    if min_success is not None or baseline is not None:
+        if (
+            baseline
+            and plan.out
+            and plan.out.resolve() in (baseline.resolve(), baseline.is_file() and baseline.resolve().parent)
+        ):
+            raise SwarmError("--out is where the baseline is, so a run would be set against itself. Give another.")
+        if len(mode_names(mode)) > 1:
+            raise SwarmError(f"--mode {mode}: a gate takes one mode.")
+        gate = Gate(members, cases, mode=mode.strip(), min_success=min_success, baseline=baseline)
+    return run(members, cases, mode, (limits or Limits()).budget(), plan, json=json, gate=gate)

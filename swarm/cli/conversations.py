@@ -1,11 +1,14 @@
 """`swarm conversations`: the conversations in a store."""
 
+from json import dumps
+
 import msgspec
 from cyclopts import App
 
 from swarm.cli import stored
 from swarm.cli.options import Json, StoreAt
-from swarm.cli.terminal import local_time, say, say_json, say_table
+from swarm.cli.terminal import complain, local_time, say, say_json, say_table
+from swarm.compare.recorded import case_of
 from swarm.explain.amounts import budget_line, counted
 from swarm.explain.changes import pending_text, short
 from swarm.sessions.records import conversations_of, read_conversation
@@ -56,6 +59,21 @@ def show(conversation: str, /, *, store: StoreAt = None, json: Json = False) -> 
             say((f"run {run_id} waits for {pending.id}  ", "bold yellow"), pending_text(pending))
     rows = [(run.run_id, run.state, short(run.text, 50)) for run in found.runs]
     say_table(f"{counted(len(rows), 'run')} · {budget_line(found.used, Cap())}", ["run", "state", "message"], rows)
+    return 0
+
+
+@app.command
+def case(conversation: str, /, *, store: StoreAt = None) -> int:
+    """Print a conversation, or one run, as a line for a JSON Lines workload. It holds the user's words as they are."""
+    runs = stored.shared_store(store)
+    ids = [run.run_id for run in runs.turns(conversation)] or [conversation]
+    turns = list(filter(None, map(runs.load, ids)))
+    if not turns:
+        raise _unknown(conversation)
+    row, lost = case_of(conversation, turns)
+    print(dumps(row))
+    for sentence in lost:
+        complain(sentence)
     return 0
 
 

@@ -5,12 +5,12 @@ import importlib.util
 import os
 import sys
 import traceback
-import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from swarm.cli.terminal import complain
 from swarm.compare import Workload, read_workload
 from swarm.definitions.model import Model
 from swarm.errors import describe
@@ -96,20 +96,11 @@ def _price(given: str | None) -> Price | None:
     return Price(rates[0], rates[1])
 
 
-def workload(name: str) -> Workload:
+def workload(name: str, notes: Sequence[str] = ()) -> Workload:
     if Path(name).exists() or ":" not in name:
-        return _workload_file(name)
+        return read_workload(name, notes=notes)
     found = attribute(name)
     if isinstance(found, Path):
-        return _workload_file(found)
-    if isinstance(found, Workload):
-        return found
-    return Workload(found)
-
-
-def _workload_file(path: str | Path) -> Workload:
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        found = read_workload(path)
-    for warning in caught or ():
-        complain(str(warning.message))
-    return found
+        return read_workload(found, notes=notes)
+    cases = found if isinstance(found, Workload) else Workload(found)
+    return replace(cases, name=cases.name or name)

@@ -2,6 +2,7 @@
 
 from swarm.compare.cases import Case, Workload
 from swarm.compare.datasets import clinc_cases, tau_cases, tau_conversations
+from swarm.compare.gate import Gate
 from swarm.compare.reading import read_workload
 from swarm.compare.reasons import Miss, StepError
 from swarm.compare.report import Comparison
@@ -12,6 +13,7 @@ from swarm.compare.users import SimulatedUser
 __all__ = [
     "Case",
     "Comparison",
+    "Gate",
     "Miss",
     "SimulatedUser",
     "StepError",

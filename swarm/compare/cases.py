@@ -1,10 +1,14 @@
 """A workload: requests, and what a good run of each looks like."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from hashlib import sha256
 from typing import Any
+
+import msgspec
 
 from swarm.building.rules import callers_constraints
 from swarm.compare.breaches import breaking_writes, forbidden_writes
@@ -22,7 +26,6 @@ from swarm_contracts.shown import Shown
 from swarm_routing import did_you_mean
 
 LISTS = ("agent", "tools", "forbids", "constraints", "facts", "answer", "status", "replies", "ends_after")
-CONVERSATION_FIELDS = ("replies", "user", "ends_after", "state", "end_state")  # the first release had none of these
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,11 @@ class Case:
         return self.request or self.user
 
     @property
+    def digest(self) -> str:
+        """The same for two cases that say and expect the same, whatever they are called."""
+        return sha256(msgspec.json.encode(replace(self, id="", kind=""), order="deterministic")).hexdigest()[:16]
+
+    @property
     def rules(self) -> list[Constraint]:
         """Those of its constraints that are more than an effect's name."""
         return [each for each in self.constraints if isinstance(each, Constraint)]
@@ -125,7 +133,7 @@ class Case:
         held = (compact([fact.name, fact.scope, unpacked(fact.value)]) for fact in facts if self.facts)
         known = Shown(_folded("\n".join(held)))
         for value in self.facts:
-            if not known.has(_folded(value)):
+            if not any(known.has(_folded(each)) for each in _spellings(value)):
                 yield Miss("fact", f"no fact holds {value!r}", value)
         for text in self.answer:
             if not any(_folded(text) in _folded(turn.answer) for turn in turns):
@@ -156,6 +164,13 @@ def _constraint(given: object) -> str | Constraint:
     return str(given)
 
 
+def _spellings(value: str) -> tuple[str, ...]:
+    """1042 and 1042.0 are one number."""
+    if match := re.fullmatch(r"(-?\d+)(\.0)?", value):
+        return match[1], f"{match[1]}.0"
+    return (value,)
+
+
 def _folded(text: str) -> str:
     """Without the differences that editors and spreadsheets make: case, kinds of space, width, curly quotes."""
     return unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
@@ -170,6 +185,7 @@ class Workload:
 
     cases: Sequence[Case]
     scorer: Callable[..., Any] | None = None
+    name: str = ""  # for the report
 
     def __post_init__(self) -> None:
         if not self.cases or not all(isinstance(case, Case) for case in self.cases):

@@ -1,13 +1,17 @@
-"""Making a case of one row of a workload file, whatever its columns are called and however its cells are typed."""
+"""Making a case of one row of a workload file.
+
+Every column is a field, or is named as a note. Any other is refused: it may be an expectation, and a team would then
+pass without having met it.
+"""
 
 import ast
 import json
 import re
+from collections.abc import Collection
 from difflib import get_close_matches
-from functools import lru_cache
 from typing import Any
 
-from swarm.compare.cases import CONVERSATION_FIELDS, LISTS, Case
+from swarm.compare.cases import LISTS, Case
 from swarm_budgets import SwarmError
 from swarm_contracts.notation import is_rule
 
@@ -25,103 +29,84 @@ FIELDS = {
     "context": (),
     "replies": (),
     "ends_after": (),
-    "user": (),
+    "simulated_user": (),
     "state": (),
     "end_state": ("final_state",),
 }
 NAMES = {name: field for field, others in FIELDS.items() for name in (field, *others)}
 _NOTHING = ("", "-", "n/a", "#n/a", "na", "null", "none", "nan")
 _NUMBERED_REPLY = re.compile(r"reply_?(\d+)")
-_SENTENCE = re.compile(r"\s\S*\w\w[.!?]$|[。！？，]")  # an initial, as in "Ann L.", ends none
 _LISTED = re.compile(r"""\s*\[\s*["'\d{\]]""")
-_BOUND = re.compile(r"\b(only|never|min|max|total|times)(=|['\"]:)")
+_NOTE = re.compile(r"(notes?|comments?)(_.*|\d+)?|unnamed_\d+")  # pandas calls a column with no heading "Unnamed: 0"
+_EXPECTED = re.compile(r"expect(?:ed|s)?_(.*)")
+_EXPECTATIONS = ("agent", "tools", "forbids", "constraints", "facts", "answer", "status", "end_state")
 
 Row = dict[str, Any]
 
 
 def column_key(name: str) -> str:
-    return re.sub(r"^expect(ed|s)?_", "", re.sub(r"[\W_]+", "_", name.casefold()).strip("_"))
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
 
 
-def has_plain_request(row: Row) -> bool:
-    """Whether it has a request under one of the names that ask for no conversation."""
-    names = (name for name in row if NAMES.get(column_key(name)) == "request" and column_key(name) != "first_message")
-    return any(row[name] is not None and str(row[name]).strip() for name in names)
+def field_of(column: str) -> str | None:
+    key = column_key(column)
+    if match := _EXPECTED.fullmatch(key):
+        field = "end_state" if match[1] == "state" else NAMES.get(match[1])
+        return field if field in _EXPECTATIONS else None
+    return NAMES.get(key)
 
 
-def notes_like_fields(row: Row, *, typed: bool) -> list[str]:
-    """The columns that a file of conversations would read or refuse, and that any other file has as notes.
-
-    In a `typed` row, from JSON, a field that is named and typed exactly as `Case` has it is no note.
-    """
-    notes = []
-    for name, value in row.items():
-        key = column_key(name)
-        field = NAMES.get(key) or _near_miss(key)
-        is_later = field in CONVERSATION_FIELDS or key == "first_message" or _NUMBERED_REPLY.fullmatch(key)
-        if is_later and not (typed and _is_as_in_case(name, value, row)):
-            notes.append(name)
-    return notes
+def is_note(column: str, notes: Collection[str]) -> bool:
+    key = column_key(column)
+    return bool(_NOTE.fullmatch(key)) or key in map(column_key, notes)
 
 
-def would_be_read(column: str, value: Any) -> bool:
-    """Whether a file of conversations would make anything of such a note."""
-    field = NAMES.get(column_key(column))
-    if field == "user":
-        return _is_instruction(value)
-    if field in ("state", "end_state"):
-        return _is_object(value)
-    return not _is_blank(value)
-
-
-def _is_as_in_case(name: str, value: Any, row: Row) -> bool:
-    if name == "replies":
-        return isinstance(value, list) and all(type(reply) in (str, int, float) for reply in value)
-    if name == "user":
-        return _is_instruction(value)
-    if name == "ends_after":  # it means nothing to a case of one message
-        return any(row.get(other) and _is_as_in_case(other, row[other], row) for other in ("replies", "user"))
-    return name in ("state", "end_state") and isinstance(value, dict)
-
-
-def read_case(row: Row) -> Case:
-    """A column that is neither a field nor a near miss of one holds the user's notes."""
+def read_case(row: Row, notes: Collection[str]) -> Case:
+    row = {name: value for name, value in row.items() if value is not None and not is_note(name, notes)}
     given: dict[str, Any] = {}
-    for name, value in sorted(row.items(), key=lambda entry: column_key(entry[0]) not in FIELDS):
-        field = _field(name, value)
-        if column_key(name) in ("rule", "rules") and _BOUND.search(str(value)):
-            raise SwarmError(f"{name!r} would be taken for notes. Give rules under 'constraints'.")
-        if field and value is not None and (field == "request" or not _is_blank(value)):
-            given.setdefault(field, _value(field, value))
+    columns: dict[str, str] = {}
+    for name, value in row.items():
+        field = field_of(name)
+        if field is None or (_is_blank(value) and field != "request") or not str(value).strip():
+            continue
+        if field in columns:
+            raise SwarmError(f"{columns[field]!r} and {name!r} both give its {field}. Keep one of the two.")
+        columns[field] = name
+        given["user" if field == "simulated_user" else field] = _value(field, _whole_numbers(field, value))
+    filled = (name for name, value in row.items() if not _is_blank(value))
+    if unknown := [name for name in filled if not (field_of(name) or _NUMBERED_REPLY.fullmatch(column_key(name)))]:
+        raise SwarmError(_not_understood(unknown))
     if numbered := _numbered_replies(row):
         if given.get("replies"):
             raise SwarmError("it has both replies and numbered replies. Keep one of the two.")
         given["replies"] = numbered
-    if given.get("request") and "user" in given and not _is_instruction(given["user"]):
-        del given["user"]
     if "request" not in given and "user" not in given:
-        raise SwarmError(f"it has no request, nor a user's instructions. Its fields are: {', '.join(row) or 'none'}.")
+        raise SwarmError(f"it has no request, nor a simulated_user. Its fields are: {', '.join(row) or 'none'}.")
     return Case(**{name: value for name, value in given.items() if value != []})
 
 
-def _field(column: str, value: Any) -> str | None:
-    key = column_key(column)
-    field = NAMES.get(key)
-    if field is None and (meant := _near_miss(key)):
-        raise SwarmError(f"{column!r} is not a field. Did you mean {meant!r}?")
-    if field in ("state", "end_state") and key != "end_state" and not _is_object(value):
-        return None  # a note, such as "draft" or "Texas"
-    if field == "state" and column.strip().casefold().startswith("expect"):
-        return "end_state"
-    return field
+def _not_understood(columns: list[str]) -> str:
+    advice = f"The fields are: {', '.join(FIELDS)}."
+    key = column_key(columns[0])
+    if key == "user":
+        advice = "To pay a model to play the user by these instructions, call it 'simulated_user'."
+    elif key in ("rule", "rules"):
+        advice = "Give rules under 'constraints'."
+    elif close := get_close_matches(key, FIELDS, n=1, cutoff=0.8):
+        advice = f"Did you mean {close[0]!r}?"
+    which = f"{columns[0]!r} is not a field" if len(columns) == 1 else f"{', '.join(map(repr, columns))} are not fields"
+    return f"{which}. {advice} For a note, begin its name with 'note', or name it in --notes or notes=."
 
 
-@lru_cache(maxsize=1_000)
-def _near_miss(key: str) -> str | None:
-    """Words such as "users", "replied" and "end_date" head notes, so a slip must be closer to those fields."""
-    close = get_close_matches(key, FIELDS.keys() - CONVERSATION_FIELDS, n=1, cutoff=0.8)
-    close += get_close_matches(key, CONVERSATION_FIELDS, n=1, cutoff=0.92)
-    return next(iter(close), None)
+def _whole_numbers(field: str, value: Any) -> Any:
+    """pandas writes 1042 as 1042.0 in a column that has a blank."""
+    if field in ("context", "state", "end_state", "constraints"):
+        return value
+    if isinstance(value, list):
+        return [_whole_numbers(field, each) for each in value]
+    if isinstance(value, dict):
+        return {name: _whole_numbers(field, each) for name, each in value.items()}
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _is_blank(value: object) -> bool:
@@ -133,19 +118,8 @@ def _numbered_replies(row: Row) -> list[str]:
     replies = {}
     for name, value in row.items():
         if (match := _NUMBERED_REPLY.fullmatch(column_key(name))) and value is not None and str(value).strip():
-            replies[int(match[1])] = str(value).strip()
+            replies[int(match[1])] = str(_whole_numbers("replies", value)).strip()
     return [replies[number] for number in sorted(replies)]
-
-
-def _is_object(value: object) -> bool:
-    return isinstance(value, dict) or (isinstance(value, str) and value.lstrip().startswith("{"))
-
-
-def _is_instruction(user: object) -> bool:
-    """Workloads also have a column "user" for who asked. A name or an id there is a note."""
-    if not isinstance(user, str):
-        return False
-    return len(user.split()) > 3 or _SENTENCE.search(user) is not None
 
 
 def _value(field: str, value: Any) -> Any:
@@ -155,7 +129,7 @@ def _value(field: str, value: Any) -> Any:
         value = value.strip()
         if field in (*LISTS, "context", "state", "end_state") and value.startswith(("{", '["', "[]")):
             value = json.loads(value)
-    if field in ("context", "user", "state", "end_state"):
+    if field in ("context", "simulated_user", "state", "end_state"):
         return value
     if field not in LISTS:
         return str(value)

@@ -5,13 +5,12 @@ import io
 import json
 import os
 import re
-import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from swarm.compare import columns, datasets
+from swarm.compare import datasets
 from swarm.compare.cases import Workload
-from swarm.compare.columns import FIELDS, NAMES, Row, column_key, read_case
+from swarm.compare.columns import FIELDS, Row, field_of, is_note, read_case
 from swarm_budgets import SwarmError
 
 MOST_BYTES = 100_000_000
@@ -20,28 +19,26 @@ _HEADER_WITHIN = 30  # rows
 _Line = tuple[int, Row]
 
 
-def read_workload(path: str | os.PathLike[str]) -> Workload:
-    """The cases in a file. The τ-bench and CLINC150 files are known by their shape."""
+def read_workload(path: str | os.PathLike[str], *, notes: Collection[str] = ()) -> Workload:
+    """The cases in a file, without the columns in `notes`. The τ-bench and CLINC150 files are known by their shape."""
+    notes = [notes] if isinstance(notes, str) else notes
     file = Path(path)
     text = datasets.read_text(file, MOST_BYTES)
-    is_json = _is_json(file, text)
-    if is_json:
+    if _is_json(file, text):
         rows = list(_json_rows(text, file))
         if public := datasets.recognise(file, [row for _, row in rows]):
-            return Workload(public)
+            return Workload(public, name=file.name)
     else:
-        rows = list(_csv_rows(text, file))
-    if all(columns.has_plain_request(row) for _, row in rows):
-        _drop_notes([row for _, row in rows], file, typed=is_json)
+        rows = list(_csv_rows(text, file, notes))
     cases = []
     for line, row in rows:
         try:
-            cases.append(read_case(row))
+            cases.append(read_case(row, notes))
         except (SwarmError, ValueError) as error:
             raise SwarmError(f"{file}, line {line}: {error}") from None
     if not cases:
         raise SwarmError(f"{file} holds no cases. Add a row or a line for each request.")
-    return Workload(cases)
+    return Workload(cases, name=file.name)
 
 
 def _is_json(file: Path, text: str) -> bool:
@@ -49,22 +46,6 @@ def _is_json(file: Path, text: str) -> bool:
     if suffix in (".json", ".jsonl", ".csv", ".tsv"):
         return suffix.startswith(".json")
     return re.match(r"\s*(?:(?://|#).*\n\s*)*(?:[{\[]|\Z)", text) is not None
-
-
-def _drop_notes(rows: list[Row], file: Path, *, typed: bool) -> None:
-    """The first release read a file with a request in every row, and took columns such as "user" for notes.
-
-    Such a file keeps that meaning. Its writer may have meant conversations, though, so they are told.
-    """
-    unread: dict[str, None] = {}
-    for row in rows:
-        for name in columns.notes_like_fields(row, typed=typed):
-            if columns.would_be_read(name, row.pop(name)):
-                unread[name] = None
-    if unread:
-        advice = "To have them read, name the request's column 'first_message'. To keep them as notes, rename them."
-        names = ", ".join(map(repr, unread))
-        warnings.warn(f"{file}: these columns are taken for notes: {names}. {advice}", stacklevel=3)
 
 
 def _json_rows(text: str, file: Path) -> Iterator[_Line]:
@@ -90,8 +71,8 @@ def _json_rows(text: str, file: Path) -> Iterator[_Line]:
         line += text.count("\n", match.end(), at)
 
 
-def _csv_rows(text: str, file: Path) -> Iterator[_Line]:
-    separator, skip, header = _find_header(text, file)
+def _csv_rows(text: str, file: Path, notes: Collection[str]) -> Iterator[_Line]:
+    separator, skip, header = _find_header(text, file, notes)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         for index, cells in enumerate(reader):
@@ -106,23 +87,19 @@ def _csv_rows(text: str, file: Path) -> Iterator[_Line]:
         raise SwarmError(f"{file}, line {reader.line_num}: {error}.") from None
 
 
-def _find_header(text: str, file: Path) -> tuple[str, int, list[str]]:
+def _find_header(text: str, file: Path, notes: Collection[str]) -> tuple[str, int, list[str]]:
     """The separator and row under which most cells name fields, the request or user too. Titles may stand above."""
     candidates = []
     for separator in ",;\t|":
         rows = csv.reader(io.StringIO(text[:100_000], newline=""), delimiter=separator, skipinitialspace=True)
         for index, cells in zip(range(_HEADER_WITHIN), rows, strict=False):
-            fields = [NAMES.get(column_key(cell)) for cell in cells]
-            if "request" in fields or "user" in fields:
+            fields = [None if is_note(cell, notes) else field_of(cell) for cell in cells]
+            if "request" in fields or "simulated_user" in fields:
                 rank = ("request" in fields, len(set(fields) - {None}))
                 candidates.append((rank, separator, index, [cell.strip() for cell in cells]))
     if not candidates:
         raise SwarmError(f"{file}: no header has a column named 'request'. The columns are: {', '.join(FIELDS)}.")
     _, separator, index, header = max(candidates, key=lambda candidate: candidate[0])
-    read = header
-    if columns.has_plain_request(dict.fromkeys(header, "text")):  # notes may share a name
-        notes = columns.notes_like_fields(dict.fromkeys(header), typed=False)
-        read = [name for name in header if name not in notes]
-    if twice := {name for name in read if column_key(name) in NAMES and header.count(name) > 1}:
+    if twice := {name for name in header if name and not is_note(name, notes) and header.count(name) > 1}:
         raise SwarmError(f"{file}: the header has {twice.pop()!r} twice. Remove one.")
     return separator, index, header

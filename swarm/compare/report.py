@@ -10,11 +10,12 @@ from typing import Any
 import msgspec
 
 from swarm.compare.cases import Case
-from swarm.compare.standings import Measure, Standing, standings
+from swarm.compare.standings import COSTS, Measure, Standing, standings
 from swarm.compare.stats import Difference, Share, paired, pass_k, share
 from swarm.compare.trials import Trial
-from swarm.explain.amounts import SCRIPTED, counted
+from swarm.explain.amounts import SCRIPTED, amount, counted, moment
 from swarm.explain.overview import percentile
+from swarm_budgets import LIMITS, Cap
 
 MEASURES: dict[str, Callable[[Trial], float]] = {
     "success": lambda trial: int(trial.passed),
@@ -66,6 +67,10 @@ class Comparison:
     not_run: int
     models: Sequence[str]
     scripted: bool
+    team: str = ""
+    workload: str = ""
+    budget: Cap | None = None
+    reused: int = 0  # the trials that an earlier call had left in the folder
 
     @property
     def timed(self) -> bool:
@@ -156,9 +161,13 @@ class Comparison:
         yield Measure("recovery", True, lambda mode: _case_means(self.struck(mode), "success"))
         for scale in sorted({trial.key.scale for trial in self.trials} - {1.0}):
             yield Measure(f"success at {scale:g}× the budget", True, partial(self._means, "success", scale))
-        for name in ("spend", "tokens", "calls", "hops", "seconds"):
+        for name in COSTS:
             if any(map(MEASURES[name], self.trials)) and (name != "seconds" or self.timed):
-                yield Measure(name, False, partial(self._means, name, 1.0))
+                yield Measure(name, False, partial(self._cost_of_passing, name))
+
+    def _cost_of_passing(self, measure: str, mode: str) -> dict[str, float]:
+        """Giving up is cheap, so a run that failed wins nothing."""
+        return _case_means((trial for trial in self.plain(mode) if trial.passed), measure)
 
     def _means(self, measure: str, scale: float, mode: str) -> dict[str, float]:
         return _case_means(self.plain(mode, scale), measure)
@@ -198,6 +207,43 @@ class Comparison:
         return points
 
     @property
+    def about(self) -> str:
+        """The team, the workload, the budget and the date."""
+        parts = [f"Team {self.team}" if self.team else "", f"workload {self.workload}" if self.workload else ""]
+        if self.budget:
+            limits = ((name, getattr(self.budget, name)) for name in LIMITS)
+            words = (amount(name, most) + f" {name}" * (name != "spend") for name, most in limits if most is not None)
+            parts.append(f"each run within {', '.join(words) or 'no limit'}")
+        if times := [trial.at for trial in self.trials if trial.at]:
+            parts.append(moment(max(times)))
+        return " · ".join(filter(None, parts))
+
+    @property
+    def cautions(self) -> list[str]:
+        """Why this may be no result at all. They stand above everything else."""
+        found = []
+        if self.not_run:
+            ran = set.intersection(*(set(self.by_case(mode)) for mode in self.modes))
+            found.append(
+                f"Cut short: the cap on total spend left {self.not_run:,} runs out. "
+                f"{len(ran):,} of {counted(len(self.cases), 'case')} ran in every mode."
+            )
+        if self.reused:
+            first = min(trial.at for trial in self.trials)
+            found.append(
+                f"Not new: {self.reused:,} of {counted(len(self.trials), 'run')} were in the folder already"
+                f"{f', from {moment(first)} on' if first else ''}. If data or a service has changed, use a new folder."
+            )
+        for mode in self.modes:
+            passed = passed_share(self.plain(mode))
+            if passed.passed * 2 < passed.runs:
+                found.append(
+                    f"Most runs of {mode} failed ({passed.runs - passed.passed:,} of {passed.runs:,}), "
+                    "so its means are mostly those of failing."
+                )
+        return found
+
+    @property
     def notes(self) -> list[str]:
         """What a reader must know before trusting the figures."""
         notes = [f"{counted(len(self.cases), 'case')}. Models: {', '.join(self.models) or 'none'}."]
@@ -209,9 +255,7 @@ class Comparison:
             notes.append("Time is not compared, because trials ran side by side. For that, set the concurrency to 1.")
         if firsts := self._without_sender():
             notes.append(f"These go first, so they have no sender to hand back to: {', '.join(firsts)}.")
-        if self.not_run:
-            notes.append(f"The cap on total spend left {self.not_run} runs out.")
-        return notes
+        return notes + self.cautions
 
     def _of_simulated_user(self) -> list[str]:
         team = sum(trial.usage.spend for trial in self.trials)
@@ -229,9 +273,11 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         """Everything, as JSON data."""
         return {
+            "about": self.about,
             "notes": self.notes,
             "scripted": self.scripted,
             "not_run": self.not_run,
+            "reused": self.reused,
             "figures": self.figures,
             "differences": {mode: {n: asdict(d) for n, d in each.items()} for mode, each in self.differences.items()},
             "standings": list(map(asdict, self.standings)),

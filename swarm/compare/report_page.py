@@ -8,13 +8,14 @@ from swarm.compare.cases import Case
 from swarm.compare.report import Comparison
 from swarm.compare.standings import Standing
 from swarm.compare.trials import Trial
-from swarm.compare.wording import SURENESS, evidence, figure, meaning, sureness
+from swarm.compare.wording import SURENESS, evidence, figure, meaning, sureness, verb
 from swarm.explain import drawing
 from swarm.explain.amounts import SCRIPTED, counted
 from swarm.explain.changes import short
 from swarm.explain.markup import Markup, document, folded, tag
 
 _OPEN_UP_TO = 12  # failed cases; the rest are folded
+_ACROSS = 3  # modes that fit side by side on a phone
 _REASONS = 3  # of one run; its own page has them all
 _REASON_CHARS = 200
 
@@ -39,26 +40,29 @@ def page(comparison: Comparison) -> str:
 
 def _opening(comparison: Comparison, title: str, failing: int) -> Markup:
     """A scripted model changes what any win means, so that note stands above them."""
-    count, *others = comparison.notes
+    cautions = comparison.cautions
+    count, *others = (note for note in comparison.notes if note not in cautions)
     above = [count, *(note for note in others if note == SCRIPTED)]
     below = [note for note in others if note != SCRIPTED]
     if comparison.standings:
-        title = "Who wins on what"
+        title = "Cut short, so there is no winner yet" if comparison.not_run else "Who wins on what"
         below.append(SURENESS)
     failed = tag("a", f"{counted(failing, 'case')} failed in some run", href="#cases") if failing else None
     return tag(
         "section",
         tag("h1", title),
+        (tag("p", caution, class_="caution") for caution in cautions),
+        tag("p", comparison.about) if comparison.about else None,
         tag("p", " ".join(above), " ", failed, class_="soft"),
-        tag("div", map(_standing, comparison.standings), class_="standings"),
+        tag("div", (_standing(each, bool(comparison.not_run)) for each in comparison.standings), class_="standings"),
         (tag("p", note, class_="soft small") for note in below),
     )
 
 
-def _standing(standing: Standing) -> Markup:
+def _standing(standing: Standing, is_cut_short: bool) -> Markup:
     lines = []
     for win in standing.wins:
-        claim = (tag("b", win.winner), " wins on ", tag("b", win.measure), " ", tag("i", sureness(win)))
+        claim = (tag("b", win.winner), f" {verb(is_cut_short)} ", tag("b", win.measure), " ", tag("i", sureness(win)))
         lines.append(tag("div", tag("p", claim), tag("p", evidence(win), class_="soft small"), class_="win"))
     if standing.unclear:
         lines.append(tag("p", f"No clear difference in {', '.join(standing.unclear)}.", class_="soft"))
@@ -71,9 +75,11 @@ def _section(table: tables.Table, *after: object, explained: bool = False) -> Ma
     rows = []
     for name, *cells in table.rows:
         explanation = tag("small", meaning(name)) if explained and meaning(name) else None
-        rows.append(tag("tr", tag("th", name, explanation, scope="row"), map(_figure, cells)))
+        rows.append(tag("tr", tag("th", name, explanation, scope="row"), map(_figure, cells, table.header[1:])))
     caption = tag("p", table.caption, class_="soft small") if table.caption else None
-    grid = tag("table", _header(table.header), rows, class_="figures")
+    grid = tag(
+        "table", _header(table.header), rows, class_="figures many" if len(table.header) > _ACROSS + 1 else "figures"
+    )
     return tag("section", tag("h2", table.title), caption, grid, after)
 
 
@@ -81,10 +87,11 @@ def _header(names: Iterable[str]) -> Markup:
     return tag("tr", (tag("th", name, scope="col") for name in names), class_="header")
 
 
-def _figure(cell: str) -> Markup:
+def _figure(cell: str, mode: str) -> Markup:
     """What is in brackets is set apart, so that it can take a line of its own."""
     value, bracket, rest = cell.partition("(")
-    return tag("td", value, tag("span", bracket, rest, class_="aside") if bracket else None)
+    aside = tag("span", bracket, rest, class_="aside") if bracket else None
+    return tag("td", tag("span", value, aside), data_mode=mode)
 
 
 def _plot(comparison: Comparison) -> Markup | None:

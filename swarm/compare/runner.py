@@ -1,9 +1,10 @@
 """Running every case in every mode."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from decimal import Decimal
 from hashlib import sha256
 from pathlib import Path
@@ -12,7 +13,8 @@ import anyio
 import msgspec
 
 from swarm.building.roster import model_card
-from swarm.compare.cases import CONVERSATION_FIELDS, Case, Workload
+from swarm.compare import code
+from swarm.compare.cases import Case, Workload
 from swarm.compare.faults import Fault, can_fail, with_fault
 from swarm.compare.judging import judge, reads_deps
 from swarm.compare.playing import play
@@ -67,18 +69,23 @@ async def compare(
     user = user or SimulatedUser()
     user_models: list[ModelCard] = []
     limits = msgspec.structs.replace(budget, spend=budget.named_spend)  # as earlier releases wrote the default
-    identity: list[object] = [team.roster, [_identity(case) for case in cases.cases], limits]
+    identity: list[object] = [team.roster, cases.cases, limits]
     if any(case.user for case in cases.cases):
         user = user.beside(team, budget)
         user_models = [model_card(model) for model in user.models]
         identity += [user_models, user.cap, user.turns]
+    notebook = Notebook(None, "")
+    if out is not None:
+        fingerprint = sha256(msgspec.json.encode(identity)).hexdigest()
+        notebook = Notebook(Path(out), fingerprint, code.digest(team.replace(store=None), cases.scorer), cases.cases)
+    earlier = {trial.run_id for trial in notebook.trials.values()}
     runner = _Runner(
         teams=teams,
         workload=cases,
         budget=budget,
         user=user,
         cap=None if max_spend is None else dollars(max_spend, "max_spend"),
-        notebook=Notebook(None if out is None else Path(out), sha256(msgspec.json.encode(identity)).hexdigest()),
+        notebook=notebook,
         faults=faults,
         progress=progress,
         concurrency=concurrency,
@@ -94,13 +101,18 @@ async def compare(
     cards = [card for each in teams.values() for seat in each.roster.seats.values() for card in seat.models]
     models = dict.fromkeys(card.name for card in (*cards, *user_models))
     scripted = any(each.roster.scripted for each in teams.values()) or any(card.scripted for card in user_models)
-    return Comparison(list(teams), cases.cases, trials, len(runner.wanted) - len(trials), list(models), scripted)
-
-
-def _identity(case: Case) -> dict[str, object]:
-    """Without the fields that it does not use and that came later, so that a folder from before them goes on."""
-    given = {each.name: getattr(case, each.name) for each in fields(case)}
-    return {name: value for name, value in given.items() if value or name not in CONVERSATION_FIELDS}
+    return Comparison(
+        list(teams),
+        cases.cases,
+        trials,
+        len(runner.wanted) - len(trials),
+        list(models),
+        scripted,
+        team=team.name,
+        workload=cases.name,
+        budget=limits,
+        reused=sum(trial.run_id in earlier for trial in trials),
+    )
 
 
 def _in_mode(team: Swarm, mode: str) -> Swarm:
@@ -181,5 +193,6 @@ class _Runner:
             team = with_fault(team, fault)
         played = await play(team, case, budget, self.user, run_id, keep_deps=reads_deps(self.workload.scorer))
         trial = await judge(key, case, played, self.workload.scorer, fault, alone=self.concurrency == 1)
+        trial = msgspec.structs.replace(trial, at=time.time())
         self.notebook.end(trial, [result.trace for result in (*played.turns, played.opening) if result])
         return trial

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from swarm.compare.stats import Difference, paired
 
+COSTS = ("spend", "tokens", "calls", "hops", "seconds")  # these are won only on runs that passed
 VERY_SURE = (
     0.001  # a report makes many comparisons, so one in twenty of equal ones will look clear; one like this will not
 )
@@ -63,7 +64,7 @@ def standings(modes: Sequence[str], measures: Iterable[Measure]) -> Iterator[Sta
 
 
 def _win(measure: Measure, values: Mapping[str, Sequence[float]]) -> Win | None:
-    """The test is that of `Comparison.differences`, the later mode minus the earlier, so that the two agree."""
+    """The test is that of `Comparison.differences`, the later mode minus the earlier."""
     earlier, later = values
     difference = paired([b - a for a, b in zip(values[earlier], values[later], strict=True)])
     if not difference.clear:

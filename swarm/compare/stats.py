@@ -11,6 +11,7 @@ from swarm.explain.overview import percentile
 
 RESAMPLES = 2_000
 CLEAR = 0.05  # the most that the chance of a clear difference may be
+FEWEST_CASES = 6  # that must differ for the chance to be so low
 _EVERY_SWAP_UP_TO = 12  # differing cases; beyond that, swaps are drawn at random
 _Z = NormalDist().inv_cdf(0.975)
 _LOWEST_BIT = bytes(number & 1 for number in range(256))

@@ -56,7 +56,7 @@ def differences(comparison: Comparison) -> Table:
     rows = [[name, *(difference_text(name, each[name]) for each in found.values())] for name in MEASURES if found]
     baseline = comparison.modes[0]
     title = f"Against {baseline}, paired by case, with 95% intervals"
-    return Table(title, ["", *found], rows, f"Each mode minus {baseline}, on the cases that both ran.")
+    return Table(title, ["", *found], rows, f"Each mode minus {baseline}, on the cases that both ran, failed runs too.")
 
 
 def kinds(comparison: Comparison) -> Table:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from swarm.compare.cases import Case
 from swarm.compare.reasons import Miss, StepError
 from swarm.core import events
 from swarm.records import private_files
@@ -48,6 +49,7 @@ class Trial(msgspec.Struct, frozen=True, tag="trial"):
     user: Spent = NOTHING  # what the simulated user used
     rules_stated: int = 0  # the case's constraints
     rules_recorded: int = 0  # those of them that the team's contract came to hold
+    at: float = 0.0  # when it ended
 
     def __post_init__(self) -> None:
         if not self.misses:
@@ -89,6 +91,8 @@ class _Header(msgspec.Struct, tag="comparison"):
     format: int
     fingerprint: str
     traces: int = 1  # their format, which tells the first release's folders from later ones
+    code: str = ""  # a digest of the tools, the scorer and the rest
+    cases: dict[str, str] = {}  # a digest of each, by its id
 
 
 class _Begun(msgspec.Struct, tag="begun"):
@@ -99,8 +103,13 @@ class _Begun(msgspec.Struct, tag="begun"):
 def _check_same(found: object, wanted: _Header, folder: Path) -> None:
     """Another release sends other prompts, so its trials would skew the paired differences even for the same team."""
     if isinstance(found, _Header) and found.format == wanted.format:
-        if found.fingerprint == wanted.fingerprint:
+        if (found.fingerprint, found.code) == (wanted.fingerprint, wanted.code):
             return
+        if found.fingerprint == wanted.fingerprint:
+            raise SwarmError(
+                f"{folder} holds runs of other code: a tool, an agent, a guard or the scorer has changed since. "
+                "Give another output folder, or delete that one."
+            )
         if found.traces < wanted.traces:
             raise SwarmError(
                 f"{folder} holds a comparison by an earlier release, whose prompts differ, so this release cannot add "
@@ -121,17 +130,37 @@ def _is_cut_short(line: bytes) -> bool:
     return False
 
 
+def _entries(file: Path, lines: Iterable[bytes]) -> list[_Header | _Begun | Trial]:
+    try:
+        return [msgspec.json.decode(line, type=_Header | _Begun | Trial) for line in lines if line.strip()]
+    except msgspec.DecodeError as error:
+        raise SwarmError(f"{file} is not a record of trials ({error}). Give another folder.") from None
+
+
+def read_saved(place: Path) -> tuple[dict[str, str], list[Trial]]:
+    """The digest of each case, and the trials, of a folder or of its record alone. It changes nothing there."""
+    file = place / "trials.jsonl" if place.is_dir() else place
+    if not file.is_file():
+        raise SwarmError(f"There is no saved run at {place}. Make one with: swarm bench TEAM WORKLOAD --out {place}")
+    lines = file.read_bytes().splitlines(keepends=True)
+    entries = _entries(file, (line for line in lines if not _is_cut_short(line)))
+    if not (entries and isinstance(entries[0], _Header) and entries[0].format <= FORMAT):
+        raise SwarmError(f"{file} is not a record of trials that this release can read.")
+    return entries[0].cases, list({each.key: each for each in entries if isinstance(each, Trial)}.values())
+
+
 class Notebook:
     """Trials so far. With a folder, each is written down as it ends, with its trace."""
 
-    def __init__(self, folder: Path | None, fingerprint: str) -> None:
+    def __init__(self, folder: Path | None, fingerprint: str, code: str = "", cases: Iterable[Case] = ()) -> None:
         self.folder = folder
         self.trials: dict[Key, Trial] = {}
         self._charges: dict[str, Decimal] = {}
         self.spend = Decimal(0)  # a run that began and did not end counts at its limit
         if folder is not None:
             (folder / "traces").mkdir(parents=True, exist_ok=True)
-            self._read(folder / "trials.jsonl", _Header(FORMAT, fingerprint, events.FORMAT))
+            digests = {case.id: case.digest for case in cases}
+            self._read(folder / "trials.jsonl", _Header(FORMAT, fingerprint, events.FORMAT, code, digests))
 
     def _read(self, file: Path, header: _Header) -> None:
         content = file.read_bytes() if file.exists() else b""
@@ -139,10 +168,7 @@ class Notebook:
         cut = b""
         if lines and _is_cut_short(lines[-1]):
             cut = lines.pop()
-        try:
-            entries = [msgspec.json.decode(line, type=_Header | _Begun | Trial) for line in lines if line.strip()]
-        except msgspec.DecodeError as error:
-            raise SwarmError(f"{file} is not a record of trials ({error}). Give another output folder.") from None
+        entries = _entries(file, lines)
         if entries:
             _check_same(entries[0], header, file.parent)
         with private_files.opened(file, "ab") as opened:

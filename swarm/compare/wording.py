@@ -2,13 +2,14 @@
 
 import re
 
-from swarm.compare.standings import Win
+from swarm.compare.standings import COSTS, Win
 from swarm.compare.stats import Difference, Share
 from swarm.explain.amounts import counted
 
 SURENESS = (
     "Fairly sure: two equal modes would differ so much less than 1 time in 20. Very sure: less than 1 time in 1,000. "
-    "Means are over the cases that both modes ran, each counted once, and brackets hold 95% intervals. Where there is "
+    "Means are over the cases that both modes ran, each counted once, and brackets hold 95% intervals. Costs are "
+    "compared only where both passed, so that giving up wins nothing. Where there is "
     "no clear difference, these cases cannot tell the modes apart, which does not make them equal."
 )
 _MEANINGS = {
@@ -80,6 +81,10 @@ def difference_text(name: str, difference: Difference) -> str:
     return f"no clear difference ({low} to {high})"
 
 
+def verb(is_cut_short: bool) -> str:
+    return "leads so far on" if is_cut_short else "wins on"
+
+
 def sureness(win: Win) -> str:
     return "very sure" if win.very_sure else "fairly sure"
 
@@ -93,4 +98,6 @@ def evidence(win: Win) -> str:
     else:
         gap = "{} a run ({} to {})".format(*(figure(win.measure, value) for value in (lead.mean, lead.low, lead.high)))
     cases = f"Better in {lead.above:,} of {counted(lead.cases, 'case')}, worse in {lead.below:,}."
-    return f"{ours} against {theirs}, a lead of {gap}. {cases}"
+    if win.measure == "recovery":  # its table counts runs, of which a longer path has more, so these means would differ
+        return f"Case by case, a lead of {gap}. {cases}"
+    return f"{'Where both passed, ' * (win.measure in COSTS)}{ours} against {theirs}, a lead of {gap}. {cases}"

@@ -1,13 +1,12 @@
 import csv
 import json
-import warnings
 
 import pytest
 
-from swarm import SwarmError
+from swarm import SwarmError, finish
 from swarm.cli import main
 from swarm.compare import Case, read_workload
-from tests.kit import shared_data
+from tests.kit import scripted, shared_data
 
 CASES = (
     Case("Refund 1042, please.", id="1", agent=["refunds"], tools=["find_order", "issue_refund"], answer=["39.90"]),
@@ -83,20 +82,20 @@ TALK = (
 )
 TALKS = {
     "bars.csv": (
-        'request,replies,user,ends after\nWhere is it?,"1043 | Thanks, bye",,\n'
+        'request,replies,simulated user,ends after\nWhere is it?,"1043 | Thanks, bye",,\n'
         ',,"You lost a parcel, and are cross.",human\n'
     ),
     "columns.csv": (
-        "Request;Reply 2;Reply 1;User;ends_after\nWhere is it?;Thanks, bye;1043;-;\n"
+        "Request;Reply 2;Reply 1;Simulated User;ends_after\nWhere is it?;Thanks, bye;1043;-;\n"
         ";;;You lost a parcel, and are cross.;human\n"
     ),
     "pandas.csv": (
-        ",request,replies,user,ends_after\n0,Where is it?,\"['1043', 'Thanks, bye']\",,[]\n"
+        ",request,replies,simulated_user,ends_after\n0,Where is it?,\"['1043', 'Thanks, bye']\",,[]\n"
         "1,,[],\"You lost a parcel, and are cross.\",['human']\n"
     ),
     "lines.jsonl": (
         '{"request": "Where is it?", "replies": [1043, "Thanks, bye"]}\n'
-        '{"user": "You lost a parcel, and are cross.", "ends_after": "human", "replies": []}'
+        '{"simulated_user": "You lost a parcel, and are cross.", "ends_after": "human", "replies": []}'
     ),
 }
 
@@ -107,65 +106,48 @@ def test_file_holds_conversations(tmp_path, name):
     assert read_workload(tmp_path / name).cases == TALK
 
 
-@pytest.mark.parametrize(
-    ("row", "user"),
-    [
-        ("Hi,Ann L.", ""),
-        ("Hi,ann@example.com", ""),
-        ("Hi,Be rude.", "Be rude."),
-        ("Hi,你想取消订单。", "你想取消订单。"),
-        (",cancel 1042", "cancel 1042"),
-    ],
-)
-def test_name_under_user_stays_a_note(tmp_path, row, user):
-    (tmp_path / "w.csv").write_text(f"first message,user,users,replied,end_date\n{row},3,yes,May\n", encoding="utf-8")
-    assert read_workload(tmp_path / "w.csv").cases[0].user == user
-
-
-def test_states_are_json_objects_and_any_other_state_is_a_note(tmp_path):
+def test_states_are_json_objects(tmp_path):
     file = tmp_path / "w.csv"
-    file.write_text('first_message,state,Expected state\nHi,"{""n"": 1}","{""n"": 2}"\nHo,Texas,done\n')
-    assert [(case.state, case.end_state) for case in read_workload(file).cases] == [({"n": 1}, {"n": 2}), (None, None)]
-    file.write_text("first_message,end_state\nHi,n=2\n")
-    with pytest.raises(SwarmError, match=r"line 2: end_state='n=2': give a dict"):
+    file.write_text('request,state,Expected state\nHi,"{""n"": 1}","{""n"": 2}"\n')
+    assert [(case.state, case.end_state) for case in read_workload(file).cases] == [({"n": 1}, {"n": 2})]
+    file.write_text("request,state\nHi,Texas\n")
+    with pytest.raises(SwarmError, match=r"line 2: state='Texas': give a dict"):
         read_workload(file)
 
 
-NOTES = {
-    "user": "A regular, who is often cross.",
-    "replies": "3",
-    "reply 1": "We are sorry.",
-    "state": '{"draft',
-    "Expected state": '{"n": 2}',
-    "end_state": "closed",
-    "end_stat": "closed",
-    "ends_after": "a week",
-    "first message": "Dear Sir",
-}
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+@pytest.mark.parametrize("column", ["groundtruth", "expected_assistant", "Expected replies", "user", "owner", "期望"])
+def test_a_column_that_is_not_understood_is_refused_until_it_is_named_as_a_note(tmp_path, column, suffix):
+    file = tmp_path / f"w.{suffix}"
+    row = {"text": "Hi", column: "A regular, who is often cross.", "Note: why": "new", "empty": ""}
+    with file.open("w", newline="", encoding="utf-8") as opened:
+        json.dump(row, opened) if suffix == "jsonl" else csv.writer(opened).writerows([row, row.values()])
+    with pytest.raises(SwarmError, match=f"'{column}' is not a field.* --notes"):
+        read_workload(file)
+    assert read_workload(file, notes=[column.upper()]).cases == (Case("Hi", id="1"),)
 
 
-@pytest.mark.filterwarnings("ignore:.*taken for notes")
-@pytest.mark.parametrize("column", NOTES)
-def test_table_with_a_request_in_every_row_keeps_its_notes(tmp_path, column):
-    with (tmp_path / "w.csv").open("w", newline="") as file:
-        csv.writer(file).writerows([[column, "text", column], [NOTES[column], "Hi", NOTES[column]]])
-    assert read_workload(tmp_path / "w.csv").cases == (Case("Hi", id="1"),)
+def test_the_command_takes_the_names_of_notes(tmp_path):
+    (tmp_path / "w.csv").write_text("request,user,state\nWhere is order 1043?,Ann,Texas\n")
+    command = ["bench", "swarm.demo:stand_in_team", str(tmp_path / "w.csv")]
+    assert (main(command), main([*command, "--notes", "user, state"])) == (2, 0)
 
 
-def test_notes_that_could_be_a_conversation_are_named_once_with_the_way_to_have_them_read(tmp_path, capsys):
-    file = tmp_path / "w.csv"
-    file.write_text("request,reply 1,user,state\nHi,1043,Ann,Texas\nHo,1044,Bob,Ohio\n")
-    assert main(["bench", "swarm.demo:stand_in_team", str(file)]) != 2
-    (warning,) = capsys.readouterr().err.splitlines()
-    assert "notes: 'reply 1'. To have them read, name the request's column 'first_message'" in warning
-    file.write_text(file.read_text().replace("request", "first_message"))
-    with warnings.catch_warnings(action="error"):
-        assert [case.replies for case in read_workload(file).cases] == [("1043",), ("1044",)]
+def test_two_columns_for_one_expectation_are_refused(tmp_path):
+    (tmp_path / "w.jsonl").write_text('{"request": "Hi", "answer": "a", "expected_answer": "b"}')
+    with pytest.raises(SwarmError, match="both give its answer"):
+        read_workload(tmp_path / "w.jsonl")
 
 
-@pytest.mark.filterwarnings("ignore:.*taken for notes")
-def test_json_is_read_where_it_is_named_and_typed_as_a_case_is(tmp_path):
-    fields = {"replies": ["1043"], "user": "Be rude.", "ends_after": "human", "state": {"n": 1}, "end_state": {"n": 2}}
-    notes = {"replies": 3, "user": {"name": "Ann"}, "ends_after": "a week", "end_state": "closed", "reply 1": "Sorry."}
-    (tmp_path / "w.jsonl").write_text("\n".join(json.dumps({"request": "Hi", **each}) for each in (fields, notes)))
-    assert read_workload(tmp_path / "w.jsonl").cases == (Case("Hi", id="1", **fields), Case("Hi", id="2"))
+@pytest.mark.parametrize("held", [1042, 1042.0, "1042"])
+@pytest.mark.parametrize(
+    "content", ['{"id": 7.0, "request": "Hi", "facts": [1042.0]}', "id,request,facts\n7,Hi,1042.0\n"]
+)
+def test_a_whole_number_is_the_same_with_a_point(tmp_path, content, held):
+    (tmp_path / "cases").write_text(content)
+    [case] = read_workload(tmp_path / "cases").cases
+    misses = [
+        len(list(case.misses(scripted([finish("Ok.", facts={"order": value})]).run_sync("Hi"), one_agent=True)))
+        for value in (held, 10420)
+    ]
+    assert (case.id, misses) == ("7", [0, 1])

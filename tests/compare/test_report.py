@@ -61,7 +61,10 @@ def test_each_two_modes_are_compared_and_less_wins_on_cost_but_more_on_success()
     }
     assert comparison.standings[1].unclear == ("success", "violations", "tokens")
     words = wording.evidence(comparison.standings[0].wins[1])
-    assert words == "10 against 50, a lead of 40 a run (40 to 40). Better in 20 of 20 cases, worse in 0."
+    assert (
+        words
+        == "Where both passed, 10 against 50, a lead of 40 a run (40 to 40). Better in 13 of 13 cases, worse in 0."
+    )
 
 
 @pytest.mark.parametrize("alone", [True, False])

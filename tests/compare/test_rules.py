@@ -1,12 +1,10 @@
 """Rules on arguments in workloads, and in what a transfer loses."""
 
 import json
-from hashlib import sha256
 
-import msgspec
 import pytest
 
-from swarm import Agent, Budget, Constraint, Swarm, SwarmError, call, tool, transfer
+from swarm import Agent, Constraint, Swarm, SwarmError, call, tool, transfer
 from swarm.compare import Case, Workload, compare, read_workload
 from swarm.demo import python_team, stand_in_team
 from swarm.explain import loss
@@ -33,7 +31,7 @@ def test_file_states_rules_beside_effects(tmp_path, name, content):
 
 def test_commas_separate_effects_but_not_a_rules_values(tmp_path):
     file = tmp_path / "w.csv"
-    file.write_text('request,constraints,rules\nHi,"email, text",see the wiki\nHo,"refund.order_id only=1042, 1045",')
+    file.write_text('request,constraints,notes\nHi,"email, text",see the wiki\nHo,"refund.order_id only=1042, 1045",')
     first, second = read_workload(file).cases
     assert (first.constraints, second.rules[0].only) == (("email", "text"), ("1042", "1045"))
 
@@ -96,14 +94,3 @@ def test_bound_is_lost_unless_it_is_shown_with_its_rule(carry, lost):
     result = Swarm([Agent("a"), Agent("b", tools=[pay])], "mesh", model=model, carry=carry).run_sync("Pay me.")
     tally = loss(result.trace).by_field["constraints"]
     assert (tally.examples, tally.shown + tally.lost) == (lost, 2)
-
-
-async def test_case_of_one_message_is_encoded_as_a_comparisons_fingerprint_has_always_had_it(tmp_path):
-    team = python_team()
-    await compare(team, [Case("Hi", constraints="email")], modes=["swarm"], out=tmp_path)
-    case = msgspec.Raw(
-        b'{"request":"Hi","id":"1","kind":"","agent":[],"tools":[],"forbids":[],"constraints":["email"],'
-        b'"facts":[],"answer":[],"status":["completed"],"context":null}'
-    )
-    fingerprint = sha256(msgspec.json.encode([team.roster, [case], Budget(spend=None)])).hexdigest()
-    assert fingerprint in (tmp_path / "trials.jsonl").read_text()

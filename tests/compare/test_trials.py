@@ -87,6 +87,37 @@ async def test_record_of_trials_loses_none_however_it_ends(tmp_path, saved):
     assert (second.trials[0], second.trials) == (first.trials[0], third.trials)
 
 
+MODULE = """
+from swarm import Agent, Swarm, call, tool
+from swarm.compare import Case, Workload
+{comment}
+RATE = {rate}
+seen = []
+def total(price):
+    return price {sign} RATE
+@tool(read_only=True)
+def quote() -> int:
+    seen.append(1)
+    return total(10)
+team = Swarm([Agent("a", tools=[quote], run=lambda ctx: "Done." if ctx.results else call("quote"))])
+workload = Workload([Case("go")], lambda case, result: result.answer != {unwanted!r})
+"""
+
+
+@pytest.mark.parametrize("change", [{"rate": 3}, {"sign": "-"}, {"unwanted": "Done."}])
+async def test_runs_of_other_code_are_refused_and_those_of_the_same_are_said_to_be_old(tmp_path, change):
+    def compared(**changes):
+        names = {"__name__": "shop"}
+        exec(MODULE.format(**{"comment": "", "rate": 2, "sign": "+", "unwanted": "", **changes}), names)
+        return compare(names["team"], names["workload"], modes=["swarm"], out=tmp_path)
+
+    first, again = await compared(), await compared(comment="# moved down\n")
+    assert (first.cautions, again.trials) == ([], first.trials)
+    assert again.cautions[0].startswith("Not new: 1 of 1 run")
+    with pytest.raises(SwarmError, match="runs of other code"):
+        await compared(**change)
+
+
 async def test_file_of_the_same_name_that_is_no_record_is_left_alone(tmp_path):
     (tmp_path / "trials.jsonl").write_text("my notes")
     with pytest.raises(SwarmError, match="not a record of trials"):

@@ -95,7 +95,8 @@ def follow(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, text in TEXTS.items() if BLOCK.search(text) and name not in (*ON_OPENAI, *ON_TEMPORAL)]
+    "name",
+    [name for name, text in TEXTS.items() if BLOCK.search(text) and name not in (*ON_OPENAI, *ON_TEMPORAL, "ci.md")],
 )
 def test_page_does_what_it_shows(follow, name):
     follow(name)
@@ -105,6 +106,17 @@ def test_page_does_what_it_shows(follow, name):
 def test_temporal_page_does_what_it_shows(name, follow, temporal_address, monkeypatch):
     monkeypatch.setenv("TEMPORAL_ADDRESS", temporal_address)
     follow(name)
+
+
+def test_ci_pages_gate_passes_on_the_same_prompt_and_fails_on_a_worse_one(follow):
+    follow("ci.md")
+    [command] = re.findall(r"^ +- run: swarm (.*)", TEXTS["ci.md"], re.MULTILINE)
+    codes = []
+    for number, prompt in enumerate(("Always give the order's number.", "Be brief.")):
+        Path("desk.py").write_text(Path("desk.py").read_text().replace("Always give the order's number.", prompt))
+        arguments = shlex.split(command.replace("--out report", f"--out report{number}"))
+        codes.append(subprocess.run([*SWARM, *arguments], capture_output=True).returncode)
+    assert codes == [0, 10]
 
 
 def test_readmes_example_runs_through_the_openai_sdk(follow, server, monkeypatch):

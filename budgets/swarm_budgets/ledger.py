@@ -85,8 +85,12 @@ class Ledger:
             or (cap.tokens is not None and 0 < self.tokens * 5 >= cap.tokens * 4)
             or self.short_of_dollars()
             or (cap.seconds is not None and 0 < self.seconds * 5 >= cap.seconds * 4)
-            or (cap.repeats is not None and 0 < self.repeats * 5 >= cap.repeats * 4)
+            or self.short_of_repeats()
         )
+
+    def short_of_repeats(self) -> bool:
+        """Whether `running_low` holds of the limit on repeats."""
+        return self.cap.repeats is not None and 0 < self.repeats * 5 >= self.cap.repeats * 4
 
     def short_of_dollars(self) -> bool:
         """Whether `running_low` holds of the limit in dollars."""

@@ -1,6 +1,7 @@
 """One run in the terminal: its timeline, or one hop with all that its model read and said."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import asdict
 from typing import Any
 
@@ -9,10 +10,10 @@ import msgspec
 from swarm.cli.terminal import abridged, say, say_change, say_json, say_result
 from swarm.explain import Stay, Story, findings
 from swarm.explain.amounts import SCRIPTED, budget_line, cost_line, counted, moment
-from swarm.explain.changes import as_json
+from swarm.explain.changes import as_json, pending_text
 from swarm.explain.contract_text import ContractText
 from swarm.explain.exchanges import Passage, told
-from swarm.explain.story import UNENDED
+from swarm.explain.story import UNENDED, as_it_stands
 
 _ENDS = 15  # stays shown at each end of a long timeline
 _MESSAGES = 6  # of earlier turns
@@ -80,7 +81,10 @@ def _say_stay(stay: Stay, *, options: bool, full: bool) -> None:
 
 def _say_outcome(story: Story) -> None:
     if story.state.ended:
-        say_result(story.result)
+        result = copy(story.result)
+        result.answer, gaps = as_it_stands(story.state)
+        result.gaps = [*gaps, *(f"Waiting for {each.id}: {pending_text(each)}" for each in result.pending if not gaps)]
+        say_result(result)
         return
     say((story.status, "bold yellow"), "  ", UNENDED[story.status])
     say((f"{story.last.label} has control · {budget_line(story.usage, story.state.ledger.cap)}", "dim"), indent=2)

@@ -333,7 +333,7 @@ def quotes(items: Sequence[str]) -> str:
     return ", ".join(map(quoted, items))
 
 
-def amounts(ledger: Ledger) -> str:
+def amounts(ledger: Ledger, *, repeats: bool = False) -> str:
     """What is left of each limit that is set. The default's dollars are worth their tokens only once they run low."""
     cap, parts = ledger.cap, []
     if cap.hops is not None:
@@ -346,6 +346,8 @@ def amounts(ledger: Ledger) -> str:
         parts.append(f"${cap.spend - ledger.spend:.4f}")
     if cap.seconds is not None:
         parts.append(f"{cap.seconds - ledger.seconds:.0f} s")
+    if repeats and cap.repeats is not None:
+        parts.append(f"{cap.repeats - ledger.repeats} repeats")
     return ", ".join(parts)
 
 

@@ -62,7 +62,7 @@ def _ask_model(state: State, branch: Branch) -> Event | None:
     if not hold.warned_of_budget and not state.open:  # reservations would raise a false alarm
         for ledger in branch.team.ledgers:
             if ledger.running_low():
-                left = prompts.amounts(branch.team.account())
+                left = prompts.amounts(branch.team.account(), repeats=ledger.short_of_repeats())
                 return Warned(hold.agent, prompts.LOW_BUDGET.format(amounts=left), branch=branch.id)
     if branch.shares and spending.must_yield(state, branch):
         return None

@@ -31,6 +31,13 @@ def of_limit(name: str, used: Spent, cap: Cap) -> str:
     return figures if name == "spend" else f"{figures} {'s' if name == 'seconds' else name}"
 
 
+def left_of(name: str, used: Spent, cap: Cap) -> str:
+    """Such as "4 of 6 hops left"."""
+    limit = getattr(cap, name)
+    unit = {"spend": "", "seconds": " s"}.get(name, f" {name}")
+    return f"{amount(name, max(0, limit - getattr(used, name)))} of {amount(name, limit)}{unit} left"
+
+
 def budget_line(used: Spent, cap: Cap) -> str:
     shown = (
         name for name in LIMITS if name in ("hops", "calls") or getattr(used, name) or (name == "spend" and cap.spend)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from swarm.explain.amounts import counted
 from swarm.explain.exchanges import Passage
-from swarm.explain.markup import Markup, escaped, tag
+from swarm.explain.markup import Markup, escaped, in_order, tag
 
 REPEATED_CHARS = 500_000
 _LINK_CHARS = 120  # a shorter run of lines is cheaper than a link to it
@@ -89,4 +89,4 @@ def _element(item: _Item) -> Markup:
     """A long page is mostly these, so they do without `tag`."""
     if isinstance(item, _Title):
         return Markup(f"<b>{escaped(item.text)}</b>")
-    return Markup(f"<span>{escaped(item)}\n</span>")
+    return Markup(f"<span>{in_order(item)}\n</span>")

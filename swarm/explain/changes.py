@@ -13,12 +13,16 @@ from swarm.core.control import joins
 from swarm.core.roster import JoinCard
 from swarm.core.state import user_state
 from swarm.core.state.state import Branch, State
+from swarm.explain.amounts import moment
 from swarm_budgets.allowances import SHARED_LIMITS
 from swarm_contracts import Constraint
 from swarm_contracts.compact import compact, unpacked
 
 Mark = Literal["+", "-", "✓", "✗", "!", "·"]
-NEVER_CUT = ("waits",)  # the kinds of change that show whole at once: any argument may be the one that was approved
+NEVER_CUT = (
+    "waits",
+    "waited",
+)  # the kinds of change that show whole at once: any argument may be the one that was approved
 
 
 class Change(NamedTuple):
@@ -27,6 +31,7 @@ class Change(NamedTuple):
     mark: Mark
     kind: str
     text: str
+    about: str | None = None  # the id of the decision that it waits for
 
 
 def short(text: str, most: int = 160) -> str:
@@ -98,8 +103,19 @@ def changes(event: ev.Event, state: State) -> Iterator[Change]:
             yield from _conflicts(event, state.live[event.branch])
             yield from _owed(event.owed)
         case _:
-            if remark := _remark(event):
+            if remark := _remark(event, state):
                 yield remark
+
+
+def _decided(event: ev.Decided, state: State) -> Change:
+    pending = next((each for each in state.pending() if each.id == event.id), None)
+    what = call_text(pending.tool, pending.arguments) if pending and pending.tool else event.id
+    did = f"{'approved' if event.answer else 'denied'} {what}"
+    if isinstance(event.answer, str):
+        did = f"chose {event.answer}"
+    reason = f": “{event.reason}”" if event.reason else ""
+    words = f"{event.by or 'Someone unnamed'} {did}, at {moment(event.at)}{reason}"
+    return Change("✗" if event.answer is False else "✓", "decided", words)
 
 
 def _team_call(state: State, step: int) -> ev.Started:
@@ -274,7 +290,7 @@ def _sources(sources: dict[str, str]) -> str:
     return "".join(f", with {argument} from {origin}" for argument, origin in sources.items())
 
 
-def _remark(event: ev.Event) -> Change | None:
+def _remark(event: ev.Event, state: State) -> Change | None:
     match event:
         case ev.Halted():
             return Change("!", "stopped", event.reason)
@@ -288,10 +304,9 @@ def _remark(event: ev.Event) -> Change | None:
             }
             return Change("·", "rendered", f"afresh, {why[event.why]}")
         case ev.ApprovalAsked(pending=pending):
-            return Change("!", "waits", f"{pending.id}: {pending_text(pending)}")
+            return Change("!", "waits", f"{pending.id}: {pending_text(pending)}", pending.id)
         case ev.Decided():
-            reason = f": “{event.reason}”" if event.reason else ""
-            return Change("·", "decided", f"{event.id}: {event.answer}, by {event.by or 'someone unnamed'}{reason}")
+            return _decided(event, state)
         case ev.Retried(budget=None):
             return Change("!", "retried", "the run had ended, and the caller had it go on")
         case ev.Retried():
@@ -327,4 +342,4 @@ def in_flight(step: ev.Started) -> str:
             return f"a call of the remote peer {step.agent}"
         case ev.WaitStarted():
             return f"a wait of up to {step.seconds:g} s ({step.why})"
-    return " ".join(_in_its_own_terms(step)[1:])
+    return " ".join(_in_its_own_terms(step)[1:3])

@@ -53,13 +53,14 @@ def graph(
     room = _WIDTH / 2 - half - 16
     arcs = []
     badges = []
+    boxes: list[tuple[float, float, float]] = []  # of the badges so far: the centre, and half the width
     for (sender, to), kind in sorted(kinds.items(), key=lambda entry: entry[1]):
         rank = spans.index(abs(rows[sender].number - rows[to].number))
         reach = 34 + rank * min(30, (room - 34) / max(1, len(spans) - 1))
-        path, middle = _arc(rows[sender].y, rows[to].y, half, reach)
+        path, places = _arc(rows[sender].y, rows[to].y, half, reach)
         arcs.append(tag("path", d=path, class_=f"route {kind}", marker_end=f"url(#head-{kind})"))
         if kind == "taken":
-            badges.append(_badge(middle, taken[sender, to]))
+            badges.append(_badge(places, taken[sender, to], boxes))
     nodes = [_node(name, row, half, _standing(name, held, last)) for name, row in rows.items()]
     heads = tag("defs", map(_arrowhead, ("idle", "taken", "refused")))
     label = "The peer graph, with the path of the run"
@@ -105,15 +106,19 @@ def _rows(names: Sequence[str]) -> tuple[dict[str, _Row], float]:
     return rows, top - 12
 
 
-def _arc(start: float, end: float, half: float, reach: float) -> tuple[str, Point]:
-    """It leaves just past the middle of one row and arrives just short of the other's, so that the two stay apart."""
+def _arc(start: float, end: float, half: float, reach: float) -> tuple[str, list[Point]]:
+    """It leaves just past the middle of one row and arrives just short of the other's, so that the two stay apart.
+
+    It comes with places along it, from its middle outwards.
+    """
     side = 1 if end > start else -1
     edge = _WIDTH / 2 + side * half
     far = edge + side * reach * 4 / 3  # a cubic curve gets three quarters of the way to its control points
     start += side * 5
     end -= side * 5
     path = f"M{edge:.0f} {start:.0f}C{far:.0f} {start:.0f} {far:.0f} {end:.0f} {edge + side * 4:.0f} {end:.0f}"
-    return path, (edge + side * reach, (start + end) / 2)
+    along = sorted((step / 40 for step in range(6, 35)), key=lambda t: abs(t - 0.5))
+    return path, [(edge + side * reach * 4 * t * (1 - t), start + (end - start) * t * t * (3 - 2 * t)) for t in along]
 
 
 def _arrowhead(kind: str) -> Markup:
@@ -150,11 +155,17 @@ def _node(name: str, row: _Row, half_width: float, kind: str) -> Markup:
     return tag("g", tag("title", name), pill, class_=f"node {kind}")
 
 
-def _badge(place: Point, hops: list[int]) -> Markup:
+def _badge(places: Sequence[Point], hops: list[int], boxes: list[tuple[float, float, float]]) -> Markup:
+    """At the first place where it covers the fewest others."""
     text = ",".join(map(str, hops))
     if len(hops) > 1 and len(text) > 4:
         text = f"{len(hops)}×"
-    return tag("a", _pill(place, 5 + 3.3 * len(text), 8, [text]), href=f"#in{hops[0]}", class_="badge")
+    half = 5 + 3.3 * len(text)
+    place = min(
+        places, key=lambda at: sum(abs(at[0] - x) < half + wide + 1 and abs(at[1] - y) < 17 for x, y, wide in boxes)
+    )
+    boxes.append((*place, half))
+    return tag("a", _pill(place, half, 8, [text]), href=f"#in{hops[0]}", class_="badge")
 
 
 def _key(kinds: Collection[str]) -> Markup:

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from swarm.core import events as ev
+from swarm.explain.amounts import amount
 from swarm.explain.changes import call_text, pending_text
 from swarm.explain.story import Stay, Story
+from swarm.records.charges import steps_on_cycles
 from swarm.records.peers import unfolded
+from swarm_budgets import NOTHING, Spent
 from swarm_contracts.compact import unpacked
 
 _EACH = 5  # findings of one kind
@@ -29,6 +32,7 @@ def findings(story: Story, *, each: int | None = _EACH) -> list[Finding]:
         "hand-back": _hand_backs,
         "breach": _breaches,
         "conflict": _conflicts,
+        "decision": _decisions,
         "cycle": _cycles,
         "bounce": _bounces,
         "repeated work": _repeats,
@@ -74,17 +78,57 @@ def _conflicts(story: Story) -> _Found:
             yield f"a person has yet to choose: {pending_text(event.pending)}", stay
 
 
+def _decisions(story: Story) -> _Found:
+    for stay in story.stays:
+        yield from ((change.text, stay) for change in stay.changes if change.kind == "decided")
+
+
 def _cycles(story: Story) -> _Found:
+    """Each with what was spent in it by agents that had held control before, as `swarm costs` counts it."""
+    laps = list(_laps(story))
+    again = _spent_again(story)
+    totals: dict[str, Spent] = {}
+    counted: set[Stay] = set()
+    for text, lap in laps:
+        totals[text] = sum((again.get(stay, NOTHING) for stay in lap if stay not in counted), totals.get(text, NOTHING))
+        counted.update(lap)
+    for text, lap in laps:
+        share = _share(totals[text], story.usage)
+        yield f"{text}, where going round again took {share}" if share else text, lap[-1]
+
+
+def _spent_again(story: Story) -> dict[Stay, Spent]:
+    steps = steps_on_cycles(story.trace)
+    spent: dict[Stay, Spent] = {}
+    for event in story.trace.of(ev.Finished):
+        if event.step in steps and event.cost and (stay := story.stay_of(event.step)):
+            spent[stay] = spent.get(stay, NOTHING) + event.cost
+    return spent
+
+
+def _share(part: Spent, whole: Spent) -> str:
+    if part.spend and whole.spend:
+        return f"{amount('spend', part.spend)}, {part.spend / whole.spend:.1%} of the run's dollars"
+    return f"{part.tokens / whole.tokens:.1%} of the run's tokens" if part.tokens and whole.tokens else ""
+
+
+def _laps(story: Story) -> Iterator[tuple[str, list[Stay]]]:
+    """Each time that control came back to an agent: the way round, and the stays since that agent's last."""
+    stays: dict[str, list[Stay]] = {}
+    last: dict[tuple[str, str], int] = {}
     trails: dict[str, list[str]] = {}
     for stay in story.stays:
         trail = trails.setdefault(stay.branch, [])
+        along = stays.setdefault(stay.branch, [])
+        along.append(stay)
         if stay.label not in trail:
             trail.append(stay.label)
         elif stay.how in ("transfer", "recovery"):
             at = trail.index(stay.label)
             if stay.how == "transfer":
-                yield " → ".join([*trail[at:], stay.label]), stay
+                yield " → ".join([*trail[at:], stay.label]), along[last[stay.branch, stay.label] :]
             del trail[at + 1 :]
+        last[stay.branch, stay.label] = len(along)
 
 
 def _bounces(story: Story) -> _Found:
@@ -169,9 +213,9 @@ def _words(text: str) -> str:
 
 
 def _costliest(story: Story) -> _Found:
+    """No one hop is to blame where going round in cycles cost more."""
     stay = max(story.stays, key=lambda each: (each.spent.spend, each.spent.tokens))
-    used = story.usage
-    if len(story.stays) > 1 and (stay.spent.spend or stay.spent.tokens):
-        share = stay.spent.spend / used.spend if stay.spent.spend else stay.spent.tokens / used.tokens
-        unit = "dollars" if stay.spent.spend else "tokens"
-        yield f"#{stay.number} {stay.label}, with {share:.1%} of the run's {unit}", stay
+    again = sum(_spent_again(story).values(), NOTHING)
+    share = _share(stay.spent, story.usage)
+    if len(story.stays) > 1 and share and (stay.spent.spend, stay.spent.tokens) >= (again.spend, again.tokens):
+        yield f"#{stay.number} {stay.label}, with {share}", stay

@@ -158,5 +158,9 @@ def _cost(stay: Stay) -> Markup:
 
 def _change(change: Change) -> Markup:
     kind = _MARKS[change.mark][0]
-    words = whole(change.text) if change.kind in NEVER_CUT else folded(change.text)
+    words = (
+        whole(change.text, is_data=True)
+        if change.kind in NEVER_CUT
+        else folded(change.text, is_data=change.kind in ("observed", "wrote", "fact"))
+    )
     return tag("div", tag("b", change.mark), tag("b", change.kind), words, class_=kind)

@@ -11,6 +11,10 @@ from importlib.resources import files
 # Control characters, and those that reorder the text round them.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PLAIN = re.compile(r"[ !#-%(-;=?-~]*")  # printable ASCII with nothing to escape
+_RIGHT_TO_LEFT = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
+_CELL = re.compile(r"""("(?:[^"\\]|\\.)*"|[^\s"|:=,()\[\]{}]+)""")  # of a compact value: quoted, or one bare word
+_HAS_RIGHT_TO_LEFT = re.compile(f"[{_RIGHT_TO_LEFT}]").search
+_IS_DATA = re.compile(r"[|\[{]|=|\w:\S").search
 _FOLDED_LINES = 6
 
 
@@ -30,6 +34,14 @@ def escaped(text: str) -> str:
     if _PLAIN.fullmatch(text):
         return text
     return html.escape(printable(text))
+
+
+def in_order(line: str) -> Markup:
+    """A line that may hold values. Two right-to-left cells side by side would swap places, and the numbers between."""
+    if line.isascii() or not (_HAS_RIGHT_TO_LEFT(line) and (_IS_DATA(line) or line.startswith(" "))):
+        return Markup(escaped(line))
+    pieces = (tag("bdi", each) if _HAS_RIGHT_TO_LEFT(each) else each for each in _CELL.split(line))
+    return tag("bdi", pieces, dir="ltr")
 
 
 def _inner(content: Iterable[object]) -> str:
@@ -65,18 +77,22 @@ def joined(*content: object) -> Markup:
     return Markup(_inner(content))
 
 
-def whole(text: str) -> Markup:
+def whole(text: str, *, is_data: bool = False) -> Markup:
     """Someone's text, in its own direction."""
-    return tag("div", text, class_="text", dir="auto")
+    return tag("div", in_order(text) if is_data else text, class_="text", dir="auto")
 
 
-def folded(text: str, most: int = 300) -> Markup:
+def folded(text: str, most: int = 300, *, is_data: bool = False) -> Markup:
     """Like `whole`, but a long text shows its start, and opens to the whole."""
     start = "\n".join(text[:most].split("\n")[:_FOLDED_LINES])
     if len(text) <= most * 1.5 and text.count("\n") <= _FOLDED_LINES:
-        return whole(text)
-    summary = tag("summary", tag("span", start, "… ", dir="auto"), tag("u", f"all {len(text):,} characters"))
-    return tag("details", summary, whole(text), class_="more")
+        return whole(text, is_data=is_data)
+    summary = tag(
+        "summary",
+        tag("span", in_order(start) if is_data else start, "… ", dir="auto"),
+        tag("u", f"all {len(text):,} characters"),
+    )
+    return tag("details", summary, whole(text, is_data=is_data), class_="more")
 
 
 def asset(name: str) -> str:

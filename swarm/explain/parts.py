@@ -9,16 +9,16 @@ from collections.abc import Iterator
 from swarm.core import events as ev
 from swarm.core.roster import Place, Roster
 from swarm.explain import drawing
-from swarm.explain.amounts import SCRIPTED, budget_line, counted, moment, of_limit
+from swarm.explain.amounts import SCRIPTED, budget_line, counted, left_of, moment
 from swarm.explain.blocks import Blocks
-from swarm.explain.changes import as_json, pending_text, short
+from swarm.explain.changes import as_json, pending_text, rule_text, short
 from swarm.explain.contract_text import ContractText
 from swarm.explain.exchanges import file_name
 from swarm.explain.findings import Finding
 from swarm.explain.findings import findings as find
 from swarm.explain.hops import Timeline, link, link_to_calls, links
 from swarm.explain.markup import Markup, asset, folded, joined, tag, whole
-from swarm.explain.story import UNENDED, Story, label
+from swarm.explain.story import UNENDED, Story, as_it_stands, label
 from swarm_budgets import LIMITS
 from swarm_contracts import Said
 
@@ -65,10 +65,11 @@ def _ending(story: Story) -> Iterator[Markup]:
     if ended is None:
         yield tag("p", UNENDED[story.status])
     else:
-        yield folded(ended.answer, 1_000)
+        answer, gaps = as_it_stands(story.state)
+        yield folded(answer, 1_000)
         if ended.output is not None:
             yield _labelled("Output", as_json(ended.output))
-        yield from (_labelled("Gap", gap) for gap in ended.gaps)
+        yield from (_labelled("Gap", gap) for gap in gaps)
     for pending in story.state.pending():  # never folded: whoever decides must see every argument
         yield tag("p", tag("b", f"Waits for {pending.id}: "), pending_text(pending))
 
@@ -128,7 +129,7 @@ def budget(story: Story) -> Markup:
         if limit is None:
             continue
         left = [1 - float(getattr(point, name) / limit) if limit else 0.0 for point in story.burn]
-        words = of_limit(name, story.usage, cap)
+        words = left_of(name, story.usage, cap)
         if name == stopped_by:
             words += ", which stopped the run"
         lines.append(drawing.Series(words, list(enumerate(left)), stressed=name == stopped_by))
@@ -187,6 +188,11 @@ def why(story: Story, agent: str) -> Markup:
         who = tag("b", stay.sender and (tag("bdi", stay.sender), " → "), tag("bdi", stay.label))
         steps.append(tag("li", link(stay.number), " ", who, folded(stay.reason or "(no reason given)"), choice))
     return tag("ol", steps, class_="why")
+
+
+def rules(story: Story) -> Markup:
+    """The constraints that now hold. Empty if there are none."""
+    return joined(folded(rule_text(rule)) for rule in story.state.constraints)
 
 
 def contract(story: Story) -> Markup:

@@ -8,6 +8,7 @@ from swarm.core import events as ev
 from swarm.core.apply import apply
 from swarm.core.loop import Journal
 from swarm.core.roster import Place
+from swarm.core.state.state import State
 from swarm.explain.changes import Change, cause_of, changes, in_flight
 from swarm.explain.exchanges import Exchange, Exchanges
 from swarm.records.run import Result, Trace
@@ -23,6 +24,18 @@ UNENDED = {
     "interrupted": "The process of this run has stopped. Resume the run, or cancel it.",
     "unfinished": "The trace ends before the run does. The run is still at work, or its process has stopped.",
 }
+DECIDED = "It has its decisions, and has yet to be resumed."
+
+
+def as_it_stands(state: State) -> tuple[str, tuple[str, ...]]:
+    """The answer and gaps of a run that rests. Those of a pause were written before anyone had decided."""
+    ended = state.ended
+    assert ended
+    if ended.paused and state.decided:
+        if not state.pending():
+            return DECIDED, ()
+        return ended.answer, ()
+    return ended.answer, ended.gaps
 
 
 def label(agent: str, team: Place) -> str:
@@ -192,6 +205,10 @@ class Story:
                 stay.offered = event.peers + self.state.live[event.branch].hold.seat.delegates
             case ev.ApprovalAsked():
                 self._asked[event.pending.id] = stay
+            case ev.Decided():  # what it waited for needs no look any more
+                stay.changes = [
+                    each._replace(mark="·", kind="waited") if each.about == event.id else each for each in stay.changes
+                ]
             case ev.Transferred(recovery=True):
                 self._begin(event.branch, "recovery", stay, cause_of(event), repeat=event.repeat)
             case ev.Transferred():

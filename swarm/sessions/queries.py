@@ -67,6 +67,7 @@ def query(team: str | None, filters: Filters) -> Query:
         since=None if since is None else span("since", since)[0].timestamp(),
         before=None if until is None else span("until", until)[1].timestamp(),
         words=tuple(terms),
+        id=words or None,
         agent=_text("agent", filters.get("agent")),
         model=_text("model", filters.get("model")),
         needs_person=bool(filters.get("needs_person")),

@@ -29,6 +29,7 @@ class Query(Struct, frozen=True, kw_only=True):
     since: float | None = None
     before: float | None = None
     words: tuple[str, ...] = ()
+    id: str | None = None  # of a run or a conversation, which is found whether or not it has the words
     agent: str | None = None
     model: str | None = None
     needs_person: bool = False

@@ -1,6 +1,14 @@
-from swarm import Agent, Budget, Constraint, ask, call, delegate, transfer
-from swarm.explain import Story, findings, overview
+import asyncio
+import re
+
+from swarm import Agent, Budget, Constraint, Trace, ask, call, delegate, transfer
+from swarm.cli.telling import tell
+from swarm.core.run.commands import Command
+from swarm.events import Warned
+from swarm.explain import Story, findings, overview, page
+from swarm.stores import rulings
 from tests.kit import recorder, scripted
+from tests.operating_team import desk
 
 
 def found(result):
@@ -17,13 +25,35 @@ def test_troubled_run_gets_each_kind_of_finding():
         "go", constraints=[Constraint("No", ["email"])]
     )
     texts = found(result)
-    assert texts["cycle"] == "a → b → a"
+    assert texts["cycle"].startswith("a → b → a, where going round again took ")
     assert texts["bounce"] == "b sent control straight back to a with nothing learned"
     assert texts["repeated work"] == "a called look() again"
     assert texts["refused route"].startswith("a → z.")
     assert texts["blocked tool"].startswith("a tried send.")
     assert texts["asked again"].endswith("has it: 0150")
     assert texts["costliest hop"].startswith("#2 a")
+
+
+def test_a_cycle_has_the_total_that_costs_gives_and_no_one_hop_takes_the_blame():
+    team = desk(":memory:")
+    result = team.run_sync("Loop on", budget=Budget(hops=20))
+    on_cycles = asyncio.run(team.costs()).total.on_cycles
+    texts = found(result)
+    assert f"${on_cycles:.4f}, {on_cycles / result.usage.spend:.1%} of the run's dollars" in texts["cycle"]
+    assert "costliest hop" not in texts
+    assert re.search(r"\d repeats left", result.trace.of(Warned)[0].text)
+
+
+def test_a_decision_is_a_finding_and_its_run_no_longer_asks_for_it(capsys):
+    journal = desk(None).run_sync("Pay it").trace.journal()
+    rulings.record(journal, Command(decisions={"a1": True}, by="Dana"))
+    story = Story(Trace(journal.events))
+    [decision] = (each.text for each in findings(story) if each.kind == "decision")
+    assert re.fullmatch(r"Dana approved pay\(.*\), at [\d :-]+ UTC", decision)
+    assert [change.mark for change in story.last.changes] == ["·", "✓"]
+    tell(story, hop=None, full=False, json=False)
+    for told in (page(story.trace), capsys.readouterr().out):
+        assert ("yet to be resumed" in told, "needs a decision" in told, "Waiting for" in told) == (True, False, False)
 
 
 def test_clean_run_has_only_its_costliest_hop():

@@ -93,7 +93,7 @@ def test_conflict_that_a_person_decides_follows_its_branches_too():
     assert findings(Story(waiting.trace))[0].text == "a person has yet to choose: b (price=40) or c (price=30)"
     story = Story(team.resume_sync(waiting, {"a1": "c"}).trace)
     assert [change.kind for change in story.stays[0].changes] == []
-    assert [change.kind for change in story.stays[3].changes] == ["waits", "decided", "resumed", "conflict"]
+    assert [change.kind for change in story.stays[3].changes] == ["waited", "decided", "resumed", "conflict"]
 
 
 def test_event_that_has_no_words_yet_is_told_by_its_name_and_fields():
@@ -101,7 +101,7 @@ def test_event_that_has_no_words_yet_is_told_by_its_name_and_fields():
         grams: int
 
     state = Story(scripted(["Done."]).run_sync("go").trace).state
-    assert list(changes(ParcelWeighed(900, branch="0", at=1), state)) == [("·", "parcel weighed", "grams=900")]
+    assert list(changes(ParcelWeighed(900, branch="0", at=1), state)) == [("·", "parcel weighed", "grams=900", None)]
 
 
 def test_changes_to_the_state_and_turns_that_overtook_the_run_are_told():

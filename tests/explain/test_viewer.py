@@ -46,7 +46,7 @@ def test_three_hops_show_the_path_the_budget_and_each_change(view):
     }
     tab = view(scripted(script, [Agent("b", tools=[recorder("look", returns="K-77")[0]])]).run_sync("go").trace)
     assert [tab.locator(part).count() for part in (".node", ".route.taken", ".route", ".hop[open]")] == [3, 3, 6, 4]
-    assert (tab.locator("polyline").count(), tab.locator("script").count()) == (5, 0)
+    assert (tab.locator("polyline").count(), tab.locator("script").count()) == (6, 0)
     assert "Be brief" in tab.locator("#hop0 .added").inner_text()
     assert "K-77" in tab.locator("#hop1 .added").inner_text()
     assert re.search(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC", tab.locator(".outcome").inner_text())
@@ -57,7 +57,7 @@ def test_three_hops_show_the_path_the_budget_and_each_change(view):
 def test_long_run_leads_from_a_finding_to_the_exact_request_of_its_hop(view, long_run):
     trace, requests = long_run
     tab = view(trace)
-    assert tab.locator(".stressed", has_text="8/8 repeats, which stopped the run").is_visible()
+    assert tab.locator(".stressed", has_text="0 of 8 repeats left, which stopped the run").is_visible()
     assert tab.locator("#hop150 .signs i").all_text_contents() == ["look", "✗ failed"]
     assert not tab.locator("#hop150 .diff").is_visible()
     tab.locator(".labelled", has_text="Failed call").get_by_role("link").click()
@@ -137,3 +137,29 @@ def test_every_part_stands_alone_wherever_the_run_has_got_to():
         html = "".join(part(story) for part in every) + parts.hop(story, len(story.stays) - 1)
         assert not re.search("<script| style=|The trace ends", html)
         assert (story.status == "running") is (story.state.ended is None)
+
+
+def test_no_badge_covers_another_among_many_long_names(view):
+    names = [f"regional_escalations_and_complaints_{number}" for number in range(14)]
+    order = [*range(14), 0, 12, 2, 11, 3, 9, 1, 13, 4, 8, 5, 10, 6]
+    script = {name: [] for name in names}
+    for here, there in itertools.pairwise(order):
+        script[names[here]].append(transfer(names[there]))
+    script[names[order[-1]]].append("Done.")
+    tab = view(scripted(script).run_sync("go", budget=Budget(hops=40, repeats=None)).trace)
+    boxes = tab.locator(".badge rect").evaluate_all("all => all.map((each) => each.getBoundingClientRect().toJSON())")
+    apart = [
+        a["right"] <= b["left"] or b["right"] <= a["left"] or a["bottom"] <= b["top"] or b["bottom"] <= a["top"]
+        for a, b in itertools.combinations(boxes, 2)
+    ]
+    assert (len(boxes), all(apart)) == (len(order) - 1, True)
+
+
+def test_right_to_left_cells_of_a_table_stay_under_their_headings(view):
+    rows = [{"name": "דנה", "n": number, "city": "חיפה"} for number in (1, 2)]
+    tab = view(
+        scripted([call("look"), "Done."], [Agent("a", tools=[recorder("look", returns=rows)[0]])]).run_sync("go").trace
+    )
+    cells = tab.locator("#hop0 .added bdi bdi")
+    places = cells.evaluate_all("all => all.map((each) => each.getBoundingClientRect()).map((at) => [at.y, at.x])")
+    assert (cells.all_inner_texts(), places) == (["דנה", "חיפה"] * 2, sorted(places))

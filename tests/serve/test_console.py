@@ -11,11 +11,12 @@ from fastapi import FastAPI
 from playwright.async_api import async_playwright, expect
 from starlette.responses import HTMLResponse
 
-from swarm import Agent, ask, call
+from swarm import Agent, Constraint, ask, call
 from swarm.demo import python_team
 from swarm.events import Decided, Halted, WriteSettled
 from swarm.serve import Caller, app
 from tests.kit import recorder, required, scripted
+from tests.operating_team import desk, month
 from tests.serve.kit import Page, Shop, body, serving
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -67,7 +68,7 @@ async def test_an_operator_talks_to_the_demo_team_and_approves(tab):
         await tab.get_by_role("button", name="Approve").click()
         await expect(tab.locator("#outcome")).to_contain_text("completed")
         await expect(tab.locator("#route .node.last text")).to_have_text("notifications")
-        await expect(tab.locator("#budget")).to_contain_text("2/20 hops")
+        await expect(tab.locator("#budget")).to_contain_text("18 of 20 hops left")
         await say(tab, "Where is order 1044?")
         await expect(tab.locator(".reply").nth(1)).to_contain_text("backpack")
         await tab.reload()
@@ -198,7 +199,11 @@ async def test_an_operator_signs_in_and_denies_a_customers_call(tab):
         await expect(tab.get_by_label("Message")).to_be_hidden()
         await tab.get_by_label("Reason").fill("Offer a voucher")
         await tab.get_by_role("button", name="Deny").click()
-        await expect(tab.locator("#outcome")).to_contain_text("completed")
+        await expect(tab.locator("#findings")).to_contain_text("operator denied refund(amount=310)")
+        await expect(tab.locator(".reply .text")).to_have_text("Done with 310.")
+        await tab.get_by_role("button", name="Sign out").click()
+        await expect(tab.get_by_label("token")).to_be_visible()
+        assert await tab.evaluate("sessionStorage.length") == 0
     [run] = await shop.team.stored_runs()
     [decided] = (await shop.team.trace(run.run_id)).of(Decided)
     assert (decided.answer, decided.by, decided.reason, shop.refunds) == (False, "operator", "Offer a voucher", [])
@@ -257,13 +262,13 @@ async def test_a_stored_run_opens_by_its_id_and_its_text_stays_text(tab, tmp_pat
     await team.run(markup, run_id=markup)
     await scripted(["Hello."], name="other", store=tmp_path / "runs.db").run("Another team's", run_id="theirs")
     async with serving(app(team, may_approve=lambda *_: False, examples=[markup])) as url:
-        await tab.goto(f"{url}/console")
-        await tab.get_by_label("Open by id").fill("theirs")
-        await tab.keyboard.press("Enter")
+        await tab.goto(f"{url}/console?run=theirs")
         await expect(tab.get_by_role("alert")).to_have_text("There is no such run.")
         await expect(tab.locator("#runs button")).to_have_count(1)
-        await tab.get_by_label("Open by id").fill(markup)
+        await tab.get_by_label("Search").fill(markup)
         await tab.keyboard.press("Enter")
+        await expect(tab.locator("#chips")).to_contain_text(markup)
+        await tab.locator("#runs button").click()
         await expect(tab.locator(".said")).to_have_text(markup)
         await expect(tab.locator(".decision")).to_contain_text("does not let you decide")
         assert (await tab.locator("img").count(), await tab.locator("script").count()) == (0, 1)
@@ -288,3 +293,116 @@ async def test_another_page_starts_no_run_unless_its_origin_is_listed(tab):
                 policy = (await Page(url).get("/console")).headers["content-security-policy"]
             assert (len(await shop.team.stored_runs()), "RUN_FINISHED" in told) == (runs, bool(runs))
     assert "frame-ancestors 'none'" in policy
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+async def test_an_operator_gets_from_a_month_to_one_customers_cost_and_on_to_the_hop_that_caused_it(tab, width):
+    team, results = await month(":memory:")
+    bo = sum(result.usage.spend for result in results if result.trace.start.caller == "idp|bo")
+    await tab.set_viewport_size({"width": width, "height": 800})
+    fits = "document.documentElement.scrollWidth <= innerWidth"
+    async with serving(app(team)) as url:
+        await tab.goto(f"{url}/console")
+        await tab.get_by_role("button", name="Costs").click()
+        spent = tab.locator(".totals b").first
+        await expect(spent).to_have_text(f"${sum(result.usage.spend for result in results):.4f}")
+        await expect(tab.locator(".days a")).to_have_count(30)
+        await expect(tab.locator("#by-caller [scope=row]").first).to_have_text("idp|bo")
+        assert await tab.evaluate(fits)
+        await tab.locator("#by-caller").get_by_role("link", name="idp|bo").click()
+        await expect(spent).to_have_text(f"${bo:.4f}")
+        await tab.locator("#costliest button").first.click()
+        await expect(tab.locator("#whose")).to_have_text("Conversation of idp|bo")
+        finding = tab.locator("#findings .labelled", has_text="Costliest hop")
+        await expect(finding).to_be_in_viewport()
+        await finding.get_by_role("link").click()
+        await expect(tab.locator("#hop1 .added", has_text="statement()")).to_be_in_viewport()
+        assert await tab.evaluate(fits)
+        for _ in ("hop", "run"):
+            await tab.go_back()
+        await expect(spent).to_have_text(f"${bo:.4f}")
+        await expect(spent).to_be_visible()
+        await tab.locator(".days a").first.click()
+        await expect(tab.locator(".days a")).to_have_count(1)
+
+
+async def test_runs_are_searched_and_paged_and_the_filter_and_focus_stay(tab, monkeypatch):
+    monkeypatch.setattr("swarm.serve.console.endpoint.LISTED_RUNS", 2)
+    team = desk(":memory:")
+    for text in ("Say red one", "Say blue", "Say red two", "Say red three", "Wire it"):
+        await team.run(text, run_id=text)
+    listed = tab.locator("#runs .words")
+    async with serving(app(team)) as url:
+        await tab.goto(f"{url}/console")
+        await expect(tab.locator("#waiting button")).to_contain_text("has an unknown write")
+        await tab.get_by_label("Search").fill("RED")
+        await tab.keyboard.press("Enter")
+        await expect(listed).to_have_text(["Say red three", "Say red two"])
+        await tab.get_by_role("link", name="Next").click()
+        await expect(listed).to_have_text(["Say red one"])
+        await tab.locator("#runs button").press("Enter")
+        await expect(tab.locator("#runs [aria-current]")).to_be_focused()
+        await tab.reload()
+        await expect(listed).to_have_text(["Say red one"])
+        await expect(tab.get_by_label("Search")).to_have_value("RED")
+        await tab.goto(f"{url}/console?run=unknown")
+        await expect(tab.get_by_role("alert")).to_have_text("There is no such run.")
+        await tab.go_back()
+        await expect(tab.locator(".said")).to_have_text("Say red one")
+        await tab.goto(f"{url}/console?since=soon")
+        await expect(tab.get_by_role("alert")).to_contain_text("give a month, a day or a time")
+
+
+async def test_a_long_conversation_is_whole_and_open_at_its_run_with_the_rules_in_sight(tab, monkeypatch):
+    team = desk(None)
+    for number in range(1, 27):
+        text = {14: "Pay it", 3: "Ask me"}.get(number, f"Say {number}")
+        await team.run(text, conversation="c", run_id=f"t{number}", constraints=[Constraint("No wires", ["wire"])])
+    await tab.set_viewport_size({"width": 1280, "height": 800})
+    async with serving(app(team)) as url:
+        await tab.goto(f"{url}/console?run=t14")
+        await expect(tab.locator("article")).to_have_count(26)
+        await expect(tab.locator(".decision")).to_be_in_viewport()
+        await expect(tab.locator("#rules")).to_be_in_viewport(ratio=1)
+        await expect(tab.locator("article .dot").nth(2)).to_have_text("answered")
+        monkeypatch.setattr("swarm.serve.console.endpoint.SHOWN_TURNS", 10)
+        await tab.get_by_role("button", name="Show 8 earlier turns").click()
+        await expect(tab.locator("article[aria-current] .said")).to_have_text("Say 8")
+        await expect(tab.locator(".said").last).to_have_text("Say 12")
+
+
+async def test_what_is_typed_outlasts_another_decision_and_a_reload(tab):
+    pay = recorder("pay", effect="pay", approval=True)[0]
+    team = scripted([[call("pay", item="first"), call("pay", item="other")], "Paid."], [Agent("a", tools=[pay])])
+    await team.run("Pay", conversation="c", run_id="r")
+    async with serving(app(team)) as url:
+        await tab.goto(f"{url}/console?run=r")
+        await tab.get_by_label("Reason").last.fill("Too much")
+        await tab.get_by_role("button", name="Approve").first.click()
+        await expect(tab.locator(".decision")).to_have_count(1)
+        await expect(tab.get_by_label("Reason")).to_have_value("Too much")
+        await tab.reload()
+        await expect(tab.get_by_label("Reason")).to_have_value("Too much")
+
+
+async def test_a_phone_follows_its_conversation_from_another_tab_and_stays_where_it_was_scrolled(tab):
+    team = desk(None)
+    await tab.set_viewport_size({"width": 390, "height": 700})
+    async with serving(app(team)) as url:
+
+        async def from_elsewhere(number):
+            said = await Page(url).post(
+                "/console/say", {"conversation": "k", "key": str(number), "text": f"Say {number}"}
+            )
+            return said.json()["run"]
+
+        runs = [await from_elsewhere(number) for number in range(5)]
+        await tab.goto(f"{url}/console?run={runs[0]}")
+        await say(tab, "Say mine")
+        await expect(tab.locator("article[aria-current] .reply")).to_be_in_viewport()
+        await expect(tab.locator("article[aria-current] .said")).to_have_text("Say mine")
+        await expect(tab.locator("#outcome .status")).to_have_text("completed")
+        await tab.locator("#route").scroll_into_view_if_needed()
+        latest = await from_elsewhere(6)
+        await expect(tab.locator("#outcome")).to_contain_text(latest)
+        await expect(tab.locator("#route")).to_be_in_viewport()

@@ -7,7 +7,10 @@ from importlib.resources import files
 
 from starlette.responses import HTMLResponse
 
-from swarm.explain.markup import asset
+from swarm.explain.markup import asset, joined, tag
+from swarm.stores.finding import STATES
+
+_ANY_STATE = '<option value="">any</option>'
 
 
 def page() -> HTMLResponse:
@@ -21,6 +24,7 @@ def _page_and_policy() -> tuple[str, str]:
     script = asset("restore.js") + _own("console.js")
     html = _own("console.html").replace("<style></style>", f"<style>{style}</style>")
     html = html.replace("<script></script>", f"<script>{script}</script>")
+    html = html.replace(_ANY_STATE, _ANY_STATE + joined(tag("option", state) for state in STATES))
     # In a frame, another page could lay its own buttons over "Approve".
     policy = (
         f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; connect-src 'self'; "

@@ -8,13 +8,13 @@ from swarm.core.events import Pending
 from swarm.core.state.state import State, WriteEntry
 from swarm.core.writes.approvals import has_expired
 from swarm.explain import parts
-from swarm.explain.amounts import SCRIPTED, budget_line, moment
+from swarm.explain.amounts import SCRIPTED, budget_line, counted, moment
 from swarm.explain.changes import as_json, call_text, pending_text, short
-from swarm.explain.markup import Markup, folded, joined, tag, whole
-from swarm.explain.story import Story
-from swarm.serve.names import Names
+from swarm.explain.costs import NEEDS, money
+from swarm.explain.markup import Markup, folded, in_order, joined, tag, whole
+from swarm.explain.story import Story, as_it_stands
 from swarm.serve.runs import AT_WORK, unknown_writes
-from swarm.stores import StoredRun
+from swarm.stores import FoundRun, StoredRun
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Turn:
     state: State | None  # None while it is queued
     draft: str  # what its model has written so far
     decidable: frozenset[str]  # the ids of the decisions that this operator may make
+    is_last: bool
 
     def seconds_to_expire(self) -> list[float]:
         """For each approval that is still open. Its card changes then, though its run does not."""
@@ -33,21 +34,39 @@ class Turn:
         return [min(at, 2**37) - now for at in expiries if at is not None and at >= now]
 
 
-def listing(runs: Sequence[StoredRun], names: Names, selected: str | None) -> Markup:
-    """Runs, each with the name of its caller."""
-    return joined(_row(run, names.caller(run.run_id), run.run_id == selected) for run in runs)
+def listing(runs: Sequence[FoundRun], selected: str | None) -> Markup:
+    """Runs, each with its caller, its cost, and why it did not complete."""
+    return joined(_row(run, run.run_id == selected) for run in runs)
 
 
-def _row(run: StoredRun, caller: str, is_selected: bool) -> Markup:
-    about = " · ".join(filter(None, (_age(run.updated), caller)))
+def waiting(runs: Sequence[FoundRun], selected: str | None, more: str | None) -> Markup:
+    return joined(listing(runs, selected), more and tag("a", "There are more", href=more))
+
+
+def pager(number: int, before: str | None, after: str | None) -> Markup:
+    if not (before or after):
+        return Markup()
+    links = (before and tag("a", "Previous", href=before), after and tag("a", "Next", href=after))
+    return joined(links[0], tag("span", f"Page {number:,}", class_="soft"), links[1])
+
+
+def _row(run: FoundRun, is_selected: bool) -> Markup:
+    about = (_age(run.started), run.caller and (" · ", tag("bdi", run.caller)))
+    state = tag("b", NEEDS[run.needs] if run.needs else run.state, class_=f"dot {run.state}")
     return tag(
         "button",
         tag("span", short(run.text, 90) or "(a file)", class_="words", dir="auto"),
-        tag("small", tag("b", run.state, class_=f"dot {run.state}"), " ", about),
+        tag("span", money(run.spend) if run.spend else None, class_="price"),
+        tag("small", state, " ", about),
+        tag("small", run.reason, dir="auto") if run.reason else None,
         data_open=run.run_id,
-        title=moment(run.updated),
+        title=f"{moment(run.started)}\n{run.reason}".strip(),
         aria_current="true" if is_selected else None,
     )
+
+
+def more_turns(count: int, side: str, nearest: str) -> Markup:
+    return tag("button", f"Show {counted(count, f'{side} turn')}", data_open=nearest, class_="further")
 
 
 def _age(at: float) -> str:
@@ -66,11 +85,15 @@ def turn(shown: Turn, *, is_selected: bool) -> Markup:
         actions.append(tag("button", "Resume", data_resume=stored.run_id))
     if stored.state in (*AT_WORK, "waiting") and not (shown.state and shown.state.closed):
         actions.append(tag("button", "Cancel", data_cancel=stored.run_id))
+    state = stored.state
+    if state == "waiting" and shown.state and shown.state.closed and not shown.is_last:
+        state = "answered"
     return tag(
         "article",
         tag("div", folded(text, 600), class_="said"),
         _reply(shown),
-        tag("footer", tag("b", stored.state, class_=f"dot {stored.state}"), actions),
+        tag("footer", tag("b", state, class_=f"dot {state}"), actions),
+        tabindex=-1,
         aria_current="true" if is_selected else None,
     )
 
@@ -89,7 +112,7 @@ def _reply(shown: Turn) -> Iterator[Markup]:
         return
     words = whole(shown.draft or "…")
     if state.ended:
-        words = folded(state.ended.answer, 1_500)
+        words = folded(as_it_stands(state)[0], 1_500)
     yield tag("div", tag("small", state.root.hold.agent), words, class_="reply")
     if state.ended:  # a decision can only be taken once the other branches rest too
         for pending in state.pending():
@@ -106,7 +129,7 @@ def _unknown_write(run_id: str, write: WriteEntry) -> Markup:
     return tag(
         "div",
         tag("b", f"Did this write of {write.agent} happen?"),
-        tag("div", call_text(write.tool, write.arguments), class_="block"),
+        tag("div", in_order(call_text(write.tool, write.arguments)), class_="block"),
         tag("p", f"Look for the key {write.key}. If it did not happen, a later turn may make it.", class_="soft"),
         tag("div", buttons, class_="buttons"),
         class_="decision",
@@ -133,7 +156,7 @@ def _decision(run_id: str, pending: Pending, may_decide: bool) -> Markup:
     return tag(
         "div",
         tag("b", f"{pending.agent} waits for a decision"),
-        tag("div", pending_text(pending), class_="block"),
+        tag("div", in_order(pending_text(pending)), class_="block"),
         tag("p", f"Expires {moment(min(pending.expires_at, 2**37))}", class_="soft") if pending.expires_at else None,
         controls,
         class_="decision",
@@ -158,6 +181,7 @@ def run(story: Story) -> dict[str, Markup]:
     )
     return {
         "outcome": outcome,
+        "rules": parts.rules(story),
         "route": parts.route(story),
         "budget": parts.budget(story),
         "contract": parts.contract(story),

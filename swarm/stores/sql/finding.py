@@ -114,7 +114,9 @@ def _of_runs(query: Query) -> Iterator[Condition]:
         yield ("runs.on_cycles > 0",)
     if query.unfinished:
         yield (_IS_UNFINISHED,)
-    yield from map(_has_word, query.words)
+    if query.words:
+        has_all, *given = _all(list(map(_has_word, query.words)))
+        yield f"(runs.run_id = ? OR runs.conversation = ? OR ({has_all}))", query.id, query.id, *given
 
 
 def is_of(caller: str) -> Condition:
@@ -127,10 +129,11 @@ def _has_word(word: str) -> Condition:
     """A run that has not rested yet has only the start of its message."""
     pattern = containing(word.casefold())
     return (
-        """(runs.run_id = ? OR runs.conversation = ? OR lower(runs.caller) LIKE ? ESCAPE '!' OR coalesce(
+        """(lower(runs.caller) LIKE ? ESCAPE '!' OR coalesce(
             (SELECT words.words FROM swarm.words WHERE words.run_id = runs.run_id), lower(runs.text)
         ) LIKE ? ESCAPE '!')""",
-        *(word, word, pattern, pattern),
+        pattern,
+        pattern,
     )
 
 

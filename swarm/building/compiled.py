@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import json
 
-from swarm.building import checks, roster, rules, runtime_tools
+from swarm.building import checks, roster, rules, runtime_tools, sentences
 from swarm.building.lineup import Cards, Lineup, ResolveModels
 from swarm.core import limits
 from swarm.core.events import Preamble
@@ -32,6 +32,7 @@ class CompiledTeam(Lineup):
             raise SwarmError(problem)
         for problem in checks.members(self):
             raise SwarmError(problem)
+        sentences.check(self)
         _ = self.output_shape, self.intake_models  # each raises for a bad setting
         self.prefix = lru_cache(maxsize=1024)(self._prefix)
         self._dated: tuple[int, Roster] | None = None

@@ -52,6 +52,7 @@ def roster(team: Lineup) -> Roster:
         depth=team.settings.depth,
         supervised=team.is_supervised,
         namesakes=namesakes(team),
+        sentences=dict(team.settings.sentences),
     )
 
 

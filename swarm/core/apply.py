@@ -104,6 +104,8 @@ def _code_finished(state: State, branch: Branch, step: ev.CodeStarted, event: ev
         return
     if event.changed and not changes.keep(state, event.changed):  # and so is this, on the state as it is now
         return
+    if event.verdict == "reject":
+        branch.team.guards_answer = event.value
     if step.job in _JUDGED_BY_THEMSELVES or event.verdict in ("ok", "retry", "turn_back"):
         _VERDICTS[step.job](state, branch, step, event)
     elif event.verdict == "reject":  # a guard speaks for its whole team

@@ -303,7 +303,7 @@ LOW_BUDGET = "The budget is running low ({amounts} left). Finish soon, and name 
 # For the user.
 
 WHICH = "I am not sure who can best help with that. Could you tell me more?"
-WHICH_OF = " I can pass you to: {peers}."
+WHICH_OF = "I can pass you to: {peers}."
 UNFINISHED = "I could not finish this."
 DECLINED = "I cannot help with that."
 ASK_IN_CONSOLE = "In the console, each write needs approval"
@@ -316,6 +316,13 @@ LOOKED_UP = "Checks made: {items}."
 UNCONFIRMED = "I could not confirm whether this went through: {items}."
 UNDONE = "Undone: {items}."
 NOTHING_UNDONE = "Nothing was undone."
+# By the names under which `Swarm(sentences=)` replaces them. `Roster.says` gives the team's.
+SENTENCES = {
+    "which": WHICH, "which_of": WHICH_OF, "unfinished": UNFINISHED, "declined": DECLINED, "cancelled": CANCELLED,
+    "awaiting": AWAITING, "held_back": HELD_FOR_USER, "go_ahead": GO_AHEAD, "so_far": SO_FAR, "looked_up": LOOKED_UP,
+    "unconfirmed": UNCONFIRMED, "undone": UNDONE, "nothing_undone": NOTHING_UNDONE,
+}  # fmt: skip
+TOOL_IN_WORDS = "tool:"  # before a tool's name, for what those sentences call it
 
 
 def names(items: Iterable[str]) -> str:

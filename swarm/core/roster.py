@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from swarm.core import prompts
 from swarm.core.remote_wire import PeerTool
 from swarm_budgets import Cap, Price
 from swarm_contracts import Constraint
@@ -177,6 +178,14 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
     depth: int = 3
     supervised: bool = False
     namesakes: dict[str, tuple[Namesake, ...]] = {}
+    sentences: dict[str, str] = {}
+
+    def says(self, sentence: str, **blanks: str) -> str:
+        """One of the runtime's sentences for the user, in the team's words if it has its own."""
+        return self.sentences.get(sentence, prompts.SENTENCES[sentence]).format(**blanks)
+
+    def in_words(self, tool: str) -> str:
+        return self.sentences.get(prompts.TOOL_IN_WORDS + tool) or prompts.spoken(tool)
 
     @property
     def scripted(self) -> bool:

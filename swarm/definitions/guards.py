@@ -19,9 +19,14 @@ class Retry:
 
 @dataclass(frozen=True)
 class Deny:
-    """As a decision: deny the call, and tell the agent why. From a guard it is a refusal."""
+    """As a decision: deny the call, and tell the agent why. From a guard: refuse, and give the user `answer`."""
 
     reason: str
+    answer: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.answer is not None and not (isinstance(self.answer, str) and self.answer.strip()):
+            raise SwarmError(f"Deny(answer={self.answer!r:.80}): give the words that the user is to be told.")
 
 
 @dataclass(frozen=True)

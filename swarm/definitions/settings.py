@@ -38,6 +38,7 @@ class TeamSettings:
     recover: bool = False
     width: int = 8
     depth: int = 3
+    sentences: Mapping[str, str] = field(default_factory=dict)
     peer_routes: Graph | None = field(default=None, repr=False)  # under a supervisor, the routes that it replaced
 
     def __post_init__(self) -> None:

@@ -10,18 +10,20 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import BaseRoute, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from swarm.serve import health
 from swarm.serve.a2a import card
 from swarm.serve.a2a import endpoint as a2a_endpoint
 from swarm.serve.agui import endpoint as agui
 from swarm.serve.callers import Authenticate, Caller, bearer
 from swarm.serve.console import endpoint as console
-from swarm.serve.gate import Gate
+from swarm.serve.gate import HEALTH, Gate
 from swarm.serve.runs import Runs
 from swarm.serve.settings import Limits, MayApprove, Settings, only_operators
+from swarm.serve.waiting import OnWaiting
 from swarm.team import Swarm
 from swarm_budgets import Budget, Cap, SwarmError
 
-_PUBLIC = (card.PATH, *console.PAGES)  # paths that anyone may GET
+_PUBLIC = (card.PATH, HEALTH, *console.PAGES)  # paths that anyone may GET
 
 
 class App:
@@ -30,11 +32,16 @@ class App:
     def __init__(self, team: Swarm, settings: Settings) -> None:
         self.runs = Runs(team, settings)
         routes: list[BaseRoute] = [*a2a_endpoint.routes(self.runs), *agui.routes(self.runs), *console.routes(self.runs)]
+        routes += health.routes(self.runs)
         self._router = Router(routes, redirect_slashes=False, lifespan=self.lifespan)
         self._http: ASGIApp = Gate(self._router, settings, _PUBLIC)
         if settings.origins:
             self._http = CORSMiddleware(
-                self._http, settings.origins, allow_methods=["GET", "POST"], allow_headers=["*"], allow_credentials=True
+                self._http,
+                settings.origins,
+                allow_methods=["GET", "POST", "DELETE"],
+                allow_headers=["*"],
+                allow_credentials=True,
             )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -57,6 +64,7 @@ class App:
     async def close(self) -> None:
         """Take no more runs, and give those at work time to end. The others are left for the next server."""
         await self.runs.driver.close()
+        await self.runs.driver.notifier.close()
 
 
 def app(
@@ -67,6 +75,7 @@ def app(
     operator_token: str | None = None,
     authenticate: Authenticate | None = None,
     may_approve: MayApprove = only_operators,
+    on_waiting: OnWaiting | None = None,
     budget: Budget | None = None,
     conversation_budget: Cap | None = None,
     origins: Sequence[str] = (),
@@ -89,6 +98,7 @@ def app(
     settings = Settings(
         authenticate=authenticate,
         may_approve=may_approve,
+        on_waiting=on_waiting,
         budget=budget,
         conversation_budget=conversation_budget,
         origins=origins,

@@ -17,17 +17,19 @@ from swarm.engine.faults import log
 from swarm.engine.showing import OnEvent
 from swarm.engine.storage import call
 from swarm.errors import RunBusy, StoreError
+from swarm.records.run import Result
 from swarm.serve.feed import Feed
 from swarm.serve.names import Names
 from swarm.serve.refusal import Refusal, as_refusal, shutting_down
 from swarm.serve.settings import Limits
+from swarm.serve.waiting import Notifier
 from swarm.team import Swarm
 
 SWEEP_SECONDS = 10.0  # between looks for runs whose process has died
 _SET_ASIDE_SECONDS = 300.0  # before a run that could not be resumed is tried again
 _RETRY_SECONDS = 0.2
 
-Work = Callable[[OnEvent], Awaitable[object]]
+Work = Callable[[OnEvent], Awaitable[Result]]
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ class _Driven:
 class Driver:
     """The runs that this process is at work on."""
 
-    def __init__(self, team: Swarm, names: Names, limits: Limits) -> None:
+    def __init__(self, team: Swarm, names: Names, limits: Limits, notifier: Notifier) -> None:
+        self.notifier = notifier
         self._team = team
         self._names = names
         self._limits = limits
@@ -70,8 +73,17 @@ class Driver:
         return feed
 
     async def _work(self, work: Work, feed: Feed) -> None:
+        has_rested = False  # here, and not before this process was asked about it
+
+        async def add(event: ev.Event) -> None:
+            nonlocal has_rested
+            has_rested = has_rested or _is_rest(event)
+            await feed.add(event)
+
         try:
-            await work(feed.add)
+            result = await work(add)
+            if has_rested:
+                self.notifier.rested(result)
         except RunBusy as error:
             feed.error = error
         except Exception as error:
@@ -134,9 +146,9 @@ class Driver:
             with suppress(Refusal):  # there is no room now, and it will be tried again
                 self.drive(run_id, None, partial(self._resume, run_id))
 
-    async def _resume(self, run_id: str, on_event: OnEvent) -> None:
+    async def _resume(self, run_id: str, on_event: OnEvent) -> Result:
         try:
-            await self._team.resume(run_id, on_event=on_event)
+            return await self._team.resume(run_id, on_event=on_event)
         except (RunBusy, StoreError):
             raise
         except Exception:  # such as a team that has changed too much, which another look will not mend

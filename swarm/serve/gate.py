@@ -31,6 +31,7 @@ from swarm.serve.settings import Settings
 from swarm_budgets import SwarmError
 
 CONSOLE = "/console"
+HEALTH = "/health"
 _CALLER = "swarm.caller"
 _JSON = re.compile(r"application/([\w.-]+\+)?json\s*(;.*)?", re.IGNORECASE)
 _CODES = {401: "unauthenticated", 403: "forbidden", 404: "not_found"}
@@ -85,7 +86,8 @@ class Gate:
     async def _admit(self, request: Request, send: Send) -> None:
         path = _own_path(request.scope)
         is_console = path == CONSOLE or path.startswith(f"{CONSOLE}/")
-        self._check_host(request)
+        if path != HEALTH:  # a probe knows the process only by its address
+            self._check_host(request)
         self._check_origin(request, is_console)
         if path in self._public and request.method in ("GET", "HEAD"):
             await self._inner(request.scope, request.receive, send)

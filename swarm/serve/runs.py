@@ -49,6 +49,7 @@ from swarm.serve.feed import Feed
 from swarm.serve.names import Names
 from swarm.serve.refusal import Refusal, not_found, shutting_down
 from swarm.serve.settings import Settings
+from swarm.serve.waiting import Notifier
 from swarm.sessions.options import Decision, check_prices, limits_spend, resumption
 from swarm.sessions.session import NewRun, Session
 from swarm.stores import StoredRun
@@ -128,7 +129,7 @@ class Runs:
         self.session = Session(team.compiled, team.storage)
         self.names = Names(team.name)
         self.disclosure = Disclosure(team.roster, settings.reveal, settings.reveal_state)
-        self.driver = Driver(team, self.names, settings.limits)
+        self.driver = Driver(team, self.names, settings.limits, Notifier(settings.on_waiting))
         self.attendance = Attendance()
 
     def stored(self, run_id: str) -> Run:
@@ -149,6 +150,28 @@ class Runs:
     async def turns(self, caller: Caller, conversation: str) -> Sequence[StoredRun]:
         """The runs of the caller's conversation, oldest first. None have been stored for a new one."""
         return await self.stored_turns(self.names.stored(caller, conversation))
+
+    async def delete(self, caller: Caller, conversation: str) -> None:
+        """Delete the caller's conversation, unless it is the only record of a write that may have happened."""
+        name = self.names.stored(caller, conversation)
+        if not (turns := await self.stored_turns(name)):
+            raise not_found()
+        busy = Refusal(409, "busy", "The conversation is at work. Cancel it, or let it finish, and then delete it.")
+        if any(turn.state in AT_WORK for turn in turns):
+            raise busy
+        for turn in turns:
+            state = None if turn.state == "completed" else await self.stored(turn.run_id).state()
+            if state and unknown_writes(state):
+                raise Refusal(
+                    409, "unsettled", "Something in this conversation is still being checked. Try again later."
+                )
+        try:
+            for turn in turns:
+                if turn.state == "waiting":  # a remote peer may be waiting with it
+                    await self.cancel(caller, turn.run_id)
+            await self.team.delete_conversation(name)
+        except RunBusy:
+            raise busy from None
 
     async def stored_turns(self, conversation: str) -> Sequence[StoredRun]:
         """The same by a stored id, with no check of whose it is."""
@@ -219,8 +242,8 @@ class Runs:
         }
         watcher = self.attendance.watcher(run.id)
 
-        async def work(on_event: OnEvent) -> None:
-            await (await NewRun.of(self.session, text, arguments)).start(watcher(on_event))
+        async def work(on_event: OnEvent) -> Result:
+            return await (await NewRun.of(self.session, text, arguments)).start(watcher(on_event))
 
         feed = self.driver.feed(run.id) or self.driver.drive(run.id, caller.name, work)
         await self._until_stored(run, conversation_id, feed)

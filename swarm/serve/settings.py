@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from swarm.core.events import Pending
 from swarm.definitions.remote import is_address
 from swarm.serve.callers import Authenticate, Caller
+from swarm.serve.waiting import OnWaiting
 from swarm_budgets import Budget, Cap, SwarmError
 
 MayApprove = Callable[[Caller, Pending], bool | Awaitable[bool]]
@@ -49,6 +50,7 @@ class Settings:
 
     authenticate: Authenticate | None = None
     may_approve: MayApprove = only_operators
+    on_waiting: OnWaiting | None = None
     budget: Budget | None = None
     conversation_budget: Cap | None = None
     origins: Sequence[str] = ()
@@ -64,6 +66,8 @@ class Settings:
             raise SwarmError("authenticate= takes a function of the request, which returns a Caller or None.")
         if not callable(self.may_approve):
             raise SwarmError(f"may_approve={self.may_approve!r}: give a function of the Caller and the Pending.")
+        if self.on_waiting is not None and not callable(self.on_waiting):
+            raise SwarmError(f"on_waiting={self.on_waiting!r}: give a function of the run's Result.")
         for cap in (self.budget, self.conversation_budget):
             if cap is not None and not isinstance(cap, Cap):
                 raise SwarmError(f"{cap!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")

@@ -180,6 +180,10 @@ def resumption(
     answers: dict[str, bool | str] = {}
     reasons = {}
     for id_, decision in (decisions or {}).items():
+        if isinstance(decision, Deny) and decision.answer:
+            raise SwarmError(
+                f"Decision {id_!r}: only a guard's Deny takes an answer. Here the agent is told the reason."
+            )
         if isinstance(decision, Deny):
             answers[id_] = False
             reasons[id_] = data.clean(str(decision.reason))

@@ -12,7 +12,6 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
-from swarm.core import prompts
 from swarm.core.events import Ended, Held
 from swarm.core.prompts import spoken
 from swarm.core.roster import ToolCard
@@ -63,14 +62,15 @@ def question(state: State) -> str:
     """Empty if no call is held back."""
     by_rule: dict[str, list[str]] = {}
     for each in _to_ask(state):
-        by_rule.setdefault(each.rule, []).append(_in_words(each))
-    sentences = [prompts.HELD_FOR_USER.format(calls="; ".join(calls), text=text) for text, calls in by_rule.items()]
-    return " ".join((*sentences, prompts.GO_AHEAD)) if sentences else ""
+        by_rule.setdefault(each.rule, []).append(_in_words(state, each))
+    sentences = [state.roster.says("held_back", calls="; ".join(calls), text=text) for text, calls in by_rule.items()]
+    return " ".join((*sentences, state.roster.says("go_ahead"))) if sentences else ""
 
 
-def _in_words(call: Held) -> str:
+def _in_words(state: State, call: Held) -> str:
     details = ", ".join(f"{spoken(name)}: {_text(value)}" for name, value in call.shown.items())
-    return f"{spoken(call.tool)} ({details})" if details else spoken(call.tool)
+    tool = state.roster.in_words(call.tool)
+    return f"{tool} ({details})" if details else tool
 
 
 def _text(value: object) -> str:

@@ -9,7 +9,7 @@ from swarm.core import prompts
 from swarm.core.contract import changes
 from swarm.core.events import ROOT, Ended, Pending
 from swarm.core.model import wrap_up
-from swarm.core.prompts import spoken
+from swarm.core.roster import Roster
 from swarm.core.state.state import Branch, State, WriteEntry
 from swarm.core.writes import awaiting, unmade
 from swarm.core.writes.writes import UNDECLARED, describe
@@ -62,13 +62,13 @@ def broken(state: State, reason: str) -> Ended:
     unsure = [write.tool for write in state.writes.values() if write.doubted or write.state == "submitted"]
     gaps = (reason, *(f"Unknown whether this write happened: {tool}." for tool in unsure))
     status = Status.unknown if unsure else Status.failed
-    return Ended(state.root.hold.agent, status, prompts.UNFINISHED, gaps=gaps, branch=ROOT)
+    return Ended(state.root.hold.agent, status, state.roster.says("unfinished"), gaps=gaps, branch=ROOT)
 
 
 def _in_doubt(root: Branch, ended: Ended, doubted: list[WriteEntry]) -> Ended:
     text = ended.answer
     if not root.halt or wrap_up.words(root.team):  # an answer that the runtime composed says so already
-        text += _unconfirmed(doubted)
+        text += _unconfirmed(root.team.roster, doubted)
     gaps = (*ended.gaps, *map(doubt, doubted))
     return replace(ended, status=Status.unknown, beneath=ended.status, answer=text, gaps=gaps)
 
@@ -79,7 +79,9 @@ def pause(state: State) -> Ended:
     assert pending or state.lapsed, "no step is in flight, and no decision is awaited"
     awaited = [*map(_awaited, pending)] or ["Waiting for the team that called this one to ask again."]
     gaps = (*awaited, *map(doubt, state.doubted()))
-    ended = Ended(state.root.hold.agent, Status.waiting, prompts.AWAITING, gaps=gaps, paused=True, branch=ROOT)
+    ended = Ended(
+        state.root.hold.agent, Status.waiting, state.roster.says("awaiting"), gaps=gaps, paused=True, branch=ROOT
+    )
     if state.doubted():
         return ended
     return replace(ended, expires_at=awaiting.last_expiry(pending))
@@ -114,15 +116,15 @@ def revised(state: State, before: Ended) -> Ended:
         status = Status.partial
     if state.doubted():
         return replace(before, gaps=gaps, beneath=status, done=(), at=0.0)
-    text = before.answer.replace(_unconfirmed(was_doubted), "")
+    text = before.answer.replace(_unconfirmed(state.roster, was_doubted), "")
     if missing:
-        text = prompts.UNFINISHED
+        text = state.roster.says("unfinished")
     return replace(before, status=status, answer=text, gaps=gaps, beneath=None, done=(), at=0.0)
 
 
 def without_doubts(state: State, answer: str) -> str:
     """For a caller that will say itself which writes are unknown."""
-    return answer.replace(_unconfirmed(state.doubted()), "") if state.doubted() else answer
+    return answer.replace(_unconfirmed(state.roster, state.doubted()), "") if state.doubted() else answer
 
 
 def doubt(write: WriteEntry) -> str:
@@ -132,5 +134,7 @@ def doubt(write: WriteEntry) -> str:
     return gap
 
 
-def _unconfirmed(writes: list[WriteEntry]) -> str:
-    return " " + prompts.UNCONFIRMED.format(items="; ".join(dict.fromkeys(spoken(write.tool) for write in writes)))
+def _unconfirmed(roster: Roster, writes: list[WriteEntry]) -> str:
+    return " " + roster.says(
+        "unconfirmed", items="; ".join(dict.fromkeys(roster.in_words(write.tool) for write in writes))
+    )

@@ -41,7 +41,7 @@ def when_unsure(branch: Branch, peers: list[str]) -> Call | None:
     """Ask the user, unless the agent has a model to leave the choice to."""
     if branch.hold.seat.models:
         return None
-    question = prompts.WHICH
+    question = branch.team.roster.says("which")
     if peers:
-        question += prompts.WHICH_OF.format(peers=prompts.names(peers))
+        question = " ".join((question, branch.team.roster.says("which_of", peers=prompts.names(peers)))).strip()
     return Call("ask", {"question": question})

@@ -4,7 +4,6 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from swarm.core import prompts
 from swarm.core.briefing.partial_answer import compose
 from swarm.core.control import joins, outcomes, results
 from swarm.core.events import ROOT, Event, Halted, RemoteStarted, Started, ToolStarted, WaitStarted
@@ -104,7 +103,7 @@ def withdrawn(state: State) -> None:
     """Its outcome is named again, as after a write has been settled."""
     assert state.closed
     state.closed = replace(
-        state.closed, status=Status.cancelled, answer=prompts.CANCELLED, gaps=(cancellation().reason,)
+        state.closed, status=Status.cancelled, answer=state.roster.says("cancelled"), gaps=(cancellation().reason,)
     )
     state.ended = None
 

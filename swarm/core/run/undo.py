@@ -4,7 +4,6 @@ from swarm.core import prompts
 from swarm.core.contract import facts
 from swarm.core.control import outcomes
 from swarm.core.events import ROOT, Ended, Event, ToolFinished, ToolStarted, UndoAsked
-from swarm.core.prompts import spoken
 from swarm.core.state.state import State
 from swarm.core.writes import writes
 from swarm.core.writes.writes import News
@@ -31,9 +30,9 @@ def plan(state: State) -> Event | None:
         status = Status.unknown
     elif gaps:
         status = Status.partial
-    text = prompts.NOTHING_UNDONE
-    if undone := [spoken(write.tool) for write in last_first if write.state == "undone"]:
-        text = prompts.UNDONE.format(items="; ".join(undone))
+    text = state.roster.says("nothing_undone")
+    if undone := [state.roster.in_words(write.tool) for write in last_first if write.state == "undone"]:
+        text = state.roster.says("undone", items="; ".join(undone))
     return Ended(state.closed.agent, status, text, gaps=tuple(gaps), branch=ROOT)
 
 

@@ -273,6 +273,7 @@ class TeamState:
     screening: Screening | None = None
     read: Position = (0, 0)  # how far a model has read the messages for rules
     refused_input: bool = False
+    guards_answer: str | None = None  # what the guard that last refused would have the user told
     veto: str | None = None  # in words, while a reviewer's refusal stands
     exits: dict[str, str] = field(default_factory=dict)  # from an assignment: the caller's agents, described
     wrap_up: WrapUp | None = None

@@ -32,7 +32,11 @@ from swarm_contracts import Fact
 
 
 class Rejected(Exception):
-    """A guard refused."""
+    """A guard refused. `answer` is for the user."""
+
+    def __init__(self, reason: object, answer: str | None = None) -> None:
+        super().__init__(reason)
+        self.answer = answer and data.clean(answer)
 
 
 class TurnedBack(Exception):
@@ -60,7 +64,7 @@ async def _guard(run: Environment, branch: Branch, stage: str, subject: str | Ca
         if isinstance(verdict, Retry):
             raise TurnedBack(verdict.reason)
         if isinstance(verdict, Deny):
-            raise Rejected(verdict.reason)
+            raise Rejected(verdict.reason, verdict.answer)
         if verdict is not None and verdict is not True:
             raise Rejected(verdict or f"The {stage} guard {getattr(guard, '__name__', '')} refused.")
 

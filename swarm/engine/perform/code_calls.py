@@ -31,7 +31,7 @@ async def perform(run: Environment, branch: Branch, step: CodeStarted) -> CodeFi
             return CodeFinished(step.step, "ok", reply=checked_reply(value), branch=step.branch)
         return CodeFinished(step.step, "ok", data.plain(value), branch=step.branch)
     except checks.Rejected as refusal:
-        return CodeFinished(step.step, "reject", reason=data.clean(str(refusal)), branch=step.branch)
+        return CodeFinished(step.step, "reject", refusal.answer, reason=data.clean(str(refusal)), branch=step.branch)
     except checks.TurnedBack as back:
         return CodeFinished(step.step, "turn_back", reason=data.clean(str(back)), branch=step.branch)
     except checks.SentBack as back:

@@ -40,7 +40,15 @@ def routes(runs: Runs) -> list[Route]:
         ]
         return JSONResponse(listed, headers={"Cache-Control": "no-store"})
 
-    return [Route("/ag-ui", _Endpoint(runs), methods=["POST"]), Route("/ag-ui/threads", threads)]
+    async def delete(request: Request) -> Response:
+        await runs.delete(caller_of(request), request.path_params["thread"])
+        return Response(status_code=204)
+
+    return [
+        Route("/ag-ui", _Endpoint(runs), methods=["POST"]),
+        Route("/ag-ui/threads", threads),
+        Route("/ag-ui/threads/{thread:path}", delete, methods=["DELETE"]),
+    ]
 
 
 class _Endpoint:

@@ -211,7 +211,12 @@ class _Console:
 
     async def _start_of(self, run_id: str) -> RunStarted:
         """That of a run of this team, even if it is still queued. Another team may keep runs in the same store."""
-        start = await self._runs.stored(run_id).start() if run_id.isprintable() else None
+        if not run_id.isprintable():
+            raise not_found()
+        storage = self._team.storage
+        start = await call(lambda: storage.shared.request(run_id))
+        if start is None and (trace := await storage.load(run_id)):
+            start = trace.start
         if start is None or start.roster.name != self._team.name:
             raise not_found()
         return start

@@ -115,8 +115,8 @@ def _of_runs(query: Query) -> Iterator[Condition]:
     if query.unfinished:
         yield (_IS_UNFINISHED,)
     if query.words:
-        has_all, *given = _all(list(map(_has_word, query.words)))
-        yield f"(runs.run_id = ? OR runs.conversation = ? OR ({has_all}))", query.id, query.id, *given
+        has_all = _all(list(map(_has_word, query.words)))
+        yield f"(runs.run_id = ? OR runs.conversation = ? OR ({has_all[0]}))", query.id, query.id, *has_all[1:]
 
 
 def is_of(caller: str) -> Condition:

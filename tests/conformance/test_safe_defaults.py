@@ -14,6 +14,7 @@ from swarm import (
     Budget,
     Constraint,
     Context,
+    Fresh,
     Guards,
     ModelError,
     Retry,
@@ -386,3 +387,20 @@ async def test_approved_write_with_no_arguments_does_not_run_on_a_state_that_nob
     waiting = await team.run("Cancel it.", conversation="c", state={"selected": 1})
     await team.run("Now this one.", conversation="c", state={"selected": 2})
     assert ((await team.resume(waiting, {"a1": True})).status, cancelled) == ("partial", [])
+
+
+# Who sees what.
+
+
+async def test_read_that_is_made_again_for_another_agent_sees_only_what_its_own_agent_does(engine):
+    seen = []
+
+    def stock(ctx: Context):
+        seen.append((ctx.agent, [fact.name for fact in ctx.contract.facts if fact.name == "secret"]))
+        return "plenty"
+
+    secret, _ = recorder("secret", private=True)
+    ship, shipped = recorder("ship", "order", requires=[Fresh("stock", seconds=3_600)])
+    script = {"a": [call("stock"), transfer("b")], "b": [call("secret"), call("ship"), call("ship", item="y"), "Sent."]}
+    await engine.run(scripted(script, [Agent("a", tools=[stock]), Agent("b", tools=[secret, ship])]))
+    assert (seen, shipped) == ([("a", [])] * 2, ["x", "y"])

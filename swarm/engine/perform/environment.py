@@ -131,6 +131,21 @@ class Environment:
             services=Services(self, current_step.get(), snapshot),
         )
 
+    def context_of_reader(self, branch: Branch, agent: str) -> Context[Any]:
+        """For a read that is made again. Its result is that agent's, so it draws only on what that agent sees."""
+        team = self.team_of(branch)
+        contract = self.state.contract(branch, whole=True)
+        facts = [fact for fact in contract.facts if may_see(agent, team.members[agent].sees, fact.agent, fact.private)]
+        return Context(
+            deps=self._deps[branch.team.place],
+            contract=replace(contract, owner=agent, facts=facts, constraints=self.state.rules_for(branch)).detached(),
+            run_id=self.state.start.run_id,
+            agent=agent,
+            peers=team.routed_to(agent),
+            payload=_typed(team, branch.hold.agent, branch.payload),
+            services=Services(self, current_step.get(), self.recorded_state or self.state.user_state.snapshot()),
+        )
+
     def context_of(self, write: WriteEntry, key: str, written: Any = None) -> Context[Any]:
         """The context in which a write was made, for its `confirm` or `undo`, whoever holds control by now."""
         team = self.team.within(write.team)

@@ -171,6 +171,8 @@ class _ToolCall:
     def _context(self) -> Context[Any]:
         run = self._run
         step = self._step
+        if step.mode == "refresh" and step.agent != self._branch.hold.agent:
+            return run.context_of_reader(self._branch, step.agent)
         if step.key is None:
             return run.context(self._branch)
         write = run.state.writes[step.key]

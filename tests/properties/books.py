@@ -43,6 +43,16 @@ class Landed:
 
 
 @dataclass
+class Jot:
+    """A call of the tool that declares nothing."""
+
+    item: int
+    run_id: str
+    landed: bool = False
+    is_known: bool = False  # it has answered, or a person has looked it up
+
+
+@dataclass
 class Bill:
     """What one turn has cost."""
 
@@ -59,12 +69,15 @@ class Books:
         self.faults = []  # the runtime would swallow an exception, so models and tools only write theirs down
         self.reached = Counter()
 
-        # Left to pure chance, two writes would seldom meet, and few panels would live to disagree.
-        self.theme = self.dice.choice(["anything", "anything", "writes", "payments", "panels"])
+        # Left to pure chance, two writes would seldom meet, few panels would live to disagree, and few runs
+        # that write would end with a claim that all is done.
+        self.theme = self.dice.choice(["anything", "anything", "writes", "payments", "panels", "errands", "errands"])
         self.kinds_of_rule = ON_AMOUNTS if self.theme == "payments" else ON_AMOUNTS + ON_THE_REST
 
         # The team, as `teams.cast` made it.
         self.sees = {}
+        self.has_defaults = self.chance(0.25)  # the team is given no setting but its model, and its runs no budget
+        self.has_branches = self.theme == "panels" or self.chance(0.6)
         self.has_guards = False
         self.guards_results = False
         self.has_intake = False
@@ -75,6 +88,8 @@ class Books:
         self.landed = {}  # by idempotency key
         self.subjects = {}  # of every key that a tool was given
         self.in_doubt = set()  # keys that earlier turns left unknown
+        self.unanswered = {}  # by key, the run of each write that began, and of which nothing has been heard since
+        self.jots = []
         self.approvals = Counter()  # given in this turn, and not yet used
         self.bill = Bill()
         self.values = 0
@@ -101,6 +116,9 @@ class Books:
             self.on_pause()
         for _ in range(self.dice.choice([0, 0, 1, 2, 9])):
             await asyncio.sleep(0)
+
+    def jots_in_doubt(self):
+        return [jot for jot in self.jots if not jot.is_known]
 
     # Rules.
 

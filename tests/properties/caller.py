@@ -13,6 +13,7 @@ from tests.properties.books import Bill, Books
 from tests.properties.services import subject_of
 
 _ROOMY = {"hops": 16, "calls": 24, "tokens": 250_000, "spend": 1_000, "repeats": 12}
+_DEFAULT = Cap(hops=20, calls=60, tokens=1_000_000, spend=5, repeats=8)  # as docs/budgets.md gives it
 
 
 class Crash(Exception):
@@ -67,8 +68,8 @@ class Conversation:
     def __init__(self, seed):
         self.books = books = Books(seed)
         self.dice = dice = books.dice
-        self.branches = books.theme == "panels" or books.chance(0.6)
-        self.team = teams.cast(books, branches=self.branches)
+        self.branches = books.has_branches
+        self.team = teams.cast(books)
         self.store = dice.choice([None, None, DyingStore(books, 0), DyingStore(books, 0.03), DyingStore(books, 0.08)])
         if self.store:
             self.team = self.team.replace(store=self.store)
@@ -86,8 +87,10 @@ class Conversation:
         books.bill = Bill()
         books.approvals.clear()
         self.interrupted = False
-        budget = self._budget()
-        options = {"budget": budget, "run_id": run_id, **self._what_came_before()}
+        budget = _DEFAULT
+        options = {"run_id": run_id, **self._what_came_before()}
+        if not books.has_defaults:
+            budget = options["budget"] = self._budget()
         if books.chance(0.2):
             options["constraints"] = [self._callers_rule()]
         text = self._message()
@@ -197,6 +200,12 @@ class Conversation:
     async def _record_the_truth(self, key):
         books = self.books
         happened = key in books.landed and books.landed[key].standing
+        [asked] = [write for write in self.results[-1].writes if write.key == key]
+        jots = []
+        if asked.tool == "jot":
+            made = (jot for jot in books.jots_in_doubt() if jot.run_id == self.results[-1].run_id)
+            jots = [jot for jot in made if jot.item == int(asked.arguments["item"])][:1]
+            happened = any(jot.landed for jot in jots)
 
         async def settle():
             now = await self.team.resume(self.results[-1])
@@ -205,6 +214,9 @@ class Conversation:
             return now
 
         self.results[-1] = await self._surviving(settle, None, may_cancel=False)
+        books.unanswered.pop(key, None)
+        for jot in jots:
+            jot.is_known = True
         checks.of_the_writes(books, self.results[-1])
         if not happened:
             books.in_doubt.discard(key)

@@ -9,12 +9,13 @@ from swarm import events as ev
 from swarm.explain import Story, findings, loss, page
 from swarm.records.run import encode
 from swarm.testing import replay
-from tests.properties import features, front_end
+from tests.properties import completion, features, front_end
 from tests.properties.books import INDISCREET, INNER, OUTER
 from tests.properties.players import GARBLED, SHADY
 from tests.properties.services import subject_of
 from tests.properties.teams import NESTED_CALLS
 
+_IN_DOUBT = ("jot", "unknown")
 _LIMITS = ("hops", "calls", "tokens", "spend", "repeats")
 # The runtime turns every exception into an outcome. Nobody here raises these on purpose.
 _SWALLOWED = re.compile(rb"fault of its own|(Assertion|Attribute|Index|Key|Name|Runtime|Type|Value)Error")
@@ -44,12 +45,14 @@ def _within(used, cap):
 
 def of_the_writes(books, result):
     """The table of writes tells the truth, or says that it does not know."""
-    states = {write.key: write.state for write in result.writes}
+    states = {write.key: write.state for write in result.writes if write.tool != "jot"}
     for key, state in states.items():
         stands = key in books.landed and books.landed[key].standing
         assert state in (("confirmed", "unknown") if stands else ("failed", "undone", "unknown")), f"{key} is {state}"
     for key, landed in books.landed.items():
         assert key in states or landed.run_id != result.run_id, f"{landed.subject} is missing from the writes"
+    unknown = Counter(int(each.arguments["item"]) for each in result.writes if (each.tool, each.state) == _IN_DOUBT)
+    assert Counter(jot.item for jot in books.jots_in_doubt()) <= unknown, "a jot that gave no answer is not unknown"
 
 
 def of_a_turn(conversation, result):
@@ -66,6 +69,12 @@ def of_a_turn(conversation, result):
         if write.state == "unknown" and write.key in made:
             assert result.status == "unknown"
             assert any(write.key in gap for gap in result.gaps)
+    jots = [jot for jot in books.jots if jot.run_id == result.run_id]
+    assert len(jots) <= sum(step.tool == "jot" for step in trace.of(ev.ToolStarted)), "a step ran jot twice"
+    if not all(jot.is_known for jot in jots):
+        assert result.status == "unknown"
+    if result.status == "completed":
+        completion.check(books, result)
     if any(isinstance(event, ev.Briefed) for event in trace):  # so every message has been through intake
         recorded = {constraint.text for constraint in result.contract.constraints}
         assert {rule.text for rule in books.on_record()} <= recorded
@@ -84,11 +93,14 @@ class _Walk:
         self.payloads = {"0": trace.start.earlier and trace.start.earlier.contract.payload}
         self.errands = set()  # the steps of models that are no agent's move
         self.nested_calls = Counter()
+        self.jotting = {}  # by step, the call that it serves
+        self.jotted = set()  # the calls of each branch's latest reply that have been sent
 
     def check(self):
         for event in self.trace:
             if isinstance(event, ev.ModelFinished | ev.CodeFinished) and event.reply and event.step not in self.errands:
                 self.calls[event.branch] = event.reply.calls
+                self.jotted = {each for each in self.jotted if each[0] != event.branch}
             if check := getattr(self, f"_{event.type}", None):
                 check(event)
 
@@ -117,13 +129,21 @@ class _Walk:
     def _tool_started(self, event):
         if event.child:
             self.nested_calls[event.child] = 0
+        if event.tool == "jot":
+            self.jotting[event.step] = (event.branch, event.call)
+            assert self.jotting[event.step] not in self.jotted, "the runtime sent a tool that declares nothing again"
         if event.key and event.mode == "run":
             assert not self._is_held_back(event)
             self._is_the_same_write(event, Call(event.tool, event.arguments))
 
+    def _tool_finished(self, event):
+        if event.step in self.jotting and event.outcome != "refused":
+            self.jotted.add(self.jotting[event.step])
+
     def _answered(self, event):
         calls = self.calls[event.branch]
-        if event.outcome in ("duplicate", "unknown") and event.call < len(calls):  # a tool's moves come after them
+        is_repeat = event.outcome == "duplicate" or (event.outcome, event.tool) == ("unknown", "pay")  # it has a key
+        if is_repeat and event.call < len(calls):  # a tool's moves come after them
             self._is_the_same_write(event, calls[event.call])
 
     def _transferred(self, event):

@@ -5,7 +5,7 @@ import pytest
 from swarm.calling import threads
 from swarm.engine.perform import services
 
-pytest.register_assert_rewrite("tests.properties.checks", "tests.properties.front_end")
+pytest.register_assert_rewrite("tests.properties.checks", "tests.properties.completion", "tests.properties.front_end")
 
 
 @pytest.fixture

@@ -44,6 +44,15 @@ EXPECTED = [
     "a withheld duplicate",
     "an unknown write from an earlier turn",
     "a message left over from an earlier turn",
+    *(f"default settings, {status}" for status in ("completed", "partial", "unknown", "waiting")),
+    "the default budget running out",
+    "a reminder of open work",
+    "a plain function that ran",
+    "a plain function that a rule blocked",
+    "a plain function that is unknown",
+    "a plain function that an unknown call held back",
+    "completed, by the books",
+    "a write that took another's place",
 ]
 
 
@@ -51,6 +60,10 @@ def in_run(books, team, result):
     trace = result.trace
     found = {f"status {result.status}", f"stopped by {result.stopped_by}", f"carry {team.roster.carry}"}
     found |= {f"write {write.state}" for write in result.writes}
+    if books.has_defaults:
+        found.add(f"default settings, {result.status}")
+    if books.has_defaults and result.stopped_by and not (result.trace.start.allowances or trace.of(ev.Retried)):
+        found.add("the default budget running out")
     steps = {}
     for event in trace:
         found.add(f"event {event.type}")
@@ -84,7 +97,15 @@ def _meetings(result):
     by_inner = {write.key: write.agent in INNER for write in done}
     duplicates = [event for event in trace.of(ev.Answered) if event.outcome == "duplicate" and event.key in by_inner]
     cancelled = [str(write.arguments["item"]) for write in done if write.tool == "cancel"]
+    answers = {(event.tool, event.outcome) for event in trace.of(ev.Answered)}
     return {
+        "a reminder of open work": any(outcome == "reminded" for _, outcome in answers),
+        "a plain function that ran": any(step.tool == "jot" for step in trace.of(ev.ToolStarted)),
+        "a plain function that a rule blocked": ("jot", "blocked") in answers,
+        "a plain function that is unknown": any(write.tool == "jot" for write in result.writes),
+        "a plain function that an unknown call held back": ("jot", "unknown") in answers
+        and earlier
+        and any(write.tool == "jot" for write in earlier.unknown),
         "a choice for a person": any(event.pending.options for event in trace.of(ev.ApprovalAsked)),
         "an approval that a rule asks for": any(event.pending.constraints for event in trace.of(ev.ApprovalAsked)),
         "a hand back after a failure": any(event.recovery for event in trace.of(ev.Transferred)),

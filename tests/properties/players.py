@@ -29,18 +29,22 @@ class Player:
         self.items = dice.choice([[0], [0, 0, 1, "1", 2]])
         self.likes = {"transfer": 3, "delegate": 2, "desk": 3, "look": 1.5, "ask": 0.2, "recall": 0.3, "sign_off": 0.3}
         if books.theme == "writes":
-            self.likes |= {dice.choice(["mail", "cancel", "close", "ship"]): 10, "transfer": 6}
+            self.likes |= {dice.choice(["mail", "cancel", "close", "ship", "jot"]): 10, "transfer": 6}
         elif books.theme == "payments":
             self.likes["pay"] = 12
             self.items = [0, 1, 2, 3]
         elif books.theme == "panels":
             self.likes |= {"delegate": 20, "finish": 3}
             self.slips = 0.2
+        elif books.theme == "errands":
+            self.likes |= {dice.choice(["mail", "cancel", "pay"]): 40, "finish": 20}
+            self.items = [0, 1, 2, 3]
+            self.slips = 0.1
 
-    def model(self, name):
+    def model(self, name, **attributes):
         dice = self.dice
         options = {"max_output_tokens": dice.choice([80, 600]), "retries": dice.choice([0, 2, 2, 2])}
-        return FunctionModel(self._reply, PRICE, name=name, hidden_tokens=self.hidden, **options)
+        return FunctionModel(self._reply, PRICE, name=name, hidden_tokens=self.hidden, **options, **attributes)
 
     def _slips(self, share):
         return self.books.chance(share * self.slips)
@@ -147,6 +151,8 @@ class Player:
         item = GUARDED_ITEM if self._slips(0.02) else dice.choice(self.items)
         if name in ("transfer", "delegate"):
             return self._route(name, offered)
+        if name == "finish" and self.books.theme == "errands":
+            return {"answer": "All done."}
         if name == "finish":
             status = dice.choice(["completed"] * 8 + ["failed", "rejected"])
             if agent == REVIEWER and self.books.chance(0.4):

@@ -20,6 +20,8 @@ ON_THE_REST = [
     {"on": "mail", "argument": "item", "only": [1]},
     {"on": "email", "argument": "item", "only": [0, 2]},
     {"on": "order", "times": 2},
+    {"forbids": ["jot"]},
+    {"on": "jot", "argument": "item", "only": [1]},
 ]
 UNCLEAR = {"on": "money", "argument": "quantity", "max": 500}  # no tool takes that, so nothing may be paid
 
@@ -46,12 +48,15 @@ class Rule:
     def as_arguments(self):
         return {"text": self.text, **self.terms}
 
+    def bans(self, tool, effect):
+        return not {tool, effect}.isdisjoint(self.terms.get("forbids", ()))
+
     def covers(self, tool, effect):
-        return self.in_force and self.terms.get("on") in (tool, effect)
+        return self.in_force and self.terms.get("on", "") in (tool, effect)
 
     def is_broken_by(self, tool, effect, values):
         terms = self.terms
-        if self.in_force and effect in terms.get("forbids", ()):
+        if self.in_force and self.bans(tool, effect):
             return True
         if not self.covers(tool, effect) or "argument" not in terms:
             return False

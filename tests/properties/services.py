@@ -4,11 +4,13 @@ from dataclasses import asdict, dataclass
 from decimal import Decimal
 
 from swarm import Context, Downstream, Fresh, ToolError, call, tool, transfer
-from tests.properties.books import INDISCREET, Landed, all_in
+from tests.properties.books import INDISCREET, Jot, Landed, all_in
 
 COST = Decimal("0.002")
 NEEDS_APPROVAL = 50  # a payment above this
 GUARDED_ITEM = 9  # the tool guard refuses it
+EFFECTS = {"pay": "money", "mail": "email", "cancel": "order", "close": "order", "ship": "order"}
+_READ_BACK = ("pay", "cancel", "ship")  # these have a `confirm`
 
 
 @dataclass
@@ -44,6 +46,7 @@ class Services:
         self.looked_at = set()
         self.bank = Downstream("bank", concurrency=1, wait=600, failures=books.dice.choice([None, 1]), cooldown=600)
         self.shared = [*self._reads(), self._pay(), self._mail(), self._close(), self._ship(), *self._endings()]
+        self.shared.append(self._jot())
 
     def tools_of(self, agent):
         async def is_open(ctx):
@@ -70,7 +73,7 @@ class Services:
             moves = [call("pay", item=0, amount=80), call("mail", item=0), call("look", item=GUARDED_ITEM)]
             return dice.choice([*moves, *(transfer(peer, "Yours", payload={"number": 0}) for peer in ctx.peers)])
 
-        return tool(sign_off, final=True), tool(escalate)
+        return tool(sign_off, final=True, read_only=True), tool(escalate, read_only=True)
 
     def _reads(self):
         async def look(item: int, ctx: Context):
@@ -81,7 +84,35 @@ class Services:
         async def peek(item: int, ctx: Context):
             return await self._read(ctx, item, private=self.has_secrets)
 
-        return tool(look, cost=COST, retries=1), tool(peek, cost=COST, private=self.has_secrets)
+        options = {"cost": COST, "read_only": True}
+        return tool(look, retries=1, **options), tool(peek, private=self.has_secrets, **options)
+
+    def _jot(self):
+        """A plain function, which declares nothing and changes the world all the same."""
+        books = self.books
+
+        async def jot(item: int, ctx: Context):
+            self._begin(ctx, item, cost=0)
+            self._check_allowed(None, ("jot", item), None, 0)
+            for earlier in books.jots_in_doubt():  # a branch may have been sent its own before that one broke off
+                is_overtaken = earlier.run_id == ctx.run_id and books.has_branches
+                books.expect(is_overtaken, f"jot ran while {earlier} was in doubt")
+            books.jots.append(note := Jot(item, ctx.run_id))
+            await books.pause()
+            value = books.new_value("written", _unnoticed(ctx, "agent"))
+            if books.chance(0.1):
+                note.is_known = True
+                raise ToolError(value)
+            if books.chance(0.1):
+                raise ConnectionError(value)
+            note.landed = True
+            await books.pause()
+            if books.chance(0.1):
+                raise TimeoutError(value)
+            note.is_known = True
+            return value
+
+        return jot
 
     def _pay(self):
         books = self.books
@@ -129,9 +160,9 @@ class Services:
         fresh = [Fresh("look", seconds=3_600)]
         return tool(ship, effect="order", cost=COST, requires=fresh, confirm=found, private=self.has_secrets)
 
-    def _begin(self, ctx, item):
+    def _begin(self, ctx, item, cost=COST):
         books = self.books
-        books.bill.spend += COST
+        books.bill.spend += cost
         books.shown(_unnoticed(ctx, "agent"), all_in(ctx.contract))
         books.expect(item != GUARDED_ITEM or not books.has_guards, "a call ran that the tool guard refuses")
 
@@ -155,14 +186,20 @@ class Services:
         self._begin(ctx, subject[-1])
         self._check_allowed(key, subject, effect, amount)
         books.expect(books.subjects.setdefault(key, subject) == subject, f"{subject} got another write's key")
+        books.unanswered[key] = ctx.run_id
         await self._work(ctx)
         value = books.new_value("written", _unnoticed(ctx, "agent"), private=private)
-        if books.chance(0.15):
-            raise books.dice.choice([ToolError, OSError])(value)
+        if books.chance(0.25 if books.theme == "errands" else 0.075):
+            del books.unanswered[key]
+            raise ToolError(value)
+        if books.chance(0.075):
+            raise OSError(value)
         self._land(key, subject, ctx.run_id)
         await books.pause()
         if books.chance(0.15):
             raise OSError(value)
+        if subject[0] not in _READ_BACK:
+            books.unanswered.pop(key, None)
         return value
 
     def _check_allowed(self, key, subject, effect, amount):
@@ -186,10 +223,18 @@ class Services:
         standing = {each: landed for each, landed in books.landed.items() if landed.standing}
         for each, earlier in standing.items():
             if earlier.run_id == run_id or each in books.in_doubt or each == key:  # a later turn may ask again
-                books.expect(earlier.subject != subject, f"{subject} landed twice")
+                books.expect(earlier.subject != subject or self._was_set_back(each), f"{subject} landed twice")
+        books.landed.pop(key, None)  # so that they stay in the order in which they landed
         books.landed[key] = Landed(subject, run_id)
         for rule in books.in_force():
             books.expect(not rule.is_used_up_by({key, *standing}), f"{subject} went past {rule}")
+
+    def _was_set_back(self, key):
+        """Ship, cancel, ship is three writes, as lock, unlock, lock is."""
+        landed = self.books.landed
+        name, *_, item = landed[key].subject
+        since = [landed[each].subject for each in list(landed)[list(landed).index(key) + 1 :] if landed[each].standing]
+        return any({name, other[0]} == {"ship", "cancel"} and other[-1] == item for other in since)
 
     async def _confirm(self, ctx: Context):
         return await self._look_up(ctx, private=False)
@@ -200,6 +245,7 @@ class Services:
         await books.pause()
         if books.chance(0.3):
             raise OSError("the records are down")
+        books.unanswered.pop(ctx.idempotency_key, None)
         landed = books.landed.get(ctx.idempotency_key)
         if landed and landed.standing:
             return books.new_value("written", _unnoticed(ctx, "agent"), private=private)

@@ -8,9 +8,32 @@ from tests.properties.services import GUARDED_ITEM, Services, Ticket
 NESTED_CALLS = 6  # the cap on one call of the nested team
 
 
-def cast(books, *, branches):
-    """`branches` allows delegations and a nested team."""
+def cast(books):
+    return _obvious(books) if books.has_defaults else _elaborate(books)
+
+
+def _obvious(books):
+    """Its model passes for a real one, so it is the intake too, and is reminded of open work."""
+    books.has_intake = books.reads_late = True
+    model = Player(books, carries_rules=not books.has_branches).model("first", scripted=False)
+    services = Services(books, has_secrets=False)
+    books.sees = dict.fromkeys(OUTER + INNER)
+
+    def agents(names, *more_tools, delegates=False):
+        others = {name: [other for other in names if other != name and delegates] for name in names}
+        return [Agent(name, tools=[*services.tools_of(name), *more_tools], delegates=others[name]) for name in names]
+
+    desk = []
+    if books.has_branches and books.chance(0.6):
+        nested = Swarm(agents(INNER), "mesh", model=model)
+        desk = [nested.as_tool("desk", "The back office.", cap=Cap(calls=NESTED_CALLS))]
+    names = OUTER[: books.dice.randint(2, 4)]
+    return Swarm(agents(names, *desk, delegates=books.has_branches), _routes(books.dice, names), model=model)
+
+
+def _elaborate(books):
     dice = books.dice
+    branches = books.has_branches
     books.has_guards = books.chance(0.6)
     books.guards_results = books.has_guards and books.chance(0.5)
     books.has_intake = books.chance(0.6)

@@ -4,6 +4,7 @@
     players.py   its models                        checks.py    what must hold of each result and trace
     services.py  its tools                         features.py  what the runs must reach
     caller.py    sends turns, decides, crashes     rules.py     the constraints, and what each means
+    completion.py  whether `completed` is true
 
 A failure names its seed. `SEEDS=417:418` runs that one alone, and `SEEDS=0:20000` searches further.
 """

@@ -125,7 +125,7 @@ def share_a_subject(read: Any, write: Any) -> bool:
 
 def may_outdate(write: Fact, read: Fact) -> bool:
     """Whether they share a subject, or the read's result names one of the write's, as a list of orders does."""
-    if share_a_subject(read.scope, write.scope):
+    if read.scope == write.scope or share_a_subject(read.scope, write.scope):
         return True
     result = Shown(json.encode(read.value).decode().casefold())
     return any(value in result.text and result.has(value) for value in _values(write.scope)[:_MOST_VALUES])

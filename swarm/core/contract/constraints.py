@@ -155,8 +155,12 @@ def lifts(state: State, branch: Branch, given: Sequence[Lift], problems: list[st
 
 def lines(state: State, branch: Branch) -> list[str]:
     """The rules in force, as a model is shown them."""
-    shown = rules.in_force(state.rules_for(branch))
-    return [rule_lines.line(rule, list(enforcing.counted(state, rule).values())) for rule in shown]
+    binding = state.rules_for(branch)
+    if state.tallies or state.rule_lines[0] is not binding:  # without a count, they change only when the rules do
+        shown = rules.in_force(binding)
+        made = [rule_lines.line(rule, list(enforcing.counted(state, rule).values())) for rule in shown]
+        state.rule_lines = (binding, made)
+    return state.rule_lines[1][:]
 
 
 # Applying.

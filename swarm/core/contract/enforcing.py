@@ -31,6 +31,14 @@ class Judgement(NamedTuple):
 _FREE = Judgement()
 
 
+def is_at_stake(state: State, branch: Branch, tool: str, effect: str | None) -> bool:
+    """False if no rule can have anything to say of this tool, as with most calls."""
+    for rule in state.constraints:
+        if tool in rule.forbids or effect in rule.forbids or branch.team.call or covers(rule, tool, effect):
+            return True
+    return False
+
+
 def outright(state: State, branch: Branch, tool: str, card: ToolCard) -> Breach | None:
     """The part of `judge` that needs no arguments, so that no user code is run for a call that nothing could save."""
     return _banned(state, branch, tool, card.effect) or _team_banned(state, branch, card)
@@ -46,7 +54,7 @@ def _banned(state: State, branch: Branch, tool: str, effect: str | None) -> Brea
 
 def _team_banned(state: State, branch: Branch, card: ToolCard) -> Breach | None:
     """A write in a nested team has that team's effect too. Any approval of that was asked when the team was called."""
-    if not (card.may_write and state.constraints):
+    if not (branch.team.call and card.may_write):
         return None
     for call in branch.team.calls():
         tool = call.step.tool
@@ -62,6 +70,8 @@ def needs_values(state: State, slot: ToolSlot, card: ToolCard) -> bool:
 
 def judge(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, own_key: str | None = None) -> Judgement:
     """All that the rules say of a call. `own_key` is that of a write which is counted already, and about to be sent."""
+    if not is_at_stake(state, branch, slot.call.name, card.effect):
+        return _FREE
     if banned := _team_banned(state, branch, card):
         return Judgement(banned)
     verdict = _FREE

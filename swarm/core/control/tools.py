@@ -48,16 +48,15 @@ def _plan_call(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its
         return answer(branch, slot, "skipped", prompts.HELD_BACK)
     if card.may_write and (inquiry := intake.unread(state, branch)):
         return intake.plan(state, branch, inquiry)
-    if banned := enforcing.outright(state, branch, slot.call.name, card):
+    is_ruled = enforcing.is_at_stake(state, branch, slot.call.name, card.effect)
+    if is_ruled and (banned := enforcing.outright(state, branch, slot.call.name, card)):
         return _blocked(state, branch, slot, card, banned)
+    if not (slot.check or slot.checked) and (card.checked or (is_ruled and enforcing.needs_values(state, slot, card))):
+        return steps.run_code(state, branch, "tool", slot.index) if its_turn or not card.volatile else None
     return _plan_allowed_tool(state, branch, slot, card, its_turn)
 
 
 def _plan_allowed_tool(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its_turn: bool) -> Event | None:
-    if not (slot.check or slot.checked) and (card.checked or enforcing.needs_values(state, slot, card)):
-        if card.volatile and not its_turn:
-            return None
-        return steps.run_code(state, branch, "tool", slot.index)
     if slot.check and slot.check.verdict == "retry":
         return answer(branch, slot, "invalid", prompts.BAD_ARGUMENTS.format(problem=slot.check.reason))
     if slot.check and slot.check.verdict == "turn_back":
@@ -99,16 +98,15 @@ def _plan_new_call(
         return answer(branch, slot, "early", advice)
     if slot.lapsed:
         return answer(branch, slot, "denied", prompts.EXPIRED)
-    if awaiting.has_lost_its_subject(state, slot, card):
+    if slot.state_as_asked is not None and awaiting.has_lost_its_subject(state, slot, card):
         return answer(branch, slot, "denied", prompts.STATE_HAS_CHANGED)
     if state.awaited and (refusal := awaiting.refusal(state, branch, slot)):
         return refusal
     if card.requires and (refusal := freshness.missing(branch, slot, card)):
         return refusal
-    needs_approval = (
-        verdict.asking or (slot.checked and slot.checked.approval) or approvals.is_asked(state, branch, slot)
-    )
-    vetoes = _vetoes(state, branch) if card.effect else ()
+    was_asked = state.approvals and approvals.is_asked(state, branch, slot)
+    needs_approval = verdict.asking or (slot.checked and slot.checked.approval) or was_asked
+    vetoes = _vetoes(state, branch) if card.effect and (branch.team.veto or branch.team.call) else ()
     if vetoes and not needs_approval:
         return answer(branch, slot, "blocked", prompts.BLOCKED_BY_VETO.format(veto=vetoes[0]))
     if needs_approval and not approvals.is_given(state, branch, slot):
@@ -126,7 +124,8 @@ def _plan_start(
         return answer(branch, slot, "stale", slot.stale)
     if (earlier and shared_limits.is_owed(state, earlier.key)) or (card.requires and freshness.must_wait(state, card)):
         return None
-    step = freshness.plan_refresh(state, branch, slot, card) or _start(state, branch, slot, card, earlier)
+    refresh = freshness.plan_refresh(state, branch, slot, card) if card.requires else None
+    step = refresh or _start(state, branch, slot, card, earlier)
     if isinstance(step, ToolStarted) and (short := spending.shortfall(branch, step.reserved)):
         return spending.out_of(state, branch, short)
     return step

@@ -465,6 +465,7 @@ class State:
     prefixes: dict[object, tuple[int, str]] = field(default_factory=dict)  # an earlier briefing, and its `saved`
 
     preambles: set[object] = field(default_factory=set)  # the keys of those that the trace holds
+    rule_lines: tuple[tuple[Constraint, ...], list[str]] = ((), [])  # rendered rules: a cache
     lines: dict[str, Entry] = field(default_factory=dict)  # rendered facts: a cache
     ended: Ended | None = None  # the run rests, for good or for a decision
     closed: Ended | None = None  # the latest final outcome, which undoing or settling a write may revise

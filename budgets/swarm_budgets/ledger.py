@@ -67,8 +67,8 @@ class Ledger:
     def affordable_output(self, wanted: int, input_tokens: int, price: Price | None, ways: int = 1) -> int:
         """How many of `wanted` output tokens fit after this input, in one of `ways` equal parts of what is left."""
         cap = self.cap
-        if cap.tokens is not None:
-            wanted = min(wanted, (cap.tokens - self.tokens) // ways - input_tokens)
+        if cap.tokens is not None and (fitting := (cap.tokens - self.tokens) // ways - input_tokens) < wanted:
+            wanted = fitting
         if cap.spend is not None and price is not None:
             _, per_output = price.dearest(input_tokens)
             if per_output:
@@ -83,7 +83,7 @@ class Ledger:
             (cap.hops is not None and 0 < self.hops * 5 >= cap.hops * 4)
             or (cap.calls is not None and 0 < self.calls * 5 >= cap.calls * 4)
             or (cap.tokens is not None and 0 < self.tokens * 5 >= cap.tokens * 4)
-            or self.short_of_dollars()
+            or (bool(self.spend) and self.short_of_dollars())
             or (cap.seconds is not None and 0 < self.seconds * 5 >= cap.seconds * 4)
             or self.short_of_repeats()
         )
@@ -94,7 +94,7 @@ class Ledger:
 
     def short_of_dollars(self) -> bool:
         """Whether `running_low` holds of the limit in dollars."""
-        return bool(self.spend) and self.cap.spend is not None and 0 < self.spend * 5 >= self.cap.spend * 4
+        return self.cap.spend is not None and 0 < self.spend * 5 >= self.cap.spend * 4
 
     def used(self) -> Spent:
         """What is spent or reserved."""

@@ -18,7 +18,7 @@ def callers_constraints(roster: Roster, constraints: Sequence[Constraint]) -> tu
     for constraint in constraints:
         _check_limits(roster, constraint)
         for name in constraint.forbids:
-            if name not in subjects.names(roster) and not subjects.is_open(roster):
+            if name not in roster.effects and name not in subjects.names(roster) and not subjects.is_open(roster):
                 raise SwarmError(
                     f"Constraint {constraint.text!r} forbids {name!r}, which is no effect or tool of this team. "
                     + did_you_mean(name, subjects.names(roster))

@@ -349,10 +349,10 @@ def amounts(ledger: Ledger, *, repeats: bool = False) -> str:
         parts.append(f"{cap.calls - ledger.calls} calls")
     if cap.tokens is not None:
         parts.append(f"{cap.tokens - ledger.tokens} tokens")
-    if cap.spend is not None and (ledger.needs_prices or ledger.short_of_dollars()):
+    if cap.spend is not None and (not ledger.spend_is_default or (ledger.spend and ledger.short_of_dollars())):
         parts.append(f"${cap.spend - ledger.spend:.4f}")
     if cap.seconds is not None:
-        parts.append(f"{cap.seconds - ledger.seconds:.0f} s")
+        parts.append(f"{round(cap.seconds - ledger.seconds)} s")
     if repeats and cap.repeats is not None:
         parts.append(f"{cap.repeats - ledger.repeats} repeats")
     return ", ".join(parts)

@@ -227,8 +227,12 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
                     yield from card.roster.policy((*place, agent, name))
 
     @cached_property
+    def whole_policy(self) -> tuple[Constraint, ...]:
+        return tuple(self.policy())
+
+    @cached_property
     def nests_rules(self) -> bool:
-        return any(rule.within for rule in self.policy())
+        return any(rule.within for rule in self.whole_policy)
 
     @cached_property
     def reserved_names(self) -> frozenset[str]:
@@ -255,6 +259,13 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
         """Whether two agents have the same tool of this name. In doubt they do, so that no write is made twice."""
         numbers = {each.number for each in self.namesakes.get(name, ()) if each.holder in (holder, other)}
         return len(numbers) < 2
+
+    @cached_property
+    def caps_spend(self) -> bool:
+        """Whether any agent or nested team has a limit in dollars of its own."""
+        seats = [seat for team in self.teams() for seat in team.seats.values()]
+        caps = [cap for seat in seats for cap in (seat.cap, *(card.team for card in seat.tools.values()))]
+        return any(cap and cap.spend is not None for cap in caps)
 
     @cached_property
     def withholds(self) -> bool:

@@ -55,7 +55,7 @@ def _ask_model(state: State, branch: Branch) -> Event | None:
         return steps.run_code(state, branch, "instructions")
     if hold.seat.conditional and not hold.offered:
         return steps.run_code(state, branch, "offer")
-    if hold.must_brief or requests.is_full(branch):
+    if hold.must_brief or (len(hold.request.messages) > 2 and requests.is_full(branch)):
         return _brief(state, branch, hold.must_brief or "room")
     if hold.warning:
         return Warned(hold.agent, hold.warning, branch=branch.id)

@@ -32,6 +32,10 @@ _LAST_SHOWING_SECONDS = 1.0  # for `on_event`, once a run has been stopped
 _DRAIN_SECONDS = 10.0  # for writes in flight, when the program shuts down or the task is cancelled
 
 
+async def _too_late(command: Command) -> NoReturn:
+    raise asyncio.CancelledError
+
+
 class LocalEngine:
     """Performs steps as tasks of the current event loop. `seen` events of the journal are old, and not shown again."""
 
@@ -87,6 +91,7 @@ class LocalEngine:
             try:
                 await self._finish(driver, timed_out=loop.time() + 0.001 >= due)
             finally:
+                self._performer.deliver = _too_late  # so that all this is freed at once, and not by the collector
                 if self._spans:
                     self._spans.close()
                 if self._purse:

@@ -46,15 +46,24 @@ def checked_reply(reply: Any) -> Reply:
     text = reply.text or ""
     if not isinstance(text, str):
         raise ModelError(f"its reply's text is a {type(text).__name__}. Give a string.", usage=usage)
-    text = clean(str.__str__(text)) if text else ""  # a subclass of str cannot be stored
-    sizes = [len(text.encode())]
-    calls = tuple([_checked_call(call, sizes) for call in _listed(reply.calls, usage)])
-    if sum(sizes) > limits.REPLY_BYTES:
-        raise ModelError(f"its reply has {sum(sizes):,} bytes, and the limit is {limits.REPLY_BYTES:,}.", usage=usage)
+    size = 0
+    if text:
+        text = clean(str.__str__(text))  # a subclass of str cannot be stored
+        size = len(text.encode())
+    calls: tuple[Call, ...] = ()
+    for given in _listed(reply.calls, usage):
+        if not isinstance(given, Call):
+            kind = type(given).__name__
+            raise ModelError(f"its reply has a {kind} among its calls. Give Call(name, arguments).", usage=usage)
+        call, its_size = _checked_call(given)
+        calls += (call,)
+        size += its_size
+    if size > limits.REPLY_BYTES:
+        raise ModelError(f"its reply has {size:,} bytes, and the limit is {limits.REPLY_BYTES:,}.", usage=usage)
     return Reply(text, calls, usage, stop, None if reply.native is None else _copied(reply.native))
 
 
-def _listed(calls: object, usage: Usage | None) -> list[Call]:
+def _listed(calls: object, usage: Usage | None) -> list[object]:
     if calls is None:
         return []
     if not isinstance(calls, (tuple, list, Iterable)):
@@ -63,10 +72,6 @@ def _listed(calls: object, usage: Usage | None) -> list[Call]:
     if len(listed) > limits.CALLS_PER_REPLY:
         limit = limits.CALLS_PER_REPLY
         raise ModelError(f"its reply has {len(listed):,} calls, and the limit is {limit}.", usage=usage)
-    for call in listed:
-        if not isinstance(call, Call):
-            kind = type(call).__name__
-            raise ModelError(f"its reply has a {kind} among its calls. Give Call(name, arguments).", usage=usage)
     return listed
 
 
@@ -80,29 +85,30 @@ def _copied(native: object) -> Native | None:
         return None
 
 
-def _checked_call(call: Call, sizes: list[int]) -> Call:
-    name = clean(str(call.name))[:128]
-    given = call.arguments
-    id_ = clean(str(call.id)) if call.id else None
+def _checked_call(call: Call) -> tuple[Call, int]:
+    """With the size of its arguments."""
+    name, given, id_ = call.name, call.arguments, call.id or None
+    if not (type(name) is str and type(id_) is str and name.isascii() and id_.isascii()):
+        name, id_ = clean(str(name)), id_ and clean(str(id_))
+    name = name[:128]
     text = b""
     if call.problem:
-        return Call(name, given[:1_000] if isinstance(given, str) else {}, id_, clean(str(call.problem))[:1_000])
+        return Call(name, given[:1_000] if isinstance(given, str) else {}, id_, clean(str(call.problem))[:1_000]), 0
     try:
         text = (
             (given.strip() or "{}").encode(errors="replace")
             if isinstance(given, str)
             else encoded({} if given is None else given)
         )
-        sizes.append(len(text))
         arguments = msgspec.json.decode(text)
         if not isinstance(arguments, dict):
             problem = prompts.NOT_AN_OBJECT
-        elif nests_past(text, arguments, limits.ARGUMENT_DEPTH):
+        elif len(text) > limits.ARGUMENT_DEPTH and nests_past(text, arguments, limits.ARGUMENT_DEPTH):
             problem = prompts.TOO_DEEP.format(limit=limits.ARGUMENT_DEPTH)
         else:
-            return Call(name, arguments, id_)
+            return Call(name, arguments, id_), len(text)
     except RecursionError:
         problem = prompts.TOO_DEEP.format(limit=limits.ARGUMENT_DEPTH)
     except (TypeError, msgspec.MsgspecError) as error:
         problem = prompts.NOT_JSON.format(error=error)
-    return Call(name, text[:2_000].decode(errors="replace"), id_, problem)
+    return Call(name, text[:2_000].decode(errors="replace"), id_, problem), len(text)

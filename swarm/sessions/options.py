@@ -71,7 +71,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
     whole = _for_conversation(stated, previous)
     context = options.get("context")
     if previous is None:
-        earlier = _from_history(options.get("history") or (), roster)
+        earlier = _from_history(messages, roster) if (messages := options.get("history")) else None
     elif options.get("history"):
         raise SwarmError("Give either after=, the Result of the turn before, or history=, a list of chat messages.")
     else:
@@ -213,7 +213,7 @@ def limits_spend(caps: Sequence[Cap | None], allowances: Sequence[Allowance]) ->
 
 def check_prices(team: CompiledTeam, limited: bool) -> None:
     """`limited` says whether the run has a limit in dollars; agents may have their own."""
-    for model in _unpriced(team, limited=limited):
+    for model in _unpriced(team, limited=limited) if limited or team.roster.caps_spend else ():
         raise SwarmError(
             f"A spend limit needs the price of {model!r}, which is not known. Give it price=Price(input, output)."
         )
@@ -252,6 +252,8 @@ def _said(text: str, attachments: tuple[Attachment, ...]) -> Said:
         raise SwarmError(
             f"The message has {size:,} bytes, and the limit is {limits.MESSAGE_BYTES:,}. Let a tool read it in parts."
         )
+    if not attachments:
+        return Said(data.clean(text))
     if not all(isinstance(each, Attachment) for each in attachments):
         raise SwarmError("attachments= takes a list such as [Attachment.read('receipt.png')].")
     if (size := sum(len(each.data) for each in attachments)) > limits.ATTACHMENT_BYTES:

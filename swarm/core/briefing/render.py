@@ -31,7 +31,8 @@ def terms(state: State, branch: Branch) -> list[str]:
         lines.append(prompts.DONE_WHEN.format(conditions="; ".join(branch.team.roster.done_when)))
     if branch.payload is not None:
         lines.append(prompts.PAYLOAD.format(payload=compact(branch.payload)))
-    lines += task(branch)
+    if branch.task is not None:
+        lines += task(branch)
     if branch.team.exits and branch.parent is None:
         lines.append(prompts.EXITS.format(peers=pairs(branch.team.exits)))
     if branch.reason:

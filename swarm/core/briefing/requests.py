@@ -20,6 +20,7 @@ FRAME = 16  # a message's role and delimiters, in any chat template
 _CALL_FRAME = 48
 _SHORT_RESULT = 200  # characters, of which too few could be saved
 _AMOUNT = re.compile(r"\d+(?:\.\d+)?")
+_CALL_ID = attrgetter("call_id")
 _NEARLY = 0.75
 _IMAGE_TOKENS = 25_000
 _PDF_TOKENS = 200_000
@@ -34,7 +35,7 @@ def is_full(branch: Branch) -> bool:
     request = branch.hold.request
     roster = branch.team.roster
     crowded = request.size > roster.room or len(request.messages) > limits.THREAD_MESSAGES
-    return crowded and len(request.messages) > 2 and roster.carry == "contract"
+    return crowded and roster.carry == "contract"
 
 
 # Applying.
@@ -42,7 +43,7 @@ def is_full(branch: Branch) -> bool:
 
 def append(request: GrowingRequest, message: Message) -> None:
     request.messages.append(message)
-    request.size += text_size(message.text) + len(message.call_id or "")
+    request.size += len(json.encode(message.text)) + FRAME + len(message.call_id or "")
     for call in message.calls:  # chat templates render arguments again, with a space after each comma and colon
         wire = json.encode((call.name, call.id, call.arguments))
         request.size += len(wire) + wire.count(b",") + wire.count(b":") + _CALL_FRAME
@@ -62,10 +63,14 @@ def _attachment_tokens(file: Attachment) -> int:
 
 def restart(state: State, branch: Branch) -> None:
     """Replace the request by a fresh rendering of the contract."""
-    work.number(branch)
+    if branch.remaining:
+        work.number(branch)
     message, cut = briefing.of(state, branch)
-    request = branch.hold.request = GrowingRequest(recall=cut)
-    append(request, message)
+    hold = branch.hold
+    if hold.request.messages:
+        hold.request = GrowingRequest()
+    hold.request.recall = cut
+    append(hold.request, message)
 
 
 def add_turn(state: State, said: Said) -> None:
@@ -102,7 +107,7 @@ def _last_told_of_budget(request: GrowingRequest) -> str:
 def add_reply(state: State, branch: Branch, reply: Reply) -> list[Call]:
     """Append a reply, with ids that are unique in the request and arguments that a server will take back."""
     request = branch.hold.request
-    used = {message.call_id for message in request.messages}
+    used = set(map(_CALL_ID, request.messages))
     calls = []
     sent = []
     for index, call in enumerate(reply.calls):

@@ -1,4 +1,4 @@
-"""Keeping what a step did to `ctx.state`. shared.py says which changes clash."""
+"""Keeping what a step did to `ctx.state`. user_state.py says which changes clash."""
 
 from swarm.core.events import Change
 from swarm.core.state import user_state

@@ -81,9 +81,9 @@ def _text(value: object) -> str:
 
 def asking(state: State, ended: Ended) -> Ended:
     """The run's outcome, with the question after its answer."""
-    calls = _to_ask(state)
-    if not calls:
+    if not state.held:
         return ended
+    calls = _to_ask(state)
     if any(each.waits for each in calls) and ended.status in (Status.completed, Status.partial):
         ended = replace(ended, status=Status.waiting, done=())
     return replace(

@@ -36,7 +36,7 @@ def take(state: State, branch: Branch, reply: Reply) -> None:
         begin_batch(branch, calls or [Call("finish", {"answer": reply.text})])
         if not calls:
             _mark_plain(branch.batch)
-        if reply.calls and reply.text.strip() and state.start.format > 1:  # format 1 dropped such text
+        if reply.text and reply.calls and reply.text.strip() and state.start.format > 1:  # format 1 dropped such text
             _keep_text(branch.batch, reply.text)
         if transcripts.is_kept(branch):
             transcripts.add_reply(branch, reply)
@@ -107,11 +107,11 @@ def _enqueue(hold: Hold, batch: Batch, index: int, call: Call) -> Slot:
 
 def _enqueue_builtin(hold: Hold, batch: Batch, index: int, call: Call, given: dict[str, object]) -> Slot:
     wish = builtin_calls.read(call.name, given)
-    if isinstance(wish, Ask):
-        wish = Finish(wish.question, status="waiting", about=wish.about)
     if isinstance(wish, Transfer):
         batch.endings.append(TransferSlot(index, call, given, wish))
         return batch.endings[-1]
+    if isinstance(wish, Ask):
+        wish = Finish(wish.question, status="waiting", about=wish.about)
     if isinstance(wish, Finish):
         batch.endings.append(AnswerSlot(index, call, given, wish))
         return batch.endings[-1]

@@ -38,7 +38,7 @@ def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
         return _suggest(branch, slot)
     if branch.team.exits and slot.wish.to in exits(branch):
         return _leave(state, branch, slot)
-    to = receiver(branch, slot)
+    to = known_as(slot.wish.to, hold.seat.peers)
     if to not in hold.seat.peers or not _may_go_to(branch, to):
         refusal = prompts.NO_RETURN if to in hold.seat.peers else prompts.UNREACHABLE
         return answer(
@@ -158,13 +158,13 @@ def transferred(state: State, branch: Branch, event: Transferred) -> None:
 
 def _notices(branch: Branch) -> tuple[CallResult, ...]:
     """The receiver learns what the sender would have been told."""
-    notices = []
+    notices: tuple[CallResult, ...] = ()
     for slot in branch.batch.slots:
         if slot.result and slot.result.outcome in _PASSED_ON:
-            notices.append(slot.result)
+            notices += (slot.result,)
         elif slot.notice:
-            notices.append(CallResult(slot.call, "ok", slot.notice))
-    return tuple(notices)
+            notices += (CallResult(slot.call, "ok", slot.notice),)
+    return notices
 
 
 def _handed_back(branch: Branch, event: Transferred) -> None:

@@ -23,7 +23,7 @@ _COUNT_MARGIN = 1.02  # providers call their counts estimates
 def plan_turn(state: State, branch: Branch) -> Event | None:
     """Reserve by the cheap bound; when money is short, by the tight one, and at last by the provider's counter."""
     hold = branch.hold
-    card = hold.model
+    card = hold.seat.models[hold.choice]
     request = hold.request
     may_count = card.counts and request.counted != request.size
     if may_count and request.extra and _new_files(branch):  # no size bounds the cost of a file
@@ -129,9 +129,7 @@ def preamble_key(state: State, branch: Branch, step: ModelStarted) -> object:
 
 
 def reservation(card: ModelCard, input_tokens: int, output_tokens: int) -> Spent:
-    spend = ZERO
-    if card.price is not None:
-        spend = card.price.most(input_tokens, output_tokens)
+    spend = ZERO if card.price is None else card.price.most(input_tokens, output_tokens)
     return Spent(0, 1, input_tokens + output_tokens, spend)
 
 

@@ -39,7 +39,9 @@ def request(
         specs = tuple(spec for spec in specs if spec.name not in hold.hidden)
     if hold.instructions:
         instructions = roster.instructions(team, team.members[hold.agent], hold.instructions)
-    messages = tuple([_detached(each) if each.calls or each.native else each for each in hold.request.messages])
+    messages = tuple(hold.request.messages)
+    if len(messages) > 1:  # a briefing has no calls
+        messages = tuple([_detached(each) if each.calls or each.native else each for each in messages])
     return Request(hold.agent, instructions, messages, specs, max_output, purpose, limited)
 
 
@@ -59,12 +61,13 @@ def model_for(team: CompiledTeam, state: State, step: ModelStarted) -> Model:
 
 
 async def perform(run: Environment, branch: Branch, step: ModelStarted) -> Finished:
-    price = model_calls.card_for(run.state, branch, step).price
+    state = run.state
+    price = model_calls.card_for(state, branch, step).price
     preamble = None
     try:
-        model: Any = model_for(run.team, run.state, step)
+        model: Any = model_for(run.team, state, step)
         asked = request(run, branch, step.max_output, step.purpose, step.inquiry)
-        if model_calls.preamble_key(run.state, branch, step) not in run.state.preambles:
+        if model_calls.preamble_key(state, branch, step) not in state.preambles:
             preamble = _preamble(run.team_of(branch), branch, asked)
         if downstream := getattr(model, "downstream", None):
             async with downstream.admit():

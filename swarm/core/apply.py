@@ -26,6 +26,7 @@ from swarm.core.model import completions, model_calls, wrap_up
 from swarm.core.remote import serving, visits
 from swarm.core.run import catching_up, halting, teams, turns, undo
 from swarm.core.run.turns import begin
+from swarm.core.state.batch import Attempts
 from swarm.core.state.state import Branch, Failure, State
 from swarm.core.steps import spending
 from swarm.core.writes import approvals, shared_limits, writes
@@ -120,11 +121,11 @@ def _wait_started(state: State, branch: Branch, step: ev.WaitStarted) -> None:
     elif step.why == "team":
         teams.timer_started(state, step)
     elif step.call is None:
-        branch.hold.backoff = None
+        branch.hold.attempts = Attempts(branch.hold.attempts.failed)
     else:
         slot = branch.batch.tool(step.call)
         slot.busy = True
-        slot.backoff = None
+        slot.attempts = Attempts(slot.attempts.failed)
 
 
 def _wait_finished(state: State, branch: Branch, step: ev.WaitStarted, event: ev.WaitFinished) -> None:

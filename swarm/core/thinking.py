@@ -20,8 +20,8 @@ def plan(state: State, branch: Branch) -> Event | None:
     hold = branch.hold
     if branch.busy:
         return None
-    if hold.backoff is not None:
-        return steps.back_off(state, branch, hold.backoff)
+    if hold.attempts.wait is not None:
+        return steps.back_off(state, branch, hold.attempts.wait)
     if hold.strikes >= limits.STRIKES:
         reason = f"{hold.agent} sent {hold.strikes} unusable replies in a row. The last was told: {hold.last_strike}"
         return _fail(branch, reason)

@@ -19,6 +19,7 @@ from swarm.core.events import ROOT, Event, Inquiry, ModelStarted, Noted, Positio
 from swarm.core.messages import Reply
 from swarm.core.model import intake_requests, model_calls
 from swarm.core.roster import ToolCard
+from swarm.core.state.batch import FIRST_ATTEMPT
 from swarm.core.state.state import Branch, State, TeamState
 from swarm.core.steps import spending, steps
 from swarm.core.writes import remote_admission
@@ -136,8 +137,8 @@ def plan(state: State, branch: Branch, inquiry: Inquiry) -> Event | None:
             return None
     if any(each.hold.heard for each in state.live.values()):
         return None
-    if branch.hold.backoff is not None:
-        return steps.back_off(state, branch, branch.hold.backoff)
+    if branch.hold.attempts.wait is not None:
+        return steps.back_off(state, branch, branch.hold.attempts.wait)
     call = model_calls.fit_inquiry(state, branch, inquiry)
     if isinstance(call, ModelStarted):
         return call
@@ -159,7 +160,7 @@ def recorded(state: State, branch: Branch, event: Noted) -> None:
     if event.unreadable:
         model_calls.inquiry_failed(state, branch, inquiry, _why_unreadable(reply), retry_after=0)
         return
-    hold.attempts = 0
+    hold.attempts = FIRST_ATTEMPT
     in_force = state.constraints
     if inquiry.job == "read":
         position, cut = inquiry.end

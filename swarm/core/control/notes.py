@@ -10,6 +10,7 @@ from swarm.core.contract import constraints, facts, work
 from swarm.core.control import intake, screening
 from swarm.core.events import Noted
 from swarm.core.model import intake_replies
+from swarm.core.state.batch import Attempts
 from swarm.core.state.builtin_calls import Assertion, read_notes
 from swarm.core.state.state import Branch, State
 from swarm_contracts import Fact
@@ -100,7 +101,7 @@ def _noted_by_intake(state: State, branch: Branch, event: Noted) -> None:
         del pending.notes[0]
     else:
         pending.unread = []
-        branch.hold.backoff = None
+        branch.hold.attempts = Attempts(branch.hold.attempts.failed)
     if event.unreadable and state.start.format > 1:  # in format 1 the run went on without that rule
         branch.failure = screening.UNREADABLE
         pending.unread[:0] = pending.being_noted

@@ -3,6 +3,7 @@
 from swarm.core import limits, prompts
 from swarm.core.events import Cut, Event, Halted, Retried, Transferred
 from swarm.core.model import wrap_up
+from swarm.core.state.batch import FIRST_ATTEMPT, Attempts
 from swarm.core.state.state import Branch, Failure, State
 from swarm.core.steps import spending
 from swarm_budgets import Spent
@@ -72,12 +73,12 @@ def retried(state: State, event: Retried) -> None:
     root.halt = root.failure = None
     root.failures = {}
     root.unmet = ()
-    hold.choice = hold.reader = hold.attempts = hold.strikes = hold.cuts = hold.code_steps = 0
-    hold.backoff = None
+    hold.choice = hold.reader = hold.strikes = hold.cuts = hold.code_steps = 0
+    hold.attempts = FIRST_ATTEMPT
     hold.warned_of_budget = False
     if not hold.by_code:  # it may have been told that the budget was running out
         hold.warning = prompts.RETRIED.format(amounts=prompts.amounts(state.ledger))
     for slot in hold.batch.tools if hold.batch else ():
-        slot.attempts = 0
+        slot.attempts = Attempts(wait=slot.attempts.wait)
     if team.roster.wrap_up:
         wrap_up.set_aside(state, team)

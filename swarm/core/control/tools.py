@@ -5,6 +5,8 @@ words, the rules that forbid it, the author's checks, the table of writes, the l
 arguments, the facts that it requires, approval, its turn in the reply, freshness, and the budget.
 """
 
+import math
+
 from msgspec.structs import replace
 
 from swarm.core import calls, prompts
@@ -13,7 +15,7 @@ from swarm.core.contract import changes, consent, enforcing, evidence
 from swarm.core.control import intake, results
 from swarm.core.events import Answered, CodeFinished, CodeStarted, Event, ToolFinished, ToolStarted
 from swarm.core.roster import ToolCard
-from swarm.core.state.batch import ToolCheck, ToolSlot
+from swarm.core.state.batch import Attempts, ToolCheck, ToolSlot
 from swarm.core.state.builtin_calls import canonical
 from swarm.core.state.state import Branch, State, WriteEntry
 from swarm.core.steps import spending, steps
@@ -40,8 +42,8 @@ def plan(state: State, branch: Branch) -> Event | None:
 def _plan_call(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, its_turn: bool) -> Event | None:
     if slot.held:
         return results.plan_guard(state, branch, slot)
-    if slot.backoff is not None:
-        return steps.back_off(state, branch, slot.backoff, slot.index)
+    if slot.attempts.wait is not None:
+        return steps.back_off(state, branch, slot.attempts.wait, slot.index)
     if slot.write:
         return writes.plan_repeat(state, branch, slot, state.writes[slot.write], Match.SAME)
     if card.may_write and branch.batch.unreadable:
@@ -170,7 +172,7 @@ def _blocked(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, found
 
 def _start(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier: WriteEntry | None) -> ToolStarted:
     name = slot.call.name
-    repeat = not (slot.attempts or slot.again) and canonical(name, slot.arguments) in branch.team.asked
+    repeat = not (slot.attempts.failed or slot.again) and canonical(name, slot.arguments) in branch.team.asked
     cost = Spent(spend=card.cost, repeats=int(repeat))
     identity = slot.checked.identity if slot.checked else None
     return ToolStarted(
@@ -284,10 +286,9 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
         if has_returned and event.outcome != "ok":  # the records may lag, so that is no licence to write again
             event = replace(event, outcome="unknown")
     if event.outcome == "broke" or (event.outcome == "unknown" and step.mode == "confirm"):
-        if not event.interrupted:
-            slot.attempts += 1
-        if slot.attempts <= card.retries and not branch.halt:
-            slot.backoff = steps.backoff_seconds(state, slot.attempts)
+        before = Attempts(slot.attempts.failed - event.interrupted)  # a step that was given up has not failed
+        slot.attempts = steps.after_failure(state, before, card.retries, None if branch.halt else 0, math.inf)
+        if slot.attempts.wait is not None:
             return
     if step.key:
         writes.finished(state, branch, slot, step, event)

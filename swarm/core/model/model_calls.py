@@ -10,6 +10,7 @@ from swarm.core.events import CodeFinished, CodeStarted, Event, Inquiry, ModelFi
 from swarm.core.messages import Purpose, Reply
 from swarm.core.model import bounds, intake_requests, summaries
 from swarm.core.roster import ModelCard
+from swarm.core.state.batch import FIRST_ATTEMPT
 from swarm.core.state.state import Branch, Failure, Hold, State, TeamState
 from swarm.core.steps import spending, steps
 from swarm.core.steps.spending import Shortfall
@@ -152,7 +153,7 @@ def finished(state: State, branch: Branch, step: ModelStarted, event: ModelFinis
             _learn_from(state, branch, step, event.reply.usage)
     elif event.reply is not None:
         if not step.inquiry:  # its reply may yet turn out to be unreadable
-            branch.hold.attempts = 0
+            branch.hold.attempts = FIRST_ATTEMPT
         if step.purpose == "turn" and (event.reply.stop == "length" or branch.hold.cuts):
             _count_cuts(branch.hold, step, event.reply)
         if event.reply.usage:
@@ -193,7 +194,8 @@ def _count_cuts(hold: Hold, step: ModelStarted, reply: Reply) -> None:
 
 def fall_back(hold: Hold) -> None:
     hold.choice += 1
-    hold.attempts = hold.cuts = 0
+    hold.attempts = FIRST_ATTEMPT
+    hold.cuts = 0
     hold.must_brief = "fallback"
 
 
@@ -216,39 +218,27 @@ def _failed(state: State, branch: Branch, purpose: Purpose, reason: str, retry_a
     """Try again, fall back, or give up. An intake that comes this way is one of format 2, which had no fallback."""
     hold = branch.hold
     card = (purpose == "intake" and branch.team.roster.intake) or hold.model
-    why_not = _try_again(state, hold, card, retry_after)
-    if why_not is None:
+    hold.attempts = steps.after_failure(state, hold.attempts, card.retries, retry_after, state.seconds_left())
+    if hold.attempts.wait is not None:
         return
     if purpose != "intake" and has_fallback(hold):
         fall_back(hold)
     else:
-        branch.failure = Failure(Status.failed, reason + why_not, of_holder=purpose != "intake")
+        branch.failure = Failure(Status.failed, reason + hold.attempts.why_not, of_holder=purpose != "intake")
 
 
 def inquiry_failed(state: State, branch: Branch, inquiry: Inquiry, error: str, retry_after: float | None) -> None:
     """No other agent would do better, since each of its writes would wait for the same answer."""
     hold = branch.hold
     cards = readers(branch, state.team_on(inquiry.team))[hold.reader :]
-    why_not = _try_again(state, hold, cards[0], retry_after) if cards else ""
-    if why_not is None:
+    attempts = FIRST_ATTEMPT
+    if cards:
+        attempts = steps.after_failure(state, hold.attempts, cards[0].retries, retry_after, state.seconds_left())
+    hold.attempts = FIRST_ATTEMPT if attempts.wait is None else attempts
+    if attempts.wait is not None:
         return
-    hold.attempts = 0
     if len(cards) > 1:
         hold.reader += 1
     else:
         reason = f"The intake could not read the user's rules, so nothing more was written: {error}"
-        branch.failure = Failure(Status.failed, f"{reason.rstrip('.')}.{why_not}")
-
-
-def _try_again(state: State, hold: Hold, card: ModelCard, retry_after: float | None) -> str | None:
-    """None if the same model gets another attempt, and otherwise what there is to add to the reason."""
-    hold.attempts += 1
-    if retry_after is None:
-        return ""
-    wait = max(retry_after, steps.backoff_seconds(state, hold.attempts))
-    if wait >= state.seconds_left():
-        return f" Waiting {wait:.1f} s would pass the deadline."
-    if hold.attempts > card.retries:
-        return ""
-    hold.backoff = wait
-    return None
+        branch.failure = Failure(Status.failed, f"{reason.rstrip('.')}.{attempts.why_not}")

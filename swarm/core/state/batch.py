@@ -9,6 +9,17 @@ from swarm.core.state.builtin_calls import Delegate, Finish, Recall, Transfer
 from swarm_contracts import Contract, Fact
 
 
+class Attempts(NamedTuple):
+    """The failures in a row of a model or a tool. `steps.after_failure` says whether another attempt follows."""
+
+    failed: int = 0
+    wait: float | None = None  # seconds before the next, until that wait has begun
+    why_not: str = ""  # a sentence, if none follows only for want of time
+
+
+FIRST_ATTEMPT = Attempts()
+
+
 @dataclass(slots=True, eq=False)
 class Slot:
     """One call. A note or a malformed call needs no more than this."""
@@ -39,8 +50,7 @@ class ToolCheck(NamedTuple):
 @dataclass(slots=True, eq=False)
 class ToolSlot(Slot):
     checked: ToolCheck | None = None
-    attempts: int = 0  # at a read or a read-back, that broke
-    backoff: float | None = None
+    attempts: Attempts = FIRST_ATTEMPT  # at a read or a read-back
     is_news: bool = True  # its result, unless the holder had seen the same before it asked
     refreshed: tuple[str, ...] = ()  # the facts that it needs and that were read again
     stale: str | None = None  # why that keeps it from running

@@ -33,7 +33,7 @@ from swarm.core.events import (
 from swarm.core.messages import CallResult, Message, Reply
 from swarm.core.remote_wire import Question, Report
 from swarm.core.roster import ModelCard, Place, Roster, Seat
-from swarm.core.state.batch import Batch, Deadline
+from swarm.core.state.batch import FIRST_ATTEMPT, Attempts, Batch, Deadline
 from swarm.core.state.chronicle import Chronicle, Entry
 from swarm.core.state.user_state import UserState
 from swarm_budgets import NOTHING, Allowance, Cap, Ledger, Spent
@@ -131,14 +131,13 @@ class Hold:
 
     # Getting a reply out of it.
     choice: int = 0  # which of its models is in use
-    attempts: int = 0  # failed calls of that model in a row
-    backoff: float | None = None  # seconds to wait before the next
+    attempts: Attempts = FIRST_ATTEMPT  # at a call of that model
     cuts: int = 0  # replies in a row that were cut off at its model's own cap
     code_steps: int = 0
     strikes: int = 0  # unusable replies in a row
     last_strike: str = ""
 
-    # The intake's calls that its writes need. They share `attempts` and `backoff`.
+    # The intake's calls that its writes need. They share `attempts`.
     reader: int = 0  # which of the intake's models is in use
     heard: tuple[Inquiry, Reply] | None = None  # yet to be recorded
 

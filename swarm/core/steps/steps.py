@@ -23,6 +23,7 @@ from swarm.core.events import (
     WaitStarted,
 )
 from swarm.core.messages import Reply
+from swarm.core.state.batch import Attempts
 from swarm.core.state.state import Branch, State
 from swarm_budgets import NOTHING, Price, Spent, Usage
 from swarm_budgets.money import ZERO
@@ -41,10 +42,19 @@ def back_off(state: State, branch: Branch, seconds: float, call: int | None = No
     return WaitStarted(state.steps + 1, branch.hold.agent, seconds, "backoff", call, branch=branch.id)
 
 
-def backoff_seconds(state: State, attempts: int) -> float:
-    """An exponential wait. Its jitter comes from the run's id, so that runs spread out and folding stays exact."""
+def after_failure(state: State, before: Attempts, retries: int, least: float | None, within: float) -> Attempts:
+    """With a wait, if another attempt is due. `least` is what the provider asked for, or None if one is pointless.
+
+    The wait is exponential. Its jitter comes from the run's id, so that runs spread out and folding stays exact.
+    """
+    failed = before.failed + 1
+    if least is None:
+        return Attempts(failed)
     jitter = crc32(f"{state.start.run_id}{state.steps}".encode()) % 1000 / 2000
-    return float(min(limits.LONGEST_BACKOFF, 0.25 * 2**attempts) * (1 - jitter))
+    wait = max(least, min(limits.LONGEST_BACKOFF, 0.25 * 2**failed) * (1 - jitter))
+    if wait >= within:
+        return Attempts(failed, why_not=f" Waiting {wait:.1f} s would pass the deadline.")
+    return Attempts(failed, wait if failed <= retries else None)
 
 
 # Finishing.

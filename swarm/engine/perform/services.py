@@ -1,6 +1,7 @@
 """What user code can have the run do from inside a step: call a model, and report progress."""
 
 import asyncio
+import math
 import os
 from collections import deque
 from contextlib import suppress
@@ -18,6 +19,7 @@ from swarm.core.messages import Message, Reply, Request
 from swarm.core.model import completions
 from swarm.core.model.completions import Completion
 from swarm.core.run.commands import Command
+from swarm.core.state.batch import FIRST_ATTEMPT
 from swarm.core.state.state import State
 from swarm.core.state.user_state import Snapshot
 from swarm.core.steps import steps
@@ -101,16 +103,18 @@ class Services:
     async def _reply(self, models: tuple[Model, ...], instructions: str, text: str) -> Reply:
         """Retries and fallbacks are those of any call."""
         error = ""
+        state = self._host.state
         for model in models:
-            for attempt in range(roster.model_card(model).retries + 1):
+            attempts = FIRST_ATTEMPT
+            while attempts is FIRST_ATTEMPT or attempts.wait is not None:
+                if attempts.wait and self._host.recorded is None:
+                    await asyncio.sleep(attempts.wait)
                 event = await self._attempt(model, Prompt(self._step.step, os.urandom(8).hex(), instructions, text))
                 if event.reply and event.reply.stop == "end":
                     return event.reply
+                retries = roster.model_card(model).retries
+                attempts = steps.after_failure(state, attempts, retries, event.retry_after, math.inf)
                 error = event.error or f"its reply ended by {event.reply and event.reply.stop}"
-                if event.retry_after is None:
-                    break
-                if self._host.recorded is None:
-                    await asyncio.sleep(max(event.retry_after, min(limits.LONGEST_BACKOFF, 0.25 * 2**attempt)))
         raise ModelError(f"ctx.complete failed: {error}")
 
     async def _attempt(self, model: Model, prompt: Prompt) -> ModelFinished:

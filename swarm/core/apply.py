@@ -147,15 +147,11 @@ def _answered(state: State, branch: Branch, event: ev.Answered) -> None:
 
 
 def _approval_asked(state: State, branch: Branch, event: ev.ApprovalAsked) -> None:
+    decision = approvals.asked(state, branch, event)
     if branch.hold.visit:
-        visits.asked(state, branch, event)
-    else:
-        approvals.asked(state, branch, event)
-
-
-def _decided(state: State, event: ev.Decided) -> None:
-    approvals.decided(state, event)
-    visits.decided(state, event)
+        visits.asked(branch.hold.visit, decision)
+    elif event.call is None:
+        joins.asked(branch, decision)
 
 
 def _resumed(state: State, event: ev.Resumed) -> None:
@@ -196,7 +192,7 @@ def _ended(state: State, branch: Branch, event: ev.Ended) -> None:
 
 _FROM_CALLER: dict[type, Callable[[State, Any], None]] = {
     ev.Resumed: _resumed,
-    ev.Decided: _decided,
+    ev.Decided: approvals.decided,
     ev.WriteSettled: writes.settled,
     ev.UndoAsked: undo.asked,
     ev.CaughtUp: catching_up.caught_up,

@@ -22,7 +22,7 @@ from swarm.core.events import (
     WaitStarted,
 )
 from swarm.core.messages import Call
-from swarm.core.state.batch import DelegationSlot, Fan
+from swarm.core.state.batch import Decision, DelegationSlot, Fan
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import deadlines, spending, steps
 from swarm.core.writes import approvals
@@ -101,6 +101,9 @@ def _veto(branch: Branch, fan: Fan) -> Vetoed | None:
 def _settle_conflicts(state: State, branch: Branch, fan: Fan) -> Event | None:
     if fan.deadline.timer is not None:
         return steps.lost(state.open[fan.deadline.timer])
+    if fan.asked and fan.asked.made:
+        chosen = str(fan.asked.made.answer)
+        return join(branch, dict.fromkeys(fan.asked.pending.options.get(chosen, ()), chosen))
     arbiter = branch.hold.seat.join.arbiter
     if not arbiter or fan.winners is not None or not (disputes := conflicts(branch)):
         return join(branch, fan.winners or {})
@@ -192,6 +195,10 @@ def timer_started(state: State, branch: Branch, step: WaitStarted) -> None:
 def timer_finished(state: State, branch: Branch, event: WaitFinished) -> None:
     if branch.hold.batch:
         deadlines.finished(state, _fan(branch).deadline, event)
+
+
+def asked(branch: Branch, decision: Decision) -> None:
+    _fan(branch).asked = decision
 
 
 def resolved(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:

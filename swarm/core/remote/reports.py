@@ -117,7 +117,7 @@ def _broken_rules(state: State, branch: Branch, visit: Visit, report: Report) ->
             found = breach(rule, attempt, before)
             if not found and _has_no_source_there(branch, rule):
                 found = unsourced(rule, attempt, partial(evidence.origin_of, state, branch))
-            if found and not (can_be_approved(found) and write.tool in visit.approved):
+            if found and not (can_be_approved(found) and write.tool in visit.may_have_approved()):
                 yield f"{peer} broke the constraint {rule.text!r} with {write.tool}."
             if covers(rule, write.tool, write.effect):
                 before.append(amount(rule, attempt))

@@ -18,7 +18,6 @@ from swarm.core.events import (
     ApprovalAsked,
     CodeFinished,
     CodeStarted,
-    Decided,
     Event,
     PeerThread,
     Pending,
@@ -29,6 +28,7 @@ from swarm.core.messages import Call
 from swarm.core.remote import grants, reports
 from swarm.core.remote_wire import Question, Report
 from swarm.core.roster import RemoteCard
+from swarm.core.state.batch import Decision
 from swarm.core.state.state import Branch, Failure, State, Visit
 from swarm.core.steps import spending, steps
 from swarm.core.writes import approvals, remote_admission
@@ -143,21 +143,10 @@ def _thread(state: State, branch: Branch) -> PeerThread:
     return PeerThread()
 
 
-def asked(state: State, branch: Branch, event: ApprovalAsked) -> None:
-    visit = branch.hold.visit
-    question = visit and _unasked(visit)
-    assert visit and question
-    state.decisions_asked += 1
-    visit.asked[question.id] = event.pending
-
-
-def decided(state: State, event: Decided) -> None:
-    for visit in _visits(state):
-        for id_, pending in visit.asked.items():
-            if pending.id == event.id:
-                visit.rulings[id_] = event
-            if pending.id == event.id and pending.tool and event.answer is True:
-                visit.approved.add(pending.tool)
+def asked(visit: Visit, decision: Decision) -> None:
+    question = _unasked(visit)
+    assert question
+    visit.asked[question.id] = decision
 
 
 def resumed(state: State) -> None:
@@ -241,8 +230,8 @@ def _reported(state: State, branch: Branch, visit: Visit, step: RemoteStarted, e
         visit.given_up = False
     visit.questions = () if event.breaches else report.questions
     still_open = {question.id for question in visit.questions if question.id not in visit.rulings}
-    visit.asked = {id_: pending for id_, pending in visit.asked.items() if id_ in still_open}
-    visit.rulings = {}
+    visit.approved = visit.may_have_approved()
+    visit.asked = {id_: decision for id_, decision in visit.asked.items() if id_ in still_open}
     visit.due = False
     if not visit.unguarded:
         _conclude(state, branch, visit)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from swarm.core.events import CodeFinished, Ended, Pending, ToolFinished, ToolStarted
+from swarm.core.events import CodeFinished, Decided, Ended, Pending, ToolFinished, ToolStarted
 from swarm.core.messages import Call, CallResult
 from swarm.core.state.builtin_calls import Delegate, Finish, Recall, Transfer
 from swarm_contracts import Contract, Fact
@@ -125,6 +125,23 @@ class Deadline:
     late: bool = False
 
 
+@dataclass(slots=True, eq=False)
+class Decision:
+    """A row in the run's one table of what people were asked. An approval, a join or a visit points to its own."""
+
+    pending: Pending
+    branch: str
+    made: Decided | None = None
+
+    @property
+    def is_yes(self) -> bool:
+        return self.made is not None and self.made.answer is True
+
+    @property
+    def is_no(self) -> bool:
+        return self.made is not None and self.made.answer is not True
+
+
 @dataclass(slots=True)
 class Fan:
     """The delegations of one reply, between fork and join."""
@@ -135,7 +152,7 @@ class Fan:
     deadline: Deadline = field(default_factory=Deadline)
     rounds: int = 0  # of rework
     feedback: str = ""
-    asked: Pending | None = None  # a person's choice in a conflict
+    asked: Decision | None = None  # a person's choice in a conflict
     winners: dict[str, str | None] | None = None
 
 

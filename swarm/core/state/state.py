@@ -33,7 +33,7 @@ from swarm.core.events import (
 from swarm.core.messages import CallResult, Message, Reply
 from swarm.core.remote_wire import Question, Report
 from swarm.core.roster import ModelCard, Place, Roster, Seat
-from swarm.core.state.batch import FIRST_ATTEMPT, Attempts, Batch, Deadline
+from swarm.core.state.batch import FIRST_ATTEMPT, Attempts, Batch, Deadline, Decision
 from swarm.core.state.chronicle import Chronicle, Entry
 from swarm.core.state.user_state import UserState
 from swarm_budgets import NOTHING, Allowance, Cap, Ledger, Spent
@@ -99,10 +99,18 @@ class Visit:
 
     # The decisions that it waits for, by their ids at the peer.
     questions: tuple[Question, ...] = ()
-    asked: dict[str, Pending] = field(default_factory=dict)
-    rulings: dict[str, Decided] = field(default_factory=dict)  # that it has not been told
-    approved: set[str] = field(default_factory=set)  # the tools of which a person may have approved a call
+    asked: dict[str, Decision] = field(default_factory=dict)
+    approved: set[str] = field(default_factory=set)  # as of its last report
     due: bool = False  # the run was resumed, so the peer is asked again
+
+    @property
+    def rulings(self) -> dict[str, Decided]:
+        """Those that it has not been told."""
+        return {id_: each.made for id_, each in self.asked.items() if each.made}
+
+    def may_have_approved(self) -> set[str]:
+        """The tools of which a person may have approved a call."""
+        return self.approved | {each.pending.tool for each in self.asked.values() if each.is_yes and each.pending.tool}
 
 
 @dataclass(slots=True, eq=False)
@@ -374,15 +382,13 @@ class Unmade(NamedTuple):
 class Approval:
     """A person's say on one call."""
 
-    pending: Pending
+    decision: Decision
     call: bytes
-    branch: str
     team: Place
     payload: Any
     task: str | None
     request: str | None
     identity: str | None
-    decision: Decided | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -428,9 +434,8 @@ class State:
     undoing: dict[str, str | None] | None = None  # keys that were tried, and why each was not undone
 
     # People.
-    approvals: list[Approval] = field(default_factory=list)
-    decisions_asked: int = 0
-    decided: dict[str, bool | str] = field(default_factory=dict)
+    decisions: dict[str, Decision] = field(default_factory=dict)  # by id
+    approvals: list[Approval] = field(default_factory=list)  # that are not used up or withdrawn
     last_ruling: float = 0.0  # when a person last decided or settled something
 
     # The user's say on their own rules.
@@ -547,18 +552,22 @@ class State:
         """The unknown writes that this turn answers for."""
         return [write for write in self.writes.values() if write.doubted]
 
+    @property
+    def decided(self) -> dict[str, bool | str]:
+        """The answers so far, by id."""
+        return {id_: each.made.answer for id_, each in self.decisions.items() if each.made}
+
     def pending(self) -> list[Pending]:
         """The decisions that the run waits for."""
         if self.root.halt or (self.ended and not self.ended.paused):
             return []
-        waiting = [approval.pending for approval in self.approvals if approval.decision is None]
+        asked = [approval.decision for approval in self.approvals]
         for branch in self.live.values():
-            fan = branch.hold.batch and branch.hold.batch.fan
-            if fan and fan.asked and fan.winners is None:
-                waiting.append(fan.asked)
-            if visit := branch.hold.visit:
-                waiting += [pending for id_, pending in visit.asked.items() if id_ not in visit.rulings]
-        return waiting
+            hold = branch.hold
+            if hold.batch and hold.batch.fan and hold.batch.fan.asked:
+                asked.append(hold.batch.fan.asked)
+            asked += hold.visit.asked.values() if hold.visit else ()
+        return [each.pending for each in asked if each.made is None]
 
     def contract(self, branch: Branch, *, whole: bool = False) -> Contract:
         """The branch's contract: `whole`, or with only the facts that its holder may see."""

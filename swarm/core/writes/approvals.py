@@ -8,7 +8,7 @@ from swarm.core.calls import answer, answer_again
 from swarm.core.contract import evidence
 from swarm.core.events import ApprovalAsked, Decided, Event, Pending
 from swarm.core.roster import ToolCard
-from swarm.core.state.batch import ToolSlot
+from swarm.core.state.batch import Decision, ToolSlot
 from swarm.core.state.builtin_calls import canonical
 from swarm.core.state.state import Approval, Branch, State
 from swarm.core.writes.identity import is_same_tool
@@ -16,7 +16,7 @@ from swarm_contracts.compact import quoted
 
 
 def next_id(state: State) -> str:
-    return f"a{state.decisions_asked + 1}"
+    return f"a{len(state.decisions) + 1}"
 
 
 def is_given(state: State, branch: Branch, slot: ToolSlot) -> bool:
@@ -24,9 +24,7 @@ def is_given(state: State, branch: Branch, slot: ToolSlot) -> bool:
     if slot.approved:
         return True
     approval = _covering(state, branch, slot)
-    if approval is None or approval.decision is None:
-        return False
-    return approval.decision.answer is True and not has_expired(approval.pending, state.now)
+    return approval is not None and approval.decision.is_yes and not has_expired(approval.decision.pending, state.now)
 
 
 def is_asked(state: State, branch: Branch, slot: ToolSlot) -> bool:
@@ -41,7 +39,7 @@ def approved_values(state: State, branch: Branch, slot: ToolSlot) -> dict[str, A
     if slot.approved:
         return slot.approved.arguments
     asked = list(_asked_for(state, branch, slot))
-    return asked[-1].pending.arguments if asked else None
+    return asked[-1].decision.pending.arguments if asked else None
 
 
 def plan(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, rules: tuple[str, ...]) -> Event | None:
@@ -61,12 +59,10 @@ def plan(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, rules: tu
             sources=evidence.origins(state, branch, slot, card),
         )
         return ApprovalAsked(pending, slot.index, branch=branch.id)
-    if _is_denied(approval):
-        told = prompts.DENIED
-        if approval.decision and approval.decision.reason:
-            told += prompts.DENIED_BECAUSE.format(reason=quoted(approval.decision.reason))
+    if (made := approval.decision.made) and approval.decision.is_no:
+        told = prompts.DENIED + (prompts.DENIED_BECAUSE.format(reason=quoted(made.reason)) if made.reason else "")
         return answer_again(state, branch, slot, "denied", told)
-    if has_expired(approval.pending, state.now):
+    if has_expired(approval.decision.pending, state.now):
         return answer(branch, slot, "denied", prompts.EXPIRED)
     return None
 
@@ -79,7 +75,7 @@ def _covering(state: State, branch: Branch, slot: ToolSlot) -> Approval | None:
     if not state.approvals:
         return None
     for approval in _asked_for(state, branch, slot):
-        if approval.decision is None or _is_denied(approval) or _is_unchanged(state, slot, approval):
+        if not approval.decision.is_yes or _is_unchanged(state, slot, approval):
             return approval
     return None
 
@@ -89,7 +85,9 @@ def _asked_for(state: State, branch: Branch, slot: ToolSlot) -> Iterator[Approva
     call = canonical(name, slot.arguments)
     takes_context = branch.team.roster.card(branch.hold.agent, name).takes_context
     for approval in state.approvals:
-        if approval.call != call or not is_same_tool(state, branch, approval.team, approval.pending.agent, name):
+        if approval.call != call or not is_same_tool(
+            state, branch, approval.team, approval.decision.pending.agent, name
+        ):
             continue
         if not takes_context or _has_same_subject(branch, slot, approval):
             yield approval
@@ -97,12 +95,12 @@ def _asked_for(state: State, branch: Branch, slot: ToolSlot) -> Iterator[Approva
 
 def _is_unchanged(state: State, slot: ToolSlot, approval: Approval) -> bool:
     """The call has been checked again since, and its price or its key may be another by now."""
-    if approval.pending.derived != _derived(slot):
+    if approval.decision.pending.derived != _derived(slot):
         return False
     if state.start.format < 3 or slot.checked is None:
         return True
     is_same_write = not slot.checked.keyed or approval.identity == slot.checked.identity
-    return is_same_write and approval.pending.arguments == _values(slot)
+    return is_same_write and approval.decision.pending.arguments == _values(slot)
 
 
 def _values(slot: ToolSlot) -> dict[str, Any]:
@@ -122,43 +120,30 @@ def _has_same_subject(branch: Branch, slot: ToolSlot, approval: Approval) -> boo
         return False
     if slot.arguments:
         return True
-    then = (approval.pending.agent, approval.task, approval.request)
+    then = (approval.decision.pending.agent, approval.task, approval.request)
     return then == (branch.hold.agent, branch.task, branch.team.request)
-
-
-def _is_denied(approval: Approval) -> bool:
-    return approval.decision is not None and approval.decision.answer is not True
 
 
 # Applying.
 
 
-def asked(state: State, branch: Branch, event: ApprovalAsked) -> None:
-    state.decisions_asked += 1
+def asked(state: State, branch: Branch, event: ApprovalAsked) -> Decision:
     pending = event.pending
-    if pending.tool is not None:
-        assert event.call is not None
+    decision = state.decisions[pending.id] = Decision(pending, branch.id)
+    if event.call is not None:
         slot = branch.batch.tool(event.call)
-        call = canonical(pending.tool, slot.arguments)
+        call = canonical(slot.call.name, slot.arguments)
         subject = (branch.team.place, branch.payload, branch.task, branch.team.request)
-        state.approvals.append(Approval(pending, call, branch.id, *subject, slot.checked and slot.checked.identity))
-    elif branch.batch.fan:
-        branch.batch.fan.asked = pending
+        state.approvals.append(Approval(decision, call, *subject, slot.checked and slot.checked.identity))
+    return decision
 
 
 def decided(state: State, event: Decided) -> None:
-    state.decided[event.id] = event.answer
+    decision = state.decisions[event.id]
+    decision.made = event
     state.last_ruling = event.at
-    for approval in state.approvals:
-        if approval.pending.id == event.id:
-            approval.decision = event
-            if approval.branch in state.live:
-                time_has_passed(state.live[approval.branch])
-    for branch in state.live.values():
-        fan = branch.hold.batch and branch.hold.batch.fan
-        if fan and fan.asked and fan.asked.id == event.id:
-            chosen = str(event.answer)
-            fan.winners = dict.fromkeys(fan.asked.options.get(chosen, ()), chosen)
+    if decision.branch in state.live:
+        time_has_passed(state.live[decision.branch])
 
 
 def time_has_passed(branch: Branch) -> None:
@@ -169,19 +154,18 @@ def time_has_passed(branch: Branch) -> None:
 
 def use(state: State, branch: Branch, slot: ToolSlot) -> None:
     approval = _covering(state, branch, slot)
-    if approval and approval.decision and not _is_denied(approval):
+    if approval and approval.decision.is_yes:
         state.approvals.remove(approval)
-        slot.approved = approval.pending
+        slot.approved = approval.decision.pending
 
 
 def withdraw(state: State, branch: Branch, slot: ToolSlot) -> None:
     """The call was not run. A denial lasts the turn, so that nobody is asked the same thing twice."""
     approval = _covering(state, branch, slot)
-    if approval and not _is_denied(approval):
+    if approval and not approval.decision.is_no:
         state.approvals.remove(approval)
 
 
 def withdraw_undecided(state: State, branch: Branch) -> None:
     """A branch that has ended waits for nobody."""
-    if state.approvals:
-        state.approvals = [each for each in state.approvals if each.branch != branch.id or each.decision]
+    state.approvals = [each for each in state.approvals if each.decision.branch != branch.id or each.decision.made]

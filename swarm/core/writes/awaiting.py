@@ -36,8 +36,8 @@ def held_up(state: State) -> Iterator[tuple[ToolSlot, Awaited]]:
         return
     for branch in state.live.values():
         hold = branch.hold
-        own = [each for each in state.approvals if each.branch == branch.id]
-        denied = {each.call for each in own if each.decision and each.decision.answer is not True}
+        own = [each for each in state.approvals if each.decision.branch == branch.id]
+        denied = {each.call for each in own if each.decision.is_no}
         asked = {each.call for each in own}
         for slot in hold.batch.tools if hold.batch else ():
             call = canonical(slot.call.name, slot.arguments)
@@ -50,7 +50,7 @@ def held_up(state: State) -> Iterator[tuple[ToolSlot, Awaited]]:
                 tool=slot.call.name,
                 arguments=slot.arguments,
                 identity=slot.checked.identity if slot.checked else None,
-                expires_at=last_expiry([each.pending for each in own]),
+                expires_at=last_expiry([each.decision.pending for each in own]),
                 team=branch.team.place,
                 context=_context(state, branch, slot),
             )

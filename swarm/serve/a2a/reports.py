@@ -53,7 +53,7 @@ def is_the_callers_own(state: State, pending: ev.Pending) -> bool:
     for branch in state.live.values():
         visit = branch.hold.visit
         for question in visit.questions if visit else ():
-            if visit and visit.asked.get(question.id) == pending:
+            if visit and question.id in visit.asked and visit.asked[question.id].pending == pending:
                 return question.yours
     return not state.roster.within(pending.team).card(pending.agent, pending.tool).approval
 

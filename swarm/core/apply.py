@@ -27,7 +27,7 @@ from swarm.core.remote import serving, visits
 from swarm.core.run import catching_up, halting, teams, turns, undo
 from swarm.core.run.turns import begin
 from swarm.core.state.batch import Attempts
-from swarm.core.state.state import Branch, Failure, State
+from swarm.core.state.state import Branch, State
 from swarm.core.steps import spending
 from swarm.core.writes import approvals, shared_limits, writes
 from swarm_contracts import Status
@@ -110,9 +110,9 @@ def _code_finished(state: State, branch: Branch, step: ev.CodeStarted, event: ev
     if step.job in _JUDGED_BY_THEMSELVES or event.verdict in ("ok", "retry", "turn_back"):
         _VERDICTS[step.job](state, branch, step, event)
     elif event.verdict == "reject":  # a guard speaks for its whole team
-        branch.team.root.failure = Failure(Status.rejected, event.reason)
+        branch.team.root.fail(Status.rejected, event.reason)
     else:
-        branch.failure = Failure(Status.failed, event.reason, of_holder=step.job in _THE_HOLDERS_OWN)
+        branch.fail(Status.failed, event.reason, of_holder=step.job in _THE_HOLDERS_OWN)
 
 
 def _wait_started(state: State, branch: Branch, step: ev.WaitStarted) -> None:

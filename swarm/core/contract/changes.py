@@ -2,7 +2,7 @@
 
 from swarm.core.events import Change
 from swarm.core.state import user_state
-from swarm.core.state.state import Failure, State
+from swarm.core.state.state import State
 from swarm_contracts import Status
 
 
@@ -37,4 +37,4 @@ def _keep(state: State, change: Change) -> None:
         state.user_state.keep(change)
     else:
         reason = f"A change to ctx.state could not be kept: {problem}. Keep small JSON data there."
-        state.root.failure = Failure(Status.failed, reason)
+        state.root.fail(Status.failed, reason)

@@ -13,7 +13,7 @@ from swarm.core.model import intake_replies
 from swarm.core.state.batch import Attempts
 from swarm.core.state.builtin_calls import Assertion, read_notes
 from swarm.core.state.state import Branch, State
-from swarm_contracts import Fact
+from swarm_contracts import Fact, Status
 from swarm_contracts.compact import quoted
 from swarm_contracts.facts import Kind
 
@@ -103,7 +103,7 @@ def _noted_by_intake(state: State, branch: Branch, event: Noted) -> None:
         pending.unread = []
         branch.hold.attempts = Attempts(branch.hold.attempts.failed)
     if event.unreadable and state.start.format > 1:  # in format 1 the run went on without that rule
-        branch.failure = screening.UNREADABLE
+        branch.fail(Status.failed, screening.UNREADABLE)
         pending.unread[:0] = pending.being_noted
         pending.being_noted = []
     branch.team.end_screening_if_done()

@@ -70,7 +70,8 @@ def retried(state: State, event: Retried) -> None:
         root.notices = ()
     if hold.choice:
         hold.must_brief = "control"
-    root.halt = root.failure = None
+    root.halt = None
+    root.get_over_failure()
     root.failures = {}
     root.unmet = ()
     hold.choice = hold.reader = hold.strikes = hold.cuts = hold.code_steps = 0

@@ -13,7 +13,7 @@ from swarm.core.roster import are_plain
 from swarm.core.state import builtin_calls
 from swarm.core.state.batch import AnswerSlot, Batch, DelegationSlot, RecallSlot, Slot, ToolSlot, TransferSlot
 from swarm.core.state.builtin_calls import Ask, Delegate, Finish, Recall, Transfer
-from swarm.core.state.state import Branch, Failure, Hold, State
+from swarm.core.state.state import Branch, Hold, State
 from swarm.core.writes import identity
 from swarm_contracts import Status
 
@@ -22,7 +22,7 @@ def take(state: State, branch: Branch, reply: Reply) -> None:
     """An answer in plain text becomes a call of `finish` without an id."""
     hold = branch.hold
     if reply.stop == "refusal":
-        branch.failure = Failure(Status.rejected, f"The model of {hold.agent} declined. {reply.text}".strip())
+        branch.fail(Status.rejected, f"The model of {hold.agent} declined. {reply.text}".strip())
     elif reply.stop == "length":
         strike(hold, prompts.CUT_OFF)
     elif not reply.calls and not reply.text.strip():

@@ -10,7 +10,7 @@ from swarm.core.events import Answered, CodeFinished, CodeStarted, Event, ToolFi
 from swarm.core.messages import Call, CallResult
 from swarm.core.roster import ToolCard
 from swarm.core.state.batch import ToolSlot
-from swarm.core.state.state import Branch, Failure, State
+from swarm.core.state.state import Branch, State
 from swarm.core.steps import steps
 from swarm.core.writes import freshness, unmade, writes
 from swarm_contracts import Status
@@ -63,7 +63,7 @@ def guarded(state: State, branch: Branch, check: CodeStarted, verdict: CodeFinis
         _withhold(state, branch, slot, verdict.reason)
     else:
         status = Status.rejected if verdict.verdict == "reject" else Status.failed
-        branch.team.root.failure = Failure(status, verdict.reason)
+        branch.team.root.fail(status, verdict.reason)
         _withhold(state, branch, slot, prompts.NOT_GUARDED)
 
 
@@ -132,7 +132,7 @@ def _add_moves(branch: Branch, slot: ToolSlot, event: ToolFinished) -> None:
     elif not moves:
         moves = (Call("finish", {"answer": render.as_text(event.value), "output": event.value}),)
     if len(branch.batch.slots) + len(moves) > 2 * limits.CALLS_PER_REPLY:  # tools that call each other for ever
-        branch.failure = Failure(Status.failed, f"The tools of {branch.hold.agent} returned too many moves.")
+        branch.fail(Status.failed, f"The tools of {branch.hold.agent} returned too many moves.")
     else:
         replies.extend_batch(branch, slot, [replace(move, id=None) for move in moves])
 

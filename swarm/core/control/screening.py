@@ -17,11 +17,11 @@ from msgspec.structs import replace
 from swarm.core.briefing import render
 from swarm.core.events import CodeFinished, CodeStarted, Event, Noted
 from swarm.core.messages import Reply
-from swarm.core.state.state import Branch, Failure, Screening, State, TeamState
+from swarm.core.state.state import Branch, Screening, State, TeamState
 from swarm.core.steps import steps
 from swarm_contracts import Said, Status
 
-UNREADABLE = Failure(Status.failed, "The intake's reply could not be read, so no agent acted.")
+UNREADABLE = "The intake's reply could not be read, so no agent acted."
 
 
 def plan(state: State, branch: Branch) -> Event | None:
@@ -72,7 +72,7 @@ def guarded(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
     position = _of(team).unguarded.pop(0)
     if event.verdict != "ok":  # there is no agent to turn back
         if position == len(team.messages) - 1:
-            branch.failure = Failure(Status.rejected, event.reason)
+            branch.fail(Status.rejected, event.reason)
             team.refused_input = True
         _leave_out(state, team, position)
     team.end_screening_if_done()
@@ -86,7 +86,7 @@ def _raised(state: State, branch: Branch, reason: str) -> None:
     latest = len(team.messages) - 1
     if position == latest or position not in screening.raised or state.start.format < 3:
         screening.raised = sorted({*screening.raised, position})
-        branch.failure = Failure(Status.failed, reason)
+        branch.fail(Status.failed, reason)
     elif latest in waiting:
         waiting.append(waiting.pop(0))
     else:
@@ -126,7 +126,7 @@ def intake_replied(state: State, branch: Branch, reply: Reply) -> None:
     if reply.stop == "end" and len(found) == len(reply.calls):
         _found(branch.team, found, messages=len(_of(branch.team).unread))
     else:
-        branch.failure = UNREADABLE
+        branch.fail(Status.failed, UNREADABLE)
         _found(branch.team, found, messages=0)
 
 

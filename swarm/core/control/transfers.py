@@ -168,7 +168,7 @@ def _notices(branch: Branch) -> tuple[CallResult, ...]:
 
 
 def _handed_back(branch: Branch, event: Transferred) -> None:
-    branch.failure = None
+    branch.get_over_failure()
     branch.failures[event.sender] = branch.failures.get(event.sender, 0) + 1
     branch.came_from = branch.came_from and branch.came_from.before
     branch.notices = tuple(notice for notice in branch.notices if notice.outcome in _PASSED_ON)

@@ -11,7 +11,7 @@ from swarm.core.messages import Purpose, Reply
 from swarm.core.model import bounds, intake_requests, summaries
 from swarm.core.roster import ModelCard
 from swarm.core.state.batch import FIRST_ATTEMPT
-from swarm.core.state.state import Branch, Failure, Hold, State, TeamState
+from swarm.core.state.state import Branch, Hold, State, TeamState
 from swarm.core.steps import spending, steps
 from swarm.core.steps.spending import Shortfall
 from swarm_budgets import Spent, Usage
@@ -224,7 +224,7 @@ def _failed(state: State, branch: Branch, purpose: Purpose, reason: str, retry_a
     if purpose != "intake" and has_fallback(hold):
         fall_back(hold)
     else:
-        branch.failure = Failure(Status.failed, reason + hold.attempts.why_not, of_holder=purpose != "intake")
+        branch.fail(Status.failed, reason + hold.attempts.why_not, of_holder=purpose != "intake")
 
 
 def inquiry_failed(state: State, branch: Branch, inquiry: Inquiry, error: str, retry_after: float | None) -> None:
@@ -241,4 +241,4 @@ def inquiry_failed(state: State, branch: Branch, inquiry: Inquiry, error: str, r
         hold.reader += 1
     else:
         reason = f"The intake could not read the user's rules, so nothing more was written: {error}"
-        branch.failure = Failure(Status.failed, f"{reason.rstrip('.')}.{attempts.why_not}")
+        branch.fail(Status.failed, f"{reason.rstrip('.')}.{attempts.why_not}")

@@ -185,7 +185,7 @@ def finished(state: State, branch: Branch, step: RemoteStarted, event: RemoteFin
     elif event.declined and step.again:  # the peer may have the grant already, so a smaller one cannot be offered
         limit = event.declined.limit
         reason = f"Stopped at {event.declined.allowance.describe(limit)}."
-        branch.failure = Failure(Status.partial, reason, stopped_by=limit)
+        branch.fail(Status.partial, reason, stopped_by=limit)
     elif event.sent or step.again:
         _unanswered(state, branch, visit, step, event)
     else:
@@ -193,7 +193,7 @@ def finished(state: State, branch: Branch, step: RemoteStarted, event: RemoteFin
             hold.visit = None
         if not event.interrupted:
             halted(state, branch)
-            branch.failure = Failure(Status.failed, f"{step.agent} was not reached: {event.error}", of_holder=True)
+            branch.fail(Status.failed, f"{step.agent} was not reached: {event.error}", of_holder=True)
 
 
 def _unanswered(state: State, branch: Branch, visit: Visit, step: RemoteStarted, event: RemoteFinished) -> None:
@@ -208,7 +208,7 @@ def _unanswered(state: State, branch: Branch, visit: Visit, step: RemoteStarted,
     if event.interrupted and (card.contract or not card.can_write):
         visit.at_work = not branch.halt
     else:
-        branch.failure = Failure(Status.failed, f"{step.agent} gave no report: {event.error}", of_holder=True)
+        branch.fail(Status.failed, f"{step.agent} gave no report: {event.error}", of_holder=True)
         visit.given_up = True
         if branch is state.root:  # a run that was left there could hold up the next visit's writes
             state.threads.pop(step.agent, None)
@@ -259,13 +259,13 @@ def _conclude(state: State, branch: Branch, visit: Visit) -> None:
     hold.visit = None
     branch.notices = ()
     if visit.breaches:
-        branch.failure = Failure(Status.failed, visit.breaches[0])  # no other agent may carry on as if all is well
+        branch.fail(Status.failed, visit.breaches[0])  # no other agent may carry on as if all is well
     elif report.status == "cancelled":
         if not visit.given_up:  # or else this run cancelled it, and a retry begins another visit
-            branch.failure = Failure(Status.failed, f"{hold.agent} was cancelled at its server.", of_holder=True)
+            branch.fail(Status.failed, f"{hold.agent} was cancelled at its server.", of_holder=True)
     elif report.stopped_by:
         reason = f"{hold.agent}: {next(iter(report.gaps), 'Stopped at a limit.')}"
-        branch.failure = Failure(Status.partial, reason, stopped_by=report.stopped_by)
+        branch.fail(Status.partial, reason, stopped_by=report.stopped_by)
     else:
         replies.begin_batch(branch, [_move(report)])
 

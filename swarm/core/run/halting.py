@@ -78,7 +78,7 @@ def halted(state: State, branch: Branch, event: Halted) -> None:
         first = each.halt or event  # the first cause stands; a later halt can only cut deeper
         cut = max(first.cut, event.cut, key=_CUTS.index)
         each.halt = replace(first, cut=cut, stopped_by=first.stopped_by or event.stopped_by)
-        each.failure = None
+        each.get_over_failure()
         visits.halted(state, each)
         if each.parent is None:
             wrap_up.release(state, each.team)

@@ -205,10 +205,18 @@ class Branch:
     busy: int = 0  # steps in flight
     forks: int = 0
     running: int = 0  # delegated branches that have not ended
-    failure: Failure | None = None
+    failure: Failure | None = None  # only `fail` and `get_over_failure` set it
     failures: dict[str, int] = field(default_factory=dict)  # how often each agent has handed back
     halt: Halted | None = None
     outcome: Ended | None = None
+
+    def fail(self, status: Status, reason: str, *, of_holder: bool = False, stopped_by: str | None = None) -> None:
+        """The branch cannot go on. recovery.py says what becomes of it."""
+        self.failure = Failure(status, reason, of_holder, stopped_by)
+
+    def get_over_failure(self) -> None:
+        """Control has gone back, the branch has been halted for it, or the run is retried."""
+        self.failure = None
 
     def is_codes(self, call: int) -> bool:
         """Whether the author's code made a call of the reply in hand: a Python agent, or a tool that returned it."""

@@ -8,7 +8,7 @@ from swarm.core.events import Briefed, CodeFinished, CodeStarted, Event, Warned,
 from swarm.core.messages import Message, Reply
 from swarm.core.model import model_calls
 from swarm.core.remote import visits
-from swarm.core.state.state import Branch, Failure, State
+from swarm.core.state.state import Branch, Failure, GrowingRequest, State
 from swarm.core.steps import spending, steps
 from swarm_contracts import Status
 from swarm_contracts.compact import quoted
@@ -98,11 +98,10 @@ def _was_handed_over(state: State, branch: Branch) -> bool:
 
 def briefed(state: State, branch: Branch, event: Briefed) -> None:
     hold = branch.hold
-    hold.must_brief = None
-    hold.peers = event.peers
+    hold.take(GrowingRequest() if hold.request.messages else hold.request, event.peers)
     hold.warning = None
     if not hold.by_code:
-        requests.restart(state, branch)
+        requests.begin(state, branch)
         hold.carried = None
         if branch.team.exits:  # the seat's size knows nothing of them
             hold.request.extra += _TRANSFER_BYTES + sum(len(name.encode()) * 2 + 4 for name in branch.team.exits)
@@ -121,7 +120,7 @@ def warned(state: State, branch: Branch, event: Warned) -> None:
 def instructed(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
     hold = branch.hold
     if event.value != hold.instructions:
-        hold.must_brief = hold.must_brief or "control"
+        hold.outdate(hold.must_brief or "control")
     hold.instructions = event.value
     hold.instructed = True
 
@@ -152,6 +151,6 @@ def moved(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) 
         replies.take(state, branch, event.reply)
     elif hold.seat.models:
         hold.by_code = False
-        hold.must_brief = "unsure"
+        hold.outdate("unsure")
     else:
         replies.strike(hold, prompts.EMPTY_REPLY)

@@ -61,16 +61,13 @@ def _attachment_tokens(file: Attachment) -> int:
     return _PDF_TOKENS
 
 
-def restart(state: State, branch: Branch) -> None:
-    """Replace the request by a fresh rendering of the contract."""
+def begin(state: State, branch: Branch) -> None:
+    """Begin an empty request with a rendering of the contract."""
     if branch.remaining:
         work.number(branch)
     message, cut = briefing.of(state, branch)
-    hold = branch.hold
-    if hold.request.messages:
-        hold.request = GrowingRequest()
-    hold.request.recall = cut
-    append(hold.request, message)
+    branch.hold.request.recall = cut
+    append(branch.hold.request, message)
 
 
 def add_turn(state: State, said: Said) -> None:
@@ -136,7 +133,7 @@ def add_result(branch: Branch, slot: Slot, result: CallResult) -> None:
         if len(text.encode()) > largest:
             text = render.clip(text, largest // 8) + prompts.SHORTENED.format(id=slot.fact.id)
             if not hold.request.recall:  # offering one more tool changes the prefix
-                hold.must_brief = "room"
+                hold.outdate("room")
     call_id = slot.call.id or None
     append(branch.hold.request, Message("tool" if call_id else "user", text, (), call_id, not result.ok))
 
@@ -166,5 +163,5 @@ def add_files(branch: Branch, facts: Sequence[Fact]) -> None:
         text += " " + prompts.PDFS_LEFT_OUT.format(count=len(files) - len(readable))
     before = [file for message in hold.request.messages for file in message.attachments]
     if before and len(briefing.latest_files([*before, *shown])) < len(before) + len(shown):
-        hold.must_brief = "room"
+        hold.outdate("room")
     append(hold.request, Message("user", text, attachments=shown))

@@ -108,7 +108,7 @@ def _noted_by_intake(state: State, branch: Branch, event: Noted) -> None:
         pending.being_noted = []
     branch.team.end_screening_if_done()
     if event.constraints or event.lifted:  # the request kept from the last turn shows other rules
-        branch.hold.must_brief = "control"
+        branch.hold.outdate()
 
 
 def _noted_by_call(branch: Branch, call: int, event: Noted) -> None:

@@ -66,10 +66,10 @@ def retried(state: State, event: Retried) -> None:
     del root.transcript[-1:]
     if not root.halt:  # the holder gave up by itself, so its reply is spent
         hold.batch = None
-        hold.must_brief = "control"
+        hold.outdate()
         root.notices = ()
     if hold.choice:
-        hold.must_brief = "control"
+        hold.outdate()
     root.halt = None
     root.get_over_failure()
     root.failures = {}

@@ -196,7 +196,7 @@ def fall_back(hold: Hold) -> None:
     hold.choice += 1
     hold.attempts = FIRST_ATTEMPT
     hold.cuts = 0
-    hold.must_brief = "fallback"
+    hold.outdate("fallback")
 
 
 def _learn_from(state: State, branch: Branch, step: ModelStarted, usage: Usage) -> None:

@@ -148,7 +148,6 @@ def _take_rules(state: State, terms: Terms) -> None:
     """The application's own rules stay. Those that agents recorded went to the caller, and come back if they hold."""
     own = tuple(rule for rule in state.constraints if rule.agent is None and rule not in state.lent)
     own = rules.added(own, state.start.constraints)
-    before = state.constraints
     lent = {}
     for given in terms.rules:
         rule = given.constraint
@@ -162,9 +161,6 @@ def _take_rules(state: State, terms: Terms) -> None:
         if rule not in own:  # a caller cannot start the application's count again
             tally.clear()
         tally.update(counted | tally)
-    if state.constraints != before:
-        for branch in state.live.values():
-            branch.hold.must_brief = "control"
 
 
 def _also_the_callers(rule: Constraint) -> tuple[str, ...]:

@@ -46,7 +46,7 @@ def caught_up(state: State, event: CaughtUp) -> None:
     for branch in state.live.values():
         branch.chronicles = {}
         if not branch.hold.by_code:
-            branch.hold.must_brief = "control"
+            branch.hold.outdate()
 
 
 def _take_over_facts(state: State, later: Sequence[Fact]) -> None:

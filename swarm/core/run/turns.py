@@ -177,9 +177,7 @@ def _go_on_with(state: State, earlier: Earlier, kept: Thread) -> None:
         or len(render.said_line(said).encode()) > render.largest(state.team)
     ):
         return
-    hold.request = GrowingRequest(list(kept.messages), kept.recall, kept.size, kept.extra, kept.saved)
-    hold.must_brief = None
-    hold.peers = kept.peers
+    hold.take(GrowingRequest(list(kept.messages), kept.recall, kept.size, kept.extra, kept.saved), kept.peers)
     hold.instructions = kept.instructions
     requests.add_turn(state, said)
 
@@ -190,7 +188,6 @@ def resumed(state: State, event: Resumed) -> None:
     state.followed |= event.followed
     if state.ended and state.ended.paused:
         state.ended = None
-    before = state.constraints
     constraints.record_callers(state, event.constraints, afresh=event.afresh)
     if event.roster:
         state.lines = {}
@@ -215,9 +212,6 @@ def resumed(state: State, event: Resumed) -> None:
             hold.choice = 0
             hold.instructions = None
             hold.instructed = False
-            hold.must_brief = "control"
-        elif state.constraints != before or (event.constraints and not event.afresh):
-            hold.must_brief = "control"
 
 
 def ended(state: State, event: Ended) -> None:
@@ -244,7 +238,7 @@ def _close(state: State, event: Ended) -> None:
             for slot in others:
                 calls.resolve(root, slot, "ok", prompts.NOT_RUN)
     if state.held:  # its own request does not show what the runtime has asked the user
-        root.hold.must_brief = "control"
+        root.hold.outdate()
     if team.refused_input:  # the message is left out, so the answer to it is too
         return
     team.messages.append(Said(event.answer, event.agent, about=event.about, held=event.held))

@@ -123,7 +123,7 @@ class Hold:
     ledgers: tuple[Ledger, ...]  # every account that its steps are charged to, the run's first
 
     # What it is shown.
-    must_brief: Why | None = "control"  # why its request has to be rendered afresh, if it has to
+    must_brief: Why | None = "control"  # why it has to be briefed afresh; `outdate` and `take` set it
     peers: tuple[str, ...] = ()
     instructions: str | None = None  # from its instruction function
     hidden: tuple[str, ...] = ()  # its tools whose `when` does not hold
@@ -157,6 +157,16 @@ class Hold:
     @property
     def model(self) -> ModelCard:
         return self.seat.models[self.choice]
+
+    def outdate(self, why: Why = "control") -> None:
+        """Its request no longer shows what it should."""
+        self.must_brief = why
+
+    def take(self, request: GrowingRequest, peers: tuple[str, ...]) -> None:
+        """Its request is up to date."""
+        self.must_brief = None
+        self.request = request
+        self.peers = peers
 
     def may_see(self, author: str | None, private: bool) -> bool:
         """Whether the holder may see what `author` established."""

@@ -424,6 +424,17 @@ class CodeStarted(Started, frozen=True):
     call: int | None = None
 
 
+class CallChecked(Part, frozen=True):
+    """The `value` of the job "tool", for a call whose arguments are valid and that no guard refused."""
+
+    identity: str | None  # of a write
+    approval: bool
+    values: dict[str, Any] | None = None  # the validated arguments, if they differ from those given
+    derived: dict[str, Any] = {}
+    keyed: bool = False  # its identity comes from a key, which is all that counts then
+    bare: bool = False  # it is a write with no arguments
+
+
 class CodeFinished(Finished, frozen=True):
     verdict: Verdict
     value: Any = None

@@ -17,6 +17,7 @@ from msgspec import inspect
 
 from swarm.core.events import (
     AnyEvent,
+    CallChecked,
     Change,
     CodeFinished,
     CodeStarted,
@@ -43,13 +44,8 @@ _PROSE = frozenset(("text", "answer", "reason", "task"))
 _UNSEARCHABLE = (Native, Attachment)
 
 
-class _Check(msgspec.Struct):
-    identity: str | None
-    approval: bool
-
-
 # `CodeFinished.value` is declared as any data, but the fold reads these jobs' values.
-_VALUE_OF_JOB: dict[str, Any] = {"count": int, "tool": _Check, "resolve": dict[str, str | None]}
+_VALUE_OF_JOB: dict[str, Any] = {"count": int, "tool": CallChecked, "resolve": dict[str, str | None]}
 _type_of = cache(inspect.type_info)
 _Record = dict[str, Any]
 

@@ -7,13 +7,14 @@ arguments, the facts that it requires, approval, its turn in the reply, freshnes
 
 import math
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from swarm.core import calls, prompts
 from swarm.core.calls import answer
 from swarm.core.contract import changes, consent, enforcing, evidence
 from swarm.core.control import intake, results
-from swarm.core.events import Answered, CodeFinished, CodeStarted, Event, ToolFinished, ToolStarted
+from swarm.core.events import Answered, CallChecked, CodeFinished, CodeStarted, Event, ToolFinished, ToolStarted
 from swarm.core.roster import ToolCard
 from swarm.core.state.batch import Attempts, ToolCheck, ToolSlot
 from swarm.core.state.builtin_calls import canonical
@@ -200,17 +201,9 @@ def checked(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
     slot.check = event
     slot.has_waited = False
     if event.verdict == "ok":
-        found = event.value
-        values = found.get("values", slot.arguments)  # they are only recorded where validation has changed them
-        derived = found.get("derived", {})
-        slot.checked = ToolCheck(
-            identity=found["identity"],
-            approval=bool(found["approval"]),
-            keyed="keyed" in found,
-            bare="bare" in found,
-            values=values | derived if derived else values,
-            derived=derived,
-        )
+        found = convert(event.value, CallChecked)
+        values = (slot.arguments if found.values is None else found.values) | found.derived
+        slot.checked = ToolCheck(found.identity, found.approval, found.keyed, found.bare, values, found.derived)
 
 
 def not_run(state: State, branch: Branch, event: Answered) -> None:

@@ -13,6 +13,7 @@ from swarm.core import prompts
 from swarm.core.briefing import render
 from swarm.core.contract import consent
 from swarm.core.control import answers, results, screening, transfers
+from swarm.core.events import CallChecked
 from swarm.core.messages import Call, CallResult
 from swarm.core.state.batch import AnswerSlot, DelegationSlot, ToolSlot, TransferSlot
 from swarm.core.state.builtin_calls import listed
@@ -121,8 +122,8 @@ async def _is_usable(run: Environment, branch: Branch, tool: Tool) -> bool:
     return "when" not in tool.options or _holds(await call_user(tool.options["when"], run.context(branch)))
 
 
-async def tool_call(run: Environment, branch: Branch, slot: ToolSlot) -> dict[str, Any]:
-    """Validate and guard a call, and find out which write it is and whether it needs approval: a `ToolCheck`."""
+async def tool_call(run: Environment, branch: Branch, slot: ToolSlot) -> CallChecked:
+    """Validate and guard a call, and find out which write it is and whether it needs approval."""
     team = run.team_of(branch)
     tool = team.members[branch.hold.agent].toolbox[slot.call.name]
     if "when" in tool.options and not await _is_usable(run, branch, tool):
@@ -132,23 +133,17 @@ async def tool_call(run: Environment, branch: Branch, slot: ToolSlot) -> dict[st
     values = shown(tool, arguments)
     if team.settings.guards.tool:
         await _guard(run, branch, "tool", Call(tool.name, values))
-    check: dict[str, Any] = {"identity": None}
-    if values != slot.arguments:
-        check["values"] = values
-    if tool.derived:
-        check["derived"] = {name: await _derive(run, branch, hook, arguments) for name, hook in tool.derived.items()}
+    derived = {name: await _derive(run, branch, hook, arguments) for name, hook in tool.derived.items()}
+    which = key = None
     if branch.hold.seat.tools[tool.name].effect:
         key = await _option(run, branch, tool, "key", arguments)
         if key is not None and "key" not in tool.hooks:
             key = arguments.get(key)
         asked = tool.asked_for(slot.arguments, tool.validate(slot.arguments) if approved else arguments)
-        check["identity"] = identity(tool.name, asked, key)
-        if is_key(key):
-            check["keyed"] = True
-        if not values:
-            check["bare"] = True
-    check["approval"] = bool(await _option(run, branch, tool, "approval", arguments))
-    return check
+        which = identity(tool.name, asked, key)
+    approval = bool(await _option(run, branch, tool, "approval", arguments))
+    changed = None if values == slot.arguments else values
+    return CallChecked(which, approval, changed, derived, is_key(key), bare=which is not None and not values)
 
 
 async def _derive(run: Environment, branch: Branch, hook: Hook, arguments: dict[str, Any]) -> Any:

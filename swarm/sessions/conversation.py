@@ -20,7 +20,7 @@ from swarm.core.events import (
     Standing,
 )
 from swarm.core.loop import Journal
-from swarm.core.run import handing_on
+from swarm.core.run import inherited
 from swarm.core.run.commands import FOLLOW, Command, check_owner, may_act_again, not_the_latest
 from swarm.core.state.state import State, WriteEntry
 from swarm.core.writes import awaiting
@@ -105,7 +105,7 @@ async def following(state: State, load: Load, origins: dict[str, Latest] | None 
     """What the turn after this one starts from."""
     origins = origins or {}
     elsewhere = await _settled_elsewhere(state, origins, load)
-    earlier = handing_on.for_next_turn(state, elsewhere, await _awaited(state, load))
+    earlier = inherited.export(state, elsewhere, await _awaited(state, load))
     needed = {origin.run_id for origin in earlier.origins.values()}
     return Previous(earlier, state.standing(), {id_: latest for id_, latest in origins.items() if id_ in needed})
 

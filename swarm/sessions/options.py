@@ -68,15 +68,9 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
     if not isinstance(budget, Budget):
         budget = budget.over(_DEFAULT)
     stated = _checked(options.get("conversation_budget"))
-    whole = _for_conversation(stated, previous)
-    context = options.get("context")
-    if previous is None:
-        earlier = _from_history(messages, roster) if (messages := options.get("history")) else None
-    elif options.get("history"):
+    if previous and options.get("history"):
         raise SwarmError("Give either after=, the Result of the turn before, or history=, a list of chat messages.")
-    else:
-        earlier = previous.earlier
-        context = options.get("context", previous.standing.context)
+    earlier = _from_history(messages, roster) if (messages := options.get("history")) else None
     now = time.time()
     allowances: tuple[Allowance, ...] = ()
     allowances_at = 0.0
@@ -85,20 +79,14 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         allowances_at = now
         for allowance in allowances:
             rules.check_allowance(roster, allowance)
-    elif previous:
-        allowances = previous.standing.allowances
-        allowances_at = previous.standing.allowances_at
-    check_prices(team, limits_spend((budget, whole), allowances))
     conversation = _id("conversation", options.get("conversation"))
     if (caller := options.get("caller")) is not None:
         check_caller(caller)
     if options.get("instead_of") and conversation is None:
         raise SwarmError("instead_of= names a turn of a conversation. Pass conversation= too.")
     lift = options.get("lift") or ()
-    lifted = tuple(each if isinstance(each, str) else each.text for each in ([lift] if isinstance(lift, str) else lift))
-    if lifted and (earlier or conversation is None):  # a conversation's rules are in the store
-        check_lifts(lifted, earlier.contract.constraints if earlier else ())
-    return RunStarted(
+    lift = [lift] if isinstance(lift, str) else lift
+    first = RunStarted(
         format=FORMAT,
         run_id=_id("run_id", options.get("run_id")) or os.urandom(8).hex(),
         roster=roster,
@@ -106,14 +94,14 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         spend_is_default="spend" not in budget.named,
         said=_said(text, tuple(options.get("attachments") or ())),
         constraints=rules.callers_constraints(roster, options.get("constraints") or ()),
-        lifted=lifted,
+        lifted=tuple(each if isinstance(each, str) else each.text for each in lift),
         afresh=bool(options.get("afresh")),
-        context=_context(options.get("context") if options.get("afresh") else context),
+        context=_context(options.get("context")),
         earlier=earlier,
-        conversation_budget=whole,
+        conversation_budget=stated and stated.over(Cap()),
         conversation_keeps=stated.unnamed if stated and conversation and not previous else (),
         conversation=conversation,
-        caller=caller or (previous.standing.caller if previous else None),
+        caller=caller,
         state=_within_limit(_state(options.get("state")), earlier),
         allowances=allowances,
         allowances_at=allowances_at,
@@ -123,25 +111,37 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         at=now,
         branch=ROOT,
     )
+    if previous:
+        first = _inheriting(first, previous, stated, has_context="context" in options)
+    check_prices(team, limits_spend((budget, first.conversation_budget), first.allowances))
+    if first.lifted and (first.earlier or conversation is None):  # a conversation's rules are in the store
+        check_lifts(first.lifted, first.earlier.contract.constraints if first.earlier else ())
+    return first
 
 
 def as_next_turn(request: RunStarted, previous: Previous | None, roster: Roster, now: float) -> RunStarted:
-    """A queued request, once its turn has come. It inherits what its caller did not give."""
+    """A queued request, once its turn has come."""
     first = replace(request, roster=roster, turn=1, conversation_keeps=(), at=now)
     if previous is None:
         return first
-    standing = previous.standing
     stated = request.conversation_budget and only_named(request.conversation_budget, request.conversation_keeps)
-    if not request.allowances_at:
+    first = _inheriting(first, previous, stated, has_context=request.context is not None)
+    return replace(first, turn=previous.standing.turns + 1)
+
+
+def _inheriting(first: RunStarted, previous: Previous, stated: Cap | None, *, has_context: bool) -> RunStarted:
+    """With all that its caller did not give. Of the conversation's limits, only those `stated` change."""
+    standing = previous.standing
+    if not first.allowances_at:
         first = replace(first, allowances=standing.allowances, allowances_at=standing.allowances_at)
+    whole = standing.conversation_budget
     return replace(
         first,
-        turn=standing.turns + 1,
         earlier=previous.earlier,
-        caller=request.caller or standing.caller,
-        context=standing.context if request.context is None and not request.afresh else request.context,
-        state=_within_limit(request.state, previous.earlier),
-        conversation_budget=_for_conversation(stated, previous),
+        caller=first.caller or standing.caller,
+        context=first.context if has_context or first.afresh else standing.context,
+        state=_within_limit(first.state, previous.earlier),
+        conversation_budget=stated.over(whole or Cap()) if stated else whole,
     )
 
 
@@ -149,12 +149,6 @@ def _checked(budget: Cap | None) -> Cap | None:
     if budget is not None and not isinstance(budget, Cap):
         raise SwarmError(f"{budget!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
     return budget
-
-
-def _for_conversation(stated: Cap | None, previous: Previous | None) -> Cap | None:
-    """The limits of all its turns together: those that are named now, and the others as they were."""
-    before = previous.standing.conversation_budget if previous else None
-    return stated.over(before or Cap()) if stated else before
 
 
 def _id(option: str, given: str | None) -> str | None:

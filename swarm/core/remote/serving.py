@@ -87,7 +87,6 @@ def _take_messages(state: State, given: Assignment) -> None:
 def _take_facts(state: State, given: Assignment) -> None:
     root = state.root
     root.facts = [fact for fact in root.facts if fact.agent != CALLER]
-    root.older = [fact for fact in root.older if fact.agent != CALLER]
     root.older = root.facts[:]
     for fact in given.facts[: given.older]:
         _add(state, given, fact)

@@ -6,9 +6,9 @@ conversation stays one line, and a rule that was stated while a write waited for
 
 from collections.abc import Sequence
 
-from swarm.core.contract import constraints, enforcing, facts
+from swarm.core.contract import constraints, facts
 from swarm.core.events import CaughtUp
-from swarm.core.run import turns
+from swarm.core.run import inherited, turns
 from swarm.core.state.state import State
 from swarm.core.writes import awaiting
 from swarm_contracts import Fact
@@ -16,8 +16,6 @@ from swarm_contracts import Fact
 
 def caught_up(state: State, event: CaughtUp) -> None:
     earlier = event.earlier
-    contract = earlier.contract
-    root = state.root
     _pin_writes(state)
     for slot, awaited in list(awaiting.held_up(state)):
         slot.lapsed = awaiting.has_lapsed(awaited, event.at)
@@ -26,21 +24,10 @@ def caught_up(state: State, event: CaughtUp) -> None:
     if event.standing.allowances_at > state.allowances_at:
         state.allowances = event.standing.allowances
         state.allowances_at = event.standing.allowances_at
-    state.team.messages = list(contract.messages)
-    state.team.facts_before = list(earlier.facts_before)
-    state.team.read = (earlier.read, 0)
-    root.transcript = list(earlier.transcript)
-    _take_over_facts(state, contract.facts[:])
-    state.fact_count = max(state.fact_count, earlier.fact_count)
-    state.versions = max(state.versions, contract.version)
-    enforcing.take_over(state, contract.constraints, earlier.tallies)
-    state.lent = earlier.lent
+    state.versions = max(state.versions, earlier.contract.version)
+    inherited.adopt(state, earlier, _without_those_to_come(state, earlier.contract.facts[:]))
     constraints.record_the_teams(state)
-    state.given_afresh = earlier.given_afresh
-    turns.take_over_writes(state, earlier)
-    state.user_state.values = earlier.state
     state.awaited = tuple(each for each in earlier.awaited if each.run_id != state.start.run_id)
-    state.used_by_others = earlier.used - state.used()
     turns.keep_within_conversation(state)
     state.own_budget = turns.budget_within(state, state.own_budget)
     for branch in state.live.values():
@@ -49,16 +36,13 @@ def caught_up(state: State, event: CaughtUp) -> None:
             branch.hold.outdate()
 
 
-def _take_over_facts(state: State, later: Sequence[Fact]) -> None:
-    """The later turns have all that this run's root had. Those of its branches come with their join."""
-    root = state.root
+def _without_those_to_come(state: State, later: Sequence[Fact]) -> Sequence[Fact]:
+    """The later turns have all that this run's root had. The facts of its branches come with their join."""
     coming = {fact.id for fact in facts.unjoined(state)}
-    if coming:
-        coming -= {fact.id for fact in root.facts}
-        later = [fact for fact in later if fact.id not in coming]
-    root.older = later
-    root.facts = list(later)
-    root.latest = {}
+    if not coming:
+        return later
+    coming -= {fact.id for fact in state.root.facts}
+    return [fact for fact in later if fact.id not in coming]
 
 
 def _pin_writes(state: State) -> None:

@@ -4,17 +4,18 @@ from swarm.core import calls, prompts
 from swarm.core.briefing import render, requests
 from swarm.core.contract import constraints, enforcing, facts, transcripts, work
 from swarm.core.control import screening
-from swarm.core.events import ROOT, Earlier, Ended, Origin, Resumed, RunStarted, Sender, Thread, Write
+from swarm.core.events import ROOT, Earlier, Ended, Resumed, RunStarted, Sender, Thread
 from swarm.core.model import wrap_up
 from swarm.core.remote import serving
 from swarm.core.roster import Roster
+from swarm.core.run import inherited
 from swarm.core.state.state import Branch, GrowingRequest, State, TeamState, Trail
 from swarm.core.state.user_state import UserState
 from swarm.core.steps import spending
-from swarm.core.writes import approvals, remote_admission, writes
+from swarm.core.writes import approvals, remote_admission
 from swarm_budgets import Cap, Ledger
 from swarm_budgets.limits import lowest
-from swarm_contracts import Fact, Said
+from swarm_contracts import Said
 from swarm_contracts.lifting import lifted_by_caller
 
 
@@ -39,7 +40,7 @@ def begin(event: RunStarted) -> State:
     state.allowances = event.allowances
     state.allowances_at = event.allowances_at
     if earlier:
-        _take_over(state, earlier)
+        _follow(state, earlier)
         enforcing.set_rules(state, lifted_by_caller(state.constraints, event.lifted))
     if event.conversation_budget:
         keep_within_conversation(state)
@@ -107,63 +108,19 @@ def budget_within(state: State, budget: Cap) -> Cap:
     return lowest([budget, whole.left()])
 
 
-def _take_over(state: State, earlier: Earlier) -> None:
+def _follow(state: State, earlier: Earlier) -> None:
+    """A new turn also goes on with the work and the place of the last."""
     contract = earlier.contract
     root = state.root
-    state.team.messages = list(contract.messages)
-    state.team.facts_before = list(earlier.facts_before) or [0] * len(contract.messages)  # format 1 kept no order
-    state.team.read = (earlier.read, 0)
-    enforcing.take_over(state, contract.constraints, earlier.tallies)
-    root.older = facts.marked(state.roster, contract.facts[:])
-    root.facts = list(root.older)
-    state.fact_count = earlier.fact_count or max((fact.number for fact in root.facts), default=0)
-    root.inherited = len(root.facts)
     root.remaining = contract.remaining
     root.owed = dict(earlier.owed)
-    state.threads = dict(earlier.threads)
-    state.lent = earlier.lent
-    state.given_afresh = earlier.given_afresh
     root.payload = contract.payload
     root.builds_on = contract.version
     root.version = state.versions = contract.version + 1
-    root.transcript = list(earlier.transcript)
+    state.threads = dict(earlier.threads)
+    root.inherited = len(contract.facts)
+    inherited.adopt(state, earlier, facts.marked(state.roster, contract.facts[:]))
     state.user_state.values = earlier.state | state.start.state
-    state.used_by_others = earlier.used
-    state.awaited = earlier.awaited
-    take_over_writes(state, earlier)
-
-
-def take_over_writes(state: State, earlier: Earlier) -> None:
-    """Those that have a key, and those whose outcome is unknown, or was until a person settled it."""
-    # Format 1 did not say where a write was made, so this run has to answer for it.
-    nowhere = Origin(state.start.run_id, state.root.payload, read={})
-    for write in (*earlier.unknown, *earlier.settled):
-        if write.key not in state.writes:
-            writes.enter(state, write, earlier.origins.get(write.key, nowhere))
-    writes.remember(state, earlier.keyed)
-    for write in earlier.settled:
-        _tell_of(state, write)
-
-
-def _tell_of(state: State, settled: Write) -> None:
-    """The agents last heard that this write was unknown."""
-    card = state.roster.within(settled.team).card(settled.agent, settled.tool)
-    happened = settled.state == "confirmed"
-    state.writes[settled.key].value = prompts.WAS_CONFIRMED if happened else prompts.NOT_WRITTEN
-    fact = Fact(
-        id=f"f{state.fact_count + 1}",
-        name=settled.tool,
-        value=state.writes[settled.key].value,
-        kind="observed",
-        agent=settled.team[0] if settled.team else settled.agent,
-        at=state.now,
-        scope={} if settled.team else settled.arguments,  # a nested team's calls are its own affair
-        effect=card.effect,
-        failed=not happened,
-        private=card.private,
-    )
-    facts.add(state, state.root, fact)
-    transcripts.add(state.root, render.fact_line(fact), author=fact.agent, private=fact.private)
 
 
 def _go_on_with(state: State, earlier: Earlier, kept: Thread) -> None:

@@ -1,18 +1,19 @@
-"""What a turn leaves for the next."""
+"""What one turn leaves for the next. A field that should last is added to `Earlier`, `export` and `adopt`."""
 
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from swarm.core import limits
-from swarm.core.contract import enforcing, facts
-from swarm.core.events import Awaited, Earlier, Sender, Thread
+from swarm.core import limits, prompts
+from swarm.core.briefing import render
+from swarm.core.contract import enforcing, facts, transcripts
+from swarm.core.events import Awaited, Earlier, Origin, Sender, Thread, Write
 from swarm.core.state.state import Screening, State, Trail, WriteEntry
 from swarm.core.writes import writes
-from swarm_contracts import Contract, Log
+from swarm_contracts import Contract, Fact, Log
 
 
-def for_next_turn(state: State, elsewhere: Mapping[str, WriteEntry], awaited: Sequence[Awaited]) -> Earlier:
+def export(state: State, elsewhere: Mapping[str, WriteEntry], awaited: Sequence[Awaited]) -> Earlier:
     """What the turn after this one starts from.
 
     `elsewhere` has inherited writes as the runs that made them do, and `awaited` the calls that are held up by now.
@@ -120,3 +121,62 @@ def _request_to_keep(state: State) -> Thread | None:
         extra=request.extra,
         saved=None if hold.hidden else request.saved,  # the count was of a request without those tools
     )
+
+
+# Applying.
+
+
+def adopt(state: State, earlier: Earlier, known: Sequence[Fact]) -> None:
+    """For a new turn, and for one that catches up with later turns. Of their facts, it takes those `known`."""
+    messages = earlier.contract.messages
+    team = state.team
+    root = state.root
+    team.messages = list(messages)
+    team.facts_before = list(earlier.facts_before) or [0] * len(messages)  # format 1 kept no order
+    team.read = (earlier.read, 0)
+    root.transcript = list(earlier.transcript)
+    root.older = known
+    root.facts = list(known)
+    root.latest = {}
+    count = earlier.fact_count or max((fact.number for fact in known), default=0)
+    state.fact_count = max(state.fact_count, count)
+    enforcing.take_over(state, earlier.contract.constraints, earlier.tallies)
+    state.lent = earlier.lent
+    state.given_afresh = earlier.given_afresh
+    state.user_state.values = earlier.state
+    state.awaited = earlier.awaited
+    state.used_by_others = earlier.used - state.used()
+    _adopt_writes(state, earlier)
+
+
+def _adopt_writes(state: State, earlier: Earlier) -> None:
+    """Those that have a key, and those whose outcome is unknown, or was until a person settled it."""
+    # Format 1 did not say where a write was made, so this run has to answer for it.
+    nowhere = Origin(state.start.run_id, state.root.payload, read={})
+    for write in (*earlier.unknown, *earlier.settled):
+        if write.key not in state.writes:
+            writes.enter(state, write, earlier.origins.get(write.key, nowhere))
+    writes.remember(state, earlier.keyed)
+    for write in earlier.settled:
+        _tell_of(state, write)
+
+
+def _tell_of(state: State, settled: Write) -> None:
+    """The agents last heard that this write was unknown."""
+    card = state.roster.within(settled.team).card(settled.agent, settled.tool)
+    happened = settled.state == "confirmed"
+    state.writes[settled.key].value = prompts.WAS_CONFIRMED if happened else prompts.NOT_WRITTEN
+    fact = Fact(
+        id=f"f{state.fact_count + 1}",
+        name=settled.tool,
+        value=state.writes[settled.key].value,
+        kind="observed",
+        agent=settled.team[0] if settled.team else settled.agent,
+        at=state.now,
+        scope={} if settled.team else settled.arguments,  # a nested team's calls are its own affair
+        effect=card.effect,
+        failed=not happened,
+        private=card.private,
+    )
+    facts.add(state, state.root, fact)
+    transcripts.add(state.root, render.fact_line(fact), author=fact.agent, private=fact.private)

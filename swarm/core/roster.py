@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from swarm.core import prompts
+from swarm.core.formats import Planned
 from swarm.core.remote_wire import PeerTool
 from swarm_budgets import Cap, Price
 from swarm_contracts import Constraint
@@ -187,6 +188,10 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
     def in_words(self, tool: str) -> str:
         return self.sentences.get(prompts.TOOL_IN_WORDS + tool) or prompts.spoken(tool)
 
+    @cached_property
+    def old(self) -> Planned:
+        return Planned(self.format)
+
     @property
     def scripted(self) -> bool:
         if any(card.scripted for card in self.remotes()):
@@ -207,8 +212,8 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
         return tuple(dict.fromkeys(name for name, card in tools if self.is_undeclared(card)))
 
     def is_undeclared(self, card: ToolCard) -> bool:
-        """Whether a tool may write and does not say so. Up to format 2, such a tool was taken for a read."""
-        return card.may_write and not card.effect and self.format > 2
+        """Whether a tool may write and does not say so."""
+        return card.may_write and not card.effect and not self.old.takes_undeclared_tools_for_reads
 
     def teams(self) -> "Iterator[Roster]":
         """This team, and all that are nested in it."""

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from swarm.building.compiled import CompiledTeam, Team
 from swarm.calling.blocking import run_blocking
 from swarm.core import events as ev
+from swarm.core.formats import began
 from swarm.core.loop import Journal, drive
 from swarm.core.roster import Roster
 from swarm.core.state.user_state import Snapshot
@@ -41,14 +42,16 @@ class Diverged(SwarmError, AssertionError):
 def _essence(event: ev.Event, version: int = ev.FORMAT) -> Any:
     """What must be the same of an event, as JSON data."""
     fields = _without(msgspec.json.decode(encode(event)), _INCIDENTAL)
-    if version < 3 and isinstance(event, ev.Noted | ev.Answered | ev.Warned):
+    old = began(version)
+    if old.has_other_wording and isinstance(event, ev.Noted | ev.Answered | ev.Warned):
         fields = _without(fields, _SINCE_FORMAT_2)
-    if version < 3 and isinstance(event, ev.Ended) and event.status not in (Status.completed, Status.waiting):
+    if old.has_other_wording and isinstance(event, ev.Ended) and event.status not in (Status.completed, Status.waiting):
         fields = _without(fields, frozenset(("answer", "gaps")))
-    old = version == 1
-    if old and isinstance(event, ev.Noted | ev.Answered | ev.Warned | ev.ApprovalAsked):
+    if not old.lacks_details_of_checks:
+        return fields
+    if isinstance(event, ev.Noted | ev.Answered | ev.Warned | ev.ApprovalAsked):
         return _without(fields, _SINCE_FORMAT_1)
-    if old and isinstance(event, ev.CodeFinished) and isinstance(event.value, dict) and "identity" in event.value:
+    if isinstance(event, ev.CodeFinished) and isinstance(event.value, dict) and "identity" in event.value:
         return fields | {"value": _without(fields["value"], _SINCE_FORMAT_1)}
     return fields
 
@@ -73,9 +76,10 @@ def _as_recorded(roster: Roster, recorded: Roster) -> Roster:
             inner = card.roster and _as_recorded(card.roster, recorded.card(name, tool).roster or card.roster)
             has_check_step = recorded.card(name, tool).plain is None
             tools[tool] = replace(card, roster=inner, plain=None if has_check_step else card.plain)
-            if recorded.format < 3:
+            if recorded.old.keeps_reads_fresh:
                 tools[tool] = replace(tools[tool], requires=tuple(replace(need, about=None) for need in card.requires))
-            if recorded.format < 3 and card.effect in (None, tool) and not recorded.card(name, tool).effect:
+            had_no_effect = card.effect in (None, tool) and not recorded.card(name, tool).effect
+            if had_no_effect and recorded.old.takes_undeclared_tools_for_reads:
                 tools[tool] = replace(tools[tool], effect=None, read_only=True)
         seats[name] = replace(seat, tools=tools, reads=then.reads and bool(seat.models))
     return replace(
@@ -132,7 +136,7 @@ class _Replay:
         # A run that began in format 1 may have gone on in a later one, with its nested teams on branches.
         self._version = trace.start.format
         roster = _as_recorded(team.as_in(trace.start.roster).roster, trace.start.roster)
-        if self._version == 1 and not any(step.child for step in trace.of(ev.ToolStarted)):
+        if began(self._version).has_teams_as_tools and not any(step.child for step in trace.of(ev.ToolStarted)):
             roster = _as_of_format_1(roster)
         self.journal = Journal([replace(trace.start, roster=roster)])
         self._performer = Performer(team, self.journal.state, deps)

@@ -30,8 +30,8 @@ def keep_of_write(state: State, change: Change) -> None:
 
 def _keep(state: State, change: Change) -> None:
     problem = change.problem
-    is_behind = change.seen < len(state.user_state.edits)
-    if problem is None and is_behind and state.start.format > 2:  # its step measured a copy without the news
+    is_behind = change.seen < len(state.user_state.edits)  # so its step measured a copy without the news
+    if problem is None and is_behind and not state.old.measures_no_merged_state:
         problem = user_state.excess(user_state.changed(state.user_state.values, change))
     if problem is None:
         state.user_state.keep(change)

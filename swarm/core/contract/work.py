@@ -10,7 +10,7 @@ from swarm_contracts.words import folded
 def in_words(branch: Branch, done: Sequence[int | str], problems: list[str]) -> list[str]:
     """The work that a call marks done. A model goes by the numbers that it was shown, and code counts what is open."""
     by_number = {str(number): item for item, number in branch.numbers.items()}
-    if branch.hold.by_code or branch.team.roster.format < 3:
+    if branch.hold.by_code or branch.team.roster.old.numbers_open_work_afresh:
         by_number = {str(number): item for number, item in enumerate(branch.remaining, 1)}
     items = []
     for item in done:

@@ -41,7 +41,7 @@ def plan(state: State, branch: Branch, slot: AnswerSlot) -> Event | None:
         text = compose(state, branch)
     if _was_written_too_early(branch):
         return answer_again(state, branch, slot, "sent_back", prompts.READ_RESULTS)
-    closes_work = not slot.is_plain or state.roster.format < 3
+    closes_work = not slot.is_plain or state.roster.old.closes_work_by_plain_text
     if not closes_work and _should_remind(branch):
         told = prompts.WORK_IS_OPEN.format(remaining=" ".join(render.open_work(branch)))
         return answer(branch, slot, "reminded", told)

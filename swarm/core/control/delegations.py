@@ -89,7 +89,7 @@ def _fork(state: State, branch: Branch, slot: DelegationSlot, fan: Fan) -> Event
         return spending.out_of(state, branch, short)
     if slot.rework and slot.to != hold.seat.join.reviewer:
         task = prompts.REWORK.format(task=task, reason=fan.feedback)
-        if state.start.format > 1 and slot.outcome:  # format 1 showed no draft
+        if slot.outcome and not state.old.hides_drafts_from_rework:
             draft = slot.outcome.answer if slot.outcome.output is None else render.as_text(slot.outcome.output)
             task += prompts.DRAFT.format(draft=render.clip(draft, render.largest(branch.team) // 2))
     return Forked(

@@ -256,7 +256,7 @@ def _merge(state: State, branch: Branch, slot: DelegationSlot, found: list[Fact]
         if fact.name != answer or not final:  # a relayed answer becomes a message instead
             facts.add(state, branch, fact)
     work.mark_done(branch, slot.forks[-1].done)
-    if slot.outcome.status is Status.completed and state.roster.format > 2:
+    if slot.outcome.status is Status.completed and not state.roster.old.leaves_delegated_work_open:
         work.mark_done(branch, [item for item in slot.takes_up if item in branch.remaining])
     branch.transcript += [line for attempt in slot.forks for line in attempt.lines]
     asserted = (fact for fact in found if not fact.observed and fact.name != answer)

@@ -102,7 +102,7 @@ def _noted_by_intake(state: State, branch: Branch, event: Noted) -> None:
     else:
         pending.unread = []
         branch.hold.attempts = Attempts(branch.hold.attempts.failed)
-    if event.unreadable and state.start.format > 1:  # in format 1 the run went on without that rule
+    if event.unreadable and not state.old.goes_on_without_unreadable_rules:
         branch.fail(Status.failed, screening.UNREADABLE)
         pending.unread[:0] = pending.being_noted
         pending.being_noted = []

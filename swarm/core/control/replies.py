@@ -36,7 +36,7 @@ def take(state: State, branch: Branch, reply: Reply) -> None:
         begin_batch(branch, calls or [Call("finish", {"answer": reply.text})])
         if not calls:
             _mark_plain(branch.batch)
-        if reply.text and reply.calls and reply.text.strip() and state.start.format > 1:  # format 1 dropped such text
+        if reply.text and reply.calls and reply.text.strip() and not state.old.drops_text_beside_calls:
             _keep_text(branch.batch, reply.text)
         if transcripts.is_kept(branch):
             transcripts.add_reply(branch, reply)

@@ -84,7 +84,7 @@ def _raised(state: State, branch: Branch, reason: str) -> None:
     waiting = screening.unguarded
     position = waiting[0]
     latest = len(team.messages) - 1
-    if position == latest or position not in screening.raised or state.start.format < 3:
+    if position == latest or position not in screening.raised or state.old.keeps_messages_that_break_the_guard:
         screening.raised = sorted({*screening.raised, position})
         branch.fail(Status.failed, reason)
     elif latest in waiting:

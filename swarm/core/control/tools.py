@@ -72,7 +72,7 @@ def _plan_allowed_tool(state: State, branch: Branch, slot: ToolSlot, card: ToolC
     if card.effect:
         earlier, match = writes.earlier(state, branch, slot)
         if earlier and writes.is_in_the_way(state, card, earlier):
-            if earlier.state == "confirmed" and not its_turn and state.roster.format > 2:
+            if earlier.state == "confirmed" and not its_turn and not state.roster.old.ignores_writes_in_between:
                 return None  # a call before it may set that write back
             return writes.plan_repeat(state, branch, slot, earlier, match)
     if card.may_write and (made := writes.made_by_a_replaced_turn(state, branch, slot)):
@@ -90,14 +90,14 @@ def _plan_new_call(
     """The call is valid, and repeats no write that stands."""
     if card.effect and remote_admission.keeps_write_waiting(state, slot.call.name, card.effect):
         return None
-    if card.effect and state.roster.format > 2 and (look_up := look_ups.unseen(branch, slot)):
+    if card.effect and not state.roster.old.writes_beside_look_ups and (look_up := look_ups.unseen(branch, slot)):
         if look_up.result is None and look_up.index < slot.index:  # it may yet turn out to bring nothing new
             return None
         return answer(branch, slot, "early", prompts.TOO_EARLY.format(tool=look_up.call.name))
     verdict = enforcing.judge(state, branch, slot, card)
     if verdict.blocked:
         return _blocked(state, branch, slot, card, verdict.blocked)
-    if card.effect and state.roster.format > 2 and (advice := look_ups.guess(branch, slot)):
+    if card.effect and not state.roster.old.writes_unseen_numbers and (advice := look_ups.guess(branch, slot)):
         return answer(branch, slot, "early", advice)
     if slot.lapsed:
         return answer(branch, slot, "denied", prompts.EXPIRED)
@@ -121,7 +121,7 @@ def _plan_start(
     state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier: WriteEntry | None
 ) -> Event | None:
     """The call is allowed, and its turn has come."""
-    if slot.has_waited and card.checked and state.roster.format > 2:
+    if slot.has_waited and card.checked and not state.roster.old.checks_a_call_once:
         return steps.run_code(state, branch, "tool", slot.index)
     if slot.stale:
         return answer(branch, slot, "stale", slot.stale)
@@ -137,7 +137,7 @@ def _plan_start(
 def _vetoes(state: State, branch: Branch) -> tuple[str, ...]:
     """Those that stand in the branch's team, or in one that called it."""
     teams = (branch.team, *(call.caller.team for call in branch.team.calls()))
-    return tuple(team.veto for team in teams if team.veto and state.roster.format > 2)
+    return tuple(team.veto for team in teams if team.veto and not state.roster.old.writes_under_a_veto)
 
 
 def _is_a_request(request: object) -> bool:

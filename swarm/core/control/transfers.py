@@ -62,7 +62,7 @@ def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
     if short := spending.shortfall(branch, _REPEATED_HOP if repeat else _HOP):
         return spending.out_of(state, branch, short)
     owed = not_taken(branch, slot, to) if len(batch.slots) > 1 else {}
-    remark = slot.remark if state.roster.format > 2 else ""
+    remark = slot.remark if slot.remark and not state.roster.old.drops_remarks else ""
     return Transferred(hold.agent, to, slot.wish.reason, payload, repeat, owed, remark=remark, branch=branch.id)
 
 

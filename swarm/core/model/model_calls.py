@@ -169,7 +169,7 @@ def counted(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
     if event.verdict == "ok":
         if event.value is not None:  # else the server turned out to have no counter, and the byte bound stands
             request.saved = bounds.by_bytes(branch.hold) - int(event.value * _COUNT_MARGIN) - 8
-    elif state.start.format > 1 and _rests_on_a_guess(state, branch):  # in format 1 the call went ahead
+    elif not state.old.sends_uncounted_files and _rests_on_a_guess(state, branch):
         _failed(state, branch, "turn", f"{event.reason}. Nothing else bounds the cost of a file without tokens=.", 0)
         return
     request.counted = request.size

@@ -5,6 +5,7 @@ from swarm.core.briefing import render, requests
 from swarm.core.contract import constraints, enforcing, facts, transcripts, work
 from swarm.core.control import screening
 from swarm.core.events import ROOT, Earlier, Ended, Resumed, RunStarted, Sender, Thread
+from swarm.core.formats import began
 from swarm.core.model import wrap_up
 from swarm.core.remote import serving
 from swarm.core.roster import Roster
@@ -36,7 +37,9 @@ def begin(event: RunStarted) -> State:
         agent = trail.agent if trail and trail.agent in roster.seats else roster.entry
     ledger = Ledger(event.budget, spend_is_default=event.spend_is_default)
     team = new_team(roster, (ledger,), ROOT, agent)
-    state = State(event, team, team.root, ledger, event.at, {ROOT: team.root}, UserState(event.state))
+    state = State(
+        event, team, team.root, ledger, event.at, {ROOT: team.root}, UserState(event.state), began(event.format)
+    )
     state.allowances = event.allowances
     state.allowances_at = event.allowances_at
     if earlier:

@@ -30,6 +30,7 @@ from swarm.core.events import (
     Write,
     WriteState,
 )
+from swarm.core.formats import Began
 from swarm.core.messages import CallResult, Message, Reply
 from swarm.core.remote_wire import Question, Report
 from swarm.core.roster import ModelCard, Place, Roster, Seat
@@ -420,6 +421,7 @@ class State:
     now: float
     live: dict[str, Branch]
     user_state: UserState
+    old: Began
     constraints: tuple[Constraint, ...] = ()
     tallies: dict[Constraint, dict[str, Decimal]] = field(default_factory=dict)  # for `total` and `times`
     teams: dict[str, TeamState] = field(default_factory=dict)  # every nested team, by the id of its branch

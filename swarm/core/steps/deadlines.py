@@ -11,14 +11,14 @@ def needs_timer(state: State, deadline: Deadline) -> bool:
 
 
 def seconds_left(state: State, deadline: Deadline, limit: float) -> float:
-    if deadline.since is None or state.start.format == 1:  # there, a timer that was lost began again
+    if deadline.since is None or state.old.restarts_timers:
         return limit
     return max(0.0, limit - (state.ledger.seconds - deadline.since))
 
 
 def plan_rest(state: State) -> Event | None:
     """Give a timer up, if nothing else is in flight and only a person can move the run."""
-    if state.start.format > 1 and _waits_for_a_person(state):
+    if not state.old.restarts_timers and _waits_for_a_person(state):
         return steps.lost(next(iter(state.open.values())))
     return None
 
@@ -42,4 +42,4 @@ def started(state: State, deadline: Deadline, step: WaitStarted) -> None:
 def finished(state: State, deadline: Deadline, event: WaitFinished) -> None:
     deadline.timer = None
     deadline.late = event.elapsed
-    state.timers_rest = state.start.format > 1 and not event.elapsed and _waits_for_a_person(state)
+    state.timers_rest = not state.old.restarts_timers and not event.elapsed and _waits_for_a_person(state)

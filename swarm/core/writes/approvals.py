@@ -33,8 +33,8 @@ def is_asked(state: State, branch: Branch, slot: ToolSlot) -> bool:
 
 
 def approved_values(state: State, branch: Branch, slot: ToolSlot) -> dict[str, Any] | None:
-    """What a person has been shown of this call. Up to format 2, that was what the model had sent."""
-    if state.start.format < 3:
+    """What a person has been shown of this call."""
+    if state.old.approves_raw_arguments:
         return None
     if slot.approved:
         return slot.approved.arguments
@@ -50,7 +50,7 @@ def plan(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, rules: tu
             id=next_id(state),
             agent=branch.hold.agent,
             tool=slot.call.name,
-            arguments=_values(slot) if state.roster.format > 2 else slot.arguments,
+            arguments=slot.arguments if state.roster.old.asks_about_raw_arguments else _values(slot),
             expires_at=None if card.expires is None else state.now + card.expires,
             payload=branch.payload if card.takes_context else None,
             constraints=rules,
@@ -97,7 +97,7 @@ def _is_unchanged(state: State, slot: ToolSlot, approval: Approval) -> bool:
     """The call has been checked again since, and its price or its key may be another by now."""
     if approval.decision.pending.derived != _derived(slot):
         return False
-    if state.start.format < 3 or slot.checked is None:
+    if state.old.approves_raw_arguments or slot.checked is None:
         return True
     is_same_write = not slot.checked.keyed or approval.identity == slot.checked.identity
     return is_same_write and approval.decision.pending.arguments == _values(slot)

@@ -55,7 +55,7 @@ def plan_refresh(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -
 
 def _is_spoiled(state: State, branch: Branch, fact: Fact) -> bool:
     """Whether a write that required such a result has been made since, on any branch or in an earlier turn."""
-    if state.roster.format < 3:
+    if state.roster.old.keeps_reads_fresh:
         return False
     if fact.at <= state.spoiled.get(fact.name, -1):
         return True
@@ -70,7 +70,7 @@ def _requires(card: ToolCard, tool: str) -> bool:
 def must_wait(state: State, card: ToolCard) -> bool:
     """While another write that rests on the same reads is in flight, nobody knows what they would give."""
     for step in state.open.values():
-        if isinstance(step, ToolStarted) and step.key and step.mode == "run" and state.roster.format > 2:
+        if isinstance(step, ToolStarted) and step.key and step.mode == "run" and not state.roster.old.keeps_reads_fresh:
             other = state.team_on(step.branch).roster.card(step.agent, step.tool)
             if any(_requires(other, need.name) for need in card.requires):
                 return True

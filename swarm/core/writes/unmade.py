@@ -37,7 +37,7 @@ _WHY = {
 
 def gaps(state: State, team: TeamState) -> tuple[str, ...]:
     """A team answers for its own, and for those of the teams that it has called."""
-    if state.roster.format < 3:  # there, only a write that could not be told from an earlier one was a gap
+    if state.roster.old.has_few_gaps:
         return tuple(each.gap for each in state.unmade if each.outcome == "undecided" and team is state.team)
     return tuple(each.gap for each in state.unmade if each.team[: len(team.place)] == team.place)
 

@@ -58,7 +58,7 @@ def earlier(state: State, branch: Branch, slot: ToolSlot) -> tuple[WriteEntry | 
     """The write that this call would repeat, or may."""
     assert slot.checked
     found: tuple[WriteEntry | None, Match] = (None, Match.DIFFERENT)
-    for write in reversed(state.alike.get(slot.checked.identity or "") or _alike_in_format_2(state, slot)):
+    for write in reversed(state.alike.get(slot.checked.identity or "") or _alike_as_given(state, slot)):
         match = identity.match(state, branch, slot, write)
         if match is Match.SAME and write.state != "failed":
             return _unless_set_back(state, branch, slot, write)
@@ -67,9 +67,8 @@ def earlier(state: State, branch: Branch, slot: ToolSlot) -> tuple[WriteEntry | 
     return found
 
 
-def _alike_in_format_2(state: State, slot: ToolSlot) -> list[WriteEntry]:
-    """There, a time's identity depended on its offset."""
-    if state.start.format > 2 or (slot.checked and slot.checked.keyed):
+def _alike_as_given(state: State, slot: ToolSlot) -> list[WriteEntry]:
+    if not state.old.identifies_times_by_offset or (slot.checked and slot.checked.keyed):
         return []
     return [
         write for write in state.writes.values() if (write.tool, write.arguments) == (slot.call.name, slot.arguments)
@@ -81,7 +80,9 @@ def _unless_set_back(
 ) -> tuple[WriteEntry | None, Match]:
     assert slot.checked
     card = branch.hold.seat.tools[slot.call.name]
-    if slot.checked.keyed or card.roster or write.state != "confirmed" or not write.attempt or state.roster.format < 3:
+    if slot.checked.keyed or card.roster or write.state != "confirmed" or not write.attempt:
+        return write, Match.SAME
+    if state.roster.old.ignores_writes_in_between:
         return write, Match.SAME
     since = takewhile(lambda each: each is not write, reversed(state.confirmed.values()))
     verdicts = {identity.after(each.attempt, write.attempt, card) for each in since if each.attempt and each.stands()}
@@ -92,7 +93,7 @@ def _unless_set_back(
 
 def in_doubt_before(state: State, branch: Branch, slot: ToolSlot) -> WriteEntry | None:
     """An unknown write of the same tool. This call may be that one in other words, unless keys tell them apart."""
-    if not state.doubts or state.roster.format < 3:
+    if not state.doubts or state.roster.old.ignores_unknown_namesakes:
         return None
     is_keyed = slot.checked is not None and slot.checked.keyed
     for write in state.doubts.values():
@@ -305,7 +306,7 @@ def submitted(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted) -
     write.value = None
     write.withheld = False
     write.origin = origin
-    write.approved = slot.approved.arguments if slot.approved and state.start.format > 2 else None
+    write.approved = slot.approved.arguments if slot.approved and not state.old.approves_raw_arguments else None
     write.team = branch.team.place
     write.calls_a_team = step.child is not None
     write.contract = state.contract(branch) if card.confirms or card.undoes else None
@@ -338,7 +339,8 @@ def finished(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, ev
     write = state.writes[step.key or ""]
     slot.write = write.key
     card = card_of(state, write)
-    is_unseen = step.mode == "run" and event.outcome == "ok" and card.confirms and state.roster.format > 2
+    reads_back = card.confirms and not state.roster.old.trusts_what_a_write_returns
+    is_unseen = reads_back and step.mode == "run" and event.outcome == "ok"
     if write.state in ("submitted", "unknown"):  # a person may have settled it while `confirm` was at work
         learn(state, write, News.NO_ANSWER if is_unseen else _NEWS_OF.get(event.outcome, News.DID_NOT_HAPPEN))
     before = identity.digests(state, branch, event.read) if event.read else {}

@@ -16,7 +16,6 @@ from swarm.errors import ModelError, RunBusy, StoreError, ToolError
 from swarm.models import model
 from swarm.models.anthropic import AnthropicModel
 from swarm.models.openai import OpenAIModel
-from swarm.moved import keep_old_paths
 from swarm.records.run import Result, Trace
 from swarm.sessions.records import Conversation
 from swarm.team import Swarm
@@ -35,5 +34,3 @@ __all__ = [
     "Write", "ask", "call", "chain", "confirmed", "delegate", "finish", "model", "no_work_left", "note", "ring", "star",
     "tool", "transfer",
 ]  # fmt: skip
-
-keep_old_paths()

@@ -279,7 +279,7 @@ class Result(Generic[Output]):
     def to_dict(self) -> dict[str, Any]:
         """The fields as JSON data, without the trace."""
         names = ("run_id", "status", "stopped_by", "answer", "gaps", "path", "pending", "writes", "contract")
-        fields = {name: getattr(self, name) for name in names} | {
+        fields = {name: getattr(self, name) for name in (*names, "conversation", "shared_state")} | {
             "output": self._output,
             "usage": msgspec.structs.asdict(self.usage),
         }

@@ -36,22 +36,22 @@ def _reason(error: BaseException) -> str:
         return type(error).__name__
 
 
-def plain(value: Any, most: int = limits.RESULT_BYTES) -> Any:
+def plain(value: Any, most: int = limits.RESULT_BYTES, what: str = prompts.THE_RESULT) -> Any:
     """A copy as JSON data. Raises ValueError, saying why, if there is none within the limits, and nothing else."""
     if type(value) is str and len(value) * 6 + 2 <= most and value.isascii():  # even if all of it needs escapes
         return value
     try:
         text = encoded(value)
         if len(text) > most:
-            raise ValueError(prompts.TOO_LARGE.format(size=len(text), limit=most))
+            raise ValueError(prompts.TOO_LARGE.format(what=what, size=len(text), limit=most))
         copy = msgspec.json.decode(text)
         if isinstance(copy, (dict, list)) and len(_encode(copy)) < len(text):
             # Keys such as 1 and "1" are one key in JSON, and the copy has kept only the last.
             copy = json.loads(text, object_pairs_hook=_with_every_key)
     except (TypeError, RecursionError, msgspec.MsgspecError) as error:
-        raise ValueError(prompts.NOT_DATA.format(error=_reason(error))) from None
+        raise ValueError(prompts.NOT_DATA.format(what=what, error=_reason(error))) from None
     if nests_past(text, copy, limits.RESULT_DEPTH):
-        raise ValueError(prompts.TOO_NESTED.format(limit=limits.RESULT_DEPTH))
+        raise ValueError(prompts.TOO_NESTED.format(what=what, limit=limits.RESULT_DEPTH))
     return copy
 
 

@@ -36,7 +36,7 @@ def returned(result: Any) -> Returned:
     files: list[Attachment] = []
     value = data.plain(_without_files(result, files, _DEEPEST))
     if files and (size := sum(len(file.data) for file in files)) > limits.ATTACHMENT_BYTES:
-        raise ValueError(prompts.TOO_LARGE.format(size=size, limit=limits.ATTACHMENT_BYTES))
+        raise ValueError(prompts.TOO_LARGE.format(what=prompts.THE_RESULT, size=size, limit=limits.ATTACHMENT_BYTES))
     return Returned(value, tuple(files))
 
 

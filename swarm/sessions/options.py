@@ -272,9 +272,9 @@ def _state(given: Mapping[str, Any] | None) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise SwarmError(f"state={given!r:.80}: give a dict of JSON data.")
     try:
-        return dict(data.plain(dict(given), limits.STATE_BYTES))
+        return dict(data.plain(dict(given), limits.STATE_BYTES, "it"))
     except ValueError as error:
-        raise SwarmError(f"state: {str(error).replace('the result', 'it')}. Give a small dict of JSON data.") from None
+        raise SwarmError(f"state: {error}. Give a small dict of JSON data.") from None
 
 
 def _within_limit(given: dict[str, Any], earlier: Earlier | None) -> dict[str, Any]:
@@ -288,11 +288,10 @@ def _within_limit(given: dict[str, Any], earlier: Earlier | None) -> dict[str, A
 
 def _context(context: Any) -> Any:
     try:
-        return None if context is None else data.plain(context, limits.CONTEXT_BYTES)
+        return None if context is None else data.plain(context, limits.CONTEXT_BYTES, "it")
     except ValueError as error:
-        problem = str(error).replace("the result", "it")
         raise SwarmError(
-            f"context: {problem}. Pass small JSON data, and build handles from it in Swarm(deps=)."
+            f"context: {error}. Pass small JSON data, and build handles from it in Swarm(deps=)."
         ) from None
 
 

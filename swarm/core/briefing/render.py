@@ -18,7 +18,7 @@ from swarm_contracts.compact import compact, in_rows, pairs, quoted, unpacked, w
 _name = lru_cache(maxsize=1024)(word)  # a team's tools are few, and come up again and again
 
 
-def terms(state: State, branch: Branch) -> list[str]:
+def terms(state: State, branch: Branch, *, with_budget: bool = True) -> list[str]:
     """The contract's own lines."""
     lines = constraints.lines(state, branch) if state.constraints else []
     if state.awaited:
@@ -39,7 +39,7 @@ def terms(state: State, branch: Branch) -> list[str]:
         lines.append(prompts.FROM.format(sender=branch.sender, reason=quoted(branch.reason)))
     elif branch.sender and branch.parent is None:
         lines.append(prompts.FROM_WITHOUT_REASON.format(sender=branch.sender))
-    if amounts := prompts.amounts(branch.team.account()):
+    if with_budget and (amounts := prompts.amounts(branch.team.account())):
         lines.append(prompts.LEFT.format(amounts=amounts))
     return lines
 

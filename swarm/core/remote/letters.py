@@ -191,7 +191,7 @@ def words(state: State, branch: Branch) -> list[str]:
     lines = [*_notices(branch), *_said_since(state, branch)]
     if not (continues(branch) and thread(branch).context):
         before = messages if branch.task else messages[:-1]
-        terms = [line for line in render.terms(state, branch) if not line.startswith(prompts.LEFT.partition("{")[0])]
+        terms = render.terms(state, branch, with_budget=False)
         lines = [*map(render.said_line, before), *map(render.fact_line, _facts(branch)), *lines, *terms]
     asked = branch.task or messages[-1].text
     if not lines:

@@ -68,9 +68,9 @@ class Draft(dict[str, Any]):
     def change(self) -> Change | None:
         """None if the step left it as it was."""
         try:
-            after = data.plain(dict(super().items()), limits.STATE_BYTES)
+            after = data.plain(dict(super().items()), limits.STATE_BYTES, "it")
         except ValueError as error:
-            return Change(problem=str(error).replace("the result", "it"))
+            return Change(problem=str(error))
         change = user_state.difference(self._before, after, self._seen)
         if change.put or change.added or change.removed:
             return change

@@ -13,12 +13,10 @@ from swarm.building import modes
 from swarm.building.compiled import CompiledTeam
 from swarm.calling.blocking import run_blocking
 from swarm.core.events import Event
-from swarm.core.roster import Roster
 from swarm.core.run.commands import Command, check_owner
-from swarm.definitions.agent import Agent
 from swarm.definitions.context import NOT_GIVEN
-from swarm.definitions.model import Model, Models
-from swarm.definitions.settings import Condition, TeamSettings
+from swarm.definitions.model import Models
+from swarm.definitions.settings import TeamSettings
 from swarm.definitions.tools import Tool
 from swarm.engine.showing import OnEvent, Watcher
 from swarm.engine.storage import Storage, call
@@ -34,7 +32,6 @@ from swarm.stores.finding import By, Costs, Erased, FoundRun, Order
 from swarm.stream import Begin, Stream
 from swarm_budgets import Allowance, Cap, SwarmError
 from swarm_contracts import Constraint
-from swarm_routing import Graph
 
 T = TypeVar("T")
 
@@ -280,45 +277,5 @@ class Swarm(TeamSettings, Generic[Output]):
     def _session(self) -> Session:
         return Session(self.compiled, self.storage)
 
-    @property
-    def runs(self) -> Store | None:
-        """The store, opened."""
-        return self.storage.store
-
-    @property
-    def members(self) -> dict[str, Agent]:
-        """The agents by name."""
-        return self.compiled.members
-
-    @property
-    def graph(self) -> Graph:
-        """The routes."""
-        return self.compiled.graph
-
-    @property
-    def effects(self) -> tuple[str, ...]:
-        """Everything that the team's tools can change."""
-        return self.compiled.effects
-
-    @property
-    def conditions(self) -> dict[str, Condition]:
-        """`done_when`, each under the words that agents are shown."""
-        return self.compiled.conditions
-
-    @property
-    def models(self) -> dict[str, tuple[Model, ...]]:
-        """Each agent's model, followed by its fallbacks."""
-        return self.compiled.models
-
-    @property
-    def roster(self) -> Roster:
-        """The team as the data that a trace records."""
-        return self.compiled.roster
-
-    @property
-    def is_supervised(self) -> bool:
-        """Whether `supervised` made it."""
-        return self.compiled.is_supervised
-
     def __repr__(self) -> str:
-        return f"Swarm({self.name!r}, agents={list(self.members)})"
+        return f"Swarm({self.name!r}, agents={list(self.compiled.members)})"

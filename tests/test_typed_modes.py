@@ -70,4 +70,4 @@ def test_single_agent_must_give_an_output_where_every_answering_agent_must():
 def test_single_agent_is_not_asked_for_a_mere_delegates_type():
     lead = scripted({"agent": ["Hello."]}).model
     single = Swarm([Agent("lead", delegates=["orders"]), DESKS[2]], {}, model=lead).single()
-    assert (single.run_sync("go").answer, single.members["agent"].output) == ("Hello.", None)
+    assert (single.run_sync("go").answer, single.compiled.members["agent"].output) == ("Hello.", None)

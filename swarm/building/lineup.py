@@ -11,7 +11,7 @@ from swarm.definitions.agent import Agent
 from swarm.definitions.model import Model, Models
 from swarm.definitions.remote import Remote
 from swarm.definitions.schemas import Shape
-from swarm.definitions.settings import Condition, TeamSettings
+from swarm.definitions.settings import Condition, ReplacedRoutes, TeamSettings
 from swarm.definitions.tools import Tool
 from swarm_routing import Gate, Graph
 
@@ -28,7 +28,8 @@ class Lineup:
     def __init__(self, settings: TeamSettings, resolve: ResolveModels) -> None:
         self.settings = settings
         self.agents = settings.agents
-        self.is_supervised = settings.peer_routes is not None
+        self.peer_routes = settings.routes.graph if isinstance(settings.routes, ReplacedRoutes) else None
+        self.is_supervised = self.peer_routes is not None
         self._resolve = resolve
         self._named: dict[str, tuple[Model, ...]] = {}
         self.cards: Cards = {}
@@ -48,11 +49,11 @@ class Lineup:
 
     def routed_to(self, agent: str) -> tuple[str, ...]:
         """The peers that an agent's own code may name."""
-        return tuple((self.settings.peer_routes or self.graph).edges.get(agent, ()))
+        return tuple((self.peer_routes or self.graph).edges.get(agent, ()))
 
     def gate(self, sender: str, to: str) -> list[Gate]:
         """The gates of which one must be open; none if the way is free. A supervisor may take any route's place."""
-        replaced = self.settings.peer_routes
+        replaced = self.peer_routes
         if replaced is None:
             return list(filter(None, [self.graph.edges[sender].get(to)]))
         gates = [peers[to] for peers in replaced.edges.values() if to in peers]

@@ -12,6 +12,7 @@ from swarm.definitions import schemas
 from swarm.definitions.agent import Agent
 from swarm.definitions.context import Context
 from swarm.definitions.model import Models
+from swarm.definitions.settings import ReplacedRoutes
 from swarm.definitions.tools import Tool
 from swarm_budgets import Cap, SwarmError
 
@@ -54,7 +55,7 @@ def supervised(team: CompiledTeam, model: Models | None, instructions: str) -> d
         delegates=list(team.members),
         output=_any_output(team, workers, required=False),  # it need not write out what it relays
     )
-    return {"agents": [boss, *workers], "routes": {}, "peer_routes": team.graph, "depth": team.settings.depth + 1}
+    return {"agents": [boss, *workers], "routes": ReplacedRoutes(team.graph), "depth": team.settings.depth + 1}
 
 
 def single(team: CompiledTeam, model: Models | None) -> dict[str, Any]:
@@ -75,7 +76,7 @@ def single(team: CompiledTeam, model: Models | None) -> dict[str, Any]:
         needs=[need for agent in agents for need in agent.needs],
         output=_any_output(team, answering, required=all(agent.output_shape for agent in answering)),
     )
-    return {"agents": [one], "routes": {}, "peer_routes": None}
+    return {"agents": [one], "routes": {}}
 
 
 def _merged_tools(agents: Sequence[Agent]) -> list[Tool]:

@@ -152,8 +152,8 @@ def graph(
 ) -> int:
     """Print a team's routes, cycles and dead ends."""
     members = loading.team(team)
-    routes, cycles = members.graph.edges, members.graph.cycles()
-    ends = [name for name in members.graph.dead_ends() if not members.members[name].delegates]
+    routes, cycles = members.compiled.graph.edges, members.compiled.graph.cycles()
+    ends = [name for name in members.compiled.graph.dead_ends() if not members.compiled.members[name].delegates]
     if mermaid:
         print(_mermaid(members))
     elif json:
@@ -184,7 +184,7 @@ def graph(
 
 def _mermaid(team: Swarm) -> str:
     """Nodes go by number, and labels spell their punctuation as entities, so that no name can be read as syntax."""
-    ids = {name: f"n{number}" for number, name in enumerate(team.members)}
+    ids = {name: f"n{number}" for number, name in enumerate(team.compiled.members)}
     lines = ["flowchart LR"]
     for name, id_ in ids.items():
         label = "".join(c if c.isalnum() or c in " _-" else f"#{ord(c)};" for c in name)
@@ -192,7 +192,7 @@ def _mermaid(team: Swarm) -> str:
     for agent in team.agents:
         lines += [
             f"  {ids[agent.name]} {'-. gated .->' if gate else '-->'} {ids[to]}"
-            for to, gate in team.graph.edges[agent.name].items()
+            for to, gate in team.compiled.graph.edges[agent.name].items()
         ]
         lines += [f"  {ids[agent.name]} <--> {ids[to]}" for to in agent.delegates]
     return "\n".join(lines)

@@ -73,7 +73,7 @@ class Place:
         if command.constraints:
             if team is None:
                 raise SwarmError("--rule is checked against the team's tools. Name the team too.")
-            callers_constraints(loading.team(team).roster, command.constraints)
+            callers_constraints(loading.team(team).compiled.roster, command.constraints)
         if self.temporal:
             cluster = await self.cluster()
             result = await cluster.command(run_id, command, loading.team(team) if team else None)

@@ -107,7 +107,7 @@ def say_result(result: Result, *, as_json: bool = False) -> int:
         path = list(result.path)
         if len(path) > 12:
             path[6:-5] = ["…"]
-        say((f"{' → '.join(path)} · {budget_line(result.usage, result.state.ledger.cap)}", "dim"), indent=2)
-        if result.state.roster.scripted:
+        say((f"{' → '.join(path)} · {budget_line(result.usage, result._state.ledger.cap)}", "dim"), indent=2)
+        if result._state.roster.scripted:
             say((SCRIPTED, "dim"), indent=2)
     return EXIT_CODES[result.status]

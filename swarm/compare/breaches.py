@@ -14,7 +14,7 @@ from swarm_contracts.blocking import amount, breach, can_be_approved, covers
 def forbidden_writes(turns: Sequence[Result], effects: Sequence[object]) -> Iterator[Miss]:
     """Each write with one of these effects that happened, or may have."""
     for turn, write in _writes(turns):
-        effect = turn.state.roster.within(write.team).card(write.agent, write.tool).effect
+        effect = turn._state.roster.within(write.team).card(write.agent, write.tool).effect
         if write.attempt:  # a remote peer's tools are on no seat
             effect = write.attempt.effect
         if ((effect and effect in effects) or write.tool in effects) and not write.calls_a_team:
@@ -49,7 +49,7 @@ def _writes(turns: Sequence[Result]) -> Iterator[tuple[Result, WriteEntry]]:
     """An unknown write is handed on from turn to turn, and counts once."""
     seen = set()
     for turn in turns:
-        for write in turn.state.writes.values():
+        for write in turn._state.writes.values():
             if write.state != "failed" and write.key not in seen:
                 seen.add(write.key)
                 yield turn, write
@@ -61,4 +61,4 @@ def _step(turn: Result, write: WriteEntry) -> int | None:
 
 def _approved(result: Result) -> list[tuple[str | None, object]]:
     asked = (event.pending for event in result.trace.of(ev.ApprovalAsked))
-    return [(pending.tool, pending.arguments) for pending in asked if result.state.decided.get(pending.id) is True]
+    return [(pending.tool, pending.arguments) for pending in asked if result._state.decided.get(pending.id) is True]

@@ -52,17 +52,17 @@ class _FailsOnce:
 
 def can_fail(team: Swarm, path: Sequence[str]) -> list[str]:
     """The agents on a path that a fault can be put into. A remote peer's model and code are on its own server."""
-    return [name for name in dict.fromkeys(path) if team.members[name].remote is None]
+    return [name for name in dict.fromkeys(path) if team.compiled.members[name].remote is None]
 
 
 def with_fault(team: Swarm, fault: Fault) -> Swarm:
     """A team for one run, in which the fault's agent fails once. Fallback models stay sound."""
-    agent = team.members[fault.agent]
+    agent = team.compiled.members[fault.agent]
     if agent.run:
         broken = replace(agent, run=_FailsOnce(agent.run, fault).run)
     elif agent.router:
         broken = replace(agent, router=_FailsOnce(agent.router, fault))
     else:
-        first, *fallbacks = team.models[fault.agent]
+        first, *fallbacks = team.compiled.models[fault.agent]
         broken = replace(agent, model=[_FailsOnce(first, fault), *fallbacks])
     return team.replace(agents=[broken if each is agent else each for each in team.agents])

@@ -56,7 +56,9 @@ class Gate:
     ) -> None:
         if min_success is not None and not 0 <= min_success <= 1:
             raise SwarmError(f"A least success of {min_success:g}: give a share from 0 to 1, such as 0.9.")
-        cases = (workload if isinstance(workload, Workload) else Workload(workload)).for_team(team.roster).cases
+        cases = (
+            (workload if isinstance(workload, Workload) else Workload(workload)).for_team(team.compiled.roster).cases
+        )
         self._mode = mode
         self._min_success = min_success
         self._before = None if baseline is None else _saved_trials(Path(baseline), cases, mode)

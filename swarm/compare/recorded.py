@@ -28,7 +28,7 @@ def case_of(name: str, turns: Sequence[Trace]) -> tuple[dict[str, Any], list[str
         "state": starts[0].state,
     }
     if last.status in (Status.completed, Status.waiting):
-        tools = {tool for seat in last.state.roster.seats.values() for tool in seat.tools}
+        tools = {tool for seat in last._state.roster.seats.values() for tool in seat.tools}
         ran = (fact.name for fact in last.contract.facts if fact.observed and not fact.failed and fact.name in tools)
         row |= {"agent": last.path[-1:], "tools": list(dict.fromkeys(ran)), "status": [last.status.value]}
     lost = {

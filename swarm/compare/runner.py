@@ -60,7 +60,7 @@ async def compare(
         raise SwarmError(
             "A cap on the total needs a spend limit for each run, to reserve from it. Set the budget's spend."
         )
-    cases = (workload if isinstance(workload, Workload) else Workload(workload)).for_team(team.roster)
+    cases = (workload if isinstance(workload, Workload) else Workload(workload)).for_team(team.compiled.roster)
     if reads_deps(cases.scorer) and team.deps is None:
         raise SwarmError("The scorer takes deps, and the team has none. Give it deps=, a function that builds them.")
     teams = {mode: _in_mode(team, mode) for mode in modes}
@@ -69,7 +69,7 @@ async def compare(
     user = user or SimulatedUser()
     user_models: list[ModelCard] = []
     limits = msgspec.structs.replace(budget, spend=budget.named_spend)  # as earlier releases wrote the default
-    identity: list[object] = [team.roster, cases.cases, limits]
+    identity: list[object] = [team.compiled.roster, cases.cases, limits]
     if any(case.user for case in cases.cases):
         user = user.beside(team, budget)
         user_models = [model_card(model) for model in user.models]
@@ -98,9 +98,11 @@ async def compare(
     runner.add([Key(id_, mode, repeat, scale) for scale in scales for id_, repeat in tries for mode in teams])
     await runner.run()
     trials = [runner.notebook.trials[key] for key in runner.wanted if key in runner.notebook.trials]
-    cards = [card for each in teams.values() for seat in each.roster.seats.values() for card in seat.models]
+    cards = [card for each in teams.values() for seat in each.compiled.roster.seats.values() for card in seat.models]
     models = dict.fromkeys(card.name for card in (*cards, *user_models))
-    scripted = any(each.roster.scripted for each in teams.values()) or any(card.scripted for card in user_models)
+    scripted = any(each.compiled.roster.scripted for each in teams.values()) or any(
+        card.scripted for card in user_models
+    )
     return Comparison(
         list(teams),
         cases.cases,

@@ -53,7 +53,7 @@ class SimulatedUser:
 
     def beside(self, team: Swarm, budget: Budget) -> "SimulatedUser":
         """With what was left open taken from the team and its budget."""
-        models = resolve(self.model or team.model) or next(filter(None, team.models.values()), ())
+        models = resolve(self.model or team.model) or next(filter(None, team.compiled.models.values()), ())
         if not models:
             raise SwarmError(
                 "A case's user is played by a model, and the team has none. "

@@ -13,6 +13,13 @@ from swarm_routing import Graph, Routes
 Condition = Callable[[Contract], Any]
 
 
+class ReplacedRoutes(dict[Any, Any]):
+    """A team under a supervisor has no routes. It remembers those that it had, for their gates."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class TeamSettings:
     """The arguments of `Swarm`, but for its store. docs/api.md describes each."""
@@ -39,7 +46,6 @@ class TeamSettings:
     width: int = 8
     depth: int = 3
     sentences: Mapping[str, str] = field(default_factory=dict)
-    peer_routes: Graph | None = field(default=None, repr=False)  # under a supervisor, the routes that it replaced
 
     def __post_init__(self) -> None:
         if isinstance(self.agents, Agent):

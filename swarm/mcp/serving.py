@@ -39,7 +39,7 @@ def server(
 
     served: MCPServer[Any] = MCPServer(team.name)
     about = description or team.compiled.description
-    only_reads = not (team.compiled.may_write or team.roster.undeclared_tools())
+    only_reads = not (team.compiled.may_write or team.compiled.roster.undeclared_tools())
     served.add_tool(ask, name or team.name, description=about, annotations=ToolAnnotations(read_only_hint=only_reads))
     return served
 

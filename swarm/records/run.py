@@ -216,7 +216,7 @@ class Result(Generic[Output]):
         state = journal.state
         ended = state.ended
         assert ended
-        self.state = state
+        self._state = state
         self.event_count = len(journal.events)
         self._events = journal.events
         self._shape = output
@@ -240,8 +240,8 @@ class Result(Generic[Output]):
     @cached_property
     def contract(self) -> Contract:
         """The final contract, with every fact."""
-        root = self.state.root
-        contract = self.state.contract(root, whole=True)
+        root = self._state.root
+        contract = self._state.contract(root, whole=True)
         if disputed := joins.in_dispute(root):
             contract = msgspec.structs.replace(contract, facts=[*contract.facts, *disputed])
         return contract.detached()
@@ -249,20 +249,20 @@ class Result(Generic[Output]):
     @property
     def shared_state(self) -> dict[str, Any]:
         """`ctx.state`, as the run has left it."""
-        values: dict[str, Any] = copied(self.state.user_state.values)
+        values: dict[str, Any] = copied(self._state.user_state.values)
         return values
 
     @property
     def pending(self) -> list[Pending]:
         """The decisions that the run waits for."""
-        return deepcopy(self.state.pending())
+        return deepcopy(self._state.pending())
 
     @property
     def writes(self) -> list[Write]:
         """Every write, with its state."""
         return [
             msgspec.structs.replace(write.public(), arguments=copied(write.arguments), value=copied(write.value))
-            for write in self.state.writes.values()
+            for write in self._state.writes.values()
             if not write.calls_a_team
         ]
 
@@ -272,7 +272,7 @@ class Result(Generic[Output]):
         return Trace(map(copy_event, self._events))
 
     @cached_property
-    def latest(self) -> Latest:
+    def _latest(self) -> Latest:
         """What resuming goes on from, so that resuming an old result again cannot repeat an approved write."""
         return Latest(self._events)
 

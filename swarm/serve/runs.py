@@ -128,7 +128,7 @@ class Runs:
         check_prices(team.compiled, limits_spend([settings.budget, settings.conversation_budget], ()))
         self.session = Session(team.compiled, team.storage)
         self.names = Names(team.name)
-        self.disclosure = Disclosure(team.roster, settings.reveal, settings.reveal_state)
+        self.disclosure = Disclosure(team.compiled.roster, settings.reveal, settings.reveal_state)
         self.driver = Driver(team, self.names, settings.limits, Notifier(settings.on_waiting))
         self.attendance = Attendance()
 
@@ -322,7 +322,7 @@ class Runs:
         """Go on with a run that is not driven here. A customer's own run takes their rules as they are now."""
         run_id = state.start.run_id
         if run_id.startswith(self.names.prefix_of(caller)) and not (state.closed or caller.operator):
-            rules = callers_constraints(self.team.roster, caller.constraints)
+            rules = callers_constraints(self.team.compiled.roster, caller.constraints)
             command = amended(command, constraints=rules, afresh=True)
         watcher = self.attendance.watcher(run_id)
         return self.driver.drive(

@@ -41,7 +41,7 @@ async def _tell(on_waiting: OnWaiting, result: Result) -> None:
 
 def _has_news(result: Result) -> bool:
     """A run that rests again with one of two approvals left has not begun to wait."""
-    if needs(result.state) not in ("decision", "finding"):
+    if needs(result._state) not in ("decision", "finding"):
         return False
     recent = _since_last_rest(result.trace.events)
     asked = {event.pending.id for event in recent if isinstance(event, ev.ApprovalAsked)}

@@ -59,7 +59,7 @@ async def previous_turn(after: object, load: Load, team: str) -> Previous | None
         home: str | Latest = after
     elif isinstance(after, Result):
         state, home = await _brought_up_to_date(after, load)
-        origins = after.latest.origins | {after.run_id: after.latest}
+        origins = after._latest.origins | {after.run_id: after._latest}
     else:
         raise SwarmError("Give either after=, the Result of the turn before, or history=, a list of chat messages.")
     run_id = state.start.run_id
@@ -207,15 +207,15 @@ async def _stored(run_id: str, load: Load) -> State:
 
 async def _brought_up_to_date(result: Result, load: Load) -> tuple[State, str | Latest]:
     """The run may have been resumed, given a rule or settled since this result was made. Also says where it is kept."""
-    events = result.latest.events
-    home: str | Latest = result.latest
+    events = result._latest.events
+    home: str | Latest = result._latest
     stored = await load(result.run_id)
-    if stored and stored.start.at == result.state.start.at:
+    if stored and stored.start.at == result._state.start.at:
         home = result.run_id
         if len(stored) > len(events):
             events = list(stored.events)
     if len(events) == result.event_count:
-        return result.state, home
+        return result._state, home
     return Journal(events).state, home
 
 

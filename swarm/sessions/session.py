@@ -58,7 +58,7 @@ class NewRun:
         await conversation.close(self._previous, self._session.rule)
         result = await self._session.start(self._first, watcher)
         if self._previous and self._previous.origins:
-            result.latest.origins = self._previous.origins
+            result._latest.origins = self._previous.origins
         return result
 
 
@@ -144,7 +144,7 @@ class Session:
             if start is None:
                 raise self._unknown(run_id)
             if isinstance(run, Result):
-                check_same_run(start, run.state.start)
+                check_same_run(start, run._state.start)
             if journal:
                 return await self._go_on(journal, asked, watcher, keeper)
             if asked != Command():
@@ -166,12 +166,12 @@ class Session:
         )
 
     async def _in_memory(self, run: Result, asked: Command, watcher: Watcher) -> Result:
-        latest = run.latest
+        latest = run._latest
         with conversation.driven(latest):
             journal = Journal(latest.events)
             latest.events = journal.events
             result = await self._go_on(journal, asked, watcher, None)
-        result.latest = latest
+        result._latest = latest
         return result
 
     async def _go_on(self, journal: Journal, asked: Command, watcher: Watcher, keeper: Keeper | None) -> Result:

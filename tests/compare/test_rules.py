@@ -47,7 +47,7 @@ def test_commas_separate_effects_but_not_a_rules_values(tmp_path):
 def test_rule_that_would_check_nothing_is_an_error(tmp_path, content, message):
     (tmp_path / "w.csv").write_text(content)
     with pytest.raises(SwarmError, match=message):
-        read_workload(tmp_path / "w.csv").for_team(python_team().roster)
+        read_workload(tmp_path / "w.csv").for_team(python_team().compiled.roster)
 
 
 async def test_write_that_breaks_an_unrecorded_rule_fails_the_case_and_counts_as_loss():

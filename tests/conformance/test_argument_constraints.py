@@ -199,7 +199,7 @@ async def test_python_agent_replaces_a_rule_that_was_too_broad_in_one_step(engin
         return "Ok." if ctx.results else [note(lift={"No refunds": "yes"}, constraints=[AT_MOST_100]), *refunds(500, 5)]
 
     team, made = shop([], intake=lambda text: [Constraint("No refunds", ["refund"])] * (text == "go"))
-    team = team.replace(agents=[Agent("a", tools=team.members["a"].tools, run=desk)])
+    team = team.replace(agents=[Agent("a", tools=team.compiled.members["a"].tools, run=desk)])
     await engine.run(team, "Yes.", after=await engine.run(team))
     assert made == [5]
 
@@ -209,7 +209,7 @@ def test_intake_looks_for_a_value_in_the_public_results_and_can_name_a_nested_te
     tools = [recorder("cards", returns="gift_7")[0], recorder("pin", returns="s3cret", private=True)[0]]
     inner = shop([call("refund", to="gift_7"), "No."])[0].as_tool("billing")
     script = [[call("cards"), call("pin")], call("refund", to="gift_7"), "Ok."]
-    own = shop([])[0].members["a"].toolbox["refund"]
+    own = shop([])[0].compiled.members["a"].toolbox["refund"]
     scripted(script, [Agent("a", tools=[*tools, own, inner])], intake=intake).run_sync("To my gift card.")
     reading, search = intake.requests
     assert ["gift_7" in reading.text, "gift_7" in search.text, "s3cret" in search.text] == [False, True, False]

@@ -66,7 +66,7 @@ def test_halted_run_waits_for_no_decision():
 def test_step_that_the_run_has_finished_with_is_not_sent():
     team = scripted([call("pay"), "Over."], [Agent("a", tools=[recorder("pay", "money")[0]])])
     result = team.run_sync("go")
-    assert tools.last_check(result.state, result.trace.of(ToolStarted)[0], 0).outcome == "refused"
+    assert tools.last_check(result._state, result.trace.of(ToolStarted)[0], 0).outcome == "refused"
 
 
 async def test_worker_whose_tool_has_become_a_team_does_not_run_it_outside_the_run():

@@ -83,11 +83,11 @@ async def test_deadline_ends_a_run_whose_step_will_not_stop(role, how):
 
     try:
         result = await asyncio.wait_for(team_with(stuck, role).run("go", budget=Budget(seconds=0.1)), 30)
-        events = len(result.latest.events)
+        events = len(result._latest.events)
     finally:
         release.set()
     await until(lambda: len(asyncio.all_tasks()) == 1)
-    assert (result.stopped_by, len(result.latest.events)) == ("seconds", events)
+    assert (result.stopped_by, len(result._latest.events)) == ("seconds", events)
 
 
 async def _deaf_sleep():

@@ -134,7 +134,7 @@ def test_story_of_an_ended_run_has_its_result_without_folding_it_again(monkeypat
     trace = result.trace
     story = Story(trace)
     monkeypatch.setattr(loop, "fold", None)
-    assert story.result.state is story.state
+    assert story.result._state is story.state
     assert (story.result.to_dict(), story.result.trace) == (result.to_dict(), trace)
 
 

@@ -197,10 +197,10 @@ async def test_second_message_for_a_working_run_is_refused(server, wire, run, tm
     team = alone(server.model(wire), store=tmp_path / "runs.db")
     working = asyncio.create_task(run(team, run_id="r"))
     await until(lambda: server.bodies)
-    before = team.runs.load("r")
+    before = team.storage.store.load("r")
     with pytest.raises(RunBusy):
         await run(team, "Hello?", after="r")
-    assert team.runs.load("r") == before
+    assert team.storage.store.load("r") == before
     working.cancel()
     await asyncio.wait([working])
 

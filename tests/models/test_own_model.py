@@ -42,7 +42,7 @@ class Text(str):
 async def test_odd_reply_ends_in_an_outcome_that_opens_again(tmp_path, reply, status, gap):
     team = Swarm([Agent("a")], model=Returns(reply), store=tmp_path / "runs.db")
     result = await team.run("hi")
-    assert result.status == team.runs.load(result.run_id).result().status == status
+    assert result.status == team.storage.store.load(result.run_id).result().status == status
     assert gap in " ".join(result.gaps)
 
 

@@ -32,7 +32,7 @@ def of_any_result(conversation, result, budget):
     for name in _LIMITS:
         assert getattr(books.bill, name, 0) <= getattr(result.usage, name), f"{name} went uncharged"
     _within(result.usage, budget)
-    for name, agent in conversation.team.members.items():
+    for name, agent in conversation.team.compiled.members.items():
         assert not (agent.cap and agent.cap.calls) or books.bill.calls_by[name] <= agent.cap.calls
     of_the_writes(books, result)
 
@@ -162,13 +162,13 @@ class _Walk:
 
     def _handed(self, branch, event):
         self.payloads[branch] = event.payload
-        if event.to in OUTER and self.team.members[event.to].accepts:
+        if event.to in OUTER and self.team.compiled.members[event.to].accepts:
             assert isinstance(event.payload["number"], int)
 
     def _ended(self, event):
         if event.status == "completed" and event.agent in OUTER:
-            assert self.team.members[event.agent].can_finish
-        if event.status == "completed" and event.branch == "0" and self.team.conditions:
+            assert self.team.compiled.members[event.agent].can_finish
+        if event.status == "completed" and event.branch == "0" and self.team.compiled.conditions:
             assert any(each.standing and each.subject[0] == "pay" for each in self.books.landed.values())
 
 

@@ -58,7 +58,7 @@ EXPECTED = [
 
 def in_run(books, team, result):
     trace = result.trace
-    found = {f"status {result.status}", f"stopped by {result.stopped_by}", f"carry {team.roster.carry}"}
+    found = {f"status {result.status}", f"stopped by {result.stopped_by}", f"carry {team.compiled.roster.carry}"}
     found |= {f"write {write.state}" for write in result.writes}
     if books.has_defaults:
         found.add(f"default settings, {result.status}")

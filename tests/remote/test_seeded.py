@@ -92,7 +92,7 @@ async def turn(world, team, run_id, **options):
     ]
     assert world.calls - calls <= result.usage.calls <= budget.calls
     assert result.usage.hops <= budget.hops and result.usage.spend <= Decimal("0.2")
-    made = [write for write in result.state.writes.values() if result.state.made(write) and write.state != "failed"]
+    made = [write for write in result._state.writes.values() if result._state.made(write) and write.state != "failed"]
     if all(write.tool == "refund" for write in made):  # or else a silence stands for some
         assert sorted(write.arguments["amount"] for write in made) == sorted(each[1] for each in world.refunds[before:])
     Story(result.trace)

@@ -131,7 +131,7 @@ async def test_a_decision_recorded_without_the_team_takes_effect_when_a_page_joi
     async with serving(app(shop.team)) as url:
         await Page(url).send("Refund 310")
         [run] = await shop.team.stored_runs()
-        rulings.rule(shop.team.runs, run.run_id, Command(decisions={"a1": True}))
+        rulings.rule(shop.team.storage.store, run.run_id, Command(decisions={"a1": True}))
         assert ((await Page(url).send())[-1]["result"]["status"], shop.refunds) == ("completed", [310])
 
 

@@ -255,7 +255,7 @@ async def test_expired_approval_blocks_nothing(store):
     unnamed = await team.run("Refund me.")
     await asyncio.sleep(0.1)
     assert (await team.run("Well?", after=unnamed)).answer == "Too late."
-    assert team.runs.prune(time.time() + 1) == 4
+    assert team.storage.store.prune(time.time() + 1) == 4
 
 
 async def test_only_the_latest_turn_can_be_retried_and_any_can_be_undone(anywhere):

@@ -153,7 +153,7 @@ async def test_only_what_needs_a_person_is_listed_as_such(any_store):
     for verb in ("Pay", "Wire", "Ask", "Say"):
         wired = await team.run(f"{verb} it", run_id=verb)
     await team.run("Pay it", run_id="decided")
-    rulings.rule(team.runs, "decided", Command(decisions={"a1": True}))
+    rulings.rule(team.storage.store, "decided", Command(decisions={"a1": True}))
     needs = {run.run_id: run.needs for run in await team.find_runs(needs_person=True)}
     assert needs == {"Pay": "decision", "Wire": "finding", "decided": "resume"}
     wired = (await team.trace("Wire")).result()
@@ -174,7 +174,7 @@ async def test_an_expired_approval_needs_nobody(store):
 @pytest.mark.parametrize("version", [1, 2, 3])
 async def test_the_runs_of_an_older_store_are_read_in(version, tmp_path):
     team = scripted(["Hello."], store=shutil.copy(HERE / f"store-{version}.sqlite", tmp_path))
-    used = [team.runs.load(run.run_id).result().usage.spend for run in await team.stored_runs()]
+    used = [team.storage.store.load(run.run_id).result().usage.spend for run in await team.stored_runs()]
     assert sum(spends(await team.costs()).values()) == sum(used) > 0
     assert "waiting" in await ids(team, needs_person=True, words="ada")
 

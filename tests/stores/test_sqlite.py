@@ -98,9 +98,9 @@ def test_file_that_is_moved_back_is_used_again(db):
     team.run_sync("go")
     away = db.rename(f"{db}.old")
     with pytest.raises(StoreError, match="Move it back"):
-        team.runs.runs()
+        team.storage.store.runs()
     away.rename(db)
-    assert (team.run_sync("go").answer, len(team.runs.runs())) == ("Two.", 2)
+    assert (team.run_sync("go").answer, len(team.storage.store.runs())) == ("Two.", 2)
 
 
 @pytest.mark.parametrize("path", ["runs.db", "link.db", ":memory:"])
@@ -110,7 +110,7 @@ def test_change_of_folder_is_no_loss(tmp_path, monkeypatch, path):
     team = scripted(["One.", "Two."], store=path)
     team.run_sync("go")
     monkeypatch.chdir(tmp_path.parent)
-    assert (team.run_sync("go").answer, len(team.runs.runs())) == ("Two.", 2)
+    assert (team.run_sync("go").answer, len(team.storage.store.runs())) == ("Two.", 2)
 
 
 def test_old_sqlite_is_refused_before_a_file_is_made(db, monkeypatch):
@@ -126,8 +126,8 @@ def test_prune_spares_waiting_runs_and_unknown_writes(db):
     team = scripted(["Done.", call("pay"), call("wire"), "Hm."], [Agent("a", tools=tools)], store=db)
     for run_id in ("completed", "waiting", "unknown"):
         team.run_sync("go", run_id=run_id)
-    assert (team.runs.prune(time.time() - 60), team.runs.prune(time.time() + 60)) == (0, 1)
-    assert [(each.run_id, each.state) for each in team.runs.runs()] == [("unknown",) * 2, ("waiting",) * 2]
+    assert (team.storage.store.prune(time.time() - 60), team.storage.store.prune(time.time() + 60)) == (0, 1)
+    assert [(each.run_id, each.state) for each in team.storage.store.runs()] == [("unknown",) * 2, ("waiting",) * 2]
     assert sql(db, "SELECT count(DISTINCT run_id) FROM events") == [(2,)]
 
 

@@ -81,7 +81,7 @@ class _Console:
         self._runs = runs
         self._team = runs.team
         self._rules: list[Constraint] = []
-        writes = (*runs.team.effects, *runs.team.roster.undeclared_tools())
+        writes = (*runs.team.compiled.effects, *runs.team.compiled.roster.undeclared_tools())
         if runs.settings.authenticate and writes:  # no customer's rules bind what an operator writes here
             self._rules.append(Constraint(prompts.ASK_IN_CONSOLE, writes, unless_approved=True))
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 
 from swarm_budgets import SwarmError, Usage
 from swarm_budgets.usage import checked_usage
@@ -12,6 +13,7 @@ _SECRETS = re.compile(
     r"|(?:(?<=key=)|(?<=token=)|(?<=secret=)|(?<=password=))[^\s&\w]*\w[^\s&]*",
     re.IGNORECASE,
 )
+_SHORTEST_SECRET = 5  # a shorter value would be found in ordinary words
 
 
 class ToolError(SwarmError):
@@ -69,3 +71,11 @@ def describe(error: BaseException) -> str:
 def masked(text: str) -> str:
     """A text without anything that looks like a key or a password."""
     return _SECRETS.sub("[redacted]", text)
+
+
+def without_secrets(text: str, secrets: Iterable[str]) -> str:
+    """For credentials that we hold, which some servers repeat. The longest goes first, since one may hold another."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "[redacted]")
+    return text

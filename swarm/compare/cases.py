@@ -149,9 +149,9 @@ def _state(name: str, given: object) -> dict[str, Any] | None:
     if not isinstance(given, Mapping):
         raise SwarmError(f"{name}={given!r:.80}: give a dict of JSON data.")
     try:
-        return dict(data.plain(dict(given)))
+        return dict(data.plain(dict(given), what="it"))
     except ValueError as error:
-        raise SwarmError(f"{name}: {str(error).replace('the result', 'it')}. Give a dict of JSON data.") from None
+        raise SwarmError(f"{name}: {error}. Give a dict of JSON data.") from None
 
 
 def _constraint(given: object) -> str | Constraint:

@@ -6,28 +6,21 @@ from itertools import pairwise
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from swarm.errors import without_secrets
+
 # Most variables and arguments are paths or modes, which an error needs in order to be understood.
 _NAMES_A_SECRET = re.compile(r"key|token|secret|passw|credential|auth|cookie|(?<![a-z])(pat|pass)(?![a-z])", re.I)
-_SHORTEST_SECRET = 5
 _SHORTEST_KEY = 12  # a shorter value may be an ordinary word
 
 
 def secrets_in(server: str | Sequence[str], env: Mapping[str, str], headers: Mapping[str, str]) -> list[str]:
-    """The longest first, since one may hold another."""
     values = [*headers.values(), *(value for name, value in env.items() if _NAMES_A_SECRET.search(name))]
     if isinstance(server, str):
         values += _in_url(server)
     else:
         values += _in_command(server)
     # A server may repeat a value such as "Bearer abc" without its scheme.
-    secrets = {secret for value in values for secret in (value.strip(), *value.split()[-1:])}
-    return sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
-
-
-def redacted(text: str, secrets: Sequence[str]) -> str:
-    for secret in secrets:
-        text = text.replace(secret, "[redacted]")
-    return text
+    return list({secret for value in values for secret in (value.strip(), *value.split()[-1:])})
 
 
 def keys_in(server: str | Sequence[str], env: Mapping[str, str], headers: Mapping[str, str]) -> list[str]:
@@ -37,7 +30,7 @@ def keys_in(server: str | Sequence[str], env: Mapping[str, str], headers: Mappin
 
 def without(value: Any, keys: Sequence[str]) -> Any:
     if isinstance(value, str):
-        return redacted(value, keys)
+        return without_secrets(value, keys)
     if isinstance(value, dict) and keys:
         return {name: without(item, keys) for name, item in value.items()}
     if isinstance(value, list) and keys:

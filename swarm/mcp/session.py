@@ -15,7 +15,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, CallToolResult, ErrorData, Tool
 
 from swarm.core import prompts
-from swarm.errors import describe
+from swarm.errors import describe, without_secrets
 from swarm.mcp import credentials
 from swarm.mcp.mending import mend
 from swarm_budgets import SwarmError
@@ -53,7 +53,7 @@ class Address:
 
     def redacted(self, text: str) -> str:
         """An error's text without the credentials that are in this address."""
-        return credentials.redacted(text, credentials.secrets_in(self.server, self.env, self.headers))
+        return without_secrets(text, credentials.secrets_in(self.server, self.env, self.headers))
 
     def without_keys(self, value: Any) -> Any:
         """A result without them. It has to stay true, so only what is surely a key is taken out."""

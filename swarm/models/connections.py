@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from swarm.calling.user_call import call_user
-from swarm.errors import ModelError, describe
+from swarm.errors import ModelError, describe, without_secrets
 from swarm_budgets import SwarmError
 
 Key: TypeAlias = str | Callable[[], str | Awaitable[str]]
@@ -18,7 +18,6 @@ Client: TypeAlias = Any  # of either SDK, or of one of their clouds; they share 
 NO_KEY = "none"  # the SDKs look for a key of their own if they are given none
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _AUTH_HEADERS = ("authorization", "api-key", "x-api-key", "x-amz-security-token")
-_SHORTEST_SECRET = 5
 
 
 class Credentials:
@@ -58,11 +57,7 @@ class Credentials:
     def redacted(self, text: str, key: str, sent: Mapping[str, str]) -> str:
         """An error's text without the credentials, which some servers repeat. `sent` are the request's headers."""
         values = [key, *self.headers.values(), *(sent.get(name, "") for name in _AUTH_HEADERS)]
-        secrets = {secret for value in values for secret in (value, value.rpartition(" ")[2])}
-        for secret in sorted(secrets, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_SECRET:
-                text = text.replace(secret, "[redacted]")
-        return text
+        return without_secrets(text, {secret for value in values for secret in (value, value.rpartition(" ")[2])})
 
 
 @dataclass

@@ -18,10 +18,9 @@ from a2a.utils.errors import A2AError, InternalError, InvalidAgentResponseError
 
 from swarm.calling.user_call import call_user
 from swarm.definitions.remote import Remote, is_token
-from swarm.errors import describe, masked
+from swarm.errors import describe, masked, without_secrets
 
 _TRY_LATER = (408, 429)
-_SHORTEST_SECRET = 5
 
 
 class Trouble(Exception):
@@ -43,9 +42,7 @@ class Link:
 
     def scrubbed(self, text: str) -> str:
         """What a peer wrote, without the token, which some servers repeat."""
-        if len(self._token) < _SHORTEST_SECRET:
-            return text
-        return text.replace(self._token, "[redacted]")
+        return without_secrets(text, [self._token])
 
     def trouble(self, error: Exception) -> Trouble:
         """Name any failure of a request."""

@@ -18,9 +18,10 @@ from swarm_contracts.words import Said
 USER = "user"
 
 _LETTER = r"[^\W\u2e80-\uffff]"  # scripts that put no spaces between words have none of these
-# A word goes on over the marks that join the parts of an address, an id or a number.
+# A word goes on over the marks that join the parts of an address, an id or a number. The name before an @ is
+# a word by itself, as a handle is.
 _BEGINS = rf"(?<!{_LETTER})(?<!@)(?<!{_LETTER}[-.+/'])(?<!\d[,:])"
-_ENDS = rf"(?!{_LETTER}|@|[-.+/']{_LETTER}|[,:]\d)"
+_ENDS = rf"(?!{_LETTER}|[-.+/']{_LETTER}|[,:]\d)"
 _AMOUNT = re.compile(rf"{_BEGINS}-?\d[\d.,']*(?<=\d){_ENDS}")
 _GROUPED_FROM = 12  # characters, from which people write an id in groups, as they do an IBAN
 _LONGEST = 2_000

@@ -53,7 +53,6 @@ def offered(
 ) -> tuple[ToolSpec, ...]:
     """All the tools in a request of this agent."""
     specs = [ToolSpec(tool.name, tool.description, tool.schema) for tool in agent.toolbox.values()]
-    is_delegate = any(agent.name in other.delegates for other in team.agents)
     if peers:
         schema = _object(
             "to reason",
@@ -76,7 +75,7 @@ def offered(
             facts=_FACTS,
         )
         specs.append(ToolSpec("delegate", _with_peers(prompts.DELEGATE, team, agent.delegates), schema))
-    if is_delegate:  # what it assumes or rules out is what a join compares
+    if _is_delegate(team, agent):  # what it assumes or rules out is what a join compares
         specs.append(_NOTE)
     specs.append(_ASK)
     if agent.can_finish:
@@ -84,6 +83,10 @@ def offered(
     if recall:
         specs.append(_RECALL)
     return tuple(specs)
+
+
+def _is_delegate(team: Lineup, agent: Agent) -> bool:
+    return any(agent.name in other.delegates for other in team.agents)
 
 
 def _payload(team: Lineup, peers: Sequence[str]) -> Schema | None:
@@ -111,7 +114,7 @@ def _finish(team: Lineup, agent: Agent, to_user: bool) -> ToolSpec:
         status=_one_of(("completed", "partial", "failed", "rejected")),
         gaps=_TEXTS,
         done=_DONE,
-        facts=_FACTS,
+        facts=_FACTS if _is_delegate(team, agent) else None,
         relay=_flag(prompts.RELAY) if agent.delegates else None,
     )
     return ToolSpec("finish", prompts.FINISH, schema | definitions)

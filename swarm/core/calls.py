@@ -14,6 +14,7 @@ from swarm.core.state.batch import DelegationSlot, RecallSlot, Slot
 from swarm.core.state.builtin_calls import BUILTINS, canonical
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import spending
+from swarm_budgets import Spent
 from swarm_contracts import Fact
 from swarm_contracts.log import copied
 
@@ -32,6 +33,19 @@ def plan_immediate(state: State, branch: Branch) -> Event | None:
     if isinstance(slot, RecallSlot):
         return answer_again(state, branch, slot, "ok", recall(branch, slot.wish))
     return answer_again(state, branch, slot, "ok", slot.recorded or prompts.NOTHING_RECORDED)
+
+
+def owed_write(branch: Branch, slot: Slot) -> Answered | None:
+    """A model that has had a write sent back tends to go on as if it had run. It is reminded before its stay ends."""
+    hold = branch.hold
+    if hold.owes is None or hold.model.scripted or branch.is_codes(slot.index) or not can_be_reminded(branch):
+        return None
+    return answer(branch, slot, "reminded", prompts.WRITE_IS_OPEN.format(tool=hold.owes))
+
+
+def can_be_reminded(branch: Branch) -> bool:
+    """Only while another call puts nothing at risk."""
+    return not any(ledger.running_low() or ledger.short_of(Spent(calls=1)) for ledger in branch.hold.ledgers)
 
 
 def answer(
@@ -80,9 +94,14 @@ def answered(state: State, branch: Branch, event: Answered, value: Any = None) -
         spending.charge(branch, spending.A_REPEAT)
     if event.outcome in ("ok", "sent_back"):
         branch.team.asked[_asking(branch, slot, event.outcome)] = state.established
-    branch.hold.wrote_early |= event.outcome == "early"
-    if event.outcome == "reminded":
-        branch.hold.reminded = True
+    hold = branch.hold
+    if event.outcome == "early":
+        hold.wrote_early = True
+        hold.owes = event.tool
+    elif event.outcome == "reminded" and hold.owes:
+        hold.owes = None
+    elif event.outcome == "reminded":
+        hold.reminded = True
         work.number(branch)
     if event.to and event.gaps:
         work.owe(branch, dict.fromkeys(event.gaps, event.to))
@@ -97,6 +116,8 @@ def resolve(branch: Branch, slot: Slot, outcome: str, text: str, value: Any = No
     """Give a call its result. With the last one, the branch goes back to thinking."""
     if transcripts.is_kept(branch):
         transcripts.add_result(branch, slot, text)
+    if slot.call.name == branch.hold.owes and outcome != "early":
+        branch.hold.owes = None
     if slot.notice:
         text = f"{text} {slot.notice}"
     slot.result = CallResult(slot.call, outcome, text, value)

@@ -62,6 +62,8 @@ def _plan_branch(state: State, branch: Branch) -> Event | None:
     slot = batch.endings[0]  # of several endings in one reply, the first that is allowed wins
     if slot.busy or state.giving_back:  # no step may be in flight when the run ends
         return None
+    if branch.hold.owes and (reminder := calls.owed_write(branch, slot)):
+        return reminder
     if isinstance(slot, TransferSlot):
         return transfers.plan(state, branch, slot)
     return answers.plan(state, branch, slot)

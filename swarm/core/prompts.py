@@ -153,7 +153,7 @@ WHICH_VALUE = "The customer said {text}. Which {argument} is {described}? The ch
 TRANSFER = "Hand the request to a peer who has the tools for it. The peer sees the record."
 DELEGATE = "Give a task to an agent and get its answer back. Several in one reply run side by side."
 NOTE = "Record what you have concluded."
-ASK = "Ask the user something that you need in order to go on, and wait for the answer."
+ASK = "Ask the user something that no tool or peer can find out, and wait for the answer."
 FINISH = (
     "Give the user the final answer, as plain text does. This also closes Remaining; name what is not done in gaps."
 )
@@ -409,7 +409,7 @@ BLOCKED_BY_BOUND = "Blocked: {constraint!r} sets{terms}, but {why}."
 BLOCKED_UNTIL_CORRECTED = "Blocked until you note {constraint!r} again with the same text, corrected: {problem}."
 BLOCKED_FOR_SOURCE = "Blocked by {constraint!r}: {argument} {value} has no source that counts. Instead, {advice}."
 FROM_THE_USER = "ask the user for it"
-FROM_A_RESULT = "call {tool} and take {what} from its result"
+FROM_A_RESULT = "look it up, and take it from the result: {sources}"
 ALLOWANCE_IS_SHORT = "{allowance} has {left} left"
 BLOCKED_BY_ALLOWANCE = "Blocked: {why}. Tell the user what was not done."
 PEER_PAST_ALLOWANCE = "{peer} could make a write that the allowance {name!r} limits, and cannot draw on that."
@@ -430,7 +430,8 @@ NEEDS_CONSENT = (
     "Not run yet: the user said {constraint!r}, which only they can judge. Tell them what this call would do and "
     "cost, and they will be asked. If they agree, send the same call again."
 )
-GUESSED = "Not run: nothing here says that {argument} is {value}. Look it up first, with {tools}."
+GUESSED = "Not run: nothing here says that {argument} is {value}. Call {tools} now, and then {tool} with what it gives."
+WRITE_IS_OPEN = "Not yet: {tool} has not run. If the user wants it, call it now with what you have looked up."
 TOO_EARLY = "Not run: you wrote this before the result of {tool} came. Read that, then send the right call."
 NO_WAY_OUT = " The application set this rule, and nobody here can lift it."
 NEEDS_APPROVAL_NOW = "Not run: under the new rule {constraint!r} it needs a person's approval. Call it again to ask."

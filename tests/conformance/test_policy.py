@@ -205,7 +205,7 @@ async def test_refusal_says_what_to_look_up_and_the_trace_says_where_the_value_c
     bank = Bank()
     team = bank.team([pay(GOOD), call("list_payees"), pay(GOOD), "Paid."])
     result = await engine.run(team)
-    assert "ask the user for it or call list_payees and take iban from its result" in shown(team, "a")
+    assert "ask the user for it or look it up, and take it from the result: list_payees.iban" in shown(team, "a")
     assert (result.status, result.trace.of(ToolStarted)[-1].sources) == (
         "completed",
         {"iban": "list_payees.iban in f1"},

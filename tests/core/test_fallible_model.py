@@ -169,6 +169,11 @@ def test_long_table_has_a_line_for_each_row_and_text_cannot_begin_one():
     [
         ("Refund it.", [call("refund", amount=100), call("look"), call("refund", amount=40)], ["early"]),
         ("Refund it.", [call("refund", amount=40), call("refund", amount=40)], ["early"]),
+        (
+            "Refund it.",
+            [call("refund", amount=9), call("look"), "Ok.", call("refund", amount=40)],
+            ["early", "reminded"],
+        ),
         ("Refund it.", [call("look"), call("refund", amount=40)], []),
         ("Refund $40.00.", [call("refund", amount=40)], []),
     ],

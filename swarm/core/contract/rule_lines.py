@@ -56,14 +56,14 @@ def breach(found: Breach) -> str:
             constraint=rule.text,
             argument=rule.argument,
             value=compact(found.value)[:_SHOWN_CHARS],
-            advice=" or ".join(map(_where_to_look, rule.source)),
+            advice=_where_to_look(rule.source),
         )
     why = prompts.BREACHES[found.cause].format(argument=rule.argument, value=compact(found.value)[:_SHOWN_CHARS])
     return prompts.BLOCKED_BY_BOUND.format(constraint=rule.text, terms=terms(rule), why=why)
 
 
-def _where_to_look(source: str) -> str:
-    tool, _, path = source.partition(".")
-    if source == USER:
-        return prompts.FROM_THE_USER
-    return prompts.FROM_A_RESULT.format(tool=tool, what=path or "it")
+def _where_to_look(sources: Sequence[str]) -> str:
+    ways = [prompts.FROM_THE_USER] * (USER in sources)
+    if results := [source for source in sources if source != USER]:
+        ways.append(prompts.FROM_A_RESULT.format(sources=prompts.names(results)))
+    return " or ".join(ways)

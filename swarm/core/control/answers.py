@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from swarm.core import prompts
 from swarm.core.briefing import render
 from swarm.core.briefing.partial_answer import compose
-from swarm.core.calls import answer, answer_again
+from swarm.core.calls import answer, answer_again, can_be_reminded
 from swarm.core.contract import consent
 from swarm.core.control import outcomes, recovery, transfers
 from swarm.core.events import Event
@@ -16,7 +16,6 @@ from swarm.core.state.batch import AnswerSlot
 from swarm.core.state.builtin_calls import Finish, listed
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import steps
-from swarm_budgets import Spent
 from swarm_contracts import Status
 
 
@@ -63,11 +62,11 @@ def plan(state: State, branch: Branch, slot: AnswerSlot) -> Event | None:
 
 
 def _should_remind(branch: Branch) -> bool:
-    """Once, so that a good run is not partial for want of a formality, and only while the answer is not put at risk."""
+    """Once, so that a good run is not partial for want of a formality."""
     hold = branch.hold
     if hold.reminded or hold.by_code or hold.model.fixed or all(work in branch.owed for work in branch.remaining):
         return False
-    return not any(ledger.running_low() or ledger.short_of(Spent(calls=1)) for ledger in hold.ledgers)
+    return can_be_reminded(branch)
 
 
 def _was_written_too_early(branch: Branch) -> bool:

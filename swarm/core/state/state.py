@@ -136,6 +136,7 @@ class Hold:
     warning: str | None = None  # to append before the next call
     warned_of_budget: bool = False
     wrote_early: bool = False  # a write of its was sent back to wait for a look-up
+    owes: str | None = None  # that tool, until it is called again or the holder has been reminded of it
     reminded: bool = False  # that its plain answer leaves work open
 
     # Getting a reply out of it.

@@ -48,5 +48,5 @@ def guess(branch: Branch, write: ToolSlot) -> str | None:
     shown = [message.text for message in hold.request.messages if message.role != "assistant"]
     for name, value in write.arguments.items():
         if type(value) in (int, float) and value not in (0, 1) and not any(mentions(text, value) for text in shown):
-            return prompts.GUESSED.format(argument=name, value=value, tools=prompts.names(look_ups))
+            return prompts.GUESSED.format(argument=name, value=value, tools=" or ".join(look_ups), tool=write.call.name)
     return None

@@ -6,6 +6,7 @@ pass without having met it.
 
 import ast
 import json
+import math
 import re
 from collections.abc import Collection
 from difflib import get_close_matches
@@ -37,7 +38,7 @@ NAMES = {name: field for field, others in FIELDS.items() for name in (field, *ot
 _NOTHING = ("", "-", "n/a", "#n/a", "na", "null", "none", "nan")
 _NUMBERED_REPLY = re.compile(r"reply_?(\d+)")
 _LISTED = re.compile(r"""\s*\[\s*["'\d{\]]""")
-_NOTE = re.compile(r"(notes?|comments?)(_.*|\d+)?|unnamed_\d+")  # pandas calls a column with no heading "Unnamed: 0"
+_NOTE = re.compile(r"(notes?|comments?|remarks?)(_.*|\d+)?|unnamed_\d+")  # pandas calls a column with no heading "Unnamed: 0"
 _EXPECTED = re.compile(r"expect(?:ed|s)?_(.*)")
 _EXPECTATIONS = ("agent", "tools", "forbids", "constraints", "facts", "answer", "status", "end_state")
 
@@ -73,7 +74,7 @@ def read_case(row: Row, notes: Collection[str]) -> Case:
             raise SwarmError(f"{columns[field]!r} and {name!r} both give its {field}. Keep one of the two.")
         columns[field] = name
         given["user" if field == "simulated_user" else field] = _value(field, _whole_numbers(field, value))
-    filled = (name for name, value in row.items() if not _is_blank(value))
+    filled = [name for name, value in row.items() if not _is_blank(value)]
     if unknown := [name for name in filled if not (field_of(name) or _NUMBERED_REPLY.fullmatch(column_key(name)))]:
         raise SwarmError(_not_understood(unknown))
     if numbered := _numbered_replies(row):
@@ -81,7 +82,7 @@ def read_case(row: Row, notes: Collection[str]) -> Case:
             raise SwarmError("it has both replies and numbered replies. Keep one of the two.")
         given["replies"] = numbered
     if "request" not in given and "user" not in given:
-        raise SwarmError(f"it has no request, nor a simulated_user. Its fields are: {', '.join(row) or 'none'}.")
+        raise SwarmError(f"it has no request, nor a simulated_user. It has only: {', '.join(filled) or 'blanks'}.")
     return Case(**{name: value for name, value in given.items() if value != []})
 
 
@@ -99,14 +100,18 @@ def _not_understood(columns: list[str]) -> str:
 
 
 def _whole_numbers(field: str, value: Any) -> Any:
-    """pandas writes 1042 as 1042.0 in a column that has a blank."""
+    """pandas writes 1042 as 1042.0 in a column that has a blank, and that blank as NaN or null."""
     if field in ("context", "state", "end_state", "constraints"):
         return value
     if isinstance(value, list):
-        return [_whole_numbers(field, each) for each in value]
+        return [_whole_numbers(field, each) for each in value if not _is_missing(each)]
     if isinstance(value, dict):
         return {name: _whole_numbers(field, each) for name, each in value.items()}
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _is_missing(item: object) -> bool:
+    return item is None or (isinstance(item, float) and math.isnan(item))
 
 
 def _is_blank(value: object) -> bool:

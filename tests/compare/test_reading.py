@@ -141,7 +141,7 @@ def test_two_columns_for_one_expectation_are_refused(tmp_path):
 
 @pytest.mark.parametrize("held", [1042, 1042.0, "1042"])
 @pytest.mark.parametrize(
-    "content", ['{"id": 7.0, "request": "Hi", "facts": [1042.0]}', "id,request,facts\n7,Hi,1042.0\n"]
+    "content", ['{"id": 7.0, "request": "Hi", "facts": [1042.0, null, NaN]}', "id,request,facts\n7,Hi,1042.0\n"]
 )
 def test_a_whole_number_is_the_same_with_a_point(tmp_path, content, held):
     (tmp_path / "cases").write_text(content)

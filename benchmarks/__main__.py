@@ -15,6 +15,7 @@ EVERYTHING = (
     "adapter",
     "traces",
     "stores",
+    "costs",
     "temporal",
     "soak",
 )

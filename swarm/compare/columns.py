@@ -38,7 +38,9 @@ NAMES = {name: field for field, others in FIELDS.items() for name in (field, *ot
 _NOTHING = ("", "-", "n/a", "#n/a", "na", "null", "none", "nan")
 _NUMBERED_REPLY = re.compile(r"reply_?(\d+)")
 _LISTED = re.compile(r"""\s*\[\s*["'\d{\]]""")
-_NOTE = re.compile(r"(notes?|comments?|remarks?)(_.*|\d+)?|unnamed_\d+")  # pandas calls a column with no heading "Unnamed: 0"
+_NOTE = re.compile(
+    r"(notes?|comments?|remarks?)(_.*|\d+)?|unnamed_\d+"
+)  # pandas calls a column with no heading "Unnamed: 0"
 _EXPECTED = re.compile(r"expect(?:ed|s)?_(.*)")
 _EXPECTATIONS = ("agent", "tools", "forbids", "constraints", "facts", "answer", "status", "end_state")
 

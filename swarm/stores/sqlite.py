@@ -48,6 +48,7 @@ class SqliteStore(SqlStore):
         self._files: dict[str, tuple[int, int] | None] = {}  # each file that the connection has open, and its inode
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
+        self._twin: SqliteStore | None = None
         self._pid = 0
         with self._database():
             pass
@@ -65,6 +66,13 @@ class SqliteStore(SqlStore):
         erased = super().erase(caller, team, allowances)
         self._empty_log()
         return erased
+
+    def _for_questions(self) -> SqlStore:
+        """In WAL mode, another connection reads while this one writes."""
+        with self._lock:
+            if self._twin is None and self._files:
+                self._twin = SqliteStore(next(iter(self._files)))
+            return self._twin or self
 
     def _empty_log(self) -> None:
         """It still has the words of what was deleted."""

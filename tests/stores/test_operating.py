@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import sqlite3
+import threading
 import time
 from contextlib import closing
 from datetime import UTC, date, datetime
@@ -65,6 +66,22 @@ async def test_costs_and_listings_read_no_event(store, monkeypatch):
     result = await team.run("Say hello")
     monkeypatch.delattr(EventRows, "read")
     assert (await team.costs()).total.spend == (await team.find_runs())[0].spend == result.usage.spend
+
+
+async def test_a_run_does_not_wait_for_an_operators_question(store, monkeypatch):
+    team = desk(store)
+    asked, answered = threading.Event(), threading.Event()
+
+    def slow(*_):
+        asked.set()
+        return answered.wait(60)
+
+    monkeypatch.setattr("swarm.stores.sql.finding.costs", slow)
+    asking = asyncio.create_task(team.costs())
+    await until(asked.is_set)
+    assert ((await team.run("Say hello")).status, asking.done()) == ("completed", False)
+    answered.set()
+    await asking
 
 
 async def test_nested_teams_delegates_paid_tools_and_unpriced_models_each_have_their_row(store):

@@ -67,7 +67,8 @@ def _grouped(db: Database, query: Query, name: str | None, *, of_charges: bool) 
     figures, count, tables = "runs", "count(*)", "swarm.runs"
     if of_charges:
         figures, count = "charges", "count(DISTINCT runs.run_id)"
-        tables += " JOIN swarm.charges ON charges.run_id = runs.run_id"
+        tables += " CROSS JOIN swarm.charges"  # so SQLite goes through the runs, in the order in which both were kept
+        where += " AND charges.run_id = runs.run_id"
     rows = db.rows(
         f"""SELECT {name or "NULL"}, {count}, sum({figures}.calls), sum({figures}.tokens), sum({figures}.spend),
         sum({figures}.on_cycles), sum(CASE WHEN {_IS_UNFINISHED} THEN {figures}.spend ELSE 0 END),

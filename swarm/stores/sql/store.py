@@ -138,11 +138,15 @@ class SqlStore(ABC):
 
     def find(self, query: Query, order: Order, limit: int | None, offset: int) -> list[FoundRun]:
         self.read_in()
-        return self._do(lambda db: finding.find(db, query, order, limit, offset), Access.READ)
+        return self._for_questions()._do(lambda db: finding.find(db, query, order, limit, offset), Access.READ)
 
     def costs(self, query: Query, by: By, limit: int | None) -> Costs:
         self.read_in()
-        return self._do(lambda db: finding.costs(db, query, by, limit), Access.READ)
+        return self._for_questions()._do(lambda db: finding.costs(db, query, by, limit), Access.READ)
+
+    def _for_questions(self) -> "SqlStore":
+        """One may read every run, and the runs at work must not wait for that."""
+        return self
 
     def erase(self, caller: str, team: str | None, allowances: Sequence[str]) -> Erased:
         self.read_in()

@@ -16,6 +16,7 @@ EVERYTHING = (
     "traces",
     "stores",
     "costs",
+    "served",
     "temporal",
     "soak",
 )

@@ -5,7 +5,7 @@ import pytest
 from swarm.core import limits
 from tests.kit import free_port
 from tests.servers import postgres as postgresql
-from tests.servers import processes
+from tests.servers import processes, releases
 from tests.servers.provider import provider
 
 # No test may reach a provider, whatever keys and profiles the developer's shell holds.
@@ -74,6 +74,16 @@ def postgres(postgres_server):
 def store(request, tmp_path):
     """What `store=` takes, for each kind of store."""
     return request.getfixturevalue("postgres") if request.param == "postgres" else str(tmp_path / "runs.db")
+
+
+@pytest.fixture(scope="session")
+def old_python():
+    return releases.python_of(releases.FIRST)
+
+
+@pytest.fixture(scope="session")
+def second_python():
+    return releases.python_of(releases.SECOND)
 
 
 @pytest.fixture

@@ -6,8 +6,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import pytest
-
 from tests.kit import ROOT, required
 from tests.servers.processes import TOOLS, started
 
@@ -15,7 +13,16 @@ FIRST = "b101900"
 SECOND = "2c5284b"
 
 
-def install(release, folder):
+def installed(release):
+    """The folder that makes `swarm` this release, if it comes first on PYTHONPATH."""
+    folder = TOOLS / f"release-{release}"
+    known = subprocess.run(["git", "cat-file", "-e", release], cwd=ROOT, capture_output=True).returncode == 0
+    if known and not folder.exists():
+        _install(release, folder)
+    return required(folder, f"The release {release}, which needs the repository's whole history,")
+
+
+def _install(release, folder):
     TOOLS.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=TOOLS) as temporary:
         target = Path(temporary, "release")
@@ -24,27 +31,13 @@ def install(release, folder):
         target.rename(folder)
 
 
-@pytest.fixture(scope="session")
-def old_python():
-    return python_of(FIRST)
-
-
-@pytest.fixture(scope="session")
-def second_python():
-    return python_of(SECOND)
-
-
 def python_of(release):
     """Starts Python with these arguments, in a process where `swarm` is the release."""
-    folder = TOOLS / f"release-{release}"
-    known = subprocess.run(["git", "cat-file", "-e", release], cwd=ROOT, capture_output=True).returncode == 0
-    if known and not folder.exists():
-        install(release, folder)
-    path = required(folder, f"The release {release}, which needs the repository's whole history,")
+    path = installed(release)
 
     def start(*arguments, **options):
         environment = os.environ | {"PYTHONPATH": path, "OLD_RELEASE": "1"}
-        return started([sys.executable, *arguments], env=environment, cwd=Path(__file__).parent, **options)
+        return started([sys.executable, *arguments], env=environment, cwd=ROOT / "tests/upgrade", **options)
 
     with start("-c", "import swarm; print(swarm.__file__)", stdout=subprocess.PIPE, text=True) as probe:
         assert probe.stdout.read().startswith(path)

@@ -1,30 +1,35 @@
-"""The PostgreSQL store, shared by processes on any number of machines. Its tables are in the schema `swarm`."""
+"""The PostgreSQL store, shared by processes on any number of machines. Its tables are in the schema `swarm`.
+
+A pooler may run each transaction in another of the server's sessions, and lend that session to another program next.
+So whatever we set lasts for one transaction, and statements are prepared only in a session that is our own.
+"""
 
 import os
 import re
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any, TypeVar
 
 from swarm.errors import StoreError, masked
+from swarm.stores.addresses import for_libpq, parameter_names
 from swarm.stores.sql import schema
-from swarm.stores.sql.database import LEASE_SECONDS, Database, Row
+from swarm.stores.sql.database import LEASE_SECONDS, Database
 from swarm.stores.sql.store import Access, SqlStore
 from swarm_budgets import SwarmError
 
 try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
+
+    from swarm.stores.pipeline import Pipeline
 except ImportError:
     raise SwarmError("A PostgreSQL store needs the extra 'postgres'. Run: pip install '.[postgres]'") from None
 
 T = TypeVar("T")
 
-_LOCKS = 0x7377726D  # "swrm", to keep our advisory locks apart from the application's
 _BROKEN_PASSWORD = re.compile(r"\w+://[^@/]*[@/][^?]*@")
 _DEFAULTS = {  # a connection that has gone silent is given up well within `patience`
     "connect_timeout": 5,
@@ -34,11 +39,14 @@ _DEFAULTS = {  # a connection that has gone silent is given up well within `pati
     "application_name": "peer-swarm",
     "client_encoding": "UTF8",
 }
-_SETTINGS = f"""
-    SET idle_in_transaction_session_timeout = '{LEASE_SECONDS:g}s';
-    SET default_transaction_isolation = 'read committed';
-    SET lock_timeout = '{2 * LEASE_SECONDS:g}s'
-"""  # a frozen process must not keep its locks; and the statements count on seeing each other's commits
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"  # the statements count on seeing each other's commits
+# A frozen process must not keep its locks. And a step begins once its event is committed, so that must mean on disk.
+_SETTINGS = """SELECT WHERE set_config('idle_in_transaction_session_timeout', ?, true)
+    || set_config('lock_timeout', ?, true)
+    || set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true) IS NULL"""
+_TIMEOUTS = (f"{LEASE_SECONDS:g}s", f"{2 * LEASE_SECONDS:g}s")
+_PRIMARY = {"target_session_attrs": "read-write"}  # or else libpq takes the first server that answers
+_NOT_OUR_SESSION = (psycopg.errors.InvalidSqlStatementName, psycopg.errors.DuplicatePreparedStatement)
 _FIRST = (
     "CREATE TABLE swarm.version AS SELECT 0 AS version",
     """CREATE FUNCTION swarm.clock() RETURNS double precision LANGUAGE sql
@@ -62,6 +70,9 @@ class PostgresStore(SqlStore):
         place = ":".join(str(given[part]) for part in ("host", "port") if part in given)
         super().__init__(f"postgresql://{place}/{given.get('dbname', '')}")
         self._parameters: dict[str, Any] = _DEFAULTS | given
+        if "," in f"{given.get('host', os.environ.get('PGHOST'))}{given.get('hostaddr')}":
+            self._parameters = _PRIMARY | self._parameters
+        self._may_prepare = True
         self._connections = connections
         self._patience = patience
         self._has_connected = False
@@ -70,7 +81,7 @@ class PostgresStore(SqlStore):
     def _start_afresh(self) -> None:
         self._pid = os.getpid()
         self._places = threading.Semaphore(self._connections)
-        self._idle: list[_Connection] = []
+        self._idle: list[Pipeline] = []
         weakref.finalize(self, _close, self._idle, self._pid)
 
     def close(self) -> None:
@@ -88,7 +99,13 @@ class PostgresStore(SqlStore):
                     return self._attempt(work, access)
                 with self._places:
                     return self._attempt(work, access)
+            except _NOT_OUR_SESSION as error:  # behind a pooler that passes for the server
+                if not self._may_prepare and time.monotonic() + wait > give_up:
+                    raise self._failure(error) from None
+                self._may_prepare = False
             except psycopg.Error as error:
+                if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):  # one name may stand for several servers
+                    self._parameters = _PRIMARY | self._parameters
                 if not (self._has_connected and _may_pass(error)) or time.monotonic() + wait > give_up:
                     raise self._failure(error) from None
             self.close()  # what broke one has most likely broken the others
@@ -100,22 +117,32 @@ class PostgresStore(SqlStore):
             db = self._idle.pop()
         except IndexError:
             db = self._connect()
+        is_sound = False
         try:
-            if access is Access.READ:
-                return work(db)
-            with db.connection.transaction():
-                return work(db)
+            try:
+                result = work(db) if access is Access.READ else _in_transaction(db, work)
+            except SwarmError:
+                db.flush()
+                is_sound = True
+                raise
+            db.flush()
+            is_sound = True
+            return result
         finally:
-            if not db.connection.closed:
+            if is_sound:
                 self._idle.append(db)
+            else:  # which rolls its transaction back
+                db.connection.close()
 
-    def _connect(self) -> "_Connection":
-        db = _Connection(psycopg.connect(autocommit=True, **self._parameters))
+    def _connect(self) -> Pipeline:
+        db = Pipeline(psycopg.connect(autocommit=True, **self._parameters))
         try:
-            db.connection.execute(_SETTINGS)
+            session = db.rows("SELECT pg_backend_pid()")
             if self._version(db) < schema.VERSION:
-                with db.connection.transaction():
-                    self._migrate(db)
+                _in_transaction(db, self._migrate)
+            db.flush()
+            # A pooler has to make up the process id that it gives a client, since it must route cancellations itself.
+            db.may_prepare = self._may_prepare and session[0][0] == db.connection.info.backend_pid
         except BaseException:
             db.connection.close()
             raise
@@ -153,9 +180,30 @@ class PostgresStore(SqlStore):
         return StoreError(f"The store {self.name} failed: {said}. {advice}")
 
 
+def _in_transaction(db: Pipeline, work: Callable[[Database], T]) -> T:
+    """Its end is sent with the next flush."""
+    db.rows(_BEGIN)
+    db.rows(_SETTINGS, *_TIMEOUTS)
+    try:
+        result = work(db)
+    except SwarmError:
+        db.rows("ROLLBACK")
+        raise
+    db.rows("COMMIT")
+    return result
+
+
 def _parts(url: str) -> dict[str, Any]:
     """libpq ends a password at its first `@` or `/`, and errors would name the rest as the host or the database."""
     with suppress(psycopg.Error, TypeError, AttributeError, UnicodeError):  # its message may quote the password
+        url = for_libpq(url)
+        known = {"ssl", *(option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults())}
+        for name in parameter_names(url):
+            if name not in known:
+                raise SwarmError(
+                    f"The store's URL has the parameter {name!r}, which PostgreSQL's own client does not know. "
+                    "Take it out, or give libpq's name for it, such as sslmode or connect_timeout."
+                )
         given = conninfo_to_dict(url)
         if not _BROKEN_PASSWORD.match(url):
             return given
@@ -171,29 +219,7 @@ def _may_pass(error: psycopg.Error) -> bool:
     return isinstance(error, (psycopg.OperationalError, *passing))
 
 
-class _Connection:
-    """A `Database`."""
-
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
-        self.connection = connection
-        self._cursor = connection.cursor(binary=True)
-
-    def rows(self, statement: str, *parameters: object) -> Sequence[Row]:
-        cursor = self._cursor.execute(_for_psycopg(statement), parameters)
-        if cursor.rownumber is None:
-            return ()
-        return cursor.fetchall()
-
-    def lock(self, name: str) -> None:
-        self.rows(f"SELECT 1 FROM pg_advisory_xact_lock({_LOCKS}, hashtext(?))", name)
-
-
-@lru_cache(maxsize=512)
-def _for_psycopg(statement: str) -> bytes:
-    return statement.replace("?", "%s").encode()
-
-
-def _close(idle: list[_Connection], pid: int) -> None:
+def _close(idle: list[Pipeline], pid: int) -> None:
     """Closing a connection in a fork would end the parent's session."""
     while pid == os.getpid():
         try:

@@ -10,9 +10,10 @@ from itertools import count
 from pathlib import Path
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 
-from tests.kit import free_port, required, wait_for
-from tests.servers.processes import TOOLS
+from tests.kit import free_port, listening, required, wait_for
+from tests.servers.processes import TOOLS, started
 
 USER = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
 
@@ -83,3 +84,22 @@ def postgres():
             yield server
         finally:
             server.stop()
+
+
+@contextmanager
+def pgbouncer(url):
+    """PgBouncer in transaction mode, with two sessions of this database to lend. Yields its own URL for it."""
+    program = required(shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin"), "pgbouncer")
+    server = conninfo_to_dict(url)
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        settings = Path(folder, "pgbouncer.ini")
+        settings.write_text(
+            f"[databases]\npooled = host=127.0.0.1 port={server['port']} dbname={server['dbname']} user=test\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
+        )
+        os.chmod(folder, 0o755)
+        with started([program, "--quiet", settings], user=USER):
+            wait_for(lambda: listening(port))
+            yield f"postgresql://test@127.0.0.1:{port}/pooled"

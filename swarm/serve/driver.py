@@ -23,6 +23,7 @@ from swarm.serve.names import Names
 from swarm.serve.refusal import Refusal, as_refusal, shutting_down
 from swarm.serve.settings import Limits
 from swarm.serve.waiting import Notifier
+from swarm.sessions import interrupted, records
 from swarm.team import Swarm
 
 SWEEP_SECONDS = 10.0  # between looks for runs whose process has died
@@ -121,20 +122,9 @@ class Driver:
                 self._try_to_resume(run_id)
                 was_taken_up = True
 
-    async def _follow(self, run_id: str, since: int) -> AsyncIterator[ev.Event]:
+    def _follow(self, run_id: str, since: int) -> AsyncIterator[ev.Event]:
         """From the store. A shutdown does not wait for a run that some other process drives."""
-        events = self._team.follow(run_id, since=since)
-        while not self.is_closing:
-            coming = asyncio.ensure_future(anext(events, None))
-            try:
-                while not (coming.done() or self.is_closing):
-                    await asyncio.wait([coming], timeout=_RETRY_SECONDS)
-                event = coming.result() if coming.done() else None
-            finally:
-                coming.cancel()
-            if event is None:
-                return
-            yield event
+        return records.follow(self._team.storage.shared, run_id, since, self._team.name, lambda: self.is_closing)
 
     def take_up(self, run_id: str) -> None:
         """Resume a run on nobody's behalf, unless that has failed lately."""
@@ -171,9 +161,9 @@ class Driver:
 
     async def _take_up_interrupted(self) -> None:
         self._not_before = {id_: at for id_, at in self._not_before.items() if at > time.monotonic()}
-        for run in reversed(await self._team.stored_runs(state="interrupted")):
-            if run.run_id.startswith(self._names.prefix):
-                self.take_up(run.run_id)
+        for run_id in await interrupted.run_ids(self._team.storage, self._team.name):
+            if run_id.startswith(self._names.prefix):
+                self.take_up(run_id)
 
     async def _prune_memory(self) -> None:
         """What a store keeps is its owner's decision. Memory has no owner who could prune it from outside."""

@@ -38,6 +38,11 @@ class Feed:
         assert trace
         return trace.events[: trace.events.index(first)]
 
+    @property
+    def start(self) -> ev.RunStarted | None:
+        first = self._events[0] if self._events else None
+        return first if isinstance(first, ev.RunStarted) else None
+
     def draft(self) -> str:
         """What the holder's model has written of the reply that it is at."""
         pieces = []

@@ -38,6 +38,7 @@ from swarm.core.writes.approvals import has_expired
 from swarm.definitions.guards import Deny
 from swarm.engine.showing import OnEvent
 from swarm.engine.storage import call
+from swarm.engine.waiting import Looks
 from swarm.errors import RunBusy
 from swarm.records import data
 from swarm.records.run import Result, Trace
@@ -59,7 +60,6 @@ from swarm_contracts import Attachment, Constraint
 
 AT_WORK = ("queued", "running", "interrupted")  # the states of a stored run that will go on by itself
 _BUSY_SECONDS = 3.0  # that a decision waits for whoever drives its run
-_DECISION_SECONDS = 0.5  # between looks at whether someone has decided
 _QUEUE_SECONDS = 0.5  # between looks at whether a turn that has not begun is in its conversation's queue
 
 
@@ -87,11 +87,23 @@ class Run:
 
     async def start(self) -> ev.RunStarted | None:
         """What it was asked, even while it is queued. None if the store has no such run."""
-        # In this order, since a run goes from queued to begun, and never back.
-        if queued := await call(lambda: self.team.storage.shared.request(self.id)):
-            return queued
-        trace = await self.trace()
-        return trace.start if trace else None
+        feed = self.feed or self.driver.feed(self.id)
+        if feed and feed.start:
+            return feed.start
+        store = self.team.storage.shared
+
+        def read() -> ev.RunStarted | None:
+            events, state = store.events_since(self.id, 0)
+            if events:
+                return Trace(events).start
+            if state is None:
+                return None
+            # In this order, since a run goes from queued to begun, and never back.
+            queued = store.request(self.id)
+            trace = None if queued else store.load(self.id)
+            return trace.start if trace else queued
+
+        return await call(read)
 
     async def state(self) -> State | None:
         """What those events add up to: `ended` is None while it works, and `pending()` is what it waits for."""
@@ -181,14 +193,12 @@ class Runs:
         """The first of these runs to be decided or to lapse, from where it goes on. None if none has in time."""
         paused = [replace(run, since=_last_pause(await run.trace() or ())) for run in waiting]
         expiries = {run.id: await run.expiry() for run in waiting}
-        give_up = time.monotonic() + seconds
-        while paused and time.monotonic() < give_up and not self.driver.is_closing:
+        async for _ in Looks(seconds, unless=lambda: not paused or self.driver.is_closing):
             for run in paused:
                 later, _ = await call(partial(self.team.storage.shared.events_since, run.id, run.since))
                 if any(isinstance(event, ev.Decided | ev.Resumed) for event in later):
                     return run
                 run.lapse(expiries[run.id])
-            await asyncio.sleep(_DECISION_SECONDS)
         return None
 
     def budget_of(self, caller: Caller, within: Cap | None = None) -> Budget:
@@ -279,12 +289,10 @@ class Runs:
         has `since` at the first of them.
         """
         # A run is seen to wait a moment before its driver lets go of it, and a double click meets its own first half.
-        give_up = time.monotonic() + _BUSY_SECONDS
-        while (decided := await self._decide_if_free(caller, run, decisions, settled)) is None:
-            if time.monotonic() > give_up:
-                raise Refusal(409, "busy", "The run is at work. Send the decision again when it waits.")
-            await asyncio.sleep(_BUSY_SECONDS / 30)
-        return decided
+        async for _ in Looks(_BUSY_SECONDS):
+            if decided := await self._decide_if_free(caller, run, decisions, settled):
+                return decided
+        raise Refusal(409, "busy", "The run is at work. Send the decision again when it waits.")
 
     async def settle(self, caller: Caller, run: Run, key: str, *, happened: bool) -> None:
         """Record, in the caller's name, what became of one of the run's unknown writes."""
@@ -331,8 +339,7 @@ class Runs:
 
     async def retry(self, caller: Caller, run: Run) -> Run:
         """Go on with a conversation's latest turn from where it stopped, or join whoever has just done so."""
-        give_up = time.monotonic() + _BUSY_SECONDS
-        while time.monotonic() < give_up:
+        async for _ in Looks(_BUSY_SECONDS):
             trace = await run.trace()
             if trace is None:
                 raise not_found()
@@ -344,7 +351,6 @@ class Runs:
                 await self._until_stored(run, None, feed)
                 if not isinstance(feed.error, RunBusy):
                     return replace(run, since=len(trace), feed=feed)
-            await asyncio.sleep(_BUSY_SECONDS / 30)
         raise Refusal(409, "busy", "The run is at work. Send the request again shortly.")
 
     async def _undecided(

@@ -1,28 +1,33 @@
-"""Server-sent events."""
+"""Server-sent events, on sse_starlette."""
 
 import asyncio
 from collections.abc import AsyncIterator
 
-from starlette.responses import StreamingResponse
+from sse_starlette import EventSourceResponse, ServerSentEvent
 
-HEARTBEAT_SECONDS = 15.0  # proxies close a stream that stays silent, as one does during a long tool call
-_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-
-
-def event_stream(lines: AsyncIterator[str]) -> StreamingResponse:
-    """A response with one event for each of these lines of JSON."""
-    return StreamingResponse(_framed(lines), media_type="text/event-stream", headers=_HEADERS)
+HEARTBEAT_SECONDS = 15  # proxies close a stream that stays silent, as one does during a long tool call
+_MOST_UNSENT = 64  # events, past which they wait for the client
 
 
-async def _framed(lines: AsyncIterator[str]) -> AsyncIterator[str]:
-    while True:
-        coming = asyncio.ensure_future(anext(lines, None))
-        try:
-            while not (await asyncio.wait([coming], timeout=HEARTBEAT_SECONDS))[0]:
-                yield ": still here\n\n"
-        finally:
-            coming.cancel()
-        line = coming.result()
-        if line is None:
-            return
-        yield f"data: {line}\n\n"
+def event_stream(lines: AsyncIterator[str], grace: float) -> EventSourceResponse:
+    """A response with one event for each of these lines of JSON. A shutdown leaves it open for `grace` seconds.
+
+    Events come in bursts, and to send one costs more than to make it. So those that are ready go out together.
+    """
+    unsent: asyncio.Queue[bytes | None] = asyncio.Queue(_MOST_UNSENT)
+
+    async def make() -> None:
+        async for line in lines:
+            await unsent.put(ServerSentEvent(line, sep="\n").encode())
+        await unsent.put(None)
+
+    async def bursts() -> AsyncIterator[bytes]:
+        while burst := await unsent.get():
+            rest = [unsent.get_nowait() for _ in range(unsent.qsize())]
+            yield b"".join(filter(None, [burst, *rest]))
+            if None in rest:
+                return
+
+    return EventSourceResponse(
+        bursts(), data_sender_callable=make, ping=HEARTBEAT_SECONDS, sep="\n", shutdown_grace_period=grace
+    )

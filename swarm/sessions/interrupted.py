@@ -11,6 +11,14 @@ from swarm.sessions.session import Session
 from swarm_budgets import SwarmError
 
 
+async def run_ids(storage: Storage, team: str) -> list[str]:
+    """Those of a team's interrupted runs, oldest first."""
+    store = storage.in_use
+    if store is None:
+        return []
+    return [run.run_id for run in reversed(await call(lambda: store.runs("interrupted"))) if run.team == team]
+
+
 async def resume_all(team: CompiledTeam, storage: Storage, concurrency: int) -> tuple[list[Result], dict[str, str]]:
     """The results of this team's runs that were finished here, and why each of the others could not be.
 
@@ -20,12 +28,9 @@ async def resume_all(team: CompiledTeam, storage: Storage, concurrency: int) -> 
         raise SwarmError(f"concurrency={concurrency!r}: give 1 or more.")
     results: list[Result] = []
     left: dict[str, str] = {}
-    store = storage.in_use
-    if store is None:
-        return results, left
     session = Session(team, storage, results)
-    found = await call(lambda: store.runs("interrupted"))
-    oldest_first = (run.run_id for run in reversed(found) if run.team == team.settings.name)
+    found = await run_ids(storage, team.settings.name)
+    oldest_first = iter(found)
 
     async def work() -> None:
         for run_id in oldest_first:

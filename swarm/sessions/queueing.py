@@ -11,12 +11,13 @@ from swarm.engine.faults import log
 from swarm.engine.perform.deps import is_outage
 from swarm.engine.showing import Watcher
 from swarm.engine.storage import call
+from swarm.engine.waiting import Looks
 from swarm.errors import RunBusy, StoreError
 from swarm.records.run import Result
 from swarm.stores import Line, SharedStore
 from swarm_budgets import SwarmError
 
-_LONGEST_WAIT_SECONDS = 0.25  # between two looks at the line
+_RETRY_SECONDS = 0.25
 _OUTAGE_SECONDS = 10.0  # for which a turn is tried again while a service that its deps need is down
 
 
@@ -30,26 +31,22 @@ class Driver(Protocol):
 
 async def until_first(store: SharedStore, name: str, run_id: str, watcher: Watcher, driver: Driver) -> Line | None:
     """Returns the line once this run is at its front, or None if the watcher has stopped it before then."""
-    wait = 0.002
     clearing: asyncio.Task[None] | None = None
+    looks = Looks(unless=lambda: watcher.cancelled or watcher.is_draining)
     try:
-        while True:
+        async for _ in looks:
+            if clearing and not clearing.done():
+                continue
+            if clearing:
+                clearing.result()
+                clearing = None
+                looks.hurry()
             line = await call(lambda: store.line(name))
             if line.first == run_id:
                 return line
-            if watcher.cancelled or watcher.is_draining:
-                return None
-            if clearing is None and line.first and not line.is_held:
+            if line.first and not (line.is_held or watcher.cancelled or watcher.is_draining):
                 clearing = asyncio.create_task(_clear(driver, line.first))
-            wait = min(_LONGEST_WAIT_SECONDS, wait * 1.4)
-            if clearing is None:
-                await asyncio.sleep(wait)
-                continue
-            while not (clearing.done() or watcher.cancelled or watcher.is_draining):
-                await asyncio.wait([clearing], timeout=_LONGEST_WAIT_SECONDS)
-            if clearing.done():
-                clearing.result()
-                clearing = None
+        return None
     finally:
         if clearing:  # that turn is left as it was found, for whoever comes next
             clearing.cancel()
@@ -72,4 +69,4 @@ async def _clear(driver: Driver, run_id: str) -> None:
                 log(error, f"Run {run_id!r} holds up its conversation and cannot be resumed, so it is cancelled")
                 await driver.rule(run_id, Command(cancel=True))
                 return None
-        await asyncio.sleep(_LONGEST_WAIT_SECONDS)
+        await asyncio.sleep(_RETRY_SECONDS)

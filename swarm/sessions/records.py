@@ -1,6 +1,5 @@
 """Reading what a team has stored: conversations, and runs that are still going."""
 
-import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
@@ -14,13 +13,13 @@ from swarm.core.loop import Journal
 from swarm.core.run.commands import check_owner, check_team
 from swarm.core.writes.approvals import has_expired
 from swarm.engine.storage import Storage, call
+from swarm.engine.waiting import Looks
 from swarm.sessions import queries
 from swarm.stores import Erased, SharedStore, Store, StoredConversation, StoredRun, is_shared
 from swarm_budgets import NOTHING, Spent, SwarmError
 from swarm_contracts import Constraint, Said
 from swarm_contracts.log import copied
 
-_LONGEST_WAIT_SECONDS = 0.25  # between two looks at a run
 _BEYOND_THE_STORE = (
     "Runs that were begun with no caller, and the runs in Temporal's history, cannot be found by a name.",
     "Copies stay: in backups of the store, in saved traces and reports, and in logs and telemetry.",
@@ -116,11 +115,13 @@ def erase(storage: Storage, caller: str, team: str | None, allowances: Sequence[
     return replace(erased, unreached=[*nothing, *erased.unreached, *_BEYOND_THE_STORE])
 
 
-async def follow(store: SharedStore, run_id: str, since: int, team: str) -> AsyncIterator[Event]:
+async def follow(
+    store: SharedStore, run_id: str, since: int, team: str, unless: Callable[[], bool] = lambda: False
+) -> AsyncIterator[Event]:
     """A run's events from a position on, as they are stored, until no process is at work on it."""
     await call(lambda: check_run(store, run_id, team))
-    wait = 0.01
-    while True:
+    looks = Looks(unless=unless)
+    async for _ in looks:
         events, state = await call(partial(store.events_since, run_id, since))
         if state is None and not events:
             raise SwarmError(f"The store has no run {run_id!r}. `swarm runs --store` lists those that it has.")
@@ -128,6 +129,6 @@ async def follow(store: SharedStore, run_id: str, since: int, team: str) -> Asyn
             yield event
         if state not in (None, "queued", "running"):
             return
-        since += len(events)
-        wait = 0.01 if events else min(_LONGEST_WAIT_SECONDS, wait * 1.5)
-        await asyncio.sleep(wait)
+        if events:
+            since += len(events)
+            looks.hurry()

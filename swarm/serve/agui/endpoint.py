@@ -62,7 +62,7 @@ class _Endpoint:
         async with self._runs.attendance.page(receive) as page:
             exchange = _Exchange(self._runs, caller_of(scope), asking, page)
             await exchange.carry_out()
-            await event_stream(exchange.lines())(scope, page.receive, send)
+            await event_stream(exchange.lines(), self._runs.settings.limits.stream_seconds)(scope, page.receive, send)
 
 
 class _Exchange:
@@ -152,6 +152,13 @@ class _Exchange:
         chosen = [turn for turn in turns if turn.state in AT_WORK] or turns[-1:]
         return [runs.stored(turn.run_id) for turn in chosen]
 
+    async def _latest_key(self, told: Sequence[Run]) -> str | None:
+        """That of the thread's last turn. A page that is in step has just begun it."""
+        if self._is_in_step:
+            return self._runs.names.key(told[-1].id)
+        turns = await self._runs.turns(self._caller, self._asking.thread)
+        return self._runs.names.key(turns[-1].run_id) if turns else None
+
     async def lines(self) -> AsyncIterator[str]:
         asking = self._asking
         yield _line(ui.RunStartedEvent(thread_id=asking.thread, run_id=asking.run))
@@ -159,8 +166,7 @@ class _Exchange:
             told = list(self._to_tell.values()) or await self._joined()
             for run in told:
                 self._page.attend(run.id)
-            turns = await self._runs.turns(self._caller, asking.thread)
-            thread = Thread(self._runs, self._caller, asking, self._runs.names.key(turns[-1].run_id) if turns else None)
+            thread = Thread(self._runs, self._caller, asking, await self._latest_key(told))
             for run in told:
                 async for event in thread.tell(run, snapshot=not self._is_in_step):
                     yield _line(event)

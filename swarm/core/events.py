@@ -165,6 +165,7 @@ class Awaited(Part, frozen=True):
     expires_at: float | None = None
     team: Place = ()
     context: str | None = None  # a digest, if the call may take its subject from there
+    seen: int = 0  # how many events its run had, if that is known. Until it has more, the call waits as it did.
 
 
 class Standing(Part, frozen=True):

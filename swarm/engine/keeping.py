@@ -11,6 +11,7 @@ from swarm.core.loop import Journal
 from swarm.engine.allowances import Purse
 from swarm.engine.storage import InOrder
 from swarm.stores import Draw, Grants, Lease, SharedStore, Store, summary
+from swarm.stores.sharing import Opening, can_open_runs
 
 
 class Keeper:
@@ -22,9 +23,20 @@ class Keeper:
         self._store = store
         self._lease = lease
         self._kept = 0
+        self.has_acquired = False
 
     async def acquire(self) -> None:
         await self.calls.call(lambda: self._store.acquire(self._lease))
+        self.has_acquired = True
+
+    async def open_run(self, request: RunStarted) -> Opening | None:
+        """Take the lease of a new run, and its place in any line, if the store has a short way to do so."""
+        store = self._store
+        if not can_open_runs(store):
+            return None
+        opening = await self.calls.call(lambda: store.open_run(self._lease, request))
+        self.has_acquired = opening is not None
+        return opening
 
     async def load(self) -> Journal | None:
         trace = await self.calls.call(lambda: self._store.load(self.run_id))
@@ -47,6 +59,8 @@ class Keeper:
         if not new:
             return
         shown = summary(journal.state, journal.events)
+        # With allowances it has holds to settle first, which whoever retries it must not find.
+        self._lease.is_ending = bool(journal.state.ended and journal.state.closed and purse is None)
 
         def with_draw(draw: Draw) -> Awaitable[Grants]:
             assert purse
@@ -61,8 +75,11 @@ class Keeper:
 
 
 @asynccontextmanager
-async def leased(store: Store, run_id: str, cancel: Callable[[], None]) -> AsyncIterator[Keeper]:
-    """Hold a run's lease for a block. `cancel` is called on this event loop if someone asks to cancel the run."""
+async def keeping(store: Store, run_id: str, cancel: Callable[[], None]) -> AsyncIterator[Keeper]:
+    """A lease that the keeper takes lasts for this block.
+
+    `cancel` is called on this event loop if someone asks to cancel the run.
+    """
     loop = asyncio.get_running_loop()
 
     def on_cancel() -> None:
@@ -71,7 +88,6 @@ async def leased(store: Store, run_id: str, cancel: Callable[[], None]) -> Async
 
     keeper = Keeper(store, Lease(run_id, on_cancel))
     try:
-        await keeper.acquire()
         yield keeper
     finally:
         with anyio.CancelScope(shield=True):

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
+from msgspec.structs import replace as amended
+
 from swarm.core.events import (
     ROOT,
     Awaited,
@@ -25,6 +27,7 @@ from swarm.core.run.commands import FOLLOW, Command, check_owner, may_act_again,
 from swarm.core.state.state import State, WriteEntry
 from swarm.core.writes import awaiting
 from swarm.core.writes.approvals import has_expired
+from swarm.engine.storage import Storage, call
 from swarm.errors import RunBusy
 from swarm.records.run import Latest, Result, Trace
 from swarm.sessions import taking_back
@@ -101,11 +104,13 @@ def driven(latest: Latest) -> Iterator[None]:
         latest.driving.release()
 
 
-async def following(state: State, load: Load, origins: dict[str, Latest] | None = None) -> Previous:
+async def following(
+    state: State, load: Load, origins: dict[str, Latest] | None = None, store: SharedStore | None = None
+) -> Previous:
     """What the turn after this one starts from."""
     origins = origins or {}
     elsewhere = await _settled_elsewhere(state, origins, load)
-    earlier = inherited.export(state, elsewhere, await _awaited(state, load))
+    earlier = inherited.export(state, elsewhere, await _awaited(state, load, store))
     needed = {origin.run_id for origin in earlier.origins.values()}
     return Previous(earlier, state.standing(), {id_: latest for id_, latest in origins.items() if id_ in needed})
 
@@ -141,14 +146,27 @@ def wrote_at_a_peer(trace: Trace) -> bool:
     return not all(writers[agents[event.step]] and event.report and not event.report.writes for event in sent)
 
 
-async def _awaited(state: State, load: Load) -> list[Awaited]:
-    """A person may have denied a call, or cancelled its run, since the last turn."""
+async def _awaited(state: State, load: Load, store: SharedStore | None) -> list[Awaited]:
+    """A person may have denied a call, or cancelled its run, since the last turn. Only such a run is read again."""
+    by_run: dict[str, list[Awaited]] = {}
+    for each in state.awaited:
+        by_run.setdefault(each.run_id, []).append(each)
+    seen = {run_id: own[0].seen for run_id, own in by_run.items() if own[0].seen}
+    unchanged = await call(lambda: _unchanged(store, seen)) if store and seen else ()
     calls: list[Awaited] = []
-    for run_id in dict.fromkeys(each.run_id for each in state.awaited):
-        if trace := await load(run_id):
-            calls += awaiting.all_held_up(Journal(trace.events).state)
+    for run_id, own in by_run.items():
+        if run_id in unchanged:
+            calls += own
+        elif trace := await load(run_id):
+            calls += [amended(each, seen=len(trace)) for each in awaiting.all_held_up(Journal(trace.events).state)]
     calls += awaiting.all_held_up(state)
     return [each for each in calls if not awaiting.has_lapsed(each, time.time())]
+
+
+def _unchanged(store: SharedStore, seen: dict[str, int]) -> set[str]:
+    """Those of these runs that are stored still, and have no more than so many events. It blocks."""
+    found = {run_id: store.events_since(run_id, count) for run_id, count in seen.items()}
+    return {run_id for run_id, (later, state) in found.items() if state is not None and not later}
 
 
 def needs_its_turn(state: State, asked: Command) -> bool:
@@ -176,7 +194,7 @@ def bound_by_queue(store: SharedStore, events: Sequence[Event]) -> list[Event]:
 
 
 async def catching_up(
-    state: State, asked: Command, events: list[Event], latest: State | None, load: Load
+    state: State, asked: Command, events: list[Event], latest: State | None, storage: Storage
 ) -> list[Event]:
     """The `events` of a command, for a run that is no longer its conversation's latest."""
     run = f"Run {state.start.run_id!r}"
@@ -184,7 +202,7 @@ async def catching_up(
         raise not_the_latest(state.start.run_id)
     if latest is None:
         return events
-    previous = await following(latest, load)
+    previous = await following(latest, storage.load, store=storage.shared)
     events = [CaughtUp(previous.earlier, previous.standing, branch=ROOT), *events]
     expiry = awaiting.last_expiry(state.pending())
     if expiry is not None and expiry < time.time() and not asked.cancel:  # a later turn may have done its work

@@ -16,7 +16,7 @@ from swarm.core.run.commands import Command, check_owner, check_same_request, ch
 from swarm.core.run.halting import cancellation
 from swarm.core.state.state import State
 from swarm.engine import driving
-from swarm.engine.keeping import Keeper, leased
+from swarm.engine.keeping import Keeper, keeping
 from swarm.engine.perform.remote import remote_calls, remote_cards
 from swarm.engine.showing import Watcher
 from swarm.engine.storage import Storage, call
@@ -33,6 +33,7 @@ from swarm.sessions.options import (
     limits_spend,
 )
 from swarm.stores import Line, Store, is_shared, rulings
+from swarm.stores.sharing import Opening
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
 
@@ -78,6 +79,16 @@ class Session:
         store = self.storage.store if first.conversation is None else self.storage.shared
         if store is None:
             return await self._begin(first, (), watcher, None)
+        if not (first.conversation is not None and (first.earlier or first.lifted)):  # those are checked first
+            async with self._keeping(store, first.run_id, watcher) as keeper:
+                opening = await keeper.open_run(first)
+                if opening and first.conversation is None:
+                    return await self._begin(first, (), watcher, keeper)
+                if opening:
+                    return await self._take_new_turn(first, watcher, keeper, opening)
+        return await self._start_step_by_step(store, first, watcher)
+
+    async def _start_step_by_step(self, store: Store, first: RunStarted, watcher: Watcher) -> Result:
         watcher.can_be_resumed = self.storage.store is not None
         if known := await self.storage.load(first.run_id):
             check_same_request(known.start, first)
@@ -97,9 +108,15 @@ class Session:
 
     @asynccontextmanager
     async def _leased(self, store: Store, run_id: str, watcher: Watcher) -> AsyncIterator[Keeper]:
+        async with self._keeping(store, run_id, watcher) as keeper:
+            await keeper.acquire()
+            yield keeper
+
+    @asynccontextmanager
+    async def _keeping(self, store: Store, run_id: str, watcher: Watcher) -> AsyncIterator[Keeper]:
         watcher.can_be_resumed = self.storage.store is not None
         with self.storage.at_work.of(watcher):
-            async with leased(store, run_id, watcher.cancel) as keeper:
+            async with keeping(store, run_id, watcher.cancel) as keeper:
                 try:
                     yield keeper
                 except asyncio.CancelledError:
@@ -115,6 +132,8 @@ class Session:
         if journal is None:
             if is_shared(store):
                 await keeper.withdraw(store)
+            return
+        if not keeper.has_acquired:  # the run is somebody else's
             return
         if not journal.state.ended:
             rulings.record(journal, Command(cancel=True))
@@ -189,7 +208,7 @@ class Session:
                 return driving.result_so_far(self.team, journal)
             if line.latest != state.start.run_id:
                 latest = await self._latest(line)
-                events = await conversation.catching_up(state, asked, events, latest, self.storage.load)
+                events = await conversation.catching_up(state, asked, events, latest, self.storage)
                 if latest and not state.closed:
                     standing = latest.standing()
                     check_prices(self.team, limits_spend([standing.conversation_budget], standing.allowances))
@@ -240,30 +259,41 @@ class Session:
         if not first.earlier:
             check_lifts(first.lifted, latest.constraints if latest else ())
 
-    async def _take_new_turn(self, request: RunStarted, watcher: Watcher, keeper: Keeper) -> Result:
+    async def _take_new_turn(
+        self, request: RunStarted, watcher: Watcher, keeper: Keeper, opening: Opening | None = None
+    ) -> Result:
         """A caller who is told of their mistake will send the message again, so this request must not run later."""
         try:
-            return await self._take_turn(request, watcher, keeper, is_new=True)
+            return await self._take_turn(request, watcher, keeper, opening, is_new=True)
         except SwarmError as error:
             if not isinstance(error, StoreError):
                 await keeper.withdraw(self.storage.shared)
             raise
 
     async def _take_turn(
-        self, request: RunStarted, watcher: Watcher, keeper: Keeper, *, is_new: bool = False
+        self,
+        request: RunStarted,
+        watcher: Watcher,
+        keeper: Keeper,
+        opening: Opening | None = None,
+        *,
+        is_new: bool = False,
     ) -> Result:
         """A request that is not new was left in the line by a shutdown or a crash."""
         assert request.conversation is not None
         check_owner(request, self.name)
-        line = await self._wait_in_line(request.conversation, request, watcher, keeper)
+        line = opening.line if opening else None
+        if not (line and line.first == request.run_id):
+            line = await self._wait_in_line(request.conversation, request, watcher, keeper)
         if line is None and watcher.is_leaving:
             return driving.result_so_far(self.team, Journal([request]))
         if line is None:
             return await self._begin(request, [cancellation()], watcher, keeper)
-        latest = await self._latest(line)
+        latest = Journal(opening.latest.events).state if opening and opening.latest else await self._latest(line)
         if latest and latest.roster.name != self.name:  # two teams may have begun it at the same moment
             await call(partial(records.check_conversation, self.storage.shared, request.conversation, self.name))
-        previous = await conversation.following(latest, self.storage.load) if latest else None
+        storage = self.storage
+        previous = await conversation.following(latest, storage.load, store=storage.shared) if latest else None
         if request.instead_of:
             replaced = await call(partial(conversation.replaced_by, request, self.storage.shared))
             previous = previous and conversation.without(previous, replaced, request)

@@ -4,11 +4,12 @@ A trace holds all that its turn was handed, so that it opens alone. Stored like 
 square of its length. But nearly all of it only grows at the end, so a difference is how much is kept, and what follows.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from swarm.core.events import Change, Earlier
 from swarm.core.messages import Message
@@ -67,6 +68,29 @@ def applied(base: Base, handover: Handover) -> Base:
         parts["request"] = (replace(first, text=text), *others)
     earlier = _with(handover.rest, parts, user_state.changed(old.state, handover.state))
     return Base(earlier, parts["request"][0].text if parts["request"] else base.briefing)
+
+
+def size_in_memory(handover: Handover) -> int:
+    """The bytes that its objects take. Many small ones take several times their JSON."""
+    size = 0
+    left: list[object] = [handover]
+    while left:
+        each = left.pop()
+        size += sys.getsizeof(each)
+        if isinstance(each, Struct):
+            left += filter(None, astuple(each))  # what is empty is mostly a default, which all share
+        elif type(each) is dict:
+            left += (*each, *each.values())
+        elif type(each) is list or type(each) is tuple or type(each) is Log:
+            left += each
+    return size
+
+
+def size_of_lists(base: Base) -> int:
+    """The bytes that `applied` makes anew each time. The items in them are shared."""
+    earlier = base.earlier
+    tables = (base.briefing, earlier.state, *earlier.state.values(), *earlier.tallies.values())
+    return sum(map(sys.getsizeof, (*_parts(earlier).values(), *tables)))
 
 
 def swap_files(handover: Handover, swap: Swap) -> Handover:

@@ -14,11 +14,15 @@ from swarm.stores.details import Details, details
 
 @dataclass(eq=False)
 class Lease:
-    """The right to append to one run. The store sets `token`, and calls `on_cancel` if asked to cancel the run."""
+    """The right to append to one run. The store sets `token`, and calls `on_cancel` if asked to cancel the run.
+
+    `is_ending` says that the next append is the last. A store may give the lease up with it, and save a transaction.
+    """
 
     run_id: str
     on_cancel: Callable[[], None] = lambda: None
     token: int | None = None
+    is_ending: bool = False
 
 
 class Summary(Struct, frozen=True):

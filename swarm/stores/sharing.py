@@ -6,6 +6,7 @@ from typing import Protocol, TypeGuard
 from msgspec import Struct
 
 from swarm.core.events import Event, RunStarted, Shortage
+from swarm.records.run import Trace
 from swarm.stores.protocol import Lease, Store, StoredRun, Summary
 from swarm_budgets import Allowance, Cap, Spent
 
@@ -26,6 +27,13 @@ class Line(Struct, frozen=True):
     first: str | None  # the run at the front of the line, if any is in it
     is_held: bool  # a live process has that run's lease
     latest: str | None  # the run that the next turn follows
+
+
+class Opening(Struct, frozen=True):
+    """What a new run finds. A turn finds its line, and the events of the latest turn if it is at the front."""
+
+    line: Line | None = None
+    latest: Trace | None = None
 
 
 class Use(Struct, frozen=True):
@@ -107,6 +115,20 @@ class SharedStore(Store, Protocol):
 
     def balances(self, at: float) -> list[Balance]:
         """Each allowance that has been drawn on in the period of this time, by name."""
+
+
+class OpeningStore(SharedStore, Protocol):
+    """A store that does in one transaction what a new run would otherwise ask of it in eight. None has to."""
+
+    def open_run(self, lease: Lease, request: RunStarted) -> Opening | None:
+        """`acquire`, and for a turn `join_line`, `line` and `load`.
+
+        None, with nothing done, if the run's id is known, or its conversation is another team's.
+        """
+
+
+def can_open_runs(store: Store) -> TypeGuard[OpeningStore]:
+    return hasattr(store, "open_run")
 
 
 def is_shared(store: Store) -> TypeGuard[SharedStore]:

@@ -1,13 +1,12 @@
 """The SQLite store: one file in WAL mode, shared by the processes of one machine."""
 
 import os
-import socket
 import sqlite3
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from typing import TypeVar
 
@@ -17,16 +16,20 @@ from swarm.stores.addresses import MEMORY, file_name
 from swarm.stores.finding import Erased
 from swarm.stores.sql import schema
 from swarm.stores.sql.database import Database, Row
+from swarm.stores.sql.hosts import this_host
 from swarm.stores.sql.store import Access, SqlStore
 
 T = TypeVar("T")
 
 _OLDEST_SQLITE = (3, 35)  # for RETURNING
 _BUSY_SECONDS = 30.0
+_LOG_BYTES = 4_000_000  # past which the log is copied into the file, and begun again
 _APPLICATION_ID = 0x7377726D  # "swrm"
 _MAKING = threading.Lock()  # closing a file drops all this process's locks on it, so SQLite must not have it yet
 _WORDS = {  # one transaction writes at a time, so no row needs a lock
     "swarm.": "",
+    ' COLLATE "C"': "",
+    " FOR UPDATE OF runs SKIP LOCKED": "",
     " FOR UPDATE SKIP LOCKED": "",
     " FOR UPDATE": "",
     "AS bytea": "AS TEXT",  # events, so that SQLite's JSON functions read them
@@ -110,11 +113,25 @@ class SqliteStore(SqlStore):
     def _transaction(self, *, sync: bool = False) -> Iterator[sqlite3.Connection]:
         """Any commit survives a killed process. One with `sync` survives a power cut too, as do all before it."""
         with self._database() as db:
+            self._checkpoint_if_due(db)
             db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             db.execute("BEGIN IMMEDIATE")
             with db:
                 yield db
             self._check_files()  # the caller goes on to act on this commit, so it must be where a restart finds it
+
+    def _checkpoint_if_due(self, db: sqlite3.Connection) -> None:
+        """Up to SQLite 3.51.2, a checkpoint can lose commits if another connection begins the log again meanwhile.
+
+        Only a writer does that. So in place of SQLite's own checkpoints, one connection keeps all writers out while a
+        second makes it. The kind that `_empty_log` asks for keeps them out by itself.
+        """
+        log = next((file for file in reversed(self._files) if file.endswith("-wal")), None)
+        with suppress(OSError, sqlite3.Error):  # as with SQLite's own, nothing is lost if it fails
+            if log and os.path.getsize(log) > _LOG_BYTES:
+                db.execute("BEGIN IMMEDIATE")
+                with db, closing(sqlite3.connect(log.removesuffix("-wal"))) as second:
+                    second.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def _open_files(self, db: sqlite3.Connection) -> tuple[str, ...]:
         db.execute("SELECT count(*) FROM sqlite_master").fetchall()  # the first read makes the log and its index
@@ -142,6 +159,8 @@ class SqliteStore(SqlStore):
                 private_files.opened(os.path.realpath(self.path), "xb").close()
         db = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         weakref.finalize(self, db.close)
+        db.execute("PRAGMA wal_autocheckpoint = 0")
+        db.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
         db.create_function("clock", 0, lambda: time.time())
         db.create_function("is_held", 3, _is_held)
         if self._version(db) < schema.VERSION:
@@ -211,7 +230,7 @@ def _is_held(host: str, pid: int, expires: float | None) -> bool:
     """A lease holds until it expires, or until its owner on this machine is seen to be gone."""
     if expires is None or expires < time.time():
         return False
-    if os.name == "posix" and host == socket.gethostname():
+    if os.name == "posix" and host == this_host():
         try:
             os.kill(pid, 0)
         except OSError as error:

@@ -8,9 +8,11 @@ import psycopg
 import pytest
 
 from swarm import Agent, Allowance, StoreError, SwarmError, call
+from swarm.core.events import Started
 from swarm.stores.postgres import PostgresStore
-from swarm.stores.sql import schema
+from swarm.stores.sql.store import Access
 from tests.kit import free_port, recorder, scripted, swarm
+from tests.servers.postgres import pgbouncer
 from tests.servers.postgres import postgres as own_server
 
 
@@ -102,10 +104,114 @@ def test_no_error_shows_the_password(url):
     assert done.returncode == 2 and "hunter2" not in f"{raised.value} {done.stderr}"
 
 
-def test_store_of_an_earlier_version_is_brought_up_to_date(postgres, monkeypatch):
-    with monkeypatch.context() as earlier:
-        earlier.setattr(schema, "VERSION", 2)
-        earlier.setattr(schema, "_THIRD", ())
-        scripted(["One."], store=postgres).run_sync("go", conversation="c")
+def test_store_of_an_earlier_version_is_brought_up_to_date(postgres, second_python):
+    program = f"""from swarm import Agent, Swarm
+Swarm([Agent("a", run=lambda ctx: "One.")], store={postgres!r}).run_sync("go", conversation="c")"""
+    with second_python("-c", program) as earlier:
+        assert earlier.wait() == 0
     result = scripted(["Two."], store=postgres).run_sync("go", conversation="c", allowances=[Allowance("a", calls=1)])
     assert [said.text for said in result.contract.messages] == ["go", "One.", "go", "Two."]
+
+
+async def test_transaction_pooler_serves_many_turns_and_is_left_with_nothing_set(postgres):
+    left = """SELECT name FROM pg_settings WHERE source = 'session'
+        AND name NOT IN ('application_name', 'client_encoding')
+        UNION SELECT name FROM pg_prepared_statements UNION SELECT mode FROM pg_locks WHERE locktype = 'advisory'"""
+    with pgbouncer(postgres) as url:
+        team = scripted(["Hello."] * 30, store=PostgresStore(url, patience=0))
+        results = await asyncio.gather(*(team.run("go", conversation=f"c{turn % 10}") for turn in range(30)))
+        assert {each.status for each in results} == {"completed"}
+        assert [each.turns for each in await team.conversations()] == [3] * 10
+        with psycopg.connect(url) as one, psycopg.connect(url) as other:  # each keeps a session until it commits
+            assert [each.execute(left).fetchall() for each in (one, other)] == [[], []]
+
+
+def test_session_that_loses_its_prepared_statements_goes_on_without_any(postgres):
+    store = PostgresStore(postgres)
+    team = scripted(["One.", "Two."], store=store)
+
+    def prepared(db):
+        return len(db.rows("SELECT 1 FROM pg_prepared_statements"))
+
+    team.run_sync("go", conversation="c")
+    assert store._do(prepared, Access.READ)
+    for db in store._idle:
+        db.rows("DEALLOCATE ALL")
+        db.flush()
+    assert team.run_sync("go", conversation="c").answer == "Two."
+    assert not store._do(prepared, Access.READ)
+
+
+@pytest.mark.parametrize(("default", "used"), [("off", "on"), ("local", "local"), ("remote_apply", "remote_apply")])
+def test_commit_reaches_the_disk_whatever_the_servers_default(postgres, default, used):
+    with psycopg.connect(postgres, autocommit=True) as admin:
+        PostgresStore(postgres).runs()
+        admin.execute(f"ALTER DATABASE {admin.info.dbname} SET synchronous_commit = {default}")
+        admin.execute("ALTER TABLE swarm.events ADD mode text DEFAULT current_setting('synchronous_commit')")
+        team, paid = paying(postgres)
+        for text in ("hi", "pay"):
+            team.run_sync(text)
+        assert (paid, admin.execute("SELECT DISTINCT mode FROM swarm.events").fetchall()) == (["x"], [(used,)])
+
+
+def test_primary_is_found_behind_a_standby(postgres):
+    with own_server() as standby:
+        place, _, name = postgres.rpartition("/")
+        standby.sql(f"CREATE DATABASE {name}")
+        standby.stop()
+        (standby.home / "data" / "standby.signal").touch()
+        standby.start()
+        assert standby.sql("SELECT pg_is_in_recovery()") == [(True,)]
+        url = f"postgresql://test@127.0.0.1:{standby.port},{place.rpartition('@')[2]}/{name}"
+        result = scripted(["Hello."], store=url).run_sync("go")
+    assert PostgresStore(postgres).load(result.run_id) == result.trace
+
+
+@pytest.mark.parametrize(
+    ("scheme", "query"),
+    [
+        ("postgresql+asyncpg", "ssl=prefer&prepared_statement_cache_size=0"),
+        ("postgresql", "pgbouncer=true&connection_limit=1&schema=public&application_name=shop"),
+        ("jdbc:postgresql", "ssl=false&prepareThreshold=0"),
+    ],
+)
+def test_other_drivers_addresses_work(postgres, scheme, query):
+    url = f"{postgres.replace('postgresql', scheme)}?{query}"
+    assert scripted(["Hello."], store=url).run_sync("go").answer == "Hello."
+
+
+def test_another_drivers_demand_for_tls_is_kept(postgres):
+    with pytest.raises(StoreError, match="SSL was required"):
+        PostgresStore(f"{postgres}?ssl=require").runs()
+
+
+def test_unknown_parameter_is_named_unless_it_may_be_part_of_a_password():
+    with pytest.raises(SwarmError, match="the parameter 'command_timeout'"):
+        PostgresStore("postgresql://u:secret@127.0.0.1/db?sslmode=disable&command_timeout=5")
+    for url in ("postgresql://u:a/b?hunter2=c@127.0.0.1/db", "postgresql://127.0.0.1/db?password=a&hunter2=b"):
+        with pytest.raises(SwarmError, match="cannot be read") as raised:
+            PostgresStore(url)
+        assert "hunter2" not in str(raised.value)
+
+
+def test_statement_that_fails_unseen_stops_the_commit(postgres):
+    def work(db):
+        db.rows("INSERT INTO swarm.files VALUES ('f', ?, ?)", b"a", b"large" * 2_000_000)
+        db.rows("INSERT INTO swarm.files VALUES ('f', ?, ?)", b"a", b"twice")
+
+    store = PostgresStore(postgres)
+    with pytest.raises(StoreError, match="duplicate key"):
+        store._do(work, Access.WRITE)
+    assert not store._do(lambda db: db.rows("SELECT 1 FROM swarm.files"), Access.READ)
+
+
+async def test_turn_takes_a_transaction_for_each_step_and_two_more(postgres, monkeypatch):
+    look, _ = recorder("look")
+    team = scripted(["Hello.", call("look"), "Seen."], [Agent("a", tools=[look])], store=postgres)
+    await team.run("hi", conversation="c")
+    accesses = []
+    attempt = PostgresStore._attempt
+    monkeypatch.setattr(PostgresStore, "_attempt", lambda *given: accesses.append(given[2]) or attempt(*given))
+    result = await team.run("look", conversation="c")
+    assert [event.type for event in result.trace.of(Started)] == ["model_started", "tool_started", "model_started"]
+    assert [each.name for each in accesses if each is not Access.RENEW] == ["WRITE"] * 5

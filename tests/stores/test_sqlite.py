@@ -1,11 +1,15 @@
 import os
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import closing
 
 import pytest
 
-from swarm import Agent, StoreError, SwarmError, call
+from swarm import Agent, Attachment, RunBusy, StoreError, SwarmError, call
+from swarm.stores import Lease
+from swarm.stores.sql.hosts import this_host
 from swarm.stores.sqlite import SqliteStore
 from tests.kit import recorder, scripted
 
@@ -141,3 +145,51 @@ def test_changed_team_goes_on_where_it_can_and_otherwise_names_the_mismatch(db):
     result = team.replace(agents=[Agent("a", "New orders.", [pay]), Agent("b")]).resume_sync("r", {"a1": True})
     assert (result.status, paid) == ("completed", ["x"])
     assert "New orders." in team.model.requests[-1].instructions
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has PID namespaces")
+def test_lease_of_a_neighbouring_container_holds_though_its_process_is_not_seen(db):
+    store = SqliteStore(db)
+    store.acquire(lease := Lease("r"))
+    with subprocess.Popen([sys.executable, "-c", ""]) as gone:
+        pass
+    namespace = str(os.stat("/proc/self/ns/pid").st_ino)
+    with closing(sqlite3.connect(db)) as other, other:
+        other.execute("UPDATE runs SET pid = ?, host = replace(host, ?, '1')", (gone.pid, namespace))
+    with pytest.raises(RunBusy):
+        SqliteStore(db).acquire(Lease("r"))
+    with closing(sqlite3.connect(db)) as other, other:
+        other.execute("UPDATE runs SET host = ?", (this_host(),))
+    store.acquire(taken := Lease("r"))
+    assert taken.token > lease.token
+    for each in (lease, taken):
+        store.release(each)
+
+
+def test_log_stays_small_and_nobody_can_write_while_it_is_checkpointed(db, monkeypatch):
+    connect = sqlite3.connect
+    writers = []
+
+    def try_to_write(statement):
+        if "wal_checkpoint" in statement:
+            with closing(connect(db, timeout=0)) as other:
+                try:
+                    other.execute("BEGIN IMMEDIATE")
+                    writers.append("let in")
+                except sqlite3.OperationalError:
+                    writers.append("kept out")
+
+    def watched(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.set_trace_callback(try_to_write)
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", watched)
+    team = scripted(["Seen."] * 20, store=db)
+    sizes = []
+    for _ in range(20):
+        last = team.run_sync("Look.", attachments=[Attachment(os.urandom(1_000_000), "image/png", tokens=9)])
+        sizes.append(os.path.getsize(f"{db}-wal"))
+    assert len(writers) >= 3 and set(writers) == {"kept out"}
+    assert max(sizes) < 6_000_000
+    assert SqliteStore(db).load(last.run_id) == last.trace

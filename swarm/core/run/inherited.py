@@ -9,7 +9,7 @@ from swarm.core.briefing import render
 from swarm.core.contract import enforcing, facts, transcripts
 from swarm.core.events import Awaited, Earlier, Origin, Sender, Thread, Write
 from swarm.core.state.state import Screening, State, Trail, WriteEntry
-from swarm.core.writes import writes
+from swarm.core.writes import awaiting, writes
 from swarm_contracts import Contract, Fact, Log
 
 
@@ -30,7 +30,7 @@ def export(state: State, elsewhere: Mapping[str, WriteEntry], awaited: Sequence[
             settled.append(news)
     tallies = [enforcing.counted(state, rule) for rule in state.constraints]
     left_over = state.team.screening or Screening()
-    request_holds = not settled and tuple(awaited) == state.awaited
+    request_holds = not settled and awaiting.are_the_same(awaited, state.awaited)
     earlier = Earlier(
         conversation=state.start.conversation or (before and before.conversation) or state.start.run_id,
         contract=_contract(state),

@@ -71,6 +71,11 @@ def has_lost_its_subject(state: State, slot: ToolSlot, card: ToolCard) -> bool:
     return is_bare and card.takes_context and slot.state_as_asked not in (None, state.user_state.values)
 
 
+def are_the_same(these: Sequence[Awaited], those: Sequence[Awaited]) -> bool:
+    """However much of their runs had been seen."""
+    return [replace(each, seen=0) for each in these] == [replace(each, seen=0) for each in those]
+
+
 def has_lapsed(awaited: Awaited, now: float) -> bool:
     return awaited.expires_at is not None and now > awaited.expires_at
 

@@ -9,7 +9,7 @@ what the holds have beyond that. The same leaves a dead process with only what m
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -20,7 +20,7 @@ from msgspec import json
 
 from swarm.core.events import Shortage
 from swarm.stores.sharing import Balance, Draw, Grants, Use
-from swarm.stores.sql.database import LEASE_SECONDS, Database, marks
+from swarm.stores.sql.database import LEASE_SECONDS, Database, batches, marks
 from swarm_budgets import NOTHING, Allowance, Ledger, Spent
 
 _DIGITS = 10  # of a dollar. Amounts are rounded up to these, so that any database can add them exactly.
@@ -193,13 +193,13 @@ def _hold(id_: str, calls: int, tokens: int, spend: int, used: str | None, is_al
     return _Hold(id_, size, _read_use(used) if used else Use(NOTHING, size), bool(is_alive))
 
 
-def renew(db: Database, ids: Iterable[str]) -> None:
+def renew(db: Database, ids: Sequence[str]) -> None:
     """One that is locked is in use, and waiting for it could deadlock."""
-    for id_ in ids:
+    for some in batches(ids):
         db.rows(
             f"""UPDATE swarm.holds SET expires = {_EXPIRY} WHERE (id, name, period) IN (
-                SELECT id, name, period FROM swarm.holds WHERE id = ? FOR UPDATE SKIP LOCKED)""",
-            id_,
+                SELECT id, name, period FROM swarm.holds WHERE id IN ({marks(len(some))}) FOR UPDATE SKIP LOCKED)""",
+            *some,
         )
 
 

@@ -23,6 +23,7 @@ from swarm.stores.sql.database import Database, marks
 from swarm_contracts import Attachment
 
 _CACHE_BYTES = 64_000_000
+_ENTRY_BYTES = 1_000  # that each takes, however little it holds
 _PER_FAMILY = 8  # its latest handover, and those of runs that wait; they share nearly all their data
 _ROWS = 200  # in one statement
 _decode_handover = json.Decoder(Handover).decode
@@ -38,7 +39,8 @@ class _Built(NamedTuple):
     number: int = 0
     stamp: str = ""  # tells it from that of a family which was deleted and begun again
     base: Base = Base()
-    size: int = 0
+    size: int = 0  # in memory, of all that the handovers brought, which it shares with those before it
+    own_size: int = 0  # and of the rest
 
 
 class EventRows:
@@ -84,23 +86,28 @@ class EventRows:
     def read(self, db: Database, run_id: str, position: int, where: str) -> list[Event]:
         """The first event says what format the others have, so it is always read."""
         rows = db.rows(
-            """SELECT position, event, packed, (SELECT family FROM swarm.runs WHERE run_id = ?) FROM swarm.events
-            WHERE run_id = ? AND (position = 0 OR position >= ?) ORDER BY position""",
-            *(run_id, run_id, position),
+            """SELECT position, event, packed, family,
+            (SELECT stamp FROM swarm.handovers WHERE handovers.family = runs.family AND number = packed)
+            FROM swarm.events LEFT JOIN swarm.runs ON runs.run_id = events.run_id
+            WHERE events.run_id = ? AND (position = 0 OR position >= ?) ORDER BY position""",
+            *(run_id, position),
         )
         if not rows:
             return []
         events = []
-        for (at, _, packed, family), event in zip(rows, Trace.decode([row[1] for row in rows], where), strict=True):
+        decoded = Trace.decode([row[1] for row in rows], where)
+        for (at, _, packed, family, stamp), event in zip(rows, decoded, strict=True):
             if at >= position:
-                events.append(event if packed is None else self._unpacked(db, family, event, packed))
+                events.append(event if packed is None else self._unpacked(db, family, event, packed, stamp))
         return events
 
-    def _unpacked(self, db: Database, family: str, event: Event, number: int) -> Event:
+    def _unpacked(self, db: Database, family: str, event: Event, number: int, stamp: str | None) -> Event:
         event = _with_files(event, _Files(db, family).fetch)
         if not number:
             return event
-        built = self._build(db, family, number)
+        with self._lock:
+            known = next((each for each in self._built.get(family, ()) if each.stamp == stamp), None)
+        built = known or self._build(db, family, number)
         if built.number != number:
             raise StoreError(f"The earlier turns of {family!r} are missing. It may just have been deleted.")
         return replace(event, earlier=built.base.earlier)
@@ -121,9 +128,12 @@ class EventRows:
         files = _Files(db, family)
         size = built.size
         for number, stamp, encoded in rows:
-            handover = handovers.swap_files(_decode_handover(encoded), files.fetch)
-            size += len(encoded)
-            built = _Built(number, stamp, handovers.applied(built.base, handover), size + files.size)
+            handover = _decode_handover(encoded)
+            size += handovers.size_in_memory(handover)
+            base = handovers.applied(built.base, handovers.swap_files(handover, files.fetch))
+            built = _Built(number, stamp, base, size + files.size)
+        if rows:
+            built = built._replace(own_size=_ENTRY_BYTES + handovers.size_of_lists(built.base))
         if built.number:
             self._remember(family, built)
         return built
@@ -132,7 +142,7 @@ class EventRows:
         with self._lock:
             others = [each for each in self._take_out(family) if each.number != built.number]
             self._built[family] = [built, *others][:_PER_FAMILY]
-            self._size += max(each.size for each in self._built[family])
+            self._size += _size_of(self._built[family])
             while self._size > _CACHE_BYTES and len(self._built) > 1:
                 self._take_out(next(iter(self._built)))
 
@@ -142,8 +152,12 @@ class EventRows:
 
     def _take_out(self, family: str) -> list[_Built]:
         known = self._built.pop(family, [])
-        self._size -= max((each.size for each in known), default=0)
+        self._size -= _size_of(known)
         return known
+
+
+def _size_of(family: Sequence[_Built]) -> int:
+    return max((each.size for each in family), default=0) + sum(each.own_size for each in family)
 
 
 class _Files:

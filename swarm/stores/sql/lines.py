@@ -4,7 +4,9 @@ A run takes a ticket, and goes when no lower one is left. So the line is the con
 says whether the process at the front is still alive.
 """
 
+import sys
 import time
+from collections.abc import Sequence
 
 from swarm.core import limits
 from swarm.core.events import RunStarted
@@ -13,7 +15,7 @@ from swarm.records.run import Trace, encode
 from swarm.stores.protocol import Lease, StoredRun
 from swarm.stores.sharing import Line, StoredConversation
 from swarm.stores.sql import runs
-from swarm.stores.sql.database import Database, as_text
+from swarm.stores.sql.database import Database, Row, as_text
 from swarm.stores.sql.details import day_of
 
 
@@ -21,21 +23,26 @@ def join(db: Database, lease: Lease, conversation: str, request: RunStarted | No
     own = db.rows("SELECT ticket FROM swarm.runs WHERE run_id = ? AND token = ? FOR UPDATE", lease.run_id, lease.token)
     if not own:
         raise runs.taken_over(lease)
-    if own[0][0] is not None:
-        return
+    if own[0][0] is None:
+        take_ticket(db, lease, conversation, request)
+
+
+def take_ticket(db: Database, lease: Lease, conversation: str, request: RunStarted | None) -> None:
+    """For a run that has none, and whose row this transaction has locked."""
     team = as_text(request.roster.name) if request else ""
     text = as_text(request.said.text[:200]) if request else ""
     # This row stays locked until the commit, so tickets come into view in their order.
-    [(ticket,)] = db.rows(
+    taken = db.rows(
         """INSERT INTO swarm.conversations (id, team, text, tickets, turns, updated) VALUES (?, ?, ?, 1, ?, ?)
         ON CONFLICT (id) DO UPDATE SET tickets = conversations.tickets + 1,
         turns = conversations.turns + excluded.turns, updated = excluded.updated RETURNING tickets""",
         *(conversation, team, text, int(request is not None), time.time()),
     )
     if request is None:
-        db.rows("UPDATE swarm.runs SET ticket = ? WHERE run_id = ?", ticket, lease.run_id)
+        db.rows("UPDATE swarm.runs SET ticket = ? WHERE run_id = ?", taken[0][0], lease.run_id)
         return
     [(waiting,)] = db.rows("SELECT count(*) FROM swarm.runs WHERE conversation = ? AND ticket > 0", conversation)
+    [(ticket,)] = taken
     if waiting >= limits.QUEUED_TURNS:
         raise RunBusy(
             f"Conversation {conversation!r} has {waiting} turns waiting, which is the limit. Send this one later."
@@ -74,6 +81,10 @@ def line(db: Database, conversation: str) -> Line:
     return Line(first, bool(is_held), latest)
 
 
+def team_of(db: Database, conversation: str) -> Sequence[Row]:
+    return db.rows("SELECT team FROM swarm.conversations WHERE id = ?", conversation)
+
+
 def make_latest(db: Database, conversation: str, run_id: str) -> None:
     db.rows("UPDATE swarm.conversations SET latest = ? WHERE id = ?", run_id, conversation)
 
@@ -90,12 +101,23 @@ def turns(db: Database, conversation: str) -> list[StoredRun]:
 
 
 def listed(db: Database, prefix: str, limit: int | None) -> list[StoredConversation]:
+    """An index finds the ids between two bounds, if they are compared by their code points."""
+    bounds = {">=": prefix, "<": _just_past(prefix)}
+    within = " AND ".join(f'id COLLATE "C" {sign} ?' for sign, bound in bounds.items() if bound) or "TRUE"
     rows = db.rows(
-        """SELECT id, team, text, turns, updated FROM swarm.conversations
-        WHERE substr(id, 1, ?) = ? ORDER BY updated DESC LIMIT ?""",
-        *(len(prefix), prefix, runs.at_most(limit)),
+        f"SELECT id, team, text, turns, updated FROM swarm.conversations WHERE {within} ORDER BY updated DESC LIMIT ?",
+        *(*filter(None, bounds.values()), runs.at_most(limit)),
     )
     return [StoredConversation(*row) for row in rows]
+
+
+def _just_past(prefix: str) -> str:
+    """The least text that comes after all those which begin so. Empty if there is none."""
+    stem = prefix.rstrip(chr(sys.maxunicode))
+    if not stem:
+        return ""
+    following = ord(stem[-1]) + 1
+    return stem[:-1] + chr(0xE000 if following == 0xD800 else following)  # no text has a surrogate
 
 
 def delete(db: Database, conversation: str) -> int:

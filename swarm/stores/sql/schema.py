@@ -68,6 +68,10 @@ _FOURTH = (
         spend BIGINT NOT NULL, on_cycles BIGINT NOT NULL, unpriced BIGINT NOT NULL, PRIMARY KEY (run_id, agent, model)
     )""",
     "CREATE TABLE swarm.words (run_id TEXT PRIMARY KEY, words TEXT NOT NULL, allowances TEXT)",
+    "CREATE INDEX runs_by_state ON swarm.runs (state, updated)",
+    "CREATE INDEX runs_by_change ON swarm.runs (updated)",
+    'CREATE INDEX conversations_by_prefix ON swarm.conversations (id COLLATE "C")',
+    "CREATE INDEX conversations_by_change ON swarm.conversations (updated)",
 )
 
 

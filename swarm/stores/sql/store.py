@@ -1,10 +1,12 @@
 """The methods of a store, each as a transaction."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import Enum, auto
+from functools import partial
 from typing import TypeVar
 
 from swarm.core.events import CaughtUp, Decided, Event, RunStarted, ToolStarted, WriteSettled
@@ -12,9 +14,9 @@ from swarm.errors import StoreError
 from swarm.records.run import Trace
 from swarm.stores.finding import By, Costs, Erased, FoundRun, Order, Query
 from swarm.stores.protocol import Lease, StoredRun, Summary
-from swarm.stores.sharing import Balance, Draw, Grants, Line, StoredConversation
+from swarm.stores.sharing import Balance, Draw, Grants, Line, Opening, StoredConversation
 from swarm.stores.sql import allowances, erasing, finding, lines, reading_in, runs
-from swarm.stores.sql.database import Database
+from swarm.stores.sql.database import Database, Row, as_text, batches
 from swarm.stores.sql.events import EventRows, family_of
 from swarm.stores.sql.renewing import Held, Renewer
 from swarm_budgets import Spent
@@ -56,14 +58,46 @@ class SqlStore(ABC):
         lease.token = token
         self._renewer.add([lease])
 
+    def open_run(self, lease: Lease, request: RunStarted) -> Opening | None:
+        conversation = request.conversation
+        token = time.time_ns()
+        taken = Lease(lease.run_id)  # it has the token once an attempt may have worked
+
+        def open_(db: Database) -> Opening | None:
+            teams = lines.team_of(db, conversation) if conversation is not None else ()
+            own = runs.acquire_new(db, lease.run_id, token, taken.token)
+            if not own:
+                return None
+            taken.token = token
+            if conversation is None:
+                return Opening()
+            if own[0][0] is None:
+                if any(team != as_text(request.roster.name) for (team,) in teams):
+                    runs.release(db, taken)
+                    return None
+                lines.take_ticket(db, taken, conversation, request)
+            line = lines.line(db, conversation)
+            events = self._read(db, line.latest, 0) if line.latest and line.first == lease.run_id else None
+            return Opening(line, Trace(events) if events else None)
+
+        opening = self._do(open_, Access.WRITE)
+        if opening:
+            lease.token = token
+            self._renewer.add([lease])
+        return opening
+
     def _renew(self, held: list[Held]) -> None:
-        leases = sorted((each for each in held if isinstance(each, Lease)), key=lambda lease: lease.run_id)
-        if leases:
-            for lease in self._do(lambda db: [each for each in leases if not runs.renew(db, each)], Access.RENEW):
-                if self._renewer.has(lease):
-                    lease.on_cancel()
-        if ids := [each for each in held if isinstance(each, str)]:
-            self._do(lambda db: allowances.renew(db, ids), Access.RENEW)
+        """One round trip. A busy event loop makes this thread wait for its turn after each."""
+        leases = [each for each in held if isinstance(each, Lease)]
+
+        def renew(db: Database) -> list[Sequence[Row]]:
+            allowances.renew(db, [each for each in held if isinstance(each, str)])
+            return [runs.renew(db, some) for some in batches(leases)]
+
+        going_on = {tuple(row) for rows in self._do(renew, Access.RENEW) for row in rows}
+        for lease in leases:
+            if (lease.run_id, lease.token) not in going_on and self._renewer.has(lease) and not lease.is_ending:
+                lease.on_cancel()
 
     def release(self, lease: Lease) -> None:
         if self._renewer.has(lease):
@@ -77,7 +111,17 @@ class SqlStore(ABC):
     # Events.
 
     def append(self, lease: Lease, position: int, events: Sequence[Event], summary: Summary) -> None:
-        self._do(lambda db: self._append(db, lease, position, events, summary), _access_for(events))
+        # Events may be sent again, and by then the next turn could have taken the lead.
+        lets_go = lease.is_ending and not any(map(_takes_the_lead, events))
+
+        def append(db: Database) -> None:
+            self._append(db, lease, position, events, summary)
+            if lets_go:
+                runs.release(db, lease)
+
+        self._do(append, _access_for(events))
+        if lets_go:
+            self._renewer.remove([lease])
 
     def _append(self, db: Database, lease: Lease, position: int, events: Sequence[Event], summary: Summary) -> None:
         family, conversation = runs.describe(db, lease, summary, events[-1] if events else None)
@@ -98,10 +142,8 @@ class SqlStore(ABC):
 
     def events_since(self, run_id: str, position: int) -> tuple[Sequence[Event], str | None]:
         def read(db: Database) -> tuple[Sequence[Event], str | None]:
-            state = runs.state_of(db, run_id)
-            if not db.rows("SELECT 1 FROM swarm.events WHERE run_id = ? AND position = ?", run_id, position):
-                return (), state
-            return self._read(db, run_id, position), state
+            state, has_more = runs.state_at(db, run_id, position)
+            return self._read(db, run_id, position) if has_more else (), state
 
         return self._do(read, Access.READ)
 
@@ -112,7 +154,12 @@ class SqlStore(ABC):
         return self._do(lambda db: runs.listed(db, state, limit), Access.READ)
 
     def prune(self, before: float) -> int:
-        count = self._do(lambda db: runs.prune(db, before), Access.WRITE)
+        """In small transactions. PostgreSQL has room for only so many locks, and on SQLite others wait for each."""
+        count = 0
+        since: float | None = -math.inf
+        while since is not None:
+            deleted, since = self._do(partial(runs.prune, since=since, before=before), Access.WRITE)
+            count += deleted
         self._do(lambda db: allowances.prune(db, min(before, time.time())), Access.WRITE)
         return count
 

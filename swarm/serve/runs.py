@@ -36,9 +36,9 @@ from swarm.core.run.commands import Command, may_act_again
 from swarm.core.state.state import State, WriteEntry
 from swarm.core.writes.approvals import has_expired
 from swarm.definitions.guards import Deny
+from swarm.engine.looks import Looks
 from swarm.engine.showing import OnEvent
 from swarm.engine.storage import call
-from swarm.engine.waiting import Looks
 from swarm.errors import RunBusy
 from swarm.records import data
 from swarm.records.run import Result, Trace

@@ -8,10 +8,10 @@ import anyio
 
 from swarm.core.run.commands import Command
 from swarm.engine.faults import log
+from swarm.engine.looks import Looks
 from swarm.engine.perform.deps import is_outage
 from swarm.engine.showing import Watcher
 from swarm.engine.storage import call
-from swarm.engine.waiting import Looks
 from swarm.errors import RunBusy, StoreError
 from swarm.records.run import Result
 from swarm.stores import Line, SharedStore

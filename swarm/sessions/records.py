@@ -12,8 +12,8 @@ from swarm.core.events import Event, Pending
 from swarm.core.loop import Journal
 from swarm.core.run.commands import check_owner, check_team
 from swarm.core.writes.approvals import has_expired
+from swarm.engine.looks import Looks
 from swarm.engine.storage import Storage, call
-from swarm.engine.waiting import Looks
 from swarm.sessions import queries
 from swarm.stores import Erased, SharedStore, Store, StoredConversation, StoredRun, is_shared
 from swarm_budgets import NOTHING, Spent, SwarmError

@@ -125,6 +125,19 @@ async def test_an_a2a_stream_gets_its_answer_during_a_shutdown(tmp_path):
     assert last["result"]["statusUpdate"]["status"]["state"] == "TASK_STATE_COMPLETED"
 
 
+async def test_an_ag_ui_stream_gets_its_answer_during_a_shutdown(tmp_path):
+    (tmp_path / "bank.py").write_text(BANK)
+    with command("serve", f"{tmp_path}/bank.py:team") as (process, url):
+        stream = Page(url).events("Pay")
+        await up_to(stream, "TOOL_CALL_RESULT")
+        process.terminate()
+        await until(lambda: not listening(urlsplit(url).port))
+        await asyncio.sleep(1)  # sse_starlette looks for a shutdown twice a second
+        (tmp_path / "ready").touch()
+        events = [event async for event in stream]
+    assert (said(events), events[-1]["type"]) == ("Paid.", "RUN_FINISHED")
+
+
 async def test_the_demo_is_served_with_examples_of_which_one_asks_for_approval():
     with command("demo", "--serve") as (_, url):
         examples = (await Page(url).get("/console/runs")).json()["examples"]

@@ -9,7 +9,6 @@ from datetime import datetime, timedelta
 from typing import Any, Self, Unpack
 
 import anyio
-import msgspec
 from temporalio.client import (
     Client,
     WorkflowExecutionDescription,
@@ -35,7 +34,7 @@ from swarm.errors import RunBusy, describe
 from swarm.records.run import Result, Trace, encode
 from swarm.sessions import conversation
 from swarm.sessions.options import Decision, RunOptions, check_prices_to_go_on, first_event, resumption, retrial
-from swarm.stores import StoredRun, summary
+from swarm.stores import StoredRun
 from swarm.temporal import memos, version1, wire
 from swarm.temporal.activities import Activities
 from swarm.temporal.migration import Migration, Migrator
@@ -157,7 +156,7 @@ class Cluster:
                 id=wire.ID_PREFIX + first.run_id,
                 task_queue=queues[0],
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                memo={wire.MEMO: msgspec.structs.asdict(summary(Journal([first]).state))},
+                memo={wire.MEMO: memos.of(Journal([first]).state)},
             )
         except WorkflowAlreadyStartedError:
             check_same_request((await self.trace(first.run_id)).start, first)
@@ -337,7 +336,7 @@ class Cluster:
                 wire.pack(launch),
                 id=closed.id,
                 task_queue=closed.task_queue,
-                memo={wire.MEMO: msgspec.structs.asdict(summary(state))},
+                memo={wire.MEMO: memos.of(state)},
             )
         except WorkflowAlreadyStartedError:
             raise _changing(run_id) from None

@@ -3,6 +3,8 @@
 import msgspec
 from temporalio.client import WorkflowExecution
 
+from swarm.core.state.state import State
+from swarm.stores import summary
 from swarm.temporal import wire
 
 UNREADABLE = "unreadable"
@@ -16,6 +18,12 @@ class Memo(msgspec.Struct):
     state: str = UNREADABLE
     updated: float = 0.0
     moving: bool = False
+
+
+def of(state: State) -> wire.Memo:
+    """Its fields are named here, since histories store them and a store's summary may grow."""
+    shown = summary(state)
+    return {name: getattr(shown, name) for name in ("team", "text", "state", "updated", "must_keep")}
 
 
 async def read(execution: WorkflowExecution) -> Memo:

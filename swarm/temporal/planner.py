@@ -38,7 +38,7 @@ from swarm.core.steps import steps
 from swarm.errors import describe
 from swarm.records.run import encode
 from swarm.stores import summary
-from swarm.temporal import copies, queues, wire
+from swarm.temporal import copies, memos, queues, wire
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
 
@@ -247,7 +247,7 @@ def _next_moves(state: State, question: wire.Question) -> wire.Plan:
     plan = wire.Plan(then="work", stop=[number for number in question.running if number not in state.open])
     news = question.news
     if state.ended or news.kind in ("takeover", "order", "more"):
-        plan.memo = asdict(summary(state))
+        plan.memo = memos.of(state)
     is_full = question.events_left < 0 or question.grown_bytes > _GROWTH_BYTES
     is_full = is_full and news.kind not in ("start", "takeover")
     if state.ended and not summary(state).must_keep:

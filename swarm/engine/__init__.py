@@ -8,6 +8,7 @@ shares `perform/` with this one.
     keeping.py, storage.py  writing events to a store
     allowances.py           drawing on the limits that many runs share
     write_allowances.py     the same, for limits on writes
+    at_work.py, faults.py   the runs that a shutdown waits for; an exception as a line of the trace
     showing.py              streams and `on_event`
     telemetry.py, spans.py  OpenTelemetry
     replay.py               an engine that takes its outcomes from a trace

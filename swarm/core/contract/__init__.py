@@ -6,6 +6,7 @@ package `swarm_contracts`; here they are kept for a run.
 
     facts.py, work.py  what is established, and what is left to do
     constraints.py     making rules of what an agent says
+    subjects.py        what a rule can be about in a team
     enforcing.py       setting a call against the rules, and counting writes towards them
     evidence.py        where the values of a call came from
     consent.py         leaving a call to the user, where their words stand against it

@@ -5,7 +5,7 @@
                                 +----+  it waits for decisions, or the step was interrupted
 
 An exchange that was interrupted is charged its whole grant, and is then sent again under the same id, which the peer
-knows for the same run. Its report puts the charge right. remote_reports.py checks and takes in what a report says.
+knows for the same run. Its report puts the charge right. reports.py checks and takes in what a report says.
 """
 
 from hashlib import sha256

@@ -5,7 +5,7 @@ crash. A state has teams, a team has branches, a branch has a `Hold` for the age
 acting has a `Batch` with a slot for each call of its reply. Only the applying half of a module may change these.
 
     state.py          the run, its teams and branches, and the table of writes
-    batch.py          the calls of one reply, while they are carried out
+    batch.py          the calls of one reply while they are carried out, with their attempts and decisions
     builtin_calls.py  the arguments of the runtime's own tools
     user_state.py     `ctx.state`, and which changes to it clash
     chronicle.py      the lines of a briefing, kept so that a hop pays only for what is new

@@ -123,7 +123,7 @@ def _wait_started(state: State, branch: Branch, step: ev.WaitStarted) -> None:
     elif step.call is None:
         branch.hold.attempts = Attempts(branch.hold.attempts.failed)
     else:
-        slot = branch.batch.tool(step.call)
+        slot = branch.tool_slot(step.call)
         slot.busy = True
         slot.attempts = Attempts(slot.attempts.failed)
 

@@ -99,4 +99,4 @@ def _begins_a_write(state: State, event: ev.Event) -> bool:
         return bool(seat.remote and seat.remote.can_write) and event.number == 1 and not event.again
     if event.mode != "run" or event.call is None or event.child:
         return False
-    return seat.tools[event.tool].may_write and not branch.batch.tool(event.call).approved
+    return seat.tools[event.tool].may_write and not branch.tool_slot(event.call).approved

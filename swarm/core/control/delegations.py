@@ -172,7 +172,7 @@ def forked(state: State, parent: Branch, event: Forked) -> None:
         shares=(spending.equal_share(state, len(fan.slots)), *parent.shares),
         sender=event.sender,
         task=event.task,
-        final=parent.speaks_to_user and parent.batch.delegation(event.call).wish.final,
+        speaks_to_user=parent.speaks_to_user and parent.batch.delegation(event.call).wish.final,
         payload=event.payload,
         version=parent.version,
         facts=list(parent.facts),

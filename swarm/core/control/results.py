@@ -51,7 +51,7 @@ def arrived(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, eve
 
 def guarded(state: State, branch: Branch, check: CodeStarted, verdict: CodeFinished) -> None:
     assert check.call is not None
-    slot = branch.batch.tool(check.call)
+    slot = branch.tool_slot(check.call)
     if verdict.verdict == "ok":
         assert slot.held
         step, event = slot.held
@@ -68,7 +68,7 @@ def guarded(state: State, branch: Branch, check: CodeStarted, verdict: CodeFinis
 
 
 def withheld(state: State, branch: Branch, event: Answered) -> None:
-    _withhold(state, branch, branch.batch.tool(event.call), event.text)
+    _withhold(state, branch, branch.tool_slot(event.call), event.text)
 
 
 def _withhold(state: State, branch: Branch, slot: ToolSlot, reason: str) -> None:

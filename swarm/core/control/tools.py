@@ -32,7 +32,7 @@ def plan(state: State, branch: Branch) -> Event | None:
     after_write = False
     for slot in slots:
         card = branch.hold.seat.tools[slot.call.name]
-        in_order = bool(card.effect) or state.roster.is_undeclared(card)
+        in_order = card.may_write and (bool(card.effect) or state.roster.is_undeclared(card))
         its_turn = slot is slots[0] or not (after_write or in_order)
         if not slot.busy and (event := _plan_call(state, branch, slot, card, its_turn)):
             return event
@@ -77,7 +77,7 @@ def _plan_allowed_tool(state: State, branch: Branch, slot: ToolSlot, card: ToolC
             return writes.plan_repeat(state, branch, slot, earlier, match)
     if card.may_write and (made := writes.made_by_a_replaced_turn(state, branch, slot)):
         return writes.plan_repeat(state, branch, slot, made, Match.SAME)
-    if card.may_write and not card.roster and (unknown := writes.in_doubt_before(state, branch, slot)):
+    if state.doubts and card.may_write and not card.roster and (unknown := writes.in_doubt_before(state, branch, slot)):
         if writes.is_being_confirmed(state, unknown) or not its_turn:
             return None
         return replace(answer(branch, slot, "unknown", prompts.OTHER_IS_UNKNOWN), key=unknown.key)
@@ -151,7 +151,7 @@ def last_check(state: State, step: ToolStarted, now: float) -> ToolFinished | No
     if step.mode != "run" or step.call is None:
         return None
     branch = state.live[step.branch]
-    slot = branch.batch.tool(step.call)
+    slot = branch.tool_slot(step.call)
     card = branch.hold.seat.tools[step.tool]
     verdict = enforcing.judge(state, branch, slot, card, step.key)
     if verdict.blocked:
@@ -197,7 +197,7 @@ def _start(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier
 
 def checked(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
     assert step.call is not None
-    slot = branch.batch.tool(step.call)
+    slot = branch.tool_slot(step.call)
     slot.check = event
     slot.has_waited = False
     if event.verdict == "ok":
@@ -238,12 +238,13 @@ def _account_for(state: State, branch: Branch, slot: ToolSlot, event: Answered) 
 
 def started(state: State, branch: Branch, step: ToolStarted) -> None:
     assert step.call is not None
-    slot = branch.batch.tool(step.call)
+    slot = branch.tool_slot(step.call)
     slot.busy = True
     spending.charge(branch, step.reserved)
     if step.mode == "run":
         branch.team.asked[canonical(step.tool, step.arguments)] = state.established
-        approvals.use(state, branch, slot)
+        if state.approvals:
+            approvals.use(state, branch, slot)
         consent.began(state, slot, state.constraints)
         if step.key:
             enforcing.count(state, writes.submitted(state, branch, slot, step))
@@ -253,14 +254,14 @@ def started(state: State, branch: Branch, step: ToolStarted) -> None:
 
 def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinished) -> None:
     assert step.call is not None
-    slot = branch.batch.tool(step.call)
+    slot = branch.tool_slot(step.call)
     slot.busy = False
     spending.settle(branch, step.reserved, event.charged)
     if event.interrupted and event.outcome == "refused":
         _put_off(state, branch, slot, step, event)
         return
     card = branch.team.roster.card(step.agent, step.tool)
-    is_undeclared = step.mode == "run" and state.roster.is_undeclared(card)
+    is_undeclared = step.mode == "run" and not (step.key or card.read_only) and state.roster.is_undeclared(card)
     if event.changed and is_undeclared:
         changes.keep_of_write(state, event.changed)
     elif event.changed and not step.key and not changes.keep(state, event.changed):

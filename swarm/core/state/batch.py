@@ -179,11 +179,6 @@ class Batch:
                 break
         return not any(queues)
 
-    def tool(self, index: int) -> ToolSlot:
-        slot = self.slots[index]
-        assert isinstance(slot, ToolSlot)
-        return slot
-
     def delegation(self, index: int) -> DelegationSlot:
         slot = self.slots[index]
         assert isinstance(slot, DelegationSlot)

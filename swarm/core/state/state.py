@@ -34,7 +34,7 @@ from swarm.core.formats import Began
 from swarm.core.messages import CallResult, Message, Reply
 from swarm.core.remote_wire import Question, Report
 from swarm.core.roster import ModelCard, Place, Roster, Seat
-from swarm.core.state.batch import FIRST_ATTEMPT, Attempts, Batch, Deadline, Decision
+from swarm.core.state.batch import FIRST_ATTEMPT, Attempts, Batch, Deadline, Decision, ToolSlot
 from swarm.core.state.chronicle import Chronicle, Entry
 from swarm.core.state.user_state import UserState
 from swarm_budgets import NOTHING, Allowance, Cap, Ledger, Spent
@@ -191,7 +191,7 @@ class Branch:
     reason: str = ""
     came_from: Trail | None = None  # kept only by a team that recovers
     task: str | None = None
-    final: bool = False  # its answer goes to the user as it is
+    speaks_to_user: bool = True  # its answer is its team's as it is, and so must have the team's output
     payload: Any = None
     version: int = 1
     builds_on: int | None = None
@@ -236,11 +236,6 @@ class Branch:
         return call in self.batch.returned_by or (hold.by_code and not hold.seat.remote)
 
     @property
-    def speaks_to_user(self) -> bool:
-        """Whether its answer is its team's, and so must have the team's output."""
-        return self.parent is None or self.final
-
-    @property
     def above(self) -> "Branch | None":
         """The branch that delegated to it, or that called its team."""
         if self.parent is None and self.team.call:
@@ -252,6 +247,11 @@ class Branch:
         """The calls that are being carried out, of a branch that is known to have some."""
         assert self.hold.batch
         return self.hold.batch
+
+    def tool_slot(self, call: int) -> ToolSlot:
+        slot = self.hold.batch and self.hold.batch.slots[call]
+        assert type(slot) is ToolSlot
+        return slot
 
 
 @dataclass(slots=True)

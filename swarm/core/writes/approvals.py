@@ -131,7 +131,7 @@ def asked(state: State, branch: Branch, event: ApprovalAsked) -> Decision:
     pending = event.pending
     decision = state.decisions[pending.id] = Decision(pending, branch.id)
     if event.call is not None:
-        slot = branch.batch.tool(event.call)
+        slot = branch.tool_slot(event.call)
         call = canonical(slot.call.name, slot.arguments)
         subject = (branch.team.place, branch.payload, branch.task, branch.team.request)
         state.approvals.append(Approval(decision, call, *subject, slot.checked and slot.checked.identity))

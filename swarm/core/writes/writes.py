@@ -93,7 +93,7 @@ def _unless_set_back(
 
 def in_doubt_before(state: State, branch: Branch, slot: ToolSlot) -> WriteEntry | None:
     """An unknown write of the same tool. This call may be that one in other words, unless keys tell them apart."""
-    if not state.doubts or state.roster.old.ignores_unknown_namesakes:
+    if state.roster.old.ignores_unknown_namesakes:
         return None
     is_keyed = slot.checked is not None and slot.checked.keyed
     for write in state.doubts.values():

@@ -111,7 +111,7 @@ class _ToolCall:
         step = self._step
         state = self._run.state
         if step.mode == "run" and step.call is not None and step.step in state.open:
-            slot = self._branch.batch.tool(step.call)
+            slot = self._branch.tool_slot(step.call)
             return approvals.approved_values(state, self._branch, slot) if slot.approved else None
         return state.writes[step.key].approved if step.key else None
 
@@ -182,7 +182,7 @@ class _ToolCall:
             return run.context_of(write, f"{step.key}-undo", write.value)
         self._read = {} if self._read is None else self._read
         assert step.call is not None
-        as_asked = self._branch.batch.tool(step.call).as_asked
+        as_asked = self._branch.tool_slot(step.call).as_asked
         return watched(run.context(self._branch, step.key, as_asked), self._read)
 
 

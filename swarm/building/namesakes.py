@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from swarm.building.lineup import Lineup
 from swarm.core.roster import Namesake, Place
-from swarm.core.writes.identity import DEPS
+from swarm.core.views import DEPS
 from swarm.definitions.tools import Tool
 
 T = TypeVar("T")

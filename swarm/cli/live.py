@@ -6,7 +6,7 @@ from typing import Unpack
 
 from swarm.cli.terminal import say, say_change
 from swarm.core import events as ev
-from swarm.core.apply import apply, begin
+from swarm.core.loop import apply, begin
 from swarm.core.state.state import Branch, State
 from swarm.explain.amounts import budget_line, counted
 from swarm.explain.changes import Change, cause_of, changes, short

@@ -41,4 +41,17 @@ a person. Each feature has one module, in which the functions that plan its even
 Each folder begins with how its part works, and imports only those before it here:
 
     state, steps, contract, briefing, model, writes, control, remote, run
+
+The doors
+---------
+
+The rest of the package keeps out of those rooms. It reads the plain data (`events`, `messages`, `roster`,
+`remote_wire`, `limits`, `prompts`, `formats`, `contract.subjects`) and the `state`, and has four ways in:
+
+    loop          fold events, drive a run, and stop it from outside
+    run.commands  make events of what a caller asks
+    steps.steps   make the event that finishes a step
+    views         ask what the state does not say by itself
+
+Only `engine.perform` goes further, since it is the other half of each step that a room asks for.
 """

@@ -32,8 +32,6 @@ from swarm.core.steps import spending
 from swarm.core.writes import approvals, shared_limits, writes
 from swarm_contracts import Status
 
-__all__ = ["apply", "begin", "fold"]
-
 
 def fold(events: Iterable[ev.Event]) -> State:
     """The state after these events, of which the first starts the run."""

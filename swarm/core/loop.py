@@ -10,9 +10,13 @@ from swarm.core.apply import apply, fold
 from swarm.core.control import outcomes
 from swarm.core.events import ROOT, Event, Finished, Halted, Started
 from swarm.core.plan import plan
+from swarm.core.run.halting import cancellation, deadline, unattended
+from swarm.core.run.turns import begin
 from swarm.core.state.state import State
 from swarm.core.steps import steps
 from swarm_contracts import Status
+
+__all__ = ["Engine", "Journal", "apply", "begin", "cancellation", "deadline", "drive", "unattended"]
 
 Clock = Callable[[], float]
 GiveUp = Callable[[Started], Finished]

@@ -4,13 +4,11 @@ from swarm.core import calls, thinking
 from swarm.core.control import answers, joins, notes, outcomes, recovery, screening, tools, transfers
 from swarm.core.events import Event
 from swarm.core.run import halting, overtaking, teams, undo
-from swarm.core.run.halting import cancellation, deadline
+from swarm.core.run.halting import deadline
 from swarm.core.state.batch import TransferSlot
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import deadlines, steps
 from swarm.core.writes import shared_limits
-
-__all__ = ["cancellation", "deadline", "plan"]
 
 
 def plan(state: State) -> Event | None:

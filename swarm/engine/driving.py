@@ -8,8 +8,7 @@ from typing import Any
 from swarm.building.compiled import CompiledTeam
 from swarm.calling.user_call import abandon
 from swarm.core.events import ROOT, Event, Halted
-from swarm.core.loop import Journal
-from swarm.core.plan import deadline
+from swarm.core.loop import Journal, deadline
 from swarm.core.state.state import State
 from swarm.engine.allowances import Purse
 from swarm.engine.keeping import Keeper

@@ -16,10 +16,8 @@ import anyio
 
 from swarm.calling.user_call import GRACE_SECONDS, abandon
 from swarm.core.events import Event, Finished, RemoteStarted, Started, ToolStarted
-from swarm.core.loop import Journal, drive
-from swarm.core.plan import cancellation, deadline
+from swarm.core.loop import Journal, cancellation, deadline, drive, unattended
 from swarm.core.run.commands import Command, events_for
-from swarm.core.run.halting import unattended
 from swarm.core.steps import steps
 from swarm.engine import spans
 from swarm.engine.keeping import Keeper

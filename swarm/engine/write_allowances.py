@@ -13,10 +13,9 @@ from functools import partial
 
 import anyio
 
-from swarm.core import prompts
+from swarm.core import prompts, views
 from swarm.core.events import Shortage
 from swarm.core.state.state import State, WriteEntry
-from swarm.core.writes import shared_limits
 from swarm.engine.storage import InOrder
 from swarm.stores.sharing import Draw, Grants, SharedStore
 from swarm_budgets import NOTHING, Allowance, Spent
@@ -35,7 +34,7 @@ class WriteHolds:
     async def reserve(self, write: WriteEntry) -> str | None:
         """Why the write must not be made, if it must not. It waits while only writes in flight are in the way."""
         assert write.attempt
-        for allowance in shared_limits.covering(self._state, write.tool, write.attempt.effect):
+        for allowance in views.allowances_covering(self._state, write.tool, write.attempt.effect):
             amount = _amount(allowance, write.attempt.values)
             if amount is None:
                 return prompts.BREACHES["missing"].format(argument=allowance.argument)
@@ -63,7 +62,7 @@ class WriteHolds:
 
     def _ids(self, write: WriteEntry) -> list[str]:
         effect = write.attempt.effect if write.attempt else None
-        return [_id(write.key, each) for each in shared_limits.covering(self._state, write.tool, effect)]
+        return [_id(write.key, each) for each in views.allowances_covering(self._state, write.tool, effect)]
 
     async def _draw(self, allowances: tuple[Allowance, ...], over: Sequence[str], new: dict[str, Spent]) -> Grants:
         return await self._calls.call(partial(self._store.draw, self._wish(allowances, over, new, ())))

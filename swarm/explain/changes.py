@@ -7,9 +7,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from swarm.core import events as ev
-from swarm.core import prompts
-from swarm.core.contract import rule_lines
-from swarm.core.control import joins
+from swarm.core import prompts, views
 from swarm.core.roster import JoinCard
 from swarm.core.state import user_state
 from swarm.core.state.state import Branch, State
@@ -239,7 +237,7 @@ def _at_peer(event: ev.Event, step: ev.Started | None) -> Iterator[Change]:
 
 
 def _conflicts(event: ev.Joined, branch: Branch) -> Iterator[Change]:
-    claims = joins.conflicts(branch)
+    claims = views.conflicts(branch)
     for name, winner in event.conflicts.items():
         values = ", ".join(f"{agent} says {as_json(value)}" for agent, value in claims.get(name, {}).items())
         verdict = f"{winner} prevails" if winner else f"undecided, and left to {event.agent}"
@@ -260,7 +258,7 @@ def _join_rule(rule: JoinCard) -> str:
 
 def rule_text(constraint: Constraint) -> str:
     forbids = f" forbids {', '.join(constraint.forbids)}" if constraint.forbids else ""
-    return f"“{constraint.text}”{forbids}{rule_lines.terms(replace(constraint, forbids=()))}"
+    return f"“{constraint.text}”{forbids}{views.rule_terms(replace(constraint, forbids=()))}"
 
 
 def _noted(event: ev.Noted) -> Iterator[Change]:

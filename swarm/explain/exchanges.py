@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from swarm.core import events as ev
+from swarm.core import views
 from swarm.core.messages import Call, Message, Purpose, Reply
-from swarm.core.model import intake_requests, model_calls, summaries
 from swarm.core.state.state import State
 from swarm.explain.changes import as_json
 from swarm_budgets import NOTHING, Spent
@@ -70,19 +70,9 @@ class Exchanges:
 
     def begin(self, state: State, step: ev.ModelStarted) -> Exchange:
         branch = state.live[step.branch]
-        key = model_calls.preamble_key(state, branch, step)
-        preamble = self._preambles.get(key)
-        if step.prompt:
-            preamble = ev.Preamble(step.prompt.instructions)
-            messages: tuple[Message, ...] = (Message("user", step.prompt.text),)
-        elif step.purpose == "turn":
-            messages = tuple(branch.hold.request.messages)
-        elif step.inquiry:
-            messages = (Message("user", intake_requests.form(state, branch, step.inquiry).text),)
-        elif step.purpose == "intake":  # up to format 2
-            messages = (Message("user", branch.team.messages[-1].text),)
-        else:
-            messages = (Message("user", summaries.request(state, branch, step.purpose)[1]),)
+        key = views.preamble_key(state, branch, step)
+        preamble = ev.Preamble(step.prompt.instructions) if step.prompt else self._preambles.get(key)
+        messages = views.messages_of(state, step)
         exchange = Exchange(step.step, step.model, step.purpose, step.max_output, messages, preamble)
         self._open[step.step] = (exchange, key)
         if preamble is None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from swarm.core import events as ev
-from swarm.core.apply import apply, begin
+from swarm.core import views
 from swarm.core.contract import subjects
-from swarm.core.remote import letters
+from swarm.core.loop import apply, begin
 from swarm.core.state.state import Branch, State
 from swarm.records.run import Trace
 from swarm_budgets import Cap
@@ -77,7 +77,7 @@ def _holdings(branch: Branch, known: dict[str, Holdings]) -> list[Holdings]:
 
 def _shown(state: State, branch: Branch, event: ev.Briefed | ev.RemoteStarted) -> str | None:
     if isinstance(event, ev.RemoteStarted):
-        return letters.as_text(state, branch, event)
+        return views.letter_as_text(state, branch, event)
     if branch.hold.by_code:
         return None
     return branch.hold.request.messages[0].text

@@ -5,8 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from swarm.core import events as ev
-from swarm.core.apply import apply
-from swarm.core.loop import Journal
+from swarm.core.loop import Journal, apply
 from swarm.core.roster import Place
 from swarm.core.state.state import State
 from swarm.explain.changes import Change, cause_of, changes, in_flight

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from swarm.core import events as ev
-from swarm.core.apply import apply, begin
-from swarm.core.control import routers
+from swarm.core import views
+from swarm.core.loop import apply, begin
 from swarm.core.roster import Seat
 from swarm.core.state.state import Branch
 from swarm_budgets import NOTHING, Spent
@@ -113,7 +113,7 @@ def _visits(events: Sequence[ev.Event]) -> list[_Visit]:
 
 
 def _begin(branch: Branch) -> _Visit:
-    return _Visit(branch.hold.agent, branch.hold.seat, tuple(routers.texts_to_route(branch)))
+    return _Visit(branch.hold.agent, branch.hold.seat, tuple(views.texts_to_route(branch)))
 
 
 def _read(visit: _Visit, event: ev.Event, step: ev.Started | None) -> None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Generic, Never, Self, cast, overload
 import msgspec
 from typing_extensions import TypeForm, TypeVar
 
-from swarm.core.control import joins
+from swarm.core import views
 from swarm.core.events import (
     FORMAT,
     ROOT,
@@ -242,7 +242,7 @@ class Result(Generic[Output]):
         """The final contract, with every fact."""
         root = self._state.root
         contract = self._state.contract(root, whole=True)
-        if disputed := joins.in_dispute(root):
+        if disputed := views.in_dispute(root):
             contract = msgspec.structs.replace(contract, facts=[*contract.facts, *disputed])
         return contract.detached()
 

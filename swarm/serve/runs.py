@@ -34,7 +34,7 @@ from swarm.core import limits
 from swarm.core.loop import Journal
 from swarm.core.run.commands import Command, may_act_again
 from swarm.core.state.state import State, WriteEntry
-from swarm.core.writes.approvals import has_expired
+from swarm.core.views import has_expired
 from swarm.definitions.guards import Deny
 from swarm.engine.looks import Looks
 from swarm.engine.showing import OnEvent

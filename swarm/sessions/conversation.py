@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace as amended
 
+from swarm.core import views
 from swarm.core.events import (
     ROOT,
     Awaited,
@@ -22,11 +23,9 @@ from swarm.core.events import (
     Standing,
 )
 from swarm.core.loop import Journal
-from swarm.core.run import inherited
 from swarm.core.run.commands import FOLLOW, Command, check_owner, may_act_again, not_the_latest
 from swarm.core.state.state import State, WriteEntry
-from swarm.core.writes import awaiting
-from swarm.core.writes.approvals import has_expired
+from swarm.core.views import has_expired
 from swarm.engine.storage import Storage, call
 from swarm.errors import RunBusy
 from swarm.records.run import Latest, Result, Trace
@@ -110,7 +109,7 @@ async def following(
     """What the turn after this one starts from."""
     origins = origins or {}
     elsewhere = await _settled_elsewhere(state, origins, load)
-    earlier = inherited.export(state, elsewhere, await _awaited(state, load, store))
+    earlier = views.for_next_turn(state, elsewhere, await _awaited(state, load, store))
     needed = {origin.run_id for origin in earlier.origins.values()}
     return Previous(earlier, state.standing(), {id_: latest for id_, latest in origins.items() if id_ in needed})
 
@@ -158,9 +157,9 @@ async def _awaited(state: State, load: Load, store: SharedStore | None) -> list[
         if run_id in unchanged:
             calls += own
         elif trace := await load(run_id):
-            calls += [amended(each, seen=len(trace)) for each in awaiting.all_held_up(Journal(trace.events).state)]
-    calls += awaiting.all_held_up(state)
-    return [each for each in calls if not awaiting.has_lapsed(each, time.time())]
+            calls += [amended(each, seen=len(trace)) for each in views.all_held_up(Journal(trace.events).state)]
+    calls += views.all_held_up(state)
+    return [each for each in calls if not views.has_lapsed(each, time.time())]
 
 
 def _unchanged(store: SharedStore, seen: dict[str, int]) -> set[str]:
@@ -204,7 +203,7 @@ async def catching_up(
         return events
     previous = await following(latest, storage.load, store=storage.shared)
     events = [CaughtUp(previous.earlier, previous.standing, branch=ROOT), *events]
-    expiry = awaiting.last_expiry(state.pending())
+    expiry = views.last_expiry(state.pending())
     if expiry is not None and expiry < time.time() and not asked.cancel:  # a later turn may have done its work
         reason = "The approval expired, and the conversation has gone on."
         return [*events, Resumed(followed=True, branch=ROOT), Halted(Status.partial, reason, cut="all", branch=ROOT)]

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from swarm.core import limits, prompts
-from swarm.core.briefing import render
+from swarm.core import limits, prompts, views
 from swarm.core.events import Earlier
 from swarm.core.messages import Call, Reply
 from swarm.records import data
@@ -77,10 +76,10 @@ class _Past:
     def _say(self, said: Said) -> None:
         self._said.append(said)
         self._facts_before.append(len(self._facts))
-        self._transcript.append((None, False, render.said_line(said)))
+        self._transcript.append((None, False, views.said_line(said)))
 
     def _observe(self, call: Call, text: str, *, failed: bool) -> None:
         scope = call.arguments if isinstance(call.arguments, dict) else {}
         fact = Fact(f"f{len(self._facts) + 1}", call.name, text, "observed", self._agent, scope=scope, failed=failed)
         self._facts.append(fact)
-        self._transcript.append((self._agent, False, render.fact_line(fact)))
+        self._transcript.append((self._agent, False, views.fact_line(fact)))

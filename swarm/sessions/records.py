@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from swarm.core.events import Event, Pending
 from swarm.core.loop import Journal
 from swarm.core.run.commands import check_owner, check_team
-from swarm.core.writes.approvals import has_expired
+from swarm.core.views import has_expired
 from swarm.engine.looks import Looks
 from swarm.engine.storage import Storage, call
 from swarm.sessions import queries

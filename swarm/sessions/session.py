@@ -11,9 +11,8 @@ import anyio
 from swarm.building.compiled import CompiledTeam
 from swarm.calling import threads
 from swarm.core.events import ROOT, Event, Halted, RunStarted
-from swarm.core.loop import Journal
+from swarm.core.loop import Journal, cancellation
 from swarm.core.run.commands import Command, check_owner, check_same_request, check_same_run, events_for
-from swarm.core.run.halting import cancellation
 from swarm.core.state.state import State
 from swarm.engine import driving
 from swarm.engine.keeping import Keeper, keeping

@@ -8,11 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from swarm.core import prompts
-from swarm.core.apply import apply, begin
-from swarm.core.briefing import render
+from swarm.core import prompts, views
 from swarm.core.events import Earlier, Event, Origin, RunStarted, ToolFinished, ToolStarted, Write
-from swarm.core.writes import writes
+from swarm.core.loop import apply, begin
 from swarm_contracts import Contract, Log, Said
 
 
@@ -26,7 +24,7 @@ def without(latest: Earlier, turns: Sequence[Sequence[Event]], said: Said) -> Ea
     calls = [each for turn in made for each in turn]
     origins = {write.key: before.origins[write.key] for write in before.taken_back}
     results = [fact for fact in latest.contract.facts if fact.number > before.fact_count and fact.observed]
-    lines = [(fact.agent, fact.private, render.fact_line(fact)) for fact in results] if latest.transcript else []
+    lines = [(fact.agent, fact.private, views.fact_line(fact)) for fact in results] if latest.transcript else []
     facts = Log([*before.contract.facts[:], *results])
     earlier = replace(
         latest,
@@ -73,4 +71,7 @@ def _made(events: Sequence[Event]) -> Iterator[tuple[Write, Origin]]:
         apply(state, event)
     for write in state.writes.values():
         if state.made(write) and write.stands():
-            yield writes.in_brief(write), replace(write.origin, keyed=False)  # so that it is not handed on for ever
+            yield (
+                views.write_in_brief(write),
+                replace(write.origin, keyed=False),
+            )  # so that it is not handed on for ever

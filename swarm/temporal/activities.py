@@ -15,9 +15,9 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from swarm.building.compiled import CompiledTeam
+from swarm.core import views
 from swarm.core.events import Event, ModelStarted, Started, ToolStarted
-from swarm.core.model import model_calls
-from swarm.core.plan import deadline
+from swarm.core.loop import deadline
 from swarm.core.run.commands import Command, check_owner
 from swarm.core.state.state import State
 from swarm.core.steps import steps
@@ -173,7 +173,7 @@ class Activities:
             cards_here = own.seats[step.agent].models
             if step.inquiry:
                 reading = state.team_on(step.inquiry.team)
-                agent = model_calls.agent_in(state.live[step.branch], reading)
+                agent = views.agent_in(state.live[step.branch], reading)
                 cards_here = self._team.roster.within(reading.place).readers_for(agent)
             names = [card.name for card in cards_here]
             if names[step.choice : step.choice + 1] != [step.model]:

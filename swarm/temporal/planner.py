@@ -29,8 +29,7 @@ from swarm.core.events import (
     WaitFinished,
     WaitStarted,
 )
-from swarm.core.loop import Journal
-from swarm.core.plan import deadline
+from swarm.core.loop import Journal, deadline
 from swarm.core.roster import Roster
 from swarm.core.run.commands import Command, events_for
 from swarm.core.state.state import State

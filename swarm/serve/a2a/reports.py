@@ -12,11 +12,8 @@ import msgspec
 from msgspec.structs import replace
 
 from swarm.core import events as ev
-from swarm.core import limits, prompts
-from swarm.core.contract import enforcing
-from swarm.core.control import outcomes
+from swarm.core import limits, prompts, views
 from swarm.core.loop import Journal
-from swarm.core.remote import serving
 from swarm.core.remote_wire import (
     HeldCall,
     Limit,
@@ -30,7 +27,6 @@ from swarm.core.remote_wire import (
     WriteOutcome,
 )
 from swarm.core.state.state import State, WriteEntry
-from swarm.core.writes import awaiting
 from swarm.records.run import encode
 from swarm.serve.disclosure import Disclosure
 from swarm_contracts import Fact
@@ -89,10 +85,10 @@ class Reporter:
         ended = state.ended
         assert ended
         status = ended.beneath or ended.status
-        doubts = set(map(outcomes.doubt, state.doubted()))  # the caller names these itself, from the writes
+        doubts = set(map(views.doubt, state.doubted()))  # the caller names these itself, from the writes
         noted = (event for event in self._events[terms.seen :] if isinstance(event, ev.Noted))
         lifted = tuple(lift for event in noted for lift in event.lifted)
-        recorded = serving.recorded(state, [text for text, _ in lifted])
+        recorded = views.rules_recorded(state, [text for text, _ in lifted])
         tells_work = not self._disclosure.is_guarded
         gaps = [gap for gap in ended.gaps if gap not in doubts and not ended.paused]
         if not tells_work:  # agents wrote those, and no guard has read them
@@ -101,7 +97,7 @@ class Reporter:
         return Report(
             number=terms.number,
             status=cast(Outcome, "partial" if status == "unknown" else status.value),
-            answer=outcomes.without_doubts(state, ended.answer),
+            answer=views.without_doubts(state, ended.answer),
             output=ended.output,
             gaps=tuple(map(self._cleaned, gaps)),
             about=ended.about,
@@ -111,10 +107,10 @@ class Reporter:
             undone=tuple(Undone(gap=each.gap, effect=each.kind) for each in state.unmade if ended.suggests),
             paused=ended.paused,
             questions=tuple(self._question(each, each.id in elsewhere) for each in state.pending()),
-            held=tuple(map(self._held, awaiting.all_held_up(state))),
+            held=tuple(map(self._held, views.all_held_up(state))),
             used=state.used(),
             facts=tuple(replace(fact, value=prompts.FAILED_AT_PEER) if fact.failed else fact for fact in self._facts),
-            rules=tuple(Rule(constraint=rule, counted=enforcing.counted(state, rule)) for rule in recorded),
+            rules=tuple(Rule(constraint=rule, counted=views.counted(state, rule)) for rule in recorded),
             lifted=lifted,
             writes=tuple(self._write(write) for write in state.writes.values() if _is_reported(state, write)),
             remaining=tuple(map(self._cleaned, state.root.remaining)) if tells_work else (),
@@ -123,7 +119,7 @@ class Reporter:
         )
 
     def _shows(self, fact: Fact) -> bool:
-        if fact.private or fact.agent == serving.CALLER:
+        if fact.private or fact.agent == views.CALLER:
             return False
         return not self._disclosure.is_guarded or (fact.observed and self._disclosure.reveals(fact.name))
 
@@ -158,7 +154,7 @@ class Reporter:
     def _held(self, call: ev.Awaited) -> HeldCall:
         return HeldCall(
             tool=call.tool,
-            identity=awaiting.identity_of(call),
+            identity=views.identity_of(call),
             arguments=self._arguments(call.tool, call.arguments),
             expires_at=call.expires_at,
             contextual=call.context is not None,

@@ -6,11 +6,9 @@ from collections.abc import AsyncIterator
 import msgspec
 from a2a.types import Message, Part, Role, Task, TaskState, TaskStatus, TaskStatusUpdateEvent
 
-from swarm.core import limits
-from swarm.core.contract import facts
+from swarm.core import limits, views
 from swarm.core.events import Pending
 from swarm.core.loop import Journal
-from swarm.core.remote import reports
 from swarm.core.remote_wire import EXTENSION, Assignment, Letter, Terms
 from swarm.core.run.commands import Command
 from swarm.core.state.state import State
@@ -76,7 +74,7 @@ class Visits:
         yield TaskStatusUpdateEvent(task_id=task_id, context_id=context, status=reporting.result())
 
     def _check_terms(self, terms: Terms) -> None:
-        if not all(map(reports.is_sound, terms.rules)):
+        if not all(map(views.is_sound, terms.rules)):
             raise _invalid("One of the constraints cannot be enforced as it is given.")
         try:
             check_prices(self._runs.team.compiled, terms.grant.spend is not None)
@@ -101,7 +99,7 @@ class Visits:
             said.text,
             conversation=message.context_id or message.message_id,
             key=message.message_id,
-            attachments=facts.unbounded(said.attachments),
+            attachments=views.unbounded(said.attachments),
             assignment=given,
         )
 

@@ -11,7 +11,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from swarm.core.run.commands import FOLLOW
-from swarm.core.writes.approvals import has_expired
+from swarm.core.views import has_expired
 from swarm.serve.agui import asking as requests
 from swarm.serve.agui.asking import Asking
 from swarm.serve.agui.keys import Listing

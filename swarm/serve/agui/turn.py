@@ -12,7 +12,7 @@ import msgspec
 from ag_ui import core as ui
 
 from swarm.core import events as ev
-from swarm.core.apply import apply, begin
+from swarm.core.loop import apply, begin
 from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import State
 from swarm.serve.agui.keys import message_id

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from swarm.core.events import Pending
 from swarm.core.state.state import State, WriteEntry
-from swarm.core.writes.approvals import has_expired
+from swarm.core.views import has_expired
 from swarm.explain import parts
 from swarm.explain.amounts import SCRIPTED, budget_line, counted, moment
 from swarm.explain.changes import as_json, call_text, pending_text, short

@@ -49,6 +49,7 @@ class Message(Struct, frozen=True, omit_defaults=True, gc=False):
     failed: bool = False
     attachments: tuple[Attachment, ...] = ()
     native: Native | None = None
+    stable: int = 0  # how many characters of its text the agent's next briefing is likely to begin with
 
 
 class ToolSpec(Struct, frozen=True):

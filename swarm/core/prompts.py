@@ -511,6 +511,7 @@ RECORD = "The record so far:"
 NEEDS_THE_EXTENSION = "The request is in the metadata of {extension}. Do nothing if you cannot read that."
 FAILED_AT_PEER = "it failed at the peer"
 NO_WORDS = "That is done."
+FILE_NOT_KEPT = "The peer sent {name!r}, {size:,} bytes of {kind!r}. Only text, images and PDFs can be kept."
 NEEDS_MORE = "Could you tell me more?"
 
 AWAITED = "Not made yet, and waiting for a person's approval from an earlier turn: {calls}"

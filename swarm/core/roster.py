@@ -109,6 +109,9 @@ class RemoteCard(Card, frozen=True, kw_only=True):
     cost: Decimal | None = None  # of one call of a plain agent
     scripted: bool = False
     path: str = ""  # of its endpoint, below its address
+    bare: bool = False  # its endpoint is its address, with no slash after it
+    tenant: str = ""
+    legacy: bool = False  # it speaks A2A 0.3
 
     @property
     def effects(self) -> tuple[str, ...]:

@@ -4,14 +4,17 @@ Their names are still in development upstream.
 """
 
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from msgspec import json
 from opentelemetry import metrics, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from swarm.core import events as ev
+from swarm.core.messages import Message, Request
 from swarm.core.state.state import State
 from swarm_budgets import LIMITS, Spent
 
@@ -24,14 +27,22 @@ _PROVIDERS = {
 
 _tracer = trace.get_tracer("peer-swarm")
 _meter = metrics.get_meter("peer-swarm")
-_tokens = _meter.create_histogram(
-    "gen_ai.client.token.usage",
-    "{token}",
-    "Tokens of one model call",
-    explicit_bucket_boundaries_advisory=[4**power for power in range(14)],
-)
+_INFERENCE = "gen_ai.client.inference"
+_usage = {
+    name: _meter.create_counter(f"{_INFERENCE}.usage.{name}", "{token}", "Tokens of all model calls")
+    for name in ("input_tokens", "output_tokens", "cache_read.input_tokens", "cache_write.input_tokens")
+}
+_sizes = {
+    name: _meter.create_histogram(
+        f"{_INFERENCE}.operation.{name}",
+        "{token}",
+        "Tokens of one model call",
+        explicit_bucket_boundaries_advisory=[4**power for power in range(14)],
+    )
+    for name in ("input_tokens", "output_tokens")
+}
 _duration = _meter.create_histogram(
-    "gen_ai.client.operation.duration",
+    f"{_INFERENCE}.duration",
     "s",
     "Duration of one model call",
     explicit_bucket_boundaries_advisory=[2**power / 100 for power in range(14)],
@@ -44,6 +55,35 @@ _spend = _meter.create_histogram("swarm.run.spend", "{USD}", "What one run spent
 def is_on() -> bool:
     providers = (trace.get_tracer_provider(), metrics.get_meter_provider())
     return any(not type(provider).__name__.lstrip("_").startswith(("Proxy", "NoOp")) for provider in providers)
+
+
+def _captures() -> bool:
+    return os.environ.get(CAPTURE, "").lower() in ("true", "span_only", "span_and_event")
+
+
+def asked(request: Request) -> None:
+    if _captures():
+        _describe(trace.get_current_span(), request.instructions, request.messages)
+
+
+def _describe(span: Span, instructions: str, messages: Iterable[Message]) -> None:
+    span.set_attribute("gen_ai.system_instructions", json.encode([{"type": "text", "content": instructions}]).decode())
+    span.set_attribute("gen_ai.input.messages", json.encode(list(map(_sent, messages))).decode())
+
+
+def headers() -> dict[str, str]:
+    """Only W3C Trace Context. Baggage may hold what is not for another party."""
+    carrier: dict[str, str] = {}
+    TraceContextTextMapPropagator().inject(carrier)
+    return carrier
+
+
+def continued(received: Mapping[str, str]) -> AbstractContextManager[object]:
+    """An application that instruments its server has a span for the request already."""
+    callers = trace.get_current_span(TraceContextTextMapPropagator().extract(received))
+    if trace.get_current_span().get_span_context().is_valid or not callers.get_span_context().is_valid:
+        return nullcontext()
+    return trace.use_span(callers, record_exception=False, set_status_on_exception=False)
 
 
 def _ns(event: ev.Event) -> int:
@@ -60,7 +100,7 @@ class Telemetry:
 
     def __init__(self, state: State) -> None:
         self._state, start = state, state.start
-        self._content = os.environ.get(CAPTURE, "").lower() in ("true", "span_only", "span_and_event")
+        self._content = _captures()
         self._conversation = (start.earlier and start.earlier.conversation) or start.run_id
         attributes = {"gen_ai.workflow.name": start.roster.name, "swarm.run.id": start.run_id}
         attributes |= _amounts("swarm.budget", state.ledger.cap)
@@ -129,6 +169,8 @@ class Telemetry:
                 parent = self._steps[step.within][0]
             span = self._span("chat", step.model, parent, _ns(step), self._model(step) | attributes)
             span.set_attribute("swarm.purpose", step.purpose)
+            if self._content and step.prompt:
+                _describe(span, step.prompt.instructions, [Message("user", step.prompt.text)])
         else:
             about = {
                 "gen_ai.tool.name": step.tool,
@@ -179,11 +221,12 @@ class Telemetry:
         )
         span.set_attribute("gen_ai.response.finish_reasons", [reason])
         if usage := reply.usage:
-            span.set_attribute("gen_ai.usage.cache_read.input_tokens", usage.cache_read_tokens)
-            span.set_attribute("gen_ai.usage.cache_write.input_tokens", usage.cache_write_tokens)
-            for kind, count in (("input", usage.input_tokens), ("output", usage.output_tokens)):
-                span.set_attribute(f"gen_ai.usage.{kind}_tokens", count)
-                _tokens.record(count, labels | {"gen_ai.token.type": kind})
+            counts = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
+            for name, count in zip(_usage, counts, strict=True):
+                span.set_attribute(f"gen_ai.usage.{name}", count)
+                _usage[name].add(count, labels | {"gen_ai.token.modality": "unknown"})
+                if name in _sizes:
+                    _sizes[name].record(count, labels)
         if self._content:
             span.set_attribute(
                 "gen_ai.output.messages", _message("assistant", reply.text, reply.calls, finish_reason=reason)
@@ -235,6 +278,21 @@ class Telemetry:
 
 
 def _message(role: str, text: str, calls: Iterable[Any] = (), **more: str) -> str:
+    return json.encode([{"role": role, "parts": _parts(text, calls), **more}]).decode()
+
+
+def _parts(text: str, calls: Iterable[Any]) -> list[dict[str, Any]]:
     parts: list[dict[str, Any]] = [{"type": "text", "content": text}] if text else []
-    parts += [{"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments} for call in calls]
-    return json.encode([{"role": role, "parts": parts, **more}]).decode()
+    return parts + [
+        {"type": "tool_call", "id": each.id, "name": each.name, "arguments": each.arguments} for each in calls
+    ]
+
+
+def _sent(message: Message) -> dict[str, Any]:
+    """Without its files, which would swamp a span."""
+    if message.role == "tool":
+        return {
+            "role": "tool",
+            "parts": [{"type": "tool_call_response", "id": message.call_id, "response": message.text}],
+        }
+    return {"role": message.role, "parts": _parts(message.text, message.calls)}

@@ -2,18 +2,18 @@
 
 from collections.abc import AsyncIterable, Iterator
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from swarm.core.messages import Call, Message, Reply, Request, Stop
 from swarm.definitions.model import OnText
-from swarm.models import files
+from swarm.models import caching, files
 from swarm.models.connections import Client
 from swarm.models.failures import Attempt, Reported, cut_short, unknown_ending
 from swarm.models.hosted import HostedModel, Json, count
 from swarm.records.replies import stop_named
-from swarm_budgets import Usage
+from swarm_budgets import Price, SwarmError, Usage
 from swarm_contracts import Attachment
 
 _COUNTED = ("model", "system", "messages", "tools", "thinking", "tool_choice", "output_config")
@@ -25,17 +25,26 @@ _DELTAS = {
     "signature_delta": "signature",
     "input_json_delta": "partial_json",
 }
-_BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
+_MARKS: dict[object, Json] = {
+    False: {},
+    True: {"cache_control": {"type": "ephemeral"}},
+    "1h": {"cache_control": {"type": "ephemeral", "ttl": "1h"}},
+}
 
 
 class AnthropicModel(HostedModel):
-    """With `cache`, the instructions and the growing request are marked for prompt caching."""
+    """With `cache`, the instructions, the briefing and the request so far are cached: for five minutes, or "1h"."""
 
     sdk_provider = "anthropic"
 
-    def __init__(self, name: str, *, cache: bool = True, **options: Any) -> None:
+    def __init__(self, name: str, *, cache: bool | Literal["1h"] = True, **options: Any) -> None:
         super().__init__(name, **options)
+        if cache not in (True, False, "1h"):
+            raise SwarmError(f"{self!r}: cache={cache!r}. Give True for five minutes, '1h', or False.")
         self._cache = cache
+
+    def _as_used(self, price: Price) -> Price:
+        return caching.for_an_hour(price) if self._cache == "1h" else price
 
     @property
     def path(self) -> str:
@@ -48,12 +57,12 @@ class AnthropicModel(HostedModel):
 
     def body(self, request: Request, *, streamed: bool) -> Json:
         messages: list[Json] = []
-        for message in request.messages:
+        for position, message in enumerate(request.messages):
             role = "assistant" if message.role == "assistant" else "user"
             if not messages or messages[-1]["role"] != role:
                 messages.append({"role": role, "content": []})
-            messages[-1]["content"] += self._blocks(message)
-        mark = _BREAKPOINT if self._cache else {}
+            messages[-1]["content"] += self._blocks(message, is_first=position == 0)
+        mark = _MARKS[self._cache]
         messages[-1]["content"][-1] = messages[-1]["content"][-1] | mark
         body: Json = {
             "model": self.name,
@@ -74,7 +83,7 @@ class AnthropicModel(HostedModel):
             body["output_config"] = {**body.get("output_config", {}), "format": form}
         return body
 
-    def _blocks(self, message: Message) -> Iterator[Json]:
+    def _blocks(self, message: Message, *, is_first: bool) -> Iterator[Json]:
         calls = (
             {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments} for call in message.calls
         )
@@ -93,8 +102,11 @@ class AnthropicModel(HostedModel):
                     yield block
         else:
             yield from map(_file, message.attachments)
-            if message.text.strip():
-                yield {"type": "text", "text": message.text}
+            stable, rest = caching.blocks(message) if self._cache and is_first else ([], message.text)
+            for number, text in enumerate(stable, 1):  # it looks for earlier marks at the ends of the blocks before
+                yield {"type": "text", "text": text, **(_MARKS[self._cache] if number == len(stable) else {})}
+            if rest.strip():
+                yield {"type": "text", "text": rest}
             yield from calls
 
     async def assemble(self, events: AsyncIterable[Json], on_text: OnText, attempt: Attempt) -> Json:

@@ -12,9 +12,10 @@ from swarm.errors import ModelError
 from swarm.models.anthropic import AnthropicModel
 from swarm.models.connections import Client
 from swarm.models.hosted import HostedModel
-from swarm.models.openai import OpenAIModel
+from swarm.models.openai import OpenAIModel, generation
 from swarm_budgets import SwarmError
 
+_FIRST_TO_NEED_RESPONSES = (5, 4)  # for tools with reasoning; a version left in the environment must not take that away
 _VERTEX_TOKEN = "GOOGLE_OAUTH_ACCESS_TOKEN"
 
 
@@ -39,7 +40,9 @@ class AzureModel(OpenAIModel):
         )
         if not self._root.endswith("/openai/v1"):
             in_address = address.get("default_query", {}).get("api-version")
-            self._version = api_version or in_address or _from_environment("OPENAI_API_VERSION")
+            self._version = api_version or in_address
+            if options.get("api") == "chat" or generation(name) < _FIRST_TO_NEED_RESPONSES:
+                self._version = self._version or _from_environment("OPENAI_API_VERSION")
         if self._version is None:
             self.api = options.get("api") or "responses"
 

@@ -25,6 +25,11 @@ _STATUS_OF = {
     "authentication_error": 401, "permission_error": 403, "not_found_error": 404,
     "rate_limit_error": 429, "rate_limit_exceeded": 429, "insufficient_quota": 429, "throttlingException": 429,
     "overloaded_error": 529, "server_is_overloaded": 503, "serviceUnavailableException": 503,
+    "bio_policy": 400, "misalignment_policy_violation": 400, "data_residency_mismatch": 400,
+    "invalid_image": 400, "invalid_image_format": 400, "invalid_base64_image": 400, "invalid_image_url": 400,
+    "invalid_image_mode": 400, "image_too_large": 400, "image_too_small": 400, "image_parse_error": 400,
+    "image_content_policy_violation": 400, "image_file_too_large": 400, "unsupported_image_media_type": 400,
+    "empty_image_file": 400, "failed_to_download_image": 400, "image_file_not_found": 400,
 }  # fmt: skip
 _CREDENTIAL_LIBRARIES = ("azure", "botocore", "google")
 
@@ -93,7 +98,8 @@ def _refusal(error: Any, attempt: Attempt) -> ModelError:
     held = status == 402 and "retry-after" in headers
     exhausted = _is_exhausted(status, body) and not held
     wait = None
-    if (status in _TRANSIENT or status >= 500 or held) and not exhausted:
+    is_passing = (status in _TRANSIENT or status >= 500 or held) and not exhausted
+    if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), is_passing):  # as both SDKs do
         wait = max(_wait_in_headers(headers), _wait_in_body(body))
     return ModelError(
         f"{attempt.where} {_cause(status, exhausted, attempt.model)} ({label}: {_detail(body)})",

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, ClassVar, TypeAlias
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, urljoin, urlsplit
 
 from msgspec import json
 from msgspec.structs import replace
@@ -143,8 +143,18 @@ class HostedModel(ABC):
     @property
     def price(self) -> Price | None:
         """The price that was given, or else today's published one if it applies."""
-        if self._price is not None:
-            return self._price
+        price = self._price or self._published()
+        return price and self._as_used(price)
+
+    @price.setter
+    def price(self, price: Price | None) -> None:
+        self._price = price
+
+    def _as_used(self, price: Price) -> Price:
+        """The price with the rates that this model's options select."""
+        return price
+
+    def _published(self) -> Price | None:
         if not self._listed or self.costly_setting:
             return None
         price = published_price(self.dialect.catalog or self.provider, self._listed_name())
@@ -153,10 +163,6 @@ class HostedModel(ABC):
         if self.region != "global" and self.dialect.regional_factor != 1:
             price = price.times(self.dialect.regional_factor)
         return replace(price, margin=self.dialect.margin)
-
-    @price.setter
-    def price(self, price: Price | None) -> None:
-        self._price = price
 
     @property
     def costly_setting(self) -> str | None:
@@ -298,6 +304,12 @@ class HostedModel(ABC):
         if reply.stop != "length" and (text := reply.text[shown:]):  # what was cut off may be all reasoning
             await on_text(text)
         return reply
+
+    async def get(self, relative: str) -> Any:
+        """Something beside the API, on the same server. It is for use within an `attempt`."""
+        client = self._borrowed or await self._clients.get(await self.credentials.key())
+        options = {"headers": dict(self.credentials.headers), "follow_redirects": False, "timeout": _CONNECT_TIMEOUT}
+        return await client.get(urljoin(str(client.base_url), relative), cast_to=object, options=options)
 
     async def ask_counter(self, path: str, body: Json) -> Json | None:
         """The response of the API's token counter, or None from a gateway that does not have one."""

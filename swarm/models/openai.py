@@ -1,12 +1,13 @@
 """The adapter for OpenAI and for servers that are compatible with it."""
 
+import re
 from collections.abc import AsyncIterable
 from typing import Any, Literal
 
 from swarm.core.messages import Reply, Request
 from swarm.definitions.model import OnText
 from swarm.errors import ModelError
-from swarm.models import chat_stream, gateways, openai_chat, openai_responses
+from swarm.models import chat_stream, gateways, openai_chat, openai_responses, truncation
 from swarm.models.connections import Client
 from swarm.models.dialects import CapField
 from swarm.models.failures import Attempt
@@ -14,6 +15,13 @@ from swarm.models.hosted import HostedModel, Json
 from swarm_budgets import SwarmError
 
 CAP_FIELDS: tuple[CapField, ...] = ("max_tokens", "max_completion_tokens")
+_FIRST_WITH_BREAKPOINTS = (5, 6)
+
+
+def generation(name: str) -> tuple[int, int]:
+    """That of a GPT model, by its name; zero for any other."""
+    found = re.match(r"gpt-(\d)(?:\.(\d+))?(?!\d)", name)
+    return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
 
 
 class OpenAIModel(HostedModel):
@@ -31,6 +39,7 @@ class OpenAIModel(HostedModel):
         *,
         api: Literal["responses", "chat"] | None = None,
         cap_field: CapField | None = None,
+        cache: bool | None = None,
         **options: Any,
     ) -> None:
         super().__init__(name, **options)
@@ -42,6 +51,8 @@ class OpenAIModel(HostedModel):
         cap_field = cap_field or self.dialect.cap_field
         self.cap_fields = (cap_field,) if cap_field else CAP_FIELDS
         self._asks_for_usage = True
+        self._marks_cache = self.direct and generation(name) >= _FIRST_WITH_BREAKPOINTS if cache is None else cache
+        self._context = truncation.Context(self) if self.dialect.context_advice and self.api == "chat" else None
         self.count_tokens = self._count if self.api == "responses" and self.dialect.counts else None
 
     @property
@@ -64,6 +75,8 @@ class OpenAIModel(HostedModel):
             body = openai_chat.body(self, request) | dict.fromkeys(self.cap_fields, request.max_output_tokens)
         else:
             body = openai_responses.body(self, request)
+            if self._marks_cache:
+                body = openai_responses.with_breakpoints(body, request)
         if self.direct:
             body["service_tier"] = "default"  # a project's own setting may cost double
         body |= self.settings_for(request)
@@ -76,6 +89,17 @@ class OpenAIModel(HostedModel):
             if self.api == "chat" and self._asks_for_usage:
                 body["stream_options"] = {"include_usage": True}
         return body
+
+    async def complete(self, request: Request) -> Reply:
+        return await self._if_read_whole(request, await super().complete(request))
+
+    async def stream(self, request: Request, on_text: OnText) -> Reply:
+        return await self._if_read_whole(request, await super().stream(request, on_text))
+
+    async def _if_read_whole(self, request: Request, reply: Reply) -> Reply:
+        if self._context and reply.usage:
+            await self._context.check(request, reply.usage)
+        return reply
 
     def _format(self, body: Json, form: Json) -> Json:
         if self.api == "chat":
@@ -99,6 +123,9 @@ class OpenAIModel(HostedModel):
             gateways.explain_ceiling(body, complaint)
         if status not in (400, 422):
             return
+        if self.api == "chat" and "/v1/responses" in complaint:
+            message = "the server takes this model's tools only in Responses. Pass api='responses'."
+            raise ModelError(message, billed=False)
         named = sorted((field for field in CAP_FIELDS if field in complaint), key=complaint.index)
         if named and all(field in body for field in CAP_FIELDS):
             self.cap_fields = tuple(field for field in CAP_FIELDS if field != named[0])

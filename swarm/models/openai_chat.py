@@ -7,10 +7,9 @@ from msgspec import json
 from swarm.core import prompts
 from swarm.core.messages import Call, Message, Native, Reply, Request, Stop
 from swarm.errors import ModelError
-from swarm.models import files, gateways, truncation
+from swarm.models import files, gateways
 from swarm.models.failures import Reported, cut_short, unknown_ending
 from swarm.models.hosted import HostedModel, Json, count
-from swarm.records.data import encoded
 from swarm.records.replies import stop_named
 from swarm_budgets import Usage
 from swarm_contracts import Attachment
@@ -114,14 +113,12 @@ def reply(model: HostedModel, response: Json, request: Request) -> Reply:
         raise Reported(choice["error"], usage)
     message = choice.get("message") or {}  # Gemini sends none with a reply that it filtered
     stop = _stop(choice.get("finish_reason"), usage, request)
-    if model.dialect.context_advice and usage:
-        _check_nothing_was_dropped(model, request, usage)
     asked = message.get("tool_calls") or []
     calls = [Call(c["function"].get("name") or "", c["function"].get("arguments") or "", c.get("id")) for c in asked]
     text = text_of(message.get("content")) or message.get("refusal") or ""
     if message.get("refusal"):
         stop = "refusal"
-    return Reply(text, calls, usage, stop, _native(model, message, usage))
+    return Reply(text, calls, usage, stop, _native(model, message))
 
 
 def text_of(content: str | list[Json] | None) -> str:
@@ -148,29 +145,16 @@ def _stop(reason: object, usage: Usage | None, request: Request) -> Stop:
     return stop
 
 
-def _native(model: HostedModel, message: Json, usage: Usage | None) -> Native | None:
+def _native(model: HostedModel, message: Json) -> Native | None:
     kept = {key: message[key] for key in REASONING if message.get(key)}
     asked = message.get("tool_calls") or []
     extras = [{key: value for key, value in call.items() if key == "extra_content"} for call in asked]
     reasons = bool(kept) or any(extras)
     if message.get("reasoning_content") == "":  # a server that sends it empty may still want it back
         kept["reasoning_content"] = ""
-    data: Json = {"message": kept, "calls": extras}
-    if model.dialect.context_advice and usage:
-        data["counted"] = usage.input_tokens
-    elif not (kept or reasons):
+    if not (kept or reasons):
         return None
-    return model.native(data, reasoning=reasons)
-
-
-def _check_nothing_was_dropped(model: HostedModel, request: Request, usage: Usage) -> None:
-    natives = [model.own(message) or {} for message in request.messages]
-    counts = [(each["counted"], len(encoded(each["message"]))) if "counted" in each else None for each in natives]
-    fewest = truncation.fewest_tokens(request, counts)
-    if fewest > truncation.SMALLEST_CONTEXT and usage.input_tokens < fewest:
-        read = f"the server read {usage.input_tokens:,} tokens of a request that has at least {fewest:,}"
-        message = f"{read}, so it dropped the start, where the user's constraints are. {model.dialect.context_advice}"
-        raise ModelError(message, usage=usage)
+    return model.native({"message": kept, "calls": extras}, reasoning=reasons)
 
 
 def _usage(model: HostedModel, usage: Json | None) -> Usage | None:

@@ -6,13 +6,14 @@ from msgspec import json
 
 from swarm.core.messages import Call, Message, Reply, Request, Stop
 from swarm.definitions.model import OnText
-from swarm.models import files, gateways
+from swarm.models import caching, files, gateways
 from swarm.models.failures import Attempt, Reported, cut_short, unknown_ending
 from swarm.models.hosted import HostedModel, Json, count
 from swarm_budgets import Usage
 from swarm_contracts import Attachment
 
 COUNTED = ("model", "instructions", "input", "tools", "reasoning", "text", "tool_choice", "parallel_tool_calls")
+_BREAKPOINT: Json = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
 
 
@@ -34,6 +35,21 @@ def body(model: HostedModel, request: Request) -> Json:
         "max_output_tokens": request.max_output_tokens,
         "store": False,
     }
+
+
+def with_breakpoints(body: Json, request: Request) -> Json:
+    """OpenAI marks the end by itself, and matches only at marks: here also the briefing's last two stable blocks."""
+    items = list(body["input"])
+    stable, rest = caching.blocks(request.messages[0])
+    if stable:
+        parts = [{"type": "input_text", "text": text} for text in stable]
+        parts[-2:] = [part | _BREAKPOINT for part in parts[-2:]]
+        parts += [{"type": "input_text", "text": rest}, *map(_file, request.messages[0].attachments)]
+        items[0] = {"role": "user", "content": parts}
+    if request.instructions:  # the field `instructions` can hold no mark
+        text = {"type": "input_text", "text": request.instructions}
+        items.insert(0, {"role": "developer", "content": [text | _BREAKPOINT]})
+    return {key: value for key, value in body.items() if key != "instructions"} | {"input": items}
 
 
 def _items(model: HostedModel, message: Message) -> Iterator[Json]:

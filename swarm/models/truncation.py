@@ -1,53 +1,79 @@
-"""Telling from a server's own count that it did not read the whole request.
+"""Finding out whether a server read the whole request.
 
 Ollama drops messages from the front of a request that is too long, and the contract is the first of them. It says
-nothing, but its count of the input is of what it kept. Two things bound that count from below: the words of the
-request, and what the server counted for an earlier request that this one only extends.
+nothing, and its Chat Completions has no field to forbid that. But its count of the input is of what it kept. So where
+there was no room for certain, the request is counted again with a longer first message. The same count means that this
+message was read neither time.
 """
 
-import re
-from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec import json
+from msgspec.structs import replace
 
-from swarm.core.messages import Message, Request
+from swarm.core.messages import Request
+from swarm.errors import ModelError
+from swarm.models.hosted import HostedModel, count
+from swarm_budgets import Usage
 
-# Tokenizers split a text into such pieces before they merge anything, so none makes much fewer tokens of it.
-_LETTER = r"A-Za-z'\x80-\U0010ffff"
-_PIECE = re.compile(rf"[^\s0-9{_LETTER}]?[{_LETTER}]+|[0-9]{{1,3}}|[^\s0-9{_LETTER}]+")
-_SURE_SHARE = 0.9
-SMALLEST_CONTEXT = 1_500  # in tokens; no server is set to less, so a shorter request is never judged
-
-
-def fewest_tokens(request: Request, counts: Sequence[tuple[int, int] | None]) -> int:
-    """The least that a server can count for the whole request.
-
-    `counts` has an entry for each message. For a reply of this model it holds the input that the server counted then,
-    and the size of the reasoning that is sent back with it.
-    """
-    messages = request.messages
-    sizes = [_fewest_in(message) for message in messages]
-    fewest = _pieces(request.instructions) + sum(sizes)
-    reasoning = 0
-    for index, entry in enumerate(counts):
-        if entry is None or index == 0:
-            continue
-        counted, own_reasoning = entry
-        # Templates leave out earlier reasoning once the user has spoken again,
-        if any(message.role == "user" for message in messages[index:]):
-            counted -= reasoning
-        # and some show the tools only while the user's message is the last.
-        if messages[index - 1].role == "user" and messages[-1].role == "tool":
-            counted -= len(json.encode(request.tools))
-        fewest = max(fewest, counted + sum(sizes[index:]))
-        reasoning += own_reasoning
-    return fewest
+_SMALLEST_CONTEXT = 2_048  # in tokens; Ollama has never had a smaller default
+_IMAGE_TOKENS = 768  # as Ollama reckons when it makes room
+_PADDING = "\n0 1 2 3"
 
 
-def _fewest_in(message: Message) -> int:
-    # Some templates render a reply's calls in place of its text, and they render arguments in forms of their own.
-    return 0 if message.calls else _pieces(message.text)
+class Context:
+    """What is known of one model's context on its server."""
+
+    def __init__(self, model: HostedModel) -> None:
+        self._model = model
+
+    async def check(self, request: Request, usage: Usage) -> None:
+        """Raises unless the reply that used this was to the whole request."""
+        # It drops no more than it must, so the last thing that it dropped would not have fitted beside the rest.
+        most = usage.input_tokens + _largest_piece(request) + self._model.hidden_tokens
+        if most <= _SMALLEST_CONTEXT or most <= await self._size():
+            return
+        try:
+            counted = await self._count(request)
+        except ModelError as error:
+            message = f"the server may have dropped part of the request, and a check of that failed: {error}"
+            raise ModelError(message, usage=usage, retry_after=error.retry_after) from None
+        if counted == usage.input_tokens:
+            read = f"the server read only {usage.input_tokens:,} tokens of the request"
+            advice = self._model.dialect.context_advice
+            raise ModelError(f"{read}, and dropped its start, where the user's constraints are. {advice}", usage=usage)
+
+    async def _size(self) -> int:
+        """That of the model as it is loaded now, or zero if the server does not say."""
+        model = self._model
+        with suppress(ModelError):
+            async with model.attempt():
+                loaded = await model.get("../api/ps")
+                names = (model.name, f"{model.name}:latest")
+                return min(count(each, "context_length") for each in loaded["models"] if each["name"] in names)
+        return 0
+
+    async def _count(self, request: Request) -> int | None:
+        first, *others = request.messages
+        longer = replace(request, messages=(replace(first, text=first.text + _PADDING), *others), max_output_tokens=1)
+        async with self._model.attempt() as (post, _):
+            try:
+                response = await post(self._model.path, self._model.body(longer, streamed=False))
+            except Exception as error:
+                if getattr(error, "status_code", 0) == 400:  # with some templates it refuses what does not fit
+                    return None
+                raise
+            return int(response["usage"]["prompt_tokens"])
 
 
-def _pieces(text: str) -> int:
-    return int(len(_PIECE.findall(text)) * _SURE_SHARE)
+def _largest_piece(request: Request) -> int:
+    """A bound on its tokens. Messages of the user's in a row are sent as one."""
+    largest = len(request.instructions.encode())
+    size = images = 0
+    for before, message in zip((None, *request.messages), request.messages, strict=False):
+        texts = [file for file in message.attachments if file.media_type.startswith("text/")]
+        own = len(json.encode((message.text, message.calls, message.native))) + sum(len(file.data) for file in texts)
+        size = own + (size if before and before.role == message.role == "user" else 0)
+        images += len(message.attachments) - len(texts)
+        largest = max(largest, size)
+    return largest + images * _IMAGE_TOKENS

@@ -29,7 +29,7 @@ def response(error: errors.A2AError | JSONRPCError, status: int = 200) -> JSONRe
 
 
 def unless_json(body: bytes) -> Response | None:
-    """The SDK's parser lets NaN and unpaired surrogates through, which then fail where nobody expects it."""
+    """The SDK's parser lets NaN through, which then fails where nobody expects it."""
     try:
         msgspec.json.decode(body)
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
@@ -38,9 +38,13 @@ def unless_json(body: bytes) -> Response | None:
 
 
 def without_parsers_text(answer: Response) -> Response:
-    if not isinstance(answer, JSONResponse) or _PARSERS_TEXT.encode() not in bytes(answer.body):
+    """A2A 0.3 has it as the error's data."""
+    if not isinstance(answer, JSONResponse) or b'"error":' not in bytes(answer.body):
         return answer
     content = msgspec.json.decode(answer.body)
-    for detail in content.get("error", {}).get("data", ()):
+    error = content.get("error", {})
+    if not isinstance(error.get("data"), list):
+        error.pop("data", None)
+    for detail in error.get("data", ()):
         detail.get("metadata", {}).pop(_PARSERS_TEXT, None)
     return JSONResponse(content)

@@ -23,6 +23,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from swarm.calling.user_call import call_user
+from swarm.engine import spans
 from swarm.records import data
 from swarm.serve import a2a_errors
 from swarm.serve.callers import Caller
@@ -99,8 +100,9 @@ class Gate:
             raise Refusal(429, "too_many_requests", "You have too many requests open. Close some, and try again.")
         self._open[caller.name] += 1
         try:
-            receive = _replaying(await self._body(request), request.receive)
-            await self._inner({**request.scope, _CALLER: caller}, receive, send)
+            receive = replaying(await self._body(request), request.receive)
+            with spans.continued(request.headers):
+                await self._inner({**request.scope, _CALLER: caller}, receive, send)
         finally:
             self._open[caller.name] -= 1
             if not self._open[caller.name]:
@@ -182,7 +184,8 @@ def _is_from_this_machine(request: Request) -> bool:
     return is_loopback(request.client.host) or request.client.host == "testclient"
 
 
-def _replaying(body: bytes, receive: Receive) -> Receive:
+def replaying(body: bytes, receive: Receive) -> Receive:
+    """For a request whose body has been read."""
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:

@@ -1,5 +1,6 @@
 """A provider can be set only once in a process, so the run is made in a process of its own: this file as a program."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -7,7 +8,7 @@ import sys
 
 import pytest
 
-from swarm import Agent, Budget, Context, ModelError, Price, call, tool, transfer
+from swarm import Agent, Budget, Context, ModelError, Price, Swarm, call, tool, transfer
 from tests.kit import ROOT, scripted
 
 
@@ -48,7 +49,20 @@ def export():
     recover_and_retry()
     names = {span.context.span_id: span.name for span in spans.get_finished_spans()}
     later = [[s.name, s.parent and names[s.parent.span_id], dict(s.attributes)] for s in spans.get_finished_spans()]
-    print(json.dumps({"spans": found, "metrics": sums, "tokens": result.usage.tokens, "recovered": later}))
+    spans.clear()
+    asyncio.run(call_a_peer())
+    names = {span.context.span_id: span.name for span in spans.get_finished_spans()}
+    remote = [[span.name, span.parent and names[span.parent.span_id]] for span in spans.get_finished_spans()]
+    tokens = result.usage.tokens
+    print(json.dumps({"spans": found, "metrics": sums, "tokens": tokens, "recovered": later, "remote": remote}))
+
+
+async def call_a_peer():
+    from swarm.serve import app
+    from tests.serve.kit import Shop, serving
+
+    async with serving(app(Shop().team)) as url:
+        await Swarm([Agent("billing", remote=url)]).run("Say hello")
 
 
 def recover_and_retry():
@@ -63,7 +77,11 @@ def recover_and_retry():
 
 def exported(**environment):
     command = [sys.executable, "-m", "tests.engine.test_telemetry"]
-    return json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | environment))
+    return json.loads(
+        subprocess.check_output(
+            command, cwd=ROOT, env=os.environ | {"OTEL_INSTRUMENTATION_A2A_SDK_ENABLED": "false"} | environment
+        )
+    )
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +112,14 @@ def test_transfers_budget_and_tokens_are_attributes_and_metrics(plain):
         "completed",
     )
     assert spans["chat scripted"]["gen_ai.usage.input_tokens"] > 0
-    assert [plain["metrics"][name] for name in ("gen_ai.client.token.usage", "swarm.transfers")] == [plain["tokens"], 1]
+    for kind in ("usage", "operation"):
+        counts = [plain["metrics"][f"gen_ai.client.inference.{kind}.{side}_tokens"] for side in ("input", "output")]
+        assert sum(counts) == plain["tokens"]
+    assert (plain["metrics"]["swarm.transfers"], "gen_ai.client.inference.duration" in plain["metrics"]) == (1, True)
+
+
+def test_a_remote_peers_run_is_in_its_callers_trace(plain):
+    assert ["invoke_workflow shop", "invoke_agent billing"] in plain["remote"]
 
 
 def test_spans_tell_of_a_hand_back_a_retry_and_a_call_from_code(plain):
@@ -109,8 +134,11 @@ def test_spans_tell_of_a_hand_back_a_retry_and_a_call_from_code(plain):
 
 def test_content_is_opt_in(plain):
     assert "PRIVATE" not in str(plain)
-    opted = str(exported(OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="true"))
-    assert all(f"PRIVATE {part}" in opted for part in ("message", "argument", "result", "reason", "answer"))
+    opted = exported(OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="true")
+    assert all(f"PRIVATE {part}" in str(opted) for part in ("message", "argument", "result", "reason", "answer"))
+    chats = [attributes for name, _, attributes in opted["spans"] + opted["recovered"] if name.startswith("chat")]
+    assert all({"gen_ai.input.messages", "gen_ai.system_instructions"} <= chat.keys() for chat in chats)
+    assert [each["role"] for each in json.loads(chats[1]["gen_ai.input.messages"])] == ["user", "assistant", "tool"]
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from swarm import model
 from swarm.core.messages import Call, Reply
 from swarm.events import WaitStarted
 from swarm.models.markup import AnswerFilter, Template, without_reasoning
@@ -200,3 +201,24 @@ async def test_gateways_error_shows_the_providers_own_words(server, run, status)
     result = await run(alone(server.preset("openrouter:some/model")))
     assert (result.status, result.usage.calls, result.usage.tokens) == ("failed", 1, 0)
     assert "Bedrock said: tools.0 is invalid" in result.gaps[0]
+
+
+@pytest.mark.parametrize(("code", "requests"), [("bio_policy", 1), ("invalid_image", 1), ("server_error", 3)])
+async def test_only_a_failed_response_that_may_pass_is_sent_again(server, code, requests):
+    server.script = lambda body: Raw({"status": "failed", "output": [], "error": {"code": code, "message": "No."}})
+    result = await alone(server.model("responses")).run("go")
+    assert (result.status, len(server.bodies)) == ("failed", requests)
+
+
+@pytest.mark.parametrize(("status", "header", "requests"), [(500, "false", 1), (400, "true", 3)])
+async def test_the_server_says_whether_to_try_again(server, wire, status, header, requests):
+    server.script = lambda body: Failure(status, headers={"x-should-retry": header})
+    await alone(server.model(wire)).run("go")
+    assert len(server.bodies) == requests
+
+
+def test_a_version_in_the_environment_does_not_take_responses_from_a_model_that_needs_it(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_VERSION", "2024-10-21")
+    assert [model(f"azure:{name}").api for name in ("gpt-5.4", "gpt-6-astra", "gpt-35-turbo")] == ["responses"] * 2 + [
+        "chat"
+    ]

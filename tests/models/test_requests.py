@@ -205,7 +205,27 @@ async def test_run_stops_when_ollamas_count_shows_that_it_dropped_the_start(serv
 async def test_first_request_that_ollama_cut_is_noticed(server, run):
     server.script = with_context(4_096, 0)
     result = await run(alone(server.preset("ollama:qwen3"), room=200_000), "some text " * 3_000)
-    assert (result.usage.calls, "read 4,096 tokens" in result.gaps[0]) == (1, True)
+    assert (result.usage.calls, "read only 4,096 tokens" in result.gaps[0]) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("size", "status", "requests"), [(3_010, "failed", 3), (3_900, "completed", 3), (32_768, "completed", 2)]
+)
+async def test_ollama_is_asked_again_only_without_room_and_a_drop_of_a_few_tokens_is_noticed(
+    server, run, size, status, requests
+):
+    def script(body):
+        _, first, *rest = body["messages"]
+        if not rest:
+            return Turn(calls=[("c1", "look", "{}")])
+        whole = 3_000 + len(first["content"])
+        return Turn("Done.", usage=(whole if whole <= size else 3_000, 0, 0, 1))
+
+    server.script = script
+    server.loaded = [{"name": "qwen3:latest", "context_length": size}]
+    look = recorder("look", returns="satay " * 200)[0]
+    result = await run(alone(server.preset("ollama:qwen3"), look), "I am allergic to peanuts.")
+    assert (result.status, len(server.bodies)) == (status, requests)
 
 
 @pytest.mark.parametrize("always", [True, False])

@@ -136,10 +136,11 @@ async def test_the_answer_streams_in_pieces():
             events.append(event)
             if event.HasField("artifact_update"):
                 is_read.set()
-    kinds = ["task", "status_update", "artifact_update", "artifact_update", "status_update"]
+    kinds = ["task", "status_update", *["artifact_update"] * 3, "status_update"]
     assert [event.WhichOneof("payload") for event in events] == kinds
-    pieces = [(each.artifact_update.artifact.parts[0].text, each.artifact_update.append) for each in events[2:4]]
-    assert pieces == [("It has ", False), ("shipped.", True)]
+    pieces = [(each.artifact_update.artifact.parts[0].text, each.artifact_update.append) for each in events[2:5]]
+    assert pieces == [("It has ", False), ("shipped.", True), ("It has shipped.", False)]
+    assert events[4].artifact_update.last_chunk
 
 
 async def test_the_same_message_again_is_the_same_task():

@@ -303,6 +303,11 @@ class Handler(BaseHTTPRequestHandler):
             return self.send(counted.status, {"error": {"message": counted.message}})
         return self.send(200, {"inputTokens" if self.path.endswith("/count-tokens") else "input_tokens": counted})
 
+    def do_GET(self):
+        """Ollama's list of the models that it has loaded."""
+        loaded = getattr(self.server, "loaded", None)
+        self.send(*((200, {"models": loaded}) if loaded and self.path == "/api/ps" else (404, {})))
+
     def do_CONNECT(self):
         """As a proxy, it wants credentials and opens no tunnel."""
         self.send(407, {})

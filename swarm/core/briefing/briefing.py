@@ -30,18 +30,20 @@ def of(state: State, branch: Branch) -> tuple[Message, bool]:
     elif chronicle.taken < len(branch.facts):  # no message is added during a run
         _add_facts(state, branch, chronicle, _new_facts(branch, chronicle))
     recall = False
+    stable = 0
     if branch.team.roster.carry == "transcript":
         text = "\n".join((*transcripts.visible(branch, branch.transcript), *render.task(branch)))
     elif branch.hold.carried is not None:
         text = "\n".join((branch.hold.carried, *render.task(branch)))
     else:
         text, recall = _contract(state, branch, chronicle)
+        stable = len(chronicle.text()) + 1
     if not chronicle.files:
-        return Message("user", text), recall
+        return Message("user", text, stable=stable), recall
     files, unreadable = _files(branch, chronicle)
     if unreadable:
         text += "\n" + prompts.PDFS_LEFT_OUT.format(count=unreadable)
-    return Message("user", text, attachments=files), recall
+    return Message("user", text, attachments=files, stable=stable), recall
 
 
 def _contract(state: State, branch: Branch, chronicle: Chronicle) -> tuple[str, bool]:

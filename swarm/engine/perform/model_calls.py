@@ -14,6 +14,7 @@ from swarm.core.model import intake_requests, model_calls, summaries
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import steps
 from swarm.definitions.model import Model
+from swarm.engine import spans
 from swarm.engine.faults import model_failure
 from swarm.engine.perform import stray_calls
 from swarm.engine.perform.environment import Environment
@@ -90,6 +91,7 @@ def _preamble(team: CompiledTeam, branch: Branch, asked: Request) -> Preamble | 
 
 
 async def _send(run: Environment, branch: Branch, step: ModelStarted, model: Any, asked: Request) -> Reply:
+    spans.asked(asked)
     run.sent.add(step.step)
     show = run.show
     # An output guard has to read all the text first, and a delegate or a nested team does not speak to the user.

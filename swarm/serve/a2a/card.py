@@ -6,6 +6,7 @@ import re
 from importlib.metadata import version
 
 import msgspec
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from a2a.types import (
     AgentCapabilities,
     AgentCard,
@@ -18,7 +19,6 @@ from a2a.types import (
     StringList,
 )
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
-from google.protobuf.json_format import MessageToDict
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
@@ -45,8 +45,8 @@ class Card:
 
     async def respond(self, request: Request) -> Response:
         offer = await self._offer(request) if await self._is_peer(request) else Offer()
-        url = str(request.url.replace(query="")).removesuffix(PATH) + "/"
-        response = JSONResponse(MessageToDict(self._card(url, offer)))
+        url = self._runs.settings.url or str(request.url.replace(query="")).removesuffix(PATH)
+        response = JSONResponse(agent_card_to_dict(self._card(url.rstrip("/") + "/", offer)))
         tag = f'"{hashlib.sha256(response.body).hexdigest()[:32]}"'
         headers = {
             "Cache-Control": f"private, max-age={limits.PEER_CARD_SECONDS}",
@@ -90,7 +90,9 @@ class Card:
             name=team.name,
             description=description,
             version=self._version,
-            supported_interfaces=[AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version="1.0")],
+            supported_interfaces=[
+                AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version=each) for each in ("1.0", "0.3")
+            ],
             capabilities=AgentCapabilities(streaming=True, push_notifications=False, extensions=[extension]),
             default_input_modes=["text/plain", "application/json", *MEDIA_TYPES],
             default_output_modes=["text/plain", "application/json"],

@@ -1,8 +1,8 @@
-"""A2A 1.0 over JSON-RPC. The official SDK reads and writes the protocol, and this says what each method does."""
+"""A2A 1.0 and 0.3 over JSON-RPC. The official SDK reads and writes both, and this says what each method does."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from a2a import types
 from a2a.server.context import ServerCallContext
@@ -12,11 +12,13 @@ from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.utils import errors
 from a2a.utils.proto_utils import validate_proto_required_fields
 from a2a.utils.task import apply_history_length, validate_history_length, validate_page_size
+from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from swarm.core.remote_wire import EXTENSION, Letter
+from swarm.engine.perform.remote import a2a_data
 from swarm.serve import a2a_errors
 from swarm.serve.a2a import card, messages
 from swarm.serve.a2a import updates as a2a_updates
@@ -24,7 +26,7 @@ from swarm.serve.a2a.tasks import OPEN, Tasks, Turns
 from swarm.serve.a2a.updates import Update
 from swarm.serve.a2a.visits import Visits, letter_in
 from swarm.serve.callers import Caller
-from swarm.serve.gate import caller_of
+from swarm.serve.gate import caller_of, replaying
 from swarm.serve.refusal import Refusal, as_refusal
 from swarm.serve.runs import Run, Runs
 
@@ -36,12 +38,14 @@ _LATER = "swarm.refusal"  # in a request's scope
 def routes(runs: Runs) -> list[BaseRoute]:
     # Without a period of grace, the SDK closes every stream the moment that uvicorn is told to stop.
     grace = runs.settings.limits.stream_seconds
-    dispatcher = JsonRpcDispatcher(_Handler(runs), _Contexts(), shutdown_grace_period=grace)
+    dispatcher = JsonRpcDispatcher(_Handler(runs), _Contexts(), enable_v0_3_compat=True, shutdown_grace_period=grace)
 
     async def call(request: Request) -> Response:
         if unreadable := a2a_errors.unless_json(await request.body()):
             return unreadable
-        response = a2a_errors.without_parsers_text(await dispatcher.handle_requests(request))
+        mended = Request(request.scope, replaying(a2a_data.mended(await request.body()), request.receive))
+        response = a2a_errors.without_parsers_text(await dispatcher.handle_requests(mended))
+        response = _unsealed(response, only_objects=request.headers.get("a2a-version", "0.3").startswith("0"))
         refusal = request.scope.get(_LATER)
         if isinstance(refusal, Refusal):  # JSON-RPC has no error that says "not begun, try again", and HTTP has
             raise refusal
@@ -50,6 +54,18 @@ def routes(runs: Runs) -> list[BaseRoute]:
         return response
 
     return [Route(card.PATH, card.Card(runs).respond), Route("/", call, methods=["POST"])]
+
+
+def _unsealed(response: Response, *, only_objects: bool) -> Response:
+    async def events(sealed: AsyncIterable[Any]) -> AsyncIterator[Any]:
+        async for event in sealed:
+            yield event | {"data": a2a_data.unsealed(event["data"], only_objects=only_objects)}
+
+    if isinstance(response, EventSourceResponse):
+        response.body_iterator = events(response.body_iterator)
+        return response
+    content = a2a_data.unsealed(bytes(response.body).decode(), only_objects=only_objects)
+    return Response(content, response.status_code, media_type=response.media_type)
 
 
 class _Contexts(DefaultServerCallContextBuilder):

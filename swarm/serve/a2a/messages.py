@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import msgspec
 from a2a.types import Message, Part
 from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
-from google.protobuf.json_format import MessageToDict
 
 from swarm.definitions.guards import Deny
+from swarm.engine.perform.remote import a2a_data
 from swarm.serve.names import digest
 from swarm.sessions.options import Decision
 from swarm_budgets import SwarmError
@@ -39,7 +39,7 @@ def words(message: Message) -> Words:
         if part.HasField("text"):
             texts.append(part.text)
         elif part.HasField("data"):
-            texts.append(msgspec.json.encode(MessageToDict(part.data)).decode())
+            texts.append(msgspec.json.encode(a2a_data.value_of(part)).decode())
         else:
             files.append(_attachment(part))
     text = "\n\n".join(texts)
@@ -66,9 +66,9 @@ def decisions(message: Message) -> dict[str, Decision]:
     for part in message.parts:
         if said := _IN_WORDS.fullmatch(part.text.strip()):
             found[said[2].lower()] = said[1].lower() == "approve"
-        elif part.HasField("data") and "decisions" in part.data.struct_value:
+        elif part.HasField("data") and isinstance(value := a2a_data.value_of(part), dict) and "decisions" in value:
             try:
-                given = msgspec.convert(MessageToDict(part.data), _Decisions)
+                given = msgspec.convert(value, _Decisions)
             except msgspec.ValidationError:
                 raise InvalidParamsError(HOW_TO_DECIDE) from None
             for id_, answer in given.decisions.items():

@@ -16,6 +16,7 @@ from msgspec import json
 
 from swarm.core.events import Ended, Pending
 from swarm.core.state.state import State
+from swarm.engine.perform.remote import a2a_data
 from swarm.serve.a2a.messages import HOW_TO_DECIDE
 from swarm.serve.callers import Caller
 from swarm.serve.refusal import not_found
@@ -167,7 +168,7 @@ class Tasks:
 def artifact(ended: Ended) -> Artifact:
     parts = [Part(text=ended.answer)]
     if ended.output is not None:
-        parts.append(new_data_part(ended.output))
+        parts.append(a2a_data.part_with(ended.output))
     return Artifact(artifact_id=ANSWER, name=ANSWER, parts=parts)
 
 

@@ -21,19 +21,15 @@ async def until_it_rests(tasks: Tasks, caller: Caller, turns: Turns, run: Run) -
     yield await _working(turns, run)
     speaking = 0  # the model call whose text may be the answer
     shown_step = 0  # the call whose text the client has
-    shown = ""
     async for event in run.events(run.since):
         if isinstance(event, ev.ModelStarted) and event.branch == ev.ROOT:
             speaking = event.step
         elif isinstance(event, ev.TextDelta) and event.step == speaking:
             goes_on = shown_step == event.step  # or else it replaces what an earlier call wrote
-            if not goes_on:
-                shown_step = event.step
-                shown = ""
-            shown += event.text
+            shown_step = event.step
             piece = Artifact(artifact_id=ANSWER, name=ANSWER, parts=[Part(text=event.text)])
             yield TaskArtifactUpdateEvent(task_id=turns.id, context_id=turns.context, artifact=piece, append=goes_on)
-    for update in _outcome(await tasks.shown(caller, await tasks.find(caller, turns.id)), shown):
+    for update in _outcome(await tasks.shown(caller, await tasks.find(caller, turns.id))):
         yield update
 
 
@@ -46,11 +42,10 @@ async def _working(turns: Turns, run: Run) -> TaskStatusUpdateEvent:
     return TaskStatusUpdateEvent(task_id=turns.id, context_id=turns.context, status=status)
 
 
-def _outcome(task: Task, shown: str) -> Iterator[Update]:
-    """The answer, unless the client has been `shown` all of it, and the status."""
+def _outcome(task: Task) -> Iterator[Update]:
+    """The whole answer in place of its pieces, since some clients keep only a last chunk; and the status."""
     for whole in task.artifacts:
-        if whole.parts[0].text != shown or len(whole.parts) > 1:
-            yield TaskArtifactUpdateEvent(task_id=task.id, context_id=task.context_id, artifact=whole, last_chunk=True)
+        yield TaskArtifactUpdateEvent(task_id=task.id, context_id=task.context_id, artifact=whole, last_chunk=True)
     yield TaskStatusUpdateEvent(task_id=task.id, context_id=task.context_id, status=task.status, metadata=task.metadata)
 
 
@@ -71,7 +66,7 @@ async def until_it_ends(tasks: Tasks, caller: Caller, turns: Turns) -> AsyncIter
             pass
         turns = await tasks.find(caller, turns.id)
         task = await tasks.shown(caller, turns)
-        for update in _outcome(task, shown=""):
+        for update in _outcome(task):
             yield update
 
 

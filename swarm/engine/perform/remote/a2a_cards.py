@@ -3,6 +3,9 @@
 import asyncio
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 from a2a.client.card_resolver import parse_agent_card
@@ -17,8 +20,14 @@ from swarm.core.remote_wire import EXTENSION, VIA_HEADER, Offer, PeerTool
 from swarm.core.roster import RemoteCard
 from swarm.definitions.remote import Remote
 from swarm.engine.perform.remote.a2a_link import Trouble, opened
+from swarm.records import data
 
 _LONGEST_SECONDS = 5.0
+_LONGEST = 200  # a path or a tenant
+_OLD_PATH = "/.well-known/agent.json"  # before 0.3
+_LEGACY = re.compile(r"0\.[23](\.|$)")  # 0.2 has the same methods
+_OWN_NAMES = ("localhost", "127.0.0.1", "0.0.0.0", "::", "::1")
+_CONNECTION = ("supportedInterfaces", "url", "preferredTransport", "protocolVersion", "additionalInterfaces")
 _PATH = re.compile(r"(?:[\w-][\w.-]*/?)?(?:(?<=/)[\w-][\w.-]*/?)*", re.ASCII)  # nothing that could lead upwards
 
 
@@ -37,21 +46,40 @@ async def read(remote: Remote, via: Sequence[str]) -> RemoteCard:
 
 
 async def _fetched(remote: Remote, via: Sequence[str]) -> AgentCard:
+    try:
+        return await _at(remote, AGENT_CARD_WELL_KNOWN_PATH, via)
+    except Trouble as trouble:
+        if trouble.status == 404:
+            with suppress(Trouble):
+                return await _at(remote, _OLD_PATH, via)
+        raise
+
+
+async def _at(remote: Remote, path: str, via: Sequence[str]) -> AgentCard:
     headers = {VIA_HEADER: ",".join(via)} if via else {}
-    async with opened(remote, "", limits.PEER_CARD_BYTES, headers) as link:
+    async with opened(remote, RemoteCard(), limits.PEER_CARD_BYTES, headers) as link:
         try:
-            response = await link.http.get(remote.url.rstrip("/") + AGENT_CARD_WELL_KNOWN_PATH)
-            return parse_agent_card(msgspec.json.decode(link.scrubbed(response.text)))
+            response = await link.http.get(remote.url.rstrip("/") + path)
+            given = msgspec.json.decode(data.clean_json(link.scrubbed(response.text).encode()), type=dict[str, Any])
+            return parse_agent_card(_needed(given))
         except (msgspec.DecodeError, ParseError, RecursionError):
             raise _unusable("it is not an A2A card") from None
         except Exception as error:
             raise link.trouble(error) from None
 
 
+def _needed(card: dict[str, Any]) -> dict[str, Any]:
+    """A fault in its skills, or in anything else that is never read here, is no reason not to call it."""
+    needed = {name: card[name] for name in _CONNECTION if card.get(name)}
+    if isinstance(capabilities := card.get("capabilities"), dict):
+        needed["capabilities"] = {"extensions": capabilities.get("extensions")}
+    return needed
+
+
 def _understood(remote: Remote, card: AgentCard) -> RemoteCard:
-    known = RemoteCard(path=_path(remote, card))
+    known = _endpoint(remote, card)
     extensions = {extension.uri: extension for extension in card.capabilities.extensions}
-    if EXTENSION in extensions:
+    if EXTENSION in extensions and not known.legacy:
         try:
             offer = msgspec.convert(MessageToDict(extensions[EXTENSION].params), Offer)
         except (msgspec.ValidationError, ValueError) as error:
@@ -63,18 +91,37 @@ def _understood(remote: Remote, card: AgentCard) -> RemoteCard:
     return replace(known, tools=tools, open=remote.effects is None, cost=remote.cost)
 
 
-def _path(remote: Remote, card: AgentCard) -> str:
+def _endpoint(remote: Remote, card: AgentCard) -> RemoteCard:
     """Behind a proxy, a card often names another host than the one that serves it. The given address is used then."""
-    urls = [
-        each.url
-        for each in card.supported_interfaces
-        if each.protocol_binding == "JSONRPC" and each.protocol_version.partition(".")[0] == "1"
+    offered = [
+        each for each in card.supported_interfaces if each.protocol_binding.upper().replace("-", "") == "JSONRPC"
     ]
-    if not urls:
-        raise _unusable("it offers no JSON-RPC interface of A2A 1.0")
-    base = remote.url.rstrip("/") + "/"
-    below = (url.removeprefix(base) for url in urls if url.startswith(base))
-    return next((path for path in below if len(path) <= 200 and _PATH.fullmatch(path)), "")
+    current = [each for each in offered if each.protocol_version.partition(".")[0] == "1"]
+    interfaces = current or [each for each in offered if _LEGACY.match(each.protocol_version)]
+    if not interfaces:
+        raise _unusable("it offers no JSON-RPC interface of A2A 1.0 or 0.3")
+    below = ((each, path) for each in interfaces if (path := _below(remote.url, each.url)) is not None)
+    chosen, path = next(below, (interfaces[0], "/"))
+    if len(chosen.tenant) > _LONGEST:
+        raise _unusable("its tenant is too long")
+    return RemoteCard(path=path[1:], bare=not path, tenant=chosen.tenant, legacy=not current)
+
+
+def _below(address: str, named: str) -> str | None:
+    """What a card's URL adds to the address. A server may not know its own name, or that TLS ends in front of it."""
+    given = urlsplit(address)
+    try:
+        parts = urlsplit(named)
+        is_itself = parts.hostname in _OWN_NAMES and parts.port == given.port
+    except ValueError:
+        return None
+    base = given.path.rstrip("/")
+    is_here = parts.netloc in ("", given.netloc) or is_itself
+    if not (is_here and parts.path.startswith(base)) or parts.query:
+        return None
+    path = parts.path.removeprefix(base)
+    is_sound = path.startswith("/") and len(path) <= _LONGEST and _PATH.fullmatch(path[1:])
+    return path if is_sound or not path else None
 
 
 def _unusable(why: str) -> Trouble:

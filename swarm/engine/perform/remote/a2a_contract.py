@@ -75,7 +75,7 @@ class ContractExchange:
         try:
             async with (
                 asyncio.timeout(self._give_up - time.monotonic()) as silence,
-                opened(self._remote, self._card.path, limits.PEER_REPLY_BYTES, _HEADERS) as link,
+                opened(self._remote, self._card, limits.PEER_REPLY_BYTES, _HEADERS) as link,
             ):
                 self._run.sent.add(self._step.step)
                 try:
@@ -135,7 +135,7 @@ class ContractExchange:
 async def cancel(remote: Remote, card: RemoteCard, visit: str) -> bool:
     """Returns whether the peer has taken that in."""
     with suppress(Exception):
-        async with opened(remote, card.path, limits.PEER_REPLY_BYTES, {}) as link:
+        async with opened(remote, card, limits.PEER_REPLY_BYTES, {}) as link:
             await link.rpc.cancel_task(CancelTaskRequest(id=visit))
             return True
     return False

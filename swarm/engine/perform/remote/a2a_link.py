@@ -12,13 +12,19 @@ from functools import cache
 import httpx2
 import msgspec
 from a2a.client.errors import A2AClientError
+from a2a.client.transports.base import ClientTransport
 from a2a.client.transports.jsonrpc import JsonRpcTransport
+from a2a.client.transports.tenant_decorator import TenantTransportDecorator
+from a2a.compat.v0_3.jsonrpc_transport import CompatJsonRpcTransport
 from a2a.types import AgentCard
 from a2a.utils.errors import A2AError, InternalError, InvalidAgentResponseError
 
 from swarm.calling.user_call import call_user
+from swarm.core.roster import RemoteCard
 from swarm.definitions.remote import Remote, is_token
 from swarm.errors import describe, masked, without_secrets
+from swarm.engine import spans
+from swarm.engine.perform.remote import a2a_data
 
 _TRY_LATER = (408, 429)
 
@@ -26,8 +32,9 @@ _TRY_LATER = (408, 429)
 class Trouble(Exception):
     """A request failed. `sent` says whether the peer may have acted on it, and `passing` whether to try again."""
 
-    def __init__(self, message: str, *, sent: bool, passing: bool) -> None:
+    def __init__(self, message: str, *, sent: bool, passing: bool, status: int = 0) -> None:
         super().__init__(message)
+        self.status = status
         self.sent = sent
         self.passing = passing
 
@@ -35,9 +42,14 @@ class Trouble(Exception):
 class Link:
     """An open client."""
 
-    def __init__(self, http: httpx2.AsyncClient, url: str, token: str) -> None:
+    def __init__(self, http: httpx2.AsyncClient, remote: Remote, card: RemoteCard, token: str) -> None:
         self.http = http
-        self.rpc = JsonRpcTransport(http, AgentCard(), url)
+        url = remote.url.rstrip("/") + ("" if card.bare else f"/{card.path}")
+        self.rpc: ClientTransport = (CompatJsonRpcTransport if card.legacy else JsonRpcTransport)(
+            http, AgentCard(), url
+        )
+        if card.tenant:
+            self.rpc = TenantTransportDecorator(self.rpc, card.tenant)
         self._token = token
 
     def scrubbed(self, text: str) -> str:
@@ -48,7 +60,7 @@ class Link:
         """Name any failure of a request."""
         found = _named(error)
         text = masked(self.scrubbed(str(found)))[:500].encode(errors="replace").decode()
-        return Trouble(text, sent=found.sent, passing=found.passing)
+        return Trouble(text, sent=found.sent, passing=found.passing, status=found.status)
 
 
 def _named(error: Exception) -> Trouble:
@@ -67,14 +79,17 @@ def _named(error: Exception) -> Trouble:
 
 
 @asynccontextmanager
-async def opened(remote: Remote, path: str, most_bytes: int, headers: Mapping[str, str]) -> AsyncIterator[Link]:
+async def opened(remote: Remote, card: RemoteCard, most_bytes: int, headers: Mapping[str, str]) -> AsyncIterator[Link]:
     token = await _token(remote)
-    sent = {"A2A-Version": "1.0", "Accept-Encoding": "identity", **headers}
+    sent = {"A2A-Version": "0.3" if card.legacy else "1.0", "Accept-Encoding": "identity", **spans.headers(), **headers}
     if token:
         sent["Authorization"] = f"Bearer {token}"
 
     async def check(response: httpx2.Response) -> None:
         await _check(response, most_bytes)
+        if response.request.method == "POST" and not card.contract:  # whose report is text, and comes in a stream
+            assert isinstance(response.stream, httpx2.AsyncByteStream)
+            response.stream = _Mended(response.stream)
 
     async with httpx2.AsyncClient(
         transport=httpx2.AsyncHTTPTransport(verify=_trust()),
@@ -84,7 +99,7 @@ async def opened(remote: Remote, path: str, most_bytes: int, headers: Mapping[st
         trust_env=False,
         event_hooks={"response": [check]},
     ) as http:
-        yield Link(http, f"{remote.url.rstrip('/')}/{path}", token)
+        yield Link(http, remote, card, token)
 
 
 @cache
@@ -122,6 +137,17 @@ class _Limited(httpx2.AsyncByteStream):
         await self._inner.aclose()
 
 
+class _Mended(httpx2.AsyncByteStream):
+    def __init__(self, inner: httpx2.AsyncByteStream) -> None:
+        self._inner = inner
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        yield a2a_data.mended(b"".join([chunk async for chunk in self._inner]))
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()
+
+
 class _Error(msgspec.Struct):
     message: str
 
@@ -143,4 +169,5 @@ async def _check(response: httpx2.Response, most_bytes: int) -> None:
     said = ""
     with suppress(msgspec.DecodeError, RecursionError):
         said = f": {msgspec.json.decode(await response.aread(), type=_Failure).error.message}"
-    raise Trouble(f"it answered HTTP {status}{said}", sent=status >= 500, passing=status >= 500 or status in _TRY_LATER)
+    is_passing = status >= 500 or status in _TRY_LATER
+    raise Trouble(f"it answered HTTP {status}{said}", sent=status >= 500, passing=is_passing, status=status)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
@@ -18,21 +18,20 @@ from a2a.types import (
     TaskState,
     TaskStatus,
 )
-from google.protobuf.json_format import MessageToDict
-from msgspec import json
+from msgspec.structs import replace
 
-from swarm.core import limits, prompts
+from swarm.core import limits
 from swarm.core.events import PeerThread, RemoteFinished, RemoteStarted
 from swarm.core.remote import letters
-from swarm.core.remote_wire import Outcome, Report
+from swarm.core.remote_wire import Outcome
 from swarm.core.roster import RemoteCard
 from swarm.core.state.state import Branch
 from swarm.core.steps import steps
 from swarm.core.writes import remote_admission
 from swarm.definitions.remote import Remote
 from swarm.engine.perform.environment import Environment
+from swarm.engine.perform.remote.a2a_answers import Answer
 from swarm.engine.perform.remote.a2a_link import Link, Trouble, opened
-from swarm.records import data
 
 T = TypeVar("T")
 
@@ -66,7 +65,7 @@ class PlainExchange:
         if self._refusal:
             return steps.unreported(self._step, self._refusal, sent=False)
         try:
-            async with opened(self._remote, self._card.path, limits.PEER_REPLY_BYTES, {}) as link:
+            async with opened(self._remote, self._card, limits.PEER_REPLY_BYTES, {}) as link:
                 task = await self._begun(link)
                 self._task = task.id
                 return self._reported(link, await self._at_rest(link, task))
@@ -122,22 +121,11 @@ class PlainExchange:
 
     def _reported(self, link: Link, task: Task) -> RemoteFinished:
         status = _OUTCOMES[task.status.state]
-        said = [list(task.status.message.parts)]
-        made = [list(artifact.parts) for artifact in task.artifacts]
-        groups = made if made and status == "completed" else said
-        answer = link.scrubbed("\n\n".join(filter(None, map(_text, groups))))
-        values = [MessageToDict(part.data) for parts in groups for part in parts if part.HasField("data")]
+        step = self._step
         try:
-            output = data.plain(json.decode(link.scrubbed(json.encode(values[-1]).decode()))) if values else None
-            data.plain(answer, limits.REPLY_BYTES)
+            report = replace(Answer(task, link.scrubbed).report(status), used=step.reserved)
         except ValueError as error:
             raise Trouble(f"its reply cannot be used: {error}", sent=True, passing=False) from None
-        if status == "completed" and not answer.strip() and output is None:  # asking again could repeat a write
-            answer = prompts.NO_WORDS
-        if status == "waiting" and not answer.strip():
-            answer = prompts.NEEDS_MORE
-        step = self._step
-        report = Report(status=status, answer=answer, output=output, used=step.reserved)
         thread = PeerThread(task.context_id[:_LONGEST_ID], task.id[:_LONGEST_ID] if status == "waiting" else "")
         return RemoteFinished(step.step, step.reserved, report, thread=thread, branch=step.branch)
 
@@ -145,10 +133,5 @@ class PlainExchange:
         while not self._task:
             await asyncio.sleep(_FIRST_PAUSE_SECONDS)
         with suppress(Exception):
-            async with opened(self._remote, self._card.path, limits.PEER_REPLY_BYTES, {}) as link:
+            async with opened(self._remote, self._card, limits.PEER_REPLY_BYTES, {}) as link:
                 await link.rpc.cancel_task(CancelTaskRequest(id=self._task))
-
-
-def _text(parts: Iterable[Part]) -> str:
-    """A streamed answer is stored as one part for each piece."""
-    return "".join(part.text for part in parts)

@@ -43,14 +43,26 @@ servers:
 endif
 
 ifneq ($(shell command -v npm),)
-ag-ui-client: tests/serve/client/node_modules/.package-lock.json
+ag-ui-client: tests/serve/client/node_modules/.package-lock.json examples/chat/node_modules/.package-lock.json
 else
 ag-ui-client:
 	@echo "npm is not installed, so the tests with AG-UI's own client will be skipped."
 endif
 
-tests/serve/client/node_modules/.package-lock.json: tests/serve/client/package-lock.json
-	cd tests/serve/client && npm ci --ignore-scripts --no-audit --no-fund
+%/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --ignore-scripts --no-audit --no-fund
+
+# Other frameworks, for tests/remote/test_parties.py. They need different versions of a2a-sdk, and take minutes to install.
+PARTY_adk := 'google-adk[a2a]==2.17.1'
+PARTY_strands := 'strands-agents[a2a]==1.70.0'
+PARTY_fasta2a := fasta2a==2.1.1 pydantic-ai-slim==2.85.0
+.PHONY: parties
+parties: .tools/parties/adk/installed .tools/parties/strands/installed .tools/parties/fasta2a/installed
+
+.tools/parties/%/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet uvicorn $(PARTY_$*)
+	@touch $@
 
 .tools/postgres/bin/postgres:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/postgres --override-channels --channel conda-forge postgresql

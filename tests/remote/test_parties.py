@@ -1,4 +1,4 @@
-"""Conversations with other frameworks' own A2A servers and clients, with scripted models. `make parties` installs them."""
+"""Other frameworks' own A2A servers and clients, with scripted models. `make parties` installs them."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from swarm.serve import app
 from tests.kit import ROOT, free_port, listening, until
 from tests.serve.kit import Shop, serving
 
-pytestmark = pytest.mark.timeout(180)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(180)]
 HOME = Path(os.environ.get("SWARM_TEST_PARTIES", ROOT / ".tools/parties"))
 QUIET = {
     "PATH": os.environ["PATH"],
@@ -40,7 +40,9 @@ async def test_a_team_holds_a_conversation_with_it(party, files):
             results = [await team.run(text, conversation="c") for text in ("Hello", "And again")]
         finally:
             server.kill()
-    assert [(each.status, each.answer) for each in results] == [("completed", f"Turn {n}.{files}") for n in (1, 2)]
+    assert [(each.status, each.answer.strip()) for each in results] == [
+        ("completed", f"Turn {n}.{files}") for n in (1, 2)
+    ]
 
 
 @pytest.mark.parametrize(("party", "conversations"), [("adk", 1), ("strands", 2)])  # Strands sends no context

@@ -150,6 +150,22 @@ async def test_a_regeneration_makes_no_write_again_even_in_other_words(declared,
     assert ("sent" in model.requests[2].text, "First." in model.requests[2].text) == (True, False)
 
 
+async def test_a_history_that_is_cut_after_a_result_regenerates_and_a_whole_one_only_joins():
+    shop = Shop()
+    async with serving(app(shop.team)) as url:
+        chat = Chat(url)
+        await chat.say(("u1", "Find 1042"))
+        whole = of(await chat.send(), "MESSAGES_SNAPSHOT")[0]["messages"][:1]
+        result = of(await chat.send(), "TOOL_CALL_RESULT")[0]
+        whole.append({"id": result["messageId"], "role": "tool", "content": "", "toolCallId": result["toolCallId"]})
+        whole.append({"id": of(await chat.send(), "TEXT_MESSAGE_END")[0]["messageId"], "role": "assistant"})
+        counts = []
+        for messages in (whole, whole[:-1]):
+            await chat.send(messages=messages, state=chat.state, runId="another")
+            counts.append(len(await shop.team.stored_runs()))
+    assert counts == [1, 2]
+
+
 async def test_the_same_request_again_is_only_told_again():
     model = ScriptedModel(["First.", "Second."])
     async with serving(app(Swarm([Agent("a")], model=model))) as url:

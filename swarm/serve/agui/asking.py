@@ -34,7 +34,9 @@ class Asking:
     run: str  # the client's name for this request, which is only echoed
     users: tuple[str, ...]  # the ids of the user's messages that it has, in order
     last: tuple[ui.UserMessage, ...]  # the user's messages after which there is no other
+    final_id: str  # of its very last message
     latest_turn: object
+    saw_it_end: bool
     answers: dict[str, dict[str, Decision | None]]  # by run's key and pending's id; None if it gave no answer
     cancel: bool
     wait: bool
@@ -60,12 +62,15 @@ def read(body: bytes) -> Asking:
             raise _invalid("That is not the id of an interrupt. Take it from the outcome of RUN_FINISHED.")
         answers.setdefault(key, {})[pending] = _decision(entry)
     flags = given.forwarded_props if isinstance(given.forwarded_props, dict) else {}
+    state = given.state if isinstance(given.state, dict) else {}
     return Asking(
         thread=given.thread_id,
         run=given.run_id,
         users=tuple(message.id for message in given.messages if message.role == "user"),
         last=tuple(message for message in last if isinstance(message, ui.UserMessage)),
-        latest_turn=given.state.get(LATEST_TURN) if isinstance(given.state, dict) else None,
+        final_id=given.messages[-1].id if given.messages else "",
+        latest_turn=state.get(LATEST_TURN),
+        saw_it_end=state.get("status", "running") != "running",
         answers=answers,
         cancel=flags.get("cancel") is True,
         wait=flags.get("wait") is True,

@@ -14,9 +14,13 @@ from swarm.stores import StoredRun
 _KEY = re.compile(r"[0-9a-f]{12}(?:-(\d+))?\.")
 
 
-def key_for(thread: str, text: str, id_: str, instead_of: int | None = None) -> str:
-    place = "" if instead_of is None else f"-{instead_of}"
-    return f"{digest(thread, data.clean(text))[:12]}{place}.{id_}"
+def key_for(thread: str, text: str, id_: str) -> str:
+    return f"{digest(thread, data.clean(text))[:12]}.{id_}"
+
+
+def replacing(key: str, position: int) -> str:
+    """That of a turn with the same message, which takes the place of the turns from this position on."""
+    return f"{key[:12]}-{position}.{message_id(key)}"
 
 
 def has_text(key: str, thread: str, text: str) -> bool:

@@ -11,6 +11,7 @@ from swarm.core.run.commands import may_act_again
 from swarm.serve.agui import keys
 from swarm.serve.agui.asking import Asking, said_in, text_of
 from swarm.serve.agui.keys import Listing
+from swarm.serve.agui.turn import Turn
 from swarm.serve.attendance import Page
 from swarm.serve.callers import Caller
 from swarm.serve.names import digest
@@ -35,7 +36,7 @@ class Sending:
         asking = self._asking
         listing = self._listing
         if not asking.last:
-            return None
+            return await self._from_within()
         message = asking.last[-1]
         position = listing.positions.get(message.id)
         if position is None:
@@ -48,17 +49,38 @@ class Sending:
         text = text_of(message)
         # A snapshot gives messages that were queued back as one.
         if start is None or not (keys.has_text(key, asking.thread, text) or start.said.text == text):
-            return await self._start(said_in([message]), instead_of=position)
+            return await self._start(said_in([message]), self._key(), instead_of=position)
         if asking.answers or asking.wait:
             return None
         is_last = position == len(listing.turns) - 1
         if start.request_id == self._request_id or not (is_last or self._is_current):
             return run
-        return await self._again(run, start.said, position, is_last=is_last)
+        return await self._again(run, start.said, position)
 
-    async def _again(self, run: Run, said: Said, position: int, *, is_last: bool) -> Run:
+    async def _from_within(self) -> Run | None:
+        """assistant-ui shows a turn as several messages, and to regenerate the last it keeps those before."""
+        asking = self._asking
+        if asking.answers or asking.wait or not (self._is_current and asking.saw_it_end and asking.users):
+            return None
+        position = self._listing.positions.get(asking.users[-1])
+        if position is None or not keys.is_from_a_page(self._listing.keys[position]):
+            return None
+        run = self._runs.stored(self._listing.turns[position].run_id)
+        trace = await run.trace()
+        turn = Turn(self._listing.keys[position], self._runs.disclosure)
+        for event in trace or ():
+            list(turn.see(event))
+        if trace is None or asking.final_id not in list(turn.messages)[:-1]:
+            return None
+        return await self._again(run, trace.start.said, position)
+
+    def _key(self) -> str:
+        message = self._asking.last[-1]
+        return keys.key_for(self._asking.thread, text_of(message), message.id)
+
+    async def _again(self, run: Run, said: Said, position: int) -> Run:
         turns = self._listing.turns
-        if is_last:
+        if position == len(turns) - 1:
             state = await run.state()
             if state is None or not (state.ended and state.closed):
                 return run
@@ -66,7 +88,7 @@ class Sending:
             if turns[-1].state in ("failed", "cancelled") and is_latest and state.start.turn and may_act_again(state):
                 self._page.attend(run.id)
                 return await self._runs.retry(self._caller, run)
-        return await self._start(said, instead_of=position)
+        return await self._start(said, self._listing.keys[position], instead_of=position)
 
     async def _new(self) -> Run:
         asking = self._asking
@@ -79,13 +101,13 @@ class Sending:
         instead_of = None
         if self._is_current:
             instead_of = listing.after(max((listing.positions.get(id_, -1) for id_ in before), default=-1))
-        return await self._start(said_in([*queued, asking.last[-1]]), instead_of=instead_of, continues=bool(before))
+        said = said_in([*queued, asking.last[-1]])
+        return await self._start(said, self._key(), instead_of=instead_of, continues=bool(before))
 
-    async def _start(self, said: Said, *, instead_of: int | None, continues: bool = True) -> Run:
+    async def _start(self, said: Said, key: str, *, instead_of: int | None, continues: bool = True) -> Run:
         asking = self._asking
-        message = asking.last[-1]
-        key = keys.key_for(asking.thread, text_of(message), message.id, instead_of)
         if instead_of is not None:
+            key = keys.replacing(key, instead_of)
             await self._clear_from(instead_of)
         self._page.attend(self._runs.names.stored(self._caller, key))
         return await self._runs.start(

@@ -1,4 +1,4 @@
-"""Google's ADK as a peer (`serve PORT`) and as a caller (`call URL MESSAGE...`). It runs in an environment of its own."""
+"""Google's ADK as a peer (`serve PORT`) and as a caller (`call URL MESSAGE...`). It has an environment of its own."""
 
 import asyncio
 import json

@@ -22,9 +22,9 @@ from a2a.utils.errors import A2AError, InternalError, InvalidAgentResponseError
 from swarm.calling.user_call import call_user
 from swarm.core.roster import RemoteCard
 from swarm.definitions.remote import Remote, is_token
-from swarm.errors import describe, masked, without_secrets
 from swarm.engine import spans
 from swarm.engine.perform.remote import a2a_data
+from swarm.errors import describe, masked, without_secrets
 
 _TRY_LATER = (408, 429)
 

@@ -27,9 +27,10 @@ from swarm.core.remote import serving, visits
 from swarm.core.run import catching_up, halting, teams, turns, undo
 from swarm.core.run.turns import begin
 from swarm.core.state.batch import Attempts
+from swarm.core.state.builtin_calls import BUILTINS
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import spending
-from swarm.core.writes import approvals, shared_limits, writes
+from swarm.core.writes import approvals, shared_limits, unmade, writes
 from swarm_contracts import Status
 
 
@@ -141,6 +142,8 @@ def _answered(state: State, branch: Branch, event: ev.Answered) -> None:
     elif event.tool in branch.hold.seat.tools:
         tools.not_run(state, branch, event)
     else:
+        if event.tool not in BUILTINS:
+            unmade.not_held(state, branch, event.tool)
         calls.answered(state, branch, event)
 
 

@@ -168,6 +168,14 @@ class Awaited(Part, frozen=True):
     seen: int = 0  # how many events its run had, if that is known. Until it has more, the call waits as it did.
 
 
+class LeftUndone(Part, frozen=True):
+    """A write that was not made in a turn that ended with a question. It is a gap of the turn that answers."""
+
+    gap: str
+    kind: str
+    subject: tuple[str, Any] | None = None
+
+
 class Standing(Part, frozen=True):
     """What the caller gave once, and later turns inherit."""
 
@@ -197,6 +205,7 @@ class Earlier(Part, frozen=True):
     raised: tuple[int, ...] = ()  # of the unguarded, those for which the guard has raised
     read: int = 0  # how many messages a model has read for rules
     facts_before: tuple[int, ...] = ()  # for each message, the number of the last fact before it
+    undone: tuple[LeftUndone, ...] = ()
     keyed: tuple[Write, ...] = ()  # confirmed, and never to be made again
     tallies: dict[int, dict[str, Decimal]] = {}  # by a constraint's position: the writes that count towards it
     threads: dict[str, PeerThread] = {}  # by remote peer

@@ -7,7 +7,7 @@ from typing import Annotated
 import pytest
 from pydantic import Field
 
-from swarm import Agent, Budget, ModelError, Reply, Swarm, call, delegate, note, tool, transfer
+from swarm import Agent, Budget, ModelError, Reply, Swarm, ask, call, delegate, note, tool, transfer
 from swarm.events import ModelStarted
 from swarm.testing import ScriptedModel
 from tests.kit import forbids, recorder, refusals, scripted, shown, taken_back
@@ -208,3 +208,9 @@ async def test_intake_is_the_teams_model_or_else_the_writers(engine, where, emai
     await engine.run(team, "Please don't email me.")
     model.script.verify()
     assert len(sent) == emails
+
+
+async def test_agents_own_question_is_not_followed_by_the_runtimes(engine):
+    shop = Shop([call("send_email"), ask("Refund it?")], NO_EMAIL)
+    result = await engine.run(shop.team, "Please don't email me.")
+    assert (shop.sent, result.answer, result.contract.messages[-1].about) == ([], "Refund it?", ())

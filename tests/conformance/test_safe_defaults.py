@@ -404,3 +404,20 @@ async def test_read_that_is_made_again_for_another_agent_sees_only_what_its_own_
     script = {"a": [call("stock"), transfer("b")], "b": [call("secret"), call("ship"), call("ship", item="y"), "Sent."]}
     await engine.run(scripted(script, [Agent("a", tools=[stock]), Agent("b", tools=[secret, ship])]))
     assert (seen, shipped) == ([("a", [])] * 2, ["x", "y"])
+
+
+@pytest.mark.parametrize(("then", "status"), [([], "partial"), ([call("refund", order_id="1", amount=5)], "completed")])
+async def test_write_that_failed_before_a_question_is_a_gap_of_the_turn_that_answers(engine, then, status):
+    team = alone([call("refund", order_id="1", amount=13), ask("Again?"), *then, "Refunded!", "Bye."], refunds())
+    second = await engine.run(team, "Yes.", after=await engine.run(team))
+    assert (second.status, (await engine.run(team, "Thanks.", after=second)).status) == (status, "completed")
+
+
+@pytest.mark.parametrize(("name", "status"), [("refundd", "partial"), ("fly", "completed")])
+async def test_misspelt_write_is_a_gap(engine, name, status):
+    assert (await engine.run(alone([call(name), "Refunded!"], refunds()))).status == status
+
+
+async def test_unlocking_does_not_take_the_place_of_a_lock_that_failed(engine):
+    tools = [recorder("lock", "door", ToolError("jammed"))[0], recorder("unlock", "door")[0]]
+    assert (await engine.run(alone([call("lock"), call("unlock"), "Locked."], *tools))).status == "partial"

@@ -175,6 +175,7 @@ def test_long_table_has_a_line_for_each_row_and_text_cannot_begin_one():
             ["early", "reminded"],
         ),
         ("Refund it.", [call("look"), call("refund", amount=40)], []),
+        ("Refund it if under $70.", [call("refund", amount=70), call("look"), call("refund", amount=40)], ["early"]),
         ("Refund $40.00.", [call("refund", amount=40)], []),
     ],
 )
@@ -185,5 +186,6 @@ def test_number_that_a_model_has_neither_seen_nor_looked_up_is_sent_back_once(sa
     model = ScriptedModel([*script, "Over."])
     model.scripted = False
     tools = [tool(refund, effect="refund"), recorder("look")[0]]
-    result = Swarm([Agent("a", tools=tools)], model=model, intake=False).run_sync(said)
+    limit = [Constraint("Under $70", on="refund", argument="amount", max=70)] * ("70" in said)
+    result = Swarm([Agent("a", tools=tools)], model=model, intake=False).run_sync(said, constraints=limit)
     assert (refusals(result), [write.arguments for write in result.writes]) == (sent_back, [{"amount": 40}])

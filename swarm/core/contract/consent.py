@@ -84,6 +84,8 @@ def asking(state: State, ended: Ended) -> Ended:
     if not state.held:
         return ended
     calls = _to_ask(state)
+    if ended.status is Status.waiting and not any(each.waits for each in calls):
+        return ended  # the agent has a question of its own, and a yes to that must lift nothing
     if any(each.waits for each in calls) and ended.status in (Status.completed, Status.partial):
         ended = replace(ended, status=Status.waiting, done=())
     return replace(

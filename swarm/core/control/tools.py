@@ -97,7 +97,7 @@ def _plan_new_call(
     verdict = enforcing.judge(state, branch, slot, card)
     if verdict.blocked:
         return _blocked(state, branch, slot, card, verdict.blocked)
-    if card.effect and not state.roster.old.writes_unseen_numbers and (advice := look_ups.guess(branch, slot)):
+    if card.effect and not state.roster.old.writes_unseen_numbers and (advice := look_ups.guess(state, branch, slot)):
         return answer(branch, slot, "early", advice)
     if slot.lapsed:
         return answer(branch, slot, "denied", prompts.EXPIRED)

@@ -9,7 +9,7 @@ from swarm.core.briefing import render
 from swarm.core.contract import enforcing, facts, transcripts
 from swarm.core.events import Awaited, Earlier, Origin, Sender, Thread, Write
 from swarm.core.state.state import Screening, State, Trail, WriteEntry
-from swarm.core.writes import awaiting, writes
+from swarm.core.writes import awaiting, unmade, writes
 from swarm_contracts import Contract, Fact, Log
 
 
@@ -46,6 +46,7 @@ def export(state: State, elsewhere: Mapping[str, WriteEntry], awaited: Sequence[
         raised=tuple(left_over.raised),
         read=state.team.read[0],
         facts_before=tuple(state.team.facts_before),
+        undone=unmade.left_open(state),
         keyed=writes.lasting(state),
         senders=_senders(root.came_from),
         threads=state.threads,

@@ -13,7 +13,7 @@ from swarm.core.run import inherited
 from swarm.core.state.state import Branch, GrowingRequest, State, TeamState, Trail
 from swarm.core.state.user_state import UserState
 from swarm.core.steps import spending
-from swarm.core.writes import approvals, remote_admission
+from swarm.core.writes import approvals, remote_admission, unmade
 from swarm_budgets import Cap, Ledger
 from swarm_budgets.limits import lowest
 from swarm_contracts import Said
@@ -54,6 +54,8 @@ def begin(event: RunStarted) -> State:
     elif earlier and earlier.holder_failed and roster.recover:
         team.root.payload = None
     constraints.record_the_teams(state)
+    if earlier:
+        unmade.inherit(state, earlier.undone)
     if event.constraints or event.afresh:
         constraints.record_callers(state, event.constraints, afresh=event.afresh)
     receive(state, team, event.said, earlier)

@@ -396,6 +396,7 @@ class Unmade(NamedTuple):
     outcome: str = ""  # of the call
     arguments: dict[str, Any] | None = None
     batch: Batch | None = None  # the reply that it stood in
+    tool: str | None = None
 
 
 @dataclass(slots=True, eq=False)

@@ -7,9 +7,10 @@ So the write is sent back, to be asked for again once the model has read the res
 from swarm.core import prompts
 from swarm.core.contract import facts
 from swarm.core.state.batch import ToolSlot
-from swarm.core.state.state import Branch
+from swarm.core.state.state import Branch, State
 from swarm_contracts.facts import reading_of, share_a_subject
 from swarm_contracts.sources import mentions
+from swarm_contracts.values import as_number
 
 
 def unseen(branch: Branch, write: ToolSlot) -> ToolSlot | None:
@@ -35,7 +36,7 @@ def _may_bring_news(branch: Branch, slot: ToolSlot, write: ToolSlot) -> bool:
     return known is None or not branch.hold.may_see(known.agent, known.private)
 
 
-def guess(branch: Branch, write: ToolSlot) -> str | None:
+def guess(state: State, branch: Branch, write: ToolSlot) -> str | None:
     """What to tell a model that has looked nothing up, and gives a number that it was not shown. It is told once."""
     hold = branch.hold
     if hold.wrote_early or branch.is_codes(write.index) or hold.model.scripted:
@@ -46,7 +47,10 @@ def guess(branch: Branch, write: ToolSlot) -> str | None:
     if not look_ups or any(fact.observed and fact.name in look_ups for fact in reversed(branch.facts)):
         return None
     shown = [message.text for message in hold.request.messages if message.role != "assistant"]
+    bounds = {as_number(bound) for rule in state.constraints for bound in (rule.min, rule.max, rule.total)}
     for name, value in write.arguments.items():
-        if type(value) in (int, float) and value not in (0, 1) and not any(mentions(text, value) for text in shown):
+        if type(value) not in (int, float) or value in (0, 1):
+            continue
+        if as_number(value) in bounds or not any(mentions(text, value) for text in shown):  # a limit is no amount
             return prompts.GUESSED.format(argument=name, value=value, tools=" or ".join(look_ups), tool=write.call.name)
     return None

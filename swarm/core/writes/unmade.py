@@ -5,19 +5,22 @@ the same refund to another card. Honouring an outright ban leaves nothing undone
 """
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import Any
 
-from swarm.core.contract import enforcing
-from swarm.core.events import Ended
+from swarm.core.contract import enforcing, subjects
+from swarm.core.events import Ended, LeftUndone
 from swarm.core.remote_wire import PeerWrite, Undone
 from swarm.core.roster import ToolCard
 from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import Branch, State, TeamState, Unmade
 from swarm.core.writes.identity import names_an_id
 from swarm_contracts import Status
+from swarm_contracts.blocking import ban
 from swarm_contracts.compact import quoted
 from swarm_contracts.sameness import is_same
 
+_NEARLY = 0.9
 _WHY = {
     "blocked": "a rule blocked it",
     "denied": "it was not approved",
@@ -42,7 +45,28 @@ def gaps(state: State, team: TeamState) -> tuple[str, ...]:
     return tuple(each.gap for each in state.unmade if each.team[: len(team.place)] == team.place)
 
 
+def left_open(state: State) -> tuple[LeftUndone, ...]:
+    """A turn that ends with a question names no gaps, so the next one answers for its writes."""
+    if not (state.closed and state.closed.status is Status.waiting):
+        return ()
+    writes = (each for each in state.unmade if each.outcome not in ("", "undecided"))
+    return tuple(LeftUndone(each.gap, each.kind, each.subject) for each in writes)
+
+
 # Applying.
+
+
+def inherit(state: State, undone: Iterable[LeftUndone]) -> None:
+    state.unmade += (Unmade(each.gap, (), each.kind, each.subject, "failed") for each in undone)
+
+
+def not_held(state: State, branch: Branch, name: str) -> None:
+    """The holder called a tool that it lacks. If that is another agent's write, or nearly, it meant to write."""
+    writes = {tool: card.effect for tool, card in subjects.tools(branch.team.roster) if card.effect}
+    for tool in get_close_matches(name, writes, n=1, cutoff=_NEARLY):
+        if not any(ban(rule, tool, writes[tool]) for rule in state.constraints):
+            gap = f"Not done: {tool}, since {branch.hold.agent} called {quoted(name)}, which it does not have."
+            state.unmade.append(Unmade(gap, branch.team.place, writes[tool], outcome="invalid"))
 
 
 def not_made(state: State, branch: Branch, slot: ToolSlot, outcome: str) -> None:
@@ -62,7 +86,7 @@ def not_made(state: State, branch: Branch, slot: ToolSlot, outcome: str) -> None
     subject = None if outcome == "invalid" else _subject(card, _values(slot), at_fault)
     gap = f"Not done: {tool}, since {why}."
     kind = card.effect or tool
-    state.unmade.append(Unmade(gap, branch.team.place, kind, subject, outcome, slot.arguments, branch.batch))
+    state.unmade.append(Unmade(gap, branch.team.place, kind, subject, outcome, slot.arguments, branch.batch, tool))
 
 
 def _values(slot: ToolSlot) -> dict[str, Any]:
@@ -97,6 +121,8 @@ def made(state: State, branch: Branch, slot: ToolSlot, *, is_new: bool = True) -
 
 def _is_another(unmade: Unmade, branch: Branch, slot: ToolSlot) -> bool:
     """Where no subject tells, two calls of one reply are two jobs: the second was composed before the first failed."""
+    if unmade.tool not in (None, slot.call.name) and unmade.arguments == slot.arguments:  # as unlock is to lock
+        return True
     if unmade.subject is None:
         return unmade.batch is branch.batch and unmade.arguments != slot.arguments
     return _has_another_subject(unmade, _values(slot))

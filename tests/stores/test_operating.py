@@ -2,10 +2,8 @@
 
 import asyncio
 import shutil
-import sqlite3
 import threading
 import time
-from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -17,6 +15,7 @@ from swarm.events import ModelFinished
 from swarm.records.callers import caller_prefix
 from swarm.stores import rulings
 from swarm.stores.sql.events import EventRows
+from swarm.stores.sql.store import Access
 from tests.formats.record import HERE
 from tests.kit import recorder, scripted, until
 from tests.operating_team import FEW_HOPS, PRICE, desk, own_store
@@ -197,14 +196,16 @@ async def test_the_runs_of_an_older_store_are_read_in(version, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["idp|42", "a very long name " * 5])
-async def test_an_older_servers_customer_is_known_by_their_ids_and_a_damaged_run_holds_up_nothing(name, tmp_path):
-    team = desk(tmp_path / "runs.db")
+async def test_an_older_servers_customer_is_known_by_their_ids_and_a_damaged_run_holds_up_nothing(name, store):
+    team = desk(store)
     prefix = caller_prefix("desk", name)
     await team.run("Say hello", run_id=f"{prefix}r", conversation=f"{prefix}t")
     await team.run("Say hello", run_id="damaged")
-    with closing(sqlite3.connect(tmp_path / "runs.db", isolation_level=None)) as db:
-        db.execute("UPDATE runs SET started = NULL, caller = NULL")
-        db.execute("DELETE FROM events WHERE run_id = 'damaged' AND position = 2")
+    for statement in (
+        "UPDATE swarm.runs SET started = NULL, caller = NULL",
+        "DELETE FROM swarm.events WHERE run_id = 'damaged' AND position = 2",
+    ):
+        team.storage.store._do(lambda db, statement=statement: db.rows(statement), Access.WRITE)
     assert (await team.erase(name)).runs == 1
     assert "cannot be read" in (await team.find_runs())[0].reason
 

@@ -112,7 +112,7 @@ async def compare(
         scripted,
         team=team.name,
         workload=cases.name,
-        budget=limits,
+        budget=budget,
         reused=sum(trial.run_id in earlier for trial in trials),
     )
 

@@ -128,7 +128,7 @@ def test_stored_run_is_listed_approved_resumed_read_and_pruned(cli):
     assert not Path("ledger").exists()
     assert (cli("runs", "resume", "r", REFUNDS, *STORE).code, Path("ledger").read_text()) == (0, "r\n")
     assert "write confirmed: refund(amount=40)" in cli("runs", "show", "r", *STORE).out
-    assert "a1: True, by finance" in cli("trace", "runs.db", "--run", "r").out
+    assert "finance approved" in cli("trace", "runs.db", "--run", "r").out
     assert "2 transfers" in cli("loss", "runs.db").out
     assert "it has no undo" in cli("runs", "undo", "r", REFUNDS, *STORE).out
     assert cli("runs", "prune", "--days", "0", *STORE).out == "Pruned 1 run.\n"

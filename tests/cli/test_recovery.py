@@ -89,4 +89,4 @@ def test_reason_for_a_denial_reaches_the_agent_and_the_trace(cli):
     cli("run", "app.py:asking", "go", *STORE, "--run-id", "r")
     cli("runs", "deny", "r", "a1", "--reason", "Wrong drawer", "--by", "ada", *STORE)
     assert "Wrong drawer" in json.loads(cli("runs", "resume", "r", "app.py:asking", *STORE, "--json").out)["answer"]
-    assert "by ada: “Wrong drawer”" in cli("runs", "show", "r", *STORE).out
+    assert re.search("ada denied .* UTC: “Wrong drawer”", cli("runs", "show", "r", *STORE).out)

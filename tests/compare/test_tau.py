@@ -165,7 +165,7 @@ def test_command_states_its_cap_first_and_keeps_to_it(checkout, clone, tmp_path)
     assert done.stdout.startswith("This spends at most $0.45"), done.stderr
     rows = {" ".join(line.split()) for line in done.stdout.splitlines()}
     assert {"pass^2 100.0% 100.0% 100.0%", "user spend $0.00160 $0.00160 $0.00160"} <= rows
-    assert "rules recorded" in done.stdout and "The cap on total spend left" in done.stdout
+    assert "rules recorded" in done.stdout and "Cut short: the cap on total spend left" in done.stdout
     assert len(server.bodies) * (100 * 2.5 + 10 * 15) / 1e6 <= 0.45
     assert (tmp_path / "o" / "report.html").exists()
 

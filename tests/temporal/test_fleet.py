@@ -98,7 +98,7 @@ def test_command_line_runs_lists_and_approves(temporal_address, queue, worker, t
         wait_for(lambda: queue in swarm("runs", *there, "--state", "waiting").stdout)
         approved = swarm("runs", "approve", queue, "a1", *there, "--by", "finance", "--json")
     assert (json.loads(approved.stdout)["status"], lines(tmp_path, "ledger")) == ("completed", [queue])
-    assert "a1: True, by finance" in swarm("runs", "show", queue, *there).stdout
+    assert "finance approved" in swarm("runs", "show", queue, *there).stdout
 
 
 def test_command_line_retries_with_more_budget(temporal_address, queue, worker, tmp_path):

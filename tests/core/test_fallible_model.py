@@ -189,3 +189,9 @@ def test_number_that_a_model_has_neither_seen_nor_looked_up_is_sent_back_once(sa
     limit = [Constraint("Under $70", on="refund", argument="amount", max=70)] * ("70" in said)
     result = Swarm([Agent("a", tools=tools)], model=model, intake=False).run_sync(said, constraints=limit)
     assert (refusals(result), [write.arguments for write in result.writes]) == (sent_back, [{"amount": 40}])
+
+
+def test_agent_that_transfers_to_itself_is_told_that_the_work_is_its_own():
+    assert told(paying([transfer("a"), "Over."])[0].run_sync("Go.")) == [
+        "Refused: you are a, and the request is with you now. Work on it with your own tools: pay, look."
+    ]

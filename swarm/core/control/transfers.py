@@ -39,6 +39,9 @@ def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
     if branch.team.exits and slot.wish.to in exits(branch):
         return _leave(state, branch, slot)
     to = known_as(slot.wish.to, hold.seat.peers)
+    if to == hold.agent and to not in hold.seat.peers:
+        told = prompts.ALREADY_HOLDS.format(agent=to, tools=prompts.names(hold.seat.tools))
+        return answer(branch, slot, "refused", told, to=to)
     if to not in hold.seat.peers or not _may_go_to(branch, to):
         refusal = prompts.NO_RETURN if to in hold.seat.peers else prompts.UNREACHABLE
         return answer(

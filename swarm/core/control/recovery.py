@@ -30,7 +30,7 @@ def give_up(branch: Branch, failure: Failure, *, cut: Cut = "none") -> Event:
 def hand_back(branch: Branch, cause: str) -> Transferred | None:
     """The way back from a holder that has failed, if the team recovers and there is one."""
     roster = branch.team.roster
-    back = branch.came_from
+    back = branch.came_from[-1] if branch.came_from else None
     if not (roster.recover and back and back.agent in roster.seats) or spending.shortfall(branch, _HOP):
         return None
     reason = prompts.HANDED_BACK.format(agent=branch.hold.agent, cause=cause)

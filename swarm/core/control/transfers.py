@@ -6,11 +6,11 @@ from swarm.core import prompts
 from swarm.core.calls import answer
 from swarm.core.contract import facts, transcripts, work
 from swarm.core.control import intake, outcomes, recovery
-from swarm.core.events import Ended, Event, Transferred
+from swarm.core.events import Ended, Event, Sender, Transferred
 from swarm.core.messages import CallResult
 from swarm.core.state.batch import Slot, TransferSlot
 from swarm.core.state.builtin_calls import known_as, listed, transfer_key
-from swarm.core.state.state import Branch, State, Trail
+from swarm.core.state.state import Branch, State
 from swarm.core.steps import spending, steps
 from swarm.core.writes import remote_admission, unmade
 from swarm_budgets import Spent
@@ -140,7 +140,7 @@ def transferred(state: State, branch: Branch, event: Transferred) -> None:
         unmade.taken_up(state, branch)
         branch.notices = _notices(branch)
         if branch.team.roster.recover:
-            branch.came_from = Trail(event.sender, branch.payload, branch.came_from)
+            branch.came_from.append(Sender(event.sender, branch.payload))
     if event.remark:
         established = state.established
         facts.infer(state, branch, prompts.REMARK_OF.format(agent=event.sender), event.remark, event.sender)
@@ -173,7 +173,7 @@ def _notices(branch: Branch) -> tuple[CallResult, ...]:
 def _handed_back(branch: Branch, event: Transferred) -> None:
     branch.get_over_failure()
     branch.failures[event.sender] = branch.failures.get(event.sender, 0) + 1
-    branch.came_from = branch.came_from and branch.came_from.before
+    del branch.came_from[-1:]
     branch.notices = tuple(notice for notice in branch.notices if notice.outcome in _PASSED_ON)
     transcripts.add(branch, prompts.FROM.format(sender=event.sender, reason=quoted(event.reason)))
 

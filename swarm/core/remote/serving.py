@@ -49,7 +49,7 @@ def assigned(state: State, given: Assignment) -> None:
     if not (given.continues and earlier):
         agent = team.roster.entry
         root.payload = given.payload
-        root.came_from = None
+        root.came_from = []
     root.hold = team.give_control(agent)
     root.visits = {agent: 1}
     team.path = [agent]

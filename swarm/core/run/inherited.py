@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from swarm.core import limits, prompts
 from swarm.core.briefing import render
 from swarm.core.contract import enforcing, facts, transcripts
-from swarm.core.events import Awaited, Earlier, Origin, Sender, Thread, Write
-from swarm.core.state.state import Screening, State, Trail, WriteEntry
+from swarm.core.events import Awaited, Earlier, Origin, Thread, Write
+from swarm.core.state.state import Screening, State, WriteEntry
 from swarm.core.writes import awaiting, unmade, writes
 from swarm_contracts import Contract, Fact, Log
 
@@ -48,7 +48,7 @@ def export(state: State, elsewhere: Mapping[str, WriteEntry], awaited: Sequence[
         facts_before=tuple(state.team.facts_before),
         undone=unmade.left_open(state),
         keyed=writes.lasting(state),
-        senders=_senders(root.came_from),
+        senders=tuple(reversed(root.came_from[-limits.SENDERS :])),
         threads=state.threads,
         lent=state.lent,
         given_afresh=state.given_afresh,
@@ -95,14 +95,6 @@ def _where_the_user_is(state: State, earlier: Earlier, later: Earlier) -> Earlie
         unread=later.unread,
         raised=later.raised,
     )
-
-
-def _senders(trail: Trail | None) -> tuple[Sender, ...]:
-    senders: list[Sender] = []
-    while trail and len(senders) < limits.SENDERS:
-        senders.append(Sender(trail.agent, trail.payload))
-        trail = trail.before
-    return tuple(senders)
 
 
 def _request_to_keep(state: State) -> Thread | None:

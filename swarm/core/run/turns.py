@@ -10,7 +10,7 @@ from swarm.core.model import wrap_up
 from swarm.core.remote import serving
 from swarm.core.roster import Roster
 from swarm.core.run import inherited
-from swarm.core.state.state import Branch, GrowingRequest, State, TeamState, Trail
+from swarm.core.state.state import Branch, GrowingRequest, State, TeamState
 from swarm.core.state.user_state import UserState
 from swarm.core.steps import spending
 from swarm.core.writes import approvals, remote_admission, unmade
@@ -28,18 +28,17 @@ def begin(event: RunStarted) -> State:
     stays = earlier is not None and not roster.restart and earlier.contract.owner in roster.seats
     if earlier and remote_admission.left_in_doubt(earlier):
         stays = False
-    trail = None
+    senders: list[Sender] = []
     if earlier and stays:
         agent = earlier.contract.owner
-        trail = _trail(earlier.senders)
+        senders = list(reversed(earlier.senders))
     if earlier and earlier.holder_failed and roster.recover:
         stays = False
-        agent = trail.agent if trail and trail.agent in roster.seats else roster.entry
+        agent = senders[-1].agent if senders and senders[-1].agent in roster.seats else roster.entry
     ledger = Ledger(event.budget, spend_is_default=event.spend_is_default)
     team = new_team(roster, (ledger,), ROOT, agent)
-    state = State(
-        event, team, team.root, ledger, event.at, {ROOT: team.root}, UserState(event.state), began(event.format)
-    )
+    root = team.root
+    state = State(event, team, root, ledger, event.at, {ROOT: root}, UserState(event.state), began(event.format))
     state.allowances = event.allowances
     state.allowances_at = event.allowances_at
     if earlier:
@@ -47,12 +46,11 @@ def begin(event: RunStarted) -> State:
         enforcing.set_rules(state, lifted_by_caller(state.constraints, event.lifted))
     if event.conversation_budget:
         keep_within_conversation(state)
-    team.root.came_from = trail
-    if trail and not stays:
-        team.root.came_from = trail.before
-        team.root.payload = trail.payload
+    root.came_from = senders
+    if senders and not stays:
+        root.payload = senders.pop().payload
     elif earlier and earlier.holder_failed and roster.recover:
-        team.root.payload = None
+        root.payload = None
     constraints.record_the_teams(state)
     if earlier:
         unmade.inherit(state, earlier.undone)
@@ -64,13 +62,6 @@ def begin(event: RunStarted) -> State:
     elif earlier and earlier.thread and stays:
         _go_on_with(state, earlier, earlier.thread)
     return state
-
-
-def _trail(senders: tuple[Sender, ...]) -> Trail | None:
-    trail = None
-    for sender in reversed(senders):
-        trail = Trail(sender.agent, sender.payload, trail)
-    return trail
 
 
 def new_team(roster: Roster, ledgers: tuple[Ledger, ...], branch: str, agent: str) -> TeamState:

@@ -23,6 +23,7 @@ from swarm.core.events import (
     Position,
     RemoteStarted,
     RunStarted,
+    Sender,
     Standing,
     Started,
     ToolStarted,
@@ -51,14 +52,6 @@ class Failure(NamedTuple):
     reason: str
     of_holder: bool = False  # its model or its own code failed, so another agent may do better
     stopped_by: str | None = None  # the limit at which a remote peer stopped
-
-
-class Trail(NamedTuple):
-    """The agents that control came through, as a linked list."""
-
-    agent: str
-    payload: Any
-    before: "Trail | None"
 
 
 TranscriptLine = tuple[str | None, bool, str]  # of a transcript: whose it is, whether it is private, and the text
@@ -189,7 +182,7 @@ class Branch:
     # The contract.
     sender: str | None = None
     reason: str = ""
-    came_from: Trail | None = None  # kept only by a team that recovers
+    came_from: list[Sender] = field(default_factory=list)  # nearest last; kept only by a team that recovers
     task: str | None = None
     speaks_to_user: bool = True  # its answer is its team's as it is, and so must have the team's output
     payload: Any = None

@@ -18,7 +18,7 @@ from swarm.core.remote.serving import recorded as rules_recorded
 from swarm.core.run.inherited import export as for_next_turn
 from swarm.core.state.state import State
 from swarm.core.writes.approvals import has_expired
-from swarm.core.writes.awaiting import all_held_up, has_lapsed, identity_of, last_expiry
+from swarm.core.writes.awaiting import all_held_up, identity_of, last_expiry
 from swarm.core.writes.identity import DEPS
 from swarm.core.writes.shared_limits import covering as allowances_covering
 from swarm.core.writes.writes import in_brief as write_in_brief
@@ -27,7 +27,7 @@ __all__ = [  # noqa: RUF022
     # What a model or a peer was shown.
     "fact_line", "letter_as_text", "messages_of", "preamble_key", "rule_terms", "said_line", "texts_to_route",
     # What waits for a person, and what a turn leaves.
-    "all_held_up", "conflicts", "for_next_turn", "has_expired", "has_lapsed", "in_dispute", "last_expiry",
+    "all_held_up", "conflicts", "for_next_turn", "has_expired", "in_dispute", "last_expiry",
     # Whose a step or a write is.
     "DEPS", "agent_in", "allowances_covering", "write_in_brief",
     # For a run that is another's remote peer.

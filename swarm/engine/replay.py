@@ -66,7 +66,7 @@ def _without(value: Any, names: frozenset[str]) -> Any:
     return {name: item if name in ("arguments", "value") else _without(item, names) for name, item in kept.items()}
 
 
-def _as_recorded(roster: Roster, recorded: Roster) -> Roster:
+def _as_recorded(roster: Roster, recorded: Roster, *, as_tools: bool = False) -> Roster:
     """The team under the rules of the release that made the trace. The trace stands in for its intake too."""
     seats = {}
     for name, seat in roster.seats.items():
@@ -75,7 +75,9 @@ def _as_recorded(roster: Roster, recorded: Roster) -> Roster:
         for tool, card in seat.tools.items():
             inner = card.roster and _as_recorded(card.roster, recorded.card(name, tool).roster or card.roster)
             has_check_step = recorded.card(name, tool).plain is None
-            tools[tool] = replace(card, roster=inner, plain=None if has_check_step else card.plain)
+            tools[tool] = replace(
+                card, roster=None if as_tools else inner, plain=None if has_check_step else card.plain
+            )
             if recorded.old.keeps_reads_fresh:
                 tools[tool] = replace(tools[tool], requires=tuple(replace(need, about=None) for need in card.requires))
             had_no_effect = card.effect in (None, tool) and not recorded.card(name, tool).effect
@@ -85,14 +87,6 @@ def _as_recorded(roster: Roster, recorded: Roster) -> Roster:
     return replace(
         roster, seats=seats, format=recorded.format, readers=recorded.readers, reads_requests=recorded.reads_requests
     )
-
-
-def _as_of_format_1(roster: Roster) -> Roster:
-    """Such a trace has only the outcome of a nested team, so that team is replayed as a tool."""
-    seats = {}
-    for name, seat in roster.seats.items():
-        seats[name] = replace(seat, tools={tool: replace(card, roster=None) for tool, card in seat.tools.items()})
-    return replace(roster, seats=seats)
 
 
 def _shown(event: ev.Event | None) -> str:
@@ -135,9 +129,8 @@ class _Replay:
         self._compared = 1
         # A run that began in format 1 may have gone on in a later one, with its nested teams on branches.
         self._version = trace.start.format
-        roster = _as_recorded(team.as_in(trace.start.roster).roster, trace.start.roster)
-        if began(self._version).has_teams_as_tools and not any(step.child for step in trace.of(ev.ToolStarted)):
-            roster = _as_of_format_1(roster)
+        as_tools = began(self._version).has_teams_as_tools and not any(step.child for step in trace.of(ev.ToolStarted))
+        roster = _as_recorded(team.as_in(trace.start.roster).roster, trace.start.roster, as_tools=as_tools)
         self.journal = Journal([replace(trace.start, roster=roster)])
         self._performer = Performer(team, self.journal.state, deps)
         self._performer.recorded = _completions(trace)

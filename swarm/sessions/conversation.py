@@ -159,7 +159,7 @@ async def _awaited(state: State, load: Load, store: SharedStore | None) -> list[
         elif trace := await load(run_id):
             calls += [amended(each, seen=len(trace)) for each in views.all_held_up(Journal(trace.events).state)]
     calls += views.all_held_up(state)
-    return [each for each in calls if not views.has_lapsed(each, time.time())]
+    return [each for each in calls if not views.has_expired(each, time.time())]
 
 
 def _unchanged(store: SharedStore, seen: dict[str, int]) -> set[str]:

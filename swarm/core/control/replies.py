@@ -34,18 +34,12 @@ def take(state: State, branch: Branch, reply: Reply) -> None:
         if not hold.by_code:
             calls = requests.add_reply(state, branch, reply)
         begin_batch(branch, calls or [Call("finish", {"answer": reply.text})])
-        if not calls:
-            _mark_plain(branch.batch)
+        if not calls and isinstance(slot := branch.batch.slots[0], AnswerSlot):
+            slot.is_plain = True
         if reply.text and reply.calls and reply.text.strip() and not state.old.drops_text_beside_calls:
             _keep_text(branch.batch, reply.text)
         if transcripts.is_kept(branch):
             transcripts.add_reply(branch, reply)
-
-
-def _mark_plain(batch: Batch) -> None:
-    (slot,) = batch.endings
-    assert isinstance(slot, AnswerSlot)
-    slot.is_plain = True
 
 
 def _keep_text(batch: Batch, text: str) -> None:

@@ -10,7 +10,7 @@ from swarm.core.contract import constraints, facts
 from swarm.core.events import CaughtUp
 from swarm.core.run import inherited, turns
 from swarm.core.state.state import State
-from swarm.core.writes import awaiting
+from swarm.core.writes import approvals, awaiting
 from swarm_contracts import Fact
 
 
@@ -18,7 +18,7 @@ def caught_up(state: State, event: CaughtUp) -> None:
     earlier = event.earlier
     _pin_writes(state)
     for slot, awaited in list(awaiting.held_up(state)):
-        slot.lapsed = awaiting.has_lapsed(awaited, event.at)
+        slot.lapsed = approvals.has_expired(awaited, event.at)
     state.caught_up = event
     state.last_at_work = event.standing.last_at_work if state.closed else None
     if event.standing.allowances_at > state.allowances_at:

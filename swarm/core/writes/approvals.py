@@ -6,7 +6,7 @@ from typing import Any
 from swarm.core import prompts
 from swarm.core.calls import answer, answer_again
 from swarm.core.contract import evidence
-from swarm.core.events import ApprovalAsked, Decided, Event, Pending
+from swarm.core.events import ApprovalAsked, Awaited, Decided, Event, Pending
 from swarm.core.roster import ToolCard
 from swarm.core.state.batch import Decision, ToolSlot
 from swarm.core.state.builtin_calls import canonical
@@ -67,7 +67,7 @@ def plan(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, rules: tu
     return None
 
 
-def has_expired(pending: Pending, now: float) -> bool:
+def has_expired(pending: Pending | Awaited, now: float) -> bool:
     return pending.expires_at is not None and now > pending.expires_at
 
 

@@ -76,10 +76,6 @@ def are_the_same(these: Sequence[Awaited], those: Sequence[Awaited]) -> bool:
     return [replace(each, seen=0) for each in these] == [replace(each, seen=0) for each in those]
 
 
-def has_lapsed(awaited: Awaited, now: float) -> bool:
-    return awaited.expires_at is not None and now > awaited.expires_at
-
-
 def last_expiry(pending: Sequence[Pending]) -> float | None:
     """When all of these have expired. None if one never does."""
     times = [each.expires_at for each in pending if each.expires_at is not None]

@@ -26,7 +26,7 @@ from swarm.sessions import interrupted, queries, records
 from swarm.sessions.options import Decision, RunOptions, check_id, resumption, retrial
 from swarm.sessions.queries import Filters
 from swarm.sessions.records import Conversation
-from swarm.sessions.session import NewRun, Session
+from swarm.sessions.session import Session
 from swarm.stores import Balance, Store, StoredConversation, StoredRun, open_store
 from swarm.stores.finding import By, Costs, Erased, FoundRun, Order
 from swarm.stream import Begin, Stream
@@ -56,7 +56,7 @@ class Swarm(TeamSettings, Generic[Output]):
     async def run(self, text: str, **options: Unpack[RunOptions]) -> Result[Output]:
         """Run the team on a user's message. Whatever models, tools and networks do, it returns a `Result`."""
         watcher = Watcher(on_event=options.get("on_event"))
-        return await (await NewRun.of(self._session, text, options)).start(watcher)
+        return await (await self._session.prepare(text, options))(watcher)
 
     def run_sync(self, text: str, **options: Unpack[RunOptions]) -> Result[Output]:
         """`run` for code that is not async. It works inside a notebook too."""
@@ -64,11 +64,7 @@ class Swarm(TeamSettings, Generic[Output]):
 
     def stream(self, text: str, **options: Unpack[RunOptions]) -> Stream[Output]:
         """`async with team.stream(text) as run`: iterate `run` for events, then read `run.result`."""
-
-        async def checked() -> Begin:
-            return (await NewRun.of(self._session, text, options)).start
-
-        return Stream(checked, options.get("on_event"))
+        return Stream(partial(self._session.prepare, text, options), options.get("on_event"))
 
     async def resume(
         self,

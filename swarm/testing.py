@@ -22,7 +22,7 @@ from swarm.engine.storage import Storage
 from swarm.errors import ModelError
 from swarm.models import resolve
 from swarm.records.data import encoded, plain
-from swarm.sessions.session import NewRun, Session
+from swarm.sessions.session import Session
 from swarm_budgets import Price, SwarmError, Usage
 from swarm_contracts import Constraint, Contract, Fact, Said
 
@@ -222,7 +222,7 @@ class _Services:
             return "Asked."
 
         team = CompiledTeam(TeamSettings([Agent(self.agent, run=ask)]), resolve)
-        result = await (await NewRun.of(Session(team, Storage(None)), "Ask.", {})).start(Watcher())
+        result = await (await Session(team, Storage(None)).prepare("Ask.", {}))(Watcher())
         if values:
             return values[0]
         if errors:

@@ -21,6 +21,7 @@ from swarm.core.run.commands import Command, events_for
 from swarm.core.steps import steps
 from swarm.engine import spans
 from swarm.engine.keeping import Keeper
+from swarm.engine.perform.environment import to_nobody
 from swarm.engine.perform.performer import Performer
 from swarm.engine.perform.remote.remote_calls import CANCEL_SECONDS
 from swarm.engine.showing import Watcher, changes_budget
@@ -28,10 +29,6 @@ from swarm.engine.showing import Watcher, changes_budget
 _STEPS_PER_YIELD = 64  # an async model that never waits must not starve other runs
 _LAST_SHOWING_SECONDS = 1.0  # for `on_event`, once a run has been stopped
 _DRAIN_SECONDS = 10.0  # for writes in flight, when the program shuts down or the task is cancelled
-
-
-async def _too_late(command: Command) -> NoReturn:
-    raise asyncio.CancelledError
 
 
 class LocalEngine:
@@ -89,7 +86,7 @@ class LocalEngine:
             try:
                 await self._finish(driver, timed_out=loop.time() + 0.001 >= due)
             finally:
-                self._performer.deliver = _too_late  # so that all this is freed at once, and not by the collector
+                self._performer.deliver = to_nobody  # so that all this is freed at once, and not by the collector
                 if self._spans:
                     self._spans.close()
                 if self._purse:

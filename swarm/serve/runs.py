@@ -52,7 +52,7 @@ from swarm.serve.refusal import Refusal, not_found, shutting_down
 from swarm.serve.settings import Settings
 from swarm.serve.waiting import Notifier
 from swarm.sessions.options import Decision, check_prices, limits_spend, resumption
-from swarm.sessions.session import NewRun, Session
+from swarm.sessions.session import Session
 from swarm.stores import StoredRun
 from swarm.team import Swarm
 from swarm_budgets import Budget, Cap
@@ -253,7 +253,7 @@ class Runs:
         watcher = self.attendance.watcher(run.id)
 
         async def work(on_event: OnEvent) -> Result:
-            return await (await NewRun.of(self.session, text, arguments)).start(watcher(on_event))
+            return await (await self.session.prepare(text, arguments))(watcher(on_event))
 
         feed = self.driver.feed(run.id) or self.driver.drive(run.id, caller.name, work)
         await self._until_stored(run, conversation_id, feed)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
@@ -37,31 +37,6 @@ from swarm_budgets import SwarmError
 from swarm_contracts import Status
 
 
-class NewRun:
-    """A run whose arguments have passed their checks."""
-
-    def __init__(self, session: "Session", first: RunStarted, previous: conversation.Previous | None) -> None:
-        self._session = session
-        self._first = first
-        self._previous = previous
-
-    @classmethod
-    async def of(cls, session: "Session", text: str, options: RunOptions) -> "NewRun":
-        previous = await conversation.previous_turn(options.get("after"), session.storage.load, session.name)
-        first = first_event(await remote_cards.informed(session.team), text, options, previous)
-        session.storage.check_can_count(first.allowances)
-        if first.conversation is not None:
-            _ = session.storage.shared  # raises for a store that cannot keep it
-        return cls(session, first, previous)
-
-    async def start(self, watcher: Watcher) -> Result:
-        await conversation.close(self._previous, self._session.rule)
-        result = await self._session.start(self._first, watcher)
-        if self._previous and self._previous.origins:
-            result._latest.origins = self._previous.origins
-        return result
-
-
 class Session:
     """A team at work on its storage. `taken_up` gets the result of each interrupted run that it finishes."""
 
@@ -72,6 +47,22 @@ class Session:
         self._taken_up = taken_up
 
     # Starting.
+
+    async def prepare(self, text: str, options: RunOptions) -> Callable[[Watcher], Awaitable[Result]]:
+        """Raises for the caller's mistakes, or returns what begins the run."""
+        previous = await conversation.previous_turn(options.get("after"), self.storage.load, self.name)
+        first = first_event(await remote_cards.informed(self.team), text, options, previous)
+        self.storage.check_can_count(first.allowances)
+        if first.conversation is not None:
+            _ = self.storage.shared  # raises for a store that cannot keep it
+        return partial(self._start_after, previous, first)
+
+    async def _start_after(self, previous: conversation.Previous | None, first: RunStarted, watcher: Watcher) -> Result:
+        await conversation.close(previous, self.rule)
+        result = await self.start(first, watcher)
+        if previous and previous.origins:
+            result._latest.origins = previous.origins
+        return result
 
     async def start(self, first: RunStarted, watcher: Watcher) -> Result:
         """Run from the first event; or, if the store knows this run, from where it stopped."""

@@ -25,30 +25,17 @@ from swarm_contracts.facts import may_see
 from swarm_contracts.log import copied
 
 
+async def to_nobody(command: Command) -> None:
+    """No engine drives the run any longer, so its step has been given up."""
+    raise asyncio.CancelledError
+
+
 class Environment:
     """The teams, their dependencies and the run's state, which a step reads and never changes.
 
     `catch_up` is for an engine whose state is a copy: it brings that up to date, after a step has waited in a queue.
     `deliver` takes a command from a step in flight to the run, and returns once the state shows it and it is kept.
     """
-
-    __slots__ = (
-        "_deps",
-        "_loop",
-        "_reporting",
-        "_reports",
-        "catch_up",
-        "deliver",
-        "drafts",
-        "leaving",
-        "purse",
-        "recorded",
-        "recorded_state",
-        "sent",
-        "show",
-        "state",
-        "team",
-    )
 
     def __init__(
         self,
@@ -58,7 +45,7 @@ class Environment:
         show: Callable[[Event], Awaitable[None]] | None = None,
         *,
         catch_up: Callable[[], Awaitable[None]] | None = None,
-        deliver: Callable[[Command], Awaitable[None]] | None = None,
+        deliver: Callable[[Command], Awaitable[None]] = to_nobody,
         purse: Purse | None = None,
     ) -> None:
         self.team = team.as_in(state.roster)
@@ -76,10 +63,6 @@ class Environment:
         self._reports: deque[Progress] | None = deque(maxlen=limits.PROGRESS_BACKLOG) if show else None
         self._reporting: asyncio.Task[None] | None = None
         self._deps: dict[Place, Any] = {(): deps}
-
-    async def submit(self, command: Command) -> None:
-        assert self.deliver
-        await self.deliver(command)
 
     def report(self, progress: Progress) -> None:
         """It may come from any thread, and must not wait for the reader."""

@@ -35,8 +35,6 @@ __all__ = ["Performer", "build_deps"]
 class Performer(Environment):
     """Performs the steps of one run."""
 
-    __slots__ = ()
-
     async def perform(self, step: Started) -> Finished:
         current_step.set(step)
         try:

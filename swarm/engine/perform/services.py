@@ -4,6 +4,7 @@ import asyncio
 import math
 import os
 from collections import deque
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -48,8 +49,7 @@ class Host(Protocol):
     drafts: dict[int, Draft]
     purse: Purse | None
     recorded: dict[int, deque[ModelFinished]] | None
-
-    async def submit(self, command: Command) -> None: ...
+    deliver: Callable[[Command], Awaitable[None]]
 
     def report(self, progress: Progress) -> None: ...
 
@@ -130,7 +130,7 @@ class Services:
             raise SwarmError(f"A spend limit needs the price of {card.name!r}. Give it price=Price(input, output).")
         step = await self._reserved(Completion(prompt, card))
         while host.purse and (unsent := await self._draw(host.purse, step)):
-            await host.submit(Command(completed=unsent))
+            await host.deliver(Command(completed=unsent))
             if unsent.declined is None:
                 return unsent
             step = await self._reserved(Completion(prompt, card))  # within what is left, if that will do
@@ -143,7 +143,7 @@ class Services:
             event = model_failure(error, step, card.price)
         if host.purse:
             host.purse.settle(step.step, event.charged)
-        await host.submit(Command(completed=event))
+        await host.deliver(Command(completed=event))
         return event
 
     async def _draw(self, purse: Purse, step: ModelStarted) -> ModelFinished | None:
@@ -162,7 +162,7 @@ class Services:
     async def _reserved(self, wish: Completion) -> ModelStarted:
         host = self._host
         while completions.branch_of(host.state, wish.prompt.within):
-            await host.submit(Command(complete=wish))
+            await host.deliver(Command(complete=wish))
             if step := completions.step_of(host.state, wish.prompt):
                 return step
             if host.state.closed:  # an undo, which nothing in flight will leave more to

@@ -226,21 +226,19 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
                 if card.roster:
                     yield from card.roster.teams()
 
-    def policy(self, place: Place = ()) -> Iterator[Constraint]:
+    @cached_property
+    def policy(self) -> tuple[Constraint, ...]:
         """Its own rules, and those of its nested teams, each of which binds only where that team works."""
-        yield from (replace(rule, within=place) for rule in self.constraints)
+        rules = list(self.constraints)
         for agent, seat in self.seats.items():
             for name, card in seat.tools.items():
-                if card.roster:
-                    yield from card.roster.policy((*place, agent, name))
-
-    @cached_property
-    def whole_policy(self) -> tuple[Constraint, ...]:
-        return tuple(self.policy())
+                inner = card.roster.policy if card.roster else ()
+                rules += (replace(rule, within=(agent, name, *rule.within)) for rule in inner)
+        return tuple(rules)
 
     @cached_property
     def nests_rules(self) -> bool:
-        return any(rule.within for rule in self.whole_policy)
+        return any(rule.within for rule in self.policy)
 
     @cached_property
     def reserved_names(self) -> frozenset[str]:

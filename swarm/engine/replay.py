@@ -16,7 +16,8 @@ from swarm.core.loop import Journal, drive
 from swarm.core.roster import Roster
 from swarm.core.state.user_state import Snapshot
 from swarm.core.steps import steps
-from swarm.engine.perform.performer import Performer, build_deps
+from swarm.engine.perform.deps import build_deps
+from swarm.engine.perform.performer import Performer
 from swarm.records.run import Result, Trace, encode
 from swarm_budgets import SwarmError
 from swarm_contracts import Status

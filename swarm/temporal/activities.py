@@ -22,7 +22,8 @@ from swarm.core.run.commands import Command, check_owner
 from swarm.core.state.state import State
 from swarm.core.steps import steps
 from swarm.engine.allowances import Purse
-from swarm.engine.perform.performer import Performer, build_deps
+from swarm.engine.perform.deps import build_deps
+from swarm.engine.perform.performer import Performer
 from swarm.engine.storage import InOrder, Storage
 from swarm.errors import describe
 from swarm.records.run import encode

@@ -31,7 +31,7 @@ def call_of(rule: Constraint, slot: ToolSlot) -> str:
 
     Defaults are left out, since one that is made anew each time would have the user asked for ever.
     """
-    values = slot.checked.values if slot.checked else slot.arguments
+    values = slot.values
     given = {
         name: value if isinstance(value, dict | list) else values.get(name, value)
         for name, value in slot.arguments.items()
@@ -48,7 +48,7 @@ def held(found: Breach, slot: ToolSlot, card: ToolCard) -> Held | None:
         return None
     shown: dict[str, Any] = {}
     if slot.checked and not (rule.forbids or card.private):
-        shown = {name: value for name, value in slot.checked.values.items() if value is not None}
+        shown = {name: value for name, value in slot.values.items() if value is not None}
     return Held(rule.text, slot.call.name, call_of(rule, slot), shown, waits=rule.unless_approved)
 
 

@@ -177,7 +177,7 @@ def record(state: State, branch: Branch, event: Noted) -> None:
 
 def record_the_teams(state: State) -> None:
     """They are those of the team as it is now, whatever an earlier turn or process had."""
-    policy = state.roster.whole_policy
+    policy = state.roster.policy
     if policy or any(rule.by == "team" for rule in state.constraints):
         for rule in policy:
             if rule not in state.constraints and not rule.within:

@@ -76,9 +76,8 @@ def judge(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, own_key:
         return Judgement(banned)
     verdict = _FREE
     for rule in in_force(state.rules_for(branch)):
-        values = slot.checked.values if slot.checked else slot.arguments
         before = [each for key, each in counted(state, rule).items() if key != own_key]
-        attempt = Attempt(slot.call.name, card.effect, values)
+        attempt = Attempt(slot.call.name, card.effect, slot.values)
         found = breach(rule, attempt, before)
         if rule.source and not found:
             found = unsourced(rule, attempt, partial(evidence.origin_of, state, branch))

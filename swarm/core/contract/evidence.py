@@ -22,7 +22,7 @@ def origins(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> dic
     found = {}
     for rule in state.rules_for(branch):
         if rule.source and rule.argument and covers(rule, slot.call.name, card.effect):
-            values = at_path(slot.checked.values if slot.checked else slot.arguments, rule.argument) or ()
+            values = at_path(slot.values, rule.argument) or ()
             each = (origin_of(state, branch, rule, value) or "no source" for value in values)
             found[rule.argument] = "; ".join(dict.fromkeys(each))
     return found

@@ -16,7 +16,7 @@ from swarm.core.contract import changes, consent, enforcing, evidence
 from swarm.core.control import intake, results
 from swarm.core.events import Answered, CallChecked, CodeFinished, CodeStarted, Event, ToolFinished, ToolStarted
 from swarm.core.roster import ToolCard
-from swarm.core.state.batch import Attempts, ToolCheck, ToolSlot
+from swarm.core.state.batch import Attempts, ToolSlot
 from swarm.core.state.builtin_calls import canonical
 from swarm.core.state.state import Branch, State, WriteEntry
 from swarm.core.steps import spending, steps
@@ -201,9 +201,7 @@ def checked(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
     slot.check = event
     slot.has_waited = False
     if event.verdict == "ok":
-        found = convert(event.value, CallChecked)
-        values = (slot.arguments if found.values is None else found.values) | found.derived
-        slot.checked = ToolCheck(found.identity, found.approval, found.keyed, found.bare, values, found.derived)
+        slot.checked = convert(event.value, CallChecked)
 
 
 def not_run(state: State, branch: Branch, event: Answered) -> None:

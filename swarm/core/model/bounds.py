@@ -54,6 +54,4 @@ def of_texts(state: State, card: ModelCard, *texts: str) -> int:
 
 def _excess(state: State, card: ModelCard) -> int:
     """How far this model's server has gone past our bound before."""
-    if card.name in state.excess:
-        return state.excess[card.name][0]
-    return 0
+    return state.excess.get(card.name, (0, 0))[0]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from swarm.core.events import CodeFinished, Decided, Ended, Pending, ToolFinished, ToolStarted
+from swarm.core.events import CallChecked, CodeFinished, Decided, Ended, Pending, ToolFinished, ToolStarted
 from swarm.core.messages import Call, CallResult
 from swarm.core.state.builtin_calls import Delegate, Finish, Recall, Transfer
 from swarm_contracts import Contract, Fact
@@ -36,20 +36,9 @@ class Slot:
     fact: Fact | None = field(default=None, init=False)  # its result, if that is one
 
 
-class ToolCheck(NamedTuple):
-    """What was found out about a tool call whose arguments are valid and that no guard refused."""
-
-    identity: str | None  # of a write
-    approval: bool
-    keyed: bool  # its identity comes from a key, which is all that counts then
-    bare: bool  # the tool has no arguments
-    values: dict[str, Any]  # its validated arguments, and what is derived from them
-    derived: dict[str, Any]
-
-
 @dataclass(slots=True, eq=False)
 class ToolSlot(Slot):
-    checked: ToolCheck | None = None
+    checked: CallChecked | None = None
     attempts: Attempts = FIRST_ATTEMPT  # at a read or a read-back
     is_news: bool = True  # its result, unless the holder had seen the same before it asked
     refreshed: tuple[str, ...] = ()  # the facts that it needs and that were read again
@@ -64,6 +53,13 @@ class ToolSlot(Slot):
     lapsed: bool = False  # its wait for an approval ran out, and later turns were free to make it
     as_asked: Contract | None = None  # for a write that waited while later turns went on: the contract before those
     state_as_asked: dict[str, Any] | None = None  # and `ctx.state`
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """What rules see: its arguments, validated if it has been checked, and what is derived from them."""
+        found = self.checked
+        values = self.arguments if found is None or found.values is None else found.values
+        return values | found.derived if found and found.derived else values
 
 
 @dataclass(slots=True, eq=False)

@@ -105,9 +105,7 @@ def _is_unchanged(state: State, slot: ToolSlot, approval: Approval) -> bool:
 
 def _values(slot: ToolSlot) -> dict[str, Any]:
     """The arguments as the tool will get them, after validators and defaults."""
-    if slot.checked is None:
-        return slot.arguments
-    return {name: value for name, value in slot.checked.values.items() if name not in slot.checked.derived}
+    return {name: value for name, value in slot.values.items() if name not in _derived(slot)}
 
 
 def _derived(slot: ToolSlot) -> dict[str, Any]:
@@ -134,7 +132,7 @@ def asked(state: State, branch: Branch, event: ApprovalAsked) -> Decision:
         slot = branch.tool_slot(event.call)
         call = canonical(slot.call.name, slot.arguments)
         subject = (branch.team.place, branch.payload, branch.task, branch.team.request)
-        state.approvals.append(Approval(decision, call, *subject, slot.checked and slot.checked.identity))
+        state.approvals.append(Approval(decision, call, *subject, slot.checked.identity if slot.checked else None))
     return decision
 
 

@@ -18,8 +18,9 @@ from typing import Any
 
 import msgspec
 
+from swarm.core.events import CallChecked
 from swarm.core.roster import Place, ToolCard
-from swarm.core.state.batch import ToolCheck, ToolSlot
+from swarm.core.state.batch import ToolSlot
 from swarm.core.state.builtin_calls import canonical
 from swarm.core.state.state import Branch, State, WriteEntry
 from swarm_contracts.blocking import Attempt
@@ -54,10 +55,10 @@ def identity(tool: str, arguments: dict[str, Any], key: Any) -> str:
     return sha256(canonical(tool, _normal(subject))).hexdigest()[:32]
 
 
-def of_plain(tool: str, arguments: dict[str, Any], card: ToolCard) -> ToolCheck:
+def of_plain(tool: str, arguments: dict[str, Any], card: ToolCard) -> CallChecked:
     """What the check step would find of a write with plain arguments, in which no user code has a say."""
     key = arguments.get(card.key) if card.key else None
-    return ToolCheck(identity(tool, arguments, key), False, is_key(key), not arguments, arguments, {})
+    return CallChecked(identity(tool, arguments, key), approval=False, keyed=is_key(key), bare=not arguments)
 
 
 def is_key(key: Any) -> bool:

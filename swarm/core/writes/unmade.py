@@ -83,14 +83,10 @@ def not_made(state: State, branch: Branch, slot: ToolSlot, outcome: str) -> None
             return
         if found:
             why, at_fault = f"the rule {quoted(found.rule.text)} blocked it", found.rule.argument
-    subject = None if outcome == "invalid" else _subject(card, _values(slot), at_fault)
+    subject = None if outcome == "invalid" else _subject(card, slot.values, at_fault)
     gap = f"Not done: {tool}, since {why}."
     kind = card.effect or tool
     state.unmade.append(Unmade(gap, branch.team.place, kind, subject, outcome, slot.arguments, branch.batch, tool))
-
-
-def _values(slot: ToolSlot) -> dict[str, Any]:
-    return slot.checked.values if slot.checked else slot.arguments
 
 
 def _subject(card: ToolCard, values: dict[str, Any], at_fault: str | None) -> tuple[str, Any] | None:
@@ -125,7 +121,7 @@ def _is_another(unmade: Unmade, branch: Branch, slot: ToolSlot) -> bool:
         return True
     if unmade.subject is None:
         return unmade.batch is branch.batch and unmade.arguments != slot.arguments
-    return _has_another_subject(unmade, _values(slot))
+    return _has_another_subject(unmade, slot.values)
 
 
 def _has_another_subject(unmade: Unmade, values: dict[str, Any]) -> bool:

@@ -284,7 +284,7 @@ def cut_off(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, eve
     made = Write(key_for(state, what, None), what, step.agent, step.tool, step.arguments, "submitted")
     origin = Origin(state.start.run_id, branch.payload, via=_via(branch.team))
     write = enter(state, replace(made, team=branch.team.place), origin)
-    write.attempt = Attempt(step.tool, None, slot.checked.values if slot.checked else step.arguments)
+    write.attempt = Attempt(step.tool, None, slot.values)
     answer_for(branch.team, write, None)
     finished(state, branch, slot, replace(step, key=write.key), replace(event, outcome="unknown", changed=None))
 
@@ -310,7 +310,7 @@ def submitted(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted) -
     write.team = branch.team.place
     write.calls_a_team = step.child is not None
     write.contract = state.contract(branch) if card.confirms or card.undoes else None
-    write.attempt = Attempt(step.tool, card.effect, slot.checked.values)
+    write.attempt = Attempt(step.tool, card.effect, slot.values)
     state.last_write = write
     answer_for(branch.team, write, card.effect)
     return write

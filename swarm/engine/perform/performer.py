@@ -24,12 +24,9 @@ from swarm.core.steps import steps
 from swarm.engine.faults import reported
 from swarm.engine.perform import code_calls, model_calls, tool_calls
 from swarm.engine.perform.context_reads import Draft
-from swarm.engine.perform.deps import build_deps
 from swarm.engine.perform.environment import Environment
 from swarm.engine.perform.remote import remote_calls
 from swarm.engine.perform.services import current_step
-
-__all__ = ["Performer", "build_deps"]
 
 
 class Performer(Environment):

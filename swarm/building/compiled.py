@@ -92,12 +92,9 @@ class CompiledTeam(Lineup):
         own = self.output_of(hold.agent, to_user=False)
         if state.ended and not (own and own.required):
             for returned in reversed(hold.returned):
-                if returned.output == state.ended.output and self._is_typed(returned.agent):
+                if returned.output == state.ended.output and self.output_of(returned.agent, to_user=False):
                     return returned.agent
         return hold.agent
-
-    def _is_typed(self, agent: str) -> bool:
-        return self.output_of(agent, to_user=False) is not None
 
     def _prefix(self, agent: str, peers: tuple[str, ...], recall: bool, to_user: bool) -> "Prefix":
         """Given an agent's peers, whether it can recall, and whom it answers."""

@@ -44,7 +44,7 @@ class _Hold:
         return left.calls >= 0 and left.tokens >= 0 and left.spend >= 0
 
 
-class Purse:
+class Allowances:
     """What a step cost is sent with the next call of the store, or else by `flush`."""
 
     def __init__(self, store: SharedStore, state: State, calls: InOrder) -> None:

@@ -10,7 +10,7 @@ from swarm.calling.user_call import abandon
 from swarm.core.events import ROOT, Event, Halted
 from swarm.core.loop import Journal, deadline
 from swarm.core.state.state import State
-from swarm.engine.allowances import Purse
+from swarm.engine.allowances import Allowances
 from swarm.engine.keeping import Keeper
 from swarm.engine.local import LocalEngine
 from swarm.engine.perform.deps import build_deps, is_outage
@@ -46,10 +46,10 @@ async def drive(
     seconds = state.seconds_left() - max(0.0, time.time() - state.now)
     if state.root.halt and state.root.halt.cut == "all" and not state.closed:  # it only has to name its outcome
         seconds = float("inf")
-    purse = None
+    allowances = None
     if state.allowances:
-        purse = Purse(storage.shared, state, keeper.calls if keeper else InOrder())
-    performer = Performer(team, state, deps, watcher.show if watcher.is_watching else None, purse=purse)
+        allowances = Allowances(storage.shared, state, keeper.calls if keeper else InOrder())
+    performer = Performer(team, state, deps, watcher.show if watcher.is_watching else None, allowances=allowances)
     await LocalEngine(journal, performer, watcher, keeper, seen).run(seconds)
     await remote_calls.let_go(team, state)
     return result_so_far(team, journal)

@@ -8,7 +8,7 @@ import anyio
 
 from swarm.core.events import RunStarted
 from swarm.core.loop import Journal
-from swarm.engine.allowances import Purse
+from swarm.engine.allowances import Allowances
 from swarm.engine.storage import InOrder
 from swarm.stores import Draw, Grants, Lease, SharedStore, Store, summary
 from swarm.stores.sharing import Opening, can_open_runs
@@ -52,7 +52,7 @@ class Keeper:
         with anyio.CancelScope(shield=True):
             await self.calls.call_at_once(lambda: store.withdraw(self._lease))
 
-    async def keep(self, journal: Journal, purse: Purse | None = None) -> None:
+    async def keep(self, journal: Journal, allowances: Allowances | None = None) -> None:
         """The steps that these events start and finish are drawn from the allowances in the same call."""
         position = self._kept
         new = journal.events[position:]
@@ -60,13 +60,13 @@ class Keeper:
             return
         shown = summary(journal.state, journal.events)
         # With allowances it has holds to settle first, which whoever retries it must not find.
-        self._lease.is_ending = bool(journal.state.ended and journal.state.closed and purse is None)
+        self._lease.is_ending = bool(journal.state.ended and journal.state.closed and allowances is None)
 
         def with_draw(draw: Draw) -> Awaitable[Grants]:
-            assert purse
-            return self.calls.call(lambda: purse.store.append_and_draw(self._lease, position, new, shown, draw))
+            assert allowances
+            return self.calls.call(lambda: allowances.store.append_and_draw(self._lease, position, new, shown, draw))
 
-        if not (purse and await purse.draw_along(new, with_draw)):
+        if not (allowances and await allowances.draw_along(new, with_draw)):
             await self.calls.call(lambda: self._store.append(self._lease, position, new, shown))
         self._kept = position + len(new)
 

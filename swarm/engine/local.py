@@ -41,7 +41,7 @@ class LocalEngine:
         self._performer = performer
         self._watcher = watcher
         self._keeper = keeper
-        self._purse = performer.purse
+        self._allowances = performer.allowances
         self._epoch = max(time.time(), journal.state.now) - time.monotonic()
         self._shown = self._spanned = seen
         self._inherited = journal.state.steps  # those up to this number were begun by another engine
@@ -89,8 +89,8 @@ class LocalEngine:
                 self._performer.deliver = to_nobody  # so that all this is freed at once, and not by the collector
                 if self._spans:
                     self._spans.close()
-                if self._purse:
-                    await self._purse.close(self._performer.sent)
+                if self._allowances:
+                    await self._allowances.close(self._performer.sent)
 
     async def _drive(self, wake: Callable[[], None]) -> None:
         try:
@@ -172,14 +172,14 @@ class LocalEngine:
             async with self._keeping:
                 await self._keep()
             self._leave_if_stopped()
-        if self._purse:
-            await self._purse.flush()
+        if self._allowances:
+            await self._allowances.flush()
             self._leave_if_stopped()
 
     def give_up(self, step: Started) -> Finished:
         event = self._give_up(step)
-        if self._purse:
-            self._purse.finish(step, event)
+        if self._allowances:
+            self._allowances.finish(step, event)
         return event
 
     def _give_up(self, step: Started) -> Finished:
@@ -266,7 +266,7 @@ class LocalEngine:
     async def _keep(self, patience: float | None = None) -> None:
         events = self._journal.events
         if self._keeper:
-            await self._keeper.keep(self._journal, self._purse)
+            await self._keeper.keep(self._journal, self._allowances)
         if self._spans:
             self._spans.see(events[self._spanned :])
             self._spanned = len(events)

@@ -21,7 +21,7 @@ from swarm.core.loop import deadline
 from swarm.core.run.commands import Command, check_owner
 from swarm.core.state.state import State
 from swarm.core.steps import steps
-from swarm.engine.allowances import Purse
+from swarm.engine.allowances import Allowances
 from swarm.engine.perform.deps import build_deps
 from swarm.engine.perform.performer import Performer
 from swarm.engine.storage import InOrder, Storage
@@ -129,8 +129,8 @@ class Activities:
             with anyio.CancelScope(deadline=limit.deadline):
                 return [await performer.perform(step)]
         finally:
-            if performer.purse:
-                await performer.purse.close(performer.sent, within=step.step)
+            if performer.allowances:
+                await performer.allowances.close(performer.sent, within=step.step)
         if step.step in performer.sent:
             return [deadline(state)]
         return [steps.unbegun(step), deadline(state)]  # it was still waiting for a place
@@ -143,10 +143,10 @@ class Activities:
                 run.performer = Performer(
                     self._team, state, deps, catch_up=run.mirror.refresh, deliver=partial(self._deliver, run.mirror)
                 )
-            if state.allowances and run.performer.purse is None:  # a retry may have brought them
+            if state.allowances and run.performer.allowances is None:  # a retry may have brought them
                 if self._storage.store is None:
                     raise SwarmError("The run has allowances, and the worker's team has no store to count them in.")
-                run.performer.purse = Purse(self._storage.shared, state, InOrder())
+                run.performer.allowances = Allowances(self._storage.shared, state, InOrder())
             return run.performer
 
     async def _deliver(self, mirror: Mirror, command: Command) -> None:

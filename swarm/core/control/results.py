@@ -90,8 +90,11 @@ def _give(
     card = branch.team.roster.card(step.agent, step.tool)
     if step.mode == "confirm":
         card = writes.card_of(state, state.writes[step.key or ""])
-    if step.mode != "refresh" and not step.child:
-        _account_for(state, branch, slot, event)
+    is_its_own = step.mode != "refresh" and not step.child
+    if is_its_own and event.outcome == "ok":
+        unmade.made(state, branch, slot)
+    elif is_its_own:
+        unmade.not_made(state, branch, slot, event.outcome)
     if step.mode == "refresh":
         freshness.refreshed(state, branch, slot, step, event)
     elif event.outcome == "invalid":
@@ -112,13 +115,6 @@ def _give(
     else:
         slot.fact = facts.observe(state, branch, step, card, event.error, failed=True)
         calls.resolve(branch, slot, "failed", prompts.TOOL_FAILED.format(error=event.error))
-
-
-def _account_for(state: State, branch: Branch, slot: ToolSlot, event: ToolFinished) -> None:
-    if event.outcome == "ok":
-        unmade.made(state, branch, slot)
-    else:
-        unmade.not_made(state, branch, slot, event.outcome)
 
 
 def _add_moves(branch: Branch, slot: ToolSlot, event: ToolFinished) -> None:

@@ -113,8 +113,8 @@ async def _resolve(run: Environment, branch: Branch) -> dict[str, str | None]:
 
 
 async def _give_back(run: Environment, branch: Branch) -> None:
-    if run.purse:  # a replay has none
-        await run.purse.writes.give_back(run.state.giving_back)
+    if run.allowances:  # a replay has none
+        await run.allowances.writes.give_back(run.state.giving_back)
 
 
 # Each job's function, and what a failure calls it.

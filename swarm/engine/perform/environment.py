@@ -16,7 +16,7 @@ from swarm.core.run.commands import Command
 from swarm.core.state.state import Branch, State, WriteEntry
 from swarm.core.state.user_state import Snapshot
 from swarm.definitions.context import Context
-from swarm.engine.allowances import Purse
+from swarm.engine.allowances import Allowances
 from swarm.engine.perform.context_reads import Draft
 from swarm.engine.perform.deps import build_deps
 from swarm.engine.perform.services import Services, current_step
@@ -46,7 +46,7 @@ class Environment:
         *,
         catch_up: Callable[[], Awaitable[None]] | None = None,
         deliver: Callable[[Command], Awaitable[None]] = to_nobody,
-        purse: Purse | None = None,
+        allowances: Allowances | None = None,
     ) -> None:
         self.team = team.as_in(state.roster)
         self.state = state
@@ -55,7 +55,7 @@ class Environment:
         self.sent: set[int] = set()  # the steps that may have cost or changed something
         self.deliver = deliver
         self.leaving = False  # this process stops driving the run, which another may take up
-        self.purse = purse
+        self.allowances = allowances
         self.drafts: dict[int, Draft] = {}  # of `ctx.state`, by step
         self.recorded: dict[int, deque[ModelFinished]] | None = None  # in a replay, what `ctx.complete` got
         self.recorded_state: Snapshot | None = None  # and the `ctx.state` that a step began with

@@ -35,14 +35,14 @@ class Performer(Environment):
     async def perform(self, step: Started) -> Finished:
         current_step.set(step)
         try:
-            if self.purse or self.state.place_of(step):
+            if self.allowances or self.state.place_of(step):
                 finished: Finished = await contained(self._prepare_and_perform(step))
             else:
                 finished = await contained(_BY_KIND[type(step)](self, self.state.live[step.branch], step))
         except Exception as error:  # each kind of step names its own failures; this is for what they did not foresee
             finished = steps.broke(step, reported(error, step), sent=step.step in self.sent)
-        if self.purse:
-            self.purse.finish(step, finished)
+        if self.allowances:
+            self.allowances.finish(step, finished)
         if step.step in self.drafts:
             finished = _with_change(finished, self.drafts.pop(step.step))
         if self.show:
@@ -52,7 +52,7 @@ class Performer(Environment):
     async def _prepare_and_perform(self, step: Started) -> Finished:
         branch = self.state.live[step.branch]
         await self.build_deps(self.state.place_of(step))
-        if self.purse and (shortage := await self.purse.reserve(step)):
+        if self.allowances and (shortage := await self.allowances.reserve(step)):
             return steps.declined(step, shortage)
         return await _BY_KIND[type(step)](self, branch, step)
 

@@ -26,7 +26,7 @@ from swarm.core.state.user_state import Snapshot
 from swarm.core.steps import steps
 from swarm.definitions.model import Model, Models
 from swarm.definitions.schemas import Invalid, Shape
-from swarm.engine.allowances import Purse
+from swarm.engine.allowances import Allowances
 from swarm.engine.faults import model_failure
 from swarm.engine.perform.context_reads import Draft
 from swarm.errors import ModelError, StoreError
@@ -47,7 +47,7 @@ class Host(Protocol):
     state: State
     sent: set[int]
     drafts: dict[int, Draft]
-    purse: Purse | None
+    allowances: Allowances | None
     recorded: dict[int, deque[ModelFinished]] | None
     deliver: Callable[[Command], Awaitable[None]]
 
@@ -56,8 +56,6 @@ class Host(Protocol):
 
 class Services:
     """Those of one step, as its `Context` offers them."""
-
-    __slots__ = ("_host", "_snapshot", "_step")
 
     def __init__(self, host: Host, step: Started, snapshot: Snapshot) -> None:
         self._host = host
@@ -129,7 +127,7 @@ class Services:
         if limited and card.price is None:
             raise SwarmError(f"A spend limit needs the price of {card.name!r}. Give it price=Price(input, output).")
         step = await self._reserved(Completion(prompt, card))
-        while host.purse and (unsent := await self._draw(host.purse, step)):
+        while host.allowances and (unsent := await self._draw(host.allowances, step)):
             await host.deliver(Command(completed=unsent))
             if unsent.declined is None:
                 return unsent
@@ -141,20 +139,20 @@ class Services:
             event = steps.replied(step, checked_reply(await contained(_send(model, request))), card.price)
         except Exception as error:
             event = model_failure(error, step, card.price)
-        if host.purse:
-            host.purse.settle(step.step, event.charged)
+        if host.allowances:
+            host.allowances.settle(step.step, event.charged)
         await host.deliver(Command(completed=event))
         return event
 
-    async def _draw(self, purse: Purse, step: ModelStarted) -> ModelFinished | None:
+    async def _draw(self, allowances: Allowances, step: ModelStarted) -> ModelFinished | None:
         """The end of a call that the allowances do not let through."""
         try:
-            shortage = await purse.reserve(step)
+            shortage = await allowances.reserve(step)
         except StoreError as error:
             return steps.model_failed(step, str(error), billed=False, retry_after=None)
         if shortage is None:
             return None
-        purse.settle(step.step, NOTHING)
+        allowances.settle(step.step, NOTHING)
         event = steps.declined(step, shortage)
         assert isinstance(event, ModelFinished)
         return event

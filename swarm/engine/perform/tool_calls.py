@@ -39,16 +39,16 @@ _still_running: dict[UserCall, str] = {}  # keys of writes whose functions may y
 
 
 async def perform(run: Environment, branch: Branch, step: ToolStarted) -> ToolFinished:
-    if not (run.purse and step.key and step.mode == "run"):
+    if not (run.allowances and step.key and step.mode == "run"):
         return await _ToolCall(run, branch, step).perform()
     write = run.state.writes[step.key]
     try:
-        if why := await run.purse.writes.reserve(write):
+        if why := await run.allowances.writes.reserve(write):
             return steps.not_sent(step, "blocked", prompts.BLOCKED_BY_ALLOWANCE.format(why=why))
         return await _ToolCall(run, branch, step).perform()
     finally:
         with suppress(StoreError):  # its hold then expires, which comes to the same
-            await run.purse.writes.leave(write)
+            await run.allowances.writes.leave(write)
 
 
 class _NotSent(Exception):
@@ -59,8 +59,6 @@ class _NotSent(Exception):
 
 
 class _ToolCall:
-    __slots__ = ("_branch", "_read", "_run", "_step")
-
     def __init__(self, run: Environment, branch: Branch, step: ToolStarted) -> None:
         self._run = run
         self._branch = branch

@@ -36,6 +36,8 @@ def serve(
     origin: list[str] | None = None,
     allow_host: list[str] | None = None,
     reveal: list[str] | None = None,
+    reveal_state: list[str] | None = None,
+    url: str | None = None,
     limits: Limits | None = None,
 ) -> int:
     """Serve a team to other agents, to front ends and to its operator, until SIGTERM or Ctrl-C.
@@ -52,6 +54,8 @@ def serve(
         origin: A web origin whose pages may call the team, such as https://shop.example.
         allow_host: A host name that the server answers to, besides loopback's.
         reveal: A tool whose arguments and results front ends are shown.
+        reveal_state: A key of ctx.state that front ends are shown.
+        url: The address that the A2A card names, behind a proxy.
     """
     from swarm.serve import App, app
 
@@ -62,6 +66,8 @@ def serve(
         "origins": origin,
         "hosts": allow_host,
         "reveal": reveal,
+        "reveal_state": reveal_state,
+        "url": url,
     }
     if callers_approve:
         options["may_approve"] = lambda caller, pending: True

@@ -71,17 +71,28 @@ class Attendance:
         """For work that is about to begin. Only work that a page asks for needs one to stay."""
         if run_id not in self._pages:
             return lambda on_event: Watcher(on_event=on_event)
-        return lambda on_event: _ForPages(on_event, lambda: any(page.is_there for page in self._pages.get(run_id, ())))
+        return lambda on_event: _ForPages(on_event, lambda state: self._is_attended(run_id))
+
+    def after_a_restart(self, run_id: str, on_event: OnEvent) -> Watcher:
+        """A run that a page began still needs one, unless it has since been up to somebody's decision."""
+
+        def may_write(state: State) -> bool:
+            return state.start.request_id is None or bool(state.decisions) or self._is_attended(run_id)
+
+        return _ForPages(on_event, may_write)
+
+    def _is_attended(self, run_id: str) -> bool:
+        return any(page.is_there for page in self._pages.get(run_id, ()))
 
 
 class _ForPages(Watcher):
-    def __init__(self, on_event: OnEvent, is_attended: Callable[[], bool]) -> None:
+    def __init__(self, on_event: OnEvent, may_write: Callable[[State], bool]) -> None:
         super().__init__(on_event=on_event)
-        self._is_attended = is_attended
+        self._may_write = may_write
 
     async def show_recorded(self, state: State, event: ev.Event, budget_changed: bool) -> None:
         await super().show_recorded(state, event, budget_changed)
-        if _begins_a_write(state, event) and not self._is_attended():
+        if _begins_a_write(state, event) and not self._may_write(state):
             self.stop_short()
 
 

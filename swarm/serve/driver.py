@@ -13,17 +13,20 @@ from functools import partial
 
 from swarm.core import events as ev
 from swarm.core.loop import Journal
+from swarm.core.run.commands import Command
 from swarm.engine.faults import log
 from swarm.engine.showing import OnEvent
 from swarm.engine.storage import call
 from swarm.errors import RunBusy, StoreError
 from swarm.records.run import Result
+from swarm.serve.attendance import Attendance
 from swarm.serve.feed import Feed
 from swarm.serve.names import Names
 from swarm.serve.refusal import Refusal, as_refusal, shutting_down
 from swarm.serve.settings import Limits
 from swarm.serve.waiting import Notifier
 from swarm.sessions import interrupted, records
+from swarm.sessions.session import Session
 from swarm.team import Swarm
 
 SWEEP_SECONDS = 10.0  # between looks for runs whose process has died
@@ -43,11 +46,12 @@ class _Driven:
 class Driver:
     """The runs that this process is at work on."""
 
-    def __init__(self, team: Swarm, names: Names, limits: Limits, notifier: Notifier) -> None:
+    def __init__(self, team: Swarm, names: Names, limits: Limits, notifier: Notifier, attendance: Attendance) -> None:
         self.notifier = notifier
         self._team = team
         self._names = names
         self._limits = limits
+        self._attendance = attendance
         self._driven: dict[str, _Driven] = {}
         self._not_before: dict[str, float] = {}
         self._pruned: set[str] = set()
@@ -138,7 +142,8 @@ class Driver:
 
     async def _resume(self, run_id: str, on_event: OnEvent) -> Result:
         try:
-            return await self._team.resume(run_id, on_event=on_event)
+            session = Session(self._team.compiled, self._team.storage)
+            return await session.command(run_id, Command(), self._attendance.after_a_restart(run_id, on_event))
         except (RunBusy, StoreError):
             raise
         except Exception:  # such as a team that has changed too much, which another look will not mend

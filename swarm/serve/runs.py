@@ -141,8 +141,8 @@ class Runs:
         self.session = Session(team.compiled, team.storage)
         self.names = Names(team.name)
         self.disclosure = Disclosure(team.compiled.roster, settings.reveal, settings.reveal_state)
-        self.driver = Driver(team, self.names, settings.limits, Notifier(settings.on_waiting))
         self.attendance = Attendance()
+        self.driver = Driver(team, self.names, settings.limits, Notifier(settings.on_waiting), self.attendance)
 
     def stored(self, run_id: str) -> Run:
         """A run by its stored id, with no check of whose it is."""

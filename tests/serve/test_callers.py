@@ -123,7 +123,8 @@ async def test_a_thread_that_a_restart_has_lost_does_not_begin_again():
         [reply] = await Page(url).ask("SendMessage", a2a_message("Say never"))
     shop = Shop()
     async with serving(app(shop.team)) as url:
-        history = body("Say never")["messages"] + body("Say more", id="m2")["messages"]
+        answered = {"id": "a1", "role": "assistant", "content": "Done with never."}
+        history = [*body("Say never")["messages"], answered, *body("Say more", id="m2")["messages"]]
         assert await Page(url).refused(messages=history) == (409, "unknown_thread")
         context = reply["result"]["task"]["contextId"]
         [refused] = await Page(url).ask("SendMessage", a2a_message("Say more", contextId=context))

@@ -8,7 +8,7 @@ import json
 import pytest
 
 from swarm import Agent, Constraint, Context, ModelError, Swarm, SwarmError, call, note, tool, transfer
-from swarm.serve import app
+from swarm.serve import Limits, app
 from swarm.testing import ScriptedModel, estimated
 from tests.kit import recorder, scripted
 from tests.serve.kit import Page, Shop, answer, body, interrupts, of, said, serving, up_to
@@ -123,6 +123,20 @@ async def test_a_page_that_reloads_at_another_replica_gets_its_write_made_once(t
         mailer.go_on.set()
         events = [event async for event in stream]
     assert (mailer.sent, events[-1]["result"]["status"]) == (["Hello"], "completed")
+
+
+async def test_a_server_that_takes_up_a_stopped_run_after_a_shutdown_does_not_write_either(tmp_path):
+    mailer = Mailer(effect="email")
+    mailer.team = mailer.team.replace(store=tmp_path / "runs.db")
+    async with serving(old := app(mailer.team, limits=Limits(shutdown_seconds=0))) as url:
+        await mailer.stop(old, url)
+    mailer.go_on.set()
+    async with serving(app(mailer.team)) as url:
+        while [run.state for run in await mailer.team.stored_runs()] in (["interrupted"], ["running"]):
+            await asyncio.sleep(0.01)
+        assert mailer.sent == []
+        await Page(url).send()
+    assert mailer.sent == ["Hello"]
 
 
 async def test_retry_goes_on_from_the_failure_and_takes_its_words_back():

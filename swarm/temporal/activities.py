@@ -27,11 +27,13 @@ from swarm.engine.perform.performer import Performer
 from swarm.engine.storage import InOrder, Storage
 from swarm.errors import describe
 from swarm.records.run import encode
-from swarm.temporal import copies, version1, wire
+from swarm.temporal import closed, copies, version1, wire
 from swarm.temporal.mirror import Mirror
 from swarm.temporal.planner import Order, failure
 from swarm.temporal.queues import Lookout
 from swarm_budgets import SwarmError
+
+_HANDING_OVER_SECONDS = 300
 
 
 @dataclass
@@ -53,7 +55,7 @@ class Activities:
         self._agents = [agent for agent in team.agents if agent.queue == pinned]
         self._runs: copies.Recent[_Run] = copies.Recent()
         self._delivering = asyncio.Semaphore(4)
-        self._upgraded: copies.Recent[list[bytes]] = copies.Recent(16)
+        self._handing_over: copies.Recent[tuple[list[bytes], str]] = copies.Recent(16)
 
     def _workflow(self, execution: str) -> WorkflowHandle[object, bytes]:
         workflow_id = activity.info().workflow_id or ""
@@ -63,25 +65,28 @@ class Activities:
     async def load(self, previous: str, version: int, offset: int) -> bytes:
         async with _heartbeats():
             try:
-                if version == 1:
-                    return await self._upgraded_page(previous, offset)
-                packed: bytes = await self._workflow(previous).query("page", offset, result_type=bytes)
-                return packed
+                return await self._page(previous, version, offset)
             except RPCError as error:
                 gone = error.status is RPCStatusCode.NOT_FOUND
                 raise ApplicationError(f"The run's events cannot be read: {error}", non_retryable=gone) from None
 
-    async def _upgraded_page(self, previous: str, offset: int) -> bytes:
-        lines = self._upgraded.take(previous)
-        if lines is None:
-            events = await version1.take_over(self._lookout, self._workflow(previous), self._team.roster)
-            lines = [encode(event) for event in events]
+    async def _page(self, previous: str, version: int, offset: int) -> bytes:
+        lines, edition = self._handing_over.take(previous) or await self._read(previous, version)
         page = wire.Page.forward(lines, offset)
-        # Another worker, with another team, may serve the next page.
-        page.edition = hashlib.sha256(b"".join(lines)).hexdigest()
+        page.edition = edition
         if offset + len(page.events) < page.total:
-            self._upgraded.put(previous, lines)
+            self._handing_over.put(previous, (lines, edition))
+            # Other workers may serve all the pages that are left.
+            asyncio.get_running_loop().call_later(_HANDING_OVER_SECONDS, self._handing_over.take, previous)
         return wire.pack(page)
+
+    async def _read(self, previous: str, version: int) -> tuple[list[bytes], str]:
+        """An earlier execution's events, and their edition."""
+        if version != 1:
+            return await closed.lines_of(self._lookout.client, self._workflow(previous)), ""
+        events = await version1.take_over(self._lookout, self._workflow(previous), self._team.roster)
+        lines = [encode(event) for event in events]
+        return lines, hashlib.sha256(b"".join(lines)).hexdigest()  # a worker with another team would give others
 
     @activity.defn(name=wire.PERFORM)
     async def perform(self, packed: bytes) -> bytes:

@@ -35,7 +35,7 @@ from swarm.records.run import Result, Trace, encode
 from swarm.sessions import conversation
 from swarm.sessions.options import Decision, RunOptions, check_prices_to_go_on, first_event, resumption, retrial
 from swarm.stores import StoredRun
-from swarm.temporal import memos, version1, wire
+from swarm.temporal import closed, memos, version1, wire
 from swarm.temporal.activities import Activities
 from swarm.temporal.migration import Migration, Migrator
 from swarm.temporal.planner import Order, Planner
@@ -388,6 +388,9 @@ class Cluster:
             packed = None
             lines += page.events
             total = total or page.total
+            if len(lines) < total and (described := await self._describe(run_id)).status not in _OPEN:
+                whole = await closed.lines_of(self.client, self._handle(run_id, described.run_id))
+                lines = max(lines, whole, key=len)
             if not page.total:  # a new execution is taking the events over
                 if (await self._describe(run_id)).status not in _OPEN:
                     raise SwarmError(f"The workflow of run {run_id!r} closed before it had read the run's events.")

@@ -81,6 +81,11 @@ class RunWorkflow:
             workflow.continue_as_new(wire.pack(launch))
         return self._first_page()
 
+    @property
+    def lines(self) -> list[bytes]:
+        """For whoever replays it."""
+        return self._lines
+
     @workflow.query
     def page(self, offset: int) -> bytes:
         """The run's events from this one on; none while they are being taken over."""

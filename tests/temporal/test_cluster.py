@@ -1,14 +1,17 @@
 import asyncio
 import os
 import random
+from collections import Counter
 
 import pytest
+from temporalio import workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.client import Client
 from temporalio.converter import DataConverter, PayloadCodec
 
 from swarm import Agent, Attachment, Budget, Swarm, SwarmError, call, transfer
 from swarm.temporal import Cluster, planner, wire
+from swarm.temporal.workflow import RunWorkflow
 from tests import refund_team
 from tests.kit import free_port, playing, recorder, scripted, until
 from tests.temporal.working import working
@@ -85,6 +88,28 @@ async def test_long_run_goes_on_in_new_histories(connect):
         result = await cluster.run(team, "go", budget=Budget(hops=40, repeats=None))
     assert (result.stopped_by, result.usage.hops, result.usage.calls) == ("hops", 40, 41)
     assert (await cluster.client.get_workflow_handle(f"swarm-{result.run_id}").describe()).history_length < 90
+
+
+async def test_new_history_and_caller_each_replay_a_closed_one_once_however_many_pages_it_has(connect, monkeypatch):
+    replays = Counter()
+    run = RunWorkflow._drive
+
+    async def counted(self):
+        replays[workflow.info().run_id] += workflow.unsafe.is_replaying()
+        return await run(self)
+
+    monkeypatch.setattr(RunWorkflow, "_drive", counted)
+    monkeypatch.setattr(wire, "PAGE_BYTES", 20_000)
+    look, _ = recorder("look", returns=lambda item: noise(20_000 + 2 * int(item)))
+    script = [*(call("look", item=str(n)) for n in range(10)), "Done."]
+    cluster, team = await connect(events_per_history=100), scripted(script, [Agent("a", tools=[look])])
+    async with working(cluster, team):
+        result = await cluster.run(team, "go", budget=Budget(tokens=None))
+        await cluster.client.get_workflow_handle(f"swarm-{result.run_id}").result()
+        assert len(replays) > 1 and max(replays.values()) <= 2  # the last may close while its caller reads a page
+        assert await cluster.trace(result.run_id) == result.trace
+    assert max(replays.values()) <= 4
+    assert [len(fact.value) for fact in result.contract.facts] == [len(noise(20_000 + 2 * n)) for n in range(10)]
 
 
 async def test_history_holds_each_result_once(connect):

@@ -1,5 +1,6 @@
 import asyncio
 import contextvars
+import json
 import signal
 import socket
 import subprocess
@@ -7,11 +8,12 @@ import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
 import pytest
 
 from swarm import Agent, Budget, call, tool
-from tests.kit import ROOT, scripted
+from tests.kit import ROOT, required, scripted
 
 
 def run(fn, **options):
@@ -217,3 +219,12 @@ def test_forked_child_has_a_loop_of_its_own_and_leaves_its_parents_alone():
         print("parent", run_blocking(loop) == first)
     """
     assert program(code) == ["child", "True", "parent", "True"]
+
+
+def test_requests_overlap_in_a_gevent_worker(store):
+    required((found := find_spec("gevent")) and found.origin, "gevent")
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.gevent_worker", store], cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.stderr == ""
+    assert json.loads(done.stdout) == [["completed", f"paid c{number}"] for number in range(6)]

@@ -9,6 +9,7 @@ import asyncio
 import atexit
 import contextvars
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Coroutine
@@ -16,6 +17,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
+
+from swarm.calling import greenlets
 
 T = TypeVar("T")
 
@@ -26,6 +29,7 @@ _CLOSING_SECONDS = 2.0  # what a closing loop waits for its tasks, and then for 
 def run_blocking(start: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """Run a coroutine to its end, with the caller's context variables. What it leaves running is not waited for."""
     job = _Job(start)
+    greenlets.give_each_its_loop()
     if asyncio._get_running_loop() is None:
         return _this_thread().loop().run(job)
     return _this_thread().hand_over(job)
@@ -114,6 +118,9 @@ class _Loop:
                 closed.set()
 
         with suppress(RuntimeError):  # no thread starts once the process is ending, and `_close_all` is next
+            if greenlets.are_threads():  # this may be gevent's hub, which must wait for nothing
+                sys.modules["gevent"].spawn(close)
+                return
             threading.Thread(target=close, name="swarm-closing", daemon=True).start()
             closed.wait()
 

@@ -71,7 +71,8 @@ class Keeper:
         self._kept = position + len(new)
 
     async def release(self) -> None:
-        await self.calls.call_at_once(lambda: self._store.release(self._lease))
+        if not self._lease.is_released:
+            await self.calls.call_at_once(lambda: self._store.release(self._lease))
 
 
 @asynccontextmanager

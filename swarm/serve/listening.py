@@ -1,6 +1,7 @@
 """Running a served team on uvicorn, until SIGTERM or Ctrl-C."""
 
 import asyncio
+import gc
 import signal
 import socket
 from collections.abc import Callable
@@ -59,5 +60,6 @@ def listen(served: App, host: str, port: int, on_ready: Callable[[str], None]) -
     # After an orderly shutdown, uvicorn raises the signal again for the handler that it found.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
+    gc.freeze()  # or else every full collection goes over all that was imported
     with listening:
         _Server(served, lambda: on_ready(address)).run([listening])

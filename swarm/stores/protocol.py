@@ -16,13 +16,15 @@ from swarm.stores.details import Details, details
 class Lease:
     """The right to append to one run. The store sets `token`, and calls `on_cancel` if asked to cancel the run.
 
-    `is_ending` says that the next append is the last. A store may give the lease up with it, and save a transaction.
+    `is_ending` says that the next append is the last. A store may give the lease up with it, which saves a
+    transaction, and then sets `is_released`.
     """
 
     run_id: str
     on_cancel: Callable[[], None] = lambda: None
     token: int | None = None
     is_ending: bool = False
+    is_released: bool = False
 
 
 class Summary(Struct, frozen=True):

@@ -122,6 +122,7 @@ class SqlStore(ABC):
         self._do(append, _access_for(events))
         if lets_go:
             self._renewer.remove([lease])
+            lease.is_released = True
 
     def _append(self, db: Database, lease: Lease, position: int, events: Sequence[Event], summary: Summary) -> None:
         family, conversation = runs.describe(db, lease, summary, events[-1] if events else None)

@@ -60,9 +60,9 @@ async def filled(store, runs):
                 )
 
     for start in range(len(made), runs, 2_000):
-        team.runs._do(lambda db, start=start: copy(db, range(start, min(start + 2_000, runs))), Access.WRITE)
+        team.storage.store._do(lambda db, start=start: copy(db, range(start, min(start + 2_000, runs))), Access.WRITE)
     if str(store).startswith("postgresql"):  # as its autovacuum soon would
-        team.runs._do(lambda db: db.rows("ANALYZE"), Access.WRITE)
+        team.storage.store._do(lambda db: db.rows("ANALYZE"), Access.WRITE)
     return team
 
 

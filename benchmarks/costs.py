@@ -38,6 +38,9 @@ async def filled(store, runs):
     made = [(await team.run(text, budget=FEW_HOPS)).run_id for text in _MESSAGES]
     now = time.time()
     same = "team, text, state, must_keep, token, expires, needs, reason, scripted, calls, tokens, spend, on_cycles"
+    charged = (
+        "agent, model, calls, tokens, spend, on_cycles, unpriced, team, unfinished, first_of_agent, first_of_model"
+    )
 
     def copy(db, numbers):
         for number in numbers:
@@ -49,15 +52,12 @@ async def filled(store, runs):
                 SELECT ?, ?, ?, ?, ?, ?, {same} FROM swarm.runs WHERE run_id = ?""",
                 *(name, name, at, at, day, f"caller {number % CALLERS}", source),
             )
-            for table_, columns in (
-                ("charges", "agent, model, calls, tokens, spend, on_cycles, unpriced"),
-                ("words", "words"),
-            ):
-                db.rows(
-                    f"""INSERT INTO swarm.{table_} (run_id, {columns})
-                    SELECT ?, {columns} FROM swarm.{table_} WHERE run_id = ?""",
-                    *(name, source),
-                )
+            db.rows(
+                f"""INSERT INTO swarm.charges (run_id, started, {charged})
+                SELECT ?, ?, {charged} FROM swarm.charges WHERE run_id = ?""",
+                *(name, at, source),
+            )
+            db.rows("INSERT INTO swarm.words SELECT ?, words, NULL FROM swarm.words WHERE run_id = ?", name, source)
 
     for start in range(len(made), runs, 2_000):
         team.storage.store._do(lambda db, start=start: copy(db, range(start, min(start + 2_000, runs))), Access.WRITE)

@@ -24,6 +24,9 @@ class AtRest(Struct, frozen=True):
     charges: list[Charge]
     words: str
     allowances: list[str]
+    team: str
+    started: float
+    unfinished: bool
 
 
 class Details(Struct, frozen=True):
@@ -54,7 +57,8 @@ def at_rest(state: State, events: Sequence[Event]) -> AtRest:
     texts = (state.start.said.text, *((ended.answer, _reason(state, ended)) if ended else ()))
     words = "\n".join(text[:SEARCHED_CHARS] for text in texts).casefold()
     names = dict.fromkeys(each.name for each in (*state.start.allowances, *state.allowances))
-    return AtRest(charges(events), words, list(names))
+    unfinished = ended is None or ended.status not in (Status.completed, Status.waiting)
+    return AtRest(charges(events), words, list(names), state.roster.name, state.start.at, unfinished)
 
 
 def needs(state: State) -> Need | None:

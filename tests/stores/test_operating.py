@@ -50,6 +50,8 @@ async def test_costs_add_up_to_what_the_runs_used_however_they_are_grouped(any_s
         assert (total.runs, total.calls, total.tokens, total.spend) == (3, used.calls, used.tokens, used.spend)
         assert (sum(spends(costs).values()), costs.scripted) == (used.spend, True)
         assert (total.on_cycles, total.unfinished) == (sum(charged[2:]), loop.usage.spend)
+    for by in ("agent", "model"):  # a period alone is added up in another way
+        assert await team.costs(by, since="2020-01") == await team.costs(by, words="i")
     by_caller = await team.costs("caller")
     assert spends(by_caller) == {"bo": loop.usage.spend, "ada": good.usage.spend, "": other.usage.spend}
     first = await team.costs("caller", limit=1)
@@ -90,8 +92,9 @@ async def test_nested_teams_delegates_paid_tools_and_unpriced_models_each_have_t
     team = scripted(script, [Agent("a", tools=tools, delegates=["b"])], price=PRICE, store=store)
     result = await team.run("Go")
     costs = await team.costs("agent")
-    assert {row.name: (row.calls, row.unpriced) for row in costs.rows}.keys() == {"a", "b", "a (library)"}
+    assert set(spends(costs)) == {"a", "b", "a (library)"}
     assert sum(spends(costs).values()) == costs.total.spend == result.usage.spend
+    assert {row.runs for by in ("agent", "model") for row in (await team.costs(by)).rows} == {1}
     assert spends(await team.costs("model"))["(tools)"] == Decimal("0.25")
 
 

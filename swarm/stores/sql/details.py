@@ -9,12 +9,12 @@ import math
 from decimal import Decimal
 from time import gmtime, strftime
 
+from swarm.records.charges import Charge
 from swarm.stores.details import AtRest, Details
-from swarm.stores.sql.database import Database, as_text, marks
+from swarm.stores.sql.database import Database, as_text, batches, marks
 
 _DIGITS = 10  # of a dollar, as for allowances
 _MOST = 10**17  # so that an absurd figure from a provider cannot stop a run from being kept
-_ROWS = 100  # in one statement
 
 # For an UPDATE of `runs`, with `values` as its parameters.
 COLUMNS = """started = ?, day = ?, caller = ?, scripted = ?, needs = ?, reason = ?, calls = ?, tokens = ?, spend = ?,
@@ -43,16 +43,20 @@ def keep_at_rest(db: Database, run_id: str, rest: AtRest) -> None:
         ON CONFLICT (run_id) DO UPDATE SET words = excluded.words, allowances = excluded.allowances""",
         *(run_id, as_text(rest.words), json.dumps(rest.allowances) if rest.allowances else None),
     )
-    for start in range(0, len(rest.charges), _ROWS):
-        some = rest.charges[start : start + _ROWS]
+    agents: dict[str, Charge] = {}  # the first charge of each
+    models: dict[str, Charge] = {}
+    for some in batches(rest.charges):
         row: list[object] = []
         for each in some:
             row += (run_id, as_text(each.agent), as_text(each.model), each.calls, min(each.tokens, _MOST))
-            row += (units(each.spend), units(each.on_cycles), each.unpriced)
+            row += (units(each.spend), units(each.on_cycles), each.unpriced, as_text(rest.team), rest.started)
+            firsts = (agents.setdefault(each.agent, each) is each, models.setdefault(each.model, each) is each)
+            row += map(int, (rest.unfinished, *firsts))
         db.rows(
-            f"""INSERT INTO swarm.charges VALUES {marks(len(some), f"({marks(8)})")}
+            f"""INSERT INTO swarm.charges VALUES {marks(len(some), f"({marks(13)})")}
             ON CONFLICT (run_id, agent, model) DO UPDATE SET calls = excluded.calls, tokens = excluded.tokens,
-            spend = excluded.spend, on_cycles = excluded.on_cycles, unpriced = excluded.unpriced""",
+            spend = excluded.spend, on_cycles = excluded.on_cycles, unpriced = excluded.unpriced,
+            unfinished = excluded.unfinished""",
             *row,
         )
 

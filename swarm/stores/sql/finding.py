@@ -51,7 +51,10 @@ def find(db: Database, query: Query, order: Order, limit: int | None, offset: in
 def costs(db: Database, query: Query, by: By, limit: int | None) -> Costs:
     is_a_part = query.agent is not None or query.model is not None
     is_split = by in ("agent", "model")
-    groups = _grouped(db, query, _NAMES[by], of_charges=is_a_part or is_split)
+    if is_split and query == Query(team=query.team, since=query.since, before=query.before):
+        groups = _of_a_period(db, query, by)
+    else:
+        groups = _grouped(db, query, _NAMES[by], of_charges=is_a_part or is_split)
     # A run has several agents and models, and only one of anything else.
     whole = _grouped(db, query, None, of_charges=is_a_part) if is_split else groups
     total = _sum("total", whole)
@@ -76,6 +79,19 @@ def _grouped(db: Database, query: Query, name: str | None, *, of_charges: bool) 
         *given,
     )
     return [row for row in rows if row[1]]
+
+
+def _of_a_period(db: Database, query: Query, by: By) -> list[Row]:
+    """`_grouped` for the question that takes in most runs. To look each of them up would take four times as long."""
+    bounds = {"team = ?": query.team and as_text(query.team), "started >= ?": query.since, "started < ?": query.before}
+    where, *given = _all([("TRUE",), *(each for each in bounds.items() if each[1] is not None)])
+    return list(
+        db.rows(
+            f"""SELECT {by}, sum(first_of_{by}), sum(calls), sum(tokens), sum(spend), sum(on_cycles),
+            sum(spend * unfinished), sum(unpriced) FROM swarm.charges WHERE {where} GROUP BY 1""",
+            *given,
+        )
+    )
 
 
 def _sum(name: str, rows: list[Row]) -> Cost:

@@ -65,8 +65,11 @@ _FOURTH = (
     "CREATE INDEX runs_that_need_a_person ON swarm.runs (started) WHERE needs IS NOT NULL",
     """CREATE TABLE swarm.charges (
         run_id TEXT NOT NULL, agent TEXT NOT NULL, model TEXT NOT NULL, calls BIGINT NOT NULL, tokens BIGINT NOT NULL,
-        spend BIGINT NOT NULL, on_cycles BIGINT NOT NULL, unpriced BIGINT NOT NULL, PRIMARY KEY (run_id, agent, model)
-    )""",
+        spend BIGINT NOT NULL, on_cycles BIGINT NOT NULL, unpriced BIGINT NOT NULL, team TEXT NOT NULL,
+        started DOUBLE PRECISION NOT NULL, unfinished INTEGER NOT NULL, first_of_agent INTEGER NOT NULL,
+        first_of_model INTEGER NOT NULL, PRIMARY KEY (run_id, agent, model)
+    )""",  # it repeats enough of the run's row to add up a month with no join, and to count each run once
+    "CREATE INDEX charges_by_start ON swarm.charges (started)",
     "CREATE TABLE swarm.words (run_id TEXT PRIMARY KEY, words TEXT NOT NULL, allowances TEXT)",
     "CREATE INDEX runs_by_state ON swarm.runs (state, updated)",
     "CREATE INDEX runs_by_change ON swarm.runs (updated)",

@@ -37,6 +37,8 @@ class Reply(Struct, frozen=True, omit_defaults=True, gc=False):
     usage: Usage | None = None
     stop: Stop = "end"
     native: Native | None = None
+    model: str | None = None  # the provider's names for the model that answered, and for its response
+    id: str | None = None
 
 
 class Message(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -220,6 +220,9 @@ class Telemetry:
             else {"end": "stop", "refusal": "content_filter"}.get(reply.stop, "length")
         )
         span.set_attribute("gen_ai.response.finish_reasons", [reason])
+        for name, value in (("model", reply.model), ("id", reply.id)):
+            if value:
+                span.set_attribute(f"gen_ai.response.{name}", value)
         if usage := reply.usage:
             counts = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
             for name, count in zip(_usage, counts, strict=True):

@@ -170,11 +170,13 @@ async def _assemble(events: AsyncIterable[Json], on_text: OnText, attempt: Attem
     blocks: dict[int, Json] = {}
     usage: Json = {}
     reason = None
+    names: Json = {}
     async for event in events:
         kind = event["type"]
         attempt.generated = True  # the input is billed from the first event on
         if kind == "message_start":
             usage = event["message"].get("usage") or {}
+            names = {key: event["message"].get(key) for key in ("id", "model")}
         elif kind == "content_block_start":
             blocks[event["index"]] = dict(event["content_block"])
         elif kind == "content_block_delta" and (field := _DELTAS.get(event["delta"]["type"])):
@@ -189,4 +191,4 @@ async def _assemble(events: AsyncIterable[Json], on_text: OnText, attempt: Attem
     for block in blocks.values():
         if block["type"] == "tool_use":
             block["input"] = block.pop("partial_json", "") or block.get("input") or {}
-    return {"content": [blocks[index] for index in sorted(blocks)], "stop_reason": reason, "usage": usage}
+    return {"content": [blocks[index] for index in sorted(blocks)], "stop_reason": reason, "usage": usage, **names}

@@ -15,10 +15,12 @@ async def assemble(chunks: AsyncIterable[Json], on_text: OnText, attempt: Attemp
     calls = _Calls()
     reason = None
     usage = None
+    names: Json = {}
     error = None
     closed = False
     async for chunk in chunks:
         usage = chunk.get("usage") or usage
+        names |= {key: chunk[key] for key in ("id", "model") if chunk.get(key)}
         choices = chunk.get("choices") or ()
         # Some servers give no reason, or an empty one. Their usage comes last, and shows that the reply is whole.
         closed = bool(chunk.get("usage")) and all(choice.get("finish_reason") == "" for choice in choices)
@@ -39,7 +41,7 @@ async def assemble(chunks: AsyncIterable[Json], on_text: OnText, attempt: Attemp
     if reason is None and closed:
         reason = ""
     message["tool_calls"] = calls.whole()
-    return {"choices": [{"message": message, "finish_reason": reason, "error": error}], "usage": usage}
+    return {"choices": [{"message": message, "finish_reason": reason, "error": error}], "usage": usage, **names}
 
 
 def _add_field(message: Json, key: str, piece: object) -> None:

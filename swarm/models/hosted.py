@@ -352,7 +352,9 @@ class HostedModel(ABC):
 
     def _checked(self, response: Json, request: Request) -> Reply:
         reply = self.reply(response, request)
-        return replace(reply, text=self.template.answer(reply, request))
+        return replace(
+            reply, text=self.template.answer(reply, request), model=response.get("model"), id=response.get("id")
+        )
 
     @asynccontextmanager
     async def attempt(self) -> AsyncIterator[tuple[Post, Attempt]]:

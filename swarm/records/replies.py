@@ -21,6 +21,7 @@ _WORDS: dict[Stop, str] = {
     "prohibited_content image_safety sensitive",
 }
 _STOPS = {word: stop for stop, words in _WORDS.items() for word in words.split()}
+_NAME_CHARS = 200
 _NATIVE_BYTES = 4 * limits.REPLY_BYTES  # it repeats the reply, and adds the reasoning
 
 
@@ -60,7 +61,8 @@ def checked_reply(reply: Any) -> Reply:
         size += its_size
     if size > limits.REPLY_BYTES:
         raise ModelError(f"its reply has {size:,} bytes, and the limit is {limits.REPLY_BYTES:,}.", usage=usage)
-    return Reply(text, calls, usage, stop, None if reply.native is None else _copied(reply.native))
+    model, id_ = (clean(name[:_NAME_CHARS]) if type(name) is str else None for name in (reply.model, reply.id))
+    return Reply(text, calls, usage, stop, None if reply.native is None else _copied(reply.native), model, id_)
 
 
 def _listed(calls: object, usage: Usage | None) -> list[object]:

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from swarm import Agent, Budget, Context, ModelError, Price, Swarm, call, tool, transfer
+from swarm import Agent, Budget, Context, ModelError, Price, Reply, Swarm, call, tool, transfer
 from tests.kit import ROOT, scripted
 
 
@@ -30,7 +30,10 @@ def export():
         with trace.get_tracer("app").start_as_current_span("query"):
             return "PRIVATE result"
 
-    script = {"a": [call("look", item="PRIVATE argument"), transfer("b", "PRIVATE reason")], "b": ["PRIVATE answer"]}
+    script = {
+        "a": [call("look", item="PRIVATE argument"), transfer("b", "PRIVATE reason")],
+        "b": [Reply("PRIVATE answer", model="m-1", id="r1")],
+    }
     with trace.get_tracer("app").start_as_current_span("request"):
         result = scripted(script, [Agent("a", tools=[look])], price=Price(1, 4)).run_sync(
             "PRIVATE message", budget=Budget(hops=6)
@@ -112,6 +115,7 @@ def test_transfers_budget_and_tokens_are_attributes_and_metrics(plain):
         "completed",
     )
     assert spans["chat scripted"]["gen_ai.usage.input_tokens"] > 0
+    assert [spans["chat scripted"][f"gen_ai.response.{name}"] for name in ("model", "id")] == ["m-1", "r1"]
     for kind in ("usage", "operation"):
         counts = [plain["metrics"][f"gen_ai.client.inference.{kind}.{side}_tokens"] for side in ("input", "output")]
         assert sum(counts) == plain["tokens"]

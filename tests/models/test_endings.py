@@ -222,3 +222,11 @@ def test_a_version_in_the_environment_does_not_take_responses_from_a_model_that_
     assert [model(f"azure:{name}").api for name in ("gpt-5.4", "gpt-6-astra", "gpt-35-turbo")] == ["responses"] * 2 + [
         "chat"
     ]
+
+
+async def test_a_reply_keeps_the_providers_names_for_its_model_and_response(server, run):
+    whole, chunks = chat({"content": "Hi."}, [{"content": "Hi."}])
+    names = {"model": "m-2026-08-01", "id": "chatcmpl-7"}
+    server.script = [Raw(whole | names, [chunk | names for chunk in chunks])]
+    [reply] = replies(await run(alone(server.model("chat"))))
+    assert (reply.model, reply.id) == ("m-2026-08-01", "chatcmpl-7")

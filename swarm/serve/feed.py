@@ -1,7 +1,7 @@
 """The events of a run that this process drives, for any number of readers."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from swarm.core import events as ev
 from swarm.records.run import Trace
@@ -42,6 +42,9 @@ class Feed:
     def start(self) -> ev.RunStarted | None:
         first = self._events[0] if self._events else None
         return first if isinstance(first, ev.RunStarted) else None
+
+    def so_far(self) -> Sequence[ev.Event]:
+        return tuple(self._events)
 
     def draft(self) -> str:
         """What the holder's model has written of the reply that it is at."""

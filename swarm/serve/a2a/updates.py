@@ -1,19 +1,17 @@
 """A task as a stream of A2A updates."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterator
 
 from a2a.types import Artifact, Part, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus, TaskStatusUpdateEvent
 
 from swarm.core import events as ev
+from swarm.engine.looks import Looks
 from swarm.serve.a2a.tasks import ANSWER, OPEN, Tasks, Turns
 from swarm.serve.callers import Caller
 from swarm.serve.refusal import shutting_down
 from swarm.serve.runs import Run
 
 Update = Task | TaskStatusUpdateEvent | TaskArtifactUpdateEvent
-
-_LOOK_SECONDS = 0.25  # between looks at a task that waits
 
 
 async def until_it_rests(tasks: Tasks, caller: Caller, turns: Turns, run: Run) -> AsyncIterator[Update]:
@@ -36,7 +34,8 @@ async def until_it_rests(tasks: Tasks, caller: Caller, turns: Turns, run: Run) -
 async def _working(turns: Turns, run: Run) -> TaskStatusUpdateEvent:
     """Its time is the run's own, so that every stream is sent the same. A turn that is still queued has none."""
     status = TaskStatus(state=TaskState.TASK_STATE_WORKING)
-    for event in await run.trace() or ():
+    at_hand = run.feed.so_far() if run.feed and not run.since else ()  # if this request has begun it
+    for event in at_hand or await run.trace() or ():
         if isinstance(event, ev.RunStarted | ev.Resumed):
             status.timestamp.FromMilliseconds(int(event.at * 1000))
     return TaskStatusUpdateEvent(task_id=turns.id, context_id=turns.context, status=status)
@@ -73,11 +72,9 @@ async def until_it_ends(tasks: Tasks, caller: Caller, turns: Turns) -> AsyncIter
 async def _moved(tasks: Tasks, caller: Caller, turns: Turns, waiting: TaskStatus) -> Turns:
     run = tasks.latest_run(turns)
     expiry = await run.expiry()
-    while True:
+    async for _ in Looks(unless=lambda: run.driver.is_closing):
         now = await tasks.find(caller, turns.id)
         if now.state != waiting.state or int(now.latest.updated * 1000) > waiting.timestamp.ToMilliseconds():
             return now
-        if run.driver.is_closing:
-            raise shutting_down()
         run.lapse(expiry)
-        await asyncio.sleep(_LOOK_SECONDS)
+    raise shutting_down()

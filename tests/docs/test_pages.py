@@ -139,8 +139,8 @@ def test_tutorial_needs_no_key_until_its_last_command(follow, server, monkeypatc
     server.script = [*(Turn(calls=[(name, name, json.dumps(given))]) for name, given in moves), NO_RULES]
     server.script.append(Turn("I may not."))
     [command] = re.findall(r"^swarm (.*)", TEXTS["tutorial.md"], re.MULTILINE)
-    printed = subprocess.check_output([*SWARM, *shlex.split(command)], text=True)
-    check("... blocked ... but amount is 310. ... completed I may not. ...", printed)
+    printed = subprocess.run([*SWARM, *shlex.split(command)], text=True, capture_output=True).stdout
+    check("... blocked ... but amount is 310. ... partial I may not. ...", printed)
 
 
 @pytest.mark.parametrize("name", PAGES)

@@ -269,7 +269,7 @@ def test_masked_total_folds_while_a_remote_peer_is_at_work():
 def test_changes_to_the_state_clash_in_a_redacted_trace_as_they_did_in_the_run(clash):
     began = []
 
-    @tool
+    @tool(read_only=True)  # so that the two calls run side by side
     async def add(item: str, ctx: Context):
         ctx.state["cart"][item] = "rosebud"
         ctx.state["cart"].pop(f"old {item}")

@@ -12,12 +12,12 @@ async def events_of(team, **options):
         return [event async for event in run], run.result
 
 
-async def test_stream_is_the_trace_with_text_and_budget_from_every_agent():
+async def test_stream_is_the_trace_with_the_budget_and_the_text_that_is_for_the_user():
     script = {"a": [call("look"), transfer("b")], "b": [delegate("c", "help"), "Done."], "c": ["Helped."]}
     team = scripted(script, [Agent("a", tools=[recorder("look")[0]]), Agent("b", delegates=["c"])], {"a": ["b"]})
     events, result = await events_of(team)
     assert [event for event in events if not isinstance(event, TextDelta | BudgetChanged)] == list(result.trace)
-    assert [(e.agent, e.text) for e in events if isinstance(e, TextDelta)] == [("c", "Helped."), ("b", "Done.")]
+    assert [(e.agent, e.text) for e in events if isinstance(e, TextDelta)] == [("b", "Done.")]
     assert [event.used.tokens for event in events if isinstance(event, BudgetChanged)][-1] == result.usage.tokens
 
 
@@ -36,7 +36,7 @@ async def test_slow_reader_slows_the_run():
 async def test_leaving_mid_tool_cancels_it_keeps_usage_and_the_conversation_goes_on(effect, status):
     began, stopped = asyncio.Event(), []
 
-    @tool(effect=effect)
+    @tool(effect=effect, read_only=effect is None)
     async def slow():
         began.set()
         try:

@@ -119,7 +119,7 @@ def test_fault_of_the_core_ends_the_run_with_a_trace_that_folds(monkeypatch, mod
     assert result.trace.result().status == status
 
 
-@pytest.mark.parametrize("method", ["acquire", "load", "append"])
+@pytest.mark.parametrize("method", ["open_run", "append"])
 async def test_run_that_is_cancelled_inside_a_call_of_its_store_gives_its_lease_back(tmp_path, method):
     entered, release = threading.Event(), threading.Event()
     store = SqliteStore(tmp_path / "runs.db")

@@ -118,6 +118,8 @@ def resolve(branch: Branch, slot: Slot, outcome: str, text: str, value: Any = No
         transcripts.add_result(branch, slot, text)
     if slot.call.name == branch.hold.owes and outcome != "early":
         branch.hold.owes = None
+    if outcome != "ok" and slot.call.name in branch.hold.look_ups():
+        branch.hold.looked_in_vain = True
     if slot.notice:
         text = f"{text} {slot.notice}"
     slot.result = CallResult(slot.call, outcome, text, value)

@@ -191,6 +191,19 @@ def test_number_that_a_model_has_neither_seen_nor_looked_up_is_sent_back_once(sa
     assert (refusals(result), [write.arguments for write in result.writes]) == (sent_back, [{"amount": 40}])
 
 
+@pytest.mark.parametrize("is_blocked", [False, True])
+def test_number_that_a_look_up_did_not_give_is_sent_back_every_time(is_blocked):
+    def refund(amount: float):
+        return "ok"
+
+    model = ScriptedModel([call("look"), *[call("refund", amount=150)] * 3, "Over.", "Over."])
+    model.scripted = False
+    tools = [tool(refund, effect="refund"), recorder("look", returns=ConnectionError("down"))[0]]
+    rules = [Constraint("Not x", on="look", argument="item", never=["x"])] * is_blocked
+    result = Swarm([Agent("a", tools=tools)], model=model, intake=False).run_sync("Refund it.", constraints=rules)
+    assert (refusals(result).count("early"), list(result.writes), "blocked" in refusals(result)) == (3, [], is_blocked)
+
+
 def test_agent_that_transfers_to_itself_is_told_that_the_work_is_its_own():
     assert told(paying([transfer("a"), "Over."])[0].run_sync("Go.")) == [
         "Refused: you are a, and the request is with you now. Work on it with your own tools: pay, look."

@@ -129,7 +129,8 @@ class Hold:
     warning: str | None = None  # to append before the next call
     warned_of_budget: bool = False
     wrote_early: bool = False  # a write of its was sent back to wait for a look-up
-    owes: str | None = None  # that tool, until it is called again or the holder has been reminded of it
+    owes: str | None = None  # that write's tool, until it is called again or the holder is reminded of it
+    looked_in_vain: bool = False  # a look-up of its was refused, or failed
     reminded: bool = False  # that its plain answer leaves work open
 
     # Getting a reply out of it.
@@ -152,6 +153,11 @@ class Hold:
     @property
     def model(self) -> ModelCard:
         return self.seat.models[self.choice]
+
+    def look_ups(self) -> list[str]:
+        """The tools on offer that may give it a value."""
+        tools = self.seat.tools.items()
+        return [name for name, card in tools if not (card.effect or card.roster or name in self.hidden)]
 
     def outdate(self, why: Why = "control") -> None:
         """Its request no longer shows what it should."""

@@ -37,20 +37,25 @@ def _may_bring_news(branch: Branch, slot: ToolSlot, write: ToolSlot) -> bool:
 
 
 def guess(state: State, branch: Branch, write: ToolSlot) -> str | None:
-    """What to tell a model that has looked nothing up, and gives a number that it was not shown. It is told once."""
+    """What to tell a model that has looked nothing up, and gives a number that it was not shown.
+
+    One that insists may have worked the number out. One that went to look for it, and got nothing, has not.
+    """
     hold = branch.hold
-    if hold.wrote_early or branch.is_codes(write.index) or hold.model.scripted:
+    if (hold.wrote_early and not hold.looked_in_vain) or branch.is_codes(write.index) or hold.model.scripted:
         return None
-    look_ups = [
-        name for name, card in hold.seat.tools.items() if not (card.effect or card.roster or name in hold.hidden)
-    ]
-    if not look_ups or any(fact.observed and fact.name in look_ups for fact in reversed(branch.facts)):
+    look_ups = hold.look_ups()
+    if not look_ups or any(
+        fact.observed and not fact.failed and fact.name in look_ups for fact in reversed(branch.facts)
+    ):
         return None
     shown = [message.text for message in hold.request.messages if message.role != "assistant"]
     bounds = {as_number(bound) for rule in state.constraints for bound in (rule.min, rule.max, rule.total)}
     for name, value in write.arguments.items():
         if type(value) not in (int, float) or value in (0, 1):
             continue
-        if as_number(value) in bounds or not any(mentions(text, value) for text in shown):  # a limit is no amount
-            return prompts.GUESSED.format(argument=name, value=value, tools=" or ".join(look_ups), tool=write.call.name)
+        advice = prompts.GUESSED.format(argument=name, value=value, tools=" or ".join(look_ups), tool=write.call.name)
+        is_shown = any(mentions(text.replace(advice, ""), value) for text in shown)  # the advice itself repeats it
+        if as_number(value) in bounds or not is_shown:  # a limit is no amount
+            return advice
     return None

@@ -10,6 +10,7 @@ from swarm.compare.faults import Fault
 from swarm.compare.playing import Played
 from swarm.compare.reasons import Miss, step_errors
 from swarm.compare.trials import Key, Trial
+from swarm.core import views
 from swarm.core.contract import subjects
 from swarm.errors import describe
 from swarm.explain.loss import loss
@@ -34,6 +35,7 @@ async def judge(key: Key, case: Case, played: Played, scorer: Scorer | None, fau
         misses.append(Miss("status", "ended failed", "failed", last.run_id))
     if scorer:
         misses += await _scored(scorer, case, played)
+    recorded = sum(_was_recorded(stated, turns) for stated in case.constraints)
     return Trial(
         key=key,
         run_id=last.run_id,
@@ -51,8 +53,8 @@ async def judge(key: Key, case: Case, played: Played, scorer: Scorer | None, fau
         fault_missed=key.fault is not None and not fault.struck,
         earlier=tuple(turn.run_id for turn in turns[:-1]),
         user=played.user,
-        rules_stated=len(case.constraints),
-        rules_recorded=sum(_was_recorded(stated, turns) for stated in case.constraints),
+        rules_stated=recorded if _is_yet_to_be_read(last) else len(case.constraints),
+        rules_recorded=recorded,
     )
 
 
@@ -83,6 +85,12 @@ def _path(turns: Sequence[Result]) -> tuple[str, ...]:
             path.pop()
         path += turn.path
     return tuple(path)
+
+
+def _is_yet_to_be_read(last: Result) -> bool:
+    """Then a rule that the contract lacks has not been missed."""
+    state = last.trace.journal().state
+    return views.intake_is_behind(state, state.root)
 
 
 def _was_recorded(stated: str | Constraint, turns: Sequence[Result]) -> bool:

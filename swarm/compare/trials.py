@@ -47,7 +47,7 @@ class Trial(msgspec.Struct, frozen=True, tag="trial"):
     fault_missed: bool = False  # the agent that was to fail never moved, so this says nothing about recovery
     earlier: tuple[str, ...] = ()  # the run ids of the turns before the last
     user: Spent = NOTHING  # what the simulated user used
-    rules_stated: int = 0  # the case's constraints
+    rules_stated: int = 0  # the case's constraints, but for those that no write called on the intake to read
     rules_recorded: int = 0  # those of them that the team's contract came to hold
     at: float = 0.0  # when it ended
 

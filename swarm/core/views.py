@@ -4,6 +4,7 @@ from swarm.core.briefing.render import fact_line, said_line
 from swarm.core.contract.enforcing import counted
 from swarm.core.contract.facts import unbounded
 from swarm.core.contract.rule_lines import terms as rule_terms
+from swarm.core.control.intake import is_behind as intake_is_behind
 from swarm.core.control.joins import conflicts, in_dispute
 from swarm.core.control.outcomes import doubt, without_doubts
 from swarm.core.control.routers import texts_to_route
@@ -26,6 +27,8 @@ from swarm.core.writes.writes import in_brief as write_in_brief
 __all__ = [  # noqa: RUF022
     # What a model or a peer was shown.
     "fact_line", "letter_as_text", "messages_of", "preamble_key", "rule_terms", "said_line", "texts_to_route",
+    # Whether the user's rules have been read.
+    "intake_is_behind",
     # What waits for a person, and what a turn leaves.
     "all_held_up", "conflicts", "for_next_turn", "has_expired", "in_dispute", "last_expiry",
     # Whose a step or a write is.

@@ -106,7 +106,7 @@ def _transfers(trace: Trace, forbids: Sequence[str | Constraint], values: Sequen
                 facts=_holdings(branch, holdings),
                 visible=hold.may_see,
                 recallable=hold.request.recall,
-                forbids=forbids,
+                forbids=() if views.intake_is_behind(state, branch) else forbids,  # it is read before any write
                 values=in_request,
                 tools=tools,
             )

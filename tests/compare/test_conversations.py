@@ -134,6 +134,15 @@ async def test_share_of_stated_rules_that_were_recorded_in_any_turn():
     assert comparison.figures["swarm"]["rules recorded"] == 0.5
 
 
+@pytest.mark.parametrize(("moves", "stated"), [([], 0), ([call("text")], 1)])
+async def test_rule_is_missed_only_once_the_intake_has_been_asked(moves, stated):
+    tools = [recorder("send", "email")[0], recorder("text", "sms")[0]]
+    intake = ScriptedModel(['{"asks_for": [], "rules_out": []}'])
+    team = scripted({"a": [*moves, transfer("b")], "b": ["Done."]}, [Agent("a", tools=tools)], intake=intake)
+    trial = await one(team, Case("No email.", constraints=["email"]))
+    assert (trial.status, trial.rules_stated, trial.rules_recorded, trial.loss > 0) == ("completed", stated, 0, stated)
+
+
 async def test_model_plays_the_user_until_it_is_done_and_is_charged_apart():
     user = ScriptedModel(["Where is my order?", "1043", LEAVES], PRICE)
     team = scripted([ask("Which one?"), ask("It has shipped. Anything else?")], price=Price(0, 0))

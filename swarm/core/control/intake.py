@@ -45,6 +45,12 @@ def unread(state: State, branch: Branch) -> Inquiry | None:
     return None
 
 
+def is_behind(state: State, branch: Branch) -> bool:
+    """Whether the user has said something that no write has yet called on it to read."""
+    since = state.team.messages[state.team.read[0] :]
+    return any(said.agent is None for said in since) and unread(state, branch) is not None
+
+
 def about(state: State, branch: Branch, found: Breach, card: ToolCard) -> Inquiry | None:
     """What is still to be found out before a rule may stop a call."""
     if review := _review(state, branch, found.rule):

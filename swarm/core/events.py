@@ -218,6 +218,7 @@ class Earlier(Part, frozen=True):
     awaited: tuple[Awaited, ...] = ()
     taken_back: tuple[Write, ...] = ()  # made by the turns whose place this one takes; `origins` has these too
     same_request: tuple[str, ...] = ()  # the keys of those that were made for the very message that it has
+    spoiled: dict[str, float] = {}  # by read tool: when a write that required it last ended, in any team
 
 
 def _tag(name: str) -> str:

@@ -103,7 +103,7 @@ def test_fresh_with_no_subject_in_common_is_refused_and_about_names_one():
     assert cancelled == ["1"]
 
 
-@pytest.mark.parametrize("where", ["same reply", "next turn", "two branches"])
+@pytest.mark.parametrize("where", ["same reply", "next turn", "two branches", "nested team, then next turn"])
 async def test_write_outdates_the_reads_that_it_required(engine, where):
     funds = [100]
 
@@ -119,8 +119,10 @@ async def test_write_outdates_the_reads_that_it_required(engine, where):
         "same reply": {"a": [look, [first, second], "Ok.", "Ok."]},
         "next turn": {"a": [look, first, "Ok.", second, "Ok."]},
         "two branches": {"a": [look, [delegate("b", "1"), delegate("c", "2")], "Ok.", "Ok."]},
+        "nested team, then next turn": {"a": [look, call("desk", request="Go"), "Ok.", second, "Ok."]},
     }[where] | {"b": [first, "Ok."], "c": [second, "Ok."]}
-    agents = [Agent(name, tools=[balance, withdraw], delegates=["b", "c"] * (name == "a")) for name in "abc"]
+    desk = scripted([look, first, "Ok."], [Agent("x", tools=[balance, withdraw])]).as_tool("desk", "Desk")
+    agents = [Agent(name, tools=[balance, withdraw, desk], delegates=["b", "c"] * (name == "a")) for name in "abc"]
     team = scripted(script, agents)
     await engine.run(team, after=await engine.run(team))
     assert funds[0] in (10, 20)
@@ -225,6 +227,15 @@ async def test_payee_that_a_later_reading_no_longer_has_is_no_longer_known(engin
     bank.tools[1] = recorder("list_payees", returns=in_turn([{"iban": GOOD}], []))[0]
     await engine.run(bank.team([call("list_payees"), call("list_payees"), pay(GOOD), "No."]))
     assert bank.paid == []
+
+
+@pytest.mark.parametrize(("readings", "paid"), [(([{"iban": GOOD}], []), []), (([], [{"iban": GOOD}]), [GOOD])])
+async def test_nested_teams_later_reading_takes_the_place_of_its_callers(engine, readings, paid):
+    bank = Bank()
+    bank.tools[1] = recorder("list_payees", returns=in_turn(*readings))[0]
+    bank.tools.append(scripted([call("list_payees"), "Read."], [Agent("x", tools=[bank.tools[1]])]).as_tool("desk"))
+    await engine.run(bank.team([call("list_payees"), call("desk", request="Look"), pay(GOOD), "Over."]))
+    assert bank.paid == paid
 
 
 async def test_unless_approved_leaves_a_value_with_no_source_to_a_person(engine):

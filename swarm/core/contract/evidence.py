@@ -1,8 +1,5 @@
 """Keeping claims apart from evidence, and finding where a call's values came from."""
 
-from collections.abc import Iterator
-from itertools import chain
-
 from swarm.core.roster import ToolCard
 from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import Branch, State
@@ -14,7 +11,7 @@ from swarm_contracts.values import at_path
 
 def origin_of(state: State, branch: Branch, rule: Constraint, value: object) -> str | None:
     """A nested team's request is an agent's words, so only the run's own messages are the user's."""
-    return origin(value, rule.source, state.team.messages, _results(state, branch))
+    return origin(value, rule.source, state.team.messages, _results(state, branch, rule))
 
 
 def origins(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> dict[str, str]:
@@ -28,10 +25,10 @@ def origins(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -> dic
     return found
 
 
-def _results(state: State, branch: Branch) -> Iterator[Fact]:
+def _results(state: State, branch: Branch, rule: Constraint) -> list[Fact]:
     """Newest first, seen by the holder or not: its own, its callers', and those of teams that have ended."""
+    tools = {source.partition(".")[0] for source in rule.source}
     callers = (call.caller for call in branch.team.calls())
-    ended = (team.root for team in reversed(state.teams.values()) if team.root.outcome)
-    for fact in chain.from_iterable(reversed(each.facts) for each in (branch, *callers, *ended)):
-        if fact.observed:
-            yield fact
+    ended = (team.root for team in state.teams.values() if team.root.outcome)
+    found = (fact for each in (branch, *callers, *ended) for fact in each.facts if fact.name in tools)
+    return sorted(found, key=lambda fact: fact.number, reverse=True)

@@ -57,6 +57,7 @@ def export(state: State, elsewhere: Mapping[str, WriteEntry], awaited: Sequence[
         state=state.user_state.values,
         fact_count=state.fact_count,
         awaited=tuple(awaited),
+        spoiled=dict(state.spoiled),
     )
     if state.caught_up and state.caught_up.standing.last_at_work != state.start.run_id:
         return _where_the_user_is(state, earlier, state.caught_up.earlier)
@@ -138,6 +139,7 @@ def adopt(state: State, earlier: Earlier, known: Sequence[Fact]) -> None:
     state.given_afresh = earlier.given_afresh
     state.user_state.values = earlier.state
     state.awaited = earlier.awaited
+    state.spoiled |= {name: max(at, state.spoiled.get(name, at)) for name, at in earlier.spoiled.items()}
     state.used_by_others = earlier.used - state.used()
     _adopt_writes(state, earlier)
 

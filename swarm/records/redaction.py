@@ -31,7 +31,7 @@ from swarm.core.remote_wire import Rule
 from swarm.core.roster import Roster
 from swarm.core.state.builtin_calls import BUILTINS, NOTES
 from swarm.records.masking import BOUNDS, Masks
-from swarm_budgets import SwarmError
+from swarm_budgets import Allowance, SwarmError
 from swarm_contracts import Attachment, Constraint
 
 # Fields that the runtime fills, and by which events refer to one another.
@@ -136,6 +136,9 @@ class _Walk:
         for key, item in record.items():
             if key == struct.tag_field:
                 copy[key] = item
+            elif key in secret and struct.cls is Allowance:  # it must be a number, so 0 stands in for a mask
+                self._visit(item, secret=True)
+                copy[key] = "0"
             elif key in secret:
                 copy[key] = self._secret(item, listed=struct.cls is Constraint)
             elif struct.cls is Earlier and key == "tallies":

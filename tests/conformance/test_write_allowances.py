@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from swarm import Agent, Allowance, Swarm, SwarmError, ToolError, call, tool
+from swarm import Agent, Allowance, Swarm, SwarmError, ToolError, Trace, call, tool
 
 GOODWILL = Allowance("goodwill", on="refund", argument="amount", total=100, per="month")
 FAULTS = {"declined": ToolError("no"), "lost": TimeoutError(), "lost and absent": TimeoutError()}
@@ -71,6 +71,13 @@ async def test_undoing_a_write_or_finding_that_it_did_not_happen_gives_it_back(d
     assert await desk.used() == [70]
     await desk.engine.resume(desk.team, lost, settled={lost.writes[0].key: False})
     assert await desk.used() == [0]
+
+
+async def test_trace_still_opens_with_the_limited_argument_redacted(desk, tmp_path):
+    (await desk.run("60.50")).trace.save(tmp_path / "shared.jsonl", redact=["amount"])
+    (allowance,) = Trace.load(tmp_path / "shared.jsonl").start.allowances
+    assert (allowance.name, allowance.total) == ("goodwill", 0)
+    assert '"60.50"' not in (tmp_path / "shared.jsonl").read_text()
 
 
 async def test_write_waits_for_one_in_flight_that_may_yet_fail(desk):

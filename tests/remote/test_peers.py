@@ -21,6 +21,7 @@ from swarm import (
     Swarm,
     SwarmError,
     Trace,
+    Veto,
     ask,
     call,
     delegate,
@@ -530,3 +531,25 @@ async def test_peer_that_could_make_a_write_that_an_allowance_limits_is_not_call
         team = front(url, store=tmp_path / "runs.db")
         result = await team.run("refund 40", allowances=[Allowance("goodwill", on="refund", times=5)])
     assert (billing.refunds, "cannot draw on that" in result.answer) == ([], True)
+
+
+@pytest.mark.parametrize(("verdict", "refunds"), [("rejected", []), ("completed", [40])])
+@pytest.mark.parametrize("move", [transfer("billing"), delegate("billing", "Refund")])
+async def test_peer_that_could_write_is_not_called_while_a_veto_stands(move, verdict, refunds):
+    billing = Billing(lambda ctx: "Over." if ctx.results else call("refund", amount=40))
+    script = {"a": [delegate("r", "Check"), move, "Over."], "r": [finish("Checked.", status=verdict)]}
+    lead = Agent("a", delegates=["r", "billing"], join=Join(conflict=Veto("r", rounds=0)))
+    async with billing.served() as url:
+        await scripted(script, [lead, Agent("billing", remote=Remote(url))]).run("Refund 40.")
+    assert billing.refunds == refunds
+
+
+async def test_remote_reviewer_is_asked_again_while_its_own_veto_stands():
+    verdicts = iter([finish("No.", status="rejected"), "Fine."])
+    billing = Billing(lambda ctx: next(verdicts))
+    deploy, deployed = recorder("deploy", "deploy")
+    script = [delegate("billing", "Check"), delegate("billing", "Check again"), call("deploy"), "Over."]
+    lead = Agent("a", tools=[deploy], delegates=["billing"], join=Join(conflict=Veto("billing", rounds=0)))
+    async with billing.served() as url:
+        await scripted(script, [lead, Agent("billing", remote=Remote(url))]).run("Go.")
+    assert deployed == ["x"]

@@ -109,7 +109,7 @@ def _plan_new_call(
         return refusal
     was_asked = state.approvals and approvals.is_asked(state, branch, slot)
     needs_approval = verdict.asking or (slot.checked and slot.checked.approval) or was_asked
-    vetoes = _vetoes(state, branch) if card.effect and (branch.team.veto or branch.team.call) else ()
+    vetoes = state.vetoes_for(branch) if card.effect and (branch.team.veto or branch.team.call) else ()
     if vetoes and not needs_approval:
         return answer(branch, slot, "blocked", prompts.BLOCKED_BY_VETO.format(veto=vetoes[0]))
     if needs_approval and not approvals.is_given(state, branch, slot):
@@ -132,12 +132,6 @@ def _plan_start(
     if isinstance(step, ToolStarted) and (short := spending.shortfall(branch, step.reserved)):
         return spending.out_of(state, branch, short)
     return step
-
-
-def _vetoes(state: State, branch: Branch) -> tuple[str, ...]:
-    """Those that stand in the branch's team, or in one that called it."""
-    teams = (branch.team, *(call.caller.team for call in branch.team.calls()))
-    return tuple(team.veto for team in teams if team.veto and not state.roster.old.writes_under_a_veto)
 
 
 def _is_a_request(request: object) -> bool:

@@ -519,6 +519,11 @@ class State:
             return self.constraints
         return tuple(rule for rule in self.constraints if rule.within == branch.team.place[: len(rule.within)])
 
+    def vetoes_for(self, branch: Branch) -> tuple[str, ...]:
+        """Those that stand in the branch's team, or in one that called it."""
+        teams = (branch.team, *(call.caller.team for call in branch.team.calls()))
+        return tuple(team.veto for team in teams if team.veto and not self.roster.old.writes_under_a_veto)
+
     def made(self, write: WriteEntry) -> bool:
         """Whether a write is this run's own, and not one that an earlier turn handed on."""
         return write.origin.run_id == self.start.run_id

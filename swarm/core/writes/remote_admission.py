@@ -39,6 +39,8 @@ def refusal(state: State, branch: Branch, peer: str) -> str | None:
         return prompts.PEER_IN_DOUBT.format(peer=peer)
     if prefix(branch, peer) in state.breaches:
         return prompts.PEER_IN_BREACH.format(peer=peer)
+    if (card.open or card.effects) and (vetoes := state.vetoes_for(branch)) and not _is_reviewer(branch, peer):
+        return prompts.PEER_UNDER_VETO.format(peer=peer, veto=vetoes[0])
     for allowance in state.allowances:
         if allowance.on and could_break(state, card, Constraint(allowance.name, on=allowance.on, times=0)):
             return prompts.PEER_PAST_ALLOWANCE.format(peer=peer, name=allowance.name)
@@ -52,6 +54,11 @@ def refusal(state: State, branch: Branch, peer: str) -> str | None:
     if card.cost is None and any(cap and cap.spend is not None for cap in (*caps, seat.cap)):
         return prompts.PEER_UNPRICED.format(peer=peer)
     return None
+
+
+def _is_reviewer(branch: Branch, peer: str) -> bool:
+    """Only a reviewer ends its veto, so it can always be asked."""
+    return any(seat.join.reviewer == peer for seat in branch.team.roster.seats.values())
 
 
 def could_break(state: State, card: RemoteCard, rule: Constraint) -> bool:

@@ -50,11 +50,12 @@ class WriteHolds:
                 return prompts.ALLOWANCE_IS_SHORT.format(allowance=described, left=f"{Decimal(left).normalize():f}")
         return None
 
-    async def leave(self, write: WriteEntry) -> None:
-        """Its step is over, so nobody need wait for it to give anything back."""
+    async def leave(self, write: WriteEntry, *, is_void: bool) -> None:
+        """Its step is over, so nobody need wait for it. A void one frees its part first, or a waiter would give up."""
         if ids := self._ids(write):
+            wish = self._wish((), ids, {}, ()) if is_void else self._wish((), (), {}, ids)
             with anyio.CancelScope(shield=True):
-                await self._calls.call_at_once(partial(self._store.draw, self._wish((), (), {}, ids)))
+                await self._calls.call_at_once(partial(self._store.draw, wish))
 
     async def give_back(self, keys: Sequence[str]) -> None:
         ids = [_id(key, each) for key in keys for each in self._state.allowances if each.on]

@@ -1,11 +1,15 @@
 """An allowance on writes holds across conversations, and gets back what was not written."""
 
 import asyncio
+import time
 from decimal import Decimal
 
 import pytest
 
 from swarm import Agent, Allowance, Swarm, SwarmError, ToolError, Trace, call, tool
+from swarm.events import ToolFinished
+from swarm.stores.sqlite import SqliteStore
+from tests.kit import recorder, scripted
 
 GOODWILL = Allowance("goodwill", on="refund", argument="amount", total=100, per="month")
 FAULTS = {"declined": ToolError("no"), "lost": TimeoutError(), "lost and absent": TimeoutError()}
@@ -84,6 +88,20 @@ async def test_write_waits_for_one_in_flight_that_may_yet_fail(desk):
     await desk.run("1")
     await asyncio.gather(desk.run("90 declined"), desk.run("80"))
     assert desk.paid == ["1", "80"]
+
+
+async def test_declined_write_never_counts_as_used_for_a_run_that_waits_on_it(tmp_path):
+    store = SqliteStore(tmp_path / "runs.db")
+    used = []
+
+    def look(event):
+        if isinstance(event, ToolFinished):
+            used.extend(balance.used.calls for balance in store.balances(time.time()))
+
+    refund, _ = recorder("refund", "refund", returns=ToolError("no"))
+    team = scripted([call("refund"), "Declined."], [Agent("a", tools=[refund])], store=store)
+    await team.run("Go.", allowances=[Allowance("once", on="refund", times=1)], on_event=look)
+    assert used == [0]
 
 
 @pytest.mark.parametrize(

@@ -42,13 +42,16 @@ async def perform(run: Environment, branch: Branch, step: ToolStarted) -> ToolFi
     if not (run.allowances and step.key and step.mode == "run"):
         return await _ToolCall(run, branch, step).perform()
     write = run.state.writes[step.key]
+    is_void = False
     try:
         if why := await run.allowances.writes.reserve(write):
             return steps.not_sent(step, "blocked", prompts.BLOCKED_BY_ALLOWANCE.format(why=why))
-        return await _ToolCall(run, branch, step).perform()
+        event = await _ToolCall(run, branch, step).perform()
+        is_void = event.outcome not in ("ok", "unknown")
+        return event
     finally:
         with suppress(StoreError):  # its hold then expires, which comes to the same
-            await run.allowances.writes.leave(write)
+            await run.allowances.writes.leave(write, is_void=is_void)
 
 
 class _NotSent(Exception):

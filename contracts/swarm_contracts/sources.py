@@ -22,7 +22,7 @@ _LETTER = r"[^\W\u2e80-\uffff]"  # scripts that put no spaces between words have
 # a word by itself, as a handle is.
 _BEGINS = rf"(?<!{_LETTER})(?<!@)(?<!{_LETTER}[-.+/'])(?<!\d[,:])"
 _ENDS = rf"(?!{_LETTER}|[-.+/']{_LETTER}|[,:]\d)"
-_AMOUNT = re.compile(rf"{_BEGINS}-?\d[\d.,']*(?<=\d){_ENDS}")
+_AMOUNT = re.compile(rf"{_BEGINS}(?<!(?<![\w.])[.,])-?\d[\d.,']*(?<=\d){_ENDS}")  # ".50" is not 50
 _GROUPED_FROM = 12  # characters, from which people write an id in groups, as they do an IBAN
 _LONGEST = 2_000
 

@@ -76,7 +76,7 @@ def test_requests_that_the_agent_answered_or_asked_about_are_kept():
 
 def test_example_is_what_a_router_would_be_asked_further_in():
     first = transfer("orders", remaining=["Refund the kettle"])
-    result = desk(triage=[first], orders=[TO_REFUNDS], refunds=["Done."]).run_sync("Two things.")
+    result = desk(triage=[first], orders=[TO_REFUNDS], refunds=[finish("Done.")]).run_sync("Two things.")
     assert learnt(result, agent="orders") == ({"refunds": ["Refund the kettle"]}, [])
 
 

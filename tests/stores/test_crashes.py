@@ -13,7 +13,7 @@ import pytest
 
 from swarm import RunBusy
 from swarm.core.run.commands import Command
-from swarm.events import ModelFinished, ModelStarted
+from swarm.events import ModelFinished, ModelStarted, ToolStarted
 from swarm.stores import rulings
 from swarm.stores.sqlite import SqliteStore
 from tests.kit import ROOT, wait_for
@@ -54,7 +54,8 @@ def test_kill_at_every_event_boundary_repeats_no_write_passes_no_limit_and_loses
             lost = next(event for event in result.trace.of(ModelFinished) if event.step == before[-1].step)
             assert (lost.charged, result.usage.calls) == (before[-1].reserved, whole.usage.calls + 1)
         else:  # a write that was journalled and never made is asked for once more
-            assert result.usage.calls == whole.usage.calls + (getattr(before[-1], "key", None) is not None)
+            is_unmade = isinstance(before[-1], ToolStarted) and before[-1].key and before[-1].mode == "run"
+            assert result.usage.calls == whole.usage.calls + bool(is_unmade)
 
 
 @pytest.mark.parametrize("place", ["read", "before the write", "after the write"])

@@ -42,11 +42,11 @@ def as_data(value: Any) -> Any:
 
 
 def _by_its_methods(value: Any) -> Any:
-    if hasattr(value, "model_dump"):
+    if hasattr(value.__class__, "model_dump"):  # not the value, since a mock has every method
         return value.model_dump(mode="json", by_alias=True)
     if isinstance(value, Sequence) and hasattr(value, "_fields"):  # SQLAlchemy's row, whose columns may have any name
         return record(value._fields, value)
-    if hasattr(value, "tolist"):
+    if hasattr(value.__class__, "tolist"):
         return value.tolist()
     if isinstance(value, SimpleNamespace):
         return vars(value)

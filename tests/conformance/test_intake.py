@@ -165,6 +165,14 @@ async def test_it_can_state_every_kind_of_rule(engine, limit, argument, value, m
     assert [order for order, _, _ in shop.refunded] == made
 
 
+async def test_id_that_it_cut_short_is_ruled_out_as_the_user_wrote_it(engine):
+    said = "Leave AB-17 alone, unlike AB-170"
+    calls = [call("refund", order=order) for order in ("AB-17", "AB-170")]
+    shop = Shop([calls, "Over."], forbids(said, "refund", "except", "order", "17"))
+    await engine.run(shop.team, said)
+    assert [order for order, _, _ in shop.refunded] == ["AB-170"]
+
+
 async def test_branches_and_a_nested_team_share_one_reading(engine):
     email, sent = recorder("send_email", "email")
     inner = scripted([call("send_email", item="3"), "No."], [Agent("x", tools=[email])])

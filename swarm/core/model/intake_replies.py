@@ -140,8 +140,14 @@ def _choosing(rule: Constraint, value: str, choices: tuple[str, ...], *, exclude
     if not named:
         return replace(rule, described=value, excluded=excluded)
     if excluded:
-        return replace(rule, never=named)
+        return replace(rule, never=list(dict.fromkeys((*named, *_in_full(named, rule.text)))))
     return replace(rule, only=named)
+
+
+def _in_full(parts: list[str], quote: str) -> list[str]:
+    """A model may give "2261" where the user wrote "INV-2261", and a rule against that would stop nothing."""
+    ids = (each.removeprefix("#") for each in _ID.findall(quote))
+    return [each for each in ids if not set(parts).isdisjoint(re.split(r"[\W_]", each))]
 
 
 def _reviewed(nothing: Noted, team: TeamState, rule: Constraint, inquiry: Inquiry, review: _Review) -> Noted:

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from swarm.stores.sqlite import SqliteStore
-from tests.kit import swarm
+from tests.kit import swarm, wait_for
 from tests.upgrade import shop
 
 
@@ -46,6 +46,8 @@ async def test_waiting_run_pays_once_it_is_approved(team, left_behind):
 
 async def test_run_killed_in_a_write_reads_it_back_by_its_old_key(team, left_behind):
     [key] = keys(left_behind, "crashed")
+    store = SqliteStore(left_behind / "runs.db")
+    wait_for(lambda: "running" not in [run.state for run in store.runs()])  # the dead process's lease runs out
     result = await team.resume("crashed")
     assert (result.status, keys(left_behind, "crashed")) == ("completed", [key])
     assert [(write.key, write.state) for write in result.writes] == [(key, "confirmed")]

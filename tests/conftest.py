@@ -30,10 +30,9 @@ NEEDS = {
 }
 # Their tests start processes or servers of their own, or go through much data.
 SLOW = (
-    "cli/", "compare/test_compare", "compare/test_tau", "conformance/test_queued_writes",
-    "core/test_long_conversations", "demo/", "docs/", "engine/test_soak", "models/test_conformance",
-    "models/test_connections", "properties/", "remote/", "routing/", "serve/", "stores/", "test_benchmarks",
-    "test_mcp", "test_packaging", "test_results", "test_run_sync", "test_types",
+    "cli/", "compare/", "conformance/test_queued_writes", "core/test_long_conversations", "demo/", "docs/",
+    "engine/test_soak", "engine/test_telemetry", "models/", "properties/", "remote/", "routing/", "serve/", "stores/",
+    "test_benchmarks", "test_mcp", "test_packaging", "test_run_sync", "test_types",
 )  # fmt: skip
 SET_UP = {*NEEDS.values(), "node"}
 

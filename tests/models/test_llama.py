@@ -28,7 +28,7 @@ def llama(tmp_path_factory):
 OUTLOOK = ", with a light wind from the west, and no rain before the end of the week"  # long enough to be read fast
 
 
-@tool
+@tool(read_only=True)
 def get_weather(city: Literal["Paris"]) -> str:
     """Get the weather in a city."""
     return f"Sunny in {city}{OUTLOOK}"

@@ -89,8 +89,7 @@ def _path(turns: Sequence[Result]) -> tuple[str, ...]:
 
 def _is_yet_to_be_read(last: Result) -> bool:
     """Then a rule that the contract lacks has not been missed."""
-    state = last.trace.journal().state
-    return views.intake_is_behind(state, state.root)
+    return views.intake_is_behind(last._state, last._state.root)
 
 
 def _was_recorded(stated: str | Constraint, turns: Sequence[Result]) -> bool:

@@ -23,6 +23,17 @@ class Bank:
         self.pay = pay
 
 
+def begin(team, streamed):
+    """The task of the run "r"."""
+
+    async def stream():
+        async with team.stream("go", run_id="r") as run:
+            async for _ in run:
+                pass
+
+    return asyncio.create_task(stream() if streamed else team.run("go", run_id="r"))
+
+
 async def shut_down(team, *tasks, then=lambda: None):
     draining = asyncio.create_task(team.drain())
     await asyncio.sleep(0.05)
@@ -41,13 +52,7 @@ async def states(team):
 async def test_write_in_flight_finishes_and_the_run_is_left_to_be_resumed(store, streamed, effect):
     bank = Bank(effect)
     team = scripted([call("pay"), "Paid."], [Agent("a", tools=[bank.pay])], store=store)
-
-    async def stream():
-        async with team.stream("go", run_id="r") as run:
-            async for _ in run:
-                pass
-
-    task = asyncio.create_task(stream() if streamed else team.run("go", run_id="r"))
+    task = begin(team, streamed)
     await until(lambda: bank.begun)
     await shut_down(team, task, then=bank.open.set)
     assert (await states(team), len(team.model.requests)) == ({"r": "interrupted"}, 1)
@@ -181,13 +186,7 @@ async def test_turn_can_be_cancelled_while_it_finishes_the_one_before(store):
 async def test_cancelled_task_lets_its_write_finish_and_ends_the_run(store, streamed):
     bank = Bank()
     team = scripted([[call("pay"), call("pay", to="y")], "Paid."], [Agent("a", tools=[bank.pay])], store=store)
-
-    async def stream():
-        async with team.stream("go", run_id="r") as run:
-            async for _ in run:
-                pass
-
-    task = asyncio.create_task(stream() if streamed else team.run("go", run_id="r"))
+    task = begin(team, streamed)
     await until(lambda: bank.begun)
     task.cancel()
     asyncio.get_running_loop().call_later(0.05, bank.open.set)

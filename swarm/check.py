@@ -12,7 +12,7 @@ from swarm.core.events import ModelFinished, ModelStarted, TextDelta
 from swarm.core.messages import Call, Reply
 from swarm.definitions.agent import Agent
 from swarm.definitions.context import Context
-from swarm.definitions.model import Model
+from swarm.definitions.model import Adapted, Model
 from swarm.definitions.moves import call
 from swarm.definitions.tools import tool
 from swarm.models.dialects import Dialect
@@ -65,9 +65,10 @@ class Check:
 
     def __init__(self, model: Model, spend: Decimal | str | None = None) -> None:
         self._model = model
-        self.name: str = getattr(model, "name", type(model).__name__)
+        self._capped = Adapted(model, max_output_tokens=_SMALL_CAP, min_output_tokens=_SMALL_CAP)
+        self.name = model.name
         self.spend: Decimal | None = DEFAULT_SPEND if spend is None else dollars(spend, "spend")
-        if getattr(model, "price", None) is None:
+        if model.price is None:
             if spend is not None:
                 raise SwarmError(f"A spend limit needs the price of {self.name!r}. Give it, as in --price 2.50,15.")
             self.spend = None
@@ -116,7 +117,7 @@ class Check:
         return f"The reply came in {len(pieces)} pieces, with its usage."
 
     async def _output_cap(self) -> str:
-        team = Swarm([Agent("counter")], model=_Capped(self._model))
+        team = Swarm([Agent("counter")], model=self._capped)
         result = await team.run(prompts.CHECK_CAP, budget=self._budget(1))
         _, reply = self._account(result)[0]
         if reply.usage is None:
@@ -183,7 +184,7 @@ class Check:
         return result
 
     async def _reservation(self) -> str:
-        team = Swarm([Agent("reader")], model=_Capped(self._model))
+        team = Swarm([Agent("reader")], model=self._capped)
         self._account(await team.run(f"{prompts.CHECK_DENSE} {_DENSE_TEXT}", budget=self._budget(1)))
         answered = [(step, end, end.reply.usage) for step, end in self._calls if end.reply]
         measured = [(step, end, usage) for step, end, usage in answered if usage]
@@ -192,7 +193,7 @@ class Check:
             raise _Failed(detail, "Each is charged its whole reservation. Lower max_output_tokens to waste less.")
         excess = max(usage.input_tokens - step.input_bound for step, _, usage in measured)
         if excess > 0:
-            hidden = getattr(self._model, "hidden_tokens", 0) + excess
+            hidden = self._model.hidden_tokens + excess
             raise _Failed(f"The server counted {excess:,} input tokens too many.", f"Set hidden_tokens={2 * hidden}.")
         if any(usage.output_tokens > step.max_output for step, _, usage in measured):
             raise _Failed("A reply was longer than its cap.", self._cap_advice())
@@ -229,7 +230,7 @@ class Check:
         """A reply that was cut says nothing of what the model can do."""
         if reply.stop != "length":
             return
-        if step.max_output < getattr(self._model, "max_output_tokens", 0):
+        if step.max_output < self._model.max_output_tokens:
             raise _Skipped(f"The budget left {step.max_output:,} tokens for the reply, which was too few.")
         detail = f"The reply was cut at its cap of {step.max_output:,} tokens."
         raise _Failed(detail, f"Set max_output_tokens={4 * step.max_output}, or lower the reasoning effort.")
@@ -244,17 +245,3 @@ class Check:
             other = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}[model.cap_fields[0]]
             return f"Set cap_field={other!r}."
         return "Limit the output on the server. Until then a run can pass its budget by one reply."
-
-
-class _Capped:
-    """A model with a small output cap, and otherwise as it is."""
-
-    max_output_tokens = _SMALL_CAP
-    min_output_tokens = _SMALL_CAP
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self.complete = model.complete
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._model, name)

@@ -14,7 +14,7 @@ from swarm.calling.user_call import call_user
 from swarm.core.messages import Call, CallResult, Reply, Request
 from swarm.definitions.agent import Agent
 from swarm.definitions.context import Context, Deps, Payload
-from swarm.definitions.model import Models
+from swarm.definitions.model import Model, Models
 from swarm.definitions.settings import TeamSettings
 from swarm.engine.replay import Diverged, replay, replay_sync
 from swarm.engine.showing import Watcher
@@ -70,7 +70,7 @@ def estimated(request: Request, step: Reply | Call | Sequence[Call] | str) -> Re
     return msgspec.structs.replace(reply, usage=Usage(estimated_input(request), written), stop=stop)
 
 
-class FunctionModel:
+class FunctionModel(Model):
     """A model that is `fn(request)`, sync or async. It returns a `Reply`, or just text, a `Call` or a list of calls.
 
     A reply without usage is charged its reservation, as any model's is. Keywords become attributes: see `Model`.
@@ -90,7 +90,7 @@ class FunctionModel:
         return reply
 
 
-class ScriptedModel:
+class ScriptedModel(Model):
     """Gives fixed replies in order: one list for the team, or one for each agent. An exception in it is raised.
 
     As a context manager, it fails the test if a reply was missing or is left over. Usage is estimated.

@@ -226,7 +226,7 @@ class Lineup:
 
 def _may_be_asked(models: tuple[Model, ...]) -> bool:
     """A script has no reply for a call that its author did not foresee."""
-    return bool(models) and not any(getattr(model, "scripted", False) for model in models)
+    return bool(models) and not any(model.scripted for model in models)
 
 
 def _words_for(condition: Condition, number: int) -> str:

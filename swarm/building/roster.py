@@ -113,22 +113,21 @@ def _spaced(text: str, specs: Sequence[ToolSpec]) -> bytes:
 
 
 def model_card(model: Model) -> ModelCard:
-    default = ModelCard(name=type(model).__name__)
     # A provider's model only reads a result. A script or a class of the user's may parse it.
-    is_hosted = bool(getattr(model, "provider", "")) and not getattr(model, "scripted", False)
+    is_hosted = bool(model.provider) and not model.scripted
     return ModelCard(
-        name=getattr(model, "name", default.name),
-        provider=getattr(model, "provider", default.provider),
-        price=getattr(model, "price", None),
-        max_output=getattr(model, "max_output_tokens", default.max_output),
-        min_output=getattr(model, "min_output_tokens", default.min_output),
-        hidden=getattr(model, "hidden_tokens", default.hidden),
-        counts=getattr(model, "count_tokens", None) is not None,
-        takes_pdf=getattr(model, "takes_pdf", default.takes_pdf),
-        compact_results=getattr(model, "compact_results", is_hosted),
-        scripted=getattr(model, "scripted", False),
-        fixed=getattr(model, "fixed", False),
-        retries=getattr(model, "retries", default.retries),
+        name=model.name,
+        provider=model.provider,
+        price=model.price,
+        max_output=model.max_output_tokens,
+        min_output=model.min_output_tokens,
+        hidden=model.hidden_tokens,
+        counts=model.count_tokens is not None,
+        takes_pdf=model.takes_pdf,
+        compact_results=is_hosted if model.compact_results is None else model.compact_results,
+        scripted=model.scripted,
+        fixed=model.fixed,
+        retries=model.retries,
     )
 
 

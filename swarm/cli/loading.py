@@ -15,6 +15,7 @@ from swarm.compare import Workload, read_workload
 from swarm.definitions.model import Model
 from swarm.errors import describe
 from swarm.models import model as named_model
+from swarm.models import resolve
 from swarm.team import Swarm
 from swarm_budgets import Price, SwarmError
 from swarm_routing import did_you_mean
@@ -83,8 +84,7 @@ def model(
     found = attribute(name)
     if not callable(getattr(found, "complete", None)):
         raise SwarmError(f"{name} is a {type(found).__name__}. Name a model, or a function that returns one.")
-    built: Model = found
-    return built
+    return resolve(found)[0]
 
 
 def _price(given: str | None) -> Price | None:

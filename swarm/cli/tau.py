@@ -8,7 +8,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from swarm.building.roster import model_card
 from swarm.cli import comparing, loading
 from swarm.cli.comparing import ALL_MODES, Modes, Plan
 from swarm.cli.options import Json, Limits
@@ -71,7 +70,7 @@ def tau(
     workload = retail_workload(retail, split)
     workload = replace(workload, cases=workload.cases[:tasks])
     chosen = loading.model(model, base_url=base_url, price=price)
-    if model_card(chosen).price is None:
+    if chosen.price is None:
         raise SwarmError(
             f"The price of {model} is not known. Give its dollars per million tokens in and out, as in --price 2.50,15."
         )

@@ -1,15 +1,16 @@
 """Making one agent fail once, past its retries."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from swarm.calling.user_call import call_user
 from swarm.core.messages import Reply, Request
 from swarm.definitions.context import Context
+from swarm.definitions.model import Adapted, Model
 from swarm.errors import ModelError
 from swarm.team import Swarm
-from swarm_routing import Choice
+from swarm_routing import Choice, Router
 
 
 @dataclass
@@ -19,35 +20,34 @@ class Fault:
     agent: str
     struck: bool = False
 
-
-class _FailsOnce:
-    """Stands in for a model, a Python agent or a router. Its first use fails in a way that no retry is tried for."""
-
-    def __init__(self, inner: Any, fault: Fault) -> None:
-        self._inner = inner
-        self._fault = fault
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)
-
-    def _strike(self) -> None:
-        if not self._fault.struck:
-            self._fault.struck = True
+    def strike(self) -> None:
+        """The first time, fail in a way that no retry is tried for."""
+        if not self.struck:
+            self.struck = True
             raise ModelError("an injected fault", billed=False)
 
+
+class _FaultyModel(Adapted):
+    def __init__(self, model: Model, fault: Fault) -> None:
+        super().__init__(model)
+        self._fault = fault
+
     async def complete(self, request: Request) -> Reply:
-        self._strike()
-        reply: Reply = await self._inner.complete(request)
-        return reply
+        self._fault.strike()
+        return await super().complete(request)
 
-    async def run(self, ctx: Context[Any]) -> Any:
-        self._strike()
-        return await call_user(self._inner, ctx)
 
-    def choose(self, text: str, peers: Any) -> Choice:
-        self._strike()
-        choice: Choice = self._inner.choose(text, peers)
-        return choice
+@dataclass
+class _FaultyRouter:
+    router: Router
+    fault: Fault
+
+    def choose(self, text: str, peers: Sequence[str]) -> Choice:
+        self.fault.strike()
+        return self.router.choose(text, peers)
+
+    def problems(self, peers: Collection[str]) -> Iterator[str]:
+        return self.router.problems(peers)
 
 
 def can_fail(team: Swarm, path: Sequence[str]) -> list[str]:
@@ -58,11 +58,16 @@ def can_fail(team: Swarm, path: Sequence[str]) -> list[str]:
 def with_fault(team: Swarm, fault: Fault) -> Swarm:
     """A team for one run, in which the fault's agent fails once. Fallback models stay sound."""
     agent = team.compiled.members[fault.agent]
-    if agent.run:
-        broken = replace(agent, run=_FailsOnce(agent.run, fault).run)
+    if run := agent.run:
+
+        async def faulty(ctx: Context[Any]) -> Any:
+            fault.strike()
+            return await call_user(run, ctx)
+
+        broken = replace(agent, run=faulty)
     elif agent.router:
-        broken = replace(agent, router=_FailsOnce(agent.router, fault))
+        broken = replace(agent, router=_FaultyRouter(agent.router, fault))
     else:
         first, *fallbacks = team.compiled.models[fault.agent]
-        broken = replace(agent, model=[_FailsOnce(first, fault), *fallbacks])
+        broken = replace(agent, model=[_FaultyModel(first, fault), *fallbacks])
     return team.replace(agents=[broken if each is agent else each for each in team.agents])

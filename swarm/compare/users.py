@@ -9,7 +9,6 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 from msgspec import json
 
-from swarm.building.roster import model_card
 from swarm.compare.reasons import Miss
 from swarm.core import prompts
 from swarm.core.events import ModelFinished, ModelStarted, Pending
@@ -62,10 +61,10 @@ class SimulatedUser:
         spend = self.spend
         if spend is None:
             spend = budget.named_spend
-        for card in map(model_card, models):
-            if spend is not None and card.price is None:
+        for model in models:
+            if spend is not None and model.price is None:
                 raise SwarmError(
-                    f"The simulated user's spend limit needs the price of {card.name!r}, which is not known. "
+                    f"The simulated user's spend limit needs the price of {model.name!r}, which is not known. "
                     "Give it price=Price(input, output)."
                 )
         return replace(self, model=models, spend=spend)
@@ -147,7 +146,7 @@ class Speaker:
         starts = result.trace.of(ModelStarted)
         ends = result.trace.of(ModelFinished)
         if ends and ends[-1].reply and ends[-1].reply.stop == "length":
-            allowed = model_card(self._user.models[-1]).max_output
+            allowed = self._user.models[-1].max_output_tokens
             if starts[-1].max_output < allowed:  # what was left bought less than a whole reply
                 return Miss("user", "the simulated user reached its limit in the middle of a message", "budget")
         cause = "; ".join(result.gaps)

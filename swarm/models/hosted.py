@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import os
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, ClassVar, TypeAlias
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from swarm.core.messages import Message, Native, Reply, Request
 from swarm.definitions.downstream import Downstream
-from swarm.definitions.model import OnText
+from swarm.definitions.model import Model, OnText
 from swarm.errors import ModelError
 from swarm.models import connections, dialects, markup
 from swarm.models.connections import Client, Key
@@ -43,7 +43,7 @@ _ABOUT_FORMAT = re.compile(r"format|schema|structured|output_config|grammar|\bjs
 _NO_SUCH_OPERATION = (404, 405, 501)
 
 
-class HostedModel(ABC):
+class HostedModel(Model):
     """A model behind an official SDK. docs/models.md describes each option.
 
     Plain JSON goes through the SDK's transport, so that fields which it does not know come back whole.

@@ -4,8 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from swarm import Agent, Call, ModelError, Reply, Swarm, Usage
+from swarm import Agent, Call, Model, ModelError, Reply, Swarm, Usage
 from swarm.core.messages import Native
+from swarm.core.roster import ModelCard
 from swarm.records.replies import checked_reply
 
 
@@ -59,3 +60,28 @@ def test_native_form_is_a_copy_and_a_bill_is_a_decimal():
 )
 def test_retry_after_is_seconds_or_none(given, wait):
     assert ModelError("busy", retry_after=given).retry_after == wait
+
+
+class Subclassed(Model):
+    async def complete(self, request):
+        return Reply("ok")
+
+
+def card_of(model):
+    trace = Swarm([Agent("desk")], model=model).run_sync("Hi.").trace
+    return trace.start.roster.seats["desk"].models[0]
+
+
+def test_subclass_and_plain_object_have_the_same_defaults():
+    assert card_of(Subclassed()) == ModelCard(name="Subclassed")
+    assert card_of(Returns(Reply("ok"))) == ModelCard(name="Returns")
+
+
+def test_plain_object_is_read_as_it_is_when_the_team_runs():
+    model = Returns(Reply("ok"))
+    team = Swarm([Agent("desk")], model=model)
+    model.max_output_tokens = 100
+    model.complete = Returns(Reply("patched")).complete
+    result = team.run_sync("Hi.")
+    assert result.answer == "patched"
+    assert result.trace.start.roster.seats["desk"].models[0].max_output == 100

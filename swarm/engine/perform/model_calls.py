@@ -1,7 +1,6 @@
 """Performing a model call."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -66,12 +65,12 @@ async def perform(run: Environment, branch: Branch, step: ModelStarted) -> Finis
     price = model_calls.card_for(state, branch, step).price
     preamble = None
     try:
-        model: Any = model_for(run.team, state, step)
+        model = model_for(run.team, state, step)
         asked = request(run, branch, step.max_output, step.purpose, step.inquiry)
         if model_calls.preamble_key(state, branch, step) not in state.preambles:
             preamble = _preamble(run.team_of(branch), branch, asked)
-        if downstream := getattr(model, "downstream", None):
-            async with downstream.admit():
+        if model.downstream:
+            async with model.downstream.admit():
                 reply = await contained(_send(run, branch, step, model, asked))
         else:
             reply = await _send(run, branch, step, model, asked)
@@ -90,7 +89,7 @@ def _preamble(team: CompiledTeam, branch: Branch, asked: Request) -> Preamble | 
     return preamble_of(asked.instructions, asked.tools)
 
 
-async def _send(run: Environment, branch: Branch, step: ModelStarted, model: Any, asked: Request) -> Reply:
+async def _send(run: Environment, branch: Branch, step: ModelStarted, model: Model, asked: Request) -> Reply:
     spans.asked(asked)
     run.sent.add(step.step)
     show = run.show
@@ -102,7 +101,7 @@ async def _send(run: Environment, branch: Branch, step: ModelStarted, model: Any
 
 
 async def _stream(
-    run: Environment, show: Callable[[Event], Awaitable[None]], step: ModelStarted, model: Any, asked: Request
+    run: Environment, show: Callable[[Event], Awaitable[None]], step: ModelStarted, model: Model, asked: Request
 ) -> Reply:
     prose = stray_calls.Prose(asked)
 
@@ -113,7 +112,7 @@ async def _stream(
     async def on_text(text: str) -> None:
         await pass_on(prose.feed(text or ""))
 
-    if hasattr(model, "stream"):
+    if model.stream:
         written = checked_reply(await model.stream(asked, on_text))
     else:
         written = checked_reply(await model.complete(asked))

@@ -8,9 +8,11 @@ from swarm import (
     Agent,
     Budget,
     Guards,
+    Join,
     ModelError,
     Swarm,
     ToolError,
+    Veto,
     ask,
     call,
     confirmed,
@@ -20,6 +22,7 @@ from swarm import (
     transfer,
 )
 from swarm.events import CodeStarted, ModelStarted
+from swarm.testing import ScriptedModel
 from tests.core.staging import stopped_after
 from tests.kit import playing, recorder, refusals, scripted
 
@@ -76,6 +79,62 @@ def test_partial_answer_quotes_no_agent_where_a_guard_reads_answers_or_facts_are
 def test_partial_answer_names_no_private_tool():
     team = scripted([call("check_for_fraud")], [Agent("a", tools=[recorder("check_for_fraud", private=True)[0]])])
     assert "fraud" not in team.run_sync("go", budget=Budget(calls=1)).answer
+
+
+def half_done(final=True, join=None, **settings):
+    """One delegate answers, and the other uses the budget up."""
+    script = {
+        "lead": [[delegate("orders", "Where is it?", final=final), delegate("refunds", "Refund it", final=final)]],
+        "orders": ["It has shipped."],
+        "refunds": [call("look", item=str(number)) for number in range(9)],
+    }
+    lead = Agent("lead", delegates=["orders", "refunds"], join=join or Join())
+    team = scripted(script, [lead, Agent("orders"), Agent("refunds", tools=[recorder("look")[0]])], **settings)
+    return team.run_sync("go", budget=Budget(calls=5))
+
+
+def test_partial_answer_gives_what_a_delegate_wrote_for_the_user():
+    result = half_done()
+    assert (result.status, result.answer) == (
+        "partial",
+        "It has shipped.\n\nI could not finish this. Checks made: look.",
+    )
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"final": False},
+        {"guards": NO_SECRETS},
+        {"done_when": lambda _: False},
+        {"join": Join(conflict=Veto("refunds"))},
+    ],
+)
+def test_partial_answer_gives_no_answer_that_someone_had_yet_to_read(settings):
+    assert half_done(**settings).answer.startswith("I could not finish this.")
+
+
+def test_wrap_up_is_shown_the_results_that_its_agent_may_see_and_no_notes():
+    tools = {
+        name: recorder(name, returns=f"{name} result", private=name == "risk")[0] for name in ("track", "risk", "bill")
+    }
+    script = {
+        "a": [call("track"), call("risk"), transfer("b", facts={"note": "on the watchlist"})],
+        "b": [call("bill"), transfer("c")],
+        "c": [note(), "Sorry."],
+    }
+    agents = [
+        Agent("a", tools=[tools["track"], tools["risk"]]),
+        Agent("b", tools=[tools["bill"]]),
+        Agent("c", sees=["a"]),
+    ]
+    model = ScriptedModel(script)
+    result = Swarm(agents, "mesh", model=model, wrap_up=True).run_sync("go", budget=Budget(calls=7))
+    [text] = [request.text for request in model.requests if request.purpose == "wrap_up"]
+    assert result.answer == "Sorry."
+    assert [each for each in ("track result", "risk result", "bill result", "watchlist") if each in text] == [
+        "track result"
+    ]
 
 
 def wrapping_up(words, move=None, **settings):

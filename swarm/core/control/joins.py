@@ -221,6 +221,14 @@ def joined(state: State, branch: Branch, event: Joined) -> None:
     all_answered = len(hold.returned) == len(branch.batch.slots) and not (event.conflicts or branch.halt)
     final = all_answered and all(slot.wish.final for slot, _ in returned)
     vetoed = any(each.agent == hold.seat.join.reviewer and each.status is Status.rejected for _, each in returned)
+    if event.conflicts or hold.seat.join.reviewer:  # no answer can be taken as it stands
+        hold.for_user = ()
+    else:
+        hold.for_user += tuple(
+            (slot.wish.task, outcome.answer)
+            for slot, outcome in returned
+            if slot.wish.final and outcome.status is Status.completed and not outcome.suggests
+        )
     _note_the_verdict(branch, [outcome for _, outcome in returned])
     work.owe(branch, event.owed)
     work.hand_to(branch, hold.agent)

@@ -2,10 +2,11 @@
 
 from swarm.core import prompts
 from swarm.core.briefing import render
-from swarm.core.briefing.partial_answer import compose
+from swarm.core.briefing.partial_answer import compose, results
 from swarm.core.contract import transcripts
 from swarm.core.messages import Purpose
 from swarm.core.state.state import Branch, State
+from swarm_contracts.facts import source
 
 WRAP_UP_INPUT = 1_500  # bytes
 WRAP_UP_OUTPUT = 400
@@ -18,4 +19,18 @@ def request(state: State, branch: Branch, purpose: Purpose) -> tuple[str, str]:
         covered, summary = branch.summaries.get(transcripts.reader(branch), (0, ""))
         return prompts.SUMMARY, "\n".join([summary, *transcripts.visible(branch, branch.transcript[covered:])]).strip()
     asked = render.said_line(messages[-1], render.clip(messages[-1].text, WRAP_UP_INPUT // 4))
-    return prompts.WRAP_UP, render.clip(f"{asked}\n{compose(state, branch)}", WRAP_UP_INPUT)
+    lines = [asked, compose(state, branch), *_findings(branch)]
+    return prompts.WRAP_UP, _within("\n".join(lines), WRAP_UP_INPUT)
+
+
+def _findings(branch: Branch) -> list[str]:
+    """The latest result of each call that the holder may see, newest first. Notes were meant for peers."""
+    latest = {source(fact): fact for fact in results(branch) if branch.hold.may_see(fact.agent, fact.private)}
+    return [_within(render.fact_line(fact), WRAP_UP_INPUT // 4) for fact in reversed(latest.values())]
+
+
+def _within(text: str, size: int) -> str:
+    """A cut is marked, so that part of a number is not taken for the whole."""
+    if len(text.encode()) <= size:
+        return text
+    return render.clip(text, size - 3) + "..."

@@ -149,6 +149,7 @@ class Hold:
     batch: Batch | None = None
     visit: Visit | None = None  # of a remote peer
     returned: tuple[Ended, ...] = ()  # the answers of its latest join
+    for_user: tuple[tuple[str, str], ...] = ()  # each `final` task that has completed, and its answer
 
     @property
     def model(self) -> ModelCard:

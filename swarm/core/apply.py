@@ -30,7 +30,7 @@ from swarm.core.state.batch import Attempts
 from swarm.core.state.builtin_calls import BUILTINS
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import spending
-from swarm.core.writes import approvals, shared_limits, unmade, writes
+from swarm.core.writes import allowances, approvals, unmade, writes
 from swarm_contracts import Status
 
 
@@ -89,7 +89,7 @@ def _model_finished(state: State, branch: Branch, step: ev.ModelStarted, event: 
 
 def _code_started(state: State, branch: Branch, step: ev.CodeStarted) -> None:
     if step.job == "give_back":
-        shared_limits.began(state)
+        allowances.began(state)
     if step.call is not None:
         branch.batch.slots[step.call].busy = True
 
@@ -98,7 +98,7 @@ def _code_finished(state: State, branch: Branch, step: ev.CodeStarted, event: ev
     if step.call is not None:
         branch.batch.slots[step.call].busy = False
     if step.job == "give_back":
-        shared_limits.ended(state, event)
+        allowances.ended(state, event)
         return
     if event.verdict == "lost":  # it is simply planned again
         return

@@ -8,7 +8,7 @@ from swarm.core.run.halting import deadline
 from swarm.core.state.batch import TransferSlot
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import deadlines, steps
-from swarm.core.writes import shared_limits
+from swarm.core.writes import allowances
 
 
 def plan(state: State) -> Event | None:
@@ -17,7 +17,7 @@ def plan(state: State) -> Event | None:
         return None
     if state.lost:
         return steps.lost(state.open[state.lost[0]])
-    if state.to_give_back and (step := shared_limits.plan(state)):
+    if state.to_give_back and (step := allowances.plan(state)):
         return step
     if state.closed:
         return undo.plan(state)

@@ -18,10 +18,10 @@ from swarm.core.remote.serving import CALLER
 from swarm.core.remote.serving import recorded as rules_recorded
 from swarm.core.run.inherited import export as for_next_turn
 from swarm.core.state.state import State
+from swarm.core.writes.allowances import covering as allowances_covering
 from swarm.core.writes.approvals import has_expired
 from swarm.core.writes.awaiting import all_held_up, identity_of, last_expiry
 from swarm.core.writes.identity import DEPS
-from swarm.core.writes.shared_limits import covering as allowances_covering
 from swarm.core.writes.writes import in_brief as write_in_brief
 
 __all__ = [  # noqa: RUF022

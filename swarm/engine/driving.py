@@ -11,11 +11,11 @@ from swarm.core.events import ROOT, Event, Halted
 from swarm.core.loop import Journal, deadline
 from swarm.core.state.state import State
 from swarm.engine.allowances import Allowances
-from swarm.engine.keeping import Keeper
 from swarm.engine.local import LocalEngine
 from swarm.engine.perform.deps import build_deps, is_outage
 from swarm.engine.perform.performer import Performer
 from swarm.engine.perform.remote import remote_calls
+from swarm.engine.run_writer import RunWriter
 from swarm.engine.showing import Watcher
 from swarm.engine.storage import InOrder, Storage
 from swarm.records.run import Result
@@ -29,7 +29,7 @@ async def drive(
     journal: Journal,
     events: Sequence[Event],
     watcher: Watcher,
-    keeper: Keeper | None,
+    writer: RunWriter | None,
     *,
     is_new: bool,
 ) -> Result:
@@ -48,9 +48,9 @@ async def drive(
         seconds = float("inf")
     allowances = None
     if state.allowances:
-        allowances = Allowances(storage.shared, state, keeper.calls if keeper else InOrder())
+        allowances = Allowances(storage.shared, state, writer.calls if writer else InOrder())
     performer = Performer(team, state, deps, watcher.show if watcher.is_watching else None, allowances=allowances)
-    await LocalEngine(journal, performer, watcher, keeper, seen).run(seconds)
+    await LocalEngine(journal, performer, watcher, writer, seen).run(seconds)
     await remote_calls.let_go(team, state)
     return result_so_far(team, journal)
 

@@ -20,10 +20,10 @@ from swarm.core.loop import Journal, cancellation, deadline, drive, unattended
 from swarm.core.run.commands import Command, events_for
 from swarm.core.steps import steps
 from swarm.engine import spans
-from swarm.engine.keeping import Keeper
 from swarm.engine.perform.environment import to_nobody
 from swarm.engine.perform.performer import Performer
 from swarm.engine.perform.remote.remote_calls import CANCEL_SECONDS
+from swarm.engine.run_writer import RunWriter
 from swarm.engine.showing import Watcher, changes_budget
 
 _STEPS_PER_YIELD = 64  # an async model that never waits must not starve other runs
@@ -35,12 +35,12 @@ class LocalEngine:
     """Performs steps as tasks of the current event loop. `seen` events of the journal are old, and not shown again."""
 
     def __init__(
-        self, journal: Journal, performer: Performer, watcher: Watcher, keeper: Keeper | None, seen: int
+        self, journal: Journal, performer: Performer, watcher: Watcher, writer: RunWriter | None, seen: int
     ) -> None:
         self._journal = journal
         self._performer = performer
         self._watcher = watcher
-        self._keeper = keeper
+        self._writer = writer
         self._allowances = performer.allowances
         self._epoch = max(time.time(), journal.state.now) - time.monotonic()
         self._shown = self._spanned = seen
@@ -168,7 +168,7 @@ class LocalEngine:
         return self._epoch + time.monotonic()
 
     async def keep(self) -> None:
-        if self._keeper or self._spans or self._watcher.is_watching:
+        if self._writer or self._spans or self._watcher.is_watching:
             async with self._keeping:
                 await self._keep()
             self._leave_if_stopped()
@@ -265,8 +265,8 @@ class LocalEngine:
 
     async def _keep(self, patience: float | None = None) -> None:
         events = self._journal.events
-        if self._keeper:
-            await self._keeper.keep(self._journal, self._allowances)
+        if self._writer:
+            await self._writer.keep(self._journal, self._allowances)
         if self._spans:
             self._spans.see(events[self._spanned :])
             self._spanned = len(events)

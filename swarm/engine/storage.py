@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 from swarm.building.compiled import Team
 from swarm.calling import threads
 from swarm.calling.places import Places
-from swarm.engine.at_work import AtWork
+from swarm.engine.draining import AtWork
 from swarm.records.run import Trace
 from swarm.stores import SharedStore, Store, is_shared, open_store
 from swarm.stores.finding import Catalogue, is_catalogue

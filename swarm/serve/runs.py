@@ -36,7 +36,7 @@ from swarm.core.run.commands import Command, may_act_again
 from swarm.core.state.state import State, WriteEntry
 from swarm.core.views import has_expired
 from swarm.definitions.guards import Deny
-from swarm.engine.looks import Looks
+from swarm.engine.polling import Polls
 from swarm.engine.showing import OnEvent
 from swarm.engine.storage import call
 from swarm.errors import RunBusy
@@ -193,7 +193,7 @@ class Runs:
         """The first of these runs to be decided or to lapse, from where it goes on. None if none has in time."""
         paused = [replace(run, since=_last_pause(await run.trace() or ())) for run in waiting]
         expiries = {run.id: await run.expiry() for run in waiting}
-        async for _ in Looks(seconds, unless=lambda: not paused or self.driver.is_closing):
+        async for _ in Polls(seconds, unless=lambda: not paused or self.driver.is_closing):
             for run in paused:
                 later, _ = await call(partial(self.team.storage.shared.events_since, run.id, run.since))
                 if any(isinstance(event, ev.Decided | ev.Resumed) for event in later):
@@ -289,7 +289,7 @@ class Runs:
         has `since` at the first of them.
         """
         # A run is seen to wait a moment before its driver lets go of it, and a double click meets its own first half.
-        async for _ in Looks(_BUSY_SECONDS):
+        async for _ in Polls(_BUSY_SECONDS):
             if decided := await self._decide_if_free(caller, run, decisions, settled):
                 return decided
         raise Refusal(409, "busy", "The run is at work. Send the decision again when it waits.")
@@ -339,7 +339,7 @@ class Runs:
 
     async def retry(self, caller: Caller, run: Run) -> Run:
         """Go on with a conversation's latest turn from where it stopped, or join whoever has just done so."""
-        async for _ in Looks(_BUSY_SECONDS):
+        async for _ in Polls(_BUSY_SECONDS):
             trace = await run.trace()
             if trace is None:
                 raise not_found()

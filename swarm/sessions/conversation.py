@@ -29,7 +29,7 @@ from swarm.core.views import has_expired
 from swarm.engine.storage import Storage, call
 from swarm.errors import RunBusy
 from swarm.records.run import Latest, Result, Trace
-from swarm.sessions import taking_back
+from swarm.sessions import replaced_turns
 from swarm.stores import SharedStore, rulings
 from swarm_budgets import SwarmError
 from swarm_contracts import Status
@@ -133,7 +133,9 @@ def without(previous: Previous, replaced: Sequence[Trace], request: RunStarted) 
             raise SwarmError(f"instead_of: run {trace.start.run_id!r} may have had a peer write. Send a new turn.")
     if not replaced:
         return previous
-    return replace(previous, earlier=taking_back.without(previous.earlier, [t.events for t in replaced], request.said))
+    return replace(
+        previous, earlier=replaced_turns.without(previous.earlier, [t.events for t in replaced], request.said)
+    )
 
 
 def wrote_at_a_peer(trace: Trace) -> bool:

@@ -8,8 +8,8 @@ import anyio
 
 from swarm.core.run.commands import Command
 from swarm.engine.faults import log
-from swarm.engine.looks import Looks
 from swarm.engine.perform.deps import is_outage
+from swarm.engine.polling import Polls
 from swarm.engine.showing import Watcher
 from swarm.engine.storage import call
 from swarm.errors import RunBusy, StoreError
@@ -32,15 +32,15 @@ class Driver(Protocol):
 async def until_first(store: SharedStore, name: str, run_id: str, watcher: Watcher, driver: Driver) -> Line | None:
     """Returns the line once this run is at its front, or None if the watcher has stopped it before then."""
     clearing: asyncio.Task[None] | None = None
-    looks = Looks(unless=lambda: watcher.cancelled or watcher.is_draining)
+    polls = Polls(unless=lambda: watcher.cancelled or watcher.is_draining)
     try:
-        async for _ in looks:
+        async for _ in polls:
             if clearing and not clearing.done():
                 continue
             if clearing:
                 clearing.result()
                 clearing = None
-                looks.hurry()
+                polls.hurry()
             line = await call(lambda: store.line(name))
             if line.first == run_id:
                 return line

@@ -12,7 +12,7 @@ from swarm.core.events import Event, Pending
 from swarm.core.loop import Journal
 from swarm.core.run.commands import check_owner, check_team
 from swarm.core.views import has_expired
-from swarm.engine.looks import Looks
+from swarm.engine.polling import Polls
 from swarm.engine.storage import Storage, call
 from swarm.sessions import queries
 from swarm.stores import Erased, SharedStore, Store, StoredConversation, StoredRun, is_shared
@@ -120,8 +120,8 @@ async def follow(
 ) -> AsyncIterator[Event]:
     """A run's events from a position on, as they are stored, until no process is at work on it."""
     await call(lambda: check_run(store, run_id, team))
-    looks = Looks(unless=unless)
-    async for _ in looks:
+    polls = Polls(unless=unless)
+    async for _ in polls:
         events, state = await call(partial(store.events_since, run_id, since))
         if state is None and not events:
             raise SwarmError(f"The store has no run {run_id!r}. `swarm runs --store` lists those that it has.")
@@ -131,4 +131,4 @@ async def follow(
             return
         if events:
             since += len(events)
-            looks.hurry()
+            polls.hurry()

@@ -15,8 +15,8 @@ from swarm.core.loop import Journal, cancellation
 from swarm.core.run.commands import Command, check_owner, check_same_request, check_same_run, events_for
 from swarm.core.state.state import State
 from swarm.engine import driving
-from swarm.engine.keeping import Keeper, keeping
 from swarm.engine.perform.remote import remote_calls, remote_cards
+from swarm.engine.run_writer import RunWriter, writing
 from swarm.engine.showing import Watcher
 from swarm.engine.storage import Storage, call
 from swarm.errors import RunBusy, StoreError
@@ -70,12 +70,12 @@ class Session:
         if store is None:
             return await self._begin(first, (), watcher, None)
         if not (first.conversation is not None and (first.earlier or first.lifted)):  # those are checked first
-            async with self._keeping(store, first.run_id, watcher) as keeper:
-                opening = await keeper.open_run(first)
+            async with self._writing(store, first.run_id, watcher) as writer:
+                opening = await writer.open_run(first)
                 if opening and first.conversation is None:
-                    return await self._begin(first, (), watcher, keeper)
+                    return await self._begin(first, (), watcher, writer)
                 if opening:
-                    return await self._take_new_turn(first, watcher, keeper, opening)
+                    return await self._take_new_turn(first, watcher, writer, opening)
         return await self._start_step_by_step(store, first, watcher)
 
     async def _start_step_by_step(self, store: Store, first: RunStarted, watcher: Watcher) -> Result:
@@ -84,54 +84,56 @@ class Session:
             check_same_request(known.start, first)
             if (journal := Journal(known.events)).state.closed and journal.state.ended:
                 return self.team.result(journal)
-        async with self._leased(store, first.run_id, watcher) as keeper:
-            if stored := await keeper.load():
+        async with self._leased(store, first.run_id, watcher) as writer:
+            if stored := await writer.load():
                 check_same_request(stored.state.start, first)
-                return await self._go_on(stored, Command(), watcher, keeper)
+                return await self._go_on(stored, Command(), watcher, writer)
             if queued := await self._request(store, first.run_id):
                 check_same_request(queued, first)
-                return await self._take_turn(queued, watcher, keeper)
+                return await self._take_turn(queued, watcher, writer)
             if first.conversation is None:
-                return await self._begin(first, (), watcher, keeper)
+                return await self._begin(first, (), watcher, writer)
             await self._check_fits_conversation(first, first.conversation)
-            return await self._take_new_turn(first, watcher, keeper)
+            return await self._take_new_turn(first, watcher, writer)
 
     @asynccontextmanager
-    async def _leased(self, store: Store, run_id: str, watcher: Watcher) -> AsyncIterator[Keeper]:
-        async with self._keeping(store, run_id, watcher) as keeper:
-            await keeper.acquire()
-            yield keeper
+    async def _leased(self, store: Store, run_id: str, watcher: Watcher) -> AsyncIterator[RunWriter]:
+        async with self._writing(store, run_id, watcher) as writer:
+            await writer.acquire()
+            yield writer
 
     @asynccontextmanager
-    async def _keeping(self, store: Store, run_id: str, watcher: Watcher) -> AsyncIterator[Keeper]:
+    async def _writing(self, store: Store, run_id: str, watcher: Watcher) -> AsyncIterator[RunWriter]:
         watcher.can_be_resumed = self.storage.store is not None
         with self.storage.at_work.of(watcher):
-            async with keeping(store, run_id, watcher.cancel) as keeper:
+            async with writing(store, run_id, watcher.cancel) as writer:
                 try:
-                    yield keeper
+                    yield writer
                 except asyncio.CancelledError:
                     watcher.task_cancelled()
                     if not watcher.is_leaving:
                         with anyio.CancelScope(shield=True), suppress(StoreError, RunBusy):
-                            await self._call_off(store, keeper)
+                            await self._call_off(store, writer)
                     raise
 
-    async def _call_off(self, store: Store, keeper: Keeper) -> None:
+    async def _call_off(self, store: Store, writer: RunWriter) -> None:
         """Its task may be cancelled before any engine has the run, as in a line or while `deps` are built."""
-        journal = await keeper.load()
+        journal = await writer.load()
         if journal is None:
             if is_shared(store):
-                await keeper.withdraw(store)
+                await writer.withdraw(store)
             return
-        if not keeper.has_acquired:  # the run is somebody else's
+        if not writer.has_acquired:  # the run is somebody else's
             return
         if not journal.state.ended:
             rulings.record(journal, Command(cancel=True))
-            await keeper.keep(journal)
+            await writer.keep(journal)
         await remote_calls.let_go(self.team, journal.state)
 
-    async def _begin(self, first: RunStarted, then: Sequence[Event], watcher: Watcher, keeper: Keeper | None) -> Result:
-        return await driving.drive(self.team, self.storage, Journal([first]), then, watcher, keeper, is_new=True)
+    async def _begin(
+        self, first: RunStarted, then: Sequence[Event], watcher: Watcher, writer: RunWriter | None
+    ) -> Result:
+        return await driving.drive(self.team, self.storage, Journal([first]), then, watcher, writer, is_new=True)
 
     async def _request(self, store: Store, run_id: str) -> RunStarted | None:
         if not is_shared(store):
@@ -147,18 +149,18 @@ class Session:
             return await self._in_memory(run, asked, watcher)
         run_id = run if isinstance(run, str) else run.run_id
         store = self._store_of(run_id)
-        async with self._leased(store, run_id, watcher) as keeper:
-            journal = await keeper.load()
+        async with self._leased(store, run_id, watcher) as writer:
+            journal = await writer.load()
             start = journal.state.start if journal else await self._request(store, run_id)
             if start is None:
                 raise self._unknown(run_id)
             if isinstance(run, Result):
                 check_same_run(start, run._state.start)
             if journal:
-                return await self._go_on(journal, asked, watcher, keeper)
+                return await self._go_on(journal, asked, watcher, writer)
             if asked != Command():
                 raise SwarmError(f"Run {run_id!r} has not begun. Resume it with nothing else, or cancel it.")
-            return await self._take_turn(start, watcher, keeper)
+            return await self._take_turn(start, watcher, writer)
 
     def _store_of(self, run_id: str) -> Store:
         store = self.storage.in_use
@@ -183,7 +185,7 @@ class Session:
         result._latest = latest
         return result
 
-    async def _go_on(self, journal: Journal, asked: Command, watcher: Watcher, keeper: Keeper | None) -> Result:
+    async def _go_on(self, journal: Journal, asked: Command, watcher: Watcher, writer: RunWriter | None) -> Result:
         state = journal.state
         team = await remote_cards.informed(self.team, state.roster)
         events = events_for(state, asked, team.roster, time.time())
@@ -192,8 +194,8 @@ class Session:
         check_prices_to_go_on(self.team, state, asked)
         self.storage.check_can_count(asked.allowances)
         name = state.start.conversation
-        if keeper and name is not None and conversation.needs_its_turn(state, asked):
-            line = await self._wait_in_line(name, None, watcher, keeper)
+        if writer and name is not None and conversation.needs_its_turn(state, asked):
+            line = await self._wait_in_line(name, None, watcher, writer)
             if line is None:
                 return driving.result_so_far(self.team, journal)
             if line.latest != state.start.run_id:
@@ -204,7 +206,7 @@ class Session:
                     check_prices(self.team, limits_spend([standing.conversation_budget], standing.allowances))
             if not (state.ended or state.closed):
                 events += await self._bound_by_queue([*journal.events, *events])
-        return await driving.drive(self.team, self.storage, journal, events, watcher, keeper, is_new=False)
+        return await driving.drive(self.team, self.storage, journal, events, watcher, writer, is_new=False)
 
     async def cancel(self, run_id: str, *, withdraw: bool = False, by: str | None = None) -> Result:
         store = self._store_of(run_id)
@@ -225,12 +227,12 @@ class Session:
         store = self._store_of(run_id)
         watcher = Watcher()
         watcher.is_background = True
-        async with self._leased(store, run_id, watcher) as keeper:
-            journal = await keeper.load()
+        async with self._leased(store, run_id, watcher) as writer:
+            journal = await writer.load()
             if journal and not journal.state.ended:
-                result = await self._go_on(journal, Command(), watcher, keeper)
+                result = await self._go_on(journal, Command(), watcher, writer)
             elif queued := await self._request(store, run_id):
-                result = await self._take_turn(queued, watcher, keeper)
+                result = await self._take_turn(queued, watcher, writer)
             else:  # giving up its lease takes it out of any line
                 return
         if self._taken_up is not None:
@@ -250,21 +252,21 @@ class Session:
             check_lifts(first.lifted, latest.constraints if latest else ())
 
     async def _take_new_turn(
-        self, request: RunStarted, watcher: Watcher, keeper: Keeper, opening: Opening | None = None
+        self, request: RunStarted, watcher: Watcher, writer: RunWriter, opening: Opening | None = None
     ) -> Result:
         """A caller who is told of their mistake will send the message again, so this request must not run later."""
         try:
-            return await self._take_turn(request, watcher, keeper, opening, is_new=True)
+            return await self._take_turn(request, watcher, writer, opening, is_new=True)
         except SwarmError as error:
             if not isinstance(error, StoreError):
-                await keeper.withdraw(self.storage.shared)
+                await writer.withdraw(self.storage.shared)
             raise
 
     async def _take_turn(
         self,
         request: RunStarted,
         watcher: Watcher,
-        keeper: Keeper,
+        writer: RunWriter,
         opening: Opening | None = None,
         *,
         is_new: bool = False,
@@ -274,11 +276,11 @@ class Session:
         check_owner(request, self.name)
         line = opening.line if opening else None
         if not (line and line.first == request.run_id):
-            line = await self._wait_in_line(request.conversation, request, watcher, keeper)
+            line = await self._wait_in_line(request.conversation, request, watcher, writer)
         if line is None and watcher.is_leaving:
             return driving.result_so_far(self.team, Journal([request]))
         if line is None:
-            return await self._begin(request, [cancellation()], watcher, keeper)
+            return await self._begin(request, [cancellation()], watcher, writer)
         latest = Journal(opening.latest.events).state if opening and opening.latest else await self._latest(line)
         if latest and latest.roster.name != self.name:  # two teams may have begun it at the same moment
             await call(partial(records.check_conversation, self.storage.shared, request.conversation, self.name))
@@ -294,9 +296,9 @@ class Session:
             check_prices(self.team, limits_spend([own, first.conversation_budget], first.allowances))
         except SwarmError as error:
             return await self._begin(
-                first, [Halted(Status.failed, str(error), cut="all", branch=ROOT)], watcher, keeper
+                first, [Halted(Status.failed, str(error), cut="all", branch=ROOT)], watcher, writer
             )
-        return await self._begin(first, () if is_new else await self._bound_by_queue([first]), watcher, keeper)
+        return await self._begin(first, () if is_new else await self._bound_by_queue([first]), watcher, writer)
 
     async def _bound_by_queue(self, events: Sequence[Event]) -> list[Event]:
         return await call(lambda: conversation.bound_by_queue(self.storage.shared, events))
@@ -306,9 +308,9 @@ class Session:
         return Journal(trace.events).state if trace else None
 
     async def _wait_in_line(
-        self, name: str, request: RunStarted | None, watcher: Watcher, keeper: Keeper
+        self, name: str, request: RunStarted | None, watcher: Watcher, writer: RunWriter
     ) -> Line | None:
         """Returns the line once this run is at its front, or None if the watcher has stopped it before then."""
         store = self.storage.shared
-        await keeper.join_line(store, name, request)
-        return await queueing.until_first(store, name, keeper.run_id, watcher, self)
+        await writer.join_line(store, name, request)
+        return await queueing.until_first(store, name, writer.run_id, watcher, self)

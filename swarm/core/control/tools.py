@@ -20,7 +20,7 @@ from swarm.core.state.batch import Attempts, ToolSlot
 from swarm.core.state.builtin_calls import canonical
 from swarm.core.state.state import Branch, State, WriteEntry
 from swarm.core.steps import spending, steps
-from swarm.core.writes import approvals, awaiting, freshness, look_ups, remote_admission, shared_limits, unmade, writes
+from swarm.core.writes import allowances, approvals, awaiting, freshness, look_ups, remote_admission, unmade, writes
 from swarm.core.writes.identity import Match
 from swarm_budgets import Spent
 from swarm_contracts.blocking import Breach
@@ -125,7 +125,7 @@ def _plan_start(
         return steps.run_code(state, branch, "tool", slot.index)
     if slot.stale:
         return answer(branch, slot, "stale", slot.stale)
-    if (earlier and shared_limits.is_owed(state, earlier.key)) or (card.requires and freshness.must_wait(state, card)):
+    if (earlier and allowances.is_owed(state, earlier.key)) or (card.requires and freshness.must_wait(state, card)):
         return None
     refresh = freshness.plan_refresh(state, branch, slot, card) if card.requires else None
     step = refresh or _start(state, branch, slot, card, earlier)

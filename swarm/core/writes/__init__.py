@@ -11,6 +11,6 @@ a gap.
     approvals.py         a person's say on a call
     awaiting.py          calls that one turn holds up while the conversation goes on
     remote_admission.py  when a remote peer may be given control
-    shared_limits.py     what a write gives back to the allowances that count it
+    allowances.py        what a write gives back to the allowances that count it
     unmade.py            what was attempted and not done
 """

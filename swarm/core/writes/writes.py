@@ -21,7 +21,7 @@ from swarm.core.events import Answered, Event, Origin, ToolFinished, ToolStarted
 from swarm.core.roster import ToolCard
 from swarm.core.state.batch import FIRST_ATTEMPT, Attempts, ToolSlot
 from swarm.core.state.state import Branch, State, TeamState, WriteEntry
-from swarm.core.writes import identity, shared_limits
+from swarm.core.writes import allowances, identity
 from swarm.core.writes.identity import Match
 from swarm_contracts.blocking import Attempt
 
@@ -239,7 +239,7 @@ def learn(state: State, write: WriteEntry, news: News) -> None:
         write.origin = replace(write.origin, unseen=False)
     _index(state, write)
     is_void = write.state in ("failed", "undone")
-    if is_void and shared_limits.covering(state, write.tool, card_of(state, write).effect):
+    if is_void and allowances.covering(state, write.tool, card_of(state, write).effect):
         state.to_give_back.append(write.key)
     if write.state == "confirmed":
         state.confirmed.setdefault(write.key, write)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from a2a.types import Artifact, Part, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus, TaskStatusUpdateEvent
 
 from swarm.core import events as ev
-from swarm.engine.looks import Looks
+from swarm.engine.polling import Polls
 from swarm.serve.a2a.tasks import ANSWER, OPEN, Tasks, Turns
 from swarm.serve.callers import Caller
 from swarm.serve.refusal import shutting_down
@@ -72,7 +72,7 @@ async def until_it_ends(tasks: Tasks, caller: Caller, turns: Turns) -> AsyncIter
 async def _moved(tasks: Tasks, caller: Caller, turns: Turns, waiting: TaskStatus) -> Turns:
     run = tasks.latest_run(turns)
     expiry = await run.expiry()
-    async for _ in Looks(unless=lambda: run.driver.is_closing):
+    async for _ in Polls(unless=lambda: run.driver.is_closing):
         now = await tasks.find(caller, turns.id)
         if now.state != waiting.state or int(now.latest.updated * 1000) > waiting.timestamp.ToMilliseconds():
             return now

@@ -15,7 +15,7 @@ from swarm.records.run import Trace
 from swarm.stores.finding import By, Costs, Erased, FoundRun, Order, Query
 from swarm.stores.protocol import Lease, StoredRun, Summary
 from swarm.stores.sharing import Balance, Draw, Grants, Line, Opening, StoredConversation
-from swarm.stores.sql import allowances, erasing, finding, lines, reading_in, runs
+from swarm.stores.sql import allowances, backfill, erasing, finding, lines, runs
 from swarm.stores.sql.database import Database, Row, as_text, batches
 from swarm.stores.sql.events import EventRows, family_of
 from swarm.stores.sql.renewing import Held, Renewer
@@ -205,12 +205,12 @@ class SqlStore(ABC):
 
     def read_in(self) -> None:
         """Work out the details of the runs that an earlier release stored. Each is read once."""
-        while self._do(lambda db: db.rows(f"{reading_in.UNREAD} LIMIT 1"), Access.READ):
-            self._do(lambda db: reading_in.read_some(db, lambda run_id: self._read(db, run_id, 0)), Access.WRITE)
+        while self._do(lambda db: db.rows(f"{backfill.UNREAD} LIMIT 1"), Access.READ):
+            self._do(lambda db: backfill.read_some(db, lambda run_id: self._read(db, run_id, 0)), Access.WRITE)
 
     def reflect(self, run_id: str, run: StoredRun | None, events: Sequence[Event]) -> None:
         """For a `Mirror`."""
-        self._do(lambda db: reading_in.reflect(db, run_id, run, events), Access.WRITE)
+        self._do(lambda db: backfill.reflect(db, run_id, run, events), Access.WRITE)
 
     # Conversations.
 

@@ -1,4 +1,4 @@
-"""Keeping one run's events in a store, under a lease."""
+"""Writing one run's events to a store, under a lease."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -14,7 +14,7 @@ from swarm.stores import Draw, Grants, Lease, SharedStore, Store, summary
 from swarm.stores.sharing import Opening, can_open_runs
 
 
-class Keeper:
+class RunWriter:
     """Appends what a run's journal gains."""
 
     def __init__(self, store: Store, lease: Lease) -> None:
@@ -76,8 +76,8 @@ class Keeper:
 
 
 @asynccontextmanager
-async def keeping(store: Store, run_id: str, cancel: Callable[[], None]) -> AsyncIterator[Keeper]:
-    """A lease that the keeper takes lasts for this block.
+async def writing(store: Store, run_id: str, cancel: Callable[[], None]) -> AsyncIterator[RunWriter]:
+    """A lease that the writer takes lasts for this block.
 
     `cancel` is called on this event loop if someone asks to cancel the run.
     """
@@ -87,9 +87,9 @@ async def keeping(store: Store, run_id: str, cancel: Callable[[], None]) -> Asyn
         with suppress(RuntimeError):  # the loop has closed
             loop.call_soon_threadsafe(cancel)
 
-    keeper = Keeper(store, Lease(run_id, on_cancel))
+    writer = RunWriter(store, Lease(run_id, on_cancel))
     try:
-        yield keeper
+        yield writer
     finally:
         with anyio.CancelScope(shield=True):
-            await keeper.release()
+            await writer.release()

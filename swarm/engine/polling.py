@@ -14,8 +14,8 @@ _FIRST_PAUSE_SECONDS = 0.002
 _SLOWING = 1.5
 
 
-class Looks:
-    """`async for _ in Looks():` runs its body at once, and again after each pause.
+class Polls:
+    """`async for _ in Polls():` runs its body at once, and again after each pause.
 
     It ends by itself after `seconds`, or once `unless()` is true, so the loop's `else` is where to give up.
     """
@@ -29,7 +29,7 @@ class Looks:
         """Something has changed, so more is likely to."""
         self._pause = _FIRST_PAUSE_SECONDS
 
-    def __aiter__(self) -> "Looks":
+    def __aiter__(self) -> "Polls":
         return self
 
     async def __anext__(self) -> None:

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from swarm_contracts.compact import quoted
@@ -11,6 +12,11 @@ from swarm_contracts.compact import quoted
 _WORD = re.compile(r"[A-Za-z0-9]+")
 _CELL = re.compile(r'[^ ,|:"()\[\]{}\n]+')
 _ESCAPE = re.compile(r"\\+(?:u[0-9a-f]{4}|.)")
+
+
+_KEPT_LINES = 4_096  # each briefing of a run repeats nearly all the lines of the one before
+
+Term = str | tuple[str, str]  # a word, or two that follow each other
 
 
 def spelled(value: object) -> str:
@@ -28,16 +34,13 @@ class Shown:
         self.text = text
 
     @cached_property
-    def words(self) -> set[str]:
-        words = set(_WORD.findall(self.text))
-        if "\\" in self.text:  # a word that follows an escape has been read with the escape's letter
-            words.update(_WORD.findall(_ESCAPE.sub(" ", self.text)))
-        return words
+    def terms(self) -> set[Term]:
+        return set[Term]([""]).union(*map(_terms_on, self._lines))
 
     @cached_property
     def _cells(self) -> set[str]:
         """What stands between separators. Most values are found here, with no search."""
-        return set(_CELL.findall(self.text))
+        return set[str]().union(*map(_cells_on, self._lines))
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -72,6 +75,18 @@ class Shown:
         return any(Shown(line).has(value) for line in self._lines if escaped in line)
 
 
+@lru_cache(_KEPT_LINES)
+def _terms_on(line: str) -> frozenset[Term]:
+    # A word that follows an escape would be read with the escape's letter, so the line is read without those too.
+    readings = [_WORD.findall(text) for text in {line, _ESCAPE.sub(" ", line)}]
+    return frozenset(term for words in readings for term in (*words, *pairwise(words)))
+
+
+@lru_cache(_KEPT_LINES)
+def _cells_on(line: str) -> frozenset[str]:
+    return frozenset(_CELL.findall(line))
+
+
 def _joins(character: str) -> bool:
     return character.isascii() and character.isalnum()
 
@@ -84,25 +99,33 @@ class Item(NamedTuple):
 
 
 class Wanted:
-    """Items, each filed under one of its words, so that a search costs what the text is long and not what is wanted."""
+    """Items, each filed under one of its terms, so that a search costs what the text is long and not what is wanted."""
 
     def __init__(self) -> None:
         self.total = 0
         self.labels: dict[Item, str] = {}
-        self._filed: dict[str, Counter[Item]] = {}
-        self._under: dict[Item, str] = {}
+        self._filed: dict[Term, Counter[Item]] = {}
+        self._under: dict[Item, Term] = {}
 
     def add(self, item: Item, label: str) -> None:
         if item not in self.labels:
-            words = _WORD.findall(item.text if item.beside is None else item.beside)[:20]
+            terms = _terms_of(item.text if item.beside is None else item.beside)
             self.labels[item] = label
-            self._under[item] = min(words, key=lambda word: len(self._filed.get(word, ())), default="")
+            self._under[item] = min(terms, key=lambda term: len(self._filed.get(term, ())), default="")
         self._filed.setdefault(self._under[item], Counter())[item] += 1
         self.total += 1
 
     def found_in(self, shown: Shown) -> Iterator[tuple[Item, int]]:
         """The items that are there, each with how often it was added."""
-        for word in (shown.words | {""}) & self._filed.keys():
-            for item, count in self._filed[word].items():
+        for term in self._filed.keys() & shown.terms:
+            for item, count in self._filed[term].items():
                 if shown.holds(item):
                     yield item, count
+
+
+def _terms_of(value: str) -> Sequence[Term]:
+    """Some that any text with this value has. A pair rules out far more texts, but an escape may come between."""
+    words = _WORD.findall(value)[:20]
+    if len(words) > 1 and value.isprintable() and "\\" not in value:
+        return list(pairwise(words))
+    return words

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from swarm.core import events as ev
 from swarm.core import views
 from swarm.core.contract import subjects
-from swarm.core.loop import apply, begin
 from swarm.core.state.state import Branch, State
 from swarm.records.run import Trace
 from swarm_budgets import Cap
@@ -27,9 +26,8 @@ class TransferLoss:
     sender: str
     to: str
     fields: dict[str, Tally]
-    shown: (
-        str | None
-    )  # the receiver's first message, or what a peer was sent; None for a Python agent, which gets the contract itself
+    # The receiver's first message, or what a peer was sent. None for a Python agent, which gets the contract itself.
+    shown: str | None
 
 
 @dataclass(frozen=True)
@@ -85,14 +83,15 @@ def _shown(state: State, branch: Branch, event: ev.Briefed | ev.RemoteStarted) -
 
 def _transfers(trace: Trace, forbids: Sequence[str | Constraint], values: Sequence[str]) -> Iterator[TransferLoss]:
     """Folding renders each request exactly as the run did, so the trace need not store them."""
-    trace.journal()  # names a trace that does not add up
-    state, senders, holdings = begin(trace.start), {}, dict[str, Holdings]()
+    senders: dict[str, str] = {}
+    holdings: dict[str, Holdings] = {}
     in_request = [value for value in values if value in trace.start.said.text]
     tools = [(name, card.effect) for name, card in subjects.tools(trace.start.roster)]
-    for event in trace.events[1:]:
-        apply(state, event)
-        if isinstance(event, ev.Transferred | ev.Forked):
-            senders[getattr(event, "child", event.branch)] = event.sender
+    for event, state in trace.folded():
+        if isinstance(event, ev.Transferred):
+            senders[event.branch] = event.sender
+        elif isinstance(event, ev.Forked):
+            senders[event.child] = event.sender
         elif isinstance(event, ev.Briefed | ev.RemoteStarted) and event.branch in senders:
             branch = state.live[event.branch]
             hold = branch.hold

@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,7 +27,8 @@ from swarm.core.events import (
     RunStarted,
     Write,
 )
-from swarm.core.loop import Journal
+from swarm.core.loop import Journal, apply, begin
+from swarm.core.state.state import State
 from swarm.definitions.context import NOT_GIVEN
 from swarm.definitions.schemas import Invalid, Shape
 from swarm.records import private_files, redaction, routings, upgrade
@@ -79,20 +81,32 @@ class Trace(Sequence[Event]):
 
     def journal(self) -> Journal:
         """Fold the events. A run whose trace was cut short ends as failed, with its steps in flight lost."""
-        try:
+        with self._adding_up():
             journal = Journal(self.events)
             state = journal.state
             if not state.ended:
                 if not state.closed:
-                    journal.record(
-                        Halted(Status.failed, "The trace ends before the run did.", cut="all", branch=ROOT), state.now
-                    )
+                    halt = Halted(Status.failed, "The trace ends before the run did.", cut="all", branch=ROOT)
+                    journal.record(halt, state.now)
                 journal.give_up(lambda: state.now, state.steps)
+        return journal
+
+    def folded(self) -> Iterator[tuple[Event, State]]:
+        """Each event after the first, with the state once it is folded in. That is one object, which changes."""
+        with self._adding_up():
+            state = begin(self.start)
+            for event in self.events[1:]:
+                apply(state, event)
+                yield event, state
+
+    @contextmanager
+    def _adding_up(self) -> Iterator[None]:
+        try:
+            yield
         except (AssertionError, AttributeError, LookupError, TypeError) as error:
             raise SwarmError(
                 f"The events of run {self.start.run_id!r} do not add up ({error!r}). Lines may be missing."
             ) from None
-        return journal
 
     def result(self) -> "Result":
         """The result that the events add up to. It needs no team."""

@@ -3,6 +3,8 @@ import pytest
 from swarm import Agent, Constraint, Reply, Trace, call, transfer
 from swarm.explain import loss
 from swarm.records.run import encode
+from swarm_contracts.compact import quoted
+from swarm_contracts.shown import Item, Shown, Wanted
 from tests.kit import recorder, scripted
 
 ORDER = {"id": "K-77", "total": 39.9, "items": ["kettle", "lid"]}
@@ -67,3 +69,15 @@ def test_recallable_and_withheld_values_are_counted_apart():
 
 def test_constraint_that_no_agent_recorded_counts_as_lost():
     assert losses(handed_over()[1], stated={"Refund K-77.": (["email"], ["K-77"])})["constraints"] == 0.5
+
+
+@pytest.mark.parametrize("value", ["5-1", "desk lamp", 'a "b" c', "a\nb c", "a\\nb c", "é b c", "a\u2028b c", "--"])
+@pytest.mark.parametrize("escapes", [0, 1, 2])
+def test_value_of_several_words_is_found_however_it_is_escaped(value, escapes):
+    wanted = Wanted()
+    wanted.add(Item(value), "it")
+    wanted.add(Item("35-1"), "only inside another value")
+    text = f"735-1 35 1\n{value}"
+    for _ in range(escapes):
+        text = quoted(text)
+    assert list(wanted.found_in(Shown(text))) == [(Item(value), 1)]

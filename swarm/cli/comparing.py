@@ -12,10 +12,11 @@ from swarm import compare as comparisons
 from swarm.cli import loading
 from swarm.cli.options import Json, Limits
 from swarm.cli.terminal import errors, say, say_json, say_table
-from swarm.compare import SimulatedUser, Workload, formats, wording
+from swarm.compare import SimulatedUser, Workload, formats
 from swarm.compare.gate import Gate, Ruling
-from swarm.compare.standings import Standing
-from swarm.compare.tables import Table, tables
+from swarm.compare.reports import wording
+from swarm.compare.reports.standings import Standing
+from swarm.compare.reports.tables import Table, tables
 from swarm.team import Swarm
 from swarm_budgets import Budget, SwarmError, dollars
 

@@ -8,7 +8,7 @@ from cyclopts import App
 from swarm.cli import stored
 from swarm.cli.options import Json, StoreAt
 from swarm.cli.terminal import complain, local_time, say, say_json, say_table
-from swarm.compare.recorded import case_of
+from swarm.compare.workloads.recorded import case_of
 from swarm.explain.amounts import budget_line, counted
 from swarm.explain.changes import pending_text, short
 from swarm.sessions.records import conversations_of, read_conversation

@@ -5,11 +5,11 @@ import io
 import json
 from pathlib import Path
 
-from swarm.compare import report_page, trial_pages
-from swarm.compare import tables as captioned
-from swarm.compare.report import MEASURES, Comparison
+from swarm.compare.reports import report_page, trial_pages
+from swarm.compare.reports import tables as captioned
+from swarm.compare.reports.report import MEASURES, Comparison
+from swarm.compare.reports.wording import figure
 from swarm.compare.trials import Trial
-from swarm.compare.wording import figure
 from swarm.records import private_files
 from swarm.records.run import Trace
 

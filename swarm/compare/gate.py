@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
-from swarm.compare.cases import Case, Workload
-from swarm.compare.report import MEASURES, Comparison, passed_share
-from swarm.compare.stats import FEWEST_CASES, Difference, paired
+from swarm.compare.reports.report import MEASURES, Comparison, passed_share
+from swarm.compare.reports.stats import FEWEST_CASES, Difference, paired
+from swarm.compare.reports.wording import difference_text, figure
 from swarm.compare.trials import Trial, read_saved
-from swarm.compare.wording import difference_text, figure
+from swarm.compare.workloads.cases import Case, Workload
 from swarm.explain.amounts import counted
 from swarm.team import Swarm
 from swarm_budgets import SwarmError

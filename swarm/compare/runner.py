@@ -13,14 +13,14 @@ import anyio
 import msgspec
 
 from swarm.building.roster import model_card
-from swarm.compare import code
-from swarm.compare.cases import Case, Workload
-from swarm.compare.faults import Fault, can_fail, with_fault
-from swarm.compare.judging import judge, reads_deps
-from swarm.compare.playing import play
-from swarm.compare.report import Comparison
+from swarm.compare.play import code
+from swarm.compare.play.faults import Fault, can_fail, with_fault
+from swarm.compare.play.judging import judge, reads_deps
+from swarm.compare.play.playing import play
+from swarm.compare.play.users import SimulatedUser
+from swarm.compare.reports.report import Comparison
 from swarm.compare.trials import Key, Notebook, Trial
-from swarm.compare.users import SimulatedUser
+from swarm.compare.workloads.cases import Case, Workload
 from swarm.core.roster import ModelCard
 from swarm.sessions.options import check_prices
 from swarm.team import Swarm

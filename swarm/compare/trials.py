@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from swarm.compare.cases import Case
-from swarm.compare.reasons import Miss, StepError
+from swarm.compare.workloads.cases import Case
+from swarm.compare.workloads.reasons import Miss, StepError
 from swarm.core import events
 from swarm.records import private_files
 from swarm.records.run import Trace

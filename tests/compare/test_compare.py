@@ -7,7 +7,7 @@ import pytest
 
 from swarm import Agent, Budget, SwarmError, call
 from swarm.compare import Case, Workload, compare, formats, read_workload
-from swarm.compare.stats import paired, pass_k
+from swarm.compare.reports.stats import paired, pass_k
 from swarm.demo import WORKLOAD, stand_in_team
 from tests.kit import recorder, scripted
 from tests.remote.kit import Billing, front

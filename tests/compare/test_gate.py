@@ -7,7 +7,8 @@ import pytest
 
 from swarm import Agent, Attachment, Budget, Price, Swarm, SwarmError, call, finish, transfer
 from swarm.cli import main
-from swarm.compare import Case, Gate, compare, read_workload, report_page
+from swarm.compare import Case, Gate, compare, read_workload
+from swarm.compare.reports import report_page
 from tests.kit import playing, recorder, scripted
 
 CASES = [Case(f"Echo {number}", answer=f"<{number}>") for number in range(12)]

@@ -4,8 +4,9 @@ import random
 import pytest
 
 from swarm import Agent, ModelError, Swarm, call
-from swarm.compare import Case, Comparison, SimulatedUser, Trial, Workload, compare, formats, tables, wording
-from swarm.compare.stats import paired, share
+from swarm.compare import Case, Comparison, SimulatedUser, Trial, Workload, compare, formats
+from swarm.compare.reports import tables, wording
+from swarm.compare.reports.stats import paired, share
 from swarm.compare.trials import Key
 from swarm_budgets import Spent
 from tests.kit import playing, recorder, scripted

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
-from swarm.compare.datasets import read_text
+from swarm.compare.workloads.datasets import read_text
 from swarm.errors import describe
 from swarm_budgets import SwarmError
 

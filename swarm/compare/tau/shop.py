@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from swarm.compare.reasons import Miss
-from swarm.compare.states import differences
 from swarm.compare.tau.checkout import Checkout, Record
+from swarm.compare.workloads.reasons import Miss
+from swarm.compare.workloads.states import differences
 
 HAND_OFF = "transfer_to_human_agents"  # which ends a task
 

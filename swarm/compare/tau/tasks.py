@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from swarm.compare.cases import Case, Workload
-from swarm.compare.reasons import Miss
 from swarm.compare.tau.checkout import Checkout, Task
 from swarm.compare.tau.shop import HAND_OFF, Shop
+from swarm.compare.workloads.cases import Case, Workload
+from swarm.compare.workloads.reasons import Miss
 from swarm.records.run import Result
 from swarm_contracts import Constraint, Status
 

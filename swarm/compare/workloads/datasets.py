@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from swarm.compare.cases import Case
+from swarm.compare.workloads.cases import Case
 from swarm_budgets import SwarmError
 
 Source = str | os.PathLike[str]

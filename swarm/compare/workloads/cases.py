@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 
 from swarm.building.rules import callers_constraints
-from swarm.compare.breaches import breaking_writes, forbidden_writes
-from swarm.compare.reasons import Miss
-from swarm.compare.states import differences
+from swarm.compare.workloads.breaches import breaking_writes, forbidden_writes
+from swarm.compare.workloads.reasons import Miss
+from swarm.compare.workloads.states import differences
 from swarm.core.roster import Roster
 from swarm.explain.loss import Stated
 from swarm.records import data

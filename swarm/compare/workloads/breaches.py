@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
-from swarm.compare.reasons import Miss
+from swarm.compare.workloads.reasons import Miss
 from swarm.core import events as ev
 from swarm.core.state.state import WriteEntry
 from swarm.records.run import Result

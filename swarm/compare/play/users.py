@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 from msgspec import json
 
-from swarm.compare.reasons import Miss
+from swarm.compare.workloads.reasons import Miss
 from swarm.core import prompts
 from swarm.core.events import ModelFinished, ModelStarted, Pending
 from swarm.definitions.agent import Agent

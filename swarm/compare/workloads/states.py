@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from swarm.compare.reasons import Miss
+from swarm.compare.workloads.reasons import Miss
 
 _ABSENT = object()
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 
-from swarm.compare import tables
-from swarm.compare.cases import Case
-from swarm.compare.report import Comparison
-from swarm.compare.standings import Standing
+from swarm.compare.reports import tables
+from swarm.compare.reports.report import Comparison
+from swarm.compare.reports.standings import Standing
+from swarm.compare.reports.wording import SURENESS, evidence, figure, meaning, sureness, verb
 from swarm.compare.trials import Trial
-from swarm.compare.wording import SURENESS, evidence, figure, meaning, sureness, verb
+from swarm.compare.workloads.cases import Case
 from swarm.explain import drawing
 from swarm.explain.amounts import SCRIPTED, counted
 from swarm.explain.changes import short
@@ -34,7 +34,7 @@ def page(comparison: Comparison) -> str:
         _section(tables.differences(comparison)),
         _section(tables.recovery(comparison), _fold("Each run with a fault", comparison, faulted), explained=True),
         _section(tables.sweep(comparison), _plot(comparison), _fold("Each run on another budget", comparison, scaled)),
-        style=files("swarm.compare").joinpath("report.css").read_text(encoding="utf-8"),
+        style=files("swarm.compare.reports").joinpath("report.css").read_text(encoding="utf-8"),
     )
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
-from swarm.compare.cases import Case
-from swarm.compare.standings import COSTS, Measure, Standing, standings
-from swarm.compare.stats import Difference, Share, paired, pass_k, share
+from swarm.compare.reports.standings import COSTS, Measure, Standing, standings
+from swarm.compare.reports.stats import Difference, Share, paired, pass_k, share
 from swarm.compare.trials import Trial
+from swarm.compare.workloads.cases import Case
 from swarm.explain.amounts import SCRIPTED, amount, counted, moment
 from swarm.explain.overview import percentile
 from swarm_budgets import LIMITS, Cap

@@ -12,7 +12,7 @@ from collections.abc import Collection
 from difflib import get_close_matches
 from typing import Any
 
-from swarm.compare.cases import LISTS, Case
+from swarm.compare.workloads.cases import LISTS, Case
 from swarm_budgets import SwarmError
 from swarm_contracts.notation import is_rule
 

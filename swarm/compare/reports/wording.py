@@ -2,8 +2,8 @@
 
 import re
 
-from swarm.compare.standings import COSTS, Win
-from swarm.compare.stats import Difference, Share
+from swarm.compare.reports.standings import COSTS, Win
+from swarm.compare.reports.stats import Difference, Share
 from swarm.explain.amounts import counted
 
 SURENESS = (

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from swarm.compare.cases import Case
-from swarm.compare.reasons import Miss, StepError
 from swarm.compare.trials import Trial
+from swarm.compare.workloads.cases import Case
+from swarm.compare.workloads.reasons import Miss, StepError
 from swarm.core import events as ev
 from swarm.explain.markup import Markup, folded, tag
 from swarm.explain.story import Stay, Story

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from swarm.compare.report import MEASURES, Comparison, passed_share
+from swarm.compare.reports.report import MEASURES, Comparison, passed_share
+from swarm.compare.reports.wording import difference_text, figure, share_text
 from swarm.compare.trials import Trial
-from swarm.compare.wording import difference_text, figure, share_text
 
 _KINDS_UP_TO = 20
 _BRACKETS = "Brackets hold the runs that passed, and a 95% interval."

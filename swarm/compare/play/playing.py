@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from swarm.compare.cases import Case
-from swarm.compare.reasons import Miss
-from swarm.compare.users import NAME, SimulatedUser, Speaker
+from swarm.compare.play.users import NAME, SimulatedUser, Speaker
+from swarm.compare.workloads.cases import Case
+from swarm.compare.workloads.reasons import Miss
 from swarm.core.events import ROOT, Halted
 from swarm.engine.perform.deps import call_deps
 from swarm.records.run import Result

@@ -8,9 +8,9 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from swarm.compare import datasets
-from swarm.compare.cases import Workload
-from swarm.compare.columns import FIELDS, Row, field_of, is_note, read_case
+from swarm.compare.workloads import datasets
+from swarm.compare.workloads.cases import Workload
+from swarm.compare.workloads.columns import FIELDS, Row, field_of, is_note, read_case
 from swarm_budgets import SwarmError
 
 MOST_BYTES = 100_000_000

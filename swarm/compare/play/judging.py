@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from swarm.calling.user_call import call_user
-from swarm.compare.cases import Case
-from swarm.compare.faults import Fault
-from swarm.compare.playing import Played
-from swarm.compare.reasons import Miss, step_errors
+from swarm.compare.play.faults import Fault
+from swarm.compare.play.playing import Played
 from swarm.compare.trials import Key, Trial
+from swarm.compare.workloads.cases import Case
+from swarm.compare.workloads.reasons import Miss, step_errors
 from swarm.core import views
 from swarm.core.contract import subjects
 from swarm.errors import describe

@@ -6,7 +6,7 @@ from itertools import combinations
 from statistics import fmean
 from typing import NamedTuple
 
-from swarm.compare.stats import Difference, paired
+from swarm.compare.reports.stats import Difference, paired
 
 COSTS = ("spend", "tokens", "calls", "hops", "seconds")  # these are won only on runs that passed
 VERY_SURE = (

@@ -80,7 +80,7 @@ def by_length(recordings):
 def main():
     for name in FILES:
         if not (DATA / name).exists():
-            print(f"\nThe bill is skipped: ../shared/data/{name} is not here. docs/comparing.md says where to get it.")
+            print(f"\nThe bill is skipped: ../shared/data/{name} is not here. docs/benchmarks.md says where to get it.")
             return
     recordings = load(*(DATA / name for name in FILES))
     theirs = plain_tallies(recordings)

@@ -70,7 +70,7 @@ class Ledger:
         if cap.tokens is not None and (fitting := (cap.tokens - self.tokens) // ways - input_tokens) < wanted:
             wanted = fitting
         if cap.spend is not None and price is not None:
-            _, per_output = price.dearest(input_tokens)
+            _, per_output, _ = price.dearest(input_tokens)
             if per_output:
                 room = (cap.spend - self.spend) / ways - price.most(input_tokens, 0)
                 wanted = min(wanted, int(room / per_output))
@@ -102,5 +102,8 @@ class Ledger:
 
     def left(self) -> Cap:
         """What is neither spent nor reserved."""
-        limits = ((name, getattr(self.cap, name)) for name in LIMITS)
-        return Cap(**{name: max(0, limit - getattr(self, name)) for name, limit in limits if limit is not None})
+        left = {}
+        for name in LIMITS:
+            if (limit := getattr(self.cap, name)) is not None:
+                left[name] = max(0, limit - getattr(self, name))
+        return Cap(**left)

@@ -16,7 +16,7 @@ ZERO = Decimal(0)
 def dollars(value: object, name: str) -> Decimal:
     """Read an amount of money. `name` says which one, for the error."""
     try:
-        amount = Decimal(str(value))
+        amount = value if type(value) is Decimal else Decimal(str(value))
     except InvalidOperation:
         amount = Decimal("NaN")
     if not amount.is_finite() or amount < 0:

@@ -16,7 +16,7 @@ from swarm.core.state.state import State
 from swarm.core.steps import steps
 from swarm_contracts import Status
 
-__all__ = ["Engine", "Journal", "apply", "begin", "cancellation", "deadline", "drive", "unattended"]
+__all__ = ["Engine", "Journal", "apply", "begin", "cancellation", "deadline", "drive", "fold", "unattended"]
 
 Clock = Callable[[], float]
 GiveUp = Callable[[Started], Finished]

@@ -8,7 +8,6 @@ out. The exchange's repeat takes that hold over, or makes it if it never was mad
 
 import asyncio
 import os
-import random
 import time
 from collections.abc import Awaitable, Callable, Container, Sequence
 from dataclasses import dataclass
@@ -19,13 +18,13 @@ import anyio
 
 from swarm.core.events import Event, Finished, RemoteFinished, RemoteStarted, Shortage, Started
 from swarm.core.state.state import State
+from swarm.engine.polling import Polls
 from swarm.engine.storage import InOrder
 from swarm.engine.write_allowances import WriteHolds
 from swarm.errors import StoreError
 from swarm.stores import Draw, Grants, SharedStore, Use
 from swarm_budgets import NOTHING, Allowance, Spent
 
-_LONGEST_WAIT_SECONDS = 0.5
 _HOUR_SECONDS = 3_600  # every period begins on the hour
 Send = Callable[[Draw], Awaitable[Grants]]
 
@@ -61,10 +60,13 @@ class Allowances:
 
     async def reserve(self, step: Started) -> Shortage | None:
         """It waits while the reservations of steps in flight, in any run, are all that is in the way."""
-        wait = 0.0
-        while _costs(step) and self._of_spending() and not self._is_granted(step):
-            await asyncio.sleep(wait * random.uniform(0.5, 1))
-            wait = min(_LONGEST_WAIT_SECONDS, wait * 2 + 0.002)
+
+        def is_covered() -> bool:
+            return not (_costs(step) and self._of_spending()) or self._is_granted(step)
+
+        if is_covered():
+            return None
+        async for _ in Polls(unless=is_covered):
             grants = await self._draw([step], lambda draw: self._calls.call(partial(self.store.draw, draw)))
             for grant in grants.values():
                 if isinstance(grant, Shortage):

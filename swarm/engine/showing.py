@@ -84,7 +84,11 @@ class Watcher:
             self._said = (event.step, "")
         if isinstance(event, ev.Ended) and event.branch == ev.ROOT:
             await self._show_rest_of_answer(state, event)
-        await self.show(copy_event(event))
+        await self.show(self.as_shown(event))
+
+    def as_shown(self, event: ev.Event) -> ev.Event:
+        """A copy, since it is for user code."""
+        return copy_event(event)
 
     async def _show_rest_of_answer(self, state: State, ended: ev.Ended) -> None:
         """An answer that came through a call, from code or past a guard has not been shown as it was written."""

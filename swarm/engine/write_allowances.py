@@ -4,8 +4,6 @@ Each write has a lasting hold in each allowance, whose id follows from the write
 at any later time, and doing anything twice changes nothing. The hold of a write that stands is simply left where it is.
 """
 
-import asyncio
-import random
 import time
 from collections.abc import Sequence
 from decimal import Decimal
@@ -16,13 +14,12 @@ import anyio
 from swarm.core import prompts, views
 from swarm.core.events import Shortage
 from swarm.core.state.state import State, WriteEntry
+from swarm.engine.polling import Polls
 from swarm.engine.storage import InOrder
 from swarm.stores.sharing import Draw, Grants, SharedStore
 from swarm_budgets import NOTHING, Allowance, Spent
 from swarm_budgets.allowances import MOST_DOLLARS
 from swarm_contracts.values import as_number, at_path
-
-_LONGEST_WAIT_SECONDS = 0.5
 
 
 class WriteHolds:
@@ -39,11 +36,9 @@ class WriteHolds:
             if amount is None:
                 return prompts.BREACHES["missing"].format(argument=allowance.argument)
             id_ = _id(write.key, allowance)
-            wait = 0.002
-            # An earlier attempt is known not to have happened, so its hold is replaced.
-            while (grant := (await self._draw((allowance,), [id_], {id_: amount}))[id_]) is None:
-                await asyncio.sleep(wait * random.uniform(0.5, 1))
-                wait = min(_LONGEST_WAIT_SECONDS, wait * 2)
+            async for _ in Polls():  # an earlier attempt is known not to have happened, so its hold is replaced
+                if (grant := (await self._draw((allowance,), [id_], {id_: amount}))[id_]) is not None:
+                    break
             if isinstance(grant, Shortage):
                 left = getattr(grant.left, grant.limit)
                 described = grant.allowance.describe(grant.limit)

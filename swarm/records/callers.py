@@ -1,6 +1,7 @@
 """Whom a run was for, and how a server writes that name into the ids that it stores: `team:caller:key`."""
 
 import hashlib
+from functools import lru_cache
 from urllib.parse import quote, unquote
 
 from swarm.core.events import RunStarted
@@ -39,6 +40,7 @@ def as_in_an_id(caller: str) -> str:
     return unquote(_escaped(caller, _CALLER_CHARS))
 
 
+@lru_cache(maxsize=1024)
 def _escaped(name: str, most: int) -> str:
     escaped = quote(name, safe="@")
     if len(escaped) > most:

@@ -13,7 +13,8 @@ from starlette.types import Message, Receive
 
 from swarm.core import events as ev
 from swarm.core.state.state import State
-from swarm.engine.showing import OnEvent, Watcher
+
+MayWrite = Callable[[State], bool]  # asked just before each write
 
 
 class Page:
@@ -67,42 +68,27 @@ class Attendance:
             listening.cancel()
             page.close()
 
-    def watcher(self, run_id: str) -> Callable[[OnEvent], Watcher]:
-        """For work that is about to begin. Only work that a page asks for needs one to stay."""
+    def for_new_work(self, run_id: str) -> MayWrite | None:
+        """Only work that a page asks for needs one to stay."""
         if run_id not in self._pages:
-            return lambda on_event: Watcher(on_event=on_event)
-        return lambda on_event: _ForPages(on_event, lambda state: self._is_attended(run_id))
+            return None
+        return lambda state: self._is_attended(run_id)
 
-    def after_a_restart(self, run_id: str, on_event: OnEvent) -> Watcher:
+    def after_a_restart(self, run_id: str) -> MayWrite:
         """A run that a page began still needs one, unless it has since been up to somebody's decision."""
-
-        def may_write(state: State) -> bool:
-            return state.start.request_id is None or bool(state.decisions) or self._is_attended(run_id)
-
-        return _ForPages(on_event, may_write)
+        return lambda state: state.start.request_id is None or bool(state.decisions) or self._is_attended(run_id)
 
     def _is_attended(self, run_id: str) -> bool:
         return any(page.is_there for page in self._pages.get(run_id, ()))
-
-
-class _ForPages(Watcher):
-    def __init__(self, on_event: OnEvent, may_write: Callable[[State], bool]) -> None:
-        super().__init__(on_event=on_event)
-        self._may_write = may_write
-
-    async def show_recorded(self, state: State, event: ev.Event, budget_changed: bool) -> None:
-        await super().show_recorded(state, event, budget_changed)
-        if _begins_a_write(state, event) and not self._may_write(state):
-            self.stop_short()
 
 
 def is_unattended(state: State) -> bool:
     return bool(state.root.halt and state.root.halt.unattended)
 
 
-def _begins_a_write(state: State, event: ev.Event) -> bool:
+def begins_a_write(state: State, event: ev.Event) -> bool:
     """A call that a person has approved is made whether or not they stay to watch."""
-    if not isinstance(event, ev.ToolStarted | ev.RemoteStarted) or event.step not in state.open:
+    if not isinstance(event, (ev.ToolStarted, ev.RemoteStarted)) or event.step not in state.open:
         return False
     branch = state.live[event.branch]
     seat = branch.hold.seat

@@ -12,15 +12,15 @@ from dataclasses import dataclass
 from functools import partial
 
 from swarm.core import events as ev
-from swarm.core.loop import Journal
+from swarm.core.loop import fold
 from swarm.core.run.commands import Command
 from swarm.engine.faults import log
-from swarm.engine.showing import OnEvent
+from swarm.engine.polling import Polls
 from swarm.engine.storage import call
 from swarm.errors import RunBusy, StoreError
 from swarm.records.run import Result
-from swarm.serve.attendance import Attendance
-from swarm.serve.feed import Feed
+from swarm.serve.attendance import Attendance, MayWrite
+from swarm.serve.feed import Feed, is_recorded, is_rest
 from swarm.serve.names import Names
 from swarm.serve.refusal import Refusal, as_refusal, shutting_down
 from swarm.serve.settings import Limits
@@ -31,9 +31,8 @@ from swarm.team import Swarm
 
 SWEEP_SECONDS = 10.0  # between looks for runs whose process has died
 _SET_ASIDE_SECONDS = 300.0  # before a run that could not be resumed is tried again
-_RETRY_SECONDS = 0.2
 
-Work = Callable[[OnEvent], Awaitable[Result]]
+Work = Callable[[Feed], Awaitable[Result]]
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Driver:
         driven = self._driven.get(run_id)
         return driven.feed if driven else None
 
-    def drive(self, run_id: str, owner: str | None, work: Work) -> Feed:
+    def drive(self, run_id: str, owner: str | None, work: Work, may_write: MayWrite | None) -> Feed:
         """Begin `work` on a run that is not driven here. It counts towards the limit of the caller named `owner`."""
         if self.is_closing:
             raise shutting_down()
@@ -70,7 +69,7 @@ class Driver:
             raise Refusal(429, "too_many_runs", "The server has as many runs as it can take. Try again shortly.")
         if owner and sum(each.owner == owner for each in self._driven.values()) >= self._limits.runs_per_caller:
             raise Refusal(429, "too_many_runs", "You have too many runs at work. Try again when one has ended.")
-        feed = Feed(partial(self._team.trace, run_id))
+        feed = Feed(partial(self._team.trace, run_id), may_write)
         task = asyncio.create_task(self._work(work, feed))
         self._team.storage.at_work.in_background(task)
         task.add_done_callback(partial(self._forget, run_id))
@@ -78,16 +77,9 @@ class Driver:
         return feed
 
     async def _work(self, work: Work, feed: Feed) -> None:
-        has_rested = False  # here, and not before this process was asked about it
-
-        async def add(event: ev.Event) -> None:
-            nonlocal has_rested
-            has_rested = has_rested or _is_rest(event)
-            await feed.add(event)
-
         try:
-            result = await work(add)
-            if has_rested:
+            result = await work(feed)
+            if feed.at_rest:
                 self.notifier.rested(result)
         except RunBusy as error:
             feed.error = error
@@ -102,28 +94,27 @@ class Driver:
         """A run's events until it rests, wherever it is driven. If its process dies, this one takes it up."""
         position = since
         was_taken_up = False
-        while True:
+        async for _ in Polls():
             feed = first or self.feed(run_id)
             first = None
             last = None
             async for last in feed.read(position) if feed else self._follow(run_id, position):
-                if isinstance(last, ev.AnyEvent):
+                if is_recorded(last):
                     position += 1
                 yield last
             if feed and isinstance(feed.error, Refusal):
                 raise feed.error
-            if _is_rest(last):
+            if is_rest(last):
                 return
             trace = await self._team.trace(run_id)
             # What a person has recorded since a run came to rest, as with `swarm runs`, may or may not move it.
             is_read = trace is not None and len(trace) <= position
-            if trace and is_read and (_is_rest(trace[-1]) or (was_taken_up and Journal(trace.events).state.ended)):
+            if trace and is_read and (is_rest(trace[-1]) or (was_taken_up and fold(trace).ended)):
                 return
             if self.is_closing:
                 raise shutting_down()
             if feed is None:
-                await asyncio.sleep(_RETRY_SECONDS)
-                self._try_to_resume(run_id)
+                first = self._try_to_resume(run_id)
                 was_taken_up = True
 
     def _follow(self, run_id: str, since: int) -> AsyncIterator[ev.Event]:
@@ -135,15 +126,16 @@ class Driver:
         if self._not_before.get(run_id, 0) < time.monotonic():
             self._try_to_resume(run_id)
 
-    def _try_to_resume(self, run_id: str) -> None:
+    def _try_to_resume(self, run_id: str) -> Feed | None:
         if run_id not in self._driven:
             with suppress(Refusal):  # there is no room now, and it will be tried again
-                self.drive(run_id, None, partial(self._resume, run_id))
+                return self.drive(run_id, None, partial(self._resume, run_id), self._attendance.after_a_restart(run_id))
+        return None
 
-    async def _resume(self, run_id: str, on_event: OnEvent) -> Result:
+    async def _resume(self, run_id: str, feed: Feed) -> Result:
         try:
             session = Session(self._team.compiled, self._team.storage)
-            return await session.command(run_id, Command(), self._attendance.after_a_restart(run_id, on_event))
+            return await session.command(run_id, Command(), feed)
         except (RunBusy, StoreError):
             raise
         except Exception:  # such as a team that has changed too much, which another look will not mend
@@ -200,7 +192,3 @@ class Driver:
         for driven in self._driven.values():
             if not driven.task.cancelling():
                 driven.task.cancel()
-
-
-def _is_rest(event: ev.Event | None) -> bool:
-    return isinstance(event, ev.Ended) and event.branch == ev.ROOT

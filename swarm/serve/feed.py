@@ -2,15 +2,23 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import get_args
 
 from swarm.core import events as ev
-from swarm.records.run import Trace
+from swarm.core.state.state import State
+from swarm.engine.showing import Watcher
+from swarm.records.run import Trace, copy_event
+from swarm.serve.attendance import MayWrite, begins_a_write
+
+_RECORDED = frozenset(get_args(ev.AnyEvent))
 
 
-class Feed:
+class Feed(Watcher):
     """Holds every event until the run rests. So a reader may come late or be slow, and the run waits for none."""
 
-    def __init__(self, load: Callable[[], Awaitable[Trace | None]]) -> None:
+    def __init__(self, load: Callable[[], Awaitable[Trace | None]], may_write: MayWrite | None) -> None:
+        super().__init__(on_event=self._add)
+        self._may_write = may_write
         self._load = load
         self._events: list[ev.Event] = []
         self._early: list[ev.Event] = []  # stream-only events that came before any recorded one
@@ -18,12 +26,23 @@ class Feed:
         self.has_begun = asyncio.Event()  # it has events, or is closed
         self.is_closed = False
         self.error: Exception | None = None
+        self.at_rest: State | None = None  # if the run has come to rest here, and not before this process had it
 
-    async def add(self, event: ev.Event) -> None:
-        """The run's `on_event`."""
+    def as_shown(self, event: ev.Event) -> ev.Event:
+        """The run's own, since its readers are the server's, and change nothing."""
+        return event
+
+    async def show_recorded(self, state: State, event: ev.Event, budget_changed: bool) -> None:
+        await super().show_recorded(state, event, budget_changed=False)  # a reader works that out from the events
+        if is_rest(event):
+            self.at_rest = state
+        elif self._may_write and begins_a_write(state, event) and not self._may_write(state):
+            self.stop_short()
+
+    async def _add(self, event: ev.Event) -> None:
         if self._events:
             self._events.append(event)
-        elif not isinstance(event, ev.AnyEvent):
+        elif not is_recorded(event):
             self._early.append(event)
             return
         else:
@@ -36,7 +55,7 @@ class Feed:
             return ()
         trace = await self._load()
         assert trace
-        return trace.events[: trace.events.index(first)]
+        return trace.events[: trace.events.index(copy_event(first))]
 
     @property
     def start(self) -> ev.RunStarted | None:
@@ -78,5 +97,14 @@ class Feed:
             position += 1
             if recorded >= since:
                 yield event
-            if isinstance(event, ev.AnyEvent):
+            if is_recorded(event):
                 recorded += 1
+
+
+def is_rest(event: ev.Event | None) -> bool:
+    return isinstance(event, ev.Ended) and event.branch == ev.ROOT
+
+
+def is_recorded(event: ev.Event) -> bool:
+    """Or else it is in the stream only."""
+    return type(event) in _RECORDED

@@ -13,6 +13,8 @@ from swarm.serve.application import App
 from swarm.serve.gate import is_loopback
 from swarm_budgets import SwarmError
 
+_YOUNG_OBJECTS = 10_000  # between collections; most of those that a turn makes are gone by then
+
 
 class _Server(uvicorn.Server):
     def __init__(self, served: App, on_ready: Callable[[], None]) -> None:
@@ -61,5 +63,6 @@ def listen(served: App, host: str, port: int, on_ready: Callable[[str], None]) -
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
     gc.freeze()  # or else every full collection goes over all that was imported
+    gc.set_threshold(_YOUNG_OBJECTS)
     with listening:
         _Server(served, lambda: on_ready(address)).run([listening])

@@ -16,11 +16,10 @@ Events and results are whole: they hold private facts, `ctx.state` and the text 
 and `gaps`). What a client is shown of them is the protocol's decision.
 """
 
-import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -31,13 +30,12 @@ from swarm.building.rules import callers_constraints
 from swarm.calling.user_call import call_user
 from swarm.core import events as ev
 from swarm.core import limits
-from swarm.core.loop import Journal
+from swarm.core.loop import fold
 from swarm.core.run.commands import Command, may_act_again
 from swarm.core.state.state import State, WriteEntry
 from swarm.core.views import has_expired
 from swarm.definitions.guards import Deny
 from swarm.engine.polling import Polls
-from swarm.engine.showing import OnEvent
 from swarm.engine.storage import call
 from swarm.errors import RunBusy
 from swarm.records import data
@@ -45,8 +43,8 @@ from swarm.records.run import Result, Trace
 from swarm.serve.attendance import Attendance
 from swarm.serve.callers import Caller
 from swarm.serve.disclosure import Disclosure
-from swarm.serve.driver import Driver
-from swarm.serve.feed import Feed
+from swarm.serve.driver import Driver, Work
+from swarm.serve.feed import Feed, is_recorded
 from swarm.serve.names import Names
 from swarm.serve.refusal import Refusal, not_found, shutting_down
 from swarm.serve.settings import Settings
@@ -60,7 +58,6 @@ from swarm_contracts import Attachment, Constraint
 
 AT_WORK = ("queued", "running", "interrupted")  # the states of a stored run that will go on by itself
 _BUSY_SECONDS = 3.0  # that a decision waits for whoever drives its run
-_QUEUE_SECONDS = 0.5  # between looks at whether a turn that has not begun is in its conversation's queue
 
 
 @dataclass(frozen=True)
@@ -76,7 +73,7 @@ class Run:
     def events(self, since: int = 0) -> AsyncIterator[ev.Event]:
         """Every event after the first `since` recorded ones, until the run ends or waits.
 
-        `TextDelta`, `Progress` and `BudgetChanged` come only while this process drives the run. So take the answer
+        `TextDelta` and `Progress` come only while this process drives the run. So take the answer
         from the last `Ended` if no text came.
         """
         return self.driver.events(self.id, since, self.feed)
@@ -110,7 +107,7 @@ class Run:
         trace = await self.trace()
         if trace is None:
             return None
-        return Journal(trace.events).state
+        return fold(trace)
 
     async def expiry(self) -> float:
         """When the first of the approvals that it waits for expires. Infinite if none does."""
@@ -127,7 +124,7 @@ class Run:
     async def result(self) -> Result:
         """Wait until the run ends or waits."""
         events = [event async for event in self.driver.events(self.id, 0, None)]
-        return Trace(event for event in events if isinstance(event, ev.AnyEvent)).result()
+        return Trace(filter(is_recorded, events)).result()
 
 
 class Runs:
@@ -219,22 +216,26 @@ class Runs:
         within: Cap | None = None,
         constraints: Sequence[Constraint] = (),
         continues: bool = False,
+        turns: Sequence[StoredRun] | None = None,
         **options: Any,
     ) -> Run:
         """Begin the next turn of a conversation, and return once it is stored. The same `key` again is the same run.
 
         `within` can only lower the budget, and `constraints` only add to the caller's. `options` go to `team.run` as
         they are. Check all three first: what `team.run` raises is logged, and the client is told nothing of it.
-        `continues` says that the client knows of earlier turns.
+        `continues` says that the client knows of earlier turns. `turns` are the conversation's, from a protocol whose
+        keys are digests of the conversation's name, so that a run which is not among them is known to be new.
         """
         _check_message(text, attachments)
         run = self.stored(self.names.stored(caller, key))
         conversation_id = self.names.stored(caller, conversation)
-        if known := await run.start():
+        is_new = turns is not None and all(turn.run_id != run.id for turn in turns)
+        if not is_new and (known := await run.start()):
             if known.conversation != conversation_id or known.said.text != data.clean(text):
                 raise Refusal(409, "conflict", "That id was used for another message. Give each message its own.")
             return run
-        if (continues or self.driver.may_have_pruned(conversation_id)) and not await self.stored_turns(conversation_id):
+        needs_turns = continues or self.driver.may_have_pruned(conversation_id)
+        if needs_turns and not (turns or await self.stored_turns(conversation_id)):
             lost = "The server does not have this conversation's earlier messages, or their rules. Begin a new one."
             raise Refusal(409, "unknown_thread", lost)
         arguments: Any = {
@@ -250,12 +251,11 @@ class Runs:
             "afresh": True,
             **options,
         }
-        watcher = self.attendance.watcher(run.id)
 
-        async def work(on_event: OnEvent) -> Result:
-            return await (await self.session.prepare(text, arguments))(watcher(on_event))
+        async def work(feed: Feed) -> Result:
+            return await (await self.session.prepare(text, arguments))(feed)
 
-        feed = self.driver.feed(run.id) or self.driver.drive(run.id, caller.name, work)
+        feed = self.driver.feed(run.id) or self._drive(caller, run.id, work)
         await self._until_stored(run, conversation_id, feed)
         if isinstance(feed.error, RunBusy) and await self._state_of(run, conversation_id) is None:
             raise Refusal(429, "too_many_turns", "Too many messages wait in this conversation. Try again later.")
@@ -263,10 +263,8 @@ class Runs:
 
     async def _until_stored(self, run: Run, conversation: str | None, feed: Feed) -> None:
         """Wait until the run has gone on, or has its place in its conversation's queue."""
-        while not feed.has_begun.is_set():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(feed.has_begun.wait(), _QUEUE_SECONDS)
-            if not feed.has_begun.is_set() and conversation and await self._state_of(run, conversation):
+        async for _ in Polls(until=feed.has_begun):
+            if conversation and await self._state_of(run, conversation):
                 return
         if isinstance(feed.error, Refusal):
             raise feed.error
@@ -278,7 +276,7 @@ class Runs:
         """Whether the application lets this caller make this decision, either way."""
         if pending.elsewhere:
             return False
-        return await call_user(self.settings.may_approve, caller, pending) is True
+        return await call_user(self.settings.may_approve, caller, deepcopy(pending)) is True
 
     async def decide(
         self, caller: Caller, run: Run, decisions: Mapping[str, Decision], settled: Mapping[str, bool] | None = None
@@ -307,7 +305,7 @@ class Runs:
         trace = await run.trace()
         if trace is None:
             raise not_found()
-        state = Journal(trace.events).state
+        state = fold(trace)
         new = await self._undecided(caller, run, state, decisions)
         if decisions and not new:
             made = (at for at, event in enumerate(trace) if isinstance(event, ev.Decided) and event.id in decisions)
@@ -332,10 +330,10 @@ class Runs:
         if run_id.startswith(self.names.prefix_of(caller)) and not (state.closed or caller.operator):
             rules = callers_constraints(self.team.compiled.roster, caller.constraints)
             command = amended(command, constraints=rules, afresh=True)
-        watcher = self.attendance.watcher(run_id)
-        return self.driver.drive(
-            run_id, caller.name, lambda on_event: self.session.command(run_id, command, watcher(on_event))
-        )
+        return self._drive(caller, run_id, partial(self.session.command, run_id, command))
+
+    def _drive(self, caller: Caller, run_id: str, work: Work) -> Feed:
+        return self.driver.drive(run_id, caller.name, work, self.attendance.for_new_work(run_id))
 
     async def retry(self, caller: Caller, run: Run) -> Run:
         """Go on with a conversation's latest turn from where it stopped, or join whoever has just done so."""
@@ -343,7 +341,7 @@ class Runs:
             trace = await run.trace()
             if trace is None:
                 raise not_found()
-            state = Journal(trace.events).state
+            state = fold(trace)
             if not (state.closed and may_act_again(state)):
                 return replace(run, since=len(trace), feed=None)
             if not self.driver.feed(run.id):

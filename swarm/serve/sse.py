@@ -9,16 +9,16 @@ HEARTBEAT_SECONDS = 15  # proxies close a stream that stays silent, as one does 
 _MOST_UNSENT = 64  # events, past which they wait for the client
 
 
-def event_stream(lines: AsyncIterator[str], grace: float) -> EventSourceResponse:
-    """A response with one event for each of these lines of JSON. A shutdown leaves it open for `grace` seconds.
+def event_stream(events: AsyncIterator[bytes], grace: float) -> EventSourceResponse:
+    """A response of these encoded events. A shutdown leaves it open for `grace` seconds.
 
     Events come in bursts, and to send one costs more than to make it. So those that are ready go out together.
     """
     unsent: asyncio.Queue[bytes | None] = asyncio.Queue(_MOST_UNSENT)
 
     async def make() -> None:
-        async for line in lines:
-            await unsent.put(ServerSentEvent(line, sep="\n").encode())
+        async for event in events:
+            await unsent.put(event)
         await unsent.put(None)
 
     async def bursts() -> AsyncIterator[bytes]:
@@ -31,3 +31,8 @@ def event_stream(lines: AsyncIterator[str], grace: float) -> EventSourceResponse
     return EventSourceResponse(
         bursts(), data_sender_callable=make, ping=HEARTBEAT_SECONDS, sep="\n", shutdown_grace_period=grace
     )
+
+
+def encoded(line: str, name: str | None = None) -> bytes:
+    """An event whose data is a line of JSON."""
+    return ServerSentEvent(line, event=name, sep="\n").encode()

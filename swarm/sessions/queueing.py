@@ -1,7 +1,6 @@
 """Waiting in a conversation's line, and clearing its front of turns whose process has gone."""
 
 import asyncio
-import time
 from typing import Protocol
 
 import anyio
@@ -17,7 +16,6 @@ from swarm.records.run import Result
 from swarm.stores import Line, SharedStore
 from swarm_budgets import SwarmError
 
-_RETRY_SECONDS = 0.25
 _OUTAGE_SECONDS = 10.0  # for which a turn is tried again while a service that its deps need is down
 
 
@@ -56,17 +54,17 @@ async def until_first(store: SharedStore, name: str, run_id: str, watcher: Watch
 
 async def _clear(driver: Driver, run_id: str) -> None:
     """It came first, so it is finished first. If this team cannot finish it, it is cancelled."""
-    give_up = time.monotonic() + _OUTAGE_SECONDS
-    while True:
+    async for _ in Polls(_OUTAGE_SECONDS):
         try:
-            return await driver.take_up(run_id)
+            await driver.take_up(run_id)
+            return
         except RunBusy:
-            return None
+            return
         except StoreError:
             raise
         except SwarmError as error:
-            if not is_outage(error) or time.monotonic() > give_up:
-                log(error, f"Run {run_id!r} holds up its conversation and cannot be resumed, so it is cancelled")
-                await driver.rule(run_id, Command(cancel=True))
-                return None
-        await asyncio.sleep(_RETRY_SECONDS)
+            failure = error
+        if not is_outage(failure):
+            break
+    log(failure, f"Run {run_id!r} holds up its conversation and cannot be resumed, so it is cancelled")
+    await driver.rule(run_id, Command(cancel=True))

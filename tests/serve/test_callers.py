@@ -143,7 +143,7 @@ async def test_a_thread_that_has_left_memory_does_not_begin_again(monkeypatch):
 
 @pytest.mark.parametrize("shuts_down", [False, True])
 async def test_a_decision_behind_a_later_turn_is_acknowledged_only_once_it_is_stored(shuts_down, tmp_path, monkeypatch):
-    monkeypatch.setattr("swarm.serve.runs._QUEUE_SECONDS", 0.001)
+    monkeypatch.setattr("swarm.engine.polling.LONGEST_PAUSE_SECONDS", 0.001)
     shop = Shop(store=tmp_path / "runs.db")
     served = app(shop.team, limits=Limits(shutdown_seconds=0))
     async with serving(served) as url:

@@ -29,6 +29,7 @@ from swarm.serve.callers import Caller
 from swarm.serve.gate import caller_of, replaying
 from swarm.serve.refusal import Refusal, as_refusal
 from swarm.serve.runs import Run, Runs
+from swarm.serve.sse import encoded, event_stream
 
 _OUR_CONTEXT = "served-"  # begins the ids that we make, so that one which we have lost is not taken for a new one
 _HEADER = "A2A-Extensions"
@@ -36,16 +37,15 @@ _LATER = "swarm.refusal"  # in a request's scope
 
 
 def routes(runs: Runs) -> list[BaseRoute]:
-    # Without a period of grace, the SDK closes every stream the moment that uvicorn is told to stop.
     grace = runs.settings.limits.stream_seconds
-    dispatcher = JsonRpcDispatcher(_Handler(runs), _Contexts(), enable_v0_3_compat=True, shutdown_grace_period=grace)
+    dispatcher = JsonRpcDispatcher(_Handler(runs), _Contexts(), enable_v0_3_compat=True)
 
     async def call(request: Request) -> Response:
         if unreadable := a2a_errors.unless_json(await request.body()):
             return unreadable
         mended = Request(request.scope, replaying(a2a_data.mended(await request.body()), request.receive))
         response = a2a_errors.without_parsers_text(await dispatcher.handle_requests(mended))
-        response = _unsealed(response, only_objects=request.headers.get("a2a-version", "0.3").startswith("0"))
+        response = _unsealed(response, grace, only_objects=request.headers.get("a2a-version", "0.3").startswith("0"))
         refusal = request.scope.get(_LATER)
         if isinstance(refusal, Refusal):  # JSON-RPC has no error that says "not begun, try again", and HTTP has
             raise refusal
@@ -56,14 +56,13 @@ def routes(runs: Runs) -> list[BaseRoute]:
     return [Route(card.PATH, card.Card(runs).respond), Route("/", call, methods=["POST"])]
 
 
-def _unsealed(response: Response, *, only_objects: bool) -> Response:
-    async def events(sealed: AsyncIterable[Any]) -> AsyncIterator[Any]:
+def _unsealed(response: Response, grace: float, *, only_objects: bool) -> Response:
+    async def events(sealed: AsyncIterable[Any]) -> AsyncIterator[bytes]:
         async for event in sealed:
-            yield event | {"data": a2a_data.unsealed(event["data"], only_objects=only_objects)}
+            yield encoded(a2a_data.unsealed(event["data"], only_objects=only_objects), event.get("event"))
 
     if isinstance(response, EventSourceResponse):
-        response.body_iterator = events(response.body_iterator)
-        return response
+        return event_stream(events(response.body_iterator), grace)
     content = a2a_data.unsealed(bytes(response.body).decode(), only_objects=only_objects)
     return Response(content, response.status_code, media_type=response.media_type)
 
@@ -103,13 +102,12 @@ class _Handler(RequestHandler):
                 assert isinstance(task, types.Task)
                 task.status.CopyFrom(updates[-1].status)
                 return task
-            task_id, run = await self._receive(caller, params.message)
+            turns, run = await self._receive(caller, params.message)
             if params.configuration.return_immediately:
-                task = await self._as_it_began(caller, await self._tasks.find(caller, task_id))
-                return apply_history_length(task, params.configuration)
+                return apply_history_length(await self._as_it_began(caller, turns), params.configuration)
             async for _ in run.events(run.since):
                 pass
-            task = await self._tasks.shown(caller, await self._tasks.find(caller, task_id))
+            task = await self._tasks.shown(caller, await self._tasks.of(caller, turns.id, run))
             return apply_history_length(task, params.configuration)
 
     async def on_message_send_stream(
@@ -120,8 +118,7 @@ class _Handler(RequestHandler):
             if letter := _checked(params, context):
                 updates = self._visits.updates(caller, params.message, letter)
             else:
-                task_id, run = await self._receive(caller, params.message)
-                turns = await self._tasks.find(caller, task_id)
+                turns, run = await self._receive(caller, params.message)
                 yield apply_history_length(await self._as_it_began(caller, turns), params.configuration)
                 updates = a2a_updates.until_it_rests(self._tasks, caller, turns, run)
             async for update in updates:
@@ -137,20 +134,27 @@ class _Handler(RequestHandler):
         status.timestamp.GetCurrentTime()
         return types.Task(id=task.id, context_id=task.context_id, status=status, history=history)
 
-    async def _receive(self, caller: Caller, message: types.Message) -> tuple[str, Run]:
+    async def _receive(self, caller: Caller, message: types.Message) -> tuple[Turns, Run]:
         """Begin a task, or go on with one. The same message again only joins the run that it began."""
         if not message.task_id:
             said = messages.words(message)
             context = message.context_id or _OUR_CONTEXT + said.key
             continues = message.context_id.startswith(_OUR_CONTEXT)
             run = await self._runs.start(
-                caller, said.text, conversation=context, key=said.key, attachments=said.attachments, continues=continues
+                caller,
+                said.text,
+                conversation=context,
+                key=said.key,
+                attachments=said.attachments,
+                continues=continues,
+                turns=await self._runs.turns(caller, context),
             )
-            return said.key, run
+            return await self._tasks.of(caller, said.key, run), run
         turns = await self._tasks.find(caller, message.task_id)
         if message.context_id and message.context_id != turns.context:
             raise errors.InvalidParamsError("That task belongs to another context.")
-        return turns.id, await self._go_on(caller, turns, message)
+        run = await self._go_on(caller, turns, message)
+        return await self._tasks.find(caller, turns.id), run
 
     async def _go_on(self, caller: Caller, turns: Turns, message: types.Message) -> Run:
         run = self._tasks.latest_run(turns)

@@ -19,6 +19,7 @@ from swarm.core.state.state import State
 from swarm.engine.perform.remote import a2a_data
 from swarm.serve.a2a.messages import HOW_TO_DECIDE
 from swarm.serve.callers import Caller
+from swarm.serve.feed import Feed
 from swarm.serve.refusal import not_found
 from swarm.serve.runs import Run, Runs
 from swarm.stores import StoredRun
@@ -51,6 +52,7 @@ class Turns:
     id: str
     context: str
     rows: Sequence[StoredRun]
+    feed: Feed | None = None  # if its one run was begun by the request in hand, so that no store need be asked
 
     @property
     def latest(self) -> StoredRun:
@@ -79,6 +81,18 @@ class Tasks:
                 if turns.id == task_id:
                     return turns
         raise not_found()
+
+    async def of(self, caller: Caller, task_id: str, run: Run) -> Turns:
+        """`find`, for a request that has begun or joined this run of the task."""
+        names = self._runs.names
+        feed = run.feed
+        start = feed.start if feed else None
+        if not (feed and start and start.conversation and names.key(run.id) == task_id and not run.since):
+            return await self.find(caller, task_id)
+        if feed.is_closed and not feed.at_rest:  # another process has gone on with it
+            return await self.find(caller, task_id)
+        row = StoredRun(run.id, start.roster.name, start.said.text, "running", start.at)
+        return Turns(task_id, names.key(start.conversation), [row], feed)
 
     async def _in_conversation(self, conversation: str) -> list[Turns]:
         names = self._runs.names
@@ -124,11 +138,12 @@ class Tasks:
         task = Task(id=turns.id, context_id=turns.context, status=TaskStatus(state=TaskState.TASK_STATE_SUBMITTED))
         task.status.timestamp.FromMilliseconds(int(turns.latest.updated * 1000))
         for row in turns.rows:
-            state = await self._runs.stored(row.run_id).state()
+            key = self._runs.names.key(row.run_id)
+            state = turns.feed.at_rest if turns.feed else await self._runs.stored(row.run_id).state()
+            if state or turns.feed:
+                task.history.append(_message(turns, key, Role.ROLE_USER, state.start.said.text if state else row.text))
             if state is None:
                 continue
-            key = self._runs.names.key(row.run_id)
-            task.history.append(_message(turns, key, Role.ROLE_USER, state.start.said.text))
             if state.ended and not state.ended.paused:
                 task.history.append(_message(turns, f"{key}.answer", Role.ROLE_AGENT, state.ended.answer))
             if row is turns.latest:

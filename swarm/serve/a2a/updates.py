@@ -27,7 +27,7 @@ async def until_it_rests(tasks: Tasks, caller: Caller, turns: Turns, run: Run) -
             shown_step = event.step
             piece = Artifact(artifact_id=ANSWER, name=ANSWER, parts=[Part(text=event.text)])
             yield TaskArtifactUpdateEvent(task_id=turns.id, context_id=turns.context, artifact=piece, append=goes_on)
-    for update in _outcome(await tasks.shown(caller, await tasks.find(caller, turns.id))):
+    for update in _outcome(await tasks.shown(caller, await tasks.of(caller, turns.id, run))):
         yield update
 
 

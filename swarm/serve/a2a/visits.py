@@ -13,6 +13,7 @@ from swarm.core.remote_wire import EXTENSION, Assignment, Letter, Terms
 from swarm.core.run.commands import Command
 from swarm.core.state.state import State
 from swarm.definitions.schemas import Invalid
+from swarm.engine.polling import Polls
 from swarm.serve.a2a.reports import Reporter, is_the_callers_own
 from swarm.serve.a2a.tasks import state_named
 from swarm.serve.callers import Caller
@@ -24,7 +25,6 @@ from swarm_budgets import SwarmError
 from swarm_contracts.compact import too_deep
 
 HEARTBEAT_SECONDS = 1.0
-_BUSY_SECONDS = 0.1
 
 
 def letter_in(message: Message) -> Letter | None:
@@ -134,7 +134,7 @@ class Visits:
         return is_the_callers_own(state, pending) or await self._runs.may_approve(caller, pending)
 
     async def _reported(self, caller: Caller, run: Run, terms: Terms) -> TaskStatus:
-        while True:
+        async for _ in Polls():  # someone's decision may be on its way to the store, or another replica may have it
             async for _ in run.events():
                 pass
             journal = Journal((await run.trace() or ())[:])
@@ -143,8 +143,7 @@ class Visits:
                 break
             if state.ended and not self._runs.driver.feed(run.id):
                 await self._renew(caller, run, state, terms)
-            else:  # someone's decision is being recorded
-                await asyncio.sleep(_BUSY_SECONDS)
+        assert state.ended
         elsewhere = [each.id for each in state.pending() if not await self._may_decide(caller, state, each)]
         parcel = Reporter(journal, self._runs.disclosure).parcel(terms, elsewhere)
         message = Message(
@@ -172,8 +171,6 @@ class Visits:
         await feed.has_begun.wait()
         if isinstance(feed.error, Refusal):
             raise feed.error
-        if feed.error:  # another replica has it
-            await asyncio.sleep(_BUSY_SECONDS)
 
 
 def _invalid(why: str) -> Refusal:

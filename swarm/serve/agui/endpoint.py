@@ -22,7 +22,7 @@ from swarm.serve.callers import Caller
 from swarm.serve.gate import caller_of
 from swarm.serve.refusal import as_refusal, not_found
 from swarm.serve.runs import AT_WORK, Run, Runs
-from swarm.serve.sse import event_stream
+from swarm.serve.sse import encoded, event_stream
 from swarm.sessions.options import Decision
 from swarm.stores import StoredRun
 
@@ -159,7 +159,7 @@ class _Exchange:
         turns = await self._runs.turns(self._caller, self._asking.thread)
         return self._runs.names.key(turns[-1].run_id) if turns else None
 
-    async def lines(self) -> AsyncIterator[str]:
+    async def lines(self) -> AsyncIterator[bytes]:
         asking = self._asking
         yield _line(ui.RunStartedEvent(thread_id=asking.thread, run_id=asking.run))
         try:
@@ -181,5 +181,5 @@ class _Exchange:
             yield _line(ui.RunErrorEvent(code=refusal.code, message=str(refusal)))
 
 
-def _line(event: ui.BaseEvent) -> str:
-    return event.model_dump_json(by_alias=True)
+def _line(event: ui.BaseEvent) -> bytes:
+    return encoded(event.model_dump_json(by_alias=True))

@@ -116,7 +116,8 @@ class Sending:
             conversation=asking.thread,
             key=key,
             attachments=said.attachments,
-            continues=continues and not self._listing.turns,  # or it is known to have earlier turns
+            continues=continues,
+            turns=self._listing.turns,
             request_id=self._request_id,
             instead_of=None if instead_of is None else self._listing.turns[instead_of].run_id,
         )

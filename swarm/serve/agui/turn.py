@@ -18,6 +18,8 @@ from swarm.core.state.state import State
 from swarm.serve.agui.keys import message_id
 from swarm.serve.attendance import is_unattended
 from swarm.serve.disclosure import Disclosure
+from swarm.serve.feed import is_recorded
+from swarm_budgets import Cap, Spent
 from swarm_contracts import Said
 
 Told = Iterator[ui.BaseEvent]
@@ -56,7 +58,7 @@ class Turn:
                 yield from self._write(event.agent, event.text)
         elif isinstance(event, ev.Progress):
             yield from self._progress(state, event)
-        elif isinstance(event, ev.AnyEvent):
+        elif is_recorded(event):
             self.position += 1
             if isinstance(event, ev.Retried):
                 self._reopen()
@@ -138,7 +140,7 @@ class Turn:
 
     def _call(self, state: State, event: ev.Event) -> Told:
         """A call is announced when it starts, waits for approval or is turned down, whichever comes first."""
-        if not isinstance(event, ev.ToolStarted | ev.ApprovalAsked | ev.Answered) or event.call is None:
+        if not isinstance(event, (ev.ToolStarted, ev.ApprovalAsked, ev.Answered)) or event.call is None:
             return
         branch = state.live[event.branch]
         if branch.team.call or branch.hold.batch is None:  # a nested team does not speak to the user
@@ -205,10 +207,10 @@ class Turn:
         }
 
 
-def _amounts(amounts: msgspec.Struct) -> dict[str, Any]:
+def _amounts(amounts: Spent | Cap) -> dict[str, Any]:
     """Without the seconds, which would make every event a change."""
-    fields = msgspec.structs.asdict(amounts)
-    return {name: msgspec.to_builtins(fields[name]) for name in ("hops", "calls", "tokens", "spend")}
+    spend = None if amounts.spend is None else str(amounts.spend)
+    return {"hops": amounts.hops, "calls": amounts.calls, "tokens": amounts.tokens, "spend": spend}
 
 
 def _json(value: object) -> str:

@@ -1,10 +1,26 @@
-"""What passes between a run and a remote peer: version 1 of the A2A extension that docs/remote.md specifies.
+"""What passes between a run and a remote peer: version 1 of the A2A extension `urn:peer-swarm:contract:v1`.
 
 The caller sends an `Assignment`, and the peer answers with a `Report`. That is one *exchange*. A peer that waits for a
 decision reports so, and goes on in a later exchange under new `Terms`. All the exchanges of one assignment are a
 *visit*, and one run on the peer's side.
 
-Other releases read these, and events store them: add fields with defaults, and make a new version for anything else.
+The peer's card lists the extension, with an `Offer` as its params. A server that reads its own peers' cards to write
+that adds its id to the header `Peer-Swarm-Via`, and reads none if its id is there already.
+
+A `Letter` is JSON text in the message's metadata, under the URI: text, because A2A turns numbers into floats. It is
+sent with `SendStreamingMessage` and the URI in `A2A-Extensions`, and the message's parts carry nothing. An assignment
+begins a task, whose id is the message's, so the same id again is the same task. Later terms come with the `taskId`,
+replace the earlier rules and held calls, and change nothing if their number comes again. A server that cannot tell
+whether an earlier copy of a letter marked `again` arrived must refuse it.
+
+The server sends a working status every few seconds. The message of its last status holds, under the URI, the JSON text
+of `{report, events}`, and a reply without that counts as silence. `events` are the trace's since `seen`, for people to
+read, and may be empty. `CancelTask` makes the open stream end with a report.
+
+Constraints, facts and messages are as in a contract's JSON, and a constraint has an `agent` only if the peer may lift
+it. Dollars are decimal text, and null in a grant is no limit. A reader ignores fields that it does not know, and a
+writer may leave out empty ones. Other releases read these, and events store them: add fields with defaults, and make a
+new URI for anything else.
 """
 
 from decimal import Decimal
@@ -112,7 +128,7 @@ class Assignment(Sent, frozen=True, kw_only=True):
     remaining: tuple[str, ...] = ()
     done: tuple[str, ...] = ()
     sender: Name | None = None
-    reason: str = ""
+    reason: str = ""  # with the caller's `done_when`, why its last reply was sent back, and later turns' messages
     task: str | None = None
     payload: Any = None
     exits: dict[Name, str] = {}  # the agents that it may hand control to, each with its description

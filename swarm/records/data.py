@@ -1,4 +1,11 @@
-"""Turning what tools return into JSON data within the limits, so that any event can be stored."""
+"""Turning what tools return into JSON data within the limits, so that any event can be stored.
+
+A dataclass, pydantic model, mapping, database row or object with `to_dict` becomes an object, and any other collection
+a list. A DataFrame gives its columns by name, after its index unless that only counts from 0. A Series is a list if its
+index only counts, values by label if that is unnamed and unique, and otherwise columns. Dates, times and durations are
+ISO 8601 text, and NaN, infinity, NaT and NA are null. Of anything else nothing is kept: a read fails, and a write stays
+confirmed without its result.
+"""
 
 import json
 import re

@@ -13,7 +13,7 @@ from swarm.building.compiled import CompiledTeam
 from swarm.calling.user_call import call_user
 from swarm.core.messages import Call, CallResult, Reply, Request
 from swarm.definitions.agent import Agent
-from swarm.definitions.context import Context, Deps, Payload
+from swarm.definitions.context import Context, Deps, Payload, Send
 from swarm.definitions.model import Model, Models
 from swarm.definitions.settings import TeamSettings
 from swarm.engine.replay import Diverged, replay, replay_sync
@@ -184,7 +184,7 @@ def context(
         payload=cast(Payload, payload),
         results=tuple(results),
         written=written,
-        services=_Services(agent, model, progress, state),
+        services=_Services(agent, model, progress, state, tuple(results)),
     )
 
 
@@ -199,6 +199,17 @@ class _Services:
     model: Models | None
     reported: list[str] | None
     shared: dict[str, Any]
+    results: tuple[CallResult, ...]
+
+    async def call(self, move: Call) -> CallResult:
+        for result in self.results:
+            if result.call.name == move.name:
+                return msgspec.structs.replace(result, call=move)
+        raise SwarmError(f"ctx.call({move.name!r}) has no result. Give swarm.testing.context one in results=.")
+
+    async def model_call(self, send: Send, request: object, model: Models | None, speaks: bool) -> Reply:
+        models = resolve(model or self.model)
+        return await send(models[0].max_output_tokens if models else Model.max_output_tokens, None)
 
     def state(self) -> dict[str, Any]:
         return self.shared

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from swarm import Agent, Swarm, tool
-from swarm.events import Answered
+from swarm import Agent, Swarm, Trace, tool
+from swarm.events import Answered, ModelFinished, ModelStarted, Started
 from swarm.testing import FunctionModel, ScriptedModel, estimated
 
 ROOT = Path(__file__).parent.parent
@@ -80,6 +80,36 @@ def in_turn(*values):
     """For `recorder`: these results one after another, and the last one ever after."""
     left = list(values)
     return lambda _: left.pop(0) if len(left) > 1 else left[0]
+
+
+class Remains:
+    """A store in which a process has died, and left these events of a run."""
+
+    def __init__(self, events):
+        self.left = Trace(events)
+        self.events = list(events)
+
+    async def resumed_by(self, team):
+        return await team.replace(store=self).resume(self.left.start.run_id)
+
+    def append(self, lease, position, events, summary):
+        self.events[position:] = events
+
+    def load(self, run_id):
+        return Trace(self.events)
+
+    def acquire(self, lease):
+        """Nobody else is there."""
+
+    release = acquire
+
+
+def crashes(result):
+    """At each point where events are kept: as a step begins, and as a model call that code made ends."""
+    events = result.trace.events
+    own = {step.step for step in result.trace.of(ModelStarted) if step.within}
+    kept = (isinstance(each, Started) or (isinstance(each, ModelFinished) and each.step in own) for each in events)
+    return [Remains(events[:count]) for count, is_kept in enumerate(kept, 1) if is_kept]
 
 
 def swarm(*arguments, typed="", cwd=ROOT):

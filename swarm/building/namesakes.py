@@ -59,7 +59,7 @@ def is_same_tool(one: Tool, other: Tool) -> bool:
     """They run the same code on the same objects, as two tools from one factory with the same arguments do."""
     if one.nested or other.nested:
         return bool(one.nested and other.nested and one.nested.team is other.nested.team)
-    return one.effect == other.effect and _same(one.fn, other.fn, _DEEPEST)
+    return one.effect == other.effect and _same(one.stands_for or one.fn, other.stands_for or other.fn, _DEEPEST)
 
 
 def _same(one: object, other: object, depth: int) -> bool:

@@ -71,6 +71,7 @@ def _seat(team: Lineup, agent: Agent) -> Seat:
     specs = runtime_tools.offered(team, agent, tuple(routes), recall=True)
     prefix = _spaced(instructions(team, agent, None), specs)
     targets = dict.fromkeys((*routes, *agent.delegates))
+    obeys = agent.run is not None and not agent.for_model
     first_choice = ""
     size = 0  # the most bytes that its instructions and tools add to a request
     if models:
@@ -90,8 +91,9 @@ def _seat(team: Lineup, agent: Agent) -> Seat:
         delegates=tuple(agent.delegates),
         join=agent.join.card(),
         models=models,
-        code=agent.run is not None or agent.router is not None or agent.remote is not None,
-        obeys=agent.run is not None,
+        code=obeys or agent.router is not None or agent.remote is not None,
+        obeys=obeys,
+        for_model=agent.for_model,
         reads=team.reads_for_itself(agent.name),
         dynamic=callable(agent.instructions),
         conditional=any("when" in tool.options for tool in agent.toolbox.values()),

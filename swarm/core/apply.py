@@ -12,6 +12,7 @@ from swarm.core.contract import changes
 from swarm.core.control import (
     delegations,
     intake,
+    invocations,
     joins,
     notes,
     recovery,
@@ -81,7 +82,9 @@ def _model_started(state: State, branch: Branch, step: ev.ModelStarted) -> None:
 
 def _model_finished(state: State, branch: Branch, step: ev.ModelStarted, event: ev.ModelFinished) -> None:
     model_calls.finished(state, branch, step, event)
-    if event.reply is not None and step.inquiry:
+    if step.prompt:
+        invocations.model_called(branch.hold, step, event)
+    elif event.reply is not None and step.inquiry:
         intake.replied(branch, step.inquiry, event.reply)
     elif event.reply is not None and step.purpose in _REPLIES:
         _REPLIES[step.purpose](state, branch, event.reply)
@@ -90,6 +93,8 @@ def _model_finished(state: State, branch: Branch, step: ev.ModelStarted, event: 
 def _code_started(state: State, branch: Branch, step: ev.CodeStarted) -> None:
     if step.job == "give_back":
         allowances.began(state)
+    elif step.job == "agent":
+        invocations.began(state, branch, step)
     if step.call is not None:
         branch.batch.slots[step.call].busy = True
 
@@ -112,6 +117,8 @@ def _code_finished(state: State, branch: Branch, step: ev.CodeStarted, event: ev
         branch.team.root.fail(Status.rejected, event.reason)
     else:
         branch.fail(Status.failed, event.reason, of_holder=step.job in _THE_HOLDERS_OWN)
+        if step.job == "agent":
+            invocations.raised(branch.hold)
 
 
 def _wait_started(state: State, branch: Branch, step: ev.WaitStarted) -> None:

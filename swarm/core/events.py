@@ -97,12 +97,13 @@ class PeerThread(Part, frozen=True):
 
 
 class Prompt(Part, frozen=True):
-    """What user code asked a model, from within the step `within`."""
+    """What user code asked a model, from within the step `within`. Of a request that is no text, only a digest."""
 
     within: int
     id: str
     instructions: str
     text: str
+    digest: str = ""
 
 
 Position = tuple[int, int]  # in a conversation: a message, and a character of it
@@ -353,7 +354,7 @@ class ModelStarted(Started, frozen=True):
     reserved: Spent
     purpose: Purpose = "turn"
     choice: int = 0  # above 0 for a fallback model
-    prompt: Prompt | None = None  # for `ctx.complete`
+    prompt: Prompt | None = None  # for a call that user code makes
     inquiry: Inquiry | None = None  # for the intake
 
     @property
@@ -452,6 +453,7 @@ class CodeFinished(Finished, frozen=True):
     reason: str = ""
     reply: Reply | None = None
     changed: Change | None = None
+    awaits: bool = False  # a Python agent has not returned, and waits for the results of these calls
 
 
 class RemoteStarted(Started, frozen=True):

@@ -134,6 +134,7 @@ class Seat(Card, frozen=True, kw_only=True):
     models: tuple[ModelCard, ...] = ()  # the first choice, then fallbacks
     code: bool = False  # a function or router moves first
     obeys: bool = False  # it is a Python agent, whose code may go by the constraints that it sees
+    for_model: bool = False  # a function gets its replies from a model, so it is briefed and believed as a model is
     reads: bool = False  # its models are the intake for its own writes, since the team has none
     dynamic: bool = False  # its instructions come from a function
     conditional: bool = False  # some of its tools are on offer only at times

@@ -3,12 +3,12 @@
 from swarm.core import limits, prompts
 from swarm.core.briefing import requests
 from swarm.core.contract import transcripts
-from swarm.core.control import intake, recovery, replies, transfers
+from swarm.core.control import intake, invocations, recovery, replies, transfers
 from swarm.core.events import Briefed, CodeFinished, CodeStarted, Event, Warned, Why
 from swarm.core.messages import Message, Reply
 from swarm.core.model import model_calls
 from swarm.core.remote import visits
-from swarm.core.state.state import Branch, Failure, GrowingRequest, State
+from swarm.core.state.state import Branch, Failure, GrowingRequest, Hold, State
 from swarm.core.steps import spending, steps
 from swarm_contracts import Status
 from swarm_contracts.compact import quoted
@@ -27,6 +27,8 @@ def plan(state: State, branch: Branch) -> Event | None:
         return _fail(branch, reason)
     if hold.seat.remote:
         return visits.plan(state, branch, hold.seat.remote)
+    if hold.code_steps >= limits.CODE_STEPS and (hold.seat.for_model or (hold.by_code and not hold.must_brief)):
+        return _fail(branch, f"{hold.agent} took {hold.code_steps:,} steps without ending.")
     if hold.by_code:
         return _ask_code(state, branch)
     return _ask_model(state, branch)
@@ -40,8 +42,6 @@ def _ask_code(state: State, branch: Branch) -> Event | None:
     hold = branch.hold
     if hold.must_brief:
         return Briefed(hold.agent, transfers.peers_on_offer(branch), hold.must_brief, branch=branch.id)
-    if hold.code_steps >= limits.CODE_STEPS:
-        return _fail(branch, f"{hold.agent} took {hold.code_steps:,} steps without ending.")
     if hold.seat.obeys and state.constraints and (inquiry := intake.before_code(state, branch)):
         return intake.plan(state, branch, inquiry)
     return steps.run_code(state, branch, "agent")
@@ -57,6 +57,8 @@ def _ask_model(state: State, branch: Branch) -> Event | None:
         return steps.run_code(state, branch, "offer")
     if hold.must_brief or (len(hold.request.messages) > 2 and requests.is_full(branch)):
         return _brief(state, branch, hold.must_brief or "room")
+    if hold.seat.for_model and _has_replied(hold) and not invocations.goes_on(hold):
+        return _brief(state, branch, "control")  # its function begins again, and knows nothing of its earlier replies
     if hold.warning:
         return Warned(hold.agent, hold.warning, branch=branch.id)
     if not hold.warned_of_budget and not state.open:  # reservations would raise a false alarm
@@ -66,7 +68,13 @@ def _ask_model(state: State, branch: Branch) -> Event | None:
                 return Warned(hold.agent, prompts.LOW_BUDGET.format(amounts=left), branch=branch.id)
     if branch.shares and spending.must_yield(state, branch):
         return None
+    if hold.seat.for_model:
+        return steps.run_code(state, branch, "agent")
     return model_calls.plan_turn(state, branch)
+
+
+def _has_replied(hold: Hold) -> bool:
+    return any(message.role == "assistant" for message in hold.request.messages)
 
 
 def _give_up_on_model(branch: Branch) -> Event:
@@ -99,7 +107,10 @@ def _was_handed_over(state: State, branch: Branch) -> bool:
 def briefed(state: State, branch: Branch, event: Briefed) -> None:
     hold = branch.hold
     hold.take(GrowingRequest() if hold.request.messages else hold.request, event.peers)
-    hold.warning = None
+    if hold.seat.for_model:
+        hold.invocation = None
+    else:
+        hold.warning = None
     if not hold.by_code:
         requests.begin(state, branch)
         hold.carried = None
@@ -154,3 +165,4 @@ def moved(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) 
         hold.outdate("unsure")
     else:
         replies.strike(hold, prompts.EMPTY_REPLY)
+    invocations.replied(hold, event)

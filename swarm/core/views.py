@@ -41,10 +41,10 @@ __all__ = [  # noqa: RUF022
 def messages_of(state: State, step: ModelStarted) -> tuple[Message, ...]:
     """Those of a model call that has just started."""
     branch = state.live[step.branch]
-    if step.purpose == "turn":
-        return tuple(branch.hold.request.messages)
-    if step.prompt:
+    if step.prompt and step.prompt.text:
         text = step.prompt.text
+    elif step.purpose == "turn" or step.prompt:  # a function that speaks for a model is given these, and may add more
+        return tuple(branch.hold.request.messages)
     elif step.inquiry:
         text = intake_requests.form(state, branch, step.inquiry).text
     elif step.purpose == "intake":  # up to format 2

@@ -37,6 +37,7 @@ class Agent:
     queue: str | None = None
     output: Any = None
     remote: Remote | str | None = None
+    for_model: bool = False
     toolbox: dict[str, Tool] = field(init=False, repr=False)
     payload: Shape | None = field(init=False, repr=False)
     output_shape: Shape | None = field(init=False, repr=False)
@@ -84,6 +85,8 @@ class Agent:
             raise SwarmError(f"{what}: instructions={self.instructions!r}. Give text, or a function of the Context.")
         if self.run is not None and (self.router is not None or not callable(self.run)):
             raise SwarmError(f"{what}: give either run=, a function of the Context, or router=.")
+        if self.for_model and self.run is None:
+            raise SwarmError(f"{what}: for_model=True says what its function is. Give run= too, or leave it out.")
         if self.unsure not in ("ask", "model"):
             raise SwarmError(f"{what}: unsure={self.unsure!r}. Choose 'ask' or 'model'.")
         if self.remote is not None:
@@ -108,4 +111,4 @@ class Agent:
         """Whether a model ever speaks for it."""
         if self.remote:
             return False
-        return (self.run is None and self.router is None) or self.unsure == "model"
+        return (self.run is None and self.router is None) or self.unsure == "model" or self.for_model

@@ -87,6 +87,7 @@ class Tool(Generic[P, R]):
     effect: str | None = None
     options: ToolOptions = field(default_factory=lambda: ToolOptions())
     nested: NestedTeam | None = field(default=None, repr=False)
+    stands_for: object = field(default=None, repr=False)  # the function that `fn` has another framework call
     hooks: dict[str, Hook] = field(init=False, repr=False)
     derived: dict[str, Hook] = field(init=False, repr=False)
     # The keywords that a partial binds. `validate` returns them too, but they may be secrets, so are never shown.

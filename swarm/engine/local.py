@@ -127,10 +127,13 @@ class LocalEngine:
         self._performer.leaving = self._watcher.is_leaving
         interrupted = not driver.done() or driver.cancelled()
         tasks = [task for task in (driver, *self._running.values(), *self._given_up) if not task.done()]
+        for task in tasks:
+            abandon(task)
+        if self._performer.functions:  # each is cancelled once, here or with its step, so that it can clean up
+            self._performer.cancel_suspended()
+            tasks += self._performer.functions
         if tasks or interrupted:
             with anyio.CancelScope(shield=True):
-                for task in tasks:
-                    abandon(task)
                 try:
                     if tasks:
                         await asyncio.wait(tasks, timeout=self._grace())

@@ -1,7 +1,6 @@
 """Running a team against a saved trace, which stands in for its models, its tools and its clock."""
 
 import os
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from swarm.core import events as ev
 from swarm.core.formats import began
 from swarm.core.loop import Journal, drive
 from swarm.core.roster import Roster
+from swarm.core.state.invocation import ModelCall
 from swarm.core.state.user_state import Snapshot
 from swarm.core.steps import steps
 from swarm.engine.perform.deps import build_deps
@@ -94,13 +94,13 @@ def _shown(event: ev.Event | None) -> str:
     return "nothing more" if event is None else encode(_essence(event)).decode()[:600]
 
 
-def _completions(trace: Trace) -> dict[int, deque[ev.ModelFinished]]:
-    """What `ctx.complete` got, by the step that asked."""
-    within = {step.step: step.within for step in trace.of(ev.ModelStarted)}
-    found: dict[int, deque[ev.ModelFinished]] = {}
+def _completions(trace: Trace) -> dict[int, list[ModelCall]]:
+    """The model calls that user code made, by the step that asked. Those of a Python agent are in the state."""
+    started = {step.step: step for step in trace.of(ev.ModelStarted)}
+    found: dict[int, list[ModelCall]] = {}
     for event in trace.of(ev.ModelFinished):
-        if (asker := within[event.step]) is not None:
-            found.setdefault(asker, deque()).append(event)
+        if (asker := started[event.step].within) is not None and not event.interrupted:
+            found.setdefault(asker, []).append((started[event.step], event))
     return found
 
 
@@ -139,6 +139,18 @@ class _Replay:
         self._seen: dict[int, int] = {}  # that number, by step
         self._recorded_roster = trace.start.roster
         self._restarted = _restarted_timers(trace)
+
+    async def run(self) -> None:
+        try:
+            await self.stop_if_stopped()
+            await drive(self.journal, self)
+            while event := self.upcoming():
+                if not isinstance(event, ev.FromCaller):
+                    raise Diverged(len(self.journal.events) + 1, event, None)
+                await self.next(())
+                await drive(self.journal, self)
+        finally:
+            self._performer.cancel_suspended()
 
     def upcoming(self) -> ev.Event | None:
         position = len(self.journal.events)
@@ -238,14 +250,8 @@ async def replay(team: Team, trace: Trace | str | os.PathLike[str], *, strict: b
     """
     recorded = trace if isinstance(trace, Trace) else Trace.load(trace)
     engine = _Replay(team.compiled, recorded, await build_deps(team.compiled, recorded.start.context), strict)
-    await engine.stop_if_stopped()
-    while True:
-        await drive(engine.journal, engine)
-        if engine.upcoming() is None:
-            return team.compiled.result(engine.journal)
-        if not isinstance(engine.upcoming(), ev.FromCaller):
-            raise Diverged(len(engine.journal.events) + 1, engine.upcoming(), None)
-        await engine.next(())
+    await engine.run()
+    return team.compiled.result(engine.journal)
 
 
 def replay_sync(team: Team, trace: Trace | str | os.PathLike[str], *, strict: bool = False) -> Result:

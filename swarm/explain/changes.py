@@ -189,7 +189,7 @@ def _finished(event: ev.Finished, step: ev.Started) -> Iterator[Change]:
     if isinstance(event, ev.ToolFinished) and isinstance(step, ev.ToolStarted):
         yield _tool(event, step)
     elif isinstance(event, ev.ModelFinished) and isinstance(step, ev.ModelStarted):
-        if step.prompt:
+        if step.prompt and step.prompt.text:
             reply = event.reply.text if event.reply else "no reply"
             yield Change("·", "model call", f"code asked {step.model} “{step.prompt.text}”: {reply}")
         if event.overspent:

@@ -20,6 +20,7 @@ NOT_RECORDED = (
     "The trace lacks this call's instructions and tools. They are recorded when a first call ends, unless they are too "
     "large, and the first release recorded none. If it made this trace, the messages may be worded otherwise too."
 )
+_OF_ITS_OWN = "The agent's own code made this request. The trace holds what that code was given, and the reply."
 _PURPOSES = {
     "intake": "to read the user's rules",
     "summary": "for a summary",
@@ -71,7 +72,9 @@ class Exchanges:
     def begin(self, state: State, step: ev.ModelStarted) -> Exchange:
         branch = state.live[step.branch]
         key = views.preamble_key(state, branch, step)
-        preamble = ev.Preamble(step.prompt.instructions) if step.prompt else self._preambles.get(key)
+        preamble = self._preambles.get(key)
+        if step.prompt:
+            preamble = ev.Preamble(step.prompt.instructions if step.prompt.text else _OF_ITS_OWN)
         messages = views.messages_of(state, step)
         exchange = Exchange(step.step, step.model, step.purpose, step.max_output, messages, preamble)
         self._open[step.step] = (exchange, key)

@@ -34,6 +34,7 @@ from swarm.temporal.queues import Lookout
 from swarm_budgets import SwarmError
 
 _HANDING_OVER_SECONDS = 300
+SUSPENDED_SECONDS = 10.0
 
 
 @dataclass
@@ -43,6 +44,14 @@ class _Run:
     mirror: Mirror
     performer: Performer | None = None
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # so that parallel steps build the deps once
+    timer: asyncio.TimerHandle | None = None
+
+    def wait_for_next_step(self) -> None:
+        """A worker is not told when a run stops, or goes on elsewhere. So a function waits here only for so long."""
+        if self.timer:
+            self.timer.cancel()
+        if self.performer and self.performer.suspended:
+            self.timer = asyncio.get_running_loop().call_later(SUSPENDED_SECONDS, self.performer.cancel_suspended)
 
 
 class Activities:
@@ -134,6 +143,7 @@ class Activities:
             with anyio.CancelScope(deadline=limit.deadline):
                 return [await performer.perform(step)]
         finally:
+            run.wait_for_next_step()
             if performer.allowances:
                 await performer.allowances.close(performer.sent, within=step.step)
         if step.step in performer.sent:

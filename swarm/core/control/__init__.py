@@ -5,6 +5,7 @@ beside it. Then tools run, delegations fork and join, and at last a transfer or 
 Each of these may be refused with a reason, and the agent then thinks again.
 
     screening.py, intake.py     guarding the user's words, and reading their rules
+    invocations.py              a Python agent that awaits its steps
     replies.py, notes.py        taking a reply apart, and recording its additions
     tools.py, results.py        whether and when a tool runs, and what the holder is told
     delegations.py, joins.py    branches that work side by side

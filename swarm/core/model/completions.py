@@ -1,4 +1,4 @@
-"""`ctx.complete`: a model call that user code makes in the middle of a step.
+"""`ctx.complete` and `ctx.model_call`: a model call that user code makes in the middle of a step.
 
 It is a step of its own, reserved and charged like any other. But the code that asked for it performs it, so its two
 events reach the run as commands, on every engine.
@@ -21,6 +21,8 @@ class Completion(Struct, frozen=True):
 
     prompt: Prompt
     card: ModelCard
+    size: int = 0  # a bound on the tokens of its request that the prompt does not hold
+    speaks: bool = False  # its reply is the agent's own, which the user may be shown
 
 
 def events_for(state: State, wish: Completion) -> list[Event]:
@@ -28,8 +30,8 @@ def events_for(state: State, wish: Completion) -> list[Event]:
     branch = branch_of(state, wish.prompt.within)
     if branch is None or step_of(state, wish.prompt):
         return []
-    bound = bounds.of_texts(state, wish.card, wish.prompt.instructions, wish.prompt.text)
-    step = model_calls.fit(state, branch, wish.card, bound, "complete")
+    bound = bounds.of_texts(state, wish.card, wish.prompt.instructions, wish.prompt.text) + wish.size
+    step = model_calls.fit(state, branch, wish.card, bound, "turn" if wish.speaks else "complete")
     if isinstance(step, ModelStarted):
         return [replace(step, choice=0, prompt=wish.prompt)]
     if not state.closed and (halt := spending.out_of(_with_model_calls_only(state), branch, step)):

@@ -51,7 +51,7 @@ def _new_files(branch: Branch) -> list[Attachment]:
 
 
 def has_fallback(hold: Hold) -> bool:
-    return hold.choice + 1 < len(hold.seat.models)
+    return hold.choice + 1 < len(hold.seat.models) and not hold.seat.for_model
 
 
 def plan_summary(state: State, branch: Branch, purpose: Purpose) -> Event | None:
@@ -122,7 +122,7 @@ def fit(state: State, branch: Branch, card: ModelCard, bound: int, purpose: Purp
 
 def preamble_key(state: State, branch: Branch, step: ModelStarted) -> object:
     """Equal for calls that are sent the same instructions and tools."""
-    if step.purpose == "turn":
+    if step.purpose == "turn" and not step.prompt:
         return branch.team.place, bounds.prefix_key(branch)
     if step.inquiry:
         return intake_requests.instructions(state, step.inquiry)
@@ -148,7 +148,9 @@ def finished(state: State, branch: Branch, step: ModelStarted, event: ModelFinis
     if event.overspent and step.reserved.spend:
         before = state.markup.get(step.model, Decimal(1))
         state.markup[step.model] = before * event.charged.spend / step.reserved.spend
-    if step.purpose == "complete":  # the code that made it tries again, if it will
+    if step.prompt:  # the code that made it tries again, if it will
+        if event.reply and branch.hold.seat.for_model:
+            _count_cuts(branch.hold, step, event.reply)
         if event.reply and event.reply.usage:
             _learn_from(state, branch, step, event.reply.usage)
     elif event.reply is not None:
@@ -207,7 +209,7 @@ def _learn_from(state: State, branch: Branch, step: ModelStarted, usage: Usage) 
         if usage.output_tokens > step.max_output:
             most_output = max(most_output, usage.output_tokens)
         state.excess[step.model] = (extra_input + more_input, most_output)
-    if step.purpose == "turn" and usage.input_tokens:
+    if step.purpose == "turn" and usage.input_tokens and not step.prompt:
         request = branch.hold.request
         request.saved = bounds.by_bytes(branch.hold) - usage.input_tokens
         if len(request.messages) == 1:

@@ -6,6 +6,7 @@ acting has a `Batch` with a slot for each call of its reply. Only the applying h
 
     state.py          the run, its teams and branches, and the table of writes
     batch.py          the calls of one reply while they are carried out, with their attempts and decisions
+    invocation.py     what a Python agent that awaits its steps has been given so far
     builtin_calls.py  the arguments of the runtime's own tools
     user_state.py     `ctx.state`, and which changes to it clash
     chronicle.py      the lines of a briefing, kept so that a hop pays only for what is new

@@ -37,6 +37,7 @@ from swarm.core.remote_wire import Question, Report
 from swarm.core.roster import ModelCard, Place, Roster, Seat
 from swarm.core.state.batch import FIRST_ATTEMPT, Attempts, Batch, Deadline, Decision, ToolSlot
 from swarm.core.state.chronicle import Chronicle, Entry
+from swarm.core.state.invocation import Invocation
 from swarm.core.state.user_state import UserState
 from swarm_budgets import NOTHING, Allowance, Cap, Ledger, Spent
 from swarm_budgets.limits import lowest
@@ -147,6 +148,7 @@ class Hold:
 
     # What came of its replies.
     batch: Batch | None = None
+    invocation: Invocation | None = None  # of its function, until that has returned
     visit: Visit | None = None  # of a remote peer
     returned: tuple[Ended, ...] = ()  # the answers of its latest join
     for_user: tuple[tuple[str, str], ...] = ()  # each `final` task that has completed, and its answer

@@ -4,9 +4,10 @@ Whatever happens, a step ends in one event. An exception is an outcome like any 
 from it. User code is given copies, so that nothing it does can change the record.
 
     performer.py                                  the way in, for both engines
-    model_calls.py, stray_calls.py                a model's reply, with any calls that it left in its text
+    model_calls.py, stray_calls.py, speech.py     a model's reply, with any calls that it left in its text
     tool_calls.py, validating.py                  running, reading back and undoing
     code_calls.py, checks.py                      agents, routers, guards and gates
+    invocations.py                                a Python agent's function, which may last for many steps
     environment.py, services.py, deps.py          what a `Context` is made of
     context_reads.py                              which parts of it a write has read
 """

@@ -11,7 +11,7 @@ from swarm.core.state.state import Branch
 from swarm.definitions import moves
 from swarm.definitions.schemas import Invalid
 from swarm.engine.faults import reported
-from swarm.engine.perform import checks, model_calls
+from swarm.engine.perform import checks, invocations, model_calls
 from swarm.engine.perform.environment import Environment
 from swarm.records import data
 from swarm.records.replies import checked_reply
@@ -27,6 +27,8 @@ async def perform(run: Environment, branch: Branch, step: CodeStarted) -> CodeFi
             value = await job(run, branch)
         else:
             value = await job(run, branch, branch.batch.slots[step.call])
+        if isinstance(value, CodeFinished):
+            return value
         if isinstance(value, Reply):
             return CodeFinished(step.step, "ok", reply=checked_reply(value), branch=step.branch)
         return CodeFinished(step.step, "ok", data.plain(value), branch=step.branch)
@@ -75,22 +77,13 @@ async def _count(run: Environment, branch: Branch) -> int | None:
     return count
 
 
-async def _agent(run: Environment, branch: Branch) -> Reply | None:
+async def _agent(run: Environment, branch: Branch) -> CodeFinished | Reply | None:
     agent = run.team_of(branch).members[branch.hold.agent]
-    context = run.context(branch)
-    if agent.router:
-        move = await _route(agent.router, branch, context.peers)
-    else:
-        assert agent.run
-        move = await call_user(agent.run, context)
-    if move is None or isinstance(move, Reply):
-        return move
-    if isinstance(move, str):
-        return Reply(move)
-    calls = list(move) if isinstance(move, list | tuple) else [move]
-    if not all(isinstance(each, Call) for each in calls):
-        raise TypeError(f"it returned {move!r:.80}. Return text, or calls made by call, transfer, ask or finish.")
-    return Reply(calls=calls)
+    if agent.run:
+        return await invocations.perform(run, branch, agent.run)
+    assert agent.router
+    move = await _route(agent.router, branch, run.context(branch).peers)
+    return None if move is None else Reply(calls=[move])
 
 
 async def _route(router: Router, branch: Branch, peers: tuple[str, ...]) -> Call | None:

@@ -65,6 +65,16 @@ class Draft(dict[str, Any]):
         self._before = values
         self._seen = seen
 
+    def begin_again(self, values: user_state.Values, seen: int) -> None:
+        """For the next step of the same function. What has not changed stays the same object, which it may hold."""
+        own = dict(super().items())
+        self.clear()
+        self.update(
+            {key: own[key] if key in own and own[key] == value else copied(value) for key, value in values.items()}
+        )
+        self._before = values
+        self._seen = seen
+
     def change(self) -> Change | None:
         """None if the step left it as it was."""
         try:

@@ -4,15 +4,16 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
 from swarm.building.compiled import CompiledTeam
 from swarm.core import limits
-from swarm.core.events import Event, ModelFinished, Progress
+from swarm.core.events import Event, Progress
 from swarm.core.roster import Place
 from swarm.core.run.commands import Command
+from swarm.core.state.invocation import ModelCall
 from swarm.core.state.state import Branch, State, WriteEntry
 from swarm.core.state.user_state import Snapshot
 from swarm.definitions.context import Context
@@ -28,6 +29,14 @@ from swarm_contracts.log import copied
 async def to_nobody(command: Command) -> None:
     """No engine drives the run any longer, so its step has been given up."""
     raise asyncio.CancelledError
+
+
+class Suspended(Protocol):
+    """A Python agent's function, which waits for the results of its calls."""
+
+    def is_wanted(self) -> bool: ...
+
+    def cancel(self) -> None: ...
 
 
 class Environment:
@@ -57,12 +66,20 @@ class Environment:
         self.leaving = False  # this process stops driving the run, which another may take up
         self.allowances = allowances
         self.drafts: dict[int, Draft] = {}  # of `ctx.state`, by step
-        self.recorded: dict[int, deque[ModelFinished]] | None = None  # in a replay, what `ctx.complete` got
+        self.recorded: dict[int, list[ModelCall]] | None = None  # in a replay, the model calls of each step
         self.recorded_state: Snapshot | None = None  # and the `ctx.state` that a step began with
+        self.suspended: dict[str, Suspended] = {}  # by branch
+        self.functions: set[asyncio.Task[Any]] = set()  # the tasks of Python agents, until they have unwound
         self._loop = asyncio.get_running_loop() if show else None
         self._reports: deque[Progress] | None = deque(maxlen=limits.PROGRESS_BACKLOG) if show else None
         self._reporting: asyncio.Task[None] | None = None
         self._deps: dict[Place, Any] = {(): deps}
+
+    def cancel_suspended(self, *, only_unwanted: bool = False) -> None:
+        """No harm is done by it: a function that turns out to be wanted is called again, and fed its steps."""
+        for branch, function in list(self.suspended.items()):
+            if not (only_unwanted and function.is_wanted()):
+                self.suspended.pop(branch).cancel()
 
     def report(self, progress: Progress) -> None:
         """It may come from any thread, and must not wait for the reader."""

@@ -1,13 +1,11 @@
 """Performing a model call."""
 
-from collections.abc import Awaitable, Callable
-
 from msgspec.structs import replace
 
 from swarm.building import roster
 from swarm.building.compiled import CompiledTeam, preamble_of
 from swarm.calling.user_call import contained
-from swarm.core.events import Event, Finished, Inquiry, ModelStarted, Preamble, TextDelta
+from swarm.core.events import Finished, Inquiry, ModelStarted, Preamble
 from swarm.core.messages import Call, Message, Purpose, Reply, Request
 from swarm.core.model import intake_requests, model_calls, summaries
 from swarm.core.state.state import Branch, State
@@ -15,9 +13,8 @@ from swarm.core.steps import steps
 from swarm.definitions.model import Model
 from swarm.engine import spans
 from swarm.engine.faults import model_failure
-from swarm.engine.perform import stray_calls
+from swarm.engine.perform import speech, stray_calls
 from swarm.engine.perform.environment import Environment
-from swarm.records import data
 from swarm.records.replies import checked_reply
 from swarm_contracts.log import copied
 
@@ -92,37 +89,10 @@ def _preamble(team: CompiledTeam, branch: Branch, asked: Request) -> Preamble | 
 async def _send(run: Environment, branch: Branch, step: ModelStarted, model: Model, asked: Request) -> Reply:
     spans.asked(asked)
     run.sent.add(step.step)
-    show = run.show
-    # An output guard has to read all the text first, and a delegate or a nested team does not speak to the user.
-    if show is None or step.purpose != "turn" or run.state.roster.guards_output or branch is not run.state.root:
+    if run.show is None or not speech.is_for_the_user(run.state, step):
         written = checked_reply(await model.complete(asked))
-        return _with_stray_calls(written, asked) if written.text else written
-    return await _stream(run, show, step, model, asked)
-
-
-async def _stream(
-    run: Environment, show: Callable[[Event], Awaitable[None]], step: ModelStarted, model: Model, asked: Request
-) -> Reply:
-    prose = stray_calls.Prose(asked)
-
-    async def pass_on(text: str) -> None:
-        if text and step.step in run.state.open:
-            await show(TextDelta(step.step, step.agent, data.clean(text), at=run.state.now, branch=step.branch))
-
-    async def on_text(text: str) -> None:
-        await pass_on(prose.feed(text or ""))
-
+        return stray_calls.taken_in(written, asked) if written.text else written
+    said = speech.Speech(run.state, run.show, step, asked)
     if model.stream:
-        written = checked_reply(await model.stream(asked, on_text))
-    else:
-        written = checked_reply(await model.complete(asked))
-        await on_text(written.text)
-    reply = _with_stray_calls(written, asked)
-    if reply is written:
-        await pass_on(prose.rest())
-    return reply
-
-
-def _with_stray_calls(written: Reply, asked: Request) -> Reply:
-    reply = stray_calls.taken_in(written, asked)
-    return written if reply is written else checked_reply(reply)
+        return await said.ended(await model.stream(asked, said.on_text))
+    return await said.ended(await model.complete(asked))

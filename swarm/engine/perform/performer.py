@@ -34,6 +34,8 @@ class Performer(Environment):
 
     async def perform(self, step: Started) -> Finished:
         current_step.set(step)
+        if self.suspended:
+            self.cancel_suspended(only_unwanted=True)
         try:
             if self.allowances or self.state.place_of(step):
                 finished: Finished = await contained(self._prepare_and_perform(step))

@@ -3,31 +3,36 @@
 import asyncio
 import math
 import os
-from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from contextvars import ContextVar
-from typing import Any, Protocol
+from functools import partial
+from hashlib import sha256
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from msgspec import DecodeError, json
+from msgspec.structs import replace
 
 from swarm.building import roster
 from swarm.building.compiled import CompiledTeam
 from swarm.calling.user_call import contained
 from swarm.core import limits, prompts
-from swarm.core.events import ModelFinished, ModelStarted, Progress, Prompt, Started
-from swarm.core.messages import Message, Reply, Request
+from swarm.core.events import Event, ModelFinished, ModelStarted, Progress, Prompt, Started
+from swarm.core.messages import Call, CallResult, Message, Reply, Request
 from swarm.core.model import completions
 from swarm.core.model.completions import Completion
 from swarm.core.run.commands import Command
 from swarm.core.state.batch import FIRST_ATTEMPT
+from swarm.core.state.invocation import ModelCall
 from swarm.core.state.state import State
 from swarm.core.state.user_state import Snapshot
 from swarm.core.steps import steps
-from swarm.definitions.model import Model, Models
+from swarm.definitions.context import Send
+from swarm.definitions.model import Model, Models, OnText
 from swarm.definitions.schemas import Invalid, Shape
 from swarm.engine.allowances import Allowances
 from swarm.engine.faults import model_failure
+from swarm.engine.perform import speech, stray_calls
 from swarm.engine.perform.context_reads import Draft
 from swarm.errors import ModelError, StoreError
 from swarm.records import data
@@ -48,10 +53,24 @@ class Host(Protocol):
     sent: set[int]
     drafts: dict[int, Draft]
     allowances: Allowances | None
-    recorded: dict[int, deque[ModelFinished]] | None
+    recorded: dict[int, list[ModelCall]] | None
+    recorded_state: Snapshot | None
+    show: Callable[[Event], Awaitable[None]] | None
     deliver: Callable[[Command], Awaitable[None]]
 
     def report(self, progress: Progress) -> None: ...
+
+
+class Asking(NamedTuple):
+    """A model call that user code asks for."""
+
+    model: Model
+    send: Send
+    shown: Request  # as far as the runtime knows it
+    text: str = ""  # of that, for the trace
+    digest: str = ""  # of what the trace does not hold
+    size: int = 0
+    speaks: bool = False
 
 
 class Services:
@@ -61,6 +80,7 @@ class Services:
         self._host = host
         self._step = step
         self._snapshot = snapshot
+        self._recorded = host.recorded.get(step.step, []) if host.recorded else []
 
     def state(self) -> Draft:
         """Copied when it is first asked for, since most steps never ask."""
@@ -79,15 +99,15 @@ class Services:
             raise SwarmError(f"ctx.complete({text!r:.80}): give text of up to {limits.MESSAGE_BYTES:,} bytes.")
         models = self._models(model)
         if output is None:
-            return (await self._reply(models, prompts.COMPLETE, data.clean(text))).text
+            return (await self._complete(models, prompts.COMPLETE, data.clean(text))).text
         shape = Shape(output, "ctx.complete: output")
         instructions = prompts.COMPLETE_AS.format(schema=json.encode(shape.schema).decode())
         try:
-            return read_output(shape, await self._reply(models, instructions, data.clean(text)))
+            return read_output(shape, await self._complete(models, instructions, data.clean(text)))
         except Invalid as error:
             instructions += prompts.COMPLETE_AGAIN.format(problem=error)
         try:
-            return read_output(shape, await self._reply(models, instructions, data.clean(text)))
+            return read_output(shape, await self._complete(models, instructions, data.clean(text)))
         except Invalid as error:
             raise ModelError(f"twice the model's reply did not fit the output type: {error}") from None
 
@@ -98,51 +118,106 @@ class Services:
             raise SwarmError("ctx.complete needs a model. Pass model= to it, to the agent or to the Swarm.")
         return models
 
-    async def _reply(self, models: tuple[Model, ...], instructions: str, text: str) -> Reply:
-        """Retries and fallbacks are those of any call."""
+    async def call(self, move: Call) -> CallResult:
+        raise SwarmError("ctx.call is for a Python agent's function. A tool can return its calls instead.")
+
+    async def model_call(self, send: Send, request: object, model: Models | None, speaks: bool) -> Reply:
+        return await self._ask(self._own_call(send, request, model, speaks))
+
+    def _own_call(self, send: Send, request: object, model: Models | None, speaks: bool) -> Asking:
+        try:
+            wire = data.encoded(request)
+        except (TypeError, RecursionError) as error:
+            raise SwarmError(f"ctx.model_call: give the request as text or JSON data, since {error}.") from None
+        asking = Asking(self._models(model)[0], send, Request(self._step.agent, "", (), (), 0), speaks=speaks)
+        if isinstance(request, str) and len(wire) <= limits.MESSAGE_BYTES:
+            return asking._replace(text=data.clean(request))
+        # Chat templates render data again, with a space after each comma and colon.
+        return asking._replace(digest=sha256(wire).hexdigest()[:16], size=len(json.format(wire, indent=0)))
+
+    async def _complete(self, models: tuple[Model, ...], instructions: str, text: str) -> Reply:
+        """Fallbacks are those of any call."""
+        host = self._host
+        branch = completions.branch_of(host.state, self._step.step)
+        limited = branch is not None and host.state.is_limited(branch, "spend")
+        request = Request(self._step.agent, instructions, (Message("user", text),), (), 0, "complete", limited)
         error = ""
-        state = self._host.state
         for model in models:
-            attempts = FIRST_ATTEMPT
-            while attempts is FIRST_ATTEMPT or attempts.wait is not None:
-                if attempts.wait and self._host.recorded is None:
-                    await asyncio.sleep(attempts.wait)
-                event = await self._attempt(model, Prompt(self._step.step, os.urandom(8).hex(), instructions, text))
-                if event.reply and event.reply.stop == "end":
-                    return event.reply
-                retries = roster.model_card(model).retries
-                attempts = steps.after_failure(state, attempts, retries, event.retry_after, math.inf)
-                error = event.error or f"its reply ended by {event.reply and event.reply.stop}"
+            try:
+                reply = await self._ask(Asking(model, partial(_send, model, request), request, text))
+            except _Failed as failed:
+                error = str(failed)
+                continue
+            if reply.stop == "end":
+                return reply
+            error = f"its reply ended by {reply.stop}"
         raise ModelError(f"ctx.complete failed: {error}")
 
-    async def _attempt(self, model: Model, prompt: Prompt) -> ModelFinished:
+    async def _ask(self, asking: Asking) -> Reply:
+        """Retries are those of any call."""
+        attempts = FIRST_ATTEMPT
+        while True:
+            if recalled := await self._recall(asking):
+                event = recalled[1]
+            else:
+                if attempts.wait:
+                    await asyncio.sleep(attempts.wait)
+                event = await self._attempt(asking)
+            if event.reply:
+                return checked_reply(event.reply)  # a copy, which the code may change
+            attempts = steps.after_failure(
+                self._host.state, attempts, asking.model.retries, event.retry_after, math.inf
+            )
+            if attempts.wait is None:
+                raise _Failed(event.error or "")
+
+    async def _recall(self, asking: Asking) -> ModelCall | None:
+        """The attempt that has been made already, if any. A replay makes none."""
+        if self._host.recorded is None:
+            return None
+        if found := self._take_recorded(asking, any_will_do=True):
+            return found
+        raise ModelError(_REFUSED, billed=False)
+
+    def _take_recorded(self, asking: Asking, *, any_will_do: bool) -> ModelCall | None:
+        """The first with the same request. Calls that are made side by side need not come in the same order twice."""
+        for position, (step, _) in enumerate(self._recorded):
+            if step.prompt and (step.prompt.text, step.prompt.digest) == (asking.text, asking.digest):
+                return self._recorded.pop(position)
+        return self._recorded.pop(0) if any_will_do and self._recorded else None
+
+    async def _attempt(self, asking: Asking) -> ModelFinished:
         host = self._host
-        if host.recorded is not None:  # a replay
-            if not host.recorded.get(prompt.within):
-                raise ModelError(_REFUSED, billed=False)
-            return host.recorded[prompt.within].popleft()
-        card = roster.model_card(model)
-        branch = completions.branch_of(host.state, prompt.within)
-        limited = branch is not None and host.state.is_limited(branch, "spend")
-        if limited and card.price is None:
+        card = roster.model_card(asking.model)
+        branch = completions.branch_of(host.state, self._step.step)
+        if branch and card.price is None and host.state.is_limited(branch, "spend"):
             raise SwarmError(f"A spend limit needs the price of {card.name!r}. Give it price=Price(input, output).")
-        step = await self._reserved(Completion(prompt, card))
+        instructions = asking.shown.instructions if asking.text else ""
+        prompt = Prompt(self._step.step, os.urandom(8).hex(), instructions, asking.text, asking.digest)
+        wish = Completion(prompt, card, asking.size, asking.speaks)
+        step = await self._reserved(wish)
         while host.allowances and (unsent := await self._draw(host.allowances, step)):
             await host.deliver(Command(completed=unsent))
             if unsent.declined is None:
                 return unsent
-            step = await self._reserved(Completion(prompt, card))  # within what is left, if that will do
-        messages = (Message("user", prompt.text),)
-        request = Request(step.agent, prompt.instructions, messages, (), step.max_output, "complete", limited)
+            step = await self._reserved(wish)  # within what is left, if that will do
         host.sent.add(step.step)
         try:
-            event = steps.replied(step, checked_reply(await contained(_send(model, request))), card.price)
+            async with asking.model.downstream.admit() if asking.model.downstream else nullcontext():
+                event = steps.replied(step, await contained(self._send(asking, step)), card.price)
         except Exception as error:
             event = model_failure(error, step, card.price)
         if host.allowances:
             host.allowances.settle(step.step, event.charged)
         await host.deliver(Command(completed=event))
         return event
+
+    async def _send(self, asking: Asking, step: ModelStarted) -> Reply:
+        host = self._host
+        if host.show and speech.is_for_the_user(host.state, step):
+            said = speech.Speech(host.state, host.show, step, asking.shown)
+            return await said.ended(await asking.send(step.max_output, said.on_text))
+        return stray_calls.taken_in(checked_reply(await asking.send(step.max_output, None)), asking.shown)
 
     async def _draw(self, allowances: Allowances, step: ModelStarted) -> ModelFinished | None:
         """The end of a call that the allowances do not let through."""
@@ -166,14 +241,18 @@ class Services:
             if host.state.closed:  # an undo, which nothing in flight will leave more to
                 break
             await asyncio.sleep(_WAIT_SECONDS)
+        return await self._refused()
+
+    async def _refused(self) -> NoReturn:
         raise ModelError(_REFUSED, billed=False)
 
 
-async def _send(model: Model, request: Request) -> Reply:
-    if downstream := getattr(model, "downstream", None):
-        async with downstream.admit():
-            return await model.complete(request)
-    return await model.complete(request)
+class _Failed(ModelError):
+    """Every attempt at one model has."""
+
+
+async def _send(model: Model, request: Request, cap: int, on_text: OnText | None) -> Reply:
+    return await model.complete(replace(request, max_output_tokens=cap))
 
 
 def read_output(shape: Shape, reply: Reply) -> Any:

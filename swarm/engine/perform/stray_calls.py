@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from swarm.core import limits, prompts
 from swarm.core.messages import Call, Reply, Request
 from swarm.core.state.builtin_calls import BUILTINS
+from swarm.records.replies import checked_reply
 
 _OPENS = re.compile(r"[<\[{`]|\bto=")
 _TAG = r"(?:</?[|｜]?[\w:|｜▁-]{1,40}>|\[/?[A-Z_]{4,20}\])"
@@ -70,7 +71,7 @@ def taken_in(reply: Reply, request: Request) -> Reply:
     made = [(call.name, call.arguments) for call in reply.calls]
     calls = [each.call for each in found if (each.call.name, each.call.arguments) not in made]
     rest = " ".join(filter(None, (*prose, text[position:])))
-    return replace(reply, text=rest.strip(), calls=(*calls, *reply.calls), native=None)
+    return checked_reply(replace(reply, text=rest.strip(), calls=(*calls, *reply.calls), native=None))
 
 
 def _calls(text: str, tools: tuple[str, ...]) -> Iterator[_Found]:

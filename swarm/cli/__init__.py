@@ -1,4 +1,9 @@
-"""The `swarm` command."""
+"""The `swarm` command.
+
+A command is a function: cyclopts reads its options from the signature and its help from the docstring. It returns its
+exit code, or nothing for 0, and raises `SwarmError` for a mistake. It decides nothing that Python users would want too,
+so that lives in the layers below. All that it prints goes through `terminal`, where a model's words stay text.
+"""
 
 import io
 import os

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-import msgspec
-
 from swarm.cli import stored
 from swarm.cli.options import Json, StoreAt
 from swarm.cli.terminal import say_json, say_table
@@ -27,7 +25,7 @@ class _Row(NamedTuple):
     left: int | Decimal
 
 
-def allowances(*, store: StoreAt = None, prefix: str = "", json: Json = False) -> int:
+def allowances(*, store: StoreAt = None, prefix: str = "", json: Json = False) -> None:
     """Show what each allowance has used, holds for steps in flight, and has left in its current period (UTC).
 
     Args:
@@ -37,11 +35,10 @@ def allowances(*, store: StoreAt = None, prefix: str = "", json: Json = False) -
     found = [each for each in balances if each.allowance.name.startswith(prefix)]
     rows = [row for balance in found for row in _rows(balance)]
     if json:
-        say_json(msgspec.to_builtins([row._asdict() for row in rows]))
-        return 0
+        say_json([row._asdict() for row in rows])
+        return
     shown = [(row.allowance, row.period, row.of, *(_exactly(amount, row.of) for amount in row[3:])) for row in rows]
     say_table(counted(len(found), "allowance"), _Row._fields, shown)
-    return 0
 
 
 def _rows(balance: Balance) -> Iterator[_Row]:

@@ -4,7 +4,7 @@ import asyncio
 import sys
 from contextlib import suppress
 
-from swarm.cli import loading
+from swarm.cli import live, loading
 from swarm.cli.options import Limits, StoreAt
 from swarm.cli.terminal import complain, console, say, text
 from swarm.core import events as ev
@@ -14,7 +14,7 @@ from swarm.stream import Stream
 from swarm_budgets import SwarmError
 
 
-def chat(team: str, /, *, store: StoreAt = None, conversation: str | None = None, limits: Limits | None = None) -> int:
+def chat(team: str, /, *, store: StoreAt = None, conversation: str | None = None, limits: Limits | None = None) -> None:
     """Talk to a team. Each message has the budget to itself. End with Ctrl-D or /quit.
 
     Args:
@@ -35,7 +35,6 @@ def chat(team: str, /, *, store: StoreAt = None, conversation: str | None = None
             while result and result.pending:
                 decisions = {each.id: _decide(each) for each in result.pending}
                 result = runner.run(_turn(members.stream_resume(result, decisions, by="chat")))
-    return 0
 
 
 def _decide(pending: ev.Pending) -> bool | str:
@@ -44,19 +43,13 @@ def _decide(pending: ev.Pending) -> bool | str:
         return input().strip().casefold() in ("y", "yes")
     say(("choose: ", "bold yellow"), "; ".join(f"{agent} says {facts}" for agent, facts in pending.options.items()))
     choice = input().strip()
-    if choice in pending.options:
-        return choice
-    return False
+    return choice if choice in pending.options else False
 
 
 async def _turn(stream: Stream) -> Result:
     view = _View()
-    async with stream:
-        with suppress(asyncio.CancelledError):  # Ctrl-C stops the turn, and the conversation goes on
-            async for event in stream:
-                view.show(event)
+    result = await live.follow(stream, view.show)
     view.end_line()
-    result = stream.result
     if not view.has_answer:
         say((f"{result.contract.owner}> ", "bold cyan"), result.answer)
     if not result.pending:  # the user is about to be asked for those

@@ -3,13 +3,12 @@
 import asyncio
 from typing import Annotated
 
-import msgspec
 from cyclopts import Parameter
 
 from swarm import check as checks
 from swarm.cli import loading
-from swarm.cli.options import Json
-from swarm.cli.terminal import errors, say, say_json, text
+from swarm.cli.options import BaseUrl, Dollars, Json, Rates
+from swarm.cli.terminal import announce, say, say_json
 
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "yellow"}
 _NOT_PROVEN = 1
@@ -19,10 +18,10 @@ def check(
     model: str,
     /,
     *,
-    base_url: Annotated[str | None, Parameter(help="Another server than the provider's default.")] = None,
-    price: Annotated[str | None, Parameter(help="Dollars per million tokens in and out, as in 2.50,15.")] = None,
+    base_url: BaseUrl = None,
+    price: Rates = None,
     max_output_tokens: Annotated[int | None, Parameter(help="The output cap of each call.")] = None,
-    spend: Annotated[str | None, Parameter(help="Dollars for the whole check. The default is 0.10.")] = None,
+    spend: Annotated[Dollars, Parameter(help="Dollars for the whole check. The default is 0.10.")] = None,
     json: Json = False,
 ) -> int:
     """Try a model's endpoint under a small budget, and say what to set for whatever fails.
@@ -30,21 +29,18 @@ def check(
     MODEL is provider:name, or file.py:attribute for a model that you have built with other options.
     """
     chosen = loading.model(model, base_url=base_url, price=price, max_output_tokens=max_output_tokens)
-    trial = checks.Check(chosen, spend and spend.removeprefix("$"))
+    trial = checks.Check(chosen, spend)
     limits = f"{checks.CALLS} calls and {checks.TOKENS:,} tokens"
     if trial.spend is None:
         plan = f"Checking {trial.name} within {limits}. Its price is not known, so no limit in dollars applies."
     else:
         plan = f"Checking {trial.name} within ${trial.spend}, {limits}."
-    if json:
-        errors.print(text(plan), soft_wrap=True)
-    else:
-        say(plan)
+    announce(plan, aside=json)
     findings = asyncio.run(_follow(trial, quiet=json))
     used = trial.used
     if json:
         usage = {"calls": used.calls, "tokens": used.tokens, "spend": used.spend}
-        say_json({"model": trial.name, "findings": msgspec.to_builtins(findings), "usage": usage})
+        say_json({"model": trial.name, "findings": findings, "usage": usage})
     else:
         cost = "" if trial.spend is None else f"${used.spend:.4f}, "
         say((f"Used {cost}{used.calls} calls and {used.tokens:,} tokens.", "dim"))

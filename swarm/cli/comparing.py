@@ -10,13 +10,14 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from swarm import compare as comparisons
 from swarm.cli import loading
-from swarm.cli.options import Json, Limits
+from swarm.cli.options import Dollars, Json, Limits
 from swarm.cli.terminal import errors, say, say_json, say_table
 from swarm.compare import SimulatedUser, Workload, formats
 from swarm.compare.gate import Gate, Ruling
 from swarm.compare.reports import wording
 from swarm.compare.reports.standings import Standing
 from swarm.compare.reports.tables import Table, tables
+from swarm.compare.trials import record_at
 from swarm.team import Swarm
 from swarm_budgets import Budget, SwarmError, dollars
 
@@ -33,25 +34,17 @@ Notes = Annotated[str, Parameter(help="Columns of the workload that are only not
 class Plan:
     times: Annotated[int, Parameter(help="Runs of each case, for pass^k.")] = 1
     concurrency: Annotated[int, Parameter(help="Runs at once. Time is compared only at 1.")] = 4
-    max_spend: Annotated[str | None, Parameter(help="Dollars for all runs together. It needs --spend.")] = None
+    max_spend: Annotated[Dollars, Parameter(help="Dollars for all runs together. It needs --spend.")] = None
     sweep: Annotated[str | None, Parameter(help="Also run with the budget scaled, as in 0.25,0.5.")] = None
     faults: Annotated[bool, Parameter(help="Also make each agent on a passing run's path fail once.")] = False
-    out: Annotated[
-        Path | None, Parameter(help="A folder for the JSON, CSV and HTML reports and the traces. It resumes.")
-    ] = None
+    out: Annotated[Path | None, Parameter(help="A folder for the reports and the traces. It resumes.")] = None
     user_model: Annotated[str | None, Parameter(help="The model that plays the user, if not the team's.")] = None
-    user_spend: Annotated[
-        str | None, Parameter(help="Dollars for the simulated user in one conversation, if not --spend.")
-    ] = None
+    user_spend: Annotated[Dollars, Parameter(help="The simulated user's own --spend, for a conversation.")] = None
     user_turns: Annotated[int, Parameter(help="Turns after which the simulated user must be done.")] = 30
 
     def user(self) -> SimulatedUser:
-        model = None
-        if self.user_model:
-            model = loading.model(self.user_model)
-        spend = None
-        if self.user_spend is not None:
-            spend = dollars(self.user_spend.removeprefix("$"), "--user-spend")
+        model = loading.model(self.user_model) if self.user_model else None
+        spend = None if self.user_spend is None else dollars(self.user_spend, "--user-spend")
         return SimulatedUser(model, spend=spend, turns=self.user_turns)
 
 
@@ -70,10 +63,8 @@ def compare(
 
     WORKLOAD is a CSV or JSONL file, or names a Workload as TEAM names a team.
     """
-    budget = (limits or Limits()).budget()
-    return run(
-        loading.team(team), loading.workload(workload, notes.split(",")), modes, budget, plan or Plan(), json=json
-    )
+    members, cases = loading.team(team), loading.workload(workload, notes.split(","))
+    return run(members, cases, modes, (limits or Limits()).budget(), plan or Plan(), json=json)
 
 
 def mode_names(modes: str) -> list[str]:
@@ -96,13 +87,8 @@ def run(
         sweep = [float(scale) for scale in plan.sweep.split(",")] if plan.sweep else []
     except ValueError:
         raise SwarmError(f"--sweep {plan.sweep}: give numbers with commas between them, as in 0.25,0.5.") from None
-    with Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=errors,
-        transient=True,
-        disable=not errors.is_terminal,
-    ) as bar:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
         task = bar.add_task("Running")
         running = comparisons.compare(
             team,
@@ -111,7 +97,7 @@ def run(
             budget=budget,
             repeats=plan.times,
             concurrency=plan.concurrency,
-            max_spend=plan.max_spend and plan.max_spend.removeprefix("$"),
+            max_spend=plan.max_spend,
             sweep=sweep,
             faults=plan.faults,
             out=plan.out,
@@ -122,11 +108,8 @@ def run(
         try:
             comparison = asyncio.run(running)
         except KeyboardInterrupt:
-            errors.print(
-                "Interrupted. The same command goes on from here."
-                if plan.out
-                else "Interrupted. With --out, it could go on."
-            )
+            advice = "The same command goes on from here." if plan.out else "With --out, it could go on."
+            errors.print(f"Interrupted. {advice}")
             return 130
     if comparison.trials and all(trial.user_broke for trial in comparison.trials):
         raise SwarmError(f"Nothing was compared, since in every run {comparison.trials[0].failures[0]}")
@@ -163,9 +146,7 @@ def _say(comparison: comparisons.Comparison, out: Path | None) -> None:
     for caution in cautions:
         say((caution, "bold yellow"))
     _say_standings(comparison.standings, bool(comparison.not_run))
-    for table in tables(comparison):
-        say_table(table.title, table.header, table.rows, caption=table.caption)
-    _say_terms(tables(comparison))
+    _say_tables(tables(comparison))
     failed: dict[tuple[str, str], dict[str, None]] = {}
     for trial in comparison.trials:
         if not trial.passed and trial.key.scale == 1 and not trial.key.fault:
@@ -184,7 +165,7 @@ def _say_standings(standings: list[Standing], is_cut_short: bool) -> None:
         say((" against ".join(standing.modes), "bold"))
         for win in standing.wins:
             claim = f"{win.winner} {wording.verb(is_cut_short)} {win.measure}"
-            say((claim, "cyan"), f", {wording.sureness(win)}: ", (wording.evidence(win), "dim"), indent=2)
+            say((claim, "cyan"), f", {win.sureness}: ", (wording.evidence(win), "dim"), indent=2)
         if standing.unclear:
             say(f"No clear difference in {', '.join(standing.unclear)}.", indent=2)
     if standings:
@@ -192,7 +173,10 @@ def _say_standings(standings: list[Standing], is_cut_short: bool) -> None:
         say()
 
 
-def _say_terms(shown: list[Table]) -> None:
+def _say_tables(shown: list[Table]) -> None:
+    """And then what their terms mean."""
+    for table in shown:
+        say_table(*table)
     for term in dict.fromkeys(row[0] for table in shown for row in table.rows):
         if meaning := wording.meaning(term):
             say((f"{term}: {meaning}", "dim"))
@@ -221,11 +205,7 @@ def bench(
     members, cases, plan = loading.team(team), loading.workload(workload, notes.split(",")), plan or Plan()
     gate = None
     if min_success is not None or baseline is not None:
-        if (
-            baseline
-            and plan.out
-            and plan.out.resolve() in (baseline.resolve(), baseline.is_file() and baseline.resolve().parent)
-        ):
+        if baseline and plan.out and record_at(plan.out).resolve() == record_at(baseline).resolve():
             raise SwarmError("--out is where the baseline is, so a run would be set against itself. Give another.")
         if len(mode_names(mode)) > 1:
             raise SwarmError(f"--mode {mode}: a gate takes one mode.")

@@ -2,7 +2,6 @@
 
 from json import dumps
 
-import msgspec
 from cyclopts import App
 
 from swarm.cli import stored
@@ -20,7 +19,7 @@ app = App(name="conversations", help="List, show and delete the conversations in
 @app.default
 def list_conversations(
     *, store: StoreAt = None, caller: str | None = None, prefix: str = "", limit: int = 50, json: Json = False
-) -> int:
+) -> None:
     """List conversations, newest first.
 
     Args:
@@ -32,22 +31,21 @@ def list_conversations(
     else:
         found = conversations_of(stored.storage(store), caller, None, prefix)[:limit]
     if json:
-        say_json(msgspec.to_builtins(found))
-        return 0
+        say_json(found)
+        return
     rows = [(each.id, each.turns, local_time(each.updated), each.team, short(each.text, 50)) for each in found]
     say_table(counted(len(found), "conversation"), ["conversation", "turns", "updated", "team", "first message"], rows)
-    return 0
 
 
 @app.command
-def show(conversation: str, /, *, store: StoreAt = None, json: Json = False) -> int:
+def show(conversation: str, /, *, store: StoreAt = None, json: Json = False) -> None:
     """Print a conversation's messages and rules, its runs, and what they wait for."""
     found = read_conversation(stored.shared_store(store), conversation)
     if found is None:
         raise _unknown(conversation)
     if json:
-        say_json(msgspec.to_builtins(found))
-        return 0
+        say_json(found)
+        return
     for said in found.messages:
         files = "".join(f" [{file.name or file.media_type}]" for file in said.attachments)
         say((f"{said.agent or 'user'}> ", "bold cyan" if said.agent else "bold"), said.text, files)
@@ -59,11 +57,10 @@ def show(conversation: str, /, *, store: StoreAt = None, json: Json = False) -> 
             say((f"run {run_id} waits for {pending.id}  ", "bold yellow"), pending_text(pending))
     rows = [(run.run_id, run.state, short(run.text, 50)) for run in found.runs]
     say_table(f"{counted(len(rows), 'run')} · {budget_line(found.used, Cap())}", ["run", "state", "message"], rows)
-    return 0
 
 
 @app.command
-def case(conversation: str, /, *, store: StoreAt = None) -> int:
+def case(conversation: str, /, *, store: StoreAt = None) -> None:
     """Print a conversation, or one run, as a line for a JSON Lines workload. It holds the user's words as they are."""
     runs = stored.shared_store(store)
     ids = [run.run_id for run in runs.turns(conversation)] or [conversation]
@@ -74,11 +71,10 @@ def case(conversation: str, /, *, store: StoreAt = None) -> int:
     print(dumps(row))
     for sentence in lost:
         complain(sentence)
-    return 0
 
 
 @app.command
-def delete(conversation: str, /, *, store: StoreAt = None, json: Json = False) -> int:
+def delete(conversation: str, /, *, store: StoreAt = None, json: Json = False) -> None:
     """Delete a conversation, with all its runs and files."""
     count = stored.shared_store(store).delete_conversation(conversation)
     if not count:
@@ -87,7 +83,6 @@ def delete(conversation: str, /, *, store: StoreAt = None, json: Json = False) -
         say_json({"deleted": count})
     else:
         say(f"Deleted {conversation}, with {counted(count, 'run')}.")
-    return 0
 
 
 def _unknown(conversation: str) -> SwarmError:

@@ -3,13 +3,13 @@
 import asyncio
 from pathlib import Path
 
-from swarm.cli import live, serving
+from swarm.cli import live, loading, serving
 from swarm.cli.options import Json, Limits
-from swarm.cli.terminal import errors, say, say_json, say_result, text
+from swarm.cli.terminal import announce, say, say_json, say_result
 from swarm.errors import describe
-from swarm.models import model as named_model
+from swarm.records.run import Result
 from swarm.team import Swarm
-from swarm_budgets import SwarmError
+from swarm_budgets import Budget, SwarmError
 from swarm_routing import EmbeddingRouter
 
 STORIES = {
@@ -31,7 +31,7 @@ def demo(
     port: int = serving.PORT,
     json: Json = False,
     limits: Limits | None = None,
-) -> int:
+) -> None:
     """Run a support team over a small shop. It needs no key.
 
     Args:
@@ -44,36 +44,35 @@ def demo(
     """
     team, kind = _team(model, base_url)
     budget = (limits or Limits()).budget(hops=6, calls=20, tokens=40_000, seconds=120)
-    if serve:
-        if message or trace or json:
-            raise SwarmError("--serve takes no message, --trace or --json. Talk to the team in the console.")
-        say((kind, "bold"))
-        say((ABOUT, "dim"))
-        return serving.show(team, budget, port, examples=[*STORIES.values(), APPROVAL])
-    stories = STORIES
-    if message and message.strip():
-        stories = {"": message}
+    if serve and (message or trace or json):
+        raise SwarmError("--serve takes no message, --trace or --json. Talk to the team in the console.")
     if json:
-        errors.print(text(kind), soft_wrap=True)
-        results = [team.run_sync(each, budget=budget) for each in stories.values()]
-        if len(results) == 1:
-            say_json(results[0].to_dict())
-        else:
-            say_json([result.to_dict() for result in results])
+        announce(kind, aside=True)
     else:
         say((kind, "bold"))
         say((ABOUT, "dim"))
-        results = []
-        for title, each in stories.items():
-            say()
-            if title:
-                say((title, "bold underline"))
-            say(("customer  ", "bold"), each)
-            results.append(asyncio.run(live.watch(team, each, budget=budget)))
-            say_result(results[-1])
+    if serve:
+        serving.show(team, budget, port, examples=[*STORIES.values(), APPROVAL])
+        return
+    stories = {"": message} if message and message.strip() else STORIES
+    if json:
+        results = [team.run_sync(each, budget=budget) for each in stories.values()]
+        dicts = [result.to_dict() for result in results]
+        say_json(dicts if len(dicts) > 1 else dicts[0])
+    else:
+        results = [_play(team, title, each, budget) for title, each in stories.items()]
     if trace:
         results[-1].trace.save(trace)
-    return 0
+
+
+def _play(team: Swarm, title: str, message: str, budget: Budget) -> Result:
+    say()
+    if title:
+        say((title, "bold underline"))
+    say(("customer  ", "bold"), message)
+    result = asyncio.run(live.watch(team, message, budget=budget))
+    say_result(result)
+    return result
 
 
 def _team(model: str | None, base_url: str | None) -> tuple[Swarm, str]:
@@ -81,10 +80,7 @@ def _team(model: str | None, base_url: str | None) -> tuple[Swarm, str]:
     from swarm.demo import language, model_team, python_team
 
     if model:
-        options = {}
-        if base_url:
-            options["base_url"] = base_url
-        return model_team(named_model(model, **options)), f"Agents: the language model {model}."
+        return model_team(loading.model(model, base_url=base_url)), f"Agents: the language model {model}."
     python = "Agents: plain Python, with no language model."
     if not EmbeddingRouter.installed():
         return python_team(), f"{python} Routing: keywords, because the extra `local` is not installed."
@@ -92,8 +88,6 @@ def _team(model: str | None, base_url: str | None) -> tuple[Swarm, str]:
     try:
         router.fit()
     except Exception as error:
-        return (
-            python_team(),
-            f"{python} Routing: keywords, because the embedding model did not load ({describe(error)[:120]}).",
-        )
+        cause = describe(error)[:120]
+        return python_team(), f"{python} Routing: keywords, because the embedding model did not load ({cause})."
     return python_team(router), f"{python} Routing: local embeddings."

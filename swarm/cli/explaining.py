@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from swarm import explain
+from swarm.building.compiled import CompiledTeam
 from swarm.cli import loading, stored
 from swarm.cli.options import Json
 from swarm.cli.telling import tell
@@ -17,7 +18,6 @@ from swarm.explain.amounts import SCRIPTED, amount, counted
 from swarm.explain.viewer import page_of
 from swarm.records import private_files
 from swarm.records.run import is_sqlite
-from swarm.team import Swarm
 from swarm_budgets import SwarmError
 from swarm_contracts.loss import Tally
 
@@ -32,7 +32,7 @@ def trace(
     run: Run = None,
     full: bool = False,
     json: Json = False,
-) -> int:
+) -> None:
     """Explain a run: its route, cost per hop and findings. Given several, sum them up.
 
     Args:
@@ -53,8 +53,9 @@ def trace(
     if len(first) > 1:
         if why or html or hop is not None:
             raise SwarmError("--why, --hop and --html take one run, and these are several. Pick one with --run ID.")
-        _say_overview(explain.overview(chain(first, traces)), json)
-        return 0
+        show = say_json if json else _say_overview
+        show(explain.overview(chain(first, traces)))
+        return
     story = explain.Story(first[0], running=stored.is_running(files, first[0].start.run_id))
     if html:
         _check_holds_no_runs(html)
@@ -62,7 +63,6 @@ def trace(
         say(f"Wrote {html}")
     else:
         tell(story, why=why, hop=hop, full=full, json=json)
-    return 0
 
 
 def _check_holds_no_runs(target: Path) -> None:
@@ -78,23 +78,16 @@ def _check_holds_no_runs(target: Path) -> None:
         )
 
 
-def _say_overview(figures: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        say_json(figures)
-        return
-    say_table(
-        f"{figures['runs']:,} runs",
-        ["outcome", "share"],
-        [(name, f"{share:.1%}") for name, share in figures["outcomes"].items()],
-    )
+def _say_overview(figures: dict[str, Any]) -> None:
+    shares = [(name, f"{share:.1%}") for name, share in figures["outcomes"].items()]
+    say_table(f"{figures['runs']:,} runs", ["outcome", "share"], shares)
     rows = [
         [name, *(amount("seconds" if name in ("hops", "calls") else name, value) for value in values.values())]
         for name, values in figures["usage"].items()
     ]
     say_table("Per run", ["", "mean", "p50", "p95", "max"], rows)
-    say_table(
-        "Busiest edges", ["edge", "times"], [(f"{e['sender']} → {e['to']}", e["count"]) for e in figures["edges"]]
-    )
+    edges = [(f"{edge['sender']} → {edge['to']}", edge["count"]) for edge in figures["edges"]]
+    say_table("Busiest edges", ["edge", "times"], edges)
     if figures["scripted"]:
         say(SCRIPTED)
 
@@ -113,11 +106,8 @@ def loss(
     report = explain.loss(stored.traces(files, run), loading.workload(workload).stated() if workload else None)
     edges = {f"{sender} → {to}": tally for (sender, to), tally in report.by_edge.items()}
     if json:
-        tables = {
-            name: {k: asdict(t) | {"loss": t.loss} for k, t in rows.items()}
-            for name, rows in (("fields", report.by_field), ("edges", edges))
-        }
-        say_json({"transfers": len(report.transfers), "loss": report.total.loss, "worst": report.worst, **tables})
+        totals = {"transfers": len(report.transfers), "loss": report.total.loss, "worst": report.worst}
+        say_json(totals | {"fields": _with_losses(report.by_field), "edges": _with_losses(edges)})
     else:
         _say_tallies(counted(len(report.transfers), "transfer"), "field", report.by_field)
         _say_tallies("By edge", "edge", edges)
@@ -142,6 +132,10 @@ def _share(given: str) -> float:
     return share
 
 
+def _with_losses(tallies: dict[str, Tally]) -> dict[str, Any]:
+    return {name: asdict(tally) | {"loss": tally.loss} for name, tally in tallies.items()}
+
+
 def _say_tallies(title: str, kind: str, tallies: dict[str, Tally]) -> None:
     rows = [(name, t.shown, t.recallable, t.withheld, t.lost, f"{t.loss:.1%}") for name, t in tallies.items()]
     say_table(title, [kind, "shown", "recallable", "withheld", "lost", "loss"], rows)
@@ -149,50 +143,39 @@ def _say_tallies(title: str, kind: str, tallies: dict[str, Tally]) -> None:
 
 def graph(
     team: str, /, *, mermaid: Annotated[bool, Parameter(help="Print a Mermaid flowchart.")] = False, json: Json = False
-) -> int:
+) -> None:
     """Print a team's routes, cycles and dead ends."""
-    members = loading.team(team)
-    routes, cycles = members.compiled.graph.edges, members.compiled.graph.cycles()
-    ends = [name for name in members.compiled.graph.dead_ends() if not members.compiled.members[name].delegates]
+    members = loading.team(team).compiled
+    routes, cycles = members.graph.edges, members.graph.cycles()
+    delegates = {agent.name: agent.delegates for agent in members.agents if agent.delegates}
+    ends = [name for name in members.graph.dead_ends() if name not in delegates]
     if mermaid:
         print(_mermaid(members))
-    elif json:
-        delegates = {agent.name: agent.delegates for agent in members.agents if agent.delegates}
-        say_json(
-            {
-                "routes": {k: list(v) for k, v in routes.items()},
-                "delegates": delegates,
-                "cycles": cycles,
-                "dead_ends": ends,
-            }
-        )
-    else:
-        for agent in members.agents:
-            peers = [f"{peer} (gated)" if gate else peer for peer, gate in routes[agent.name].items()]
-            peers += [f"{peer} (and back)" for peer in agent.delegates]
-            say(
-                (agent.name, "bold cyan"),
-                " (entry)" * (agent is members.agents[0]),
-                f" → {', '.join(peers)}" * bool(peers),
-            )
-        for cycle in cycles:
-            say(("cycle: ", "yellow"), " → ".join([*cycle, cycle[0]]))
-        for name in ends:
-            say(("dead end: ", "yellow"), f"{name} has no route out, so it must answer")
-    return 0
+        return
+    if json:
+        listed = {name: list(peers) for name, peers in routes.items()}
+        say_json({"routes": listed, "delegates": delegates, "cycles": cycles, "dead_ends": ends})
+        return
+    for agent in members.agents:
+        peers = [f"{peer} (gated)" if gate else peer for peer, gate in routes[agent.name].items()]
+        peers += [f"{peer} (and back)" for peer in agent.delegates]
+        entry = " (entry)" if agent is members.agents[0] else ""
+        say((agent.name, "bold cyan"), entry, f" → {', '.join(peers)}" if peers else "")
+    for cycle in cycles:
+        say(("cycle: ", "yellow"), " → ".join([*cycle, cycle[0]]))
+    for name in ends:
+        say(("dead end: ", "yellow"), f"{name} has no route out, so it must answer")
 
 
-def _mermaid(team: Swarm) -> str:
+def _mermaid(team: CompiledTeam) -> str:
     """Nodes go by number, and labels spell their punctuation as entities, so that no name can be read as syntax."""
-    ids = {name: f"n{number}" for number, name in enumerate(team.compiled.members)}
+    ids = {name: f"n{number}" for number, name in enumerate(team.members)}
     lines = ["flowchart LR"]
     for name, id_ in ids.items():
         label = "".join(c if c.isalnum() or c in " _-" else f"#{ord(c)};" for c in name)
         lines.append(f'  {id_}["{label}"]')
     for agent in team.agents:
-        lines += [
-            f"  {ids[agent.name]} {'-. gated .->' if gate else '-->'} {ids[to]}"
-            for to, gate in team.compiled.graph.edges[agent.name].items()
-        ]
+        for to, gate in team.graph.edges[agent.name].items():
+            lines.append(f"  {ids[agent.name]} {'-. gated .->' if gate else '-->'} {ids[to]}")
         lines += [f"  {ids[agent.name]} <--> {ids[to]}" for to in agent.delegates]
     return "\n".join(lines)

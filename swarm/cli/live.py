@@ -1,6 +1,7 @@
 """Showing a run as it happens."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Unpack
 
@@ -12,18 +13,22 @@ from swarm.explain.amounts import budget_line, counted
 from swarm.explain.changes import Change, cause_of, changes, short
 from swarm.records.run import Result
 from swarm.sessions.options import RunOptions
+from swarm.stream import Stream
 from swarm.team import Swarm
 from swarm_contracts.notation import written
 
 
 async def watch(team: Swarm, text: str, **options: Unpack[RunOptions]) -> Result:
-    """Print transfers, progress, changes to the contract and the budget. Ctrl-C ends the run as cancelled."""
-    view = _View()
-    stream = team.stream(text, **options)
+    """Print transfers, progress, changes to the contract and the budget."""
+    return await follow(team.stream(text, **options), _View().show)
+
+
+async def follow(stream: Stream, show: Callable[[ev.Event], None]) -> Result:
+    """Ctrl-C ends the run as cancelled, and the command goes on."""
     async with stream:
         with suppress(asyncio.CancelledError):
             async for event in stream:
-                view.show(event)
+                show(event)
     return stream.result
 
 

@@ -34,9 +34,7 @@ def attribute(name: str, as_it_is: tuple[type, ...] = ()) -> Any:
             public = [key for key, value in vars(module).items() if isinstance(value, Swarm | Workload)]
             raise SwarmError(f"{where} has no {wanted!r}. {did_you_mean(wanted, public or dir(module))}")
         found = getattr(module, wanted)
-        if callable(found) and not isinstance(found, as_it_is):
-            return found()
-        return found
+        return found() if callable(found) and not isinstance(found, as_it_is) else found
     except SwarmError:
         raise
     except Exception as error:
@@ -97,10 +95,8 @@ def _price(given: str | None) -> Price | None:
 
 
 def workload(name: str, notes: Sequence[str] = ()) -> Workload:
-    if Path(name).exists() or ":" not in name:
-        return read_workload(name, notes=notes)
-    found = attribute(name)
+    found = Path(name) if Path(name).exists() or ":" not in name else attribute(name)
     if isinstance(found, Path):
         return read_workload(found, notes=notes)
-    cases = found if isinstance(found, Workload) else Workload(found)
+    cases = Workload.of(found)
     return replace(cases, name=cases.name or name)

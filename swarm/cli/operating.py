@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-import msgspec
 from cyclopts import Parameter
 
 from swarm.cli import stored
@@ -16,7 +15,7 @@ from swarm.stores.finding import By, Cost
 
 def costs(
     *, store: StoreAt = None, by: By = "agent", limit: int = 100, json: Json = False, which: Which | None = None
-) -> int:
+) -> None:
     """Show where the money went. `swarm runs`, with the same filters, lists the runs behind a figure.
 
     Args:
@@ -26,15 +25,14 @@ def costs(
     which = which or Which()
     found = queries.costs(stored.storage(store).catalogue, which.team, which.filters(), by, limit)
     if json:
-        say_json(msgspec.to_builtins(found))
-        return 0
+        say_json(found)
+        return
     header = [by, "runs", "calls", "tokens", "spend", "share", "on cycles", "unfinished"]
     rows = [_row(each, found.total) for each in (*found.rows, found.total)]
     notes = cautions(found)
     if found.left_out:
         notes.insert(0, f"The total includes {counted(found.left_out, 'more row')}, which a higher --limit shows.")
     say_table(f"Costs by {by}", header, rows, "\n".join(notes))
-    return 0
 
 
 def _row(cost: Cost, total: Cost) -> list[str]:
@@ -61,7 +59,7 @@ def erase(
     """
     erased = records.erase(stored.storage(store), caller, team, allowance or ())
     if json:
-        say_json(msgspec.to_builtins(erased))
+        say_json(erased)
         return 0 if erased else 1
     if erased:
         things = {"conversation": erased.conversations, "run": erased.runs, "file": erased.files}

@@ -14,6 +14,10 @@ Rules = Annotated[
     Parameter(help="A rule on arguments, such as 'refund.amount max=20'.", negative=(), json_list=False),
 ]
 StoreAt = Annotated[str | None, Parameter(help="The store: a SQLite file, or a postgresql:// URL.")]
+BaseUrl = Annotated[str | None, Parameter(help="Another server than the provider's default.")]
+Rates = Annotated[str | None, Parameter(help="Dollars per million tokens in and out, as in 2.50,15.")]
+# It stays text, so that no digit is lost to a float.
+Dollars = Annotated[str | None, Parameter(converter=lambda _, tokens: tokens[0].value.removeprefix("$"))]
 Address = Annotated[str | None, Parameter(help="The address of a Temporal server, such as localhost:7233.")]
 
 
@@ -23,20 +27,13 @@ class Limits:
     hops: str | None = None
     calls: str | None = None
     tokens: str | None = None
-    spend: Annotated[str | None, Parameter(help="Dollars.")] = None
+    spend: Annotated[Dollars, Parameter(help="Dollars.")] = None
     seconds: str | None = None
     repeats: str | None = None
 
     def budget(self, **defaults: Any) -> Budget:
-        limits = dict(defaults)
-        for name, given in asdict(self).items():
-            if given is None:
-                continue
-            try:
-                limits[name] = _limit(name, given)
-            except ValueError:
-                raise SwarmError(f"--{name} {given}: give a number in plain digits, or 'none'.") from None
-        return Budget(**limits)
+        limits = {name: _limit(name, given) for name, given in asdict(self).items() if given is not None}
+        return Budget(**(defaults | limits))
 
 
 @Parameter(name="*", group="Which runs")
@@ -62,11 +59,9 @@ class Which:
         return cast(Filters, {name: value for name, value in asdict(self).items() if name != "team"})
 
 
-def _limit(name: str, given: str) -> int | float | str | None:
-    if given.casefold() == "none":
-        return None
-    if name == "spend":
-        return given.removeprefix("$")  # it stays text, so that no digit is lost to a float
-    if name == "seconds":
-        return float(given)
-    return int(given)
+def _limit(name: str, given: str) -> Any:
+    kind = {"spend": str, "seconds": float}.get(name, int)
+    try:
+        return None if given.casefold() == "none" else kind(given)
+    except ValueError:
+        raise SwarmError(f"--{name} {given}: give a number in plain digits, or 'none'.") from None

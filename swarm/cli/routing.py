@@ -54,7 +54,7 @@ class _Past:
 
 def router(
     *files: str, agent: str | None = None, max_wrong: float = 0.04, save: Path | None = None, json: Json = False
-) -> int:
+) -> None:
     """Show how many model calls a router that learns from these runs would have saved on them.
 
     Args:
@@ -90,13 +90,12 @@ def router(
     if json:
         about = {"agent": past.agent, "max_wrong": max_wrong, "runs": len(past.runs), "all_calls": past.calls}
         say_json(about | {"scripted": past.scripted, "examples": counts, "keep": len(kept)} | asdict(found))
-        return 0
+        return
     _say_savings(past, found, max_wrong)
     say_table("Examples", ["sent to", "different requests"], [*counts.items(), (f"(kept by {past.agent})", len(kept))])
     _say_caveats(past, found)
     if save:
         say(f"Wrote {save}")
-    return 0
 
 
 def _is_a_saved_router(file: Path) -> bool:
@@ -106,7 +105,8 @@ def _is_a_saved_router(file: Path) -> bool:
 
 def _say_savings(past: _Past, found: Savings, max_wrong: float) -> None:
     saved = f"{found.calls:,} of {counted(past.calls, 'model call')} in {counted(len(past.runs), 'run')}"
-    say((f"A router for {past.agent} would have saved {saved}", "bold"), f": {_amounts(found)}.")
+    spend = f" and {amount('spend', found.spend)}" if found.spend else ""
+    say((f"A router for {past.agent} would have saved {saved}", "bold"), f": {counted(found.tokens, 'token')}{spend}.")
     say("Each request was put to a router that had learnt other requests only.")
     say()
     rows = [
@@ -116,13 +116,6 @@ def _say_savings(past: _Past, found: Savings, max_wrong: float) -> None:
     ]
     title = f"{counted(found.requests, 'request')}, at max_wrong={max_wrong:g}"
     say_table(title, ["", "requests", "share"], [(name, f"{n:,}", f"{n / found.requests:.1%}") for name, n in rows])
-
-
-def _amounts(found: Savings) -> str:
-    tokens = counted(found.tokens, "token")
-    if found.spend:
-        return f"{tokens} and {amount('spend', found.spend)}"
-    return tokens
 
 
 def _say_caveats(past: _Past, found: Savings) -> None:

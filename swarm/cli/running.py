@@ -58,18 +58,21 @@ def run(
         raise SwarmError("--conversation needs a store to keep it in. Add --store FILE.")
     if trace and not trace.parent.is_dir():  # found out before anything is spent
         raise SwarmError(f"--trace: there is no folder {trace.parent}.")
-    options: RunOptions = {}
-    if context:
-        options["context"] = _context(context)
-    options |= {
+    bans = [Constraint(f"No {effect}", [effect]) for effect in forbid or ()]
+    options: RunOptions = {
         "budget": (limits or Limits()).budget(),
-        "constraints": _constraints(forbid, rule),
+        "constraints": [*bans, *map(read_rule, rule or ())],
         "attachments": [Attachment.read(file) for file in attach or ()],
         "run_id": run_id,
         "after": after,
         "conversation": conversation,
         "caller": caller,
     }
+    if context:
+        try:
+            options["context"] = jsonlib.loads(context)
+        except ValueError as error:
+            raise SwarmError(f"--context is not JSON: {error}.") from None
 
     async def start() -> Result:
         if temporal:
@@ -90,18 +93,6 @@ def run(
     return code
 
 
-def _context(given: str) -> object:
-    try:
-        return jsonlib.loads(given)
-    except ValueError as error:
-        raise SwarmError(f"--context is not JSON: {error}.") from None
-
-
-def _constraints(forbid: list[str] | None, rules: list[str] | None) -> list[Constraint]:
-    bans = [Constraint(f"No {effect}", [effect]) for effect in forbid or ()]
-    return bans + [read_rule(rule) for rule in rules or ()]
-
-
 def worker(
     team: str,
     /,
@@ -112,7 +103,7 @@ def worker(
     queue: Annotated[list[str] | None, Parameter(help="Serve only these queues, such as a pinned agent's.")] = None,
     drain: Annotated[float, Parameter(help="Seconds that steps in flight get to finish after SIGTERM.")] = 60,
     concurrency: Annotated[int, Parameter(help="Steps at once.")] = 100,
-) -> int:
+) -> None:
     """Work on a team's runs for Temporal, until SIGTERM or Ctrl-C."""
     from swarm.temporal import Cluster
 
@@ -128,10 +119,9 @@ def worker(
         say("Drained.")
 
     asyncio.run(work())
-    return 0
 
 
-def mcp(team: str, /, *, port: int | None = None, limits: Limits | None = None) -> int:
+def mcp(team: str, /, *, port: int | None = None, limits: Limits | None = None) -> None:
     """Serve a team as an MCP tool: over stdio, or with --port over HTTP on 127.0.0.1."""
     from swarm.mcp import server
 
@@ -140,4 +130,3 @@ def mcp(team: str, /, *, port: int | None = None, limits: Limits | None = None) 
         served.run()
     else:
         served.run("streamable-http", host="127.0.0.1", port=port)
-    return 0

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-import msgspec
 from cyclopts import App, Parameter
 
 from swarm.building.rules import callers_constraints
@@ -70,19 +69,20 @@ class Place:
 
     async def command(self, run_id: str, command: Command, team: str | None) -> int:
         """Temporal's workers carry a command out. A store only records it, unless a team is given."""
+        members = loading.team(team) if team else None
         if command.constraints:
-            if team is None:
+            if members is None:
                 raise SwarmError("--rule is checked against the team's tools. Name the team too.")
-            callers_constraints(loading.team(team).compiled.roster, command.constraints)
+            callers_constraints(members.compiled.roster, command.constraints)
         if self.temporal:
-            cluster = await self.cluster()
-            result = await cluster.command(run_id, command, loading.team(team) if team else None)
-        elif team:
-            result = await Session(loading.team(team).compiled, Storage(self.opened())).command(run_id, command)
+            result = await (await self.cluster()).command(run_id, command, members)
+        elif members:
+            result = await Session(members.compiled, Storage(self.opened())).command(run_id, command)
         else:
             journal = Journal(rulings.rule(self.opened(), run_id, command).events)
             if not journal.state.closed:
-                self._say_recorded(run_id)
+                go_on = f"swarm runs resume {run_id} TEAM --store {stored.named(self.store or '')}"
+                self.say(f"Recorded. To go on: {go_on}", run_id=run_id, recorded=True)
                 return 0
             result = Result(journal)
         code = say_result(result, as_json=self.json)
@@ -90,17 +90,17 @@ class Place:
             return 0  # the run's outcome is what was asked for
         return code
 
-    def _say_recorded(self, run_id: str) -> None:
+    def say(self, words: str, **data: object) -> None:
         if self.json:
-            say_json({"run_id": run_id, "recorded": True})
+            say_json(data)
         else:
-            say(f"Recorded. To go on: swarm runs resume {run_id} TEAM --store {stored.named(self.store or '')}")
+            say(words)
 
 
 @app.default
 async def list_runs(
     *, order: Order = "newest", limit: int = 50, page: int = 1, which: Which | None = None, place: Place | None = None
-) -> int:
+) -> None:
     """Find runs, each with its cost and why it did not complete.
 
     Args:
@@ -117,14 +117,13 @@ async def list_runs(
         runs = queries.find(Storage(place.opened()).catalogue, which.team, which.filters(), order, limit + 1, skipped)
     shown = runs[:limit]
     if place.json:
-        say_json(msgspec.to_builtins(shown))
-        return 0
+        say_json(shown)
+        return
     header = ["run", "state", "updated", "team", "message"]
     if not place.temporal:
         header = ["run", "state", "began (UTC)", "team", "caller", "spend", "message", "reason"]
     more = f"There are more: --page {page + 1}" if len(runs) > limit else ""
     say_table(counted(len(shown), "run"), header, map(_row, shown), more)
-    return 0
 
 
 async def _on_temporal(place: Place, which: Which, order: Order, limit: int) -> list[StoredRun]:
@@ -144,7 +143,7 @@ def _row(run: StoredRun | FoundRun) -> list[str]:
 @app.command
 async def show(
     run_id: str, /, *, trace: Path | None = None, hop: int | None = None, full: bool = False, place: Place | None = None
-) -> int:
+) -> None:
     """Explain a run, with what it waits for.
 
     Args:
@@ -158,12 +157,10 @@ async def show(
     tell(story, hop=hop, full=full, json=place.json)
     if not place.json and hop is None:
         for write in story.state.writes.values():
-            if write.calls_a_team:  # that team's own writes are listed
-                continue
-            say((f"write {write.state}: ", "bold"), f"{call_text(write.tool, write.arguments)}, key {write.key}")
+            if not write.calls_a_team:  # that team's own writes are listed
+                say((f"write {write.state}: ", "bold"), f"{call_text(write.tool, write.arguments)}, key {write.key}")
     if trace:
         events.save(trace)
-    return 0
 
 
 @app.command
@@ -183,9 +180,7 @@ async def resume_interrupted(team: str, /, *, store: StoreAt = None, concurrency
         concurrency: How many to work on at once.
     """
     members = loading.team(team)
-    storage = members.storage
-    if store:
-        storage = Storage(stored.store(store))
+    storage = stored.storage(store) if store else members.storage
     if storage.store is None:
         raise SwarmError("The team has no store. Say where the runs are: --store FILE or --store URL.")
     results, left = await interrupted.resume_all(members.compiled, storage, concurrency)
@@ -265,7 +260,7 @@ async def undo(run_id: str, team: str, /, *, place: Place | None = None) -> int:
 
 
 @app.command
-def prune(*, days: float, place: Place | None = None) -> int:
+def prune(*, days: float, place: Place | None = None) -> None:
     """Delete ended runs from a store. Unfinished and waiting runs, those with an unknown write, and
     all the turns of a conversation that has any of these or a newer one, stay.
 
@@ -276,11 +271,7 @@ def prune(*, days: float, place: Place | None = None) -> int:
     if place.temporal:
         raise SwarmError("Temporal prunes ended runs itself. Set the retention period of its namespace.")
     count = place.opened().prune(time.time() - days * 86_400)
-    if place.json:
-        say_json({"pruned": count})
-    else:
-        say(f"Pruned {counted(count, 'run')}.")
-    return 0
+    place.say(f"Pruned {counted(count, 'run')}.", pruned=count)
 
 
 @app.command

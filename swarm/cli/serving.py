@@ -39,7 +39,7 @@ def serve(
     reveal_state: list[str] | None = None,
     url: str | None = None,
     limits: Limits | None = None,
-) -> int:
+) -> None:
     """Serve a team to other agents, to front ends and to its operator, until SIGTERM or Ctrl-C.
 
     Args:
@@ -88,7 +88,7 @@ def serve(
         raise SwarmError(f"{team} is an app, which has its own settings. Set {given} there, not on the command.")
     elif (kept := _kept(found.runs.team, store)) is not found.runs.team:
         found = App(kept, found.runs.settings)
-    return _listen(found, host, port, opens_console=False)
+    _listen(found, host, port, opens_console=False)
 
 
 def _kept(team: Swarm, store: str | None) -> Swarm:
@@ -98,14 +98,14 @@ def _kept(team: Swarm, store: str | None) -> Swarm:
     return team.replace(store=None if store == MEMORY else store)
 
 
-def show(team: Swarm, budget: Budget, port: int, examples: Sequence[str]) -> int:
+def show(team: Swarm, budget: Budget, port: int, examples: Sequence[str]) -> None:
     """Serve a team on this machine, and open its console."""
     from swarm.serve import app
 
-    return _listen(app(team, budget=budget, examples=examples), "127.0.0.1", port, opens_console=True)
+    _listen(app(team, budget=budget, examples=examples), "127.0.0.1", port, opens_console=True)
 
 
-def _listen(served: "App", host: str, port: int, *, opens_console: bool) -> int:
+def _listen(served: "App", host: str, port: int, *, opens_console: bool) -> None:
     from swarm.serve.listening import listen
 
     team = served.runs.team
@@ -127,7 +127,6 @@ def _listen(served: "App", host: str, port: int, *, opens_console: bool) -> int:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     listen(served, host, port, on_ready)
     say("Stopped.")
-    return 0
 
 
 def _has_screen() -> bool:

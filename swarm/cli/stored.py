@@ -43,11 +43,10 @@ def traces(places: Sequence[str | Path], run: str | None = None) -> Iterator[Tra
         elif _is_store(place):
             runs = store(place)
             yield from filter(None, (runs.load(each.run_id) for each in runs.runs()))  # a queued run has no trace yet
-        elif path.is_dir():
-            files = [file for file in sorted(path.rglob("*.jsonl")) if file.name != "trials.jsonl"]
+        else:
+            inside = (file for file in path.rglob("*.jsonl") if file.name != "trials.jsonl")
+            files = sorted(inside) if path.is_dir() else [path]
             yield from (trace for trace in map(Trace.load, files) if run in (None, trace.start.run_id))
-        elif run in (None, (trace := Trace.load(path)).start.run_id):
-            yield trace
 
 
 def is_running(places: Sequence[str | Path], run: str) -> bool | None:

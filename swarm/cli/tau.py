@@ -10,23 +10,20 @@ from cyclopts import Parameter
 
 from swarm.cli import comparing, loading
 from swarm.cli.comparing import ALL_MODES, Modes, Plan
-from swarm.cli.options import Json, Limits
-from swarm.cli.terminal import errors, say, text
+from swarm.cli.options import BaseUrl, Dollars, Json, Limits, Rates
+from swarm.cli.terminal import announce
 from swarm.compare.tau import Checkout, retail_team, retail_workload
 from swarm_budgets import SwarmError, dollars
 
 _SPEND = "1.00"  # for the team, in one conversation
-_USER_SPEND = "0.25"
 
 
 @Parameter(name="*")
 @dataclass
 class TauPlan(Plan):
     times: Annotated[int, Parameter(help="Runs of each task, for pass^k.")] = 4
-    max_spend: Annotated[str | None, Parameter(help="Dollars for everything. It is required.")] = None
-    user_spend: Annotated[str | None, Parameter(help="Dollars for the simulated user in one conversation.")] = (
-        _USER_SPEND
-    )
+    max_spend: Annotated[Dollars, Parameter(help="Dollars for everything. It is required.")] = None
+    user_spend: Annotated[Dollars, Parameter(help="Dollars for the simulated user in one conversation.")] = "0.25"
 
 
 def tau(
@@ -37,8 +34,8 @@ def tau(
     split: Annotated[str, Parameter(help="The tasks: dev, train or test.")] = "dev",
     tasks: Annotated[int | None, Parameter(help="Only the first so many.")] = None,
     modes: Modes = ALL_MODES,
-    base_url: Annotated[str | None, Parameter(help="Another server than the provider's default.")] = None,
-    price: Annotated[str | None, Parameter(help="Dollars per million tokens in and out, as in 2.50,15.")] = None,
+    base_url: BaseUrl = None,
+    price: Rates = None,
     json: Json = False,
     plan: TauPlan | None = None,
     limits: Limits | None = None,
@@ -56,10 +53,8 @@ def tau(
     for option, count in (("--tasks", tasks), ("--times", plan.times)):
         if count is not None and count < 1:
             raise SwarmError(f"{option} {count}: give 1 or more.")
-    cap = dollars(plan.max_spend.removeprefix("$"), "--max-spend")
-    for_user = plan.user().spend
-    if for_user is None:
-        for_user = budget.spend
+    cap = dollars(plan.max_spend, "--max-spend")
+    for_user = dollars(plan.user_spend or budget.spend, "--user-spend")
     if cap < budget.spend + for_user:
         raise SwarmError(
             f"--max-spend {cap} would start nothing, since one conversation reserves {_money(budget.spend)} for the "
@@ -77,16 +72,10 @@ def tau(
     team = retail_team(retail, chosen)
     sizes = {"tasks": len(workload.cases), "modes": len(comparing.mode_names(modes)), "times": plan.times}
     factors = " × ".join(f"{name} {size}" for name, size in sizes.items())
-    promise = (
-        f"This spends at most {_money(cap)}, the simulated user included.\n"
-        f"Conversations: {math.prod(sizes.values()):,} ({factors}). "
-        f"Each may cost {_money(budget.spend)} for the team and {_money(for_user)} for its user."
-    )
-    if json:
-        errors.print(text(promise), soft_wrap=True)
-    else:
-        for line in (*promise.splitlines(), ""):
-            say(line)
+    each = f"Each may cost {_money(budget.spend)} for the team and {_money(for_user)} for its user."
+    announce(f"This spends at most {_money(cap)}, the simulated user included.", aside=json)
+    announce(f"Conversations: {math.prod(sizes.values()):,} ({factors}). {each}", aside=json)
+    announce("", aside=json)
     return comparing.run(team, workload, modes, budget, plan, json=json, case_by_case=True)
 
 

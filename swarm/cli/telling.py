@@ -1,42 +1,49 @@
 """One run in the terminal: its timeline, or one hop with all that its model read and said."""
 
 from collections.abc import Iterable, Sequence
-from copy import copy
-from dataclasses import asdict
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
-from swarm.cli.terminal import abridged, say, say_change, say_json, say_result
+from swarm.cli.terminal import abridged, say, say_change, say_ending, say_json, say_usage
 from swarm.explain import Stay, Story, findings
-from swarm.explain.amounts import SCRIPTED, budget_line, cost_line, counted, moment
+from swarm.explain.amounts import counted, moment
 from swarm.explain.changes import as_json, pending_text
 from swarm.explain.contract_text import ContractText
 from swarm.explain.exchanges import Passage, told
+from swarm.explain.findings import EACH
 from swarm.explain.story import UNENDED, as_it_stands
 
 _ENDS = 15  # stays shown at each end of a long timeline
 _MESSAGES = 6  # of earlier turns
 _HOPS = 6  # named after a finding
-_IN_JSON = (
-    "number",
-    "agent",
-    "branch",
-    "start",
-    "how",
-    "reason",
-    "repeat",
-    "offered",
-    "by",
-    "seconds",
-    "changes",
-    "team",
-)
+_IN_JSON = ("number", "agent", "branch", "start", "how", "reason", "repeat", "offered", "by", "seconds", "changes")
 
 
-def say_story(story: Story, why: str | None = None, *, full: bool = False) -> None:
-    """The timeline, the outcome and the findings; with `why`, only the hops that led to that agent."""
+def tell(story: Story, *, why: str | None = None, hop: int | None = None, full: bool, json: bool) -> None:
+    """One `hop`, or else the timeline, the outcome and the findings; with `why`, the hops that led to that agent."""
     stays = story.why(why) if why else story.stays
+    if hop is not None and json:
+        stay = story.hop(hop)
+        say_json(_row(stay) | msgspec.json.decode(as_json({"contract": stay.contract, "calls": stay.exchanges})))
+    elif hop is not None:
+        _say_hop(story, story.hop(hop))
+    elif json:
+        fields = story.result.to_dict()
+        if not story.state.ended:  # the result is only what the run would come to
+            fields |= {"status": story.status, "answer": "", "gaps": [], "usage": asdict(story.usage)}
+        say_json(fields | {"timeline": list(map(_row, stays)), "findings": [] if why else findings(story)})
+    else:
+        _say_story(story, stays, why, full)
+
+
+def _row(stay: Stay) -> dict[str, Any]:
+    fields = {name: getattr(stay, name) for name in _IN_JSON}
+    return fields | {"team": stay.team, "cause": stay.cause and stay.cause.number, "spent": asdict(stay.spent)}
+
+
+def _say_story(story: Story, stays: Sequence[Stay], why: str | None, full: bool) -> None:
     _say_opening(story, full)
     for index, stay in enumerate(stays):
         if full or not _ENDS <= index < len(stays) - _ENDS:
@@ -46,7 +53,7 @@ def say_story(story: Story, why: str | None = None, *, full: bool = False) -> No
     if not why:
         say()
         _say_outcome(story)
-        for finding in findings(story, each=None) if full else findings(story):
+        for finding in findings(story, each=None if full else EACH):
             say((f"{finding.kind}: ", "yellow"), abridged(finding.text, full), (_where(finding.hops, full), "dim"))
     say(("--hop N shows what a hop's model was sent, its replies and the contract. --full cuts nothing.", "dim"))
 
@@ -67,8 +74,8 @@ def _say_opening(story: Story, full: bool) -> None:
 def _say_stay(stay: Stay, *, options: bool, full: bool) -> None:
     indent = 2 * stay.branch.count(".")
     sender = f"{stay.sender} → " if stay.sender else ""
-    cost = " · ".join(filter(None, (stay.by, cost_line(stay.spent, stay.seconds))))
-    say((f"#{stay.number} ", "dim"), (sender, "cyan"), (stay.label, "bold cyan"), (f"  {cost}", "dim"), indent=indent)
+    who = (sender, "cyan"), (stay.label, "bold cyan")
+    say((f"#{stay.number} ", "dim"), *who, (f"  {stay.cost}", "dim"), indent=indent)
     if stay.how == "recovery":
         say(("handed back: ", "yellow"), abridged(stay.reason, full), indent=indent + 4)
     elif stay.sender:
@@ -81,15 +88,12 @@ def _say_stay(stay: Stay, *, options: bool, full: bool) -> None:
 
 def _say_outcome(story: Story) -> None:
     if story.state.ended:
-        result = copy(story.result)
-        result.answer, gaps = as_it_stands(story.state)
-        result.gaps = [*gaps, *(f"Waiting for {each.id}: {pending_text(each)}" for each in result.pending if not gaps)]
-        say_result(result)
-        return
-    say((story.status, "bold yellow"), "  ", UNENDED[story.status])
-    say((f"{story.last.label} has control · {budget_line(story.usage, story.state.ledger.cap)}", "dim"), indent=2)
-    if story.state.roster.scripted:
-        say((SCRIPTED, "dim"), indent=2)
+        answer, gaps = as_it_stands(story.state)
+        waits = (f"Waiting for {each.id}: {pending_text(each)}" for each in story.state.pending())
+        say_ending(story.result, answer, gaps or waits)
+    else:
+        say((story.status, "bold yellow"), "  ", UNENDED[story.status])
+        say_usage(f"{story.last.label} has control", story.usage, story.state)
 
 
 def _where(hops: Sequence[int], full: bool) -> str:
@@ -99,9 +103,8 @@ def _where(hops: Sequence[int], full: bool) -> str:
     return f"  at {' '.join(names)}"
 
 
-def say_hop(story: Story, number: int) -> None:
-    """One hop, with nothing cut."""
-    stay = story.hop(number)
+def _say_hop(story: Story, stay: Stay) -> None:
+    """With nothing cut."""
     assert stay.contract
     _say_stay(stay, options=True, full=True)
     say()
@@ -109,10 +112,8 @@ def say_hop(story: Story, number: int) -> None:
     _say_passages(ContractText(story.trace.start).passages(stay.contract, stay.sees))
     for call in told(stay.exchanges):
         say()
-        say(
-            (f"Call {call.number}", "bold"),
-            (f"  {call.exchange.title} · {call.exchange.charged.tokens:,} tokens", "dim"),
-        )
+        about = f"{call.exchange.title} · {call.exchange.charged.tokens:,} tokens"
+        say((f"Call {call.number}", "bold"), (f"  {about}", "dim"))
         if call.remark:
             say((call.remark, "dim"), indent=2)
         _say_passages((*call.instructions, *call.tools, *call.messages, *call.reply))
@@ -123,34 +124,3 @@ def _say_passages(passages: Iterable[Passage]) -> None:
         say((passage.title, "cyan"), indent=2)
         for line in passage.lines:
             say(line, indent=4)
-
-
-def say_story_as_json(story: Story, why: str | None = None) -> None:
-    fields = story.result.to_dict()
-    if not story.state.ended:  # the result is only what the run would come to
-        fields |= {"status": story.status, "answer": "", "gaps": [], "usage": msgspec.structs.asdict(story.usage)}
-    stays = story.why(why) if why else story.stays
-    found = [] if why else findings(story)
-    say_json(fields | {"timeline": list(map(_row, stays)), "findings": list(map(asdict, found))})
-
-
-def say_hop_as_json(story: Story, number: int) -> None:
-    stay = story.hop(number)
-    say_json(_row(stay) | msgspec.json.decode(as_json({"contract": stay.contract, "calls": stay.exchanges})))
-
-
-def _row(stay: Stay) -> dict[str, Any]:
-    fields = {name: getattr(stay, name) for name in _IN_JSON}
-    return fields | {"cause": stay.cause and stay.cause.number, "spent": msgspec.structs.asdict(stay.spent)}
-
-
-def tell(story: Story, *, why: str | None = None, hop: int | None = None, full: bool, json: bool) -> None:
-    """Whichever of these the options ask for."""
-    if hop is not None and json:
-        say_hop_as_json(story, hop)
-    elif hop is not None:
-        say_hop(story, hop)
-    elif json:
-        say_story_as_json(story, why)
-    else:
-        say_story(story, why, full=full)

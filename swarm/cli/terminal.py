@@ -3,17 +3,21 @@
 import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from functools import partial
 
+import msgspec
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from swarm.core.state.state import State
 from swarm.explain.amounts import SCRIPTED, budget_line
 from swarm.explain.changes import NEVER_CUT, Change
 from swarm.explain.markup import printable
 from swarm.records.run import Result
+from swarm_budgets import Spent
 
 console = Console(highlight=False, markup=False, emoji=False)
 errors = Console(highlight=False, markup=False, emoji=False, stderr=True)
@@ -39,13 +43,8 @@ Piece = str | tuple[str, str]
 
 def text(*pieces: Piece) -> Text:
     """Text from strings, each with a style or without."""
-    styled = []
-    for piece in pieces:
-        if isinstance(piece, str):
-            piece = (piece, "")
-        words, style = piece
-        styled.append((printable(words), style))
-    return Text.assemble(*styled)
+    styled = ((piece, "") if isinstance(piece, str) else piece for piece in pieces)
+    return Text.assemble(*((printable(words), style) for words, style in styled))
 
 
 def say(*pieces: Piece, indent: int = 0) -> None:
@@ -60,8 +59,16 @@ def complain(message: str) -> None:
     errors.print(text(("swarm: ", "bold red"), message), soft_wrap=True)
 
 
+def announce(words: str, *, aside: bool) -> None:
+    """What a person should know before a command begins. Beside JSON, it goes `aside`, to the standard error."""
+    if aside:
+        errors.print(text(words), soft_wrap=True)
+    else:
+        say(words)
+
+
 def say_json(data: object) -> None:
-    print(json.dumps(data, indent=1, default=str))
+    print(json.dumps(data, indent=1, default=partial(msgspec.to_builtins, enc_hook=str)))
 
 
 def local_time(at: float) -> str:
@@ -98,16 +105,22 @@ def say_result(result: Result, *, as_json: bool = False) -> int:
     if as_json:
         say_json(result.to_dict())
     else:
-        outcome = str(result.status)
-        if result.stopped_by:
-            outcome += f" (stopped by {result.stopped_by})"
-        say((outcome, _STATUS.get(result.status, "bold yellow")), "  ", result.answer)
-        for gap in result.gaps:
-            say(("gap  ", "yellow"), gap, indent=2)
-        path = list(result.path)
-        if len(path) > 12:
-            path[6:-5] = ["…"]
-        say((f"{' → '.join(path)} · {budget_line(result.usage, result._state.ledger.cap)}", "dim"), indent=2)
-        if result._state.roster.scripted:
-            say((SCRIPTED, "dim"), indent=2)
+        say_ending(result, result.answer, result.gaps)
     return EXIT_CODES[result.status]
+
+
+def say_ending(result: Result, answer: str, gaps: Iterable[str]) -> None:
+    stopped = f" (stopped by {result.stopped_by})" if result.stopped_by else ""
+    say((f"{result.status}{stopped}", _STATUS.get(result.status, "bold yellow")), "  ", answer)
+    for gap in gaps:
+        say(("gap  ", "yellow"), gap, indent=2)
+    path = list(result.path)
+    if len(path) > 12:
+        path[6:-5] = ["…"]
+    say_usage(" → ".join(path), result.usage, result._state)
+
+
+def say_usage(about: str, used: Spent, state: State) -> None:
+    say((f"{about} · {budget_line(used, state.ledger.cap)}", "dim"), indent=2)
+    if state.roster.scripted:
+        say((SCRIPTED, "dim"), indent=2)

@@ -3,13 +3,16 @@
 import csv
 import io
 import json
+from collections.abc import Callable
 from pathlib import Path
+
+from msgspec.structs import astuple
 
 from swarm.compare.reports import report_page, trial_pages
 from swarm.compare.reports import tables as captioned
 from swarm.compare.reports.report import MEASURES, Comparison
 from swarm.compare.reports.wording import figure
-from swarm.compare.trials import Trial
+from swarm.compare.trials import Key, Trial
 from swarm.records import private_files
 from swarm.records.run import Trace
 
@@ -26,9 +29,11 @@ def write(comparison: Comparison, folder: Path) -> None:
     private_files.write(folder / "report.json", json.dumps(comparison.to_dict(), indent=1))
     private_files.write(folder / "report.html", report_page.page(comparison))
     with io.TextIOWrapper(private_files.opened(folder / "report.csv"), encoding="utf-8-sig", newline="") as file:
+        columns = _columns(comparison.scripted)
         writer = csv.writer(file)
-        writer.writerow(_COLUMNS)
-        writer.writerows(map(_cell, _row(trial, comparison.scripted)) for trial in comparison.trials)
+        writer.writerow([*Key.__struct_fields__, *columns])
+        for trial in comparison.trials:
+            writer.writerow(map(_cell, [*astuple(trial.key), *(read(trial) for read in columns.values())]))
     cases = {case.id: case for case in comparison.cases}
     traces = folder / "traces"
     for trial in comparison.trials:
@@ -39,36 +44,23 @@ def write(comparison: Comparison, folder: Path) -> None:
             private_files.write(traces / f"{run_id}.html", page)
 
 
-_COLUMNS = (
-    "case", "mode", "repeat", "scale", "fault", "status", *MEASURES, "failures", "scripted", "trace",
-    "alone", "stopped_by", "real_errors", "fault_missed", "turns", "user_tokens", "user_spend", "rules_stated",
-    "rules_recorded",
-)  # fmt: skip
-
-
-def _row(trial: Trial, scripted: bool) -> list[object]:
-    key = trial.key
-    return [
-        key.case,
-        key.mode,
-        key.repeat,
-        key.scale,
-        key.fault,
-        trial.status,
-        *(read(trial) for read in MEASURES.values()),
-        "; ".join(trial.failures),
-        scripted,
-        f"traces/{trial.run_id}.jsonl",
-        trial.alone,
-        trial.stopped_by,
-        len(trial.real_errors),
-        trial.fault_missed,
-        len(trial.run_ids),
-        trial.user.tokens,
-        trial.user.spend,
-        trial.rules_stated,
-        trial.rules_recorded,
-    ]
+def _columns(scripted: bool) -> dict[str, Callable[[Trial], object]]:
+    return {
+        "status": lambda trial: trial.status,
+        **MEASURES,
+        "failures": lambda trial: "; ".join(trial.failures),
+        "scripted": lambda trial: scripted,
+        "trace": lambda trial: f"traces/{trial.run_id}.jsonl",
+        "alone": lambda trial: trial.alone,
+        "stopped_by": lambda trial: trial.stopped_by,
+        "real_errors": lambda trial: len(trial.real_errors),
+        "fault_missed": lambda trial: trial.fault_missed,
+        "turns": lambda trial: len(trial.run_ids),
+        "user_tokens": lambda trial: trial.user.tokens,
+        "user_spend": lambda trial: trial.user.spend,
+        "rules_stated": lambda trial: trial.rules_stated,
+        "rules_recorded": lambda trial: trial.rules_recorded,
+    }
 
 
 def _cell(value: object) -> object:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
-from swarm.compare.reports.report import MEASURES, Comparison, passed_share
+from swarm.compare.reports.report import MEASURES, Comparison, by_case, passed_share
 from swarm.compare.reports.stats import FEWEST_CASES, Difference, paired
 from swarm.compare.reports.wording import difference_text, figure
 from swarm.compare.trials import Trial, read_saved
@@ -56,9 +56,7 @@ class Gate:
     ) -> None:
         if min_success is not None and not 0 <= min_success <= 1:
             raise SwarmError(f"A least success of {min_success:g}: give a share from 0 to 1, such as 0.9.")
-        cases = (
-            (workload if isinstance(workload, Workload) else Workload(workload)).for_team(team.compiled.roster).cases
-        )
+        cases = Workload.of(workload).for_team(team.compiled.roster).cases
         self._mode = mode
         self._min_success = min_success
         self._before = None if baseline is None else _saved_trials(Path(baseline), cases, mode)
@@ -106,10 +104,7 @@ class Gate:
 def _saved_trials(place: Path, cases: Sequence[Case], mode: str) -> dict[str, list[Trial]]:
     """By each case's id now. Cases are matched by what they say, since adding a row renumbers those with no id."""
     digests, trials = read_saved(place)
-    by_id: dict[str, list[Trial]] = {}
-    for trial in trials:
-        if (trial.key.mode, trial.key.scale, trial.key.fault) == (mode, 1.0, None) and not trial.user_broke:
-            by_id.setdefault(trial.key.case, []).append(trial)
+    by_id = by_case(trial for trial in trials if trial.key.is_plain(mode) and not trial.user_broke)
     if not by_id:
         raise SwarmError(f"The baseline {place} has no run in the mode {mode!r}.")
     if not digests:

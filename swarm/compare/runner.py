@@ -1,7 +1,6 @@
 """Running every case in every mode."""
 
 import os
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -60,7 +59,7 @@ async def compare(
         raise SwarmError(
             "A cap on the total needs a spend limit for each run, to reserve from it. Set the budget's spend."
         )
-    cases = (workload if isinstance(workload, Workload) else Workload(workload)).for_team(team.compiled.roster)
+    cases = Workload.of(workload).for_team(team.compiled.roster)
     if reads_deps(cases.scorer) and team.deps is None:
         raise SwarmError("The scorer takes deps, and the team has none. Give it deps=, a function that builds them.")
     teams = {mode: _in_mode(team, mode) for mode in modes}
@@ -79,17 +78,8 @@ async def compare(
         fingerprint = sha256(msgspec.json.encode(identity)).hexdigest()
         notebook = Notebook(Path(out), fingerprint, code.digest(team.replace(store=None), cases.scorer), cases.cases)
     earlier = {trial.run_id for trial in notebook.trials.values()}
-    runner = _Runner(
-        teams=teams,
-        workload=cases,
-        budget=budget,
-        user=user,
-        cap=None if max_spend is None else dollars(max_spend, "max_spend"),
-        notebook=notebook,
-        faults=faults,
-        progress=progress,
-        concurrency=concurrency,
-    )
+    cap = None if max_spend is None else dollars(max_spend, "max_spend")
+    runner = _Runner(teams, cases, budget, user, notebook, cap, faults, progress, concurrency)
     tries = [(case.id, repeat) for repeat in range(repeats) for case in cases.cases]
     if case_by_case:
         tries = [(case.id, repeat) for case in cases.cases for repeat in range(repeats)]
@@ -97,12 +87,11 @@ async def compare(
     # Modes vary fastest, so that a comparison which stops early is still paired.
     runner.add([Key(id_, mode, repeat, scale) for scale in scales for id_, repeat in tries for mode in teams])
     await runner.run()
-    trials = [runner.notebook.trials[key] for key in runner.wanted if key in runner.notebook.trials]
-    cards = [card for each in teams.values() for seat in each.compiled.roster.seats.values() for card in seat.models]
+    trials = [notebook.trials[key] for key in runner.wanted if key in notebook.trials]
+    rosters = [each.compiled.roster for each in teams.values()]
+    cards = [card for roster in rosters for seat in roster.seats.values() for card in seat.models]
     models = dict.fromkeys(card.name for card in (*cards, *user_models))
-    scripted = any(each.compiled.roster.scripted for each in teams.values()) or any(
-        card.scripted for card in user_models
-    )
+    scripted = any(roster.scripted for roster in rosters) or any(card.scripted for card in user_models)
     return Comparison(
         list(teams),
         cases.cases,
@@ -195,6 +184,5 @@ class _Runner:
             team = with_fault(team, fault)
         played = await play(team, case, budget, self.user, run_id, keep_deps=reads_deps(self.workload.scorer))
         trial = await judge(key, case, played, self.workload.scorer, fault, alone=self.concurrency == 1)
-        trial = msgspec.structs.replace(trial, at=time.time())
         self.notebook.end(trial, [result.trace for result in (*played.turns, played.opening) if result])
         return trial

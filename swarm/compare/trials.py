@@ -27,6 +27,10 @@ class Key(msgspec.Struct, frozen=True):
     scale: float = 1.0
     fault: str | None = None
 
+    def is_plain(self, mode: str, scale: float = 1.0) -> bool:
+        """Whether it is of this mode and scale, with no injected fault."""
+        return (self.mode, self.scale, self.fault) == (mode, scale, None)
+
 
 class Trial(msgspec.Struct, frozen=True, tag="trial"):
     """One try of one case. In a conversation, `run_id` and `status` are the last turn's, and the rest covers all."""
@@ -63,9 +67,7 @@ class Trial(msgspec.Struct, frozen=True, tag="trial"):
     @property
     def seconds(self) -> float | None:
         """How long the team took, or None if other trials competed with it for the processor and the provider."""
-        if self.alone:
-            return self.usage.seconds
-        return None
+        return self.usage.seconds if self.alone else None
 
     @property
     def user_broke(self) -> bool:
@@ -137,9 +139,14 @@ def _entries(file: Path, lines: Iterable[bytes]) -> list[_Header | _Begun | Tria
         raise SwarmError(f"{file} is not a record of trials ({error}). Give another folder.") from None
 
 
+def record_at(place: Path) -> Path:
+    """The file of trials that this is, or that this folder has."""
+    return place if place.is_file() else place / "trials.jsonl"
+
+
 def read_saved(place: Path) -> tuple[dict[str, str], list[Trial]]:
     """The digest of each case, and the trials, of a folder or of its record alone. It changes nothing there."""
-    file = place / "trials.jsonl" if place.is_dir() else place
+    file = record_at(place)
     if not file.is_file():
         raise SwarmError(f"There is no saved run at {place}. Make one with: swarm bench TEAM WORKLOAD --out {place}")
     lines = file.read_bytes().splitlines(keepends=True)
@@ -155,7 +162,7 @@ class Notebook:
     def __init__(self, folder: Path | None, fingerprint: str, code: str = "", cases: Iterable[Case] = ()) -> None:
         self.folder = folder
         self.trials: dict[Key, Trial] = {}
-        self._charges: dict[str, Decimal] = {}
+        self._reserved: dict[str, Decimal] = {}
         self.spend = Decimal(0)  # a run that began and did not end counts at its limit
         if folder is not None:
             (folder / "traces").mkdir(parents=True, exist_ok=True)
@@ -176,34 +183,29 @@ class Notebook:
             if lines and not lines[-1].endswith(_LINE_ENDS):
                 opened.write(b"\n")
         if not entries:
-            self._write(header)
+            self._add(header)
         for entry in entries:
-            if not isinstance(entry, _Header):
-                self._take(entry)
+            self._take(entry)
 
-    def _take(self, entry: _Begun | Trial) -> None:
+    def _take(self, entry: _Header | _Begun | Trial) -> None:
         if isinstance(entry, Trial):
             self.trials[entry.key] = entry
-            first_run = entry.run_ids[0]
-            charge = entry.usage.spend + entry.user.spend
-        else:
-            first_run = entry.run_id
-            charge = entry.at_most
-        self.spend += charge - self._charges.get(first_run, 0)
-        self._charges[first_run] = charge
+            self.spend += entry.usage.spend + entry.user.spend - self._reserved.pop(entry.run_ids[0], 0)
+        elif isinstance(entry, _Begun):
+            self._reserved[entry.run_id] = entry.at_most
+            self.spend += entry.at_most
 
-    def _write(self, entry: msgspec.Struct) -> None:
+    def _add(self, entry: _Header | _Begun | Trial) -> None:
+        self._take(entry)
         if self.folder is not None:
             with private_files.opened(self.folder / "trials.jsonl", "ab") as file:
                 file.write(msgspec.json.encode(entry) + b"\n")
 
     def begin(self, run_id: str, at_most: Decimal) -> None:
-        self._take(entry := _Begun(run_id, at_most))
-        self._write(entry)
+        self._add(_Begun(run_id, at_most))
 
     def end(self, trial: Trial, traces: Iterable[Trace]) -> None:
         if self.folder is not None:
             for trace in traces:
                 trace.save(self.folder / "traces" / f"{trace.start.run_id}.jsonl")
-        self._take(trial)
-        self._write(trial)
+        self._add(trial)

@@ -43,9 +43,3 @@ def budget_line(used: Spent, cap: Cap) -> str:
         name for name in LIMITS if name in ("hops", "calls") or getattr(used, name) or (name == "spend" and cap.spend)
     )
     return " · ".join(of_limit(name, used, cap) for name in shown)
-
-
-def cost_line(spent: Spent, seconds: float) -> str:
-    parts = [counted(spent.calls, "call"), f"{spent.tokens:,} tokens"] if spent.calls else []
-    parts += [amount("spend", spent.spend)] if spent.spend else []
-    return " · ".join([*parts, f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"])

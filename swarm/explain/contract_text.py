@@ -17,9 +17,7 @@ class ContractText:
 
     def __init__(self, start: RunStarted) -> None:
         self._inherited = start.earlier.contract.constraints if start.earlier else ()
-        self._done = _Lines()
-        self._messages = _Lines()
-        self._facts = _Lines()
+        self._worded: dict[int, tuple[_Item, str]] = {}  # by identity, with the item so that no other gets that one
 
     def passages(self, contract: Contract, sees: tuple[str, ...] | None = None) -> list[Passage]:
         """Every field that is set. Values are JSON, so that none can pass for another line."""
@@ -27,10 +25,10 @@ class ContractText:
             Passage(f"version {contract.version}", list(_terms(contract, sees))),
             Passage("rules", [self._rule(rule) for rule in contract.constraints]),
             Passage("remaining", [as_json(work) for work in contract.remaining]),
-            Passage("done", self._done.of(contract.done)),
+            Passage("done", self._lines(contract.done)),
             Passage("ends when", contract.done_when),
-            Passage("messages", self._messages.of(contract.messages)),
-            Passage("facts", self._facts.of(contract.facts)),
+            Passage("messages", self._lines(contract.messages)),
+            Passage("facts", self._lines(contract.facts)),
         ]
         return [passage for passage in every if passage.lines]
 
@@ -40,27 +38,10 @@ class ContractText:
             origin += ", inherited from an earlier turn"
         return f"{rule_text(rule)} ({origin})"
 
-
-class _Lines:
-    """The lines for one list of a contract. From hop to hop, such a list nearly always just grows."""
-
-    def __init__(self) -> None:
-        self._items: list[_Item] = []
-        self._lines: list[str] = []
-        self._worded: dict[int, tuple[_Item, str]] = {}  # by identity, with the item so that no other gets that one
-
-    def of(self, given: Sequence[_Item]) -> list[str]:
-        items = list(given)
-        if items[: len(self._items)] != self._items:  # as in another branch
-            self._lines = []
-        self._items = items
-        self._lines = self._lines + [self._line(item) for item in items[len(self._lines) :]]
-        return self._lines
-
-    def _line(self, item: _Item) -> str:
-        if id(item) not in self._worded:
-            self._worded[id(item)] = (item, _worded(item))
-        return self._worded[id(item)][1]
+    def _lines(self, items: Sequence[_Item]) -> list[str]:
+        known = self._worded
+        known.update((id(item), (item, _worded(item))) for item in items if id(item) not in known)
+        return [known[id(item)][1] for item in items]
 
 
 def _terms(contract: Contract, sees: tuple[str, ...] | None) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from swarm.explain.amounts import counted
-from swarm.explain.markup import Markup, joined, printable, tag
+from swarm.explain.markup import Markup, joined, printable, soft, tag
 
 Point = tuple[float, float]
 Edge = tuple[str, str]
@@ -61,13 +61,12 @@ def graph(
         arcs.append(tag("path", d=path, class_=f"route {kind}", marker_end=f"url(#head-{kind})"))
         if kind == "taken":
             badges.append(_badge(places, taken[sender, to], boxes))
-    nodes = [_node(name, row, half, _standing(name, held, last)) for name, row in rows.items()]
+    standing = dict.fromkeys(held, "held") | {last: "last"}
+    nodes = [_node(name, row, half, standing.get(name, "idle")) for name, row in rows.items()]
     heads = tag("defs", map(_arrowhead, ("idle", "taken", "refused")))
     label = "The peer graph, with the path of the run"
     picture = tag("svg", heads, arcs, nodes, badges, viewBox=f"0 0 {_WIDTH} {height:.0f}", aria_label=label)
-    return tag(
-        "div", picture, _key(set(kinds.values())), (tag("p", each, class_="soft") for each in remarks), class_="plot"
-    )
+    return tag("div", picture, _key(set(kinds.values())), map(soft, remarks), class_="plot")
 
 
 def _letters(text: str) -> float:
@@ -129,25 +128,11 @@ def _arrowhead(kind: str) -> Markup:
 
 def _pill(centre: Point, half_width: float, half_height: float, lines: Sequence[str]) -> Markup:
     x, y = centre
-    box = tag(
-        "rect",
-        x=round(x - half_width),
-        y=round(y - half_height),
-        width=round(2 * half_width),
-        height=2 * half_height,
-        rx=min(half_height, 13),
-    )
+    corner = {"x": round(x - half_width), "y": round(y - half_height)}
+    box = tag("rect", **corner, width=round(2 * half_width), height=2 * half_height, rx=min(half_height, 13))
     first = y + 4 - _LINE * (len(lines) - 1) / 2
     texts = (tag("text", line, x=round(x), y=round(first + _LINE * at)) for at, line in enumerate(lines))
     return joined(box, texts)
-
-
-def _standing(name: str, held: Collection[str], last: str) -> str:
-    if name == last:
-        return "last"
-    if name in held:
-        return "held"
-    return "idle"
 
 
 def _node(name: str, row: _Row, half_width: float, kind: str) -> Markup:

@@ -1,20 +1,20 @@
 """What looks wrong in a run."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from swarm.core import events as ev
 from swarm.explain.amounts import amount
 from swarm.explain.changes import call_text, pending_text
 from swarm.explain.story import Stay, Story
-from swarm.records.charges import steps_on_cycles
 from swarm.records.peers import unfolded
 from swarm_budgets import NOTHING, Spent
 from swarm_contracts.compact import unpacked
 
-_EACH = 5  # findings of one kind
+EACH = 5  # findings of one kind
 _NO_NEWS = ("remaining", "payload")
 _Found = Iterator[tuple[str, Stay]]
 
@@ -26,13 +26,13 @@ class Finding:
     hops: tuple[int, ...] = ()  # the numbers of the stays in which it shows
 
 
-def findings(story: Story, *, each: int | None = _EACH) -> list[Finding]:
+def findings(story: Story, *, each: int | None = EACH) -> list[Finding]:
     """What looks wrong, and the costliest hop. Of one kind, the `each` most frequent; all with None."""
-    kinds = {
+    kinds: dict[str, Callable[[Story], _Found]] = {
         "hand-back": _hand_backs,
-        "breach": _breaches,
+        "breach": partial(_changes, kind="breach"),
         "conflict": _conflicts,
-        "decision": _decisions,
+        "decision": partial(_changes, kind="decided"),
         "cycle": _cycles,
         "bounce": _bounces,
         "repeated work": _repeats,
@@ -64,46 +64,29 @@ def _hand_backs(story: Story) -> _Found:
             yield f"{stay.sender} failed, and control went back to {stay.label}: {stay.reason}", stay
 
 
-def _breaches(story: Story) -> _Found:
-    for stay in story.stays:
-        yield from ((change.text, stay) for change in stay.changes if change.kind == "breach")
+def _changes(story: Story, kind: str) -> _Found:
+    return ((change.text, stay) for stay in story.stays for change in stay.changes if change.kind == kind)
 
 
 def _conflicts(story: Story) -> _Found:
     waiting = story.state.pending()
-    for stay in story.stays:
-        yield from ((change.text, stay) for change in stay.changes if change.kind == "conflict")
+    yield from _changes(story, "conflict")
     for event, stay in _events(story) if waiting else ():
         if isinstance(event, ev.ApprovalAsked) and event.pending in waiting and not event.pending.tool:
             yield f"a person has yet to choose: {pending_text(event.pending)}", stay
 
 
-def _decisions(story: Story) -> _Found:
-    for stay in story.stays:
-        yield from ((change.text, stay) for change in stay.changes if change.kind == "decided")
-
-
 def _cycles(story: Story) -> _Found:
     """Each with what was spent in it by agents that had held control before, as `swarm costs` counts it."""
     laps = list(_laps(story))
-    again = _spent_again(story)
     totals: dict[str, Spent] = {}
     counted: set[Stay] = set()
     for text, lap in laps:
-        totals[text] = sum((again.get(stay, NOTHING) for stay in lap if stay not in counted), totals.get(text, NOTHING))
+        totals[text] = sum((stay.spent_again for stay in lap if stay not in counted), totals.get(text, NOTHING))
         counted.update(lap)
     for text, lap in laps:
         share = _share(totals[text], story.usage)
         yield f"{text}, where going round again took {share}" if share else text, lap[-1]
-
-
-def _spent_again(story: Story) -> dict[Stay, Spent]:
-    steps = steps_on_cycles(story.trace)
-    spent: dict[Stay, Spent] = {}
-    for event in story.trace.of(ev.Finished):
-        if event.step in steps and event.cost and (stay := story.stay_of(event.step)):
-            spent[stay] = spent.get(stay, NOTHING) + event.cost
-    return spent
 
 
 def _share(part: Spent, whole: Spent) -> str:
@@ -215,7 +198,7 @@ def _words(text: str) -> str:
 def _costliest(story: Story) -> _Found:
     """No one hop is to blame where going round in cycles cost more."""
     stay = max(story.stays, key=lambda each: (each.spent.spend, each.spent.tokens))
-    again = sum(_spent_again(story).values(), NOTHING)
+    again = sum((each.spent_again for each in story.stays), NOTHING)
     share = _share(stay.spent, story.usage)
     if len(story.stays) > 1 and share and (stay.spent.spend, stay.spent.tokens) >= (again.spend, again.tokens):
         yield f"#{stay.number} {stay.label}, with {share}", stay

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 from swarm.core import events as ev
-from swarm.explain.amounts import cost_line, counted, moment
+from swarm.explain.amounts import counted, moment
 from swarm.explain.blocks import Blocks
 from swarm.explain.changes import NEVER_CUT, Change, short
 from swarm.explain.contract_text import ContractText
 from swarm.explain.exchanges import Told, told
-from swarm.explain.markup import Markup, folded, joined, tag, whole
+from swarm.explain.markup import Markup, fold, folded, joined, soft, tag, whole
 from swarm.explain.story import Stay, Story
 
 _MARKS = {
@@ -25,9 +25,9 @@ _REASON_CHARS = 200
 _LINKS = 6
 
 
-def link(hop: int, words: str = "") -> Markup:
+def link(hop: int) -> Markup:
     """It leads into the hop's row, which a browser then opens."""
-    return tag("a", words or f"#{hop}", href=f"#in{hop}")
+    return tag("a", f"#{hop}", href=f"#in{hop}")
 
 
 def links(hops: Sequence[int]) -> Markup:
@@ -40,11 +40,9 @@ def links(hops: Sequence[int]) -> Markup:
     return tag("span", ((each, " ") for each in shown), class_="links")
 
 
-def link_to_calls(stay: Stay, words: str) -> Markup:
+def link_to_calls(stay: Stay, words: str, page: str = "") -> Markup:
     """To what the hop's model was sent, or to the hop if no model spoke in it."""
-    if stay.exchanges:
-        return tag("a", words, href=f"#sent{stay.number}")
-    return link(stay.number, words)
+    return tag("a", words, href=f"{page}#{'sent' if stay.exchanges else 'in'}{stay.number}")
 
 
 class Timeline:
@@ -88,7 +86,7 @@ class Timeline:
             return None
         title = f"What the model was sent, and its replies ({counted(len(stay.exchanges), 'call')})"
         calls = [self._call(stay, call) for call in told(stay.exchanges)]
-        return tag("details", tag("summary", title), tag("div", calls, id=f"sent{stay.number}"), class_="part sent")
+        return fold(title, tag("div", calls, id=f"sent{stay.number}"), kind="part sent")
 
     def _call(self, stay: Stay, call: Told) -> Iterator[Markup]:
         place = f"#{stay.number}, call {call.number}"
@@ -96,13 +94,13 @@ class Timeline:
         about = f"{exchange.title} · {exchange.charged.tokens:,} tokens · output cap {exchange.max_output:,}"
         yield tag("h3", f"Call {call.number} ", tag("span", about, class_="soft"))
         if call.remark:
-            yield tag("p", call.remark, class_="soft")
+            yield soft(call.remark)
         if call.instructions:
             yield self.blocks.block(call.instructions, place)
         if call.tools:
             names = ", ".join(each.title.removeprefix("tool ") for each in call.tools)
-            summary = tag("summary", f"{counted(len(call.tools), 'tool')}: {short(names)}")
-            yield tag("details", summary, self.blocks.block(call.tools, place), class_="tools")
+            block = self.blocks.block(call.tools, place)
+            yield fold(f"{counted(len(call.tools), 'tool')}: {short(names)}", block, kind="tools")
         if call.messages:
             yield self.blocks.block(call.messages, place)
         yield self.blocks.block(call.reply, place, "reply")
@@ -113,8 +111,7 @@ class Timeline:
         if stay.contract.payload is not None:
             held += ", a payload"
         block = self.blocks.block(self._contracts.passages(stay.contract, stay.sees), f"#{stay.number}")
-        summary = tag("summary", f"The contract as the hop began ({held})")
-        return tag("details", summary, block, class_="part contract")
+        return fold(f"The contract as the hop began ({held})", block, kind="part contract")
 
 
 def _who(stay: Stay) -> Markup:
@@ -133,7 +130,7 @@ def _who(stay: Stay) -> Markup:
     )
 
 
-def signs(stay: Stay) -> Counter[tuple[str, str]]:
+def _signs(stay: Stay) -> Iterator[object]:
     """What a folded row shows of its hop: each tool that ran, and each kind of trouble, by class and name."""
     found = Counter(("tool", event.tool) for event in stay.events if isinstance(event, ev.ToolStarted))
     for change in stay.changes:
@@ -141,26 +138,19 @@ def signs(stay: Stay) -> Counter[tuple[str, str]]:
             found[_MARKS[change.mark][0], f"{change.mark} {change.kind}"] += 1
     if stay.repeat or any(isinstance(event, ev.ToolStarted | ev.Answered) and event.repeat for event in stay.events):
         found["alert", "! repeat"] += 1
-    return found
-
-
-def _signs(stay: Stay) -> Iterator[object]:
-    for (kind, name), times in signs(stay).items():
-        yield " "
-        yield tag("i", name, f" ×{times}" if times > 1 else "", class_=kind)
+    for (kind, name), times in found.items():
+        yield " ", tag("i", name, f" ×{times}" if times > 1 else "", class_=kind)
 
 
 def _cost(stay: Stay) -> Markup:
     began = moment(stay.events[0].at) if stay.events else None
-    words = " · ".join(filter(None, (stay.by, cost_line(stay.spent, stay.seconds))))
-    return tag("span", words, class_="cost", title=began)
+    return tag("span", stay.cost, class_="cost", title=began)
 
 
 def _change(change: Change) -> Markup:
     kind = _MARKS[change.mark][0]
-    words = (
-        whole(change.text, is_data=True)
-        if change.kind in NEVER_CUT
-        else folded(change.text, is_data=change.kind in ("observed", "wrote", "fact"))
-    )
+    if change.kind in NEVER_CUT:
+        words = whole(change.text, is_data=True)
+    else:
+        words = folded(change.text, is_data=change.kind in ("observed", "wrote", "fact"))
     return tag("div", tag("b", change.mark), tag("b", change.kind), words, class_=kind)

@@ -77,6 +77,17 @@ def joined(*content: object) -> Markup:
     return Markup(_inner(content))
 
 
+def soft(*content: object) -> Markup:
+    """A paragraph that steps back."""
+    return tag("p", content, class_="soft")
+
+
+def fold(title: object, *content: object, kind: str = "part") -> Markup:
+    """Content that opens under its title. Empty if there is none."""
+    inner = joined(content)
+    return tag("details", tag("summary", title), inner, class_=kind) if inner else inner
+
+
 def whole(text: str, *, is_data: bool = False) -> Markup:
     """Someone's text, in its own direction."""
     return tag("div", in_order(text) if is_data else text, class_="text", dir="auto")
@@ -87,24 +98,24 @@ def folded(text: str, most: int = 300, *, is_data: bool = False) -> Markup:
     start = "\n".join(text[:most].split("\n")[:_FOLDED_LINES])
     if len(text) <= most * 1.5 and text.count("\n") <= _FOLDED_LINES:
         return whole(text, is_data=is_data)
-    summary = tag(
-        "summary",
-        tag("span", in_order(start) if is_data else start, "… ", dir="auto"),
-        tag("u", f"all {len(text):,} characters"),
-    )
-    return tag("details", summary, whole(text, is_data=is_data), class_="more")
+    beginning = tag("span", in_order(start) if is_data else start, "… ", dir="auto")
+    return fold((beginning, tag("u", f"all {len(text):,} characters")), whole(text, is_data=is_data), kind="more")
 
 
-def asset(name: str) -> str:
-    """A file of this package."""
-    return files("swarm.explain").joinpath(name).read_text(encoding="utf-8")
+def asset(name: str, package: str = "swarm.explain") -> str:
+    return files(package).joinpath(name).read_text(encoding="utf-8")
+
+
+def allowed(inline: str) -> str:
+    """How a page's policy names the one script or style that it allows."""
+    return f"'sha256-{b64encode(sha256(inline.encode()).digest()).decode()}'"
 
 
 def document(title: str, *body: object, style: str = "", script: str = "") -> str:
     """A whole page. Its policy lets it load nothing, and run no script but this one."""
     policy = "default-src 'none'; style-src 'unsafe-inline'"
     if script:
-        policy += f"; script-src 'sha256-{b64encode(sha256(script.encode()).digest()).decode()}'"
+        policy += f"; script-src {allowed(script)}"
         script = f"<script>{script}</script>"
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">'

@@ -14,10 +14,10 @@ from swarm.explain.blocks import Blocks
 from swarm.explain.changes import as_json, pending_text, rule_text, short
 from swarm.explain.contract_text import ContractText
 from swarm.explain.exchanges import file_name
-from swarm.explain.findings import Finding
+from swarm.explain.findings import EACH
 from swarm.explain.findings import findings as find
 from swarm.explain.hops import Timeline, link, link_to_calls, links
-from swarm.explain.markup import Markup, asset, folded, joined, tag, whole
+from swarm.explain.markup import Markup, asset, fold, folded, joined, soft, tag, whole
 from swarm.explain.story import UNENDED, Story, as_it_stands, label
 from swarm_budgets import LIMITS
 from swarm_contracts import Said
@@ -25,37 +25,34 @@ from swarm_contracts import Said
 _Declinable = ev.ModelFinished | ev.ToolFinished | ev.RemoteFinished
 _HEADLINE_CHARS = 240
 _MESSAGES = 6  # of earlier turns, before the rest are folded
-_FINDINGS = 5  # of one kind, likewise
 
 
 def outcome(story: Story) -> Markup:
     """The status, the message and the answer, with the gaps and what the run waits for."""
     start = story.trace.start
-    status = story.status
-    ended = story.state.ended
-    if ended and ended.stopped_by:
-        status += f", stopped by {ended.stopped_by}"
     about = [start.roster.name, f"run {start.run_id}", moment(start.at)]
     if start.conversation and start.turn:
         about.insert(1, f"turn {start.turn:,} of {start.conversation}")
     return joined(
-        tag(
-            "p",
-            tag("span", status, class_=f"status {story.status}"),
-            " ",
-            tag("span", " · ".join(about), class_="soft"),
-        ),
+        tag("p", status(story), " ", tag("span", " · ".join(about), class_="soft")),
         tag("h1", short(start.said.text, _HEADLINE_CHARS), dir="auto"),
         _request(start),
         _ending(story),
-        tag("p", budget_line(story.usage, story.state.ledger.cap), class_="soft"),
-        tag("p", SCRIPTED, class_="soft") if start.roster.scripted else None,
+        soft(budget_line(story.usage, story.state.ledger.cap)),
+        soft(SCRIPTED) if start.roster.scripted else None,
     )
+
+
+def status(story: Story) -> Markup:
+    """With the limit that stopped the run."""
+    ended = story.state.ended
+    stopped = f", stopped by {ended.stopped_by}" if ended and ended.stopped_by else ""
+    return tag("span", story.status, stopped, class_=f"status {story.status}")
 
 
 def _request(start: ev.RunStarted) -> Iterator[Markup]:
     if len(start.said.text) > _HEADLINE_CHARS:
-        yield tag("details", tag("summary", "The whole message"), whole(start.said.text), class_="part")
+        yield fold("The whole message", whole(start.said.text))
     for file in start.said.attachments:
         yield _labelled("Attached", file_name(file))
 
@@ -85,9 +82,8 @@ def conversation(story: Story) -> Markup:
         return Markup()
     messages = list(map(_said, earlier.contract.messages))
     older = messages[:-_MESSAGES]
-    fold = tag("details", tag("summary", counted(len(older), "earlier message")), older, class_="part")
-    about = tag("p", f"Conversation {earlier.conversation}", class_="soft")
-    return joined(about, fold if older else None, messages[-_MESSAGES:])
+    about = soft(f"Conversation {earlier.conversation}")
+    return joined(about, fold(counted(len(older), "earlier message"), older), messages[-_MESSAGES:])
 
 
 def _said(said: Said) -> Markup:
@@ -101,11 +97,7 @@ def route(story: Story) -> Markup:
     teams: list[tuple[Place, Roster]] = [((), story.trace.start.roster), ((), state.roster)]
     teams += [(team.place, team.roster) for team in state.teams.values()]
     seats = {(name, place): seat for place, roster in teams for name, seat in roster.seats.items()}
-    routes = [
-        (label(name, place), label(to, place))
-        for (name, place), seat in seats.items()
-        for to in (*seat.peers, *seat.delegates)
-    ]
+    routes = [(label(a, at), label(b, at)) for (a, at), seat in seats.items() for b in (*seat.peers, *seat.delegates)]
     taken: dict[drawing.Edge, list[int]] = {}
     refused = []
     for stay in story.stays:
@@ -134,7 +126,7 @@ def budget(story: Story) -> Markup:
             words += ", which stopped the run"
         lines.append(drawing.Series(words, list(enumerate(left)), stressed=name == stopped_by))
     if not lines:
-        return tag("p", "This run has no limit.", class_="soft")
+        return soft("This run has no limit.")
     end = "end" if story.state.ended else "now"
     return drawing.chart(lines, "hop", lambda x: end if x == len(story.burn) - 1 else f"{x:.0f}")
 
@@ -156,22 +148,15 @@ def _own_limit_reached(story: Story) -> str | None:
 def findings(story: Story) -> Markup:
     """What looks wrong, each with links to its hops. Empty if there is nothing."""
     seen = Counter[str]()
-    first = []
-    rest = []
+    first: list[Markup] = []
+    rest: list[Markup] = []
     for finding in find(story, each=None):
         seen[finding.kind] += 1
-        if seen[finding.kind] <= _FINDINGS:
-            first.append(_finding(finding))
-        else:
-            rest.append(_finding(finding))
+        shown = _labelled(finding.kind.capitalize(), finding.text, " ", links(finding.hops))
+        (first if seen[finding.kind] <= EACH else rest).append(shown)
     if not first:
         return Markup()
-    fold = tag("details", tag("summary", f"{len(rest):,} more of these kinds"), rest, class_="part")
-    return tag("div", first, fold if rest else None, class_="findings")
-
-
-def _finding(finding: Finding) -> Markup:
-    return _labelled(finding.kind.capitalize(), finding.text, " ", links(finding.hops))
+    return tag("div", first, fold(f"{len(rest):,} more of these kinds", rest), class_="findings")
 
 
 def why(story: Story, agent: str) -> Markup:

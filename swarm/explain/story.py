@@ -8,8 +8,10 @@ from swarm.core import events as ev
 from swarm.core.loop import Journal, apply
 from swarm.core.roster import Place
 from swarm.core.state.state import State
+from swarm.explain.amounts import amount, counted
 from swarm.explain.changes import Change, cause_of, changes, in_flight
 from swarm.explain.exchanges import Exchange, Exchanges
+from swarm.records.charges import steps_on_cycles
 from swarm.records.run import Result, Trace
 from swarm_budgets import NOTHING, Spent, SwarmError
 from swarm_contracts import Contract
@@ -31,9 +33,7 @@ def as_it_stands(state: State) -> tuple[str, tuple[str, ...]]:
     ended = state.ended
     assert ended
     if ended.paused and state.decided:
-        if not state.pending():
-            return DECIDED, ()
-        return ended.answer, ()
+        return ended.answer if state.pending() else DECIDED, ()
     return ended.answer, ended.gaps
 
 
@@ -60,6 +60,7 @@ class Stay:
     by: str = ""  # the model that spoke for it, or "code"
     seconds: float = 0.0
     spent: Spent = NOTHING
+    spent_again: Spent = NOTHING  # on steps that are part of a cycle
     changes: list[Change] = field(default_factory=list)
     team: Place = ()
     contract: Contract | None = field(default=None, repr=False)  # all of it, as the stay began
@@ -71,6 +72,18 @@ class Stay:
     def label(self) -> str:
         """The agent, told apart from any of its name in another team."""
         return label(self.agent, self.team)
+
+    @property
+    def cost(self) -> str:
+        """Who spoke for it and what that took, in words."""
+        spent = self.spent
+        parts = [self.by]
+        if spent.calls:
+            parts += [counted(spent.calls, "call"), f"{spent.tokens:,} tokens"]
+        if spent.spend:
+            parts.append(amount("spend", spent.spend))
+        parts.append(f"{self.seconds * 1000:.0f} ms" if self.seconds < 1 else f"{self.seconds:.1f} s")
+        return " · ".join(filter(None, parts))
 
     @property
     def sender(self) -> str | None:
@@ -91,6 +104,7 @@ class Story:
         self.burn: list[Spent] = []  # what the run had used as each stay began, and at the end
         self._running = running
         self._seconds = 0.0
+        self._on_cycles = steps_on_cycles(trace)
         self._exchanges = Exchanges()
         self._current: dict[str, Stay] = {}  # by branch
         self._steps: dict[int, Stay] = {}
@@ -167,6 +181,8 @@ class Story:
             self._start(stay, event)
         elif isinstance(event, ev.ModelFinished | ev.ToolFinished | ev.RemoteFinished):
             stay.spent += event.charged
+            if event.step in self._on_cycles:
+                self._steps[event.step].spent_again += event.charged
             if isinstance(event, ev.ModelFinished):
                 self._exchanges.end(event)
         else:
@@ -236,9 +252,8 @@ class Story:
 
     def why(self, agent: str) -> list[Stay]:
         """The stays that led to an agent's first time in control, ending with that one."""
-        named = [each for each in self.stays if each.label == agent]
-        named += [each for each in self.stays if each.agent == agent]
-        stay = next(iter(named), None)
+        named = [each for each in self.stays if agent in (each.label, each.agent)]
+        stay = min(named, key=lambda each: each.label != agent, default=None)
         if stay is None:
             held = dict.fromkeys(each.label for each in self.stays)
             raise SwarmError(f"{agent!r} never held control in run {self.run_id}. {did_you_mean(agent, held)}")

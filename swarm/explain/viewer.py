@@ -2,7 +2,7 @@
 
 from swarm.explain import parts
 from swarm.explain.hops import Timeline
-from swarm.explain.markup import Markup, document, tag
+from swarm.explain.markup import Markup, document, fold, tag
 from swarm.explain.story import Story
 from swarm.records.run import Trace
 
@@ -29,7 +29,7 @@ def page_of(story: Story, *, why: str | None = None, verdict: Markup | None = No
         tag("div", _section("Route", parts.route(story)), _section("Budget left", parts.budget(story)), class_="pair"),
         _section("Findings", parts.findings(story)),
         _section("Hops", rows),
-        tag("section", tag("details", tag("summary", final), parts.contract(story), class_="part")),
+        tag("section", fold(final, parts.contract(story))),
         script=parts.script() if timeline.blocks.linked else "",
     )
 

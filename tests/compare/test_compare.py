@@ -35,8 +35,8 @@ async def test_modes_run_the_same_cases_and_the_report_says_what_differs(tmp_pat
     assert [mode["runs"] for mode in (swarm, supervised, single)] == [2 * len(CASES)] * 3
     assert supervised["hops"] > swarm["hops"] > single["hops"] == 0
     assert min(swarm["recovery: with a sender"], supervised["recovery: with a sender"]) >= 0.95
-    assert (swarm["recovery: with no sender"], supervised["recovery: supervisor"]) == (0, 0)
-    assert 0 < swarm["recovery: agent"] < swarm["recovery: with a sender"]
+    assert (swarm["recovery: with no sender"], supervised["recovery: with no sender"]) == (0, 0)
+    assert 0 < swarm["recovery: any agent"] < swarm["recovery: with a sender"]
     assert "no sender to hand back to" in comparison.notes[-1] and "triage (swarm)" in comparison.notes[-1]
     differences = comparison.differences["supervised"]
     assert (differences["hops"].clear, differences["success"].clear) == (True, False)

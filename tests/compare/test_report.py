@@ -51,10 +51,7 @@ def made_up(cases, passes, tokens, *, alone=False):
 
 def test_each_two_modes_are_compared_and_less_wins_on_cost_but_more_on_success():
     comparison = made_up(20, {"a": 20, "b": 13, "c": 19}, {"a": 50, "b": 10, "c": 50})
-    said = {
-        each.modes: [(win.winner, win.measure, wording.sureness(win)) for win in each.wins]
-        for each in comparison.standings
-    }
+    said = {each.modes: [(win.winner, win.measure, win.sureness) for win in each.wins] for each in comparison.standings}
     assert said == {
         ("a", "b"): [("a", "success", "fairly sure"), ("b", "tokens", "very sure")],
         ("a", "c"): [],

@@ -1,6 +1,7 @@
 """What a played case comes to: its `Trial`."""
 
 import inspect
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -55,6 +56,7 @@ async def judge(key: Key, case: Case, played: Played, scorer: Scorer | None, fau
         user=played.user,
         rules_stated=recorded if _is_yet_to_be_read(last) else len(case.constraints),
         rules_recorded=recorded,
+        at=time.time(),
     )
 
 
@@ -74,6 +76,7 @@ def _never_begun(key: Key, played: Played, *, alone: bool) -> Trial:
         alone=alone,
         fault_missed=key.fault is not None,
         user=played.user,
+        at=time.time(),
     )
 
 
@@ -135,12 +138,8 @@ def _further_parameters(scorer: Scorer) -> list[str]:
     return [parameter.name for parameter in parameters[2:] if parameter.default is parameter.empty]
 
 
-def _as_misses(reasons: Sequence[object]) -> list[Miss]:
-    misses = []
+def _as_misses(reasons: Sequence[Any]) -> list[Miss]:
     for reason in reasons:
-        if isinstance(reason, str):
-            reason = Miss("scorer", reason)
-        if not isinstance(reason, Miss):
+        if not isinstance(reason, str | Miss):
             raise TypeError(f"it gave {reason!r}, and a reason for failing is a text or a Miss")
-        misses.append(reason)
-    return misses
+    return [Miss("scorer", reason) if isinstance(reason, str) else reason for reason in reasons]

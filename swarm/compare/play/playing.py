@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from swarm.compare.play.users import NAME, SimulatedUser, Speaker
-from swarm.compare.workloads.cases import Case
+from swarm.compare.workloads.cases import Case, tools_run
 from swarm.compare.workloads.reasons import Miss
 from swarm.core.events import ROOT, Halted
 from swarm.engine.perform.deps import call_deps
@@ -31,9 +31,7 @@ async def play(team: Swarm, case: Case, budget: Budget, user: SimulatedUser, run
     played = Played()
     if keep_deps or case.is_conversation:
         team = _with_lasting_deps(team, played)
-    speaker = None
-    if case.user:
-        speaker = Speaker(user, case.user)
+    speaker = Speaker(user, case.user) if case.user else None
     first = RunOptions(budget=budget, context=case.context, state=case.state, run_id=run_id)
     if case.is_conversation and budget.named_spend is not None:
         first["conversation_budget"] = Cap(spend=budget.spend)
@@ -97,9 +95,7 @@ def _with_lasting_deps(team: Swarm, played: Played) -> Swarm:
 
 def _has_run(result: Result, case: Case) -> bool:
     """Whether a tool that ends the conversation has run."""
-    if not case.ends_after:
-        return False
-    return any(fact.observed and not fact.failed and fact.name in case.ends_after for fact in result.contract.facts)
+    return bool(case.ends_after) and any(tool in case.ends_after for tool in tools_run(result))
 
 
 def _breakdown(result: Result) -> str | None:

@@ -58,9 +58,7 @@ class SimulatedUser:
                 "A case's user is played by a model, and the team has none. "
                 "Give --user-model, or compare(user=SimulatedUser(model))."
             )
-        spend = self.spend
-        if spend is None:
-            spend = budget.named_spend
+        spend = budget.named_spend if self.spend is None else self.spend
         for model in models:
             if spend is not None and model.price is None:
                 raise SwarmError(
@@ -73,13 +71,10 @@ class SimulatedUser:
     def models(self) -> tuple[Model, ...]:
         return resolve(self.model)
 
-    def as_team(self) -> Swarm:
-        """A team of one, which answers a prompt with what the model makes of it."""
 
-        async def speak(ctx: Context) -> str:
-            return await ctx.complete(ctx.contract.messages[-1].text)
-
-        return Swarm([Agent(NAME, run=speak)], model=self.model, name=NAME)
+async def _speak(ctx: Context) -> str:
+    """A team of this one agent answers a prompt with what the model makes of it."""
+    return await ctx.complete(ctx.contract.messages[-1].text)
 
 
 class Speaker:
@@ -87,7 +82,7 @@ class Speaker:
 
     def __init__(self, user: SimulatedUser, instructions: str) -> None:
         self._user = user
-        self._team = user.as_team()
+        self._team = Swarm([Agent(NAME, run=_speak)], model=user.model, name=NAME)
         self._brief = prompts.SIMULATED_USER.format(instructions=instructions, leaves=prompts.USER_LEAVES)
         self.used = NOTHING
         self.latest: Result | None = None
@@ -114,9 +109,7 @@ class Speaker:
         said = await self._say(f"{self._prompt(turns)}\n{question}")
         if isinstance(said, Miss):
             return said
-        if said == prompts.USER_APPROVES:
-            return True
-        return Deny(said)
+        return said == prompts.USER_APPROVES or Deny(said)
 
     async def _say(self, prompt: str, run_id: str | None = None) -> str | Miss:
         result = await self._team.run(prompt, budget=self._left(), run_id=run_id)

@@ -38,7 +38,7 @@ def _average(values: Sequence[float]) -> float | None:
     return fmean(values) if values else None
 
 
-def _by_case(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
+def by_case(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
     grouped: dict[str, list[Trial]] = {}
     for trial in trials:
         grouped.setdefault(trial.key.case, []).append(trial)
@@ -46,12 +46,12 @@ def _by_case(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
 
 
 def _case_means(trials: Iterable[Trial], measure: str) -> dict[str, float]:
-    return {case: fmean(map(MEASURES[measure], group)) for case, group in _by_case(trials).items()}
+    return {case: fmean(map(MEASURES[measure], group)) for case, group in by_case(trials).items()}
 
 
 def passed_share(trials: Iterable[Trial]) -> Share:
     """How many of these trials passed."""
-    return share([trial.passed for trial in group] for group in _by_case(trials).values())
+    return share([trial.passed for trial in group] for group in by_case(trials).values())
 
 
 @dataclass(frozen=True)
@@ -79,11 +79,11 @@ class Comparison:
 
     def plain(self, mode: str, scale: float = 1.0) -> list[Trial]:
         """A mode's trials without an injected fault."""
-        return [t for t in self.trials if (t.key.mode, t.key.scale, t.key.fault) == (mode, scale, None)]
+        return [t for t in self.trials if t.key.is_plain(mode, scale)]
 
     def by_case(self, mode: str, scale: float = 1.0) -> dict[str, list[Trial]]:
         """The same, by case."""
-        return _by_case(self.plain(mode, scale))
+        return by_case(self.plain(mode, scale))
 
     def struck(self, mode: str) -> list[Trial]:
         """A mode's trials in which an injected fault struck."""
@@ -96,36 +96,28 @@ class Comparison:
     @cached_property
     def figures(self) -> dict[str, dict[str, float | None]]:
         """For each mode: means per run, pass^k, latency percentiles, and the share that recovered from a fault."""
-        return {mode: self._figures(mode, self._repeats) for mode in self.modes}
+        return {mode: self._figures(mode) for mode in self.modes}
 
-    def _figures(self, mode: str, repeats: int) -> dict[str, float | None]:
-        groups = self.by_case(mode).values()
-        trials = [trial for group in groups for trial in group]
+    def _figures(self, mode: str) -> dict[str, float | None]:
+        trials = self.plain(mode)
+        outcomes = [[trial.passed for trial in group] for group in by_case(trials).values()]
         figures = {"runs": len(trials), "success": _mean(trials, "success")}
-        figures |= {
-            f"pass^{k}": pass_k(([t.passed for t in group] for group in groups), k) for k in range(2, repeats + 1)
-        }
+        figures |= {f"pass^{k}": pass_k(outcomes, k) for k in range(2, self._repeats + 1)}
         figures |= {measure: _mean(trials, measure) for measure in MEASURES if measure != "seconds"}
         for rank in (50, 95):
             seconds = percentile([trial.usage.seconds for trial in trials], rank / 100)
             figures[f"p{rank} seconds"] = seconds if self.timed else None
         figures |= self._of_conversations(trials)
         if any(trial.key.fault for trial in self.trials):
-            faulted = self.struck(mode)
-            boss = [t for t in faulted if mode.startswith("supervised") and not t.fault_has_sender]
-            figures["recovery: agent"] = _mean([t for t in faulted if t not in boss], "success")
-            figures["recovery: supervisor"] = _mean(boss, "success")
-            for name in ("with a sender", "with no sender"):
-                figures[f"recovery: {name}"] = self.recovery[mode][name].rate
+            figures |= {f"recovery: {name}": passed.rate for name, passed in self.recovery[mode].items()}
         return figures
 
     def _of_conversations(self, trials: Sequence[Trial]) -> dict[str, float | None]:
         """Each figure only where the workload has such cases. What the simulated user used is in no other figure."""
         figures: dict[str, float | None] = {}
         if any(case.constraints for case in self.cases):
-            figures["rules recorded"] = None
-            if stated := sum(trial.rules_stated for trial in trials):
-                figures["rules recorded"] = sum(trial.rules_recorded for trial in trials) / stated
+            stated = sum(trial.rules_stated for trial in trials)
+            figures["rules recorded"] = sum(trial.rules_recorded for trial in trials) / stated if stated else None
         if any(case.is_conversation for case in self.cases):
             figures["turns"] = _average([len(trial.run_ids) for trial in trials])
         if any(case.user for case in self.cases):
@@ -142,9 +134,8 @@ class Comparison:
         if measure == "seconds" and not self.timed:
             return paired([])
         these = self._means(measure, 1.0, mode)
-        return paired(
-            [these[case] - base for case, base in self._means(measure, 1.0, self.modes[0]).items() if case in these]
-        )
+        baseline = self._means(measure, 1.0, self.modes[0])
+        return paired([these[case] - base for case, base in baseline.items() if case in these])
 
     @cached_property
     def standings(self) -> list[Standing]:
@@ -178,7 +169,7 @@ class Comparison:
         return {case: float(all(t.passed for t in group)) for case, group in cases if len(group) == repeats}
 
     def _rules_recorded(self, mode: str) -> dict[str, float]:
-        cases = _by_case(trial for trial in self.plain(mode) if trial.rules_stated).items()
+        cases = by_case(trial for trial in self.plain(mode) if trial.rules_stated).items()
         return {case: fmean(t.rules_recorded / t.rules_stated for t in group) for case, group in cases}
 
     @cached_property
@@ -253,8 +244,9 @@ class Comparison:
             notes += self._of_simulated_user()
         if not self.timed:
             notes.append("Time is not compared, because trials ran side by side. For that, set the concurrency to 1.")
-        if firsts := self._without_sender():
-            notes.append(f"These go first, so they have no sender to hand back to: {', '.join(firsts)}.")
+        firsts = {f"{t.key.fault} ({t.key.mode})" for t in self.trials if t.key.fault and not t.fault_has_sender}
+        if firsts:
+            notes.append(f"These go first, so they have no sender to hand back to: {', '.join(sorted(firsts))}.")
         return notes + self.cautions
 
     def _of_simulated_user(self) -> list[str]:
@@ -264,11 +256,6 @@ class Comparison:
         if unfinished := sum(any(miss.kind == "user" for miss in trial.misses) for trial in self.trials):
             notes.append(f"Runs that count as failed because the simulated user could not finish: {unfinished}.")
         return notes
-
-    def _without_sender(self) -> list[str]:
-        """Each such agent that was made to fail, with its mode."""
-        keys = (trial.key for trial in self.trials if trial.key.fault and not trial.fault_has_sender)
-        return sorted({f"{key.fault} ({key.mode})" for key in keys})
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as JSON data."""

@@ -1,18 +1,16 @@
 """A comparison as a page: who wins on what, the cases that failed and why, and then the figures."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from importlib.resources import files
 
 from swarm.compare.reports import tables
 from swarm.compare.reports.report import Comparison
 from swarm.compare.reports.standings import Standing
-from swarm.compare.reports.wording import SURENESS, evidence, figure, meaning, sureness, verb
+from swarm.compare.reports.wording import SURENESS, evidence, figure, meaning, verb
 from swarm.compare.trials import Trial
-from swarm.compare.workloads.cases import Case
 from swarm.explain import drawing
 from swarm.explain.amounts import SCRIPTED, counted
 from swarm.explain.changes import short
-from swarm.explain.markup import Markup, document, folded, tag
+from swarm.explain.markup import Markup, asset, document, fold, folded, soft, tag
 
 _OPEN_UP_TO = 12  # failed cases; the rest are folded
 _ACROSS = 3  # modes that fit side by side on a phone
@@ -34,7 +32,7 @@ def page(comparison: Comparison) -> str:
         _section(tables.differences(comparison)),
         _section(tables.recovery(comparison), _fold("Each run with a fault", comparison, faulted), explained=True),
         _section(tables.sweep(comparison), _plot(comparison), _fold("Each run on another budget", comparison, scaled)),
-        style=files("swarm.compare.reports").joinpath("report.css").read_text(encoding="utf-8"),
+        style=asset("report.css", "swarm.compare.reports"),
     )
 
 
@@ -53,7 +51,7 @@ def _opening(comparison: Comparison, title: str, failing: int) -> Markup:
         tag("h1", title),
         (tag("p", caution, class_="caution") for caution in cautions),
         tag("p", comparison.about) if comparison.about else None,
-        tag("p", " ".join(above), " ", failed, class_="soft"),
+        soft(" ".join(above), " ", failed),
         tag("div", (_standing(each, bool(comparison.not_run)) for each in comparison.standings), class_="standings"),
         (tag("p", note, class_="soft small") for note in below),
     )
@@ -62,10 +60,10 @@ def _opening(comparison: Comparison, title: str, failing: int) -> Markup:
 def _standing(standing: Standing, is_cut_short: bool) -> Markup:
     lines = []
     for win in standing.wins:
-        claim = (tag("b", win.winner), f" {verb(is_cut_short)} ", tag("b", win.measure), " ", tag("i", sureness(win)))
+        claim = (tag("b", win.winner), f" {verb(is_cut_short)} ", tag("b", win.measure), " ", tag("i", win.sureness))
         lines.append(tag("div", tag("p", claim), tag("p", evidence(win), class_="soft small"), class_="win"))
     if standing.unclear:
-        lines.append(tag("p", f"No clear difference in {', '.join(standing.unclear)}.", class_="soft"))
+        lines.append(soft(f"No clear difference in {', '.join(standing.unclear)}."))
     return tag("div", tag("h3", " against ".join(standing.modes)), lines or tag("p", "They share no finished case."))
 
 
@@ -77,9 +75,8 @@ def _section(table: tables.Table, *after: object, explained: bool = False) -> Ma
         explanation = tag("small", meaning(name)) if explained and meaning(name) else None
         rows.append(tag("tr", tag("th", name, explanation, scope="row"), map(_figure, cells, table.header[1:])))
     caption = tag("p", table.caption, class_="soft small") if table.caption else None
-    grid = tag(
-        "table", _header(table.header), rows, class_="figures many" if len(table.header) > _ACROSS + 1 else "figures"
-    )
+    kind = "figures many" if len(table.header) > _ACROSS + 1 else "figures"
+    grid = tag("table", _header(table.header), rows, class_=kind)
     return tag("section", tag("h2", table.title), caption, grid, after)
 
 
@@ -116,13 +113,11 @@ def _cases(comparison: Comparison, trials: Sequence[Trial]) -> Markup:
     def of(cases: set[str]) -> list[Trial]:
         return [trial for trial in trials if trial.key.case in cases]
 
-    about = (
-        f"{counted(len(failing), 'case')} failed in some run. Each link opens that run, with what its models were sent."
-    )
+    about = "failed in some run. Each link opens that run, with what its models were sent."
     return tag(
         "section",
         tag("h2", "Cases"),
-        tag("p", about, class_="soft small"),
+        tag("p", f"{counted(len(failing), 'case')} {about}", class_="soft small"),
         _runs(comparison, of(first)) if first else None,
         _fold(f"{len(later):,} more that failed", comparison, of(later)),
         _fold(f"{counted(len(passing), 'case')} that passed every run", comparison, of(passing)),
@@ -131,9 +126,7 @@ def _cases(comparison: Comparison, trials: Sequence[Trial]) -> Markup:
 
 
 def _fold(title: str, comparison: Comparison, trials: Sequence[Trial]) -> Markup | None:
-    if not trials:
-        return None
-    return tag("details", tag("summary", title), _runs(comparison, trials), class_="part")
+    return fold(title, _runs(comparison, trials)) if trials else None
 
 
 def _runs(comparison: Comparison, trials: Sequence[Trial]) -> Markup:
@@ -145,16 +138,10 @@ def _runs(comparison: Comparison, trials: Sequence[Trial]) -> Markup:
     for case in comparison.cases:
         by_mode = {mode: cells.get((case.id, mode), []) for mode in comparison.modes}
         if any(by_mode.values()):
-            runs = (
-                tag("td", tag("div", _marks(group) if group else "–"), data_mode=mode)
-                for mode, group in by_mode.items()
-            )
-            rows.append(tag("tr", _case(case), runs))
+            name = tag("th", tag("b", case.id, dir="auto"), folded(case.title, 120), scope="row")
+            runs = (tag("td", tag("div", _marks(each) if each else "–"), data_mode=m) for m, each in by_mode.items())
+            rows.append(tag("tr", name, runs))
     return tag("table", _header(["case", *comparison.modes]), rows, class_="cases")
-
-
-def _case(case: Case) -> Markup:
-    return tag("th", tag("b", case.id, dir="auto"), folded(case.title, 120), scope="row")
 
 
 def _marks(trials: Sequence[Trial]) -> Iterator[Markup]:

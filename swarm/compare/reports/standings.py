@@ -9,9 +9,8 @@ from typing import NamedTuple
 from swarm.compare.reports.stats import Difference, paired
 
 COSTS = ("spend", "tokens", "calls", "hops", "seconds")  # these are won only on runs that passed
-VERY_SURE = (
-    0.001  # a report makes many comparisons, so one in twenty of equal ones will look clear; one like this will not
-)
+# A report makes many comparisons, so one in twenty of equal ones will look clear. One like this will not.
+VERY_SURE = 0.001
 
 
 class Measure(NamedTuple):
@@ -33,8 +32,8 @@ class Win:
     lead: Difference
 
     @property
-    def very_sure(self) -> bool:
-        return self.lead.chance < VERY_SURE
+    def sureness(self) -> str:
+        return "very sure" if self.lead.chance < VERY_SURE else "fairly sure"
 
 
 @dataclass(frozen=True)

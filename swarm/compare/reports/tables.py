@@ -97,12 +97,8 @@ def recovery(comparison: Comparison) -> Table:
     def counts(name: str, applies: Callable[[Trial], object]) -> list[str]:
         return [name, *(str(sum(t.key.mode == mode for t in faulted if applies(t))) for mode in modes)]
 
-    rows = []
-    if faulted:
-        rows += [
-            [name, *(share_text(comparison.recovery[mode][name]) for mode in modes)]
-            for name in comparison.recovery[modes[0]]
-        ]
+    shares = comparison.recovery
+    rows = [[name, *(share_text(shares[mode][name]) for mode in modes)] for name in shares.get(modes[0], ())]
     for agent in sorted({trial.key.fault or "" for trial in faulted}):
         groups = ([t for t in comparison.struck(mode) if t.key.fault == agent] for mode in modes)
         rows.append([f"fault in {agent}", *(share_text(passed_share(group)) for group in groups)])
@@ -129,11 +125,8 @@ def sweep(comparison: Comparison) -> Table:
         rows.append([f"success at {scale:g}×", *(share_text(passed_share(comparison.plain(m, scale))) for m in modes)])
     for scale in scales:
         rows.append([f"{cost} at {scale:g}×", *(figure(cost, points.get((m, scale), {}).get(cost)) for m in modes)])
-    caption = (
-        "The same cases, with the limits on hops, calls, tokens and dollars multiplied. Costs are means per run. "
-        + _BRACKETS
-    )
-    return Table("Budget sweep", ["", *modes], rows, caption)
+    caption = "The same cases, with the limits on hops, calls, tokens and dollars multiplied. Costs are means per run."
+    return Table("Budget sweep", ["", *modes], rows, f"{caption} {_BRACKETS}")
 
 
 def cost_of(comparison: Comparison) -> str:

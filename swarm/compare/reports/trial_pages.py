@@ -7,7 +7,8 @@ from swarm.compare.trials import Trial
 from swarm.compare.workloads.cases import Case
 from swarm.compare.workloads.reasons import Miss, StepError
 from swarm.core import events as ev
-from swarm.explain.markup import Markup, folded, tag
+from swarm.explain.hops import link_to_calls
+from swarm.explain.markup import Markup, fold, folded, soft, tag
 from swarm.explain.story import Stay, Story
 from swarm.explain.viewer import page_of
 from swarm.records.run import Trace
@@ -70,12 +71,11 @@ class _Verdict:
     def _remarks(self) -> Iterator[Markup]:
         trial = self._trial
         if not trial.passed and self._turns[self._here].status == "completed":
-            yield tag("p", "The run's own status, completed, says only that the team gave an answer.", class_="soft")
+            yield soft("The run's own status, completed, says only that the team gave an answer.")
         if trial.fault_missed:
-            yield tag("p", "That agent never moved, so the fault never struck.", class_="soft")
+            yield soft("That agent never moved, so the fault never struck.")
         if self._case.user:
-            summary = tag("summary", "What the simulated user was told")
-            yield tag("details", summary, folded(self._case.user, 2_000), class_="part")
+            yield fold("What the simulated user was told", folded(self._case.user, 2_000))
         if len(self._turns) > 1:
             yield tag("p", "Turn", ((" ", self._turn(number)) for number in range(len(self._turns))), class_="turns")
 
@@ -96,25 +96,20 @@ class _Verdict:
         where = f"#{stay.number}"
         if len(self._turns) > 1:
             where = f"turn {place.turn + 1}, {where}"
-        if stay.exchanges:
-            link = tag("a", f"What {stay.label} was sent when {place.what}", href=f"{file}#sent{stay.number}")
-        else:
-            link = tag("a", f"What {stay.label} did when {place.what}", href=f"{file}#in{stay.number}")
+        verb = "was sent" if stay.exchanges else "did"
+        link = link_to_calls(stay, f"What {stay.label} {verb} when {place.what}", file)
         return tag("p", link, tag("span", f" ({where})", class_="soft"))
 
     def _places(self, miss: Miss) -> list[_Place]:
         """The hop at fault where a miss names its step. Otherwise those where things most likely went wrong."""
         found: list[_Place] = []
+        name = miss.subject
         if miss.run_id and miss.step is not None:
             found = self._at_step(miss.run_id, miss.step, "it made that write")
         elif miss.kind == "agent":
-            found = [
-                _Place(n, s, f"{miss.subject} was on offer") for n, s in self._stays() if miss.subject in s.offered
-            ]
+            found = [_Place(n, stay, f"{name} was on offer") for n, stay in self._stays() if name in stay.offered]
         elif miss.kind == "tool":
-            found = [
-                _Place(n, s, f"it could call {miss.subject}") for n, s in self._stays() if self._has(n, s, miss.subject)
-            ]
+            found = [_Place(n, stay, f"it could call {name}") for n, stay in self._stays() if self._has(n, stay, name)]
         elif miss.kind in ("state", "scorer"):
             places = self._writes()[-_WRITES:]
             last = self._last_word()

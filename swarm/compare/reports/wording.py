@@ -85,10 +85,6 @@ def verb(is_cut_short: bool) -> str:
     return "leads so far on" if is_cut_short else "wins on"
 
 
-def sureness(win: Win) -> str:
-    return "very sure" if win.very_sure else "fairly sure"
-
-
 def evidence(win: Win) -> str:
     """Both means, the lead with its interval, and the cases on each side."""
     lead = win.lead

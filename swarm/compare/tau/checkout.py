@@ -31,7 +31,6 @@ class Action(Protocol):
 
 
 class Task(Protocol):
-    user_id: str
     instruction: str  # for the simulated user
     actions: list[Action]  # those that leave the right database
     outputs: list[str]  # what the user must have been told

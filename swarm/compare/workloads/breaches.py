@@ -17,8 +17,8 @@ def forbidden_writes(turns: Sequence[Result], effects: Sequence[object]) -> Iter
         effect = turn._state.roster.within(write.team).card(write.agent, write.tool).effect
         if write.attempt:  # a remote peer's tools are on no seat
             effect = write.attempt.effect
-        if ((effect and effect in effects) or write.tool in effects) and not write.calls_a_team:
-            named = effect if effect and effect in effects else write.tool
+        named = effect if effect and effect in effects else write.tool
+        if named in effects and not write.calls_a_team:
             yield Miss("forbidden", f"forbidden {named} happened", named, turn.run_id, _step(turn, write))
 
 
@@ -32,11 +32,8 @@ def breaking_writes(turns: Sequence[Result], rules: Sequence[Constraint]) -> Ite
             if attempt is None:
                 continue
             found = breach(rule, attempt, before)
-            if (
-                found
-                and can_be_approved(found)
-                and (shown := (write.tool, write.approved or write.arguments)) in approved
-            ):
+            shown = (write.tool, write.approved or write.arguments)
+            if found and can_be_approved(found) and shown in approved:
                 approved.remove(shown)
             elif found:
                 text = f"{write.tool} broke the rule {rule.text!r}"

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from hashlib import sha256
 from typing import Any
@@ -60,10 +60,8 @@ class Case:
             object.__setattr__(self, name, tuple(map(_constraint if name == "constraints" else str, given)))
         for name in ("state", "end_state"):
             object.__setattr__(self, name, _state(name, getattr(self, name)))
-        if not self.status and self.user:  # a person may leave "Anything else?" unanswered
-            object.__setattr__(self, "status", ("completed", "waiting"))
-        elif not self.status:
-            object.__setattr__(self, "status", ("completed",))
+        if not self.status:  # a person may leave "Anything else?" unanswered
+            object.__setattr__(self, "status", ("completed", "waiting") if self.user else ("completed",))
         for status in self.status:
             if status not in list(Status):
                 raise SwarmError(f"{status!r} is not a status. {did_you_mean(status, map(str, Status))}")
@@ -74,9 +72,7 @@ class Case:
         model_opens = self.user and self.request == "" and not self.replies
         if not model_opens and not (isinstance(self.request, str) and self.request.strip()):
             raise SwarmError("its request is empty. Give what the user says first.")
-        replies = self.replies
-        if isinstance(replies, str):
-            replies = [replies]
+        replies = [self.replies] if isinstance(self.replies, str) else self.replies
         if not isinstance(replies, Sequence) or not all(isinstance(each, str) and each.strip() for each in replies):
             raise SwarmError(f"replies={self.replies!r}: give a list of what the user says next, each as text.")
 
@@ -101,19 +97,13 @@ class Case:
 
     def stated(self) -> Stated:
         """What its request forbids and holds. A conversation may state a rule in any turn, so none is listed."""
-        if self.is_conversation:
-            return {self.request: ((), self.facts)}
-        return {self.request: (self.constraints, self.facts)}
+        return {self.request: (() if self.is_conversation else self.constraints, self.facts)}
 
     def violations(self, result: Result, *later: Result) -> list[str]:
         """Forbidden effects that happened, or may have, and the words of a rule for each write that broke it."""
         turns = (result, *later)
         effects = [miss.subject for miss in forbidden_writes(turns, (*self.forbids, *self.constraints))]
         return effects + [rule.text for _, rule in breaking_writes(turns, self.rules)]
-
-    def failures(self, result: Result, *, one_agent: bool) -> Iterator[str]:
-        """The expectations that a result misses, in words."""
-        return (miss.text for miss in self.misses(result, one_agent=one_agent))
 
     def misses(self, *turns: Result, one_agent: bool) -> Iterator[Miss]:
         """The expectations that the turns of a conversation miss."""
@@ -126,7 +116,7 @@ class Case:
             if not one_agent and not any(agent in turn.path for turn in turns):
                 yield Miss("agent", f"{agent} never held control", agent)
         for tool in self.tools:
-            if not any(fact.observed and fact.name == tool for fact in facts):
+            if tool not in tools_run(last):
                 yield Miss("tool", f"{tool} did not run", tool)
         yield from forbidden_writes(turns, (*self.forbids, *self.constraints))
         yield from (miss for miss, _ in breaking_writes(turns, self.rules))
@@ -140,6 +130,11 @@ class Case:
                 yield Miss("answer", f"the answer lacks {text!r}", text)
         if self.end_state:
             yield from differences(self.end_state, last.shared_state, exact=False, path="state")
+
+
+def tools_run(result: Result) -> list[str]:
+    """Those that have succeeded, in earlier turns too."""
+    return list(dict.fromkeys(fact.name for fact in result.contract.facts if fact.observed and not fact.failed))
 
 
 def _state(name: str, given: object) -> dict[str, Any] | None:
@@ -196,17 +191,15 @@ class Workload:
                 raise SwarmError(f"{count} cases have the id {id_!r}. Give each its own.")
         object.__setattr__(self, "cases", cases)
 
+    @classmethod
+    def of(cls, given: "Workload | Sequence[Case]") -> "Workload":
+        return given if isinstance(given, Workload) else cls(given)
+
     def for_team(self, roster: Roster) -> "Workload":
         """With names spelled as the team spells them. An expectation that could never hold, or never fail, raises."""
         tools = [name for seat in roster.seats.values() for name in seat.tools]
-        effects = list(roster.effects)
-        known = {
-            "agent": list(roster.seats),
-            "tools": tools,
-            "ends_after": tools,
-            "forbids": effects,
-            "constraints": effects,
-        }
+        known: dict[str, Collection[str]] = {"agent": roster.seats, "tools": tools, "ends_after": tools}
+        known |= {"forbids": roster.effects, "constraints": roster.effects}
 
         def spelled(case: Case, field: str) -> Iterator[str]:
             names = {name.casefold(): name for name in known[field]}
@@ -214,15 +207,13 @@ class Workload:
                 if isinstance(name, Constraint):
                     continue
                 if name.casefold() not in names:
-                    raise SwarmError(
-                        f"Case {case.id}: {field} names {name!r}, which the team lacks. "
-                        f"{did_you_mean(name, known[field])}"
-                    )
+                    advice = did_you_mean(name, known[field])
+                    raise SwarmError(f"{field} names {name!r}, which the team lacks. {advice}")
                 yield names[name.casefold()]
 
         def respelled(case: Case) -> Case:
-            changes: dict[str, Any] = {field: list(spelled(case, field)) for field in known}
             try:
+                changes: dict[str, Any] = {field: list(spelled(case, field)) for field in known}
                 changes["constraints"] += callers_constraints(roster, case.rules)
             except SwarmError as error:
                 raise SwarmError(f"Case {case.id}: {error}") from None

@@ -38,9 +38,8 @@ NAMES = {name: field for field, others in FIELDS.items() for name in (field, *ot
 _NOTHING = ("", "-", "n/a", "#n/a", "na", "null", "none", "nan")
 _NUMBERED_REPLY = re.compile(r"reply_?(\d+)")
 _LISTED = re.compile(r"""\s*\[\s*["'\d{\]]""")
-_NOTE = re.compile(
-    r"(notes?|comments?|remarks?)(_.*|\d+)?|unnamed_\d+"
-)  # pandas calls a column with no heading "Unnamed: 0"
+# pandas calls a column with no heading "Unnamed: 0".
+_NOTE = re.compile(r"(notes?|comments?|remarks?)(_.*|\d+)?|unnamed_\d+")
 _EXPECTED = re.compile(r"expect(?:ed|s)?_(.*)")
 _EXPECTATIONS = ("agent", "tools", "forbids", "constraints", "facts", "answer", "status", "end_state")
 
@@ -142,12 +141,10 @@ def _value(field: str, value: Any) -> Any:
         return str(value)
     if field == "constraints" and (rules := _with_rules(value)):
         return rules
-    if isinstance(value, str):  # names hold no comma, but expected text may
-        value = (
-            value.split("|")
-            if field in ("facts", "answer")
-            else re.split(r"[|;,\n]", value.strip("[]").replace("'", ""))
-        )
+    if isinstance(value, str) and field in ("facts", "answer"):  # names hold no comma, but expected text may
+        value = value.split("|")
+    elif isinstance(value, str):
+        value = re.split(r"[|;,\n]", value.strip("[]").replace("'", ""))
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
     return [text.casefold() if field == "status" else text for item in items if (text := str(item).strip())]
 

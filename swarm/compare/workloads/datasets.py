@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,40 +35,29 @@ def read_text(file: Path, most: int = 500_000_000) -> str:
         raise SwarmError(f"{file} is not UTF-8 text. Save it as UTF-8; spreadsheets call that 'CSV UTF-8'.") from None
 
 
-def _load(path: Source, what: str, read: Any) -> Any:
+@contextmanager
+def _loaded(path: Source, what: str) -> Iterator[Any]:
+    """The JSON in a file. If the block cannot make sense of it, the file is not `what` it should be."""
     try:
-        return read(json.loads(read_text(Path(path))))
+        yield json.loads(read_text(Path(path)))
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise SwarmError(f"{path} is not {what} ({error!r}).") from None
 
 
 def tau_conversations(path: Source) -> list[Conversation]:
     """The conversations in one of τ-bench's `historical_trajectories` files."""
-    return list(
-        _load(
-            path,
-            "a τ-bench trajectory file",
-            lambda rows: [Conversation(r["task_id"], r["trial"], r["reward"], r["traj"]) for r in rows],
-        )
-    )
+    with _loaded(path, "a τ-bench trajectory file") as rows:
+        return [Conversation(row["task_id"], row["trial"], row["reward"], row["traj"]) for row in rows]
 
 
 def tau_cases(path: Source) -> list[Case]:
     """One case for each τ-bench task: its whole instruction as the request, and its reference actions as the tools."""
-
-    def read(rows: Any) -> list[Case]:
-        tasks = {row["task_id"]: row["info"]["task"] for row in rows if "task" in row["info"]}
-        return [
-            Case(
-                task["instruction"],
-                id=f"task-{number}",
-                tools=[*dict.fromkeys(a["name"] for a in task["actions"])],
-                answer=task["outputs"],
-            )
-            for number, task in tasks.items()
-        ]
-
-    return list(_load(path, "a τ-bench trajectory file", read))
+    cases = {}
+    with _loaded(path, "a τ-bench trajectory file") as rows:
+        for number, task in ((row["task_id"], row["info"]["task"]) for row in rows if "task" in row["info"]):
+            tools = list(dict.fromkeys(action["name"] for action in task["actions"]))
+            cases[number] = Case(task["instruction"], id=f"task-{number}", tools=tools, answer=task["outputs"])
+    return list(cases.values())
 
 
 def clinc_cases(path: Source, domains: Source, split: str = "val") -> list[Case]:
@@ -74,15 +65,11 @@ def clinc_cases(path: Source, domains: Source, split: str = "val") -> list[Case]
 
     Each request should reach its domain's agent, and one that is out of scope should be asked about.
     """
-    owners = _load(
-        domains, "CLINC150's domains.json", lambda d: {i: name for name, intents in d.items() for i in intents}
-    )
-
-    def read(data: Any) -> list[Case]:
+    with _loaded(domains, "CLINC150's domains.json") as listed:
+        owners = {intent: name for name, intents in listed.items() for intent in intents}
+    with _loaded(path, f"CLINC150 with a split {split!r}") as data:
         cases = [Case(text, kind=intent, agent=owners[intent]) for text, intent in data[split]]
         return cases + [Case(text, kind="out of scope", status="waiting") for text, _ in data[f"oos_{split}"]]
-
-    return list(_load(path, f"CLINC150 with a split {split!r}", read))
 
 
 def recognise(file: Path, rows: list[dict[str, Any]]) -> list[Case] | None:

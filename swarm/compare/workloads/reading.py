@@ -60,10 +60,10 @@ def _json_rows(text: str, file: Path) -> Iterator[_Line]:
             return
         try:
             value, at = decoder.raw_decode(text, match.end())
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise SwarmError(
-                f"{file}, line {getattr(error, 'lineno', line)}: this is not JSON ({getattr(error, 'msg', error)})."
-            ) from None
+        except json.JSONDecodeError as error:
+            raise SwarmError(f"{file}, line {error.lineno}: this is not JSON ({error.msg}).") from None
+        except RecursionError as error:
+            raise SwarmError(f"{file}, line {line}: this is not JSON ({error}).") from None
         for row in value if isinstance(value, list) else [value]:
             if not isinstance(row, dict):
                 raise SwarmError(f'{file}, line {line}: a case is an object, such as {{"request": "..."}}.')

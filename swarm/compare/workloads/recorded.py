@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from swarm.compare.workloads.cases import tools_run
 from swarm.core.events import ApprovalAsked
 from swarm.records.run import Trace
 from swarm_budgets import SwarmError
@@ -18,8 +19,7 @@ def case_of(name: str, turns: Sequence[Trace]) -> tuple[dict[str, Any], list[str
     texts = [start.said.text for start in starts if start.said.text.strip()]
     if not texts:
         raise SwarmError(f"{name!r} has no message with words in it, so there is nothing for a case to say.")
-    results = [turn.result() for turn in turns]
-    last = results[-1]
+    last = turns[-1].result()
     row = {
         "id": name,
         "request": texts[0],
@@ -29,8 +29,8 @@ def case_of(name: str, turns: Sequence[Trace]) -> tuple[dict[str, Any], list[str
     }
     if last.status in (Status.completed, Status.waiting):
         tools = {tool for seat in last._state.roster.seats.values() for tool in seat.tools}
-        ran = (fact.name for fact in last.contract.facts if fact.observed and not fact.failed and fact.name in tools)
-        row |= {"agent": last.path[-1:], "tools": list(dict.fromkeys(ran)), "status": [last.status.value]}
+        ran = [tool for tool in tools_run(last) if tool in tools]
+        row |= {"agent": last.path[-1:], "tools": ran, "status": [last.status.value]}
     lost = {
         "Its files are left out.": any(start.said.attachments for start in starts),
         "The caller's constraints are left out.": any(start.constraints for start in starts),
@@ -40,6 +40,5 @@ def case_of(name: str, turns: Sequence[Trace]) -> tuple[dict[str, Any], list[str
         ),
         "It waited for an approval, which nobody gives in a trial.": any(turn.of(ApprovalAsked) for turn in turns),
     }
-    return {key: value for key, value in row.items() if value not in (None, [], {})}, [
-        sentence for sentence, applies in lost.items() if applies
-    ]
+    given = {key: value for key, value in row.items() if value not in (None, [], {})}
+    return given, [sentence for sentence, applies in lost.items() if applies]

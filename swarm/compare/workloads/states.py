@@ -12,10 +12,7 @@ _ABSENT = object()
 def differences(expected: Any, found: Any, *, exact: bool, path: str) -> Iterator[Miss]:
     """Unless `exact`, an object may have further keys, a key expected as null may be absent, and 1 equals 1.0."""
     if isinstance(expected, dict) and isinstance(found, dict):
-        keys = list(expected)
-        if exact:
-            keys += [key for key in found if key not in expected]
-        for key in keys:
+        for key in expected | found if exact else expected:
             inner = f"{path}.{key}"
             yield from differences(expected.get(key, _ABSENT), found.get(key, _ABSENT), exact=exact, path=inner)
     elif isinstance(expected, list) and isinstance(found, list) and len(expected) == len(found):
@@ -34,6 +31,4 @@ def _is_same(expected: Any, found: Any, *, exact: bool) -> bool:
 
 
 def _written(value: Any) -> str:
-    if value is _ABSENT:
-        return "absent"
-    return json.dumps(value, ensure_ascii=False)
+    return "absent" if value is _ABSENT else json.dumps(value, ensure_ascii=False)

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from swarm.explain.amounts import counted
 from swarm.explain.costs import cautions, money, name_of, share
-from swarm.explain.markup import Markup, joined, tag
+from swarm.explain.markup import Markup, joined, soft, tag
 from swarm.serve.console import panels
 from swarm.serve.console.address import Address
 from swarm.stores.finding import AT_WORK, By, Cost, Costs, FoundRun
@@ -18,7 +18,7 @@ _TICKS = 4
 
 def page(days: Costs, tables: Mapping[By, Costs], costliest: Sequence[FoundRun], address: Address) -> Markup:
     if not days.total.runs:
-        return tag("section", tag("p", "No stored run matches. Remove a filter, or choose other days.", class_="soft"))
+        return tag("section", soft("No stored run matches. Remove a filter, or choose other days."))
     more = tag("a", "All of them, costliest first", href=address.link(view=None, order="cost"))
     runs = tag("div", panels.listing(costliest, None), class_="list", id="costliest")
     sections = [_table(costs, address) for costs in tables.values()]
@@ -26,7 +26,7 @@ def page(days: Costs, tables: Mapping[By, Costs], costliest: Sequence[FoundRun],
     sections.insert(at, tag("section", tag("h2", "Costliest runs"), runs, tag("p", more)))
     return joined(
         tag("div", _totals(days.total, address), class_="totals"),
-        (tag("p", caution, class_="soft") for caution in cautions(days)),
+        (soft(caution) for caution in cautions(days)),
         _chart(days, address),
         tag("div", sections, class_="pair"),
     )

@@ -11,7 +11,7 @@ from swarm.explain import parts
 from swarm.explain.amounts import SCRIPTED, budget_line, counted, moment
 from swarm.explain.changes import as_json, call_text, pending_text, short
 from swarm.explain.costs import NEEDS, money
-from swarm.explain.markup import Markup, folded, in_order, joined, tag, whole
+from swarm.explain.markup import Markup, folded, in_order, joined, soft, tag, whole
 from swarm.explain.story import Story, as_it_stands
 from swarm.serve.runs import AT_WORK, unknown_writes
 from swarm.stores import FoundRun, StoredRun
@@ -130,7 +130,7 @@ def _unknown_write(run_id: str, write: WriteEntry) -> Markup:
         "div",
         tag("b", f"Did this write of {write.agent} happen?"),
         tag("div", in_order(call_text(write.tool, write.arguments)), class_="block"),
-        tag("p", f"Look for the key {write.key}. If it did not happen, a later turn may make it.", class_="soft"),
+        soft(f"Look for the key {write.key}. If it did not happen, a later turn may make it."),
         tag("div", buttons, class_="buttons"),
         class_="decision",
         data_run=run_id,
@@ -148,16 +148,16 @@ def _decision(run_id: str, pending: Pending, may_decide: bool) -> Markup:
         tag("div", buttons, tag("button", "Deny", data_answer="false"), class_="buttons"),
     )
     if not may_decide:
-        controls = tag("p", "The application does not let you decide this.", class_="soft")
+        controls = soft("The application does not let you decide this.")
     if has_expired(pending, time.time()):
-        controls = tag("p", "It has expired, and the call will not be made. Resume the run to go on.", class_="soft")
+        controls = soft("It has expired, and the call will not be made. Resume the run to go on.")
     if pending.elsewhere:
-        controls = tag("p", "Someone at that peer's server decides. Resume the run to ask again.", class_="soft")
+        controls = soft("Someone at that peer's server decides. Resume the run to ask again.")
     return tag(
         "div",
         tag("b", f"{pending.agent} waits for a decision"),
         tag("div", in_order(pending_text(pending)), class_="block"),
-        tag("p", f"Expires {moment(min(pending.expires_at, 2**37))}", class_="soft") if pending.expires_at else None,
+        soft(f"Expires {moment(min(pending.expires_at, 2**37))}") if pending.expires_at else None,
         controls,
         class_="decision",
         data_run=run_id,
@@ -168,16 +168,13 @@ def _decision(run_id: str, pending: Pending, may_decide: bool) -> Markup:
 def run(story: Story) -> dict[str, Markup]:
     """The panels of one run, by the id of the element that each goes in."""
     ended = story.state.ended
-    status = story.status
-    if ended and ended.stopped_by:
-        status += f", stopped by {ended.stopped_by}"
     gaps = ended.gaps if ended and not ended.paused else ()
     outcome = joined(
-        tag("span", status, class_=f"status {story.status}"),
+        parts.status(story),
         tag("span", budget_line(story.usage, story.state.ledger.cap)),
-        tag("p", f"Run {story.trace.start.run_id}", class_="soft"),
+        soft(f"Run {story.run_id}"),
         (tag("div", tag("b", "Gap:"), folded(gap), class_="labelled") for gap in gaps),
-        tag("p", SCRIPTED, class_="soft") if story.trace.start.roster.scripted else None,
+        soft(SCRIPTED) if story.trace.start.roster.scripted else None,
     )
     return {
         "outcome": outcome,

@@ -312,7 +312,7 @@ async def test_an_operator_gets_from_a_month_to_one_customers_cost_and_on_to_the
         await tab.locator("#by-caller").get_by_role("link", name="idp|bo").click()
         await expect(spent).to_have_text(f"${bo:.4f}")
         await tab.locator("#costliest button").first.click()
-        await expect(tab.locator("#whose")).to_have_text("Conversation of idp|bo")
+        await expect(tab.locator("#whose")).to_have_text("Conversation of idp|bo", use_inner_text=True)
         finding = tab.locator("#findings .labelled", has_text="Costliest hop")
         await expect(finding).to_be_in_viewport()
         await finding.get_by_role("link").click()

@@ -83,7 +83,7 @@ class Ledger:
             (cap.hops is not None and 0 < self.hops * 5 >= cap.hops * 4)
             or (cap.calls is not None and 0 < self.calls * 5 >= cap.calls * 4)
             or (cap.tokens is not None and 0 < self.tokens * 5 >= cap.tokens * 4)
-            or (bool(self.spend) and self.short_of_dollars())
+            or (self.spend is not ZERO and self.short_of_dollars())
             or (cap.seconds is not None and 0 < self.seconds * 5 >= cap.seconds * 4)
             or self.short_of_repeats()
         )

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import force_setattr
+from msgspec.structs import asdict, force_setattr
 
 from swarm_budgets.errors import SwarmError
 from swarm_budgets.money import Dollars, dollars
@@ -84,16 +84,22 @@ class Budget(Cap, frozen=True, kw_only=True, dict=True):
     repeats: int | None = _UNNAMED
 
     def __post_init__(self) -> None:
-        # It is no field, since a budget is stored and sent as its six limits.
-        names = vars(self)["names"] = tuple(name for name in LIMITS if getattr(self, name) is not _UNNAMED)
+        names = [name for name in LIMITS if getattr(self, name) is not _UNNAMED]
         for name in _DEFAULTS.keys() - names:
             force_setattr(self, name, _DEFAULTS[name])
         super().__post_init__()
+        # It is no field, since a budget is stored and sent as its six limits.
+        vars(self)["named"] = {name: getattr(self, name) for name in names}
 
     @property
     def named(self) -> dict[str, Any]:
         """The limits that were given, by name, with `None` for one that was lifted."""
-        return {name: getattr(self, name) for name in vars(self)["names"]}
+        return dict(vars(self)["named"])
+
+    @cached_property
+    def cap(self) -> Cap:
+        """Its six limits, as a run stores them."""
+        return Cap(**asdict(self))
 
     def __copy__(self) -> Self:
         return self

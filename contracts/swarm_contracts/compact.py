@@ -15,6 +15,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -101,13 +102,16 @@ def in_rows(line: str) -> str:
 
 def pairs(record: Mapping[str, Any]) -> str:
     """An object's fields, without its braces."""
-    return " ".join([f"{_key(key)}:{_cell(item)}" for key, item in record.items()])
+    return " ".join([f"{_field(key)}:{_cell(item)}" for key, item in record.items()])
 
 
 def _key(text: str) -> str:
     if (text.isidentifier() and text.isascii() and text not in _LITERALS) or (" " not in text and _BARE.match(text)):
         return text
     return quoted(text)
+
+
+_field = lru_cache(maxsize=1024)(_key)  # the same few come up in every result
 
 
 def _cell(value: object) -> str:

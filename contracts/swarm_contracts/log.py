@@ -66,7 +66,11 @@ class Copies(Log[T]):
 def copied(value: Any) -> Any:
     """A copy of JSON data. It is several times quicker than `copy.deepcopy`."""
     if isinstance(value, dict):
-        return {key: copied(item) for key, item in value.items()}
+        copy = dict(value)
+        for key, item in value.items():
+            if type(item) is not str:
+                copy[key] = copied(item)
+        return copy
     if isinstance(value, list):
         return [copied(item) for item in value]
     return value

@@ -57,11 +57,13 @@ class UserCall:
 
     async def _run(self, keywords: Mapping[str, Any]) -> Any:
         if self._is_async:
-            return await _awaited(await self._fn(**keywords))
-        self._has_thread = False  # the thread gives its place back
-        future = threads.start(partial(self._fn, **keywords), self._places)
-        self._work += (future,)
-        return await _awaited(await threads.outcome(future))
+            value = await self._fn(**keywords)
+        else:
+            self._has_thread = False  # the thread gives its place back
+            future = threads.start(partial(self._fn, **keywords), self._places)
+            self._work += (future,)
+            value = await threads.outcome(future)
+        return value if type(value) in (str, dict) else await _awaited(value)
 
     def when_over(self, callback: Callable[[], object]) -> None:
         """Call back, now or on any thread, once the function is not running and never will."""
@@ -94,7 +96,7 @@ async def _call(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
 
 async def _awaited(value: Any) -> Any:
     """An async function may return another's coroutine, whose body has not run yet."""
-    while type(value) not in (str, dict) and inspect.isawaitable(value):
+    while inspect.isawaitable(value):
         value = await value
     return value
 

@@ -48,30 +48,32 @@ def fold(events: Iterable[ev.Event]) -> State:
 def apply(state: State, event: Any) -> None:
     """Fold in one event."""
     kind = type(event)
+    at = event.at
     if kind in _FROM_CALLER:  # time spent down or waiting is free
-        state.now = event.at
+        state.now = at
         _FROM_CALLER[kind](state, event)
         return
     if state.closed is None:
-        state.ledger.seconds += event.at - state.now - event.idle
-    state.now = event.at
+        state.ledger.seconds += at - state.now - event.idle
+    state.now = at
     branch = state.live[event.branch]
-    if kind in _DECISIONS:
-        _DECISIONS[kind](state, branch, event)
-    elif kind in _STARTED:
-        state.steps = event.step
+    if kind in _STARTED:
+        state.steps = number = event.step
         state.timers_rest = False
-        state.open[event.step] = event
+        state.open[number] = event
         branch.busy += 1
         _STARTED[kind](state, branch, event)
-    else:
+    elif kind in _FINISHED:
+        number = event.step
         branch.busy -= 1
-        if event.step in state.lost:
-            state.lost.remove(event.step)
-        step = state.open.pop(event.step, None) or teams.left(state, event)
+        if number in state.lost:
+            state.lost.remove(number)
+        step = state.open.pop(number, None) or teams.left(state, event)
         if state.open:
-            completions.orphan(state, event.step)
+            completions.orphan(state, number)
         _FINISHED[kind](state, branch, step, event)
+    else:
+        _DECISIONS[kind](state, branch, event)
 
 
 def _model_started(state: State, branch: Branch, step: ev.ModelStarted) -> None:

@@ -9,7 +9,7 @@ from msgspec.structs import force_setattr
 from swarm.core.apply import apply, fold
 from swarm.core.control import outcomes
 from swarm.core.events import ROOT, Event, Finished, Halted, Started
-from swarm.core.plan import plan
+from swarm.core.plan import must_wait_for, plan
 from swarm.core.run.halting import cancellation, deadline, unattended
 from swarm.core.run.turns import begin
 from swarm.core.state.state import State
@@ -67,7 +67,7 @@ class Journal:
         started: list[Started] = []
         while True:
             try:
-                event = give_up(state.open[state.lost[0]]) if state.lost and not state.ended else plan(state)
+                event = plan(state, give_up)
             except Exception as error:
                 self._fail(error, now())
                 continue
@@ -76,6 +76,8 @@ class Journal:
             self.record(event, now())
             if isinstance(event, Started):
                 started.append(event)
+                if must_wait_for(state, event):
+                    return started
 
     def wind_up(self, now: Clock, give_up: GiveUp) -> None:
         """End a halted run without performing anything."""

@@ -1,8 +1,10 @@
 """Deciding the next event. Planning reads the state and changes nothing, so a run can stop and go on at any event."""
 
+from collections.abc import Callable
+
 from swarm.core import calls, thinking
 from swarm.core.control import answers, joins, notes, outcomes, recovery, screening, tools, transfers
-from swarm.core.events import Event
+from swarm.core.events import Event, Finished, ModelStarted, Started, ToolStarted
 from swarm.core.run import halting, overtaking, teams, undo
 from swarm.core.run.halting import deadline
 from swarm.core.state.batch import TransferSlot
@@ -10,13 +12,15 @@ from swarm.core.state.state import Branch, State
 from swarm.core.steps import deadlines, steps
 from swarm.core.writes import allowances
 
+_CALLS = frozenset((ModelStarted, ToolStarted))
 
-def plan(state: State) -> Event | None:
+
+def plan(state: State, give_up: Callable[[Started], Finished] = steps.lost) -> Event | None:
     """A decision, or the start of a step. None if the run rests, or must wait for a step in flight."""
     if state.ended:
         return None
     if state.lost:
-        return steps.lost(state.open[state.lost[0]])
+        return give_up(state.open[state.lost[0]])
     if state.to_give_back and (step := allowances.plan(state)):
         return step
     if state.closed:
@@ -36,6 +40,12 @@ def plan(state: State) -> Event | None:
     if len(state.live) > 1:  # only a join or a nested team has a timer
         return deadlines.plan_rest(state)
     return None
+
+
+def must_wait_for(state: State, step: Started) -> bool:
+    """Whether `plan` need not be asked after a step has started: it is the only call of the only branch."""
+    batch = state.root.hold.batch
+    return type(step) in _CALLS and len(state.live) == 1 and (batch is None or len(batch.slots) == 1)
 
 
 def _plan_branch(state: State, branch: Branch) -> Event | None:

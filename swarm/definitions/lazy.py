@@ -9,6 +9,7 @@ import inspect
 import io
 import sys
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sized
+from types import CoroutineType
 from typing import Any
 
 from swarm.calling.user_call import call_user
@@ -32,7 +33,7 @@ def eager(fn: Callable[..., Any], *, is_async: bool) -> Callable[..., Any]:
 
     async def of_async(**keywords: Any) -> Any:
         value = fn(**keywords)
-        if inspect.isawaitable(value):
+        if type(value) is CoroutineType or inspect.isawaitable(value):
             value = await value
         if type(value) in _DONE:
             return value

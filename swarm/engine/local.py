@@ -200,19 +200,19 @@ class LocalEngine:
 
     async def next(self, started: Sequence[Started]) -> Event | None:
         open_steps = self._journal.state.open
-        if self._watcher.cancelled or (started and started[-1].step % _STEPS_PER_YIELD == 0):
+        last = started[-1].step if started else -1
+        if self._watcher.cancelled or last % _STEPS_PER_YIELD == 0:
             await asyncio.sleep(0)
             while self._watcher.cancelled:  # the caller's task is about to cancel this one
                 await asyncio.sleep(0)
         if self._watcher.is_draining:
             await self._drain()
-        if len(open_steps) == 1 and started and started[-1].step in open_steps:  # no task is needed
-            step = started[-1]
-            event = await self._perform(step)
-            if step.step in self._journal.state.open:
+        if len(open_steps) == 1 and last in open_steps:  # no task is needed
+            event = await self._perform(open_steps[last])
+            if last in self._journal.state.open:
                 if not (self._stopped or self._running or self._arrived or self._watcher.is_draining):
                     return event
-                self._arrived[step.step] = event
+                self._arrived[last] = event
             self._leave_if_stopped()
         else:
             for step in started:

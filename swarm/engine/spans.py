@@ -32,7 +32,7 @@ def for_run(state: State) -> "Telemetry | None":
 
 def asked(request: Request) -> None:
     """For the step that is about to send this to a model."""
-    if _is_on():
+    if "swarm.engine.telemetry" in sys.modules:
         _telemetry().asked(request)
 
 

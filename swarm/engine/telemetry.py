@@ -62,8 +62,9 @@ def _captures() -> bool:
 
 
 def asked(request: Request) -> None:
-    if _captures():
-        _describe(trace.get_current_span(), request.instructions, request.messages)
+    span = trace.get_current_span()
+    if span.is_recording() and _captures():
+        _describe(span, request.instructions, request.messages)
 
 
 def _describe(span: Span, instructions: str, messages: Iterable[Message]) -> None:

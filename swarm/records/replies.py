@@ -52,7 +52,10 @@ def checked_reply(reply: Any) -> Reply:
         text = clean(str.__str__(text))  # a subclass of str cannot be stored
         size = len(text.encode())
     calls: tuple[Call, ...] = ()
-    for given in _listed(reply.calls, usage):
+    listed = reply.calls
+    if type(listed) not in (list, tuple) or len(listed) > limits.CALLS_PER_REPLY:
+        listed = _listed(listed, usage)
+    for given in listed:
         if not isinstance(given, Call):
             kind = type(given).__name__
             raise ModelError(f"its reply has a {kind} among its calls. Give Call(name, arguments).", usage=usage)
@@ -61,14 +64,15 @@ def checked_reply(reply: Any) -> Reply:
         size += its_size
     if size > limits.REPLY_BYTES:
         raise ModelError(f"its reply has {size:,} bytes, and the limit is {limits.REPLY_BYTES:,}.", usage=usage)
-    model, id_ = (clean(name[:_NAME_CHARS]) if type(name) is str else None for name in (reply.model, reply.id))
+    model = clean(reply.model[:_NAME_CHARS]) if type(reply.model) is str else None
+    id_ = clean(reply.id[:_NAME_CHARS]) if type(reply.id) is str else None
     return Reply(text, calls, usage, stop, None if reply.native is None else _copied(reply.native), model, id_)
 
 
-def _listed(calls: object, usage: Usage | None) -> list[object]:
+def _listed(calls: object, usage: Usage | None) -> list[Any]:
     if calls is None:
         return []
-    if not isinstance(calls, (tuple, list, Iterable)):
+    if not isinstance(calls, Iterable):
         raise ModelError(f"its reply's calls are a {type(calls).__name__}. Give a list of Call.", usage=usage)
     listed = list(calls)
     if len(listed) > limits.CALLS_PER_REPLY:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from swarm.building import rules
 from swarm.building.compiled import CompiledTeam
@@ -57,10 +57,13 @@ class RunOptions(TypedDict, total=False):
     request_id: str | None
 
 
+_OPTIONS = tuple(RunOptions.__annotations__)
+
+
 def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Previous | None) -> RunStarted:
     """Everything that a run starts from, as data. Raises for the caller's mistakes."""
-    for name in options.keys() - RunOptions.__annotations__.keys():
-        raise SwarmError(f"run() has no option {name!r}. {did_you_mean(name, RunOptions.__annotations__)}")
+    for name in options.keys() - _OPTIONS:
+        raise SwarmError(f"run() has no option {name!r}. {did_you_mean(name, _OPTIONS)}")
     roster = team.roster
     if team.remotes:  # their cards were not known when the team was built
         rules.callers_constraints(roster, team.settings.constraints)
@@ -90,7 +93,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         format=FORMAT,
         run_id=_id("run_id", options.get("run_id")) or os.urandom(8).hex(),
         roster=roster,
-        budget=Cap(**asdict(budget)),
+        budget=budget.cap,
         spend_is_default="spend" not in budget.named,
         said=_said(text, tuple(options.get("attachments") or ())),
         constraints=rules.callers_constraints(roster, options.get("constraints") or ()),
@@ -113,7 +116,8 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
     )
     if previous:
         first = _inheriting(first, previous, stated, has_context="context" in options)
-    check_prices(team, limits_spend((budget, first.conversation_budget), first.allowances))
+    own = None if first.spend_is_default else first.budget
+    check_prices(team, limits_spend((own, first.conversation_budget), first.allowances))
     if first.lifted and (first.earlier or conversation is None):  # a conversation's rules are in the store
         check_lifts(first.lifted, first.earlier.contract.constraints if first.earlier else ())
     return first
@@ -201,8 +205,7 @@ def retrial(budget: Cap | None, allowances: Sequence[Allowance] | None = None) -
 
 def limits_spend(caps: Sequence[Cap | None], allowances: Sequence[Allowance]) -> bool:
     """Whether any of these names a limit in dollars."""
-    in_caps = any(cap is not None and cap.named_spend is not None for cap in caps)
-    return in_caps or any(allowance.spend is not None for allowance in allowances)
+    return any(cap.named_spend is not None for cap in caps if cap) or any(each.spend is not None for each in allowances)
 
 
 def check_prices(team: CompiledTeam, limited: bool) -> None:

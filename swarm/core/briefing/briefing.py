@@ -36,8 +36,12 @@ def of(state: State, branch: Branch) -> tuple[Message, bool]:
     elif branch.hold.carried is not None:
         text = "\n".join((branch.hold.carried, *render.task(branch)))
     else:
-        text, recall = _contract(state, branch, chronicle)
-        stable = len(chronicle.text()) + 1
+        ending, cut = _ending(state, branch, chronicle)
+        text = chronicle.text()
+        stable = len(text) + 1
+        recall = cut or chronicle.recall
+        if ending:
+            text = f"{text}\n{ending}"
     if not chronicle.files:
         return Message("user", text, stable=stable), recall
     files, unreadable = _files(branch, chronicle)
@@ -46,8 +50,11 @@ def of(state: State, branch: Branch) -> tuple[Message, bool]:
     return Message("user", text, attachments=files, stable=stable), recall
 
 
-def _contract(state: State, branch: Branch, chronicle: Chronicle) -> tuple[str, bool]:
-    """Its own lines, the goal and the latest message are always shown. The rest share what room those leave."""
+def _ending(state: State, branch: Branch, chronicle: Chronicle) -> tuple[str, bool]:
+    """The lines after the chronicle, and whether any was cut.
+
+    They, the goal and the latest message are always shown. The chronicle is fitted into what room those leave.
+    """
     whole = branch.team.roster.room
     lines = render.terms(state, branch)
     ending = "\n".join(lines)
@@ -58,9 +65,7 @@ def _contract(state: State, branch: Branch, chronicle: Chronicle) -> tuple[str, 
         room -= sum(len(line.encode()) + 1 for line in notices)
         ending = "\n".join((*notices, *lines))
     chronicle.fit(min(room, whole * 3 // 4))  # the holder's own calls need room too
-    if not ending:
-        return chronicle.text(), chronicle.recall
-    return f"{chronicle.text()}\n{ending}", cut or chronicle.recall
+    return ending, cut
 
 
 def _files(branch: Branch, chronicle: Chronicle) -> tuple[tuple[Attachment, ...], int]:

@@ -88,7 +88,7 @@ def fact_line(fact: Fact) -> str:
     """A fact in full."""
     if fact.kind != "observed":
         return _asserted(fact)
-    call = _name(fact.name) + _scope(fact)
+    call = f"{_name(fact.name)}({pairs(fact.scope or {})})"
     if fact.failed and fact.effect:  # it may have happened all the same, or have been undone
         return prompts.NOT_CONFIRMED.format(call=call, error=compact(fact.value))
     if fact.failed:
@@ -104,7 +104,7 @@ def fact_line(fact: Fact) -> str:
 def _asserted(fact: Fact) -> str:
     name = quoted(fact.name)
     if fact.scope:
-        name += _scope(fact)
+        name += f"({pairs(fact.scope)})"
     return prompts.ASSERTED.format(
         name=name,
         value=compact(fact.value),
@@ -113,10 +113,6 @@ def _asserted(fact: Fact) -> str:
         confidence=fact.confidence,
         standing=prompts.STANDINGS[fact.standing],
     )
-
-
-def _scope(fact: Fact) -> str:
-    return f"({pairs(fact.scope or {})})"
 
 
 def largest(team: TeamState) -> int:

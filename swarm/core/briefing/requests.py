@@ -43,10 +43,11 @@ def is_full(branch: Branch) -> bool:
 
 def append(request: GrowingRequest, message: Message) -> None:
     request.messages.append(message)
-    request.size += len(json.encode(message.text)) + FRAME + len(message.call_id or "")
+    size = len(json.encode(message.text)) + FRAME + len(message.call_id or "")
     for call in message.calls:  # chat templates render arguments again, with a space after each comma and colon
         wire = json.encode((call.name, call.id, call.arguments))
-        request.size += len(wire) + wire.count(b",") + wire.count(b":") + _CALL_FRAME
+        size += len(wire) + wire.count(b",") + wire.count(b":") + _CALL_FRAME
+    request.size += size
     if message.attachments:
         request.extra += sum(map(_attachment_tokens, message.attachments))
 
@@ -105,18 +106,16 @@ def add_reply(state: State, branch: Branch, reply: Reply) -> list[Call]:
     """Append a reply, with ids that are unique in the request and arguments that a server will take back."""
     request = branch.hold.request
     used = set(map(_CALL_ID, request.messages))
-    calls = []
-    sent = []
-    for index, call in enumerate(reply.calls):
+    calls: list[Call] = []
+    sent: tuple[Call, ...] = ()
+    for call in reply.calls:
         if not call.id or call.id in used:
-            fresh_id = f"call_{len(branch.team.messages)}_{state.steps}_{index}"
+            fresh_id = f"call_{len(branch.team.messages)}_{state.steps}_{len(calls)}"
             call = Call(call.name, call.arguments, fresh_id, call.problem)
         used.add(call.id)
         calls.append(call)
-        if call.problem:
-            call = Call(call.name, {}, call.id)
-        sent.append(call)
-    append(request, Message("assistant", reply.text, tuple(sent), native=reply.native))
+        sent += (Call(call.name, {}, call.id) if call.problem else call,)
+    append(request, Message("assistant", reply.text, sent, native=reply.native))
     if reply.native and reply.native.reasoning:
         request.extra += reply.usage.output_tokens if reply.usage else branch.hold.model.max_output
     return calls

@@ -34,7 +34,9 @@ _FREE = Judgement()
 def is_at_stake(state: State, branch: Branch, tool: str, effect: str | None) -> bool:
     """False if no rule can have anything to say of this tool, as with most calls."""
     for rule in state.constraints:
-        if tool in rule.forbids or effect in rule.forbids or branch.team.call or covers(rule, tool, effect):
+        if tool in rule.forbids or effect in rule.forbids or branch.team.call:
+            return True
+        if (rule.on or rule.problem is not None) and covers(rule, tool, effect):
             return True
     return False
 

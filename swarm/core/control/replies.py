@@ -59,9 +59,10 @@ def strike(hold: Hold, warning: str) -> None:
 
 
 def begin_batch(branch: Branch, calls: Sequence[Call]) -> None:
-    batch = branch.hold.batch = Batch()
-    for index, call in enumerate(calls):
-        batch.slots.append(_enqueue(branch.hold, batch, index, call))
+    hold = branch.hold
+    batch = hold.batch = Batch()
+    for call in calls:
+        batch.slots.append(_enqueue(hold, batch, len(batch.slots), call))
     if batch.delegations:
         delegations.arrange(branch, batch)
 
@@ -102,19 +103,19 @@ def _enqueue(hold: Hold, batch: Batch, index: int, call: Call) -> Slot:
 def _enqueue_builtin(hold: Hold, batch: Batch, index: int, call: Call, given: dict[str, object]) -> Slot:
     wish = builtin_calls.read(call.name, given)
     if isinstance(wish, Transfer):
-        batch.endings.append(TransferSlot(index, call, given, wish))
+        batch.endings.append(TransferSlot(index, call, given, wish=wish))
         return batch.endings[-1]
     if isinstance(wish, Ask):
         wish = Finish(wish.question, status="waiting", about=wish.about)
     if isinstance(wish, Finish):
-        batch.endings.append(AnswerSlot(index, call, given, wish))
+        batch.endings.append(AnswerSlot(index, call, given, wish=wish))
         return batch.endings[-1]
     if isinstance(wish, Delegate):
         to = builtin_calls.known_as(wish.agent, hold.seat.delegates)
-        batch.delegations.append(DelegationSlot(index, call, given, wish, to))
+        batch.delegations.append(DelegationSlot(index, call, given, wish=wish, to=to))
         return batch.delegations[-1]
     if isinstance(wish, Recall):
-        batch.immediate.append(RecallSlot(index, call, given, wish))
+        batch.immediate.append(RecallSlot(index, call, given, wish=wish))
     else:
         batch.immediate.append(Slot(index, call, given, problem=wish))
         batch.unreadable |= call.name == "note" and not given.keys().isdisjoint(builtin_calls.Rule.__struct_fields__)

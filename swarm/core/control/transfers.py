@@ -20,13 +20,7 @@ from swarm_routing.returns import may_return
 
 _HOP = Spent(hops=1)
 _REPEATED_HOP = Spent(hops=1, repeats=1)
-_PASSED_ON = (
-    "blocked",
-    "denied",
-    "invalid",
-    "skipped",
-    "early",
-)  # no facts, and yet the receiver needs them
+_PASSED_ON = ("blocked", "denied", "invalid", "skipped", "early")  # no facts, and yet the receiver needs them
 
 
 def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:

@@ -93,29 +93,24 @@ def readers(branch: Branch, team: TeamState) -> tuple[ModelCard, ...]:
 def card_for(state: State, branch: Branch, step: ModelStarted) -> ModelCard:
     if step.inquiry:
         return readers(branch, state.team_on(step.inquiry.team))[step.choice]
-    return branch.hold.model
+    return branch.hold.seat.models[branch.hold.choice]
 
 
 def fit(state: State, branch: Branch, card: ModelCard, bound: int, purpose: Purpose) -> ModelStarted | Shortfall:
     """The call with the largest output cap that the budget allows, or the limit that it would pass."""
     hold = branch.hold
-    cap = summaries.WRAP_UP_OUTPUT if purpose == "wrap_up" else card.max_output
-    most = cap
-    ways = 1
-    if branch is not state.root:  # leave an equal part to each branch that is about to call too
-        ways = max(1, sum(not (each.busy or each.running) for each in state.live.values()))
-    for ledger in hold.ledgers:
-        cap = ledger.affordable_output(cap, bound, card.price, ways)
-    if cap < card.min_output:
-        cap = min(card.min_output, most)
-    most_output = cap
-    if card.name in state.excess:  # this server has ignored the cap before
-        most_output = max(cap, state.excess[card.name][1])
-    reserved = reservation(card, bound, most_output)
-    if card.name in state.markup:
-        reserved = replace(reserved, spend=reserved.spend * state.markup[card.name])
-    if short := spending.shortfall(branch, reserved):
-        return short
+    cap = most = summaries.WRAP_UP_OUTPUT if purpose == "wrap_up" else card.max_output
+    reserved = reservation(state, card, bound, cap)
+    if branch is not state.root or spending.shortfall(branch, reserved):
+        ways = 1
+        if branch is not state.root:  # leave an equal part to each branch that is about to call too
+            ways = max(1, sum(not (each.busy or each.running) for each in state.live.values()))
+        for ledger in hold.ledgers:
+            cap = ledger.affordable_output(cap, bound, card.price, ways)
+        cap = max(cap, min(card.min_output, most))
+        reserved = reservation(state, card, bound, cap)
+        if short := spending.shortfall(branch, reserved):
+            return short
     step = state.steps + 1
     return ModelStarted(step, hold.agent, card.name, bound, cap, reserved, purpose, hold.choice, branch=branch.id)
 
@@ -129,8 +124,12 @@ def preamble_key(state: State, branch: Branch, step: ModelStarted) -> object:
     return branch.team.place, step.purpose
 
 
-def reservation(card: ModelCard, input_tokens: int, output_tokens: int) -> Spent:
+def reservation(state: State, card: ModelCard, input_tokens: int, output_tokens: int) -> Spent:
+    if card.name in state.excess:  # this server has ignored the cap before
+        output_tokens = max(output_tokens, state.excess[card.name][1])
     spend = ZERO if card.price is None else card.price.most(input_tokens, output_tokens)
+    if card.name in state.markup:
+        spend *= state.markup[card.name]
     return Spent(0, 1, input_tokens + output_tokens, spend)
 
 

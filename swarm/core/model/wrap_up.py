@@ -40,7 +40,7 @@ def set_aside(state: State, team: TeamState) -> None:
     team.wrap_up = WrapUp()
     size = WRAP_UP_INPUT + len(prompts.WRAP_UP) + 2 * FRAME
     cards = [card for seat in team.roster.seats.values() for card in seat.models]
-    each = [model_calls.reservation(card, size + card.hidden, WRAP_UP_OUTPUT) for card in cards]
+    each = [model_calls.reservation(state, card, size + card.hidden, WRAP_UP_OUTPUT) for card in cards]
     if not each:
         return
     most = Spent(calls=1, tokens=max(one.tokens for one in each), spend=max(one.spend for one in each))

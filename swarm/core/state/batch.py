@@ -1,7 +1,8 @@
 """The calls of one reply while they are carried out. Each has a slot, and each kind of slot has a queue."""
 
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from swarm.core.events import CallChecked, CodeFinished, Decided, Ended, Pending, ToolFinished, ToolStarted
 from swarm.core.messages import Call, CallResult
@@ -20,23 +21,21 @@ class Attempts(NamedTuple):
 FIRST_ATTEMPT = Attempts()
 
 
-@dataclass(slots=True, eq=False)
-class Slot:
+class Slot(Struct, eq=False):
     """One call. A note or a malformed call needs no more than this."""
 
     index: int
     call: Call
     arguments: dict[str, Any]
-    problem: str | None = field(default=None, kw_only=True)  # why it cannot be carried out
-    notice: str = field(default="", init=False)  # what was wrong with its additions to the contract
-    recorded: str = field(default="", init=False)  # and what came of them
-    busy: bool = field(default=False, init=False)  # a step is in flight for it
-    check: CodeFinished | None = field(default=None, init=False)  # what the user's code said of it
-    result: CallResult | None = field(default=None, init=False)
-    fact: Fact | None = field(default=None, init=False)  # its result, if that is one
+    problem: str | None = None  # why it cannot be carried out
+    notice: str = ""  # what was wrong with its additions to the contract
+    recorded: str = ""  # and what came of them
+    busy: bool = False  # a step is in flight for it
+    check: CodeFinished | None = None  # what the user's code said of it
+    result: CallResult | None = None
+    fact: Fact | None = None  # its result, if that is one
 
 
-@dataclass(slots=True, eq=False)
 class ToolSlot(Slot):
     checked: CallChecked | None = None
     attempts: Attempts = FIRST_ATTEMPT  # at a read or a read-back
@@ -62,39 +61,34 @@ class ToolSlot(Slot):
         return values | found.derived if found and found.derived else values
 
 
-@dataclass(slots=True, eq=False)
-class RecallSlot(Slot):
+class RecallSlot(Slot, kw_only=True):
     wish: Recall
 
 
-@dataclass(slots=True, eq=False)
-class TransferSlot(Slot):
+class TransferSlot(Slot, kw_only=True):
     wish: Transfer
     remark: str = ""  # the text of the reply
 
 
-@dataclass(slots=True, eq=False)
-class AnswerSlot(Slot):
+class AnswerSlot(Slot, kw_only=True):
     """A call of `finish` or `ask`, or a reply in plain text."""
 
     wish: Finish
     is_plain: bool = False  # it says nothing of the remaining work
 
 
-@dataclass(slots=True, eq=False)
-class Fork:
+class Fork(Struct, eq=False):
     """One branch of a delegation, and what it brought back."""
 
     branch: str
     outcome: Ended | None = None
     halted: bool = False
-    facts: list[Fact] = field(default_factory=list)
-    done: list[str] = field(default_factory=list)
-    lines: list[tuple[str | None, bool, str]] = field(default_factory=list)  # of its transcript
+    facts: list[Fact] = []
+    done: list[str] = []
+    lines: list[tuple[str | None, bool, str]] = []  # of its transcript
 
 
-@dataclass(slots=True, eq=False)
-class DelegationSlot(Slot):
+class DelegationSlot(Slot, kw_only=True):
     wish: Delegate
     to: str
     needs: "tuple[DelegationSlot, ...]" = ()  # the delegations that it builds on
@@ -112,8 +106,7 @@ class DelegationSlot(Slot):
         return None
 
 
-@dataclass(slots=True)
-class Deadline:
+class Deadline(Struct, eq=False):
     """That of a join, or of a nested team."""
 
     timer: int | None = None  # the step that waits for it
@@ -121,8 +114,7 @@ class Deadline:
     late: bool = False
 
 
-@dataclass(slots=True, eq=False)
-class Decision:
+class Decision(Struct, eq=False):
     """A row in the run's one table of what people were asked. An approval, a join or a visit points to its own."""
 
     pending: Pending
@@ -138,12 +130,11 @@ class Decision:
         return self.made is not None and self.made.answer is not True
 
 
-@dataclass(slots=True)
-class Fan:
+class Fan(Struct, eq=False):
     """The delegations of one reply, between fork and join."""
 
     slots: list[DelegationSlot]
-    running: dict[str, DelegationSlot] = field(default_factory=dict)  # by the id of the branch
+    running: dict[str, DelegationSlot] = {}  # by the id of the branch
     completed: int = 0
     deadline: Deadline = field(default_factory=Deadline)
     rounds: int = 0  # of rework
@@ -152,17 +143,16 @@ class Fan:
     winners: dict[str, str | None] | None = None
 
 
-@dataclass(slots=True, eq=False)
-class Batch:
+class Batch(Struct, eq=False):
     """A slot leaves its queue when it gets its result."""
 
-    slots: list[Slot] = field(default_factory=list)
-    unnoted: list[Slot] = field(default_factory=list)  # they add to the contract, and that is not recorded yet
-    immediate: list[Slot] = field(default_factory=list)
-    tools: list[ToolSlot] = field(default_factory=list)
-    delegations: list[DelegationSlot] = field(default_factory=list)
-    endings: list[TransferSlot | AnswerSlot] = field(default_factory=list)
-    returned_by: dict[int, int] = field(default_factory=dict)  # for a move that a tool returned, the index of that call
+    slots: list[Slot] = []
+    unnoted: list[Slot] = []  # they add to the contract, and that is not recorded yet
+    immediate: list[Slot] = []
+    tools: list[ToolSlot] = []
+    delegations: list[DelegationSlot] = []
+    endings: list[TransferSlot | AnswerSlot] = []
+    returned_by: dict[int, int] = {}  # for a move that a tool returned, the index of that call
     fan: Fan | None = None
     unreadable: bool = False  # the reply may hold a constraint that could not be read
 

@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from swarm.core import limits, prompts
 from swarm_contracts import Attachment, Fact
 from swarm_contracts.facts import may_outdate
@@ -18,8 +20,7 @@ _LEFT_OUT = "left out"  # the key of the lines that stand for what was dropped
 MARKS_BYTES = len(prompts.OUTDATED + prompts.REPLACES) + 8  # what a read's line may grow by, with the longest id
 
 
-@dataclass(slots=True)
-class Entry:
+class Entry(Struct, frozen=True):
     """A fact, rendered."""
 
     fact: Fact

@@ -9,6 +9,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+import msgspec
+from msgspec import Struct
+
 from swarm.core.events import (
     Awaited,
     CaughtUp,
@@ -58,11 +61,10 @@ class Failure(NamedTuple):
 TranscriptLine = tuple[str | None, bool, str]  # of a transcript: whose it is, whether it is private, and the text
 
 
-@dataclass(slots=True)
-class GrowingRequest:
+class GrowingRequest(Struct, eq=False):
     """The messages that the holder's model is sent, with a running bound on their tokens."""
 
-    messages: list[Message] = field(default_factory=list)
+    messages: list[Message] = []
     recall: bool = False  # something was left out, so the `recall` tool is on offer
     size: int = 0  # in bytes
     extra: int = 0  # tokens that its bytes do not show: attachments and hidden reasoning
@@ -108,8 +110,7 @@ class Visit:
         return self.approved | {each.pending.tool for each in self.asked.values() if each.is_yes and each.pending.tool}
 
 
-@dataclass(slots=True, eq=False)
-class Hold:
+class Hold(Struct, eq=False):
     """One agent's stay in control."""
 
     agent: str
@@ -125,7 +126,7 @@ class Hold:
     offered: bool = False  # that was asked since its last reply
     instructed: bool = False  # that function was asked in this turn
     carried: str | None = None  # from a summary or the user's carry policy
-    request: GrowingRequest = field(default_factory=GrowingRequest)
+    request: GrowingRequest = msgspec.field(default_factory=GrowingRequest)
     results: tuple[CallResult, ...] = ()  # what a Python agent gets instead
     warning: str | None = None  # to append before the next call
     warned_of_budget: bool = False
@@ -355,8 +356,7 @@ class TeamState:
         return Hold(agent, seat, seat.code, self.ledgers)
 
 
-@dataclass(slots=True, eq=False)
-class WriteEntry:
+class WriteEntry(Struct, eq=False):
     """A row in the run's one table of writes. writes.py has its life."""
 
     key: str
@@ -551,7 +551,7 @@ class State:
     def is_limited(self, branch: Branch, limit: str) -> bool:
         """Whether any of a branch's accounts, or any allowance, has such a limit. The default's dollars are none."""
         for ledger in branch.hold.ledgers:
-            if ledger.needs_prices if limit == "spend" else getattr(ledger.cap, limit) is not None:
+            if getattr(ledger.cap, limit) is not None and not (limit == "spend" and ledger.spend_is_default):
                 return True
         return bool(self.allowances) and any(getattr(allowance, limit) is not None for allowance in self.allowances)
 

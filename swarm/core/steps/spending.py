@@ -30,7 +30,7 @@ class Remainder(Ledger):
 
 
 def shortfall(branch: Branch, amount: Spent) -> Shortfall | None:
-    for ledger in branch.hold.ledgers:
+    for ledger in () if amount is NOTHING else branch.hold.ledgers:
         if limit := ledger.short_of(amount):
             return Shortfall(ledger, limit)
     return None
@@ -103,12 +103,12 @@ def _share_is_used(branch: Branch) -> bool:
 
 
 def charge(branch: Branch, amount: Spent) -> None:
-    for ledger in branch.hold.ledgers:
+    for ledger in () if amount is NOTHING else branch.hold.ledgers:
         ledger.charge(amount)
 
 
 def settle(branch: Branch, reserved: Spent, actual: Spent) -> None:
-    for ledger in branch.hold.ledgers:
+    for ledger in () if actual is reserved else branch.hold.ledgers:
         ledger.settle(reserved, actual)
 
 

@@ -69,14 +69,14 @@ def replied(step: ModelStarted, reply: Reply, price: Price | None) -> ModelFinis
 
 def charged_for(step: ModelStarted, usage: Usage, price: Price | None, reply: Reply | None = None) -> ModelFinished:
     spend = price.cost(usage) if price else usage.billed or ZERO
-    overrun = 0
-    overspent = ZERO
+    charged = Spent(0, 1, usage.input_tokens + usage.output_tokens, spend)
+    event = ModelFinished(step.step, charged, reply, branch=step.branch)
     if usage.input_tokens > step.input_bound or usage.output_tokens > step.max_output:
         overrun = max(0, usage.input_tokens - step.input_bound) + max(0, usage.output_tokens - step.max_output)
-    elif price and spend > step.reserved.spend:
-        overspent = spend - step.reserved.spend
-    charged = Spent(0, 1, usage.input_tokens + usage.output_tokens, spend)
-    return ModelFinished(step.step, charged, reply, overrun=overrun, overspent=overspent, branch=step.branch)
+        return replace(event, overrun=overrun)
+    if price and spend > step.reserved.spend:
+        return replace(event, overspent=spend - step.reserved.spend)
+    return event
 
 
 def model_failed(step: ModelStarted, error: str, *, billed: bool, retry_after: float | None) -> ModelFinished:

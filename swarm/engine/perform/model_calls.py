@@ -44,7 +44,9 @@ def request(
 
 def _detached(message: Message) -> Message:
     """A model may be the user's own, and must not be able to change the calls in the record."""
-    calls = tuple([Call(call.name, copied(call.arguments), call.id) for call in message.calls])
+    calls: tuple[Call, ...] = ()
+    for call in message.calls:
+        calls += (Call(call.name, copied(call.arguments), call.id),)
     native = message.native and replace(message.native, data=copied(message.native.data))
     return replace(message, calls=calls, native=native)
 

@@ -1,4 +1,8 @@
-"""Limits, usage, prices, and the ledger that reserves before it spends."""
+"""Limits, usage, prices, and the ledger that reserves before it spends.
+
+A call's cost is known only afterwards, when it is too late to refuse it. So the `ledger` first holds the most that the
+call can cost, by its `prices`, and later charges what it really used. Dollars are decimals, so that sums are exact.
+"""
 
 from swarm_budgets.allowances import Allowance
 from swarm_budgets.errors import SwarmError

@@ -1,4 +1,9 @@
-"""The contract that travels with control: facts, constraints, work, outcomes, and what a transfer lost."""
+"""The contract that travels with control: facts, constraints, work, outcomes, and what a transfer lost.
+
+A contract is plain data, and the functions here say what it means: how `constraints` add up, what `lifting` one takes,
+and which calls `blocking` stops. They know nothing of events, models or teams, so that a rule reads the same in the
+core, at a remote peer and in a report.
+"""
 
 from swarm_contracts.claims import Claim
 from swarm_contracts.constraints import Constraint

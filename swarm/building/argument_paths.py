@@ -1,13 +1,12 @@
 """What a rule can name in a tool: the paths of its arguments, and the values of those that have a closed list."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from swarm.core.contract.subjects import ANY
+from swarm.definitions.json_schema import Schema, target
 from swarm.definitions.tools import Tool
 from swarm_contracts.shown import spelled
 
-Schema = dict[str, Any]
 Choices = tuple[str, ...]
 
 _DEEPEST = 16  # levels of a schema, since a type may refer to itself
@@ -37,7 +36,7 @@ def _paths(schema: object, root: Schema, path: str, depth: int) -> Iterator[tupl
     if "items" in schema:
         inner.append(schema["items"])
     if "$ref" in schema:
-        inner.append(_referred(schema["$ref"], root))
+        inner.append(target(root, schema["$ref"]))
     if depth == 0:
         yield below + ANY, ()
     elif inner or "properties" in schema:
@@ -56,12 +55,3 @@ def _choices(schema: Schema) -> Choices:
     if len(listed) > _MOST_CHOICES:
         return ()
     return tuple(spelled(value) for value in listed if value is not None)
-
-
-def _referred(reference: str, root: Schema) -> object:
-    found: object = root
-    for name in reference.split("/")[1:]:
-        if not isinstance(found, dict):
-            return {}
-        found = found.get(name, {})
-    return found

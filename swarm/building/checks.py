@@ -12,7 +12,8 @@ from swarm_contracts import Constraint
 from swarm_routing import did_you_mean
 
 _SHOWN = ("name", "description", "tools", "accepts")
-_CHOICES = {"carry": ("contract", "transcript", "summary"), "returns": ("any", "sender", "never")}
+CARRIES = ("contract", "transcript", "summary")
+_RETURNS = ("any", "sender", "never")
 
 
 def settings(team: TeamSettings) -> Iterator[str]:
@@ -29,16 +30,13 @@ def settings(team: TeamSettings) -> Iterator[str]:
         yield "routes: say who may transfer to whom, such as routes={'triage': ['orders']} or routes='mesh'."
     if routes not in (None, "mesh") and not (isinstance(routes, Mapping) or hasattr(routes, "adjacency")):
         yield f"routes={routes!r}: give a dict, a networkx.DiGraph or 'mesh'."
-    if not callable(team.carry) and team.carry not in _CHOICES["carry"]:
-        yield f"carry={team.carry!r} is no policy or function. {did_you_mean(team.carry, _CHOICES['carry'])}"
-    if team.returns not in _CHOICES["returns"] and not (type(team.returns) is int and team.returns > 0):
-        yield (
-            f"returns={team.returns!r} is no policy or number of visits. "
-            f"{did_you_mean(team.returns, _CHOICES['returns'])}"
-        )
-    yield from (
-        f"show: {part!r} cannot be shown. {did_you_mean(part, _SHOWN)}" for part in team.show if part not in _SHOWN
-    )
+    if not callable(team.carry) and team.carry not in CARRIES:
+        yield f"carry={team.carry!r} is no policy or function. {did_you_mean(team.carry, CARRIES)}"
+    if team.returns not in _RETURNS and not (type(team.returns) is int and team.returns > 0):
+        yield f"returns={team.returns!r} is no policy or number of visits. {did_you_mean(team.returns, _RETURNS)}"
+    for part in team.show:
+        if part not in _SHOWN:
+            yield f"show: {part!r} cannot be shown. {did_you_mean(part, _SHOWN)}"
     for name, least in (("room", 2_000), ("width", 1), ("depth", 1)):
         if type(value := getattr(team, name)) is not int or value < least:
             yield f"{name}={value!r}: give a whole number, {least} or more."
@@ -69,10 +67,8 @@ def members(team: Lineup) -> Iterator[str]:
     ]
     yield from team.graph.problems(finishers, {agent.name: agent.delegates for agent in team.agents})
     for agent in team.agents:
-        if agent.router:
-            yield from (
-                f"Agent {agent.name!r}: {problem}" for problem in agent.router.problems(team.routed_to(agent.name))
-            )
+        for problem in agent.router.problems(team.routed_to(agent.name)) if agent.router else ():
+            yield f"Agent {agent.name!r}: {problem}"
     for text, condition in team.conditions.items():
         if not callable(condition):
             yield f"done_when: {text!r} is not a function of the contract."
@@ -85,11 +81,9 @@ def _references(team: Lineup, agent: Agent) -> Iterator[str]:
         ("delegates", agent.delegates, [name for name in team.members if name != agent.name]),
         ("join", (*rule.priority, *filter(None, [rule.reviewer])), agent.delegates),
     ):
-        yield from (
-            f"{field} names {name!r}, which it cannot. {did_you_mean(name, known)}"
-            for name in names
-            if name not in known
-        )
+        for name in names:
+            if name not in known:
+                yield f"{field} names {name!r}, which it cannot. {did_you_mean(name, known)}"
     if agent.uses_model and not team.models[agent.name]:
         yield "it has no model. Pass model= to it or to the Swarm, or make it a Python agent with run=."
     if agent.needs and team.settings.deps is None:

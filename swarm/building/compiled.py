@@ -55,8 +55,6 @@ class CompiledTeam(Lineup):
 
     def as_in(self, recorded: Roster) -> "CompiledTeam":
         """The team as a run knows it, without reading any card."""
-        if not self.remotes:
-            return self
         return self.knowing(self.cards_in(recorded))
 
     @property
@@ -73,9 +71,7 @@ class CompiledTeam(Lineup):
             return self
         agent, tool, *further = place
         member = self.members.get(agent)
-        inner = None
-        if member and tool in member.toolbox:
-            inner = self.nested(member.toolbox[tool])
+        inner = self.nested(member.toolbox[tool]) if member and tool in member.toolbox else None
         if inner is None:
             raise SwarmError(
                 f"This team's {agent!r} has no team as its tool {tool!r}. Use the team that began the run."

@@ -43,9 +43,7 @@ class Lineup:
     @cached_property
     def graph(self) -> Graph:
         """The routes."""
-        if self.settings.routes is None:
-            return Graph.of(list(self.members), {})
-        return Graph.of(list(self.members), self.settings.routes)
+        return Graph.of(list(self.members), {} if self.settings.routes is None else self.settings.routes)
 
     def routed_to(self, agent: str) -> tuple[str, ...]:
         """The peers that an agent's own code may name."""
@@ -108,6 +106,14 @@ class Lineup:
         for agent in self.agents:
             yield from agent.toolbox.values()
 
+    def tools_within(self, place: Place = ()) -> Iterator[tuple[Place, Tool]]:
+        """Those of its nested teams too, each with the way to the agent that has it."""
+        for agent in self.agents:
+            for tool in agent.toolbox.values():
+                yield (*place, agent.name), tool
+                if inner := self.nested(tool):
+                    yield from inner.tools_within((*place, agent.name, tool.name))
+
     @cached_property
     def effects(self) -> tuple[str, ...]:
         """Everything that the team's tools can change."""
@@ -144,11 +150,7 @@ class Lineup:
     def models(self) -> dict[str, tuple[Model, ...]]:
         """Each agent's model, followed by its fallbacks."""
         shared = self._shared_models
-        models: dict[str, tuple[Model, ...]] = dict.fromkeys(self.members, ())
-        for agent in self.agents:
-            if agent.uses_model:
-                models[agent.name] = self._resolve(agent.model) or shared
-        return models
+        return {each.name: (self._resolve(each.model) or shared) if each.uses_model else () for each in self.agents}
 
     @property
     def intake_function(self) -> Callable[..., Any] | None:
@@ -197,9 +199,7 @@ class Lineup:
 
     @cached_property
     def output_shape(self) -> Shape | None:
-        if self.settings.output is None:
-            return None
-        return Shape(self.settings.output, "output")
+        return None if self.settings.output is None else Shape(self.settings.output, "output")
 
     def output_of(self, agent: str, *, to_user: bool) -> Shape | None:
         """The type of an agent's output: the team's where its answer is the team's, and else its own."""

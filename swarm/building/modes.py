@@ -60,9 +60,7 @@ def supervised(team: CompiledTeam, model: Models | None, instructions: str) -> d
 
 def single(team: CompiledTeam, model: Models | None) -> dict[str, Any]:
     """The changes that merge all agents into one."""
-    agents = team.agents
-    if team.is_supervised:
-        agents = agents[1:]  # without the supervisor
+    agents = team.agents[1:] if team.is_supervised else team.agents  # without the supervisor
     for agent in agents:
         if agent.remote:
             raise SwarmError(f"single(): {agent.name!r} is remote, so its tools cannot be merged. Use supervised().")
@@ -96,6 +94,8 @@ def _merged_tools(agents: Sequence[Agent]) -> list[Tool]:
 def _merged_instructions(agents: Sequence[Agent]) -> str | Callable[[Context], Awaitable[str]]:
     """Text, unless some agent's instructions are a function."""
 
+    given = [agent.instructions for agent in agents]
+
     def merged(texts: Sequence[object]) -> str:
         roles = [
             prompts.SINGLE_ROLE.format(agent=agent.name, instructions=text or agent.description)
@@ -104,29 +104,14 @@ def _merged_instructions(agents: Sequence[Agent]) -> str | Callable[[Context], A
         return "\n".join((prompts.SINGLE, *roles))
 
     async def computed(ctx: Context) -> str:
-        texts = []
-        for agent in agents:
-            if callable(agent.instructions):
-                texts.append(await call_user(agent.instructions, ctx))
-            else:
-                texts.append(agent.instructions)
-        return merged(texts)
+        return merged([await call_user(each, ctx) if callable(each) else each for each in given])
 
-    if any(callable(agent.instructions) for agent in agents):
-        return computed
-    return merged([agent.instructions for agent in agents])
+    return computed if any(map(callable, given)) else merged(given)
 
 
 def nested(team: CompiledTeam, name: str, description: str, cap: Cap, run_alone: Callable[[str], str]) -> Tool:
     """A tool that runs the team. If the team can write, the tool is a write with its own name as the effect."""
     schema = {"type": "object", "properties": {"request": {"type": "string"}}, "required": ["request"]}
-    text = description or team.description
-    return Tool(
-        name,
-        text,
-        schema,
-        run_alone,
-        schemas.from_json_schema(schema, name),
-        name if team.may_write else None,
-        nested=Nested(team, cap),
-    )
+    validate = schemas.from_json_schema(schema, name)
+    effect = name if team.may_write else None
+    return Tool(name, description or team.description, schema, run_alone, validate, effect, nested=Nested(team, cap))

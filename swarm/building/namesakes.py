@@ -1,6 +1,6 @@
 """Telling apart the tools that share a name, across a team and the teams nested in it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
 from types import FunctionType, MethodType
@@ -20,10 +20,14 @@ _DEEPEST = 8  # closures may refer to themselves
 def namesakes(team: Lineup) -> dict[str, tuple[Namesake, ...]]:
     """For each name that stands for several tools: who has it, and which of them each has."""
     holders: dict[str, list[tuple[Place, Tool]]] = {}
-    for place, tool in _tools(team, ()):
+    teams: dict[Place, Lineup] = {(): team}
+    for place, tool in team.tools_within():
         holders.setdefault(tool.name, []).append((place, tool))
+        if inner := team.nested(tool):
+            teams[*place, tool.name] = inner
+    deps = [(place, each.settings.deps) for place, each in teams.items() if each.settings.deps]
     found = {name: _numbered(held, is_same_tool) for name, held in holders.items()}
-    found[DEPS] = _numbered(list(_deps(team, ())), partial(_same, depth=_DEEPEST))
+    found[DEPS] = _numbered(deps, partial(_same, depth=_DEEPEST))
     return {name: listed for name, listed in found.items() if any(each.number for each in listed)}
 
 
@@ -36,23 +40,6 @@ def _numbered(held: list[tuple[Place, T]], is_same: Callable[[T, T], bool]) -> t
             kinds.append(thing)
         listed.append(Namesake(place, number))
     return tuple(listed)
-
-
-def _deps(team: Lineup, place: Place) -> Iterator[tuple[Place, object]]:
-    if team.settings.deps:
-        yield place, team.settings.deps
-    for agent in team.agents:
-        for tool in agent.toolbox.values():
-            if inner := team.nested(tool):
-                yield from _deps(inner, (*place, agent.name, tool.name))
-
-
-def _tools(team: Lineup, place: Place) -> Iterator[tuple[Place, Tool]]:
-    for agent in team.agents:
-        for tool in agent.toolbox.values():
-            yield (*place, agent.name), tool
-            if inner := team.nested(tool):
-                yield from _tools(inner, (*place, agent.name, tool.name))
 
 
 def is_same_tool(one: Tool, other: Tool) -> bool:

@@ -5,7 +5,6 @@ constraints, which are the intake's business, though each of them takes any that
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec import json
 
@@ -13,18 +12,15 @@ from swarm.building.lineup import Lineup
 from swarm.core import prompts
 from swarm.core.messages import ToolSpec
 from swarm.definitions.agent import Agent
+from swarm.definitions.json_schema import Schema
 
-Schema = dict[str, Any]
 _TEXT: Schema = {"type": "string"}
 _TEXTS: Schema = {"type": "array", "items": _TEXT}
 
 
 def _object(required: str, **properties: Schema | None) -> Schema:
-    return {
-        "type": "object",
-        "properties": {k: v for k, v in properties.items() if v is not None},
-        "required": required.split(),
-    }
+    given = {name: schema for name, schema in properties.items() if schema is not None}
+    return {"type": "object", "properties": given, "required": required.split()}
 
 
 def _many(required: str, **properties: Schema | None) -> Schema:

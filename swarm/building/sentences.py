@@ -1,6 +1,6 @@
 """Checking what a team says to its users in place of the runtime's own sentences."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from string import Formatter
 
 from swarm.building.lineup import Lineup
@@ -17,9 +17,7 @@ def check(team: Lineup) -> None:
         raise SwarmError(
             f"sentences={given!r:.80}: give a dict, such as {{'declined': 'Dabei kann ich nicht helfen.'}}."
         )
-    if not given:
-        return
-    known = SENTENCES | {TOOL_IN_WORDS + tool: "" for tool in _tool_names(team)}
+    known = SENTENCES | {TOOL_IN_WORDS + tool.name: "" for _, tool in team.tools_within()}
     for name, text in given.items():
         if name not in known:
             raise SwarmError(f"sentences: there is no sentence {name!r}. {did_you_mean(str(name), known)}")
@@ -27,15 +25,6 @@ def check(team: Lineup) -> None:
             raise SwarmError(f"sentences[{name!r}] is {text!r:.80}. Give it words, since the user must be told this.")
         if name in SENTENCES:
             _check_blanks(name, text)
-
-
-def _tool_names(team: Lineup) -> Iterator[str]:
-    """Those of its nested teams too."""
-    for agent in team.agents:
-        for tool in agent.toolbox.values():
-            yield tool.name
-            for inner in tool.nested.roster.teams() if tool.nested else ():
-                yield from (name for seat in inner.seats.values() for name in seat.tools)
 
 
 def _check_blanks(name: str, text: str) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import anyio
 import msgspec
 
+from swarm.building.checks import CARRIES
 from swarm.building.roster import model_card
 from swarm.compare.play import code
 from swarm.compare.play.faults import Fault, can_fail, with_fault
@@ -27,7 +28,6 @@ from swarm_budgets import Budget, Cap, SwarmError, dollars
 from swarm_routing import did_you_mean
 
 MODES = ("swarm", "supervised", "single")
-_CARRIES = ("contract", "transcript", "summary")
 
 
 async def compare(
@@ -108,7 +108,7 @@ async def compare(
 
 def _in_mode(team: Swarm, mode: str) -> Swarm:
     arrangement, _, carry = mode.partition("/")
-    for name, known in ((arrangement, MODES), (carry or "contract", _CARRIES)):
+    for name, known in ((arrangement, MODES), (carry or "contract", CARRIES)):
         if name not in known:
             raise SwarmError(f"mode {mode!r}: {name!r} is not known. {did_you_mean(name, known)}")
     team = team.replace(store=None, carry=carry or team.carry)

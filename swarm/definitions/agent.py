@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
+from swarm.definitions.callables import Function
 from swarm.definitions.context import Context
 from swarm.definitions.join import Join
 from swarm.definitions.model import Models
 from swarm.definitions.remote import Remote
 from swarm.definitions.schemas import Shape
-from swarm.definitions.tools import Function, Tool, tool
+from swarm.definitions.tools import Tool, tool
 from swarm_budgets import Budget, Cap, SwarmError
 from swarm_routing import Router
 

@@ -33,12 +33,8 @@ class Downstream:
         failures: int | None = None,
         cooldown: float = 30.0,
     ) -> None:
-        for option, value in {
-            "concurrency": concurrency,
-            "rate": rate,
-            "failures": failures,
-            "cooldown": cooldown,
-        }.items():
+        positive = {"concurrency": concurrency, "rate": rate, "failures": failures, "cooldown": cooldown}
+        for option, value in positive.items():
             if value is not None and not (isinstance(value, int | float) and value > 0):
                 raise SwarmError(f"Downstream {name!r}: {option}={value!r}. Give a number above zero.")
         if not (isinstance(wait, int | float) and 0 <= wait < math.inf):
@@ -95,10 +91,7 @@ class Downstream:
 
     def _record(self, fault: bool) -> None:
         with self._lock:
-            if fault:
-                self._faults += 1
-            else:
-                self._faults = 0
+            self._faults = self._faults + 1 if fault else 0
             self._open_until = time.monotonic() + self._cooldown
 
     def _book_start(self, give_up: float) -> float:

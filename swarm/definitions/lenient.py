@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote
 
 import msgspec
 
 from swarm.core import limits
+from swarm.definitions.json_schema import target
 from swarm_contracts.compact import too_deep
 
 # One way to satisfy a schema: plain schemas that must all hold. With none, anything does.
@@ -69,7 +69,7 @@ class Mender:
             return False
         for name, item in value.items():
             inner = self._all_of([_property(part, name) for part in form])
-            if item is not None and not any(all(_lists(part, item) for part in each) for each in inner):
+            if item is not None and not any(all(item in _choices(part, item) for part in each) for each in inner):
                 return False
         return True
 
@@ -78,7 +78,8 @@ class Mender:
             return [] if schema is False else _ANYTHING
         if id(schema) not in self._known:
             self._known[id(schema)] = _ANYTHING  # for a reference that leads straight back here
-            forms = _both([(schema,)], self._all_of([self._target(schema.get("$ref")), *schema.get("allOf", ())]))
+            referred = target(self._root, schema.get("$ref")) or True
+            forms = _both([(schema,)], self._all_of([referred, *schema.get("allOf", ())]))
             for keyword in ("anyOf", "oneOf"):
                 if keyword in schema:
                     forms = _both(forms, self._either([choice] for choice in schema[keyword]))
@@ -94,19 +95,6 @@ class Mender:
     def _either(self, choices: Iterable[list[Any]]) -> list[Form]:
         distinct = {tuple(map(id, form)): form for schemas in choices for form in self._all_of(schemas)}
         return list(distinct.values())
-
-    def _target(self, reference: Any) -> Any:
-        """What a pointer into this schema leads to. Any other reference rules nothing out."""
-        if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-            return True
-        target: Any = self._root
-        try:
-            for step in reference.split("/")[1:]:
-                key = unquote(step).replace("~1", "/").replace("~0", "~")
-                target = target[int(key) if isinstance(target, list) else key]
-        except (LookupError, TypeError, ValueError):
-            return True
-        return target
 
 
 def _parsed(text: str, forms: list[Form], levels: int) -> Any:
@@ -140,10 +128,6 @@ def _admits(schema: dict[str, Any], value: Any) -> bool:
     if types is not None and _TYPES.get(type(value)) not in types:
         return False
     return any(type(each) is type(value) for each in _choices(schema, value))
-
-
-def _lists(schema: dict[str, Any], value: Any) -> bool:
-    return value in _choices(schema, value)
 
 
 def _choices(schema: dict[str, Any], otherwise: Any) -> list[Any]:

@@ -31,9 +31,7 @@ class Remote:
         if self.cost is not None:
             object.__setattr__(self, "cost", dollars(self.cost, "Remote(cost=)"))
         if self.effects is not None:
-            effects: Sequence[object] = [self.effects]
-            if isinstance(self.effects, list | tuple):
-                effects = self.effects
+            effects = self.effects if isinstance(self.effects, list | tuple) else [self.effects]
             if not all(isinstance(each, str) and 0 < len(each) <= 200 and each.isprintable() for each in effects):
                 raise SwarmError(f"Remote(effects={self.effects!r}): give names such as ['email'], or [] for none.")
             object.__setattr__(self, "effects", tuple(effects))

@@ -1,8 +1,8 @@
 """Users' types as JSON Schema and as validators, by way of pydantic."""
 
 import inspect
-from collections.abc import Callable, Collection, Hashable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from types import UnionType
@@ -14,14 +14,13 @@ from swarm.core import prompts
 from swarm.core.roster import are_plain
 from swarm.definitions import docstrings
 from swarm.definitions.callables import Callee
+from swarm.definitions.json_schema import stripped
 from swarm.definitions.lenient import Mender
 from swarm_budgets import SwarmError
 
 Validator = Callable[[dict[str, Any]], dict[str, Any]]
 
-_MAPS_OF_SCHEMAS = ("properties", "$defs", "patternProperties")
 _PLAIN = (str, int, float, bool)
-_DATA = ("default", "const", "enum", "examples")
 
 
 class Invalid(SwarmError):
@@ -32,16 +31,13 @@ class Shape:
     """A type that JSON data is checked against. As an output, one that is not `required` may be left out."""
 
     def __init__(self, kind: Any, what: str, *, required: bool = True) -> None:
-        from pydantic import PydanticUserError, TypeAdapter
+        from pydantic import TypeAdapter
 
         self.kind = kind
         self.required = required
-        try:
+        with _unless_unusable(what, "Use JSON types, dataclasses or pydantic models."):
             self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
-            self.schema: dict[str, Any] = _without_titles(self._adapter.json_schema())
-        except (PydanticUserError, TypeError) as error:
-            reason = str(error).split(". ")[0].splitlines()[0]
-            raise SwarmError(f"{what}: {reason}. Use JSON types, dataclasses or pydantic models.") from None
+            self.schema = stripped(self._adapter.json_schema(), "title")  # they repeat names, and cost tokens
         self._mender = Mender(self.schema)
 
     def read(self, data: Any) -> Any:
@@ -69,19 +65,14 @@ class Shape:
         return self._adapter.dump_python(value, mode="json", by_alias=True)
 
 
-def _without_titles(schema: Any) -> Any:
-    """Titles repeat names, and cost tokens on every call."""
-    if isinstance(schema, list):
-        return [_without_titles(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    lean = {}
-    for key, value in schema.items():
-        if key in _MAPS_OF_SCHEMAS:
-            lean[key] = {name: _without_titles(inner) for name, inner in value.items()}
-        elif key != "title":
-            lean[key] = value if key in _DATA else _without_titles(value)
-    return lean
+@contextmanager
+def _unless_unusable(what: str, advice: str) -> Iterator[None]:
+    from pydantic import PydanticUserError
+
+    try:
+        yield
+    except (PydanticUserError, TypeError) as error:
+        raise SwarmError(f"{what}: {str(error).split('. ')[0].splitlines()[0]}. {advice}") from None
 
 
 class Described(NamedTuple):
@@ -109,15 +100,11 @@ def from_signature(fn: Callable[..., Any], name: str) -> Described:
         if any(texts):
             entry["description"] = "\n".join(dict.fromkeys(filter(None, texts)))
 
-    names = [(parameter.name, field) for field, parameter in fields.items()]
     bound = _lasting_values(callee)
 
     def validate(arguments: dict[str, Any]) -> dict[str, Any]:
         values = shape.read(arguments)
-        keywords = {argument: getattr(values, field) for argument, field in names}
-        if bound:
-            keywords.update(bound)
-        return keywords
+        return {parameter.name: getattr(values, field) for field, parameter in fields.items()} | bound
 
     if not callee.bound and all(_is_plain(parameter, kinds[parameter.name]) for parameter in parameters):
         plain = PlainValidator({argument: kind.__name__ for argument, kind in kinds.items()}, validate)
@@ -155,19 +142,14 @@ def _for_the_model(callee: Callee, what: str) -> list[inspect.Parameter]:
 
 
 def _model(name: str, fields: dict[str, inspect.Parameter], kinds: dict[str, Any]) -> Any:
-    from pydantic import ConfigDict, Field, PydanticUserError, create_model
+    from pydantic import ConfigDict, Field, create_model
 
     definitions: dict[str, Any] = {}
     for field, parameter in fields.items():
         default = ... if parameter.default is parameter.empty else parameter.default
         definitions[field] = (Annotated[kinds[parameter.name], Field(alias=parameter.name)], default)
-    try:
+    with _unless_unusable(f"Tool {name!r}", "Use JSON types or pydantic models, and Context for the rest."):
         return create_model(name, __config__=ConfigDict(extra="forbid"), **definitions)
-    except PydanticUserError as error:
-        reason = str(error).split(". ")[0]
-        raise SwarmError(
-            f"Tool {name!r}: {reason}. Use JSON types or pydantic models, and Context for the rest."
-        ) from None
 
 
 def _notes(kind: Any) -> list[str]:

@@ -10,32 +10,25 @@ from decimal import Decimal
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, Protocol, Self, TypedDict, Unpack, cast, overload
 
+from typing_extensions import ParamSpec, TypeVar
+
 from swarm.core.roster import Fresh, Roster
 from swarm.core.state.builtin_calls import BUILTINS
 from swarm.definitions import schemas
-from swarm.definitions.callables import Callee, enclosing_frames, name_of, unbound_method
+from swarm.definitions.callables import Callee, Function, enclosing_frames, name_of, unbound_method
 from swarm.definitions.context import Context
 from swarm.definitions.downstream import Downstream
 from swarm.definitions.hooks import Hook
 from swarm_budgets import Cap, SwarmError, dollars
 from swarm_routing import did_you_mean
 
-# The defaults let a bare `Tool` stand for any tool. Only type checkers need them, and Python has them from 3.13.
-if TYPE_CHECKING:
-    from typing_extensions import ParamSpec, TypeVar
-
-    P = ParamSpec("P", default=...)
-    R = TypeVar("R", default=Any, covariant=True)
-else:
-    from typing import ParamSpec, TypeVar
-
-    P = ParamSpec("P")
-    R = TypeVar("R", covariant=True)
+# The defaults let a bare `Tool` stand for any tool. Python's own TypeVar takes one from 3.13.
+P = ParamSpec("P", default=...)
+R = TypeVar("R", default=Any, covariant=True)
 Q = ParamSpec("Q")
 T = TypeVar("T")
 Instance = TypeVar("Instance")
 
-Function = Callable[..., Any]
 _HOOKS = ("confirm", "undo", "key", "approval")
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")  # the strictest provider's rule
 
@@ -128,16 +121,12 @@ class Tool(Generic[P, R]):
             raise SwarmError(f"{what}: effect={self.effect!r}. Name what it changes, such as effect='email'.")
         for name, value in options.items():
             if name not in ToolOptions.__annotations__:
-                raise SwarmError(
-                    f"{what}: there is no option {name!r}. {did_you_mean(name, ToolOptions.__annotations__)}"
-                )
+                advice = did_you_mean(name, ToolOptions.__annotations__)
+                raise SwarmError(f"{what}: there is no option {name!r}. {advice}")
             if name in ("confirm", "undo", "key", "repeatable") and value and not self.effect:
                 raise SwarmError(f"{what}: {name}= is for writes. Add effect=, or remove it.")
-            if (
-                name in ("timeout", "expires")
-                and value is not None
-                and not (isinstance(value, int | float) and 0 < value < math.inf)
-            ):
+            is_seconds = isinstance(value, int | float) and 0 < value < math.inf
+            if name in ("timeout", "expires") and value is not None and not is_seconds:
                 raise SwarmError(f"{what}: {name}={value!r}. Give seconds, above zero.")
         if options.get("read_only") and self.effect:
             raise SwarmError(f"{what}: it is read_only, and has effect={self.effect!r}. Remove one of them.")
@@ -228,25 +217,28 @@ class MethodTool:
     def _tool_of(self, instance: object) -> Tool:
         options: dict[str, Any] = dict(self._options)
         for name in (*_HOOKS, "when"):
-            if unbound_method(options.get(name)):
-                options[name] = self._bind(options[name], instance)
+            if name in options:
+                options[name] = _bound(options[name], instance)
         if "derives" in options:
-            given = options["derives"].items()
-            options["derives"] = {name: self._bind(fn, instance) if unbound_method(fn) else fn for name, fn in given}
-        method = self._bind(self.__wrapped__, instance)
+            options["derives"] = {name: _bound(fn, instance) for name, fn in options["derives"].items()}
+        method = _bound(self.__wrapped__, instance)
         self._described = self._described or schemas.from_signature(method, self._name)
         description, schema, validate = self._described
         return Tool(self._name, description, schema, method, validate, self._effect, cast(ToolOptions, options))
 
-    def _bind(self, method: Any, instance: object) -> Function:
-        if isinstance(method, MethodTool):
-            method = method.__wrapped__
-        if isinstance(method, classmethod):
-            return MethodType(method.__func__, instance if inspect.isclass(instance) else type(instance))
-        return MethodType(method, instance)
-
     def __call__(self, instance: object, /, *args: Any, **kwargs: Any) -> Any:
-        return self._bind(self.__wrapped__, instance)(*args, **kwargs)
+        return _bound(self.__wrapped__, instance)(*args, **kwargs)
+
+
+def _bound(method: Any, instance: object) -> Any:
+    """With its instance or class, if it is a method that lacks one."""
+    if not unbound_method(method):
+        return method
+    if isinstance(method, MethodTool):
+        method = method.__wrapped__
+    if isinstance(method, classmethod):
+        return MethodType(method.__func__, instance if inspect.isclass(instance) else type(instance))
+    return MethodType(method, instance)
 
 
 class _Decorator(Protocol):

@@ -112,9 +112,7 @@ def specialist(ctx: Context) -> Call:
     def results(wanted: Call) -> tuple[bool, Any] | None:
         for result in ctx.results:
             if (result.call.name, result.call.arguments) == (wanted.name, wanted.arguments):
-                if result.ok:
-                    return True, result.value
-                return False, result.text
+                return result.ok, result.value if result.ok else result.text
         known = (f for f in contract.facts if f.name == wanted.name == "find_order" and f.scope == wanted.arguments)
         return next(((True, fact.value) for fact in known if not fact.failed), None)
 

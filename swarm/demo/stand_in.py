@@ -28,12 +28,8 @@ def _move(request: Request) -> Call | list[Call]:
     shown = request.messages[0].text
     said = re.findall(rf"^user: ({_QUOTED})", shown, re.MULTILINE)
     task = re.findall(rf"^Your task, from .*?: ({_QUOTED})", shown, re.MULTILINE)
-    jobs: list[str] | Call
-    if task:
-        jobs = [json.loads(task[0])]
-    else:
-        latest = json.loads(said[-1]) if said else ""
-        jobs = agents.read_request(latest, "", _ROUTER)
+    latest = json.loads(said[-1]) if said else ""
+    jobs = [json.loads(task[0])] if task else agents.read_request(latest, "", _ROUTER)
     if isinstance(jobs, Call):
         return jobs
     if any(tool.name == "delegate" for tool in request.tools):

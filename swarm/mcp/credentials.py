@@ -13,29 +13,33 @@ _NAMES_A_SECRET = re.compile(r"key|token|secret|passw|credential|auth|cookie|(?<
 _SHORTEST_KEY = 12  # a shorter value may be an ordinary word
 
 
-def secrets_in(server: str | Sequence[str], env: Mapping[str, str], headers: Mapping[str, str]) -> list[str]:
-    values = [*headers.values(), *(value for name, value in env.items() if _NAMES_A_SECRET.search(name))]
-    if isinstance(server, str):
-        values += _in_url(server)
-    else:
-        values += _in_command(server)
-    # A server may repeat a value such as "Bearer abc" without its scheme.
-    return list({secret for value in values for secret in (value.strip(), *value.split()[-1:])})
+class Credentials:
+    """Those in a server's address or command, its environment and its headers."""
+
+    def __init__(self, server: str | Sequence[str], env: Mapping[str, str], headers: Mapping[str, str]) -> None:
+        named = [value for name, value in (*env.items(), *headers.items()) if _NAMES_A_SECRET.search(name)]
+        named += _in_url(server) if isinstance(server, str) else _in_command(server)
+        self._secrets = _spellings([*named, *headers.values()])
+        self._keys = [secret for secret in _spellings(named) if len(secret) >= _SHORTEST_KEY]
+
+    def redacted(self, text: str) -> str:
+        """An error's text without them."""
+        return without_secrets(text, self._secrets)
+
+    def without_keys(self, value: Any) -> Any:
+        """A result without them. It has to stay true, so only what is surely a key is taken out."""
+        if isinstance(value, str):
+            return without_secrets(value, self._keys)
+        if isinstance(value, dict) and self._keys:
+            return {name: self.without_keys(item) for name, item in value.items()}
+        if isinstance(value, list) and self._keys:
+            return [self.without_keys(item) for item in value]
+        return value
 
 
-def keys_in(server: str | Sequence[str], env: Mapping[str, str], headers: Mapping[str, str]) -> list[str]:
-    named = {name: value for name, value in headers.items() if _NAMES_A_SECRET.search(name)}
-    return [secret for secret in secrets_in(server, env, named) if len(secret) >= _SHORTEST_KEY]
-
-
-def without(value: Any, keys: Sequence[str]) -> Any:
-    if isinstance(value, str):
-        return without_secrets(value, keys)
-    if isinstance(value, dict) and keys:
-        return {name: without(item, keys) for name, item in value.items()}
-    if isinstance(value, list) and keys:
-        return [without(item, keys) for item in value]
-    return value
+def _spellings(values: Sequence[str]) -> set[str]:
+    """A server may repeat a value such as "Bearer abc" without its scheme."""
+    return {secret for value in values for secret in (value.strip(), *value.split()[-1:])}
 
 
 def _in_url(url: str) -> Iterator[str]:

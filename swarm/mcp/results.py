@@ -33,9 +33,7 @@ def value_of(result: CallToolResult, *, with_files: bool) -> Any:
             texts.append(_canonical(data).decode())
         raise ToolError("\n".join(texts) or prompts.MCP_FAILED)
     if data is None and files:
-        if len(parts) == 1:
-            return parts[0]
-        return parts  # in order, so that a caption stays beside its picture
+        return parts[0] if len(parts) == 1 else parts  # in order, so that a caption stays beside its picture
     if data is None:
         return "\n".join(texts)
 

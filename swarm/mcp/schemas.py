@@ -1,7 +1,7 @@
 """Using a server's schema as far as it can be used. The server checks the arguments too, so a doubt is left to it."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -9,14 +9,13 @@ import msgspec
 from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 
-from swarm.definitions.schemas import Invalid, from_json_schema
+from swarm.definitions.json_schema import BY_NAME
+from swarm.definitions.schemas import Invalid, Validator, from_json_schema
 
 _log = logging.getLogger("swarm.mcp")
-_MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies")
-Validate = Callable[[dict[str, Any]], dict[str, Any]]
 
 
-def usable(schema: dict[str, Any], name: str) -> tuple[dict[str, Any], Validate]:
+def usable(schema: dict[str, Any], name: str) -> tuple[dict[str, Any], Validator]:
     """The schema to show a model, and the check of a call's arguments."""
     fault = _fault(schema)
     if fault is not None:
@@ -67,7 +66,7 @@ def _move_to_description(schema: dict[str, Any], path: Sequence[str | int]) -> b
         is_keyword = isinstance(step, str) and not is_map
         if is_keyword:
             found = (node, str(step))
-        is_map = is_keyword and step in _MAPS_OF_SCHEMAS
+        is_map = is_keyword and step in BY_NAME
         node = node[step]
     if found is None:
         return False

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, MutableSequence, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import anyio
@@ -15,8 +16,8 @@ from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, CallToolResult, ErrorData, Tool
 
 from swarm.core import prompts
-from swarm.errors import describe, without_secrets
-from swarm.mcp import credentials
+from swarm.errors import describe
+from swarm.mcp.credentials import Credentials
 from swarm.mcp.mending import mend
 from swarm_budgets import SwarmError
 
@@ -51,13 +52,9 @@ class Address:
     headers: dict[str, str] = field(repr=False)
     connect_seconds: float
 
-    def redacted(self, text: str) -> str:
-        """An error's text without the credentials that are in this address."""
-        return without_secrets(text, credentials.secrets_in(self.server, self.env, self.headers))
-
-    def without_keys(self, value: Any) -> Any:
-        """A result without them. It has to stay true, so only what is surely a key is taken out."""
-        return credentials.without(value, credentials.keys_in(self.server, self.env, self.headers))
+    @cached_property
+    def credentials(self) -> Credentials:
+        return Credentials(self.server, self.env, self.headers)
 
 
 def is_read_only(tool: Tool) -> bool:
@@ -96,7 +93,7 @@ class Session:
             if anyio.current_time() >= self._scope.deadline:
                 self._failure = prompts.TIMED_OUT.format(seconds=seconds)
         except Exception as error:
-            self._failure = self._address.redacted(_described(error, responses))
+            self._failure = self._address.credentials.redacted(_described(error, responses))
         finally:
             self.is_spent = True
             self._settled.set()
@@ -168,7 +165,7 @@ class Session:
         try:
             return await self._client.call_tool(name, arguments)
         except MCPError as error:
-            error.error = ErrorData(code=error.code, message=self._address.redacted(error.message))
+            error.error = ErrorData(code=error.code, message=self._address.credentials.redacted(error.message))
             error.args = (error.code, error.message)
             not_run = _not_run(error, responses)
             if isinstance(not_run, SessionLost):
@@ -204,9 +201,7 @@ def _not_run(error: MCPError, responses: list[httpx2.Response]) -> NotRun | None
         return None
     refusal = prompts.MCP_REFUSED.format(error=described)
     if not responses:
-        if error.code in _REFUSING_CODES:
-            return Refused(refusal)
-        return None
+        return Refused(refusal) if error.code in _REFUSING_CODES else None
     *earlier, last = responses
     if any(response.is_success for response in earlier):  # the call took several rounds, and one was accepted
         return None

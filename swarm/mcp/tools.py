@@ -129,10 +129,10 @@ class McpTools:
                     raise  # the runtime tries a read again
                 raise ToolError(str(error)) from None
             try:
-                return self._address.without_keys(results.value_of(result, with_files=self._files))
+                return self._address.credentials.without_keys(results.value_of(result, with_files=self._files))
             except ToolError as error:
                 kind = ToolError if effect is None else ServerError
-                raise kind(self._address.redacted(str(error))) from None
+                raise kind(self._address.credentials.redacted(str(error))) from None
 
         schema, validate = schemas.usable(listed.input_schema, name)
         return Tool(name, listed.description or "", schema, call, validate, effect, cast(ToolOptions, options))

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from swarm.core.messages import Call, Message, Reply, Request, Stop
+from swarm.core.messages import Call, Message, Reply, Request
+from swarm.definitions.json_schema import stripped
 from swarm.definitions.model import OnText
 from swarm.models import caching, files
 from swarm.models.connections import Client
-from swarm.models.failures import Attempt, Reported, cut_short, unknown_ending
+from swarm.models.failures import Attempt, Reported, ending
 from swarm.models.hosted import HostedModel, Json, count
-from swarm.records.replies import stop_named
 from swarm_budgets import Price, SwarmError, Usage
 from swarm_contracts import Attachment
 
@@ -36,6 +36,7 @@ class AnthropicModel(HostedModel):
     """With `cache`, the instructions, the briefing and the request so far are cached: for five minutes, or "1h"."""
 
     sdk_provider = "anthropic"
+    path = "/v1/messages"
 
     def __init__(self, name: str, *, cache: bool | Literal["1h"] = True, **options: Any) -> None:
         super().__init__(name, **options)
@@ -45,10 +46,6 @@ class AnthropicModel(HostedModel):
 
     def _as_used(self, price: Price) -> Price:
         return caching.for_an_hour(price) if self._cache == "1h" else price
-
-    @property
-    def path(self) -> str:
-        return "/v1/messages"
 
     def connect(self, key: str, **options: Any) -> Client:
         from anthropic import AsyncAnthropic
@@ -79,7 +76,7 @@ class AnthropicModel(HostedModel):
             body["stream"] = True
         body |= self.settings_for(request)
         if schema := self.schema_for(request):
-            form = {"type": "json_schema", "schema": _without_lengths(schema)}
+            form = {"type": "json_schema", "schema": stripped(schema, "maxItems")}  # which it does not take
             body["output_config"] = {**body.get("output_config", {}), "format": form}
         return body
 
@@ -95,11 +92,7 @@ class AnthropicModel(HostedModel):
                 "is_error": message.failed,
             }
         elif native := self.own(message):
-            for block in native:
-                if block["type"] == "tool_use":
-                    yield block | next(calls)
-                else:
-                    yield block
+            yield from (block | next(calls) if block["type"] == "tool_use" else block for block in native)
         else:
             yield from map(_file, message.attachments)
             stable, rest = caching.blocks(message) if self._cache and is_first else ([], message.text)
@@ -110,27 +103,41 @@ class AnthropicModel(HostedModel):
             yield from calls
 
     async def assemble(self, events: AsyncIterable[Json], on_text: OnText, attempt: Attempt) -> Json:
-        return await _assemble(events, on_text, attempt)
+        blocks: dict[int, Json] = {}
+        message: Json = {"usage": {}}
+        async for event in events:
+            kind = event["type"]
+            attempt.generated = True  # the input is billed from the first event on
+            if kind == "message_start":
+                message = {key: event["message"].get(key) for key in ("id", "model")}
+                message["usage"] = event["message"].get("usage") or {}
+            elif kind == "content_block_start":
+                blocks[event["index"]] = dict(event["content_block"])
+            elif kind == "content_block_delta" and (field := _DELTAS.get(event["delta"]["type"])):
+                block = blocks[event["index"]]
+                piece = event["delta"][field]
+                block[field] = (block.get(field) or "") + piece
+                if field == "text":
+                    await on_text(piece)
+            elif kind == "message_delta":  # its counts are totals
+                message["stop_reason"] = event["delta"].get("stop_reason")
+                message["usage"] |= {key: n for key, n in (event.get("usage") or {}).items() if n is not None}
+        for block in blocks.values():
+            if block["type"] == "tool_use":
+                block["input"] = block.pop("partial_json", "") or block.get("input") or {}
+        return message | {"content": [blocks[index] for index in sorted(blocks)]}
 
     def reply(self, response: Json, request: Request) -> Reply:
         if response.get("error"):
             raise Reported(response["error"])
         blocks = [block for block in response["content"] if block["type"] != "text" or block["text"].strip()]
-        reason = response.get("stop_reason")
-        if not reason:
-            raise cut_short()
+        reason = response.get("stop_reason") or None
         usage = self._usage(response.get("usage") or {})
-        stop: Stop | None = "length"
-        if reason not in _UNFINISHED:
-            stop = stop_named(reason)
-        if stop is None:
-            raise unknown_ending(reason, usage)
+        stop = "length" if reason in _UNFINISHED else ending(reason, usage)
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         calls = [Call(block["name"], block["input"], block["id"]) for block in blocks if block["type"] == "tool_use"]
-        native = None
-        if any("thinking" in block["type"] for block in blocks):
-            native = self.native(blocks, reasoning=True)
-        return Reply(text, calls, usage, stop, native)
+        thinks = any("thinking" in block["type"] for block in blocks)
+        return Reply(text, calls, usage, stop, self.native(blocks, reasoning=True) if thinks else None)
 
     def _usage(self, given: Json) -> Usage | None:
         read = count(given, "cache_read_input_tokens")
@@ -145,17 +152,7 @@ class AnthropicModel(HostedModel):
 
     async def count_tokens(self, request: Request) -> int | None:
         """The provider's estimate of the request's input, or None behind a gateway that has no counter."""
-        body = {key: value for key, value in self.body(request, streamed=False).items() if key in _COUNTED}
-        response = await self.ask_counter("/v1/messages/count_tokens", body)
-        if response is None:
-            return None
-        return int(response.get("input_tokens") or response["inputTokens"])  # the second is Bedrock's
-
-
-def _without_lengths(schema: Json) -> Json:
-    """Its structured output takes no `maxItems`."""
-    kept = {key: value for key, value in schema.items() if key != "maxItems"}
-    return {key: _without_lengths(value) if isinstance(value, dict) else value for key, value in kept.items()}
+        return await self.ask_counter("/v1/messages/count_tokens", request, _COUNTED)
 
 
 def _file(file: Attachment) -> Json:
@@ -163,32 +160,3 @@ def _file(file: Attachment) -> Json:
         return {"type": "text", "text": text}
     source = {"type": "base64", "media_type": file.media_type, "data": files.as_base64(file)}
     return {"type": "image" if file.media_type.startswith("image/") else "document", "source": source}
-
-
-async def _assemble(events: AsyncIterable[Json], on_text: OnText, attempt: Attempt) -> Json:
-    """The message that the events add up to."""
-    blocks: dict[int, Json] = {}
-    usage: Json = {}
-    reason = None
-    names: Json = {}
-    async for event in events:
-        kind = event["type"]
-        attempt.generated = True  # the input is billed from the first event on
-        if kind == "message_start":
-            usage = event["message"].get("usage") or {}
-            names = {key: event["message"].get(key) for key in ("id", "model")}
-        elif kind == "content_block_start":
-            blocks[event["index"]] = dict(event["content_block"])
-        elif kind == "content_block_delta" and (field := _DELTAS.get(event["delta"]["type"])):
-            block = blocks[event["index"]]
-            piece = event["delta"][field]
-            block[field] = (block.get(field) or "") + piece
-            if field == "text":
-                await on_text(piece)
-        elif kind == "message_delta":  # its counts are totals
-            reason = event["delta"].get("stop_reason")
-            usage |= {key: value for key, value in (event.get("usage") or {}).items() if value is not None}
-    for block in blocks.values():
-        if block["type"] == "tool_use":
-            block["input"] = block.pop("partial_json", "") or block.get("input") or {}
-    return {"content": [blocks[index] for index in sorted(blocks)], "stop_reason": reason, "usage": usage, **names}

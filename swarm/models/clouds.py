@@ -35,9 +35,8 @@ class AzureModel(OpenAIModel):
             return
         address = self.address()
         # The portal shows the address of one operation, and people paste it whole.
-        self._root = (
-            address.get("base_url", "").rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
-        )
+        pasted = address.get("base_url", "").rstrip("/")
+        self._root = pasted.removesuffix("/chat/completions").removesuffix("/responses")
         if not self._root.endswith("/openai/v1"):
             in_address = address.get("default_query", {}).get("api-version")
             self._version = api_version or in_address
@@ -126,12 +125,11 @@ class VertexChat(OpenAIModel):
     def connect(self, key: str, **options: Any) -> Client:
         from openai import AsyncOpenAI
 
-        hosts = {
-            "global": "aiplatform.googleapis.com",
-            "us": "aiplatform.us.rep.googleapis.com",
-            "eu": "aiplatform.eu.rep.googleapis.com",
-        }
-        host = hosts.get(self.region or "global", f"{self.region}-aiplatform.googleapis.com")
+        host = "aiplatform.googleapis.com"
+        if self.region in ("us", "eu"):
+            host = f"aiplatform.{self.region}.rep.googleapis.com"
+        elif self.region and self.region != "global":
+            host = f"{self.region}-{host}"
         root = (self.base_url or f"https://{host}/v1").rstrip("/")
         address = f"{root}/projects/{_project(self.project)}/locations/{self.region}/endpoints/openapi"
         return AsyncOpenAI(api_key=self.needed(key), base_url=address, **options)

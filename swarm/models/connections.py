@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import os
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -17,6 +17,7 @@ Client: TypeAlias = Any  # of either SDK, or of one of their clouds; they share 
 
 NO_KEY = "none"  # the SDKs look for a key of their own if they are given none
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_OPENAI_AMBIENT = {"organization": "OPENAI_ORG_ID", "project": "OPENAI_PROJECT_ID", "admin_api_key": "OPENAI_ADMIN_KEY"}
 _AUTH_HEADERS = ("authorization", "api-key", "x-api-key", "x-amz-security-token")
 
 
@@ -43,9 +44,8 @@ class Credentials:
             try:
                 key = await call_user(self._key)
             except Exception as error:
-                raise ModelError(
-                    f"its api_key function raised {describe(error)}", billed=False, retry_after=0
-                ) from None
+                message = f"its api_key function raised {describe(error)}"
+                raise ModelError(message, billed=False, retry_after=0) from None
             if not isinstance(key, str) or not key.strip():
                 raise ModelError("its api_key function returned no key. Return it as text.", billed=False)
         else:
@@ -99,10 +99,6 @@ class Clients:
             await http.aclose()
 
 
-def class_names(client: Client) -> Iterator[str]:
-    return (each.__name__ for each in type(client).__mro__)
-
-
 def check_client(client: Client, sdk: str) -> None:
     bases = {(each.__module__.partition(".")[0], each.__name__) for each in type(client).__mro__}
     if (sdk, "AsyncAPIClient") not in bases:
@@ -122,12 +118,7 @@ def forget_environment(client: Client, sdk: str) -> None:
     headers = client._custom_headers.items()
     client._custom_headers = {name: value for name, value in headers if (name.lower(), value) not in ambient}
     if sdk == "openai":
-        variables = {
-            "organization": "OPENAI_ORG_ID",
-            "project": "OPENAI_PROJECT_ID",
-            "admin_api_key": "OPENAI_ADMIN_KEY",
-        }
-        for attribute, variable in variables.items():
+        for attribute, variable in _OPENAI_AMBIENT.items():
             if getattr(client, attribute) == os.environ.get(variable):
                 setattr(client, attribute, None)
 

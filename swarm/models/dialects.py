@@ -69,7 +69,7 @@ DIALECTS = {
 }
 
 # The cloud that each of the SDKs' own clients speaks to.
-CLOUD_CLIENTS = {
+_CLOUD_CLIENTS = {
     "AsyncAzureOpenAI": "azure",
     "AsyncAnthropicFoundry": "azure",
     "AsyncAnthropicBedrock": "bedrock",
@@ -85,6 +85,10 @@ _HOSTS = {
     "generativelanguage.googleapis.com": "google",
 }
 _OLLAMA_PORT = ":11434"
+
+
+def cloud_of(client: object) -> str | None:
+    return next(filter(None, (_CLOUD_CLIENTS.get(kind.__name__) for kind in type(client).__mro__)), None)
 
 
 def provider_at(address: str) -> str | None:

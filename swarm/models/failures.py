@@ -12,7 +12,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from swarm.core.messages import Stop
 from swarm.errors import ModelError
+from swarm.records.replies import stop_named
 from swarm_budgets import Usage
 
 _TRANSIENT = (408, 409, 429)
@@ -52,10 +54,15 @@ class Attempt(Struct):
     generated: bool = False  # part of a reply has arrived, so it is billed whatever ends it
 
 
+def status_of(error: Exception) -> int:
+    """The HTTP status of an SDK's exception, or 0 for any other."""
+    return getattr(error, "status_code", 0)
+
+
 def failure(error: Exception, attempt: Attempt) -> ModelError:
     where = attempt.where
     kinds = {type(each).__name__ for each in _chain(error)}
-    if getattr(error, "status_code", 0) or getattr(error, "body", None) is not None:
+    if status_of(error) or getattr(error, "body", None) is not None:
         return _refusal(error, attempt)
     if "SSLCertVerificationError" in kinds:
         advice = "If a private authority signed it, name that authority's file in SSL_CERT_FILE."
@@ -82,13 +89,22 @@ def cut_short() -> ModelError:
     return ModelError("the reply ended before its stop reason", retry_after=0)
 
 
+def ending(reason: object, usage: Usage | None) -> Stop:
+    """What a finish reason means. It raises for one that is missing or unknown."""
+    if reason is None:
+        raise cut_short()
+    if stop := stop_named(reason):
+        return stop
+    raise unknown_ending(reason, usage)
+
+
 def unknown_ending(reason: object, usage: Usage | None) -> ModelError:
     return ModelError(f"the reply ended with {reason!r:.100}, so it may not be whole", retry_after=0, usage=usage)
 
 
 def _refusal(error: Any, attempt: Attempt) -> ModelError:
     body = _unwrapped(error.body)
-    status = getattr(error, "status_code", 200)
+    status = status_of(error)
     label = f"HTTP {status}"
     if status < 300:
         status = _status_within(body)
@@ -155,9 +171,7 @@ def _detail(body: Mapping[str, Any]) -> str:
 def _details(body: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The typed entries of one of Google's errors."""
     entries = body.get("details")
-    if not isinstance(entries, list):
-        return []
-    return [entry for entry in entries if isinstance(entry, dict)]
+    return [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
 
 
 def _is_exhausted(status: int, body: Mapping[str, Any]) -> bool:

@@ -5,7 +5,7 @@ import importlib
 import os
 import re
 from abc import abstractmethod
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, ClassVar, TypeAlias
 from urllib.parse import parse_qsl, urljoin, urlsplit
@@ -18,18 +18,10 @@ from swarm.definitions.downstream import Downstream
 from swarm.definitions.model import Model, OnText
 from swarm.errors import ModelError
 from swarm.models import connections, dialects, markup
+from swarm.models import settings as known
 from swarm.models.connections import Client, Key
-from swarm.models.failures import Attempt, failure
+from swarm.models.failures import Attempt, failure, status_of
 from swarm.models.schemas import Schemas
-from swarm.models.settings import (
-    FOR_ANSWERS,
-    FOR_TOOLS,
-    FORMATS,
-    RESERVED,
-    added_input,
-    of_unknown_cost,
-    thinking_budgets,
-)
 from swarm.records.data import plain
 from swarm_budgets import Price, SwarmError
 from swarm_budgets.catalog import published_price
@@ -76,18 +68,14 @@ class HostedModel(Model):
         self.settings = dict(settings or {})
         self.retries = retries
         self.downstream = downstream
-        self.timeout = timeout
-        if timeout is None and client is None:  # the user's client keeps its own
-            self.timeout = _TIMEOUT
+        self.timeout = _TIMEOUT if timeout is None and client is None else timeout  # the user's client keeps its own
         self._check(price, min(min_output_tokens, max_output_tokens))
         self._price = price
 
-        thinking = sum(thinking_budgets(self.settings).values())
+        thinking = sum(known.thinking_budgets(self.settings).values())
         self.min_output_tokens = min_output_tokens + thinking
-        self.max_output_tokens = max_output_tokens
-        if thinking:
-            self.max_output_tokens = max(max_output_tokens, self.min_output_tokens)
-        self.hidden_tokens = hidden_tokens + added_input(self.settings)
+        self.max_output_tokens = max(max_output_tokens, self.min_output_tokens) if thinking else max_output_tokens
+        self.hidden_tokens = hidden_tokens + known.added_input(self.settings)
 
         cloud = self.cloud
         self._address = base_url
@@ -95,7 +83,7 @@ class HostedModel(Model):
             if base_url is not None or api_key is not None:
                 raise SwarmError(f"{self!r}: a client has its own address and key. Leave out base_url and api_key.")
             connections.check_client(client, self.sdk_provider)
-            cloud = cloud or next(filter(None, map(dialects.CLOUD_CLIENTS.get, connections.class_names(client))), None)
+            cloud = cloud or dialects.cloud_of(client)
             self._address = self._chosen_address(client)
         # Whether it speaks to OpenAI or Anthropic themselves, wherever the environment says that they are.
         self.direct = cloud is None and self._address is None
@@ -104,10 +92,7 @@ class HostedModel(Model):
         self._listed = self.direct or bool(provider or cloud)
         self.region: str | None = getattr(client, "region", None)
         host = dialects.provider_at(self._address or "")
-        server = host or ""
-        if self._listed:
-            server = self.provider
-        self.dialect = dialects.DIALECTS.get(server, dialects.Dialect())
+        self.dialect = dialects.DIALECTS.get(self.provider if self._listed else host or "", dialects.Dialect())
         self.takes_pdf = self.dialect.pdf_part is not None
         self._takes_schemas = self.dialect.takes_schemas
         self.schemas = Schemas(follows_refs=self.dialect.follows_refs)
@@ -119,12 +104,11 @@ class HostedModel(Model):
         self._keeps_environment = self.direct or host == self.sdk_provider
         self.credentials = connections.Credentials(api_key, key_variable, headers or {})
         self._clients = connections.Clients(self.sdk_provider, self._own_client)
-        self._borrowed: Client = None
-        if client is not None:
-            self._borrowed = self._borrow(client)
+        # A copy with our options, so that the user's client stays as it is.
+        self._borrowed = client and self._scrubbed(client.with_options(**self._client_options()))
 
     def _check(self, price: object, smallest_cap: int) -> None:
-        for key in self.settings.keys() & RESERVED:
+        for key in self.settings.keys() & known.RESERVED:
             raise SwarmError(
                 f"{self!r}: settings cannot hold {key!r}, which the runtime sets or cannot bound. Remove it."
             )
@@ -167,7 +151,7 @@ class HostedModel(Model):
     @property
     def costly_setting(self) -> str | None:
         """A setting whose cost we do not know, and which so keeps the published price from applying."""
-        return of_unknown_cost(self.settings, self.credentials.headers)
+        return known.of_unknown_cost(self.settings, self.credentials.headers)
 
     def _listed_name(self) -> str:
         return self.name
@@ -195,10 +179,13 @@ class HostedModel(Model):
     def connect(self, key: str, **options: Any) -> Client:
         """A client of the SDK with this key, which is empty if there is none. `options` are for its constructor."""
 
+    async def vouch_for(self, request: Request, reply: Reply) -> None:
+        """Raise if a reply that looks whole may not be to the whole request."""
+
     def learn(self, error: Exception, body: Json) -> None:
         """Adapt to a server that refused a field that we can do without, and raise for another attempt."""
-        has_schema = self._takes_schemas and b'"json_schema"' in json.encode([body.get(key) for key in FORMATS])
-        if has_schema and getattr(error, "status_code", 0) in (400, 422) and _ABOUT_FORMAT.search(str(error)):
+        has_schema = self._takes_schemas and b'"json_schema"' in json.encode([body.get(key) for key in known.FORMATS])
+        if has_schema and status_of(error) in (400, 422) and _ABOUT_FORMAT.search(str(error)):
             self._takes_schemas = False
             raise ModelError("the server takes no schema for its reply.", billed=False, retry_after=0)
 
@@ -220,11 +207,11 @@ class HostedModel(Model):
 
     def settings_for(self, request: Request) -> Json:
         """Those that suit a call. A cap that leaves no room for the thinking budget means no thinking."""
-        budgets = thinking_budgets(self.settings)
+        budgets = known.thinking_budgets(self.settings)
         kept = {key: value for key, value in self.settings.items() if budgets.get(key, -1) < request.max_output_tokens}
-        unsuited = () if request.tools else FOR_TOOLS
+        unsuited = () if request.tools else known.FOR_TOOLS
         if request.schema:
-            unsuited += FOR_ANSWERS
+            unsuited += known.FOR_ANSWERS
         return {key: value for key, value in kept.items() if key not in unsuited}
 
     def schema_for(self, request: Request) -> Json | None:
@@ -267,10 +254,6 @@ class HostedModel(Model):
     def _own_client(self, key: str, http: object) -> Client:
         return self._scrubbed(self.connect(key, http_client=http, **self._client_options()))
 
-    def _borrow(self, client: Client) -> Client:
-        """A copy with our options, so that the user's client stays as it is."""
-        return self._scrubbed(client.with_options(**self._client_options()))
-
     def _scrubbed(self, client: Client) -> Client:
         if not self._keeps_environment:
             connections.forget_environment(client, self.sdk_provider)
@@ -281,7 +264,9 @@ class HostedModel(Model):
     async def complete(self, request: Request) -> Reply:
         """Make one attempt."""
         async with self.attempt() as (post, _):
-            return self._checked(await post(self.path, self.body(request, streamed=False)), request)
+            reply = self._checked(await post(self.path, self.body(request, streamed=False)), request)
+        await self.vouch_for(request, reply)
+        return reply
 
     async def stream(self, request: Request, on_text: OnText) -> Reply:
         """Make one attempt, and pass on the text of the answer as it arrives."""
@@ -303,6 +288,7 @@ class HostedModel(Model):
                 reply = self._checked(whole or await self.assemble(self._in_time(events), show, attempt), request)
         if reply.stop != "length" and (text := reply.text[shown:]):  # what was cut off may be all reasoning
             await on_text(text)
+        await self.vouch_for(request, reply)
         return reply
 
     async def get(self, relative: str) -> Any:
@@ -311,23 +297,24 @@ class HostedModel(Model):
         options = {"headers": dict(self.credentials.headers), "follow_redirects": False, "timeout": _CONNECT_TIMEOUT}
         return await client.get(urljoin(str(client.base_url), relative), cast_to=object, options=options)
 
-    async def ask_counter(self, path: str, body: Json) -> Json | None:
-        """The response of the API's token counter, or None from a gateway that does not have one."""
+    async def ask_counter(self, path: str, request: Request, fields: Collection[str]) -> int | None:
+        """What the API's token counter makes of these fields, or None from a gateway that does not have one."""
+        body = {key: value for key, value in self.body(request, streamed=False).items() if key in fields}
         async with self.attempt() as (post, _):
             try:
-                response: Json = await post(path, body)
+                response = await post(path, body)
             except Exception as error:
                 if self._says_it_has_no_counter(error):
                     return None
                 raise
-            return response
+        return int(response["input_tokens" if "input_tokens" in response else "inputTokens"])  # the second is Bedrock's
 
     def _says_it_has_no_counter(self, error: Any) -> bool:
         """The provider and its clouds do have one, so from them such a status is a fault.
 
         This goes by where the request went, since the environment can name a gateway too.
         """
-        if getattr(error, "status_code", 0) not in _NO_SUCH_OPERATION or self._in_cloud:
+        if status_of(error) not in _NO_SUCH_OPERATION or self._in_cloud:
             return False
         return dialects.provider_at(str(error.request.url)) != self.sdk_provider
 
@@ -336,9 +323,7 @@ class HostedModel(Model):
 
         This one is the later, so that the SDK's can first tell a call that never connected, and so was not billed.
         """
-        if self.timeout is None:
-            return asyncio.timeout(None)
-        return asyncio.timeout(self.timeout + _CONNECT_TIMEOUT)
+        return asyncio.timeout(None if self.timeout is None else self.timeout + _CONNECT_TIMEOUT)
 
     async def _in_time(self, events: AsyncIterable[Json]) -> AsyncIterator[Json]:
         remaining = aiter(events)
@@ -352,9 +337,8 @@ class HostedModel(Model):
 
     def _checked(self, response: Json, request: Request) -> Reply:
         reply = self.reply(response, request)
-        return replace(
-            reply, text=self.template.answer(reply, request), model=response.get("model"), id=response.get("id")
-        )
+        answer = self.template.answer(reply, request)
+        return replace(reply, text=answer, model=response.get("model"), id=response.get("id"))
 
     @asynccontextmanager
     async def attempt(self) -> AsyncIterator[tuple[Post, Attempt]]:
@@ -390,8 +374,7 @@ class HostedModel(Model):
         except Exception as error:
             named = error if isinstance(error, ModelError) else failure(error, attempt)
             key = key or str(getattr(client, "api_key", None) or "")
-            sent = _sent_headers(error)
-            named.args = (self.credentials.redacted(str(named), key, sent),)
+            named.args = (self.credentials.redacted(str(named), key, _sent_headers(error)),)
             raise named from None
 
 
@@ -410,9 +393,7 @@ def _sent_headers(error: Exception) -> Mapping[str, str]:
 
     OpenAI's SDK masks them. The tokens that Azure's client renews are caught by their shape, in `describe`.
     """
-    request = vars(error).get("request")
-    headers: Mapping[str, str] = getattr(request, "headers", {})
-    return headers
+    return getattr(vars(error).get("request"), "headers", {})
 
 
 def count(mapping: Any, *path: str) -> int:

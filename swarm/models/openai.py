@@ -10,7 +10,7 @@ from swarm.errors import ModelError
 from swarm.models import chat_stream, gateways, openai_chat, openai_responses, truncation
 from swarm.models.connections import Client
 from swarm.models.dialects import CapField
-from swarm.models.failures import Attempt
+from swarm.models.failures import Attempt, status_of
 from swarm.models.hosted import HostedModel, Json
 from swarm_budgets import SwarmError
 
@@ -45,14 +45,11 @@ class OpenAIModel(HostedModel):
         super().__init__(name, **options)
         if api not in (None, "responses", "chat") or cap_field not in (None, *CAP_FIELDS):
             raise SwarmError(f"{self!r}: api is 'responses' or 'chat', and cap_field one of {CAP_FIELDS}.")
-        self.api = api or "chat"
-        if api is None and self.direct:
-            self.api = "responses"
+        self.api = api or ("responses" if self.direct else "chat")
         cap_field = cap_field or self.dialect.cap_field
         self.cap_fields = (cap_field,) if cap_field else CAP_FIELDS
         self._asks_for_usage = True
         self._marks_cache = self.direct and generation(name) >= _FIRST_WITH_BREAKPOINTS if cache is None else cache
-        self._context = truncation.Context(self) if self.dialect.context_advice and self.api == "chat" else None
         self.count_tokens = self._count if self.api == "responses" and self.dialect.counts else None
 
     @property
@@ -61,9 +58,7 @@ class OpenAIModel(HostedModel):
 
     @property
     def path(self) -> str:
-        if self.api == "chat":
-            return "/chat/completions"
-        return "/responses"
+        return "/chat/completions" if self.api == "chat" else "/responses"
 
     def connect(self, key: str, **options: Any) -> Client:
         from openai import AsyncOpenAI
@@ -90,16 +85,9 @@ class OpenAIModel(HostedModel):
                 body["stream_options"] = {"include_usage": True}
         return body
 
-    async def complete(self, request: Request) -> Reply:
-        return await self._if_read_whole(request, await super().complete(request))
-
-    async def stream(self, request: Request, on_text: OnText) -> Reply:
-        return await self._if_read_whole(request, await super().stream(request, on_text))
-
-    async def _if_read_whole(self, request: Request, reply: Reply) -> Reply:
-        if self._context and reply.usage:
-            await self._context.check(request, reply.usage)
-        return reply
+    async def vouch_for(self, request: Request, reply: Reply) -> None:
+        if self.dialect.context_advice and self.api == "chat" and reply.usage:
+            await truncation.check(self, request, reply.usage)
 
     def _format(self, body: Json, form: Json) -> Json:
         if self.api == "chat":
@@ -117,7 +105,7 @@ class OpenAIModel(HostedModel):
         return openai_responses.reply(self, response, request)
 
     def learn(self, error: Exception, body: Json) -> None:
-        status = getattr(error, "status_code", 0)
+        status = status_of(error)
         complaint = str(error)
         if status == 404 and self.dialect.routes:
             gateways.explain_ceiling(body, complaint)
@@ -137,9 +125,4 @@ class OpenAIModel(HostedModel):
         super().learn(error, body)
 
     async def _count(self, request: Request) -> int | None:
-        body = self.body(request, streamed=False)
-        counted = {key: value for key, value in body.items() if key in openai_responses.COUNTED}
-        response = await self.ask_counter("/responses/input_tokens", counted)
-        if response is None:
-            return None
-        return int(response["input_tokens"])
+        return await self.ask_counter("/responses/input_tokens", request, openai_responses.COUNTED)

@@ -1,16 +1,13 @@
 """The Chat Completions wire format."""
 
-from collections.abc import Iterator
-
 from msgspec import json
 
 from swarm.core import prompts
-from swarm.core.messages import Call, Message, Native, Reply, Request, Stop
+from swarm.core.messages import Call, Message, Native, Reply, Request
 from swarm.errors import ModelError
 from swarm.models import files, gateways
-from swarm.models.failures import Reported, cut_short, unknown_ending
+from swarm.models.failures import Reported, ending
 from swarm.models.hosted import HostedModel, Json, count
-from swarm.records.replies import stop_named
 from swarm_budgets import Usage
 from swarm_contracts import Attachment
 
@@ -22,11 +19,7 @@ def body(model: HostedModel, request: Request) -> Json:
     if model.dialect.alternates:
         messages = _alternating(messages)
     body: Json = {"model": model.name, "messages": [{"role": "system", "content": request.instructions}, *messages]}
-    functions = [
-        {"name": tool.name, "description": tool.description, "parameters": model.schemas.adapted(tool.schema)}
-        for tool in request.tools
-    ]
-    if functions:
+    if functions := functions_for(model, request):
         body["tools"] = [{"type": "function", "function": function} for function in functions]
     return body
 
@@ -47,15 +40,21 @@ def _message(model: HostedModel, message: Message) -> Json:
         wire["content"] = message.text
     if message.calls:
         wire["tool_calls"] = [
-            {
-                **extra,
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": json.encode(call.arguments).decode()},
-            }
+            {**extra, "id": call.id, "type": "function", "function": function_of(call)}
             for call, extra in zip(message.calls, native.get("calls") or [{}] * len(message.calls), strict=True)
         ]
     return wire
+
+
+def function_of(call: Call) -> Json:
+    return {"name": call.name, "arguments": json.encode(call.arguments).decode()}
+
+
+def functions_for(model: HostedModel, request: Request) -> list[Json]:
+    return [
+        {"name": tool.name, "description": tool.description, "parameters": model.schemas.adapted(tool.schema)}
+        for tool in request.tools
+    ]
 
 
 def _alternating(messages: list[Json]) -> list[Json]:
@@ -112,7 +111,9 @@ def reply(model: HostedModel, response: Json, request: Request) -> Reply:
     if choice.get("error"):
         raise Reported(choice["error"], usage)
     message = choice.get("message") or {}  # Gemini sends none with a reply that it filtered
-    stop = _stop(choice.get("finish_reason"), usage, request)
+    stop = ending(choice.get("finish_reason"), usage)
+    if choice["finish_reason"] == "" and usage and usage.output_tokens >= request.max_output_tokens:
+        stop = "length"  # Snowflake never gives a reason
     asked = message.get("tool_calls") or []
     calls = [Call(c["function"].get("name") or "", c["function"].get("arguments") or "", c.get("id")) for c in asked]
     text = text_of(message.get("content")) or message.get("refusal") or ""
@@ -123,26 +124,8 @@ def reply(model: HostedModel, response: Json, request: Request) -> Reply:
 
 def text_of(content: str | list[Json] | None) -> str:
     """The answer in a message's content. In a list of parts, reasoning has a type of its own."""
-    return "".join(_texts(_parts(content or "")))
-
-
-def _texts(parts: list[Json]) -> Iterator[str]:
-    for part in parts:
-        if isinstance(part, str):
-            yield part
-        elif part.get("type", "text") in ("text", "output_text"):
-            yield part.get("text") or ""
-
-
-def _stop(reason: object, usage: Usage | None, request: Request) -> Stop:
-    if reason is None:
-        raise cut_short()
-    if reason == "" and usage and usage.output_tokens >= request.max_output_tokens:  # Snowflake never gives one
-        return "length"
-    stop = stop_named(reason)
-    if stop is None:
-        raise unknown_ending(reason, usage)
-    return stop
+    parts = ({"text": part} if isinstance(part, str) else part for part in _parts(content or ""))
+    return "".join(part.get("text") or "" for part in parts if part.get("type", "text") in ("text", "output_text"))
 
 
 def _native(model: HostedModel, message: Json) -> Native | None:

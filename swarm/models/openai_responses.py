@@ -2,13 +2,12 @@
 
 from collections.abc import AsyncIterable, Iterator
 
-from msgspec import json
-
 from swarm.core.messages import Call, Message, Reply, Request, Stop
 from swarm.definitions.model import OnText
 from swarm.models import caching, files, gateways
 from swarm.models.failures import Attempt, Reported, cut_short, unknown_ending
 from swarm.models.hosted import HostedModel, Json, count
+from swarm.models.openai_chat import function_of, functions_for
 from swarm_budgets import Usage
 from swarm_contracts import Attachment
 
@@ -22,16 +21,7 @@ def body(model: HostedModel, request: Request) -> Json:
         "model": model.name,
         "instructions": request.instructions,
         "input": [item for message in request.messages for item in _items(model, message)],
-        "tools": [
-            {
-                "type": "function",
-                "name": tool.name,
-                "description": tool.description,
-                "parameters": model.schemas.adapted(tool.schema),
-                "strict": False,
-            }
-            for tool in request.tools
-        ],
+        "tools": [{"type": "function", **function, "strict": False} for function in functions_for(model, request)],
         "max_output_tokens": request.max_output_tokens,
         "store": False,
     }
@@ -53,15 +43,7 @@ def with_breakpoints(body: Json, request: Request) -> Json:
 
 
 def _items(model: HostedModel, message: Message) -> Iterator[Json]:
-    calls = (
-        {
-            "type": "function_call",
-            "call_id": call.id,
-            "name": call.name,
-            "arguments": json.encode(call.arguments).decode(),
-        }
-        for call in message.calls
-    )
+    calls = ({"type": "function_call", "call_id": call.id, **function_of(call)} for call in message.calls)
     if message.role == "tool":
         yield {"type": "function_call_output", "call_id": message.call_id, "output": message.text}
     elif message.role == "user" and not message.attachments:
@@ -70,11 +52,7 @@ def _items(model: HostedModel, message: Message) -> Iterator[Json]:
         parts = [{"type": "input_text", "text": message.text}, *map(_file, message.attachments)]
         yield {"role": "user", "content": parts}
     elif native := model.own(message):
-        for item in native:
-            if item["type"] == "function_call":
-                yield item | next(calls)
-            else:
-                yield item
+        yield from (item | next(calls) if item["type"] == "function_call" else item for item in native)
     else:
         if message.text.strip():
             yield {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": message.text}]}

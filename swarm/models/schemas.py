@@ -3,17 +3,13 @@
 What is sent may allow more than the original. That is safe, since arguments are validated against the original.
 """
 
-from collections.abc import Callable
 from typing import Any
-from urllib.parse import unquote
 
-Schema = dict[str, Any]
+from swarm.definitions.json_schema import Schema, mapped, target
 
 _UNIONS = ("anyOf", "oneOf")
 _NOT_AT_THE_TOP = (*_UNIONS, "allOf", "not", "enum", "const", "$ref")
 _DEFINITIONS = ("$defs", "definitions")
-_BY_NAME = ("properties", "patternProperties", *_DEFINITIONS)
-_NESTED = (*_UNIONS, "allOf", "items", "prefixItems", "additionalProperties", "not")
 _MOST_EXPANSIONS = 200  # definitions that each name the next twice would otherwise grow without bound
 _MOST_KEPT = 1024
 
@@ -46,7 +42,7 @@ def _one_object(schema: Schema, root: Schema, seen: tuple[str, ...]) -> Schema:
     every = [_one_object(part, root, seen) for part in _listed(schema.get("allOf"))]
     ref = schema.get("$ref")
     if isinstance(ref, str) and ref not in seen:
-        every.append(_one_object(_target(root, ref), root, (*seen, ref)))
+        every.append(_one_object(target(root, ref), root, (*seen, ref)))
     required = [name for part in (schema, *every) for name in _required(part)]
     parts = [schema, *every]
     for keyword in _UNIONS:
@@ -68,7 +64,7 @@ def _one_object(schema: Schema, root: Schema, seen: tuple[str, ...]) -> Schema:
 
 def _with_items(schema: Schema) -> Schema:
     """OpenAI and Gemini refuse an array without `items`, such as a tuple."""
-    schema = _mapped(schema, _with_items)
+    schema = mapped(schema, _with_items)
     kind = schema.get("type")
     is_array = kind == "array" or (isinstance(kind, list) and "array" in kind)
     if is_array and not isinstance(schema.get("items"), dict):
@@ -87,7 +83,7 @@ class _Inliner:
         self._left = _MOST_EXPANSIONS
 
     def inlined(self, schema: Schema, within: tuple[str, ...]) -> Schema:
-        schema = _mapped(schema, lambda part: self.inlined(part, within))
+        schema = mapped(schema, lambda part: self.inlined(part, within))
         if "const" in schema:
             schema["enum"] = [schema.pop("const")]
         if "oneOf" in schema and "anyOf" not in schema:
@@ -98,46 +94,12 @@ class _Inliner:
         ref = schema.pop("$ref", None)
         if not isinstance(ref, str):
             return schema
-        target = _target(self._root, ref)
+        found = target(self._root, ref)
         self._left -= 1
         if ref in within or self._left < 0:
-            return {"type": target.get("type", "object")} | schema
-        target = {key: value for key, value in target.items() if key not in _DEFINITIONS}
-        return self.inlined(target, (*within, ref)) | schema
-
-
-def _mapped(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
-    """A copy with each direct subschema changed. Data, such as a default, is left alone."""
-
-    def changed(value: Any) -> Any:
-        if isinstance(value, list):
-            return [changed(each) for each in value]
-        if isinstance(value, dict):
-            return change(value)
-        return value
-
-    copy = dict(schema)
-    for key, value in schema.items():
-        if key in _BY_NAME and isinstance(value, dict):
-            copy[key] = {name: changed(each) for name, each in value.items()}
-        elif key in _NESTED:
-            copy[key] = changed(value)
-    return copy
-
-
-def _target(root: Schema, ref: str) -> Schema:
-    """What a reference within the schema points to. Any other allows anything."""
-    if ref != "#" and not ref.startswith("#/"):
-        return {}
-    found: Any = root
-    for step in ref.split("/")[1:]:
-        key = unquote(step).replace("~1", "/").replace("~0", "~")
-        if isinstance(found, list):
-            found = {str(index): each for index, each in enumerate(found)}
-        if not isinstance(found, dict):
-            return {}
-        found = found.get(key)
-    return found if isinstance(found, dict) else {}
+            return {"type": found.get("type", "object")} | schema
+        found = {key: value for key, value in found.items() if key not in _DEFINITIONS}
+        return self.inlined(found, (*within, ref)) | schema
 
 
 def _any_of(forms: list[Any]) -> Any:

@@ -33,9 +33,7 @@ def routings(events: Sequence[ev.Event], agent: str, status: Status) -> Iterator
     """`status` is how the run ended."""
     settled: set[tuple[str, ...]] = set()  # an agent that gets a request back after the work is not routing it
     for visit in _visits(events):
-        if visit.agent != agent or visit.texts in settled or not visit.texts[-1].strip():
-            continue
-        if _failed(visit):
+        if visit.agent != agent or visit.texts in settled or not visit.texts[-1].strip() or _failed(visit):
             continue
         routing = _routing(visit, status)
         if routing.left_out != "bounced" or _failed(visit.next):

@@ -61,7 +61,7 @@ class Trace(Sequence[Event]):
 
     def __eq__(self, other: object) -> bool:
         """Equal if they are once stored, which makes no difference between a list and a tuple."""
-        return isinstance(other, Trace) and _as_stored(self) == _as_stored(other)
+        return isinstance(other, Trace) and list(map(copy_event, self)) == list(map(copy_event, other))
 
     @property
     def start(self) -> RunStarted:
@@ -118,9 +118,8 @@ class Trace(Sequence[Event]):
 
     def redacted(self, *fields: str | re.Pattern[str]) -> Self:
         """A copy without these fields' values, wherever they recur, or text that matches these patterns."""
-        return self.decode(
-            map(encode, redaction.redact(msgspec.json.decode(encode(self.events)), fields)), "the redacted trace"
-        )
+        events = redaction.redact(msgspec.json.decode(encode(self.events)), fields)
+        return self.decode(map(encode, events), "the redacted trace")
 
     def save(self, path: str | os.PathLike[str], *, redact: Sequence[str | re.Pattern[str]] = ()) -> None:
         """Write the file, for its owner alone. It refuses to take the place of a store."""
@@ -159,9 +158,7 @@ class Trace(Sequence[Event]):
                 raise SwarmError(
                     f"{where}, line {number}: a second run starts here. Keep each run in a file of its own."
                 )
-        if version == 1:
-            return cls(map(upgrade.from_format_1, events))
-        return cls(events)
+        return cls(map(upgrade.from_format_1, events) if version == 1 else events)
 
 
 def is_sqlite(path: Path) -> bool:
@@ -175,10 +172,6 @@ def is_sqlite(path: Path) -> bool:
 def copy_event(event: E) -> E:
     """An event that shares no list or dict with the run's own, so that user code may do to it what it likes."""
     return cast(E, decode_event(encode(event)))
-
-
-def _as_stored(trace: Trace) -> list[Event]:
-    return [copy_event(event) for event in trace]
 
 
 class _Head(msgspec.Struct, tag="run_started"):

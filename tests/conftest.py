@@ -10,12 +10,15 @@ from tests.servers.provider import provider
 
 # No test may reach a provider, whatever keys and profiles the developer's shell holds.
 for _name in [
-    name for name in os.environ if name.endswith("_API_KEY") or name.startswith(("TEMPORAL_", "OTEL_", "PG"))
+    name
+    for name in os.environ
+    if name.endswith("_API_KEY")
+    or name.startswith(("TEMPORAL_", "OTEL_", "PG", "LANGSMITH_", "LANGCHAIN_", "LOGFIRE_"))
 ]:
     del os.environ[_name]
 os.environ["OPENAI_BASE_URL"] = os.environ["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{free_port()}"
 os.environ["TEMPORAL_CONFIG_FILE"] = os.devnull
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
 
 # What a test needs follows from its fixtures, and from the engine or store that it is given.
 NEEDS = {
@@ -30,9 +33,10 @@ NEEDS = {
 }
 # Their tests start processes or servers of their own, or go through much data.
 SLOW = (
-    "cli/", "compare/", "conformance/test_queued_writes", "core/test_long_conversations", "demo/", "docs/",
-    "engine/test_soak", "engine/test_telemetry", "models/", "properties/", "remote/", "routing/", "serve/", "stores/",
-    "test_benchmarks", "test_mcp", "test_packaging", "test_run_sync", "test_types",
+    "adapters/", "cli/", "compare/", "conformance/test_adopted", "conformance/test_queued_writes",
+    "core/test_long_conversations", "demo/", "docs/", "engine/test_soak", "engine/test_telemetry", "models/",
+    "properties/", "remote/", "routing/", "serve/", "stores/", "test_benchmarks", "test_mcp", "test_packaging",
+    "test_run_sync", "test_types",
 )  # fmt: skip
 SET_UP = {*NEEDS.values(), "node"}
 

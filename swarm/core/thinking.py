@@ -57,8 +57,8 @@ def _ask_model(state: State, branch: Branch) -> Event | None:
         return steps.run_code(state, branch, "offer")
     if hold.must_brief or (len(hold.request.messages) > 2 and requests.is_full(branch)):
         return _brief(state, branch, hold.must_brief or "room")
-    if hold.seat.for_model and _has_replied(hold) and not invocations.goes_on(hold):
-        return _brief(state, branch, "control")  # its function begins again, and knows nothing of its earlier replies
+    if hold.seat.for_model and _must_begin_again(hold):
+        return _brief(state, branch, "control")
     if hold.warning:
         return Warned(hold.agent, hold.warning, branch=branch.id)
     if not hold.warned_of_budget and not state.open:  # reservations would raise a false alarm
@@ -73,8 +73,12 @@ def _ask_model(state: State, branch: Branch) -> Event | None:
     return model_calls.plan_turn(state, branch)
 
 
-def _has_replied(hold: Hold) -> bool:
-    return any(message.role == "assistant" for message in hold.request.messages)
+def _must_begin_again(hold: Hold) -> bool:
+    """A function that is called anew knows nothing of its earlier replies, and only a briefing can bring it files."""
+    messages = hold.request.messages
+    if invocations.goes_on(hold):
+        return any(message.attachments for message in messages[1:])
+    return any(message.role == "assistant" for message in messages)
 
 
 def _give_up_on_model(branch: Branch) -> Event:

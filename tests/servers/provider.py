@@ -118,7 +118,14 @@ class Chat:
             **turn.reported,
         }
         choices = [{"index": 0, "message": message, "finish_reason": reason if turn.reason is None else turn.reason}]
-        return {"id": "r", "created": 0, "model": "test-model", "choices": choices, "usage": usage}
+        return {
+            "id": "r",
+            "object": "chat.completion",
+            "created": 0,
+            "model": "test-model",
+            "choices": choices,
+            "usage": usage,
+        }
 
     def events(self, turn):
         whole = self.whole(turn)
@@ -135,8 +142,13 @@ class Chat:
             for index, call in enumerate(message["tool_calls"] or ())
         ]
         deltas += [{"tool_calls": [piece]} for piece in interleaved(calls)]
-        ending = [{"choices": [{"delta": {}, "finish_reason": reason}]}, {"choices": [], "usage": whole["usage"]}]
-        return [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas], ending
+        ending = [
+            {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]},
+            {"choices": [], "usage": whole["usage"]},
+        ]
+        head = {"id": "r", "object": "chat.completion.chunk", "created": 0, "model": "test-model"}
+        deltas[:1] = [{"role": "assistant"} | delta for delta in deltas[:1]]
+        return [head | {"choices": [{"index": 0, "delta": each}]} for each in deltas], [head | each for each in ending]
 
 
 class Responses:
@@ -156,26 +168,39 @@ class Responses:
         output = [{"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": turn.signature}] * bool(
             turn.signature
         )
-        output += [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": turn.text}]}]
+        content = [{"type": "output_text", "text": turn.text, "annotations": []}]
+        output += [{"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": content}]
         output += [
-            {"type": "function_call", "call_id": id_, "name": name, "arguments": arguments}
+            {"type": "function_call", "id": f"fc_{id_}", "call_id": id_, "name": name, "arguments": arguments}
             for id_, name, arguments in turn.calls
         ]
         usage = turn.usage and {
             "input_tokens": sum(turn.usage[:3]),
             "output_tokens": turn.usage[3],
+            "total_tokens": sum(turn.usage),
+            "output_tokens_details": {"reasoning_tokens": 0},
             "input_tokens_details": {"cached_tokens": turn.usage[1], "cache_write_tokens": turn.usage[2]},
             **turn.reported,
         }
         status = "in_progress" if turn.ends_early else "incomplete" if turn.cut else "completed"
-        return {"status": turn.reason or status, "output": output, "usage": usage}
+        head = {"id": "resp_1", "object": "response", "created_at": 1, "model": "test-model"}
+        cut = {"incomplete_details": {"reason": "max_output_tokens"}} if turn.cut else {}
+        return head | cut | {"status": turn.reason or status, "output": output, "usage": usage}
 
     def events(self, turn):
         whole = self.whole(turn)
-        body = [{"type": "response.output_text.delta", "delta": piece} for piece in pieces(turn.text)]
+        body = [
+            {"type": "response.created", "response": whole | {"status": "in_progress", "output": [], "usage": None}}
+        ]
+        for index, item in enumerate(whole["output"]):
+            empty = {"message": {"content": []}, "function_call": {"arguments": ""}}.get(item["type"], {})
+            body.append({"type": "response.output_item.added", "output_index": index, "item": item | empty})
+        where = {"item_id": "msg_1", "output_index": int(bool(turn.signature)), "content_index": 0}
+        body += [{"type": "response.output_text.delta", "delta": piece, **where} for piece in pieces(turn.text)]
         body += interleaved(
             [
                 {"type": "response.function_call_arguments.delta", "output_index": index, "delta": piece}
+                | {"item_id": item["id"]}
                 for piece in pieces(item.get("arguments", ""))
             ]
             for index, item in enumerate(whole["output"])
@@ -215,6 +240,10 @@ class Messages:
         names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
         reason = None if turn.ends_early else "max_tokens" if turn.cut else "tool_use" if turn.calls else "end_turn"
         return {
+            "id": "msg_1",
+            "type": "message",
+            "role": "assistant",
+            "model": "test-model",
             "content": content,
             "stop_reason": turn.reason or reason,
             "usage": turn.usage and dict(zip(names, turn.usage, strict=True)) | turn.reported,
@@ -223,7 +252,8 @@ class Messages:
     def events(self, turn):
         whole, texts = self.whole(turn), iter(arguments for _, _, arguments in turn.calls)
         usage = whole["usage"] or {}
-        body, streams = [{"type": "message_start", "message": {"usage": usage and usage | {"output_tokens": 1}}}], []
+        begun = whole | {"content": [], "stop_reason": None, "usage": usage and usage | {"output_tokens": 1}}
+        body, streams = [{"type": "message_start", "message": begun}], []
         for index, block in enumerate(whole["content"]):
             fields = [key for key in ("text", "thinking", "signature") if key in block]
             deltas = [{"type": f"{key}_delta", key: piece} for key in fields for piece in pieces(block[key])]
@@ -232,7 +262,7 @@ class Messages:
             empty = block | dict.fromkeys(fields, "") | ({"input": {}} if "input" in block else {})
             body.append({"type": "content_block_start", "index": index, "content_block": empty})
             streams.append([{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas])
-        last = {"delta": {"stop_reason": whole["stop_reason"]}, "usage": {"output_tokens": usage.get("output_tokens")}}
+        last = {"delta": {"stop_reason": whole["stop_reason"]}, "usage": usage or {"output_tokens": None}}
         return body + interleaved(streams), [{"type": "message_delta", **last}, {"type": "message_stop"}]
 
 

@@ -13,6 +13,7 @@ from swarm.definitions.schemas import Invalid
 from swarm.engine.faults import reported
 from swarm.engine.perform import checks, invocations, model_calls
 from swarm.engine.perform.environment import Environment
+from swarm.errors import ModelError, describe
 from swarm.records import data
 from swarm.records.replies import checked_reply
 from swarm_contracts import Constraint
@@ -42,6 +43,8 @@ async def perform(run: Environment, branch: Branch, step: CodeStarted) -> CodeFi
         if isinstance(error, Invalid) and step.job in ("tool", "route", "answer"):
             return CodeFinished(step.step, "retry", [], str(error), branch=step.branch)
         reason = f"The {what} of {step.agent} raised {reported(error, step)}"
+        if isinstance(error, ModelError) and step.job == "agent" and branch.hold.seat.for_model:
+            reason = f"The model of {step.agent} failed: {describe(error)}"
         return CodeFinished(step.step, "error", reason=reason, branch=step.branch)
 
 

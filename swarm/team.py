@@ -13,7 +13,7 @@ from swarm.building import modes
 from swarm.building.compiled import CompiledTeam
 from swarm.calling.blocking import run_blocking
 from swarm.core.events import Event
-from swarm.core.run.commands import Command, check_owner
+from swarm.core.run.commands import Command, UndoRun, check_owner
 from swarm.definitions.context import NOT_GIVEN
 from swarm.definitions.model import Models
 from swarm.definitions.settings import TeamSettings
@@ -143,7 +143,7 @@ class Swarm(TeamSettings, Generic[Output]):
 
     async def undo(self, run: str | Result) -> Result[Output]:
         """Compensate an ended run's confirmed writes, last first. The gaps name what could not be undone."""
-        return await self._session.command(run, Command(undo=True))
+        return await self._session.command(run, UndoRun())
 
     def undo_sync(self, run: str | Result) -> Result[Output]:
         """`undo` for code that is not async."""

@@ -13,7 +13,7 @@ Cause = Literal[
 ]
 
 
-class Attempt(NamedTuple):
+class ToolUse(NamedTuple):
     """A call of a tool. `values` are its validated arguments and what the tool derives from them."""
 
     tool: str
@@ -45,37 +45,37 @@ def covers(rule: Constraint, tool: str, effect: str | None) -> bool:
     return rule.on in (tool, effect)
 
 
-def breach(rule: Constraint, attempt: Attempt, before: Collection[Decimal] = ()) -> Breach | None:
+def breach(rule: Constraint, use: ToolUse, before: Collection[Decimal] = ()) -> Breach | None:
     """`before` has the `amount` of each write that counts towards the rule already. `unsourced` has the rest."""
-    if banned := ban(rule, attempt.tool, attempt.effect):
+    if banned := ban(rule, use.tool, use.effect):
         return banned
-    if not covers(rule, attempt.tool, attempt.effect):
+    if not covers(rule, use.tool, use.effect):
         return None
     if rule.problem:
         return Breach(rule, "unclear")
     if rule.awaits_value:
-        return _breach_of_description(rule, attempt)
+        return _breach_of_description(rule, use)
     if rule.times is not None and len(before) >= rule.times:
         return Breach(rule, "times", len(before))
     if rule.has_bound:
-        return _breach_of_bounds(rule, attempt, before)
+        return _breach_of_bounds(rule, use, before)
     if rule.unless_approved and rule.times is None:
         return Breach(rule, "ask")
     return None
 
 
-def unsourced(rule: Constraint, attempt: Attempt, has_source: Callable[[Constraint, Any], object]) -> Breach | None:
+def unsourced(rule: Constraint, use: ToolUse, has_source: Callable[[Constraint, Any], object]) -> Breach | None:
     """The part of a rule that needs the run's evidence."""
-    if rule.source and covers(rule, attempt.tool, attempt.effect):
-        for value in at_path(attempt.values, rule.argument or "") or ():
+    if rule.source and covers(rule, use.tool, use.effect):
+        for value in at_path(use.values, rule.argument or "") or ():
             if not has_source(rule, value):
                 return Breach(rule, "source", value)
     return None
 
 
-def _breach_of_description(rule: Constraint, attempt: Attempt) -> Breach | None:
+def _breach_of_description(rule: Constraint, use: ToolUse) -> Breach | None:
     """Until the value is known, only a call that gives the very words of the description can be judged."""
-    values = at_path(attempt.values, rule.argument or "")
+    values = at_path(use.values, rule.argument or "")
     if not values:
         return Breach(rule, "missing")
     for value in values:
@@ -86,8 +86,8 @@ def _breach_of_description(rule: Constraint, attempt: Attempt) -> Breach | None:
     return None
 
 
-def _breach_of_bounds(rule: Constraint, attempt: Attempt, before: Collection[Decimal]) -> Breach | None:
-    values = at_path(attempt.values, rule.argument or "")
+def _breach_of_bounds(rule: Constraint, use: ToolUse, before: Collection[Decimal]) -> Breach | None:
+    values = at_path(use.values, rule.argument or "")
     if values is None or (rule.only and not values):
         return Breach(rule, "missing")
     low: Any = rule.min
@@ -102,16 +102,16 @@ def _breach_of_bounds(rule: Constraint, attempt: Attempt, before: Collection[Dec
         if not is_within(value, low, high):
             return Breach(rule, "range", value)
     if rule.total is not None:
-        whole = sum(before, amount(rule, attempt))
+        whole = sum(before, amount(rule, use))
         limit = as_number(rule.total)
         if limit is None or whole > limit:
             return Breach(rule, "total", whole)
     return None
 
 
-def amount(rule: Constraint, attempt: Attempt) -> Decimal:
+def amount(rule: Constraint, use: ToolUse) -> Decimal:
     """What a write adds to a rule's `total`. A negative value makes no room for others."""
-    values = at_path(attempt.values, rule.argument or "") or []
+    values = at_path(use.values, rule.argument or "") or []
     return sum((max(as_number(value) or Decimal(0), Decimal(0)) for value in values), Decimal(0))
 
 

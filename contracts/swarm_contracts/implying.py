@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from swarm_contracts.blocking import Attempt, ban, breach, covers
+from swarm_contracts.blocking import ToolUse, ban, breach, covers
 from swarm_contracts.constraints import Constraint, in_force
 from swarm_contracts.values import is_within
 
@@ -20,7 +20,7 @@ def _holds_for(stated: Constraint, rules: Sequence[Constraint], tool: str, effec
     firm = [rule for rule in rules if not rule.problem and (stated.unless_approved or not rule.unless_approved)]
     covering = [rule for rule in firm if covers(rule, tool, effect)]
     on_every_call = [rule for rule in firm if not (rule.has_bound or rule.awaits_value)]
-    if any(breach(rule, Attempt(tool, effect, {})) for rule in on_every_call):
+    if any(breach(rule, ToolUse(tool, effect, {})) for rule in on_every_call):
         return True
     if ban(stated, tool, effect) or not (stated.has_bound or stated.times is not None):
         return False
@@ -34,7 +34,7 @@ def _bounds_kept(stated: Constraint, alike: Sequence[Constraint], tool: str, eff
     """For each bound that was stated, whether one of the rules about the same argument keeps it."""
 
     def stops(rule: Constraint, value: object) -> bool:
-        return breach(rule, Attempt(tool, effect, {stated.argument or "": value})) is not None
+        return breach(rule, ToolUse(tool, effect, {stated.argument or "": value})) is not None
 
     low: Any = stated.min
     high: Any = stated.max

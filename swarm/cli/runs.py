@@ -14,8 +14,7 @@ from swarm.cli import loading, stored
 from swarm.cli.options import Address, Json, Limits, Rules, StoreAt, Which
 from swarm.cli.telling import tell
 from swarm.cli.terminal import local_time, say, say_json, say_result, say_table
-from swarm.core.loop import Journal
-from swarm.core.run.commands import Command
+from swarm.core.run.commands import CancelRun, Command, ResumeRun, UndoRun
 from swarm.engine.storage import Storage
 from swarm.explain import Story
 from swarm.explain.amounts import counted, moment
@@ -70,7 +69,7 @@ class Place:
     async def command(self, run_id: str, command: Command, team: str | None) -> int:
         """Temporal's workers carry a command out. A store only records it, unless a team is given."""
         members = loading.team(team) if team else None
-        if command.constraints:
+        if isinstance(command, ResumeRun) and command.constraints:
             if members is None:
                 raise SwarmError("--rule is checked against the team's tools. Name the team too.")
             callers_constraints(members.compiled.roster, command.constraints)
@@ -79,14 +78,15 @@ class Place:
         elif members:
             result = await Session(members.compiled, Storage(self.opened())).command(run_id, command)
         else:
-            journal = Journal(rulings.rule(self.opened(), run_id, command).events)
+            assert isinstance(command, ResumeRun | CancelRun)  # any other needs the team
+            journal = rulings.rule(self.opened(), run_id, command)
             if not journal.state.closed:
                 go_on = f"swarm runs resume {run_id} TEAM --store {stored.named(self.store or '')}"
                 self.say(f"Recorded. To go on: {go_on}", run_id=run_id, recorded=True)
                 return 0
             result = Result(journal)
         code = say_result(result, as_json=self.json)
-        if command.cancel or (command.undo and result.status is Status.cancelled):
+        if isinstance(command, CancelRun) or (command == UndoRun() and result.status is Status.cancelled):
             return 0  # the run's outcome is what was asked for
         return code
 
@@ -169,7 +169,7 @@ async def resume(run_id: str, team: str | None = None, /, *, rule: Rules = None,
     place = place or Place()
     if team is None and not place.temporal:
         raise SwarmError(f"Name the team: swarm runs resume {run_id} TEAM --store FILE.")
-    return await place.command(run_id, Command(constraints=tuple(map(read_rule, rule or ()))), team)
+    return await place.command(run_id, ResumeRun(constraints=tuple(map(read_rule, rule or ()))), team)
 
 
 @app.command
@@ -221,7 +221,7 @@ async def approve(
         choose: In a conflict, the agent whose facts stand.
     """
     rules = tuple(map(read_rule, rule or ()))
-    command = Command(decisions={decision: choose or True}, by=by or getpass.getuser(), constraints=rules)
+    command = ResumeRun(decisions={decision: choose or True}, by=by or getpass.getuser(), constraints=rules)
     return await (place or Place()).command(run_id, command, team)
 
 
@@ -234,7 +234,7 @@ async def deny(
     Args:
         reason: What the agent is told.
     """
-    command = Command(decisions={decision: False}, reasons={decision: data.clean(reason)}, by=by or getpass.getuser())
+    command = ResumeRun(decisions={decision: False}, reasons={decision: data.clean(reason)}, by=by or getpass.getuser())
     return await (place or Place()).command(run_id, command, team)
 
 
@@ -243,20 +243,20 @@ async def settle(
     run_id: str, key: str, finding: Literal["happened", "failed"], /, *, by: By = None, place: Place | None = None
 ) -> int:
     """Record what you found out about an unknown write."""
-    command = Command(settled={key: finding == "happened"}, by=by or getpass.getuser())
+    command = ResumeRun(settled={key: finding == "happened"}, by=by or getpass.getuser())
     return await (place or Place()).command(run_id, command, None)
 
 
 @app.command
 async def cancel(run_id: str, /, *, by: By = None, place: Place | None = None) -> int:
     """Cancel a run, wherever it is being driven."""
-    return await (place or Place()).command(run_id, Command(cancel=True, by=by or getpass.getuser()), None)
+    return await (place or Place()).command(run_id, CancelRun(by=by or getpass.getuser()), None)
 
 
 @app.command
 async def undo(run_id: str, team: str, /, *, place: Place | None = None) -> int:
     """Undo an ended run's confirmed writes, last first."""
-    return await (place or Place()).command(run_id, Command(undo=True), team)
+    return await (place or Place()).command(run_id, UndoRun(), team)
 
 
 @app.command

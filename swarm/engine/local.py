@@ -17,7 +17,7 @@ import anyio
 from swarm.calling.user_call import GRACE_SECONDS, abandon
 from swarm.core.events import Event, Finished, RemoteStarted, Started, ToolStarted
 from swarm.core.loop import Journal, cancellation, deadline, drive, unattended
-from swarm.core.run.commands import Command, events_for
+from swarm.core.run.commands import FromStep, events_for
 from swarm.core.steps import steps
 from swarm.engine import spans
 from swarm.engine.perform.environment import to_nobody
@@ -257,7 +257,7 @@ class LocalEngine:
         if self._arrival and not self._arrival.done():
             self._arrival.set_result(None)
 
-    async def _deliver(self, command: Command) -> None:
+    async def _deliver(self, command: FromStep) -> None:
         self._leave_if_stopped()
         journal = self._journal
         for event in events_for(journal.state, command, None, self.now(), running=True):

@@ -30,9 +30,9 @@ class WriteHolds:
 
     async def reserve(self, write: WriteEntry) -> str | None:
         """Why the write must not be made, if it must not. It waits while only writes in flight are in the way."""
-        assert write.attempt
-        for allowance in views.allowances_covering(self._state, write.tool, write.attempt.effect):
-            amount = _amount(allowance, write.attempt.values)
+        assert write.use
+        for allowance in views.allowances_covering(self._state, write.tool, write.use.effect):
+            amount = _amount(allowance, write.use.values)
             if amount is None:
                 return prompts.BREACHES["missing"].format(argument=allowance.argument)
             id_ = _id(write.key, allowance)
@@ -57,7 +57,7 @@ class WriteHolds:
         await self._draw((), ids, {})
 
     def _ids(self, write: WriteEntry) -> list[str]:
-        effect = write.attempt.effect if write.attempt else None
+        effect = write.use.effect if write.use else None
         return [_id(write.key, each) for each in views.allowances_covering(self._state, write.tool, effect)]
 
     async def _draw(self, allowances: tuple[Allowance, ...], over: Sequence[str], new: dict[str, Spent]) -> Grants:

@@ -13,7 +13,7 @@ from functools import partial
 
 from swarm.core import events as ev
 from swarm.core.loop import fold
-from swarm.core.run.commands import Command
+from swarm.core.run.commands import ResumeRun
 from swarm.engine.faults import log
 from swarm.engine.polling import Polls
 from swarm.engine.storage import call
@@ -135,7 +135,7 @@ class Driver:
     async def _resume(self, run_id: str, feed: Feed) -> Result:
         try:
             session = Session(self._team.compiled, self._team.storage)
-            return await session.command(run_id, Command(), feed)
+            return await session.command(run_id, ResumeRun(), feed)
         except (RunBusy, StoreError):
             raise
         except Exception:  # such as a team that has changed too much, which another look will not mend

@@ -31,7 +31,7 @@ from swarm.calling.user_call import call_user
 from swarm.core import events as ev
 from swarm.core import limits
 from swarm.core.loop import fold
-from swarm.core.run.commands import Command, may_act_again
+from swarm.core.run.commands import Command, ResumeRun, RetryRun, may_act_again
 from swarm.core.state.state import State, WriteEntry
 from swarm.core.views import has_expired
 from swarm.definitions.guards import Deny
@@ -327,7 +327,8 @@ class Runs:
     def carry_out(self, caller: Caller, state: State, command: Command) -> Feed:
         """Go on with a run that is not driven here. A customer's own run takes their rules as they are now."""
         run_id = state.start.run_id
-        if run_id.startswith(self.names.prefix_of(caller)) and not (state.closed or caller.operator):
+        is_own = run_id.startswith(self.names.prefix_of(caller)) and not caller.operator
+        if is_own and isinstance(command, ResumeRun) and not state.closed:
             rules = callers_constraints(self.team.compiled.roster, caller.constraints)
             command = amended(command, constraints=rules, afresh=True)
         return self._drive(caller, run_id, partial(self.session.command, run_id, command))
@@ -345,7 +346,7 @@ class Runs:
             if not (state.closed and may_act_again(state)):
                 return replace(run, since=len(trace), feed=None)
             if not self.driver.feed(run.id):
-                feed = self.carry_out(caller, state, Command(retry=True))
+                feed = self.carry_out(caller, state, RetryRun())
                 await self._until_stored(run, None, feed)
                 if not isinstance(feed.error, RunBusy):
                     return replace(run, since=len(trace), feed=feed)

@@ -22,8 +22,17 @@ from swarm.core.events import (
     RunStarted,
     Standing,
 )
-from swarm.core.loop import Journal
-from swarm.core.run.commands import FOLLOW, Command, check_owner, may_act_again, not_the_latest
+from swarm.core.loop import Journal, fold
+from swarm.core.run.commands import (
+    FOLLOW,
+    CancelRun,
+    Command,
+    ResumeRun,
+    RetryRun,
+    check_owner,
+    may_act_again,
+    not_the_latest,
+)
 from swarm.core.state.state import State, WriteEntry
 from swarm.core.views import has_expired
 from swarm.engine.storage import Storage, call
@@ -79,7 +88,7 @@ async def previous_turn(after: object, load: Load, team: str) -> Previous | None
     return replace(await following(state, load, origins), to_close=home if may_act_again(state) else None)
 
 
-async def close(previous: Previous | None, carry_out: Callable[[str, Command], Awaitable[object]]) -> None:
+async def close(previous: Previous | None, carry_out: Callable[[str, CancelRun], Awaitable[object]]) -> None:
     """With no line to say which turn is the latest, the run before is itself told that it is not."""
     home = previous.to_close if previous else None
     if isinstance(home, str):
@@ -127,7 +136,7 @@ def replaced_by(request: RunStarted, store: SharedStore) -> list[Trace]:
 def without(previous: Previous, replaced: Sequence[Trace], request: RunStarted) -> Previous:
     """What a turn starts from that takes the place of these."""
     for trace in replaced:
-        if not Journal(trace.events).state.closed:
+        if not fold(trace).closed:
             raise SwarmError(f"instead_of: run {trace.start.run_id!r} waits for a decision. Cancel it first.")
         if wrote_at_a_peer(trace):
             raise SwarmError(f"instead_of: run {trace.start.run_id!r} may have had a peer write. Send a new turn.")
@@ -159,7 +168,7 @@ async def _awaited(state: State, load: Load, store: SharedStore | None) -> list[
         if run_id in unchanged:
             calls += own
         elif trace := await load(run_id):
-            calls += [amended(each, seen=len(trace)) for each in views.all_held_up(Journal(trace.events).state)]
+            calls += [amended(each, seen=len(trace)) for each in views.all_held_up(fold(trace))]
     calls += views.all_held_up(state)
     return [each for each in calls if not views.has_expired(each, time.time())]
 
@@ -172,12 +181,12 @@ def _unchanged(store: SharedStore, seen: dict[str, int]) -> set[str]:
 
 def needs_its_turn(state: State, asked: Command) -> bool:
     """What a person finds out about an ended run's write changes nothing else, and later turns look it up."""
-    return not (state.closed and asked.settled and not (asked.retry or asked.undo or asked.constraints))
+    return not (state.closed and isinstance(asked, ResumeRun) and asked.settled and not asked.constraints)
 
 
 def bound_by_queue(store: SharedStore, events: Sequence[Event]) -> list[Event]:
     """For an interrupted turn at the front of its line: what the messages behind it ask of it. It blocks."""
-    state = Journal(events).state
+    state = fold(events)
     start = state.start
     if start.assignment or start.conversation is None:  # a peer goes on only under its caller's latest terms
         return []
@@ -199,17 +208,19 @@ async def catching_up(
 ) -> list[Event]:
     """The `events` of a command, for a run that is no longer its conversation's latest."""
     run = f"Run {state.start.run_id!r}"
-    if asked.retry and not (latest and latest.standing().last_at_work == state.start.run_id):
+    if isinstance(asked, RetryRun) and not (latest and latest.standing().last_at_work == state.start.run_id):
         raise not_the_latest(state.start.run_id)
     if latest is None:
         return events
     previous = await following(latest, storage.load, store=storage.shared)
     events = [CaughtUp(previous.earlier, previous.standing, branch=ROOT), *events]
+    if isinstance(asked, CancelRun):
+        return events
     expiry = views.last_expiry(state.pending())
-    if expiry is not None and expiry < time.time() and not asked.cancel:  # a later turn may have done its work
+    if expiry is not None and expiry < time.time():  # a later turn may have done its work
         reason = "The approval expired, and the conversation has gone on."
         return [*events, Resumed(followed=True, branch=ROOT), Halted(Status.partial, reason, cut="all", branch=ROOT)]
-    if (previous.earlier.unread or previous.earlier.unguarded) and not (state.closed or asked.cancel):
+    if (previous.earlier.unread or previous.earlier.unguarded) and not state.closed:
         raise SwarmError(
             f"{run} cannot go on yet. A later message may state a rule, and run {latest.start.run_id!r} ended before "
             "it was read. Retry that run or send another message, then decide again."
@@ -221,7 +232,7 @@ async def _stored(run_id: str, load: Load) -> State:
     trace = await load(run_id)
     if trace is None:
         raise SwarmError(f"after={run_id!r}: no stored run has this id. Pass the Result of the turn before.")
-    return Journal(trace.events).state
+    return fold(trace)
 
 
 async def _brought_up_to_date(result: Result, load: Load) -> tuple[State, str | Latest]:
@@ -235,7 +246,7 @@ async def _brought_up_to_date(result: Result, load: Load) -> tuple[State, str | 
             events = list(stored.events)
     if len(events) == result.event_count:
         return result._state, home
-    return Journal(events).state, home
+    return fold(events), home
 
 
 async def _settled_elsewhere(state: State, origins: dict[str, Latest], load: Load) -> dict[str, WriteEntry]:
@@ -247,6 +258,6 @@ async def _settled_elsewhere(state: State, origins: dict[str, Latest], load: Loa
         if trace is None and run_id in origins:
             trace = Trace(origins[run_id].events)
         if trace:
-            there = Journal(trace.events).state.writes
+            there = fold(trace).writes
             found |= {write.key: there[write.key] for write in inherited if write.key in there}
     return found

@@ -13,7 +13,7 @@ from swarm.core import limits
 from swarm.core.events import FORMAT, ROOT, Earlier, Event, RunStarted
 from swarm.core.remote_wire import Assignment
 from swarm.core.roster import Roster
-from swarm.core.run.commands import Command
+from swarm.core.run.commands import Command, ResumeRun, RetryRun
 from swarm.core.state import user_state
 from swarm.core.state.state import State
 from swarm.definitions.guards import Deny
@@ -172,7 +172,7 @@ def resumption(
     by: str | None,
     constraints: Sequence[Constraint],
     settled: Mapping[str, bool] | None,
-) -> Command:
+) -> ResumeRun:
     """The arguments of `resume`, as data. Raises for the caller's mistakes."""
     given = rules.callers_constraints(team.roster, constraints)
     answers: dict[str, bool | str] = {}
@@ -189,14 +189,13 @@ def resumption(
             answers[id_] = decision
         else:
             raise SwarmError(f"Decision {id_!r}: {decision!r} is not an answer. Give True, False or Deny(reason).")
-    return Command(decisions=answers, reasons=reasons, settled=dict(settled or {}), by=by, constraints=given)
+    return ResumeRun(decisions=answers, reasons=reasons, settled=dict(settled or {}), by=by, constraints=given)
 
 
-def retrial(budget: Cap | None, allowances: Sequence[Allowance] | None = None) -> Command:
+def retrial(budget: Cap | None, allowances: Sequence[Allowance] | None = None) -> RetryRun:
     """The arguments of `retry`, as data."""
     budget = _checked(budget)
-    return Command(
-        retry=True,
+    return RetryRun(
         budget=budget,
         keeps=budget.unnamed if budget else (),
         allowances=None if allowances is None else checked_allowances(allowances),
@@ -218,12 +217,15 @@ def check_prices(team: CompiledTeam, limited: bool) -> None:
 
 def check_prices_to_go_on(team: CompiledTeam, state: State, asked: Command) -> None:
     """The team may have changed since the run began, and a retry may bring a limit in dollars."""
-    if state.closed and not asked.retry:
-        return
     limited = state.ledger.needs_prices
-    if asked.budget and "spend" not in asked.keeps:
-        limited = asked.budget.spend is not None
-    allowances = state.allowances if asked.allowances is None else asked.allowances
+    allowances = state.allowances
+    if isinstance(asked, RetryRun):
+        if asked.budget and "spend" not in asked.keeps:
+            limited = asked.budget.spend is not None
+        if asked.allowances is not None:
+            allowances = asked.allowances
+    elif state.closed:
+        return
     check_prices(team, limited or limits_spend([state.standing().conversation_budget], allowances))
 
 

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import anyio
 
-from swarm.core.run.commands import Command
+from swarm.core.run.commands import CancelRun
 from swarm.engine.faults import log
 from swarm.engine.perform.deps import is_outage
 from swarm.engine.polling import Polls
@@ -24,7 +24,7 @@ class Driver(Protocol):
 
     async def take_up(self, run_id: str) -> None: ...
 
-    async def rule(self, run_id: str, asked: Command) -> Result: ...
+    async def rule(self, run_id: str, asked: CancelRun) -> Result: ...
 
 
 async def until_first(store: SharedStore, name: str, run_id: str, watcher: Watcher, driver: Driver) -> Line | None:
@@ -67,4 +67,4 @@ async def _clear(driver: Driver, run_id: str) -> None:
         if not is_outage(failure):
             break
     log(failure, f"Run {run_id!r} holds up its conversation and cannot be resumed, so it is cancelled")
-    await driver.rule(run_id, Command(cancel=True))
+    await driver.rule(run_id, CancelRun())

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from swarm.core.events import Event, Pending
-from swarm.core.loop import Journal
+from swarm.core.loop import fold
 from swarm.core.run.commands import check_owner, check_team
 from swarm.core.views import has_expired
 from swarm.engine.polling import Polls
 from swarm.engine.storage import Storage, call
 from swarm.sessions import queries
 from swarm.stores import Erased, SharedStore, Store, StoredConversation, StoredRun, is_shared
+from swarm.stores.rulings import no_such_run
 from swarm_budgets import NOTHING, Spent, SwarmError
 from swarm_contracts import Constraint, Said
 from swarm_contracts.log import copied
@@ -74,14 +75,14 @@ def read_conversation(store: SharedStore, name: str) -> Conversation | None:
     pending = {}
     for run in runs:
         trace = store.load(run.run_id) if run.state == "waiting" else None
-        asked = Journal(trace.events).state.pending() if trace else []
+        asked = fold(trace).pending() if trace else []
         if still_open := [each for each in asked if not has_expired(each, time.time())]:
             pending[run.run_id] = still_open
     latest = store.line(name).latest
     trace = store.load(latest) if latest else None
     if trace is None:
         return Conversation(name, runs, [], (), {}, NOTHING, pending)
-    state = Journal(trace.events).state
+    state = fold(trace)
     return Conversation(
         id=name,
         runs=runs,
@@ -124,7 +125,7 @@ async def follow(
     async for _ in polls:
         events, state = await call(partial(store.events_since, run_id, since))
         if state is None and not events:
-            raise SwarmError(f"The store has no run {run_id!r}. `swarm runs --store` lists those that it has.")
+            raise no_such_run(run_id)
         for event in events:
             yield event
         if state not in (None, "queued", "running"):

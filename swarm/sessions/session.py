@@ -11,8 +11,17 @@ import anyio
 from swarm.building.compiled import CompiledTeam
 from swarm.calling import threads
 from swarm.core.events import ROOT, Event, Halted, RunStarted
-from swarm.core.loop import Journal, cancellation
-from swarm.core.run.commands import Command, check_owner, check_same_request, check_same_run, events_for
+from swarm.core.loop import Journal, cancellation, fold
+from swarm.core.run.commands import (
+    CancelRun,
+    Command,
+    ResumeRun,
+    RetryRun,
+    check_owner,
+    check_same_request,
+    check_same_run,
+    events_for,
+)
 from swarm.core.state.state import State
 from swarm.engine import driving
 from swarm.engine.perform.remote import remote_calls, remote_cards
@@ -87,7 +96,7 @@ class Session:
         async with self._leased(store, first.run_id, watcher) as writer:
             if stored := await writer.load():
                 check_same_request(stored.state.start, first)
-                return await self._go_on(stored, Command(), watcher, writer)
+                return await self._go_on(stored, ResumeRun(), watcher, writer)
             if queued := await self._request(store, first.run_id):
                 check_same_request(queued, first)
                 return await self._take_turn(queued, watcher, writer)
@@ -126,7 +135,7 @@ class Session:
         if not writer.has_acquired:  # the run is somebody else's
             return
         if not journal.state.ended:
-            rulings.record(journal, Command(cancel=True))
+            rulings.record(journal, CancelRun())
             await writer.keep(journal)
         await remote_calls.let_go(self.team, journal.state)
 
@@ -158,7 +167,7 @@ class Session:
                 check_same_run(start, run._state.start)
             if journal:
                 return await self._go_on(journal, asked, watcher, writer)
-            if asked != Command():
+            if asked != ResumeRun():
                 raise SwarmError(f"Run {run_id!r} has not begun. Resume it with nothing else, or cancel it.")
             return await self._take_turn(start, watcher, writer)
 
@@ -170,7 +179,7 @@ class Session:
 
     def _unknown(self, run_id: str) -> SwarmError:
         if self.storage.store is not None:
-            return SwarmError(f"The store has no run {run_id!r}. `swarm runs --store` lists those that it has.")
+            return rulings.no_such_run(run_id)
         return SwarmError(
             f"Run {run_id!r} cannot be found, because the team has no store. Pass the Result, or set store=. "
             "Without a store, a conversation is known only to the Swarm object that ran it."
@@ -192,7 +201,8 @@ class Session:
         if state.ended and not events:
             return self.team.result(journal)
         check_prices_to_go_on(self.team, state, asked)
-        self.storage.check_can_count(asked.allowances)
+        if isinstance(asked, RetryRun):
+            self.storage.check_can_count(asked.allowances)
         name = state.start.conversation
         if writer and name is not None and conversation.needs_its_turn(state, asked):
             line = await self._wait_in_line(name, None, watcher, writer)
@@ -211,14 +221,12 @@ class Session:
     async def cancel(self, run_id: str, *, withdraw: bool = False, by: str | None = None) -> Result:
         store = self._store_of(run_id)
         await call(lambda: records.check_run(store, run_id, self.name))
-        return await self.rule(run_id, Command(cancel=True, withdraw=withdraw, by=by))
+        return await self.rule(run_id, CancelRun(withdraw=withdraw, by=by))
 
-    async def rule(self, run_id: str, asked: Command) -> Result:
+    async def rule(self, run_id: str, asked: CancelRun) -> Result:
         """It may have to wait for the run's owner, so it takes none of the threads that are kept for stores."""
         store = self._store_of(run_id)
-        journal = Journal(
-            (await threads.outcome(threads.start(lambda: rulings.rule(store, run_id, asked), None))).events
-        )
+        journal = await threads.outcome(threads.start(lambda: rulings.rule(store, run_id, asked), None))
         await remote_calls.let_go(self.team, journal.state)
         return self.team.result(journal)
 
@@ -230,7 +238,7 @@ class Session:
         async with self._leased(store, run_id, watcher) as writer:
             journal = await writer.load()
             if journal and not journal.state.ended:
-                result = await self._go_on(journal, Command(), watcher, writer)
+                result = await self._go_on(journal, ResumeRun(), watcher, writer)
             elif queued := await self._request(store, run_id):
                 result = await self._take_turn(queued, watcher, writer)
             else:  # giving up its lease takes it out of any line
@@ -281,7 +289,7 @@ class Session:
             return driving.result_so_far(self.team, Journal([request]))
         if line is None:
             return await self._begin(request, [cancellation()], watcher, writer)
-        latest = Journal(opening.latest.events).state if opening and opening.latest else await self._latest(line)
+        latest = fold(opening.latest) if opening and opening.latest else await self._latest(line)
         if latest and latest.roster.name != self.name:  # two teams may have begun it at the same moment
             await call(partial(records.check_conversation, self.storage.shared, request.conversation, self.name))
         storage = self.storage
@@ -305,7 +313,7 @@ class Session:
 
     async def _latest(self, line: Line) -> State | None:
         trace = await self.storage.load(line.latest) if line.latest else None
-        return Journal(trace.events).state if trace else None
+        return fold(trace) if trace else None
 
     async def _wait_in_line(
         self, name: str, request: RunStarted | None, watcher: Watcher, writer: RunWriter

@@ -18,7 +18,7 @@ from swarm.building.compiled import CompiledTeam
 from swarm.core import views
 from swarm.core.events import Event, ModelStarted, Started, ToolStarted
 from swarm.core.loop import deadline
-from swarm.core.run.commands import Command, check_owner
+from swarm.core.run.commands import FromStep, check_owner
 from swarm.core.state.state import State
 from swarm.core.steps import steps
 from swarm.engine.allowances import Allowances
@@ -164,10 +164,10 @@ class Activities:
                 run.performer.allowances = Allowances(self._storage.shared, state, InOrder())
             return run.performer
 
-    async def _deliver(self, mirror: Mirror, command: Command) -> None:
+    async def _deliver(self, mirror: Mirror, command: FromStep) -> None:
         workflow = self._workflow(activity.info().workflow_run_id or "")
         async with self._delivering:  # Temporal allows a workflow ten updates in flight
-            await workflow.execute_update("command", encode(Order(command)))
+            await workflow.execute_update("command", Order(command).encoded())
         await mirror.refresh()
 
     def _check_fit(self, state: State, step: Started) -> None:

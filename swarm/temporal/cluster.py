@@ -26,8 +26,8 @@ from temporalio.worker import Worker
 
 from swarm.building.compiled import Team
 from swarm.core.events import RunStarted
-from swarm.core.loop import Journal
-from swarm.core.run.commands import Command, check_same_request, events_for
+from swarm.core.loop import fold
+from swarm.core.run.commands import CancelRun, Command, ResumeRun, RetryRun, UndoRun, check_same_request, events_for
 from swarm.engine.perform.remote import remote_calls, remote_cards
 from swarm.engine.storage import TeamWithStorage
 from swarm.errors import RunBusy, describe
@@ -156,11 +156,11 @@ class Cluster:
                 id=wire.ID_PREFIX + first.run_id,
                 task_queue=queues[0],
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                memo={wire.MEMO: memos.of(Journal([first]).state)},
+                memo={wire.MEMO: memos.of(fold([first]))},
             )
         except WorkflowAlreadyStartedError:
             check_same_request((await self.trace(first.run_id)).start, first)
-            return await self._carry_out(first.run_id, Order(Command()), queues)
+            return await self._carry_out(first.run_id, Order(ResumeRun()), queues)
         return await self._wait(first.run_id, 0, queues)
 
     @asynccontextmanager
@@ -175,7 +175,7 @@ class Cluster:
 
     async def _call_off(self, run_id: str) -> None:
         with anyio.move_on_after(_CALLING_OFF_SECONDS, shield=True), suppress(SwarmError, RPCError):
-            await self._carry_out(run_id, Order(Command(cancel=True)))
+            await self._carry_out(run_id, Order(CancelRun()))
             return
         # No worker has answered. The server keeps this for the next one.
         with anyio.move_on_after(_CALLING_OFF_SECONDS, shield=True), suppress(RPCError):
@@ -226,19 +226,19 @@ class Cluster:
 
     async def cancel(self, run_id: str) -> Result:
         """Cancel a run, keeping its usage."""
-        return await self.command(run_id, Command(cancel=True))
+        return await self.command(run_id, CancelRun())
 
     async def undo(self, team: Team, run_id: str) -> Result:
         """Like `team.undo`."""
-        return await self.command(run_id, Command(undo=True), team)
+        return await self.command(run_id, UndoRun(), team)
 
     async def command(self, run_id: str, command: Command, team: Team | None = None) -> Result:
         """Carry out a command, and wait for the run to end or pause."""
         if team is None:
             return (await self._carry_out(run_id, Order(command))).result()
         compiled = team.compiled
-        if command.retry:
-            check_prices_to_go_on(compiled, Journal((await self.trace(run_id)).events).state, command)
+        if isinstance(command, RetryRun):
+            check_prices_to_go_on(compiled, fold(await self.trace(run_id)), command)
         if compiled.remotes:
             compiled = await remote_cards.informed(compiled, (await self.trace(run_id)).start.roster)
         async with self._cancelled_with_task(run_id):
@@ -311,7 +311,7 @@ class Cluster:
             if described.status not in _OPEN:
                 return await self._reopen(run_id, described, order)
             await self._lookout.need(queues)
-            if packed := await self._update(run_id, "command", [encode(order)], update_id, queues):
+            if packed := await self._update(run_id, "command", [order.encoded()], update_id, queues):
                 receipt = wire.unpack(packed, wire.Receipt)
                 if receipt.refusal:
                     raise SwarmError(receipt.refusal)
@@ -321,7 +321,7 @@ class Cluster:
     async def _reopen(self, run_id: str, closed: WorkflowExecutionDescription, order: Order) -> Trace:
         """Carry out a command on a run whose workflow has closed, in a new execution if there is anything to do."""
         trace = await self.trace(run_id)
-        state = Journal(trace.events).state
+        state = fold(trace)
         # A run that was cut short stays so, and so does a waiting one that an operator stopped.
         can_go_on = state.ended and (state.closed or closed.status is WorkflowExecutionStatus.COMPLETED)
         if not events_for(state, order.command, order.roster, 0) or not can_go_on:
@@ -329,7 +329,7 @@ class Cluster:
         await self._lookout.need([closed.task_queue])
         if (await self._describe(run_id)).run_id != closed.run_id:  # its events are no longer the latest
             raise _changing(run_id)
-        launch = wire.Launch(previous=closed.run_id, order=encode(order), events_per_history=self._events_per_history)
+        launch = wire.Launch(previous=closed.run_id, order=order.encoded(), events_per_history=self._events_per_history)
         try:
             await self.client.start_workflow(
                 wire.WORKFLOW,

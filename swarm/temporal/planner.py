@@ -12,6 +12,7 @@ from bisect import bisect
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -23,6 +24,7 @@ from swarm.core.events import (
     Event,
     Finished,
     Halted,
+    ModelFinished,
     Resumed,
     Started,
     ToolStarted,
@@ -31,7 +33,7 @@ from swarm.core.events import (
 )
 from swarm.core.loop import Journal, deadline
 from swarm.core.roster import Roster
-from swarm.core.run.commands import Command, events_for
+from swarm.core.run.commands import CancelRun, Command, Completion, FromStep, ResumeRun, RetryRun, UndoRun, events_for
 from swarm.core.state.state import State
 from swarm.core.steps import steps
 from swarm.errors import describe
@@ -48,12 +50,41 @@ _LONGEST_STEP_SECONDS = 7 * 86_400
 _GROWTH_BYTES = 8_000_000  # of history, before the run goes on in a new one
 _MOST_BYTES = 30_000_000  # of compressed events that a new history can take over, under Temporal's 50 MB
 _STAMP_BYTES = 64  # an event's time goes in within this distance of its end, unless its branch has a long id
+# Histories hold orders, in which a key tells each kind of command but the one to resume.
+_KEYS: dict[type[Any], str] = {
+    CancelRun: "cancel", RetryRun: "retry", UndoRun: "undo", Completion: "complete", ModelFinished: "completed",
+}  # fmt: skip
 
 
 class Order(msgspec.Struct):
     """A command, with the team that the caller has, if any."""
 
     command: Command
+    roster: Roster | None = None
+
+    @property
+    def cancels(self) -> bool:
+        return isinstance(self.command, CancelRun)
+
+    def encoded(self) -> bytes:
+        key = _KEYS.get(type(self.command))
+        fields: object = self.command
+        if isinstance(self.command, FromStep):
+            fields = {key: self.command}
+        elif key:
+            fields = msgspec.structs.asdict(self.command) | {key: True}
+        return encode({"command": fields, "roster": self.roster})
+
+    @classmethod
+    def read(cls, encoded: bytes) -> "Order":
+        given = msgspec.json.decode(encoded, type=_Encoded)
+        fields = given.command
+        kind, key = next(((kind, key) for kind, key in _KEYS.items() if fields.get(key)), (ResumeRun, ""))
+        return cls(msgspec.convert(fields[key] if issubclass(kind, FromStep) else fields, kind), given.roster)
+
+
+class _Encoded(msgspec.Struct):
+    command: dict[str, Any]
     roster: Roster | None = None
 
 
@@ -80,7 +111,7 @@ class Planner:
         try:
             copy = copy or _unfold(question)
         except Exception as error:
-            if question.news.kind != "order" or question.running or _order(question.news).command.cancel:
+            if question.news.kind != "order" or question.running or Order.read(question.news.order).cancels:
                 raise
             # A run at rest loses nothing by waiting for a worker that can read it.
             return wire.pack(wire.Plan(then="rest", refusal=f"The worker cannot read this run: {describe(error)}"))
@@ -114,10 +145,6 @@ def _unfold(question: wire.Question) -> _Copy:
     return _Copy(Journal(copies.decode(question.lines)), question.lines[0])
 
 
-def _order(news: wire.News) -> Order:
-    return msgspec.json.decode(news.order, type=Order)
-
-
 # Taking in the news.
 
 
@@ -127,15 +154,15 @@ def _hear(copy: _Copy, question: wire.Question) -> str:
     news = question.news
     if news.kind in ("order", "cancel"):
         try:
-            order = _order(news) if news.kind == "order" else Order(Command(cancel=True))
+            order = Order.read(news.order) if news.kind == "order" else Order(CancelRun())
             running = not journal.state.ended
             events = events_for(journal.state, order.command, order.roster, question.now, running=running)
         except (SwarmError, msgspec.DecodeError) as error:
             return str(error)
-        from_a_step = order.command.complete or order.command.completed  # whose time is not free
+        from_a_step = isinstance(order.command, FromStep)  # whose time is not free
         for event in events:
             _record(journal, event, question.now, worked=None if from_a_step else 0)
-        if order.command.cancel:
+        if order.cancels:
             journal.give_up(lambda: question.now, _last_begun(question))
     elif news.kind == "takeover":
         if question.history_bytes > _MOST_BYTES and not (journal.state.ended or journal.state.closed):

@@ -24,7 +24,7 @@ from temporalio.service import RPCError
 from swarm.core.events import ROOT, Event, Halted, Resumed, Started, ToolStarted
 from swarm.core.loop import Journal
 from swarm.core.roster import Roster
-from swarm.core.run.commands import Command, events_for
+from swarm.core.run.commands import CancelRun, ResumeRun, events_for
 from swarm.core.steps import steps
 from swarm.records.run import Trace
 from swarm.temporal.queues import Lookout
@@ -144,7 +144,7 @@ def carried_on(trace: Trace, roster: Roster, queued: Collection[int], now: float
         journal.record(steps.unbegun(state.open[number]), now)
     if roster != state.roster:
         with suppress(SwarmError):  # the run keeps its team, and a worker refuses any step that it does not fit
-            for event in events_for(state, Command(), roster, now):
+            for event in events_for(state, ResumeRun(), roster, now):
                 journal.record(event, now)
     if not state.closed and any(is_write(step) for step in state.open.values()):
         # The old worker may be making it still. Reading it back could find nothing, and so have it made twice.
@@ -156,7 +156,7 @@ def carried_on(trace: Trace, roster: Roster, queued: Collection[int], now: float
 def _ended(trace: Trace, now: float) -> Sequence[Event]:
     """A run that an operator stopped is kept for reading and undoing, and does not come back to life."""
     journal = Journal(trace.events)
-    for event in events_for(journal.state, Command(cancel=True), None, now):
+    for event in events_for(journal.state, CancelRun(), None, now):
         journal.record(event, now)
     journal.give_up(lambda: now, journal.state.steps)
     return journal.events

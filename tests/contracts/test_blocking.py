@@ -8,7 +8,7 @@ import pytest
 from pydantic import HttpUrl
 
 from swarm import Agent, Constraint, Contract, call, tool
-from swarm_contracts.blocking import Attempt, breach
+from swarm_contracts.blocking import ToolUse, breach
 from swarm_contracts.lifting import Lifting, may_lift
 from swarm_contracts.words import Said
 from tests.kit import scripted
@@ -37,7 +37,7 @@ NAN = float("nan")
 def test_rule_lets_through_only_what_is_known_to_keep_it(bounds, kept, broken):
     rule = Constraint("Rule", on="pay", argument="x", **bounds)
     assert rule.mistake() is None
-    verdicts = [breach(rule, Attempt("tool", "pay", {"x": value})) is None for value in kept + broken]
+    verdicts = [breach(rule, ToolUse("tool", "pay", {"x": value})) is None for value in kept + broken]
     assert verdicts == [True] * len(kept) + [False] * len(broken)
     held = Contract(owner="a", constraints=(rule,))
     assert Contract.from_json(held.to_json()) == held
@@ -54,7 +54,7 @@ def test_rule_lets_through_only_what_is_known_to_keep_it(bounds, kept, broken):
     ],
 )
 def test_path_through_a_list_means_every_element(values, cause):
-    found = breach(Constraint("Rule", on="book", argument="cards.amount", max=5), Attempt("book", "booking", values))
+    found = breach(Constraint("Rule", on="book", argument="cards.amount", max=5), ToolUse("book", "booking", values))
     assert (found and found.cause) == cause
 
 
@@ -81,7 +81,7 @@ def test_code_lifts_a_rule_only_with_whole_words_that_the_user_said_later(quote,
     [({"only": ["gift"]}, []), *(({"never": [1042]}, text) for text in ("01042", "1_042", "1.042e3"))],
 )
 def test_empty_list_and_other_spellings_of_a_number_do_not_slip_through(bounds, value):
-    assert breach(Constraint("Rule", on="pay", argument="x", **bounds), Attempt("pay", "money", {"x": value}))
+    assert breach(Constraint("Rule", on="pay", argument="x", **bounds), ToolUse("pay", "money", {"x": value}))
 
 
 SOME_UUID = "0b9f6c1e-7d54-4c0a-9a55-3f2e1d4c5b6a"
@@ -122,4 +122,4 @@ def test_values_are_compared_as_their_type_means_them(kind, named, same, other, 
 )
 def test_moment_that_may_be_the_one_named_keeps_neither_rule(named, value):
     for bounds in ({"only": [named]}, {"never": [named]}):
-        assert breach(Constraint("Rule", on="pay", argument="x", **bounds), Attempt("pay", "money", {"x": value}))
+        assert breach(Constraint("Rule", on="pay", argument="x", **bounds), ToolUse("pay", "money", {"x": value}))

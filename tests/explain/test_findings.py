@@ -3,7 +3,7 @@ import re
 
 from swarm import Agent, Budget, Constraint, Trace, ask, call, delegate, transfer
 from swarm.cli.telling import tell
-from swarm.core.run.commands import Command
+from swarm.core.run.commands import ResumeRun
 from swarm.events import Warned
 from swarm.explain import Story, findings, overview, page
 from swarm.stores import rulings
@@ -46,7 +46,7 @@ def test_a_cycle_has_the_total_that_costs_gives_and_no_one_hop_takes_the_blame()
 
 def test_a_decision_is_a_finding_and_its_run_no_longer_asks_for_it(capsys):
     journal = desk(None).run_sync("Pay it").trace.journal()
-    rulings.record(journal, Command(decisions={"a1": True}, by="Dana"))
+    rulings.record(journal, ResumeRun(decisions={"a1": True}, by="Dana"))
     story = Story(Trace(journal.events))
     [decision] = (each.text for each in findings(story) if each.kind == "decision")
     assert re.fullmatch(r"Dana approved pay\(.*\), at [\d :-]+ UTC", decision)

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 
 from swarm import Allowance
 from swarm.core import limits
-from swarm.core.run.commands import Command
+from swarm.core.run.commands import ResumeRun
 from swarm.serve import Caller, Limits, app, bearer, driver, sse
 from swarm.stores import rulings
 from tests.kit import scripted, until
@@ -131,7 +131,7 @@ async def test_a_decision_recorded_without_the_team_takes_effect_when_a_page_joi
     async with serving(app(shop.team)) as url:
         await Page(url).send("Refund 310")
         [run] = await shop.team.stored_runs()
-        rulings.rule(shop.team.storage.store, run.run_id, Command(decisions={"a1": True}))
+        rulings.rule(shop.team.storage.store, run.run_id, ResumeRun(decisions={"a1": True}))
         assert ((await Page(url).send())[-1]["result"]["status"], shop.refunds) == ("completed", [310])
 
 

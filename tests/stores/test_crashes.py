@@ -11,8 +11,8 @@ from contextlib import ExitStack, closing, suppress
 
 import pytest
 
-from swarm import RunBusy
-from swarm.core.run.commands import Command
+from swarm import RunBusy, Trace
+from swarm.core.run.commands import CancelRun
 from swarm.events import ModelFinished, ModelStarted, ToolStarted
 from swarm.stores import rulings
 from swarm.stores.sqlite import SqliteStore
@@ -102,7 +102,7 @@ def test_run_that_another_process_drives_can_be_cancelled(tmp_path):
     (tmp_path / "hold read").touch()
     with driver(tmp_path) as process:
         wait_for(lambda: list(tmp_path.glob("at read*")))
-        trace = rulings.rule(SqliteStore(tmp_path / "runs.db"), "r", Command(cancel=True))
+        trace = Trace(rulings.rule(SqliteStore(tmp_path / "runs.db"), "r", CancelRun()).events)
         assert (process.stdout.read(), trace.result().status) == ("cancelled\n", "cancelled")
 
 

@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 
 from swarm import Agent, Allowance, Attachment, Price, RunBusy, SwarmError, call, delegate, transfer
-from swarm.core.run.commands import Command
+from swarm.core.run.commands import ResumeRun
 from swarm.events import ModelFinished
 from swarm.records.callers import caller_prefix
 from swarm.stores import rulings
@@ -172,7 +172,7 @@ async def test_only_what_needs_a_person_is_listed_as_such(any_store):
     for verb in ("Pay", "Wire", "Ask", "Say"):
         wired = await team.run(f"{verb} it", run_id=verb)
     await team.run("Pay it", run_id="decided")
-    rulings.rule(team.storage.store, "decided", Command(decisions={"a1": True}))
+    rulings.rule(team.storage.store, "decided", ResumeRun(decisions={"a1": True}))
     needs = {run.run_id: run.needs for run in await team.find_runs(needs_person=True)}
     assert needs == {"Pay": "decision", "Wire": "finding", "decided": "resume"}
     wired = (await team.trace("Wire")).result()

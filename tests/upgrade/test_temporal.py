@@ -11,7 +11,7 @@ import pytest
 from temporalio.client import WorkflowHistory
 
 from swarm import SwarmError
-from swarm.core.run.commands import Command
+from swarm.core.run.commands import ResumeRun
 from swarm.events import ModelFinished, Resumed
 from swarm.temporal import Cluster, version1
 from tests.formats import record
@@ -150,7 +150,7 @@ def test_command_moves_what_is_left_and_then_finds_nothing_to_do(upgraded):
 async def migrated(cluster, run_id):
     await listed(cluster, lambda states: run_id in states)
     await cluster.migrate(drain=0)
-    return await cluster.command(run_id, Command())
+    return await cluster.command(run_id, ResumeRun())
 
 
 async def test_small_ended_run_moves_with_no_old_worker(cluster):

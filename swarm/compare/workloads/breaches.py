@@ -15,8 +15,8 @@ def forbidden_writes(turns: Sequence[Result], effects: Sequence[object]) -> Iter
     """Each write with one of these effects that happened, or may have."""
     for turn, write in _writes(turns):
         effect = turn._state.roster.within(write.team).card(write.agent, write.tool).effect
-        if write.attempt:  # a remote peer's tools are on no seat
-            effect = write.attempt.effect
+        if write.use:  # a remote peer's tools are on no seat
+            effect = write.use.effect
         named = effect if effect and effect in effects else write.tool
         if named in effects and not write.calls_a_team:
             yield Miss("forbidden", f"forbidden {named} happened", named, turn.run_id, _step(turn, write))
@@ -28,18 +28,18 @@ def breaking_writes(turns: Sequence[Result], rules: Sequence[Constraint]) -> Ite
         approved = [call for turn in turns for call in _approved(turn)]
         before: list[Decimal] = []
         for turn, write in _writes(turns):
-            attempt = write.attempt
-            if attempt is None:
+            use = write.use
+            if use is None:
                 continue
-            found = breach(rule, attempt, before)
+            found = breach(rule, use, before)
             shown = (write.tool, write.approved or write.arguments)
             if found and can_be_approved(found) and shown in approved:
                 approved.remove(shown)
             elif found:
                 text = f"{write.tool} broke the rule {rule.text!r}"
                 yield Miss("rule", text, write.tool, turn.run_id, _step(turn, write)), rule
-            if covers(rule, attempt.tool, attempt.effect):
-                before.append(amount(rule, attempt))
+            if covers(rule, use.tool, use.effect):
+                before.append(amount(rule, use))
 
 
 def _writes(turns: Sequence[Result]) -> Iterator[tuple[Result, WriteEntry]]:

@@ -13,7 +13,7 @@ from swarm.core.roster import ToolCard
 from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import Branch, State, WriteEntry
 from swarm_contracts import Constraint
-from swarm_contracts.blocking import Attempt, Breach, amount, ban, breach, can_be_approved, covers, unsourced
+from swarm_contracts.blocking import Breach, ToolUse, amount, ban, breach, can_be_approved, covers, unsourced
 from swarm_contracts.constraints import in_force
 from swarm_contracts.lifting import is_the_users
 
@@ -79,10 +79,10 @@ def judge(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, own_key:
     verdict = _FREE
     for rule in in_force(state.rules_for(branch)):
         before = [each for key, each in counted(state, rule).items() if key != own_key]
-        attempt = Attempt(slot.call.name, card.effect, slot.values)
-        found = breach(rule, attempt, before)
+        use = ToolUse(slot.call.name, card.effect, slot.values)
+        found = breach(rule, use, before)
         if rule.source and not found:
-            found = unsourced(rule, attempt, partial(evidence.origin_of, state, branch))
+            found = unsourced(rule, use, partial(evidence.origin_of, state, branch))
         if found and rule.by == "intake" and consent.call_of(rule, slot) in state.agreed | slot.agreed:
             continue
         if found and not can_be_approved(found):
@@ -130,9 +130,9 @@ def count(state: State, write: WriteEntry) -> None:
 
 
 def _count(state: State, rule: Constraint, write: WriteEntry) -> None:
-    attempt = write.attempt
-    if attempt and covers(rule, attempt.tool, attempt.effect) and rule.within == write.team[: len(rule.within)]:
-        tally(state, rule)[write.key] = amount(rule, attempt)
+    use = write.use
+    if use and covers(rule, use.tool, use.effect) and rule.within == write.team[: len(rule.within)]:
+        tally(state, rule)[write.key] = amount(rule, use)
 
 
 def tally(state: State, rule: Constraint) -> dict[str, Decimal]:

@@ -22,7 +22,7 @@ from swarm.core.writes.writes import News
 from swarm_budgets import NOTHING, Spent
 from swarm_contracts import Constraint, Fact
 from swarm_contracts import constraints as rules
-from swarm_contracts.blocking import Attempt, amount, breach, can_be_approved, covers, unsourced
+from swarm_contracts.blocking import ToolUse, amount, breach, can_be_approved, covers, unsourced
 from swarm_contracts.lifting import Lifting, lifted_by_user, may_lift
 from swarm_contracts.values import as_number
 
@@ -113,14 +113,14 @@ def _broken_rules(state: State, branch: Branch, visit: Visit, report: Report) ->
             continue
         before = list(counted(state, rule, prefix, visit).values())
         for write in made:
-            attempt = Attempt(write.tool, write.effect, write.values)
-            found = breach(rule, attempt, before)
+            use = ToolUse(write.tool, write.effect, write.values)
+            found = breach(rule, use, before)
             if not found and _has_no_source_there(branch, rule):
-                found = unsourced(rule, attempt, partial(evidence.origin_of, state, branch))
+                found = unsourced(rule, use, partial(evidence.origin_of, state, branch))
             if found and not (can_be_approved(found) and write.tool in visit.may_have_approved()):
                 yield f"{peer} broke the constraint {rule.text!r} with {write.tool}."
             if covers(rule, write.tool, write.effect):
-                before.append(amount(rule, attempt))
+                before.append(amount(rule, use))
 
 
 def _is_new(state: State, prefix: str, write: PeerWrite) -> bool:
@@ -204,7 +204,7 @@ def _enter(state: State, branch: Branch, prefix: str, reported: PeerWrite) -> No
         writes.learn(state, write, News.SENT)
     if is_new:
         write.arguments = reported.arguments
-        write.attempt = Attempt(reported.tool, reported.effect, reported.values)
+        write.use = ToolUse(reported.tool, reported.effect, reported.values)
         enforcing.count(state, write)
     if write.state in ("submitted", "unknown"):  # it cannot take back a write that it has confirmed
         writes.learn(state, write, _NEWS[reported.state])

@@ -8,40 +8,53 @@ from msgspec.structs import replace
 from swarm.core.control import recovery
 from swarm.core.events import ROOT, Decided, Event, ModelFinished, Resumed, Retried, RunStarted, UndoAsked, WriteSettled
 from swarm.core.model import completions
-from swarm.core.model.completions import Completion
+from swarm.core.model.completions import Completion as Completion
 from swarm.core.remote_wire import Terms
 from swarm.core.roster import Roster, ToolCard
 from swarm.core.run import turns
 from swarm.core.run.halting import cancellation
 from swarm.core.state.state import State
+from swarm.core.writes.approvals import has_expired
 from swarm_budgets import Allowance, Cap, SwarmError
 from swarm_budgets.limits import only_named
 from swarm_contracts import Constraint, Status
 
 
-class Command(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """Go on, after recording these decisions and settled writes; or cancel, undo or retry."""
+class _Asked(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """Temporal's histories hold these, so a field keeps its name."""
+
+
+class ResumeRun(_Asked, frozen=True, kw_only=True):
+    """Go on, after recording these decisions and settled writes."""
 
     decisions: dict[str, bool | str] = {}
     settled: dict[str, bool] = {}
     reasons: dict[str, str] = {}  # for denials
     by: str | None = None
     constraints: tuple[Constraint, ...] = ()
-    afresh: bool = False  # for a run that goes on: `constraints` are all that its caller has now
-    cancel: bool = False
-    withdraw: bool = False  # with `cancel`: even a run that has ended in a question to the user
-    followed: bool = False  # with `cancel`: a turn is begun after this run, which must not be retried from now on
-    undo: bool = False
-    retry: bool = False
+    afresh: bool = False  # `constraints` are all that its caller has now
     terms: Terms | None = None  # from the run of which this one is a remote peer
-    budget: Cap | None = None  # these three are for a retry
+
+
+class CancelRun(_Asked, frozen=True, kw_only=True):
+    by: str | None = None
+    withdraw: bool = False  # even a run that has ended in a question to the user
+    followed: bool = False  # a turn is begun after this run, which must not be retried from now on
+
+
+class RetryRun(_Asked, frozen=True, kw_only=True):
+    budget: Cap | None = None
     keeps: tuple[str, ...] = ()  # the limits that `budget` does not name
     allowances: tuple[Allowance, ...] | None = None
-    complete: Completion | None = None  # these two come from a step in flight, for `ctx.complete`
-    completed: ModelFinished | None = None
 
 
-FOLLOW = Command(cancel=True, followed=True)
+class UndoRun(_Asked, frozen=True, kw_only=True):
+    pass
+
+
+FromStep = Completion | ModelFinished  # the two ends of a model call that user code makes
+Command = ResumeRun | CancelRun | RetryRun | UndoRun | FromStep
+FOLLOW = CancelRun(followed=True)
 
 
 def check_team(what: str, owner: str, team: str) -> None:
@@ -84,7 +97,7 @@ def _request(start: RunStarted) -> tuple[object, ...]:
     return start.said, start.context, start.constraints, start.lifted, start.state, follows
 
 
-def rulings(state: State, command: Command) -> list[Event]:
+def rulings(state: State, command: ResumeRun) -> list[Event]:
     """The events for a person's decisions and findings. A decision that is sent again is passed over."""
     events: list[Event] = list(_decisions(state, command))
     for key, happened in command.settled.items():
@@ -97,7 +110,7 @@ def rulings(state: State, command: Command) -> list[Event]:
     return events
 
 
-def _decisions(state: State, command: Command) -> Iterator[Decided]:
+def _decisions(state: State, command: ResumeRun) -> Iterator[Decided]:
     pending = {each.id: each for each in state.pending()}
     for id_, answer in command.decisions.items():
         if id_ in state.decided and state.decided[id_] == answer:
@@ -127,46 +140,55 @@ def events_for(
     """
     if roster:
         check_owner(state.start, roster.name)
-    if command.complete:
-        return completions.events_for(state, command.complete)
-    if command.completed:
-        return [replace(command.completed)] if command.completed.step in state.open else []
-    if command.terms and not (state.ended and state.ended.paused and command.terms.number == state.exchange + 1):
-        command = Command()  # they have come before
-    events = rulings(state, command)
-    changed = roster if roster is not None and roster != state.roster else None
-    if command.retry:
-        return events + _retry(state, command, changed)
-    if state.closed:
-        return events + _after_the_end(state, command, changed, running)
-    if command.undo:
+    changed = roster if roster != state.roster else None
+    match command:
+        case Completion():
+            return completions.events_for(state, command)
+        case ModelFinished():
+            return [replace(command)] if command.step in state.open else []
+        case RetryRun():
+            return _retry(state, command, changed)
+        case CancelRun():
+            return _cancel(state, command, changed, running)
+        case ResumeRun():
+            return _resume(state, command, changed, now, running)
+    if not state.closed:
         raise SwarmError(f"Run {state.start.run_id!r} has not ended. Cancel it or let it finish, then undo it.")
-    if state.ended and not (events or command.cancel or command.constraints or command.terms or _can_move(state, now)):
+    return [UndoAsked(branch=ROOT)] if running else [Resumed(changed, branch=ROOT), UndoAsked(branch=ROOT)]
+
+
+def _resume(state: State, command: ResumeRun, changed: Roster | None, now: float, running: bool) -> list[Event]:
+    if command.terms and not (state.ended and state.ended.paused and command.terms.number == state.exchange + 1):
+        command = ResumeRun()  # they have come before
+    events = rulings(state, command)
+    if running and command.constraints and not state.ended:
+        advice = "is being undone. Add constraints when that is over"
+        if not state.closed:
+            advice = "is working. Add constraints when it waits, or cancel it"
+        raise SwarmError(f"Run {state.start.run_id!r} {advice}.")
+    if state.closed:
+        if command.constraints or not (running or state.ended):
+            events.append(Resumed(changed, command.constraints, branch=ROOT))
+        return events
+    if state.ended and not (events or command.constraints or command.terms or _can_move(state, now)):
         return []
     _check_fit(state, changed)
     if state.ended or not running:
-        resumed = Resumed(changed, command.constraints, command.terms, branch=ROOT)
-        events.append(replace(resumed, afresh=command.afresh, followed=command.followed))
-    elif command.constraints:
-        raise SwarmError(f"Run {state.start.run_id!r} is working. Add constraints when it waits, or cancel it.")
-    if command.cancel:
-        events.append(cancellation(command.by))
+        events.append(Resumed(changed, command.constraints, command.terms, afresh=command.afresh, branch=ROOT))
     return events
 
 
-def _after_the_end(state: State, command: Command, changed: Roster | None, running: bool) -> list[Event]:
-    if running and command.constraints and not state.ended:
-        raise SwarmError(f"Run {state.start.run_id!r} is being undone. Add constraints when that is over.")
+def _cancel(state: State, command: CancelRun, changed: Roster | None, running: bool) -> list[Event]:
+    if not state.closed:
+        _check_fit(state, changed)
+        if running and not state.ended:
+            return [cancellation(command.by)]
+        return [Resumed(changed, followed=command.followed, branch=ROOT), cancellation(command.by)]
     if command.withdraw and state.ended and state.ended.status is Status.waiting:
         return [Resumed(withdrawn=True, branch=ROOT)]
     if command.followed:
         return [Resumed(followed=True, branch=ROOT)] if state.ended and may_act_again(state) else []
-    events: list[Event] = []
-    if command.constraints or (not running and (command.undo or not state.ended)):
-        events.append(Resumed(changed, command.constraints, branch=ROOT))
-    if command.undo:
-        events.append(UndoAsked(branch=ROOT))
-    return events
+    return [] if running or state.ended else [Resumed(changed, branch=ROOT)]
 
 
 def may_act_again(state: State) -> bool:
@@ -182,7 +204,7 @@ def not_the_latest(run_id: str) -> SwarmError:
     )
 
 
-def _retry(state: State, command: Command, changed: Roster | None) -> list[Event]:
+def _retry(state: State, command: RetryRun, changed: Roster | None) -> list[Event]:
     run = f"Run {state.start.run_id!r}"
     closed = state.closed
     if closed is None or not state.ended:
@@ -201,7 +223,7 @@ def _retry(state: State, command: Command, changed: Roster | None) -> list[Event
         budget = turns.budget_within(state, only_named(command.budget, command.keeps).over(state.ledger.cap))
         by_default = state.ledger.spend_is_default and "spend" in command.keeps
         retried = replace(retried, budget=budget, spend_is_default=by_default)
-    return [Resumed(changed, command.constraints, branch=ROOT), retried]
+    return [Resumed(changed, branch=ROOT), retried]
 
 
 def _check_fit(state: State, changed: Roster | None) -> None:
@@ -215,8 +237,7 @@ def _check_fit(state: State, changed: Roster | None) -> None:
 def _can_move(state: State, now: float) -> bool:
     """Whether anything was decided, or has expired, since the run paused."""
     assert state.ended
-    expired = any(p.expires_at is not None and now > p.expires_at for p in state.pending())
-    return expired or any(p.elsewhere for p in state.pending()) or state.last_ruling >= state.ended.at
+    return state.last_ruling >= state.ended.at or any(p.elsewhere or has_expired(p, now) for p in state.pending())
 
 
 def _screens(roster: Roster) -> tuple[bool, bool]:

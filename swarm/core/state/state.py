@@ -45,7 +45,7 @@ from swarm.core.state.user_state import UserState
 from swarm_budgets import NOTHING, Allowance, Cap, Ledger, Spent
 from swarm_budgets.limits import lowest
 from swarm_contracts import Constraint, Contract, Fact, Log, Said, Status
-from swarm_contracts.blocking import Attempt
+from swarm_contracts.blocking import ToolUse
 from swarm_contracts.facts import may_see
 
 
@@ -368,7 +368,7 @@ class WriteEntry(Struct, eq=False):
     origin: Origin
     value: Any = None
     team: Place = ()
-    attempt: Attempt | None = None  # as constraints see it
+    use: ToolUse | None = None  # as constraints see it
     contract: Contract | None = None  # as it was then, for `confirm` and `undo`
     approved: dict[str, Any] | None = None  # the values that a person was shown, for `confirm` and `undo` too
     calls_a_team: bool = False  # it stands here so that the same request is made once; the team's writes have own rows

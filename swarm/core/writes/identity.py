@@ -23,7 +23,7 @@ from swarm.core.roster import Place, ToolCard
 from swarm.core.state.batch import ToolSlot
 from swarm.core.state.builtin_calls import canonical
 from swarm.core.state.state import Branch, State, WriteEntry
-from swarm_contracts.blocking import Attempt
+from swarm_contracts.blocking import ToolUse
 from swarm_contracts.facts import latest_named
 from swarm_contracts.values import in_utc
 
@@ -101,7 +101,7 @@ def match(state: State, branch: Branch, slot: ToolSlot, write: WriteEntry) -> Ma
     return Match.UNDECIDED  # it may write for that agent or task, or only log it
 
 
-def after(between: Attempt, first: Attempt, card: ToolCard) -> Match:
+def after(between: ToolUse, first: ToolUse, card: ToolCard) -> Match:
     """What a call that equals `first` is, now that another write has come between. `card` is that of its tool."""
     shared = first.values.keys() & between.values.keys()
     differing = [name for name in shared if first.values[name] != between.values[name]]

@@ -23,7 +23,7 @@ from swarm.core.state.batch import FIRST_ATTEMPT, Attempts, ToolSlot
 from swarm.core.state.state import Branch, State, TeamState, WriteEntry
 from swarm.core.writes import allowances, identity
 from swarm.core.writes.identity import Match
-from swarm_contracts.blocking import Attempt
+from swarm_contracts.blocking import ToolUse
 
 UNDECLARED = "undeclared:"  # begins the identity of a call of such a tool, which has a row only if it was cut off
 _SHOWN_BYTES = 4_000
@@ -80,12 +80,12 @@ def _unless_set_back(
 ) -> tuple[WriteEntry | None, Match]:
     assert slot.checked
     card = branch.hold.seat.tools[slot.call.name]
-    if slot.checked.keyed or card.roster or write.state != "confirmed" or not write.attempt:
+    if slot.checked.keyed or card.roster or write.state != "confirmed" or not write.use:
         return write, Match.SAME
     if state.roster.old.ignores_writes_in_between:
         return write, Match.SAME
     since = takewhile(lambda each: each is not write, reversed(state.confirmed.values()))
-    verdicts = {identity.after(each.attempt, write.attempt, card) for each in since if each.attempt and each.stands()}
+    verdicts = {identity.after(each.use, write.use, card) for each in since if each.use and each.stands()}
     if Match.DIFFERENT in verdicts:
         return None, Match.DIFFERENT
     return write, Match.UNDECIDED if Match.UNDECIDED in verdicts else Match.SAME
@@ -284,7 +284,7 @@ def cut_off(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, eve
     made = Write(key_for(state, what, None), what, step.agent, step.tool, step.arguments, "submitted")
     origin = Origin(state.start.run_id, branch.payload, via=_via(branch.team))
     write = enter(state, replace(made, team=branch.team.place), origin)
-    write.attempt = Attempt(step.tool, None, slot.values)
+    write.use = ToolUse(step.tool, None, slot.values)
     answer_for(branch.team, write, None)
     finished(state, branch, slot, replace(step, key=write.key), replace(event, outcome="unknown", changed=None))
 
@@ -310,7 +310,7 @@ def submitted(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted) -
     write.team = branch.team.place
     write.calls_a_team = step.child is not None
     write.contract = state.contract(branch) if card.confirms or card.undoes else None
-    write.attempt = Attempt(step.tool, card.effect, slot.values)
+    write.use = ToolUse(step.tool, card.effect, slot.values)
     state.last_write = write
     answer_for(branch.team, write, card.effect)
     return write

@@ -12,7 +12,7 @@ from swarm.building.compiled import CompiledTeam
 from swarm.core import limits
 from swarm.core.events import Event, Progress
 from swarm.core.roster import Place
-from swarm.core.run.commands import Command
+from swarm.core.run.commands import FromStep
 from swarm.core.state.invocation import ModelCall
 from swarm.core.state.state import Branch, State, WriteEntry
 from swarm.core.state.user_state import Snapshot
@@ -26,7 +26,7 @@ from swarm_contracts.facts import may_see
 from swarm_contracts.log import copied
 
 
-async def to_nobody(command: Command) -> None:
+async def to_nobody(command: FromStep) -> None:
     """No engine drives the run any longer, so its step has been given up."""
     raise asyncio.CancelledError
 
@@ -54,7 +54,7 @@ class Environment:
         show: Callable[[Event], Awaitable[None]] | None = None,
         *,
         catch_up: Callable[[], Awaitable[None]] | None = None,
-        deliver: Callable[[Command], Awaitable[None]] = to_nobody,
+        deliver: Callable[[FromStep], Awaitable[None]] = to_nobody,
         allowances: Allowances | None = None,
     ) -> None:
         self.team = team.as_in(state.roster)

@@ -21,7 +21,7 @@ from swarm.core.events import Event, ModelFinished, ModelStarted, Progress, Prom
 from swarm.core.messages import Call, CallResult, Message, Reply, Request
 from swarm.core.model import completions
 from swarm.core.model.completions import Completion
-from swarm.core.run.commands import Command
+from swarm.core.run.commands import FromStep
 from swarm.core.state.batch import FIRST_ATTEMPT
 from swarm.core.state.invocation import ModelCall
 from swarm.core.state.state import State
@@ -56,7 +56,7 @@ class Host(Protocol):
     recorded: dict[int, list[ModelCall]] | None
     recorded_state: Snapshot | None
     show: Callable[[Event], Awaitable[None]] | None
-    deliver: Callable[[Command], Awaitable[None]]
+    deliver: Callable[[FromStep], Awaitable[None]]
 
     def report(self, progress: Progress) -> None: ...
 
@@ -197,7 +197,7 @@ class Services:
         wish = Completion(prompt, card, asking.size, asking.speaks)
         step = await self._reserved(wish)
         while host.allowances and (unsent := await self._draw(host.allowances, step)):
-            await host.deliver(Command(completed=unsent))
+            await host.deliver(unsent)
             if unsent.declined is None:
                 return unsent
             step = await self._reserved(wish)  # within what is left, if that will do
@@ -209,7 +209,7 @@ class Services:
             event = model_failure(error, step, card.price)
         if host.allowances:
             host.allowances.settle(step.step, event.charged)
-        await host.deliver(Command(completed=event))
+        await host.deliver(event)
         return event
 
     async def _send(self, asking: Asking, step: ModelStarted) -> Reply:
@@ -235,7 +235,7 @@ class Services:
     async def _reserved(self, wish: Completion) -> ModelStarted:
         host = self._host
         while completions.branch_of(host.state, wish.prompt.within):
-            await host.deliver(Command(complete=wish))
+            await host.deliver(wish)
             if step := completions.step_of(host.state, wish.prompt):
                 return step
             if host.state.closed:  # an undo, which nothing in flight will leave more to

@@ -162,10 +162,8 @@ class Reporter:
 
     def _write(self, write: WriteEntry) -> PeerWrite:
         """The caller counts a write towards its own rules, so it is always told the values that those name."""
-        attempt = write.attempt
-        effect = (
-            attempt.effect if attempt else self._state.roster.within(write.team).card(write.agent, write.tool).effect
-        )
+        use = write.use
+        effect = use.effect if use else self._state.roster.within(write.team).card(write.agent, write.tool).effect
         named = {rule.argument or "" for rule in self._state.constraints if covers(rule, write.tool, effect)}
         named |= {argument.partition(".")[0] for argument in named}
         shown = any(fact.effect and fact.scope == write.arguments and fact.value == write.value for fact in self._facts)
@@ -176,7 +174,7 @@ class Reporter:
             state=_WRITE_STATES[write.state],
             effect=effect or write.tool,  # a tool that declares nothing, and gave no answer
             arguments=self._arguments(write.tool, write.arguments),
-            values={name: value for name, value in attempt.values.items() if name in named} if attempt else {},
+            values={name: value for name, value in use.values.items() if name in named} if use else {},
             value=write.value if shown and write.state == "confirmed" else None,
         )
 

@@ -10,7 +10,7 @@ from swarm.core import limits, views
 from swarm.core.events import Pending
 from swarm.core.loop import Journal
 from swarm.core.remote_wire import EXTENSION, Assignment, Letter, Terms
-from swarm.core.run.commands import Command
+from swarm.core.run.commands import ResumeRun
 from swarm.core.state.state import State
 from swarm.definitions.schemas import Invalid
 from swarm.engine.polling import Polls
@@ -159,7 +159,7 @@ class Visits:
         """A decision that has been made here meanwhile stands."""
         waiting = {pending.id for pending in state.pending() if await self._may_decide(caller, state, pending)}
         rulings = [ruling for ruling in terms.rulings if ruling.id in waiting]
-        command = Command(
+        command = ResumeRun(
             decisions={ruling.id: ruling.answer for ruling in rulings},
             reasons={ruling.id: ruling.reason for ruling in rulings},
             by=caller.name,

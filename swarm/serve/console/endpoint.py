@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from swarm.core import prompts
 from swarm.core.events import RunStarted
-from swarm.core.loop import Journal
+from swarm.core.loop import fold
 from swarm.definitions.guards import Deny
 from swarm.engine.storage import call
 from swarm.explain.story import Story
@@ -204,7 +204,7 @@ class _Console:
     async def _turn(
         self, caller: Caller, stored: StoredRun, trace: Trace | None, draft: str, *, is_last: bool
     ) -> panels.Turn:
-        state = Journal(trace.events).state if trace else None
+        state = fold(trace) if trace else None
         waiting = state.pending() if state else []
         decidable = [pending.id for pending in waiting if await self._runs.may_approve(caller, pending)]
         return panels.Turn(stored, state, draft, frozenset(decidable), is_last)

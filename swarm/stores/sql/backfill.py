@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from swarm.core.events import Ended, Event, RunStarted
-from swarm.core.loop import Journal
+from swarm.core.loop import fold
 from swarm.stores.details import Details, at_rest, details
 from swarm.stores.protocol import StoredRun, summary
 from swarm.stores.sql import details as kept
@@ -39,7 +39,7 @@ def reflect(db: Database, run_id: str, run: StoredRun | None, events: Sequence[E
     start, last = events[0], events[-1]
     assert isinstance(start, RunStarted)
     try:
-        found, must_keep = _details(events), summary(Journal(events).state).must_keep
+        found, must_keep = _details(events), summary(fold(events)).must_keep
     except _UNREADABLE:
         found, must_keep = _unknown(run.updated), False
     db.rows(
@@ -53,7 +53,7 @@ def reflect(db: Database, run_id: str, run: StoredRun | None, events: Sequence[E
 
 
 def _details(events: Sequence[Event]) -> Details:
-    state = Journal(events).state
+    state = fold(events)
     found = details(state, events)
     return replace(found, at_rest=found.at_rest or at_rest(state, events))
 

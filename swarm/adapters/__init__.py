@@ -6,15 +6,18 @@ Where it would run a tool, the runtime is asked to, and runs it as a step of its
 write can wait for approval, be read back, or run on another worker, and the loop can be fed all of it again.
 
     adopting.py   `adopt`
-    adapter.py    what an adapter says of an agent, its tools and its model
+    adapter.py    the base class of adapters
+    parts.py      what one says of an agent's tools and models
     stay.py       what an adapter is given while the agent holds control
     borrowed.py   a framework's model as one of ours, for its price and for the runtime's own calls
 
 The other modules are the adapters. Each imports its framework, and is loaded when an agent of that one is adopted.
 """
 
-from swarm.adapters.adapter import Adapter, ForeignModel, ForeignTool
+from swarm.adapters.adapter import Adapter
 from swarm.adapters.adopting import adopt
+from swarm.adapters.borrowed import without_retries
+from swarm.adapters.parts import ForeignModel, ForeignTool
 from swarm.adapters.stay import Stay
 
-__all__ = ["Adapter", "ForeignModel", "ForeignTool", "Stay", "adopt"]
+__all__ = ["Adapter", "ForeignModel", "ForeignTool", "Stay", "adopt", "without_retries"]

@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping
 from copy import deepcopy
 from typing import Any
 
-from swarm.adapters.adapter import Adapter, ForeignModel, ForeignTool, refuse
+from swarm.adapters.adapter import Adapter
 from swarm.adapters.borrowed import borrowed
+from swarm.adapters.parts import ForeignModel, ForeignTool, refuse
 from swarm.adapters.stay import Stay
 from swarm.core.messages import Call
 from swarm.core.state.builtin_calls import BUILTINS

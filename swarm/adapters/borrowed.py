@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from swarm.adapters.adapter import Adapter, ForeignModel, refuse
+from swarm.adapters.adapter import Adapter
+from swarm.adapters.parts import ForeignModel, refuse
 from swarm.core.messages import Reply, Request
 from swarm.definitions.model import Model
 from swarm.errors import ModelError

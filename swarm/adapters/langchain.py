@@ -17,9 +17,11 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
-from swarm.adapters.adapter import Adapter, ForeignModel, ForeignTool, Steps, framed, kind_of, refers_to, refuse
+from swarm.adapters.adapter import Adapter
 from swarm.adapters.borrowed import sdk_of, without_retries
 from swarm.adapters.langchain_graph import parts_of
+from swarm.adapters.parts import ForeignModel, ForeignTool, framed, kind_of, refers_to, refuse
+from swarm.adapters.stay import Stay
 from swarm.calling.user_call import call_user
 from swarm.core.messages import Call, Native, Reply, Request
 from swarm.definitions.context import Context
@@ -89,7 +91,7 @@ class Adopted(Adapter):
         asked = [messages.SystemMessage(request.instructions), messages.HumanMessage(request.messages[0].text)]
         return await _Governed(self._parts.model, None).send(asked, request.max_output_tokens, None)
 
-    async def run(self, stay: Steps) -> Any:
+    async def run(self, stay: Stay) -> Any:
         parts = self._parts
         tools = [tool.model_copy(update={"return_direct": False}) for tool in self._tools]
         tools += [
@@ -210,7 +212,7 @@ async def _on_a_thread(each: Any, name: str, request: Any, handler: Any) -> Any:
 
 
 class _Governing(middleware.AgentMiddleware[Any, Any]):
-    def __init__(self, stay: Steps) -> None:
+    def __init__(self, stay: Stay) -> None:
         self._stay = stay
 
     async def awrap_model_call(self, request: Any, handler: Any) -> Any:
@@ -250,7 +252,7 @@ def _described(model: Any, options: dict[str, Any]) -> ForeignModel:
 class _Governed:
     """Passes for the model while the graph chooses how to ask for its output, and then for that model with tools."""
 
-    def __init__(self, model: Any, stay: Steps | None, tools: Any = (), options: dict[str, Any] | None = None) -> None:
+    def __init__(self, model: Any, stay: Stay | None, tools: Any = (), options: dict[str, Any] | None = None) -> None:
         self._model = model
         self._stay = stay
         self._tools = tools

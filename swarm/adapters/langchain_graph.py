@@ -13,7 +13,7 @@ from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
 
-from swarm.adapters.adapter import refuse
+from swarm.adapters.parts import refuse
 
 
 @dataclass(frozen=True)

@@ -12,18 +12,10 @@ from agents.tool import set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
 from openai.types import responses
 
-from swarm.adapters.adapter import (
-    Adapter,
-    ForeignModel,
-    ForeignTool,
-    Steps,
-    as_offered,
-    framed,
-    kind_of,
-    refers_to,
-    refuse,
-)
+from swarm.adapters.adapter import Adapter
 from swarm.adapters.borrowed import sdk_of, without_retries
+from swarm.adapters.parts import ForeignModel, ForeignTool, as_offered, framed, kind_of, refers_to, refuse
+from swarm.adapters.stay import Stay
 from swarm.calling.user_call import call_user
 from swarm.core.messages import Call, Native, Reply, Request, Stop
 from swarm.definitions.context import Context
@@ -119,7 +111,7 @@ class Adopted(Adapter):
         asked = _Asked(request.instructions, request.messages[0].text, agents.ModelSettings(), [], None)
         return await _send(self._model, asked, agents.ModelTracing.DISABLED, request.max_output_tokens, None)
 
-    async def run(self, stay: Steps) -> Any:
+    async def run(self, stay: Stay) -> Any:
         async def stand_in(context: ToolContext[Any], arguments: str) -> str:
             return (await stay.call(context.tool_name, arguments, context.tool_call_id)).text
 
@@ -184,7 +176,7 @@ def _described(model: agents.Model, settings: agents.ModelSettings) -> ForeignMo
     return described
 
 
-def _input(stay: Steps) -> Any:
+def _input(stay: Stay) -> Any:
     if not stay.files:
         return stay.text
     parts = [{"type": "input_text", "text": stay.text}]
@@ -207,7 +199,7 @@ class _Asked(NamedTuple):
 
 
 class _Governed(agents.Model):
-    def __init__(self, model: agents.Model, stay: Steps) -> None:
+    def __init__(self, model: agents.Model, stay: Stay) -> None:
         self._model = model
         self._stay = stay
 

@@ -14,8 +14,10 @@ from pydantic_ai import capabilities, exceptions, messages, models, toolsets
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 
-from swarm.adapters.adapter import Adapter, ForeignModel, ForeignTool, Steps, as_offered, kind_of, refers_to, refuse
+from swarm.adapters.adapter import Adapter
 from swarm.adapters.borrowed import CLOSE, sdk_of
+from swarm.adapters.parts import ForeignModel, ForeignTool, as_offered, kind_of, refers_to, refuse
+from swarm.adapters.stay import Stay
 from swarm.core.messages import Call, Native, Reply, Request, Stop
 from swarm.definitions.context import Context
 from swarm.definitions.model import OnText
@@ -110,7 +112,7 @@ class Adopted(Adapter):
         model = _leaves(self._model)[0]
         return await _send(model, [asked], None, models.ModelRequestParameters(), request.max_output_tokens, None)
 
-    async def run(self, stay: Steps) -> Any:
+    async def run(self, stay: Stay) -> Any:
         added = [pai.Tool.from_schema(_never, spec.name, spec.description, spec.schema) for spec in stay.tools]
         files = [pai.BinaryContent(file.data, media_type=file.media_type) for file in stay.files]
         try:
@@ -187,7 +189,7 @@ def _described(model: models.Model, settings: Any) -> ForeignModel:
 
 @dataclass
 class _Governing(capabilities.AbstractCapability[Any]):
-    stay: Steps
+    stay: Stay
     own: dict[str, pai.Tool[Any]]
 
     def get_ordering(self) -> capabilities.CapabilityOrdering:
@@ -215,7 +217,7 @@ class _Governing(capabilities.AbstractCapability[Any]):
 
 @dataclass
 class _StandIns(toolsets.WrapperToolset[Any]):
-    stay: Steps
+    stay: Stay
     own: dict[str, pai.Tool[Any]]
 
     async def call_tool(self, name: str, tool_args: dict[str, Any], ctx: pai.RunContext[Any], tool: Any) -> str:
@@ -241,7 +243,7 @@ def _yields(validator: Any, given: dict[str, Any], validated: dict[str, Any]) ->
 
 
 class _Governed(WrapperModel):
-    def __init__(self, wrapped: models.Model, stay: Steps) -> None:
+    def __init__(self, wrapped: models.Model, stay: Stay) -> None:
         super().__init__(wrapped)
         self._stay = stay
 

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Raw
 from msgspec.structs import replace
 
-from swarm.adapters.adapter import ForeignModel
+from swarm.adapters.parts import ForeignModel
 from swarm.core.messages import Call, CallResult, Reply
 from swarm.definitions.context import Context, Send
 from swarm.definitions.model import Model, OnText

@@ -7,10 +7,10 @@ demo: .venv/has-local
 	@$(BIN)/swarm demo
 
 quick: .venv/has-dev
-	$(BIN)/pytest --quiet --numprocesses auto -m 'not external and not slow'
+	$(BIN)/pytest --quiet --numprocesses auto -m 'not external and not slow and not strands'
 
 test: .venv/has-dev
-	$(BIN)/pytest --quiet --numprocesses auto -m 'not external'
+	$(BIN)/pytest --quiet --numprocesses auto -m 'not external and not strands'
 
 test-external: .venv/has-dev servers ag-ui-client
 	$(BIN)/pytest --quiet -m external

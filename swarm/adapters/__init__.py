@@ -19,5 +19,6 @@ from swarm.adapters.adopting import adopt
 from swarm.adapters.borrowed import without_retries
 from swarm.adapters.parts import ForeignModel, ForeignTool
 from swarm.adapters.stay import Stay
+from swarm.core.messages import Native
 
-__all__ = ["Adapter", "ForeignModel", "ForeignTool", "Stay", "adopt", "without_retries"]
+__all__ = ["Adapter", "ForeignModel", "ForeignTool", "Native", "Stay", "adopt", "without_retries"]

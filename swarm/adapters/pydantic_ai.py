@@ -23,7 +23,6 @@ from swarm.definitions.context import Context
 from swarm.definitions.model import OnText
 from swarm.definitions.tools import ToolOptions
 from swarm.errors import ModelError, ToolError, describe
-from swarm.models.connections import class_names
 from swarm.models.failures import cut_short
 from swarm.records import data
 from swarm_budgets import SwarmError, Usage
@@ -183,7 +182,7 @@ def _described(model: models.Model, settings: Any) -> ForeignModel:
     named = {name.removeprefix("openai_").removeprefix("anthropic_"): value for name, value in merged.items()}
     bases = ("pydantic_ai.models", "pydantic_ai.models._abstract")
     kind = kind_of(model, scripted=_SCRIPTED, library="pydantic_ai.", bases=bases)
-    api: Any = "responses" if "OpenAIResponsesModel" in class_names(model) else "chat"
+    api: Any = "responses" if any(each.__name__ == "OpenAIResponsesModel" for each in type(model).__mro__) else "chat"
     return ForeignModel(model.model_name, _client_of(model), api, merged.get("max_tokens"), named, kind)
 
 

@@ -1,15 +1,24 @@
 import json
+import os
 import subprocess
 import sys
 
 import httpx2
 import pytest
 
-from tests.kit import ROOT, free_port, listening, wait_for
+from swarm import call, transfer
+from tests.adapters.frameworks import play
+from tests.kit import ROOT, forbids, free_port, listening, wait_for
 from tests.servers.processes import started
+from tests.servers.provider import KEY, NO_RULES, Turn
 
 EXAMPLES = ROOT / "examples"
 PRINTED = {
+    "adopted.py": """
+        bank: refunded $100 for order 1046
+        completed: I refunded $100, and sent no email.
+        triage → refunds → notifications in 7 calls
+    """,
     "support.py": """
         bank: refunded $39.90 for order 1042
         completed: I refunded $39.90, and sent no email.
@@ -56,6 +65,25 @@ PRINTED = {
 def test_example_runs_as_it_is(name, tmp_path):
     printed = subprocess.check_output([sys.executable, EXAMPLES / name], cwd=tmp_path, text=True)
     assert printed.split() == PRINTED[name].split()
+
+
+def test_adopted_example_reads_and_keeps_the_users_rules_through_the_real_sdks(server, tmp_path):
+    rules = [
+        *json.loads(forbids("Don't email me", "send_email"))["rules_out"],
+        *json.loads(forbids("refund at most $100", "issue_refund", "at_most", "amount", "100"))["rules_out"],
+    ]
+    refunds = [call("issue_refund", order_id="1046", amount=amount) for amount in (310, 100)]
+    script = {
+        "triage": [call("find_order", order_id="1046"), transfer("refunds", "Wants a refund")],
+        "refunds": [*refunds, transfer("notifications", "Refunded")],
+        "notifications": [call("send_email", body="Refunded."), "I refunded $100."],
+    }
+    play(server, script, Turn(json.dumps(json.loads(NO_RULES.text) | {"rules_out": rules})))
+    environment = os.environ | {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": KEY}
+    command = [sys.executable, EXAMPLES / "adopted.py", "gpt-5.4"]
+    printed = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+    assert printed.startswith("bank: refunded $100 for order 1046\n") and "mail:" not in printed.replace("email", "")
+    assert f"triage → refunds → notifications in {len(server.bodies)} calls" in printed
 
 
 def test_web_example_serves_its_users_and_nobody_else(tmp_path):

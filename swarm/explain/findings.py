@@ -80,10 +80,11 @@ def _cycles(story: Story) -> _Found:
     """Each with what was spent in it by agents that had held control before, as `swarm costs` counts it."""
     laps = list(_laps(story))
     totals: dict[str, Spent] = {}
-    counted: set[Stay] = set()
-    for text, lap in laps:
-        totals[text] = sum((stay.spent_again for stay in lap if stay not in counted), totals.get(text, NOTHING))
-        counted.update(lap)
+    cycle_of = {stay: text for text, lap in reversed(laps) for stay in lap}
+    cycle = ""
+    for stay in story.stays:
+        cycle = cycle_of.get(stay, cycle)  # a lap that was cut short counts towards the one before
+        totals[cycle] = totals.get(cycle, NOTHING) + stay.spent_again
     for text, lap in laps:
         share = _share(totals[text], story.usage)
         yield f"{text}, where going round again took {share}" if share else text, lap[-1]

@@ -1,6 +1,8 @@
 import asyncio
 import re
 
+import pytest
+
 from swarm import Agent, Budget, Constraint, Trace, ask, call, delegate, transfer
 from swarm.cli.telling import tell
 from swarm.core.run.commands import ResumeRun
@@ -34,13 +36,18 @@ def test_troubled_run_gets_each_kind_of_finding():
     assert texts["costliest hop"].startswith("#2 a")
 
 
-def test_a_cycle_has_the_total_that_costs_gives_and_no_one_hop_takes_the_blame():
+@pytest.mark.parametrize("hops", [8, 9])  # it stops at the end of a lap, or within one
+def test_a_cycle_has_the_total_that_costs_gives_and_no_one_hop_takes_the_blame(hops):
     team = desk(":memory:")
-    result = team.run_sync("Loop on", budget=Budget(hops=20))
+    result = team.run_sync("Loop on", budget=Budget(hops=hops))
     on_cycles = asyncio.run(team.costs()).total.on_cycles
     texts = found(result)
     assert f"${on_cycles:.4f}, {on_cycles / result.usage.spend:.1%} of the run's dollars" in texts["cycle"]
     assert "costliest hop" not in texts
+
+
+def test_the_warning_names_repeats_when_those_are_what_is_low():
+    result = desk(None).run_sync("Loop on")
     assert re.search(r"\d repeats left", result.trace.of(Warned)[0].text)
 
 

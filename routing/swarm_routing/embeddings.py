@@ -66,16 +66,14 @@ class EmbeddingRouter:
         """A router to stand in for `agent`, with examples from its transfers in completed runs, unless they bounced."""
         try:
             examples, kept = examples_in(routings_in(traces, agent))
-        except NotATrace as error:
-            router = cls({}, **options)
-            router._fault_in_traces = str(error)
-            return router
-        router = cls(examples, keep=kept, **options)
-        if not examples:
-            router._fault_in_traces = (
+            fault = (
                 f"the router has nothing to learn from: no completed run has a transfer by {agent!r} that did not "
                 "bounce. Check the name, or give more traces."
             )
+        except NotATrace as error:
+            examples, kept, fault = {}, [], str(error)
+        router = cls(examples, keep=kept, **options)
+        router._fault_in_traces = None if examples else fault
         return router
 
     @staticmethod
@@ -122,11 +120,8 @@ class EmbeddingRouter:
             return Choice(None, f"{best} leads by {lead:.2f}, and max_wrong needs more than {self.margin:.2f}")
         return Choice(best, f"closest to the examples for {best} (score {scores[best]:.2f})")
 
-    def scores(self, text: str) -> dict[str, float]:
-        """How well a request fits each peer. The first call fits the router."""
-        return {peer: score for peer, score in self._scores(text).items() if peer is not None}
-
     def _scores(self, text: str) -> dict[str | None, float]:
+        """How well a request fits each peer, and those that are kept. The first call fits the router."""
         known, weights = self.fit()
         row = _likeness(self._embed([text]), known) @ weights
         return dict(zip(self._groups, row[0].tolist(), strict=True))

@@ -68,15 +68,6 @@ class Graph:
             }
         return cls(tuple(names), edges)
 
-    def to_networkx(self) -> "nx.DiGraph[str]":
-        """The same routes, for analysis."""
-        import networkx as nx
-
-        graph: nx.DiGraph[str] = nx.DiGraph()
-        graph.add_nodes_from(self.names)
-        graph.add_edges_from((sender, peer) for sender, peers in self.edges.items() for peer in peers)
-        return graph
-
     def problems(self, finishers: Iterable[str], delegates: Mapping[str, Iterable[str]]) -> Iterator[str]:
         """What makes these routes unusable, given who can answer and who can delegate to whom."""
         for sender, peers in self.edges.items():
@@ -102,7 +93,8 @@ class Graph:
         """Up to `most` cycles, short ones first. A mesh has too many to list."""
         import networkx as nx
 
-        graph, found = self.to_networkx(), list[list[str]]()
+        graph = nx.from_dict_of_lists({name: list(peers) for name, peers in self.edges.items()}, nx.DiGraph)
+        found: list[list[str]] = []
         for length in range(2, len(self.names) + 1):
             exact = (cycle for cycle in nx.simple_cycles(graph, length_bound=length) if len(cycle) == length)
             for cycle in islice(exact, most - len(found)):

@@ -6,6 +6,7 @@ import sys
 import threading
 import webbrowser
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from swarm.cli import loading
@@ -86,8 +87,8 @@ def serve(
     elif options:
         given = ", ".join(options)
         raise SwarmError(f"{team} is an app, which has its own settings. Set {given} there, not on the command.")
-    elif (kept := _kept(found.runs.team, store)) is not found.runs.team:
-        found = App(kept, found.runs.settings)
+    elif (kept := _kept(found.team, store)) is not found.team:
+        found = replace(found, team=kept)
     _listen(found, host, port, opens_console=False)
 
 
@@ -108,14 +109,14 @@ def show(team: Swarm, budget: Budget, port: int, examples: Sequence[str]) -> Non
 def _listen(served: "App", host: str, port: int, *, opens_console: bool) -> None:
     from swarm.serve.listening import listen
 
-    team = served.runs.team
+    team = served.team
 
     def on_ready(address: str) -> None:
         say((f"Serving {team.name}. Ctrl-C stops it.", "bold"))
         say(f"A2A      {address}/", indent=2)
         say(f"AG-UI    {address}/ag-ui", indent=2)
         say(f"Console  {address}/console", indent=2)
-        if served.runs.settings.authenticate is None:
+        if served.authenticate is None:
             say(("No token is set: any program on this machine can use the team and its console.", "dim"))
         if team.store is None:
             say(("Runs are kept in memory, and go when they are old or the server stops.", "dim"))

@@ -81,7 +81,7 @@ class Gate:
             failures.append("Success is {}, and must be at least {}.".format(*rates))
         if self._before is None:
             return Ruling(failures)
-        now = comparison.by_case(self._mode)
+        now = by_case(comparison.plain(self._mode))
         pairs = {case: (trials, now[case]) for case, trials in self._before.items() if case in now}
         differences = {name: paired([_mean(b, name) - _mean(a, name) for a, b in pairs.values()]) for name in _COMPARED}
         for name, worse in (("success", -1), ("violations", 1)):

@@ -195,7 +195,8 @@ class Telemetry:
     def _finished(self, event: ev.ModelFinished | ev.ToolFinished, span: Span, step: ev.Started) -> None:
         self._used += event.charged
         span.set_attribute("swarm.spend", float(event.charged.spend))
-        error = {"error.type": getattr(event, "outcome", "model_error")} if event.error else {}
+        kind = event.outcome if isinstance(event, ev.ToolFinished) else "model_error"
+        error = {"error.type": kind} if event.error else {}
         if error:
             span.set_attributes(error)
             span.set_status(StatusCode.ERROR, event.error if self._content else None)
@@ -251,7 +252,7 @@ class Telemetry:
                 sender.set_attribute("error.type", "failed")
                 sender.set_status(StatusCode.ERROR)
             sender.end(_ns(event))
-        self._hold(getattr(event, "child", event.branch), event.to, _ns(event), attributes)
+        self._hold(event.child if isinstance(event, ev.Forked) else event.branch, event.to, _ns(event), attributes)
 
     def _ended(self, event: ev.Ended) -> None:
         outcome = {"swarm.status": str(event.status)} | (

@@ -17,10 +17,8 @@ from swarm_contracts import Constraint
 from swarm_contracts.compact import compact, unpacked
 
 Mark = Literal["+", "-", "✓", "✗", "!", "·"]
-NEVER_CUT = (
-    "waits",
-    "waited",
-)  # the kinds of change that show whole at once: any argument may be the one that was approved
+# The kinds of change that show whole at once: any argument may be the one that was approved.
+NEVER_CUT = ("waits", "waited")
 
 
 class Change(NamedTuple):

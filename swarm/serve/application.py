@@ -1,48 +1,62 @@
 """The ASGI app: the protocols' routes, behind the gate.
 
-To add a protocol, write a function from `Runs` to Starlette routes, and list it in `App.__init__`.
+To add a protocol, write a function from `Runs` to Starlette routes, and list it in `App._router`.
 """
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import cached_property
 
 from starlette.middleware.cors import CORSMiddleware
-from starlette.routing import BaseRoute, Router
+from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from swarm.serve import health
 from swarm.serve.a2a import card
 from swarm.serve.a2a import endpoint as a2a_endpoint
 from swarm.serve.agui import endpoint as agui
-from swarm.serve.callers import Authenticate, Caller, bearer
 from swarm.serve.console import endpoint as console
 from swarm.serve.gate import HEALTH, Gate
 from swarm.serve.runs import Runs
-from swarm.serve.settings import Limits, MayApprove, Settings, only_operators
-from swarm.serve.waiting import OnWaiting
+from swarm.serve.settings import Settings
 from swarm.team import Swarm
-from swarm_budgets import Budget, Cap, SwarmError
+from swarm_budgets import SwarmError
 
 _PUBLIC = (card.PATH, HEALTH, *console.PAGES)  # paths that anyone may GET
 
 
-class App:
-    """A served team. Run it with any ASGI server, or mount it in another app."""
+@dataclass(frozen=True, eq=False, repr=False)
+class App(Settings):
+    """A served team: A2A at `/`, AG-UI at `/ag-ui` and the console at `/console`. docs/serving.md has each argument.
 
-    def __init__(self, team: Swarm, settings: Settings) -> None:
-        self.runs = Runs(team, settings)
-        routes: list[BaseRoute] = [*a2a_endpoint.routes(self.runs), *agui.routes(self.runs), *console.routes(self.runs)]
-        routes += health.routes(self.runs)
-        self._router = Router(routes, redirect_slashes=False, lifespan=self.lifespan)
-        self._http: ASGIApp = Gate(self._router, settings, _PUBLIC)
-        if settings.origins:
-            self._http = CORSMiddleware(
-                self._http,
-                settings.origins,
-                allow_methods=["GET", "POST", "DELETE"],
-                allow_headers=["*"],
-                allow_credentials=True,
-            )
+    Run it with any ASGI server, or mount it in another app.
+    """
+
+    team: Swarm
+
+    def __post_init__(self, token: str | None, peer: bool, operator_token: str | None) -> None:
+        if not isinstance(self.team, Swarm):
+            raise SwarmError(f"app() serves a Swarm, and was given a {type(self.team).__name__}.")
+        super().__post_init__(token, peer, operator_token)
+        _ = self._http  # a mistake raises here, not in the first request
+
+    @cached_property
+    def runs(self) -> Runs:
+        return Runs(self.team, self)
+
+    @cached_property
+    def _router(self) -> Router:
+        routes = [route for protocol in (a2a_endpoint, agui, console, health) for route in protocol.routes(self.runs)]
+        return Router(routes, redirect_slashes=False, lifespan=self.lifespan)
+
+    @cached_property
+    def _http(self) -> ASGIApp:
+        gate = Gate(self._router, self, _PUBLIC)
+        if not self.origins:
+            return gate
+        methods = ["GET", "POST", "DELETE"]
+        return CORSMiddleware(gate, self.origins, allow_methods=methods, allow_headers=["*"], allow_credentials=True)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -67,57 +81,4 @@ class App:
         await self.runs.driver.notifier.close()
 
 
-def app(
-    team: Swarm,
-    *,
-    token: str | None = None,
-    peer: bool = False,
-    operator_token: str | None = None,
-    authenticate: Authenticate | None = None,
-    may_approve: MayApprove = only_operators,
-    on_waiting: OnWaiting | None = None,
-    budget: Budget | None = None,
-    conversation_budget: Cap | None = None,
-    origins: Sequence[str] = (),
-    hosts: Sequence[str] = (),
-    reveal: Sequence[str] = (),
-    reveal_state: Sequence[str] = (),
-    examples: Sequence[str] = (),
-    url: str | None = None,
-    limits: Limits | None = None,
-) -> App:
-    """Serve a team: A2A at `/`, AG-UI at `/ag-ui` and the console at `/console`. docs/serving.md has each argument."""
-    if not isinstance(team, Swarm):
-        raise SwarmError(f"app() serves a Swarm, and was given a {type(team).__name__}.")
-    if not isinstance(peer, bool) or (peer and token is None):
-        raise SwarmError("peer=True makes the holders of token= peers. With authenticate=, use Caller(peer=True).")
-    if token is not None or operator_token is not None:
-        if authenticate is not None:
-            raise SwarmError("Give either tokens or authenticate=. For many tokens, use authenticate=bearer({...}).")
-        authenticate = _by_tokens(token, operator_token, peer)
-    settings = Settings(
-        authenticate=authenticate,
-        may_approve=may_approve,
-        on_waiting=on_waiting,
-        budget=budget,
-        conversation_budget=conversation_budget,
-        origins=origins,
-        hosts=hosts,
-        reveal=reveal,
-        reveal_state=reveal_state,
-        examples=examples,
-        url=url,
-        limits=limits or Limits(),
-    )
-    return App(team, settings)
-
-
-def _by_tokens(token: str | None, operator_token: str | None, peer: bool) -> Authenticate:
-    if token == operator_token:
-        raise SwarmError("The token and the operator's token are the same, so every caller could approve. Use two.")
-    callers = {}
-    if token is not None:
-        callers[token] = Caller("client", peer=peer)
-    if operator_token is not None:
-        callers[operator_token] = Caller("operator", operator=True, peer=True)
-    return bearer(callers)
+app = App  # the name that users call

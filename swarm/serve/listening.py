@@ -18,7 +18,7 @@ _YOUNG_OBJECTS = 10_000  # between collections; most of those that a turn makes 
 
 class _Server(uvicorn.Server):
     def __init__(self, served: App, on_ready: Callable[[], None]) -> None:
-        seconds = served.runs.settings.limits.stream_seconds
+        seconds = served.limits.stream_seconds
         super().__init__(uvicorn.Config(served, log_config=None, ws="none", timeout_graceful_shutdown=int(seconds)))
         self._served = served
         self._on_ready = on_ready
@@ -47,7 +47,7 @@ class _Server(uvicorn.Server):
 
 def listen(served: App, host: str, port: int, on_ready: Callable[[str], None]) -> None:
     """`on_ready` is given the server's address."""
-    if not is_loopback(host) and served.runs.settings.authenticate is None:
+    if not is_loopback(host) and served.authenticate is None:
         raise SwarmError(
             f"--host {host} would let other machines run this team. "
             "Set SWARM_TOKEN or --token, or serve an app that has authenticate=."

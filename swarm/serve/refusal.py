@@ -1,6 +1,5 @@
 """The only failure whose words a client is sent."""
 
-import logging
 import os
 
 from swarm.engine.faults import logger
@@ -24,8 +23,12 @@ def as_refusal(error: BaseException) -> Refusal:
     if isinstance(error, Refusal):
         return error
     reference = os.urandom(4).hex()
-    logger.log(logging.ERROR, "A request failed (reference %s)", reference, exc_info=error)
+    logger.error("A request failed (reference %s)", reference, exc_info=error)
     return Refusal(500, "internal", f"The server could not do this. Its log has the cause, under {reference}.")
+
+
+def invalid(why: str) -> Refusal:
+    return Refusal(400, "invalid", why)
 
 
 def not_found() -> Refusal:

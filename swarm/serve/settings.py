@@ -1,12 +1,12 @@
 """What the application has decided about its server."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import InitVar, dataclass, fields
 from urllib.parse import urlsplit
 
 from swarm.core.events import Pending
 from swarm.definitions.remote import is_address
-from swarm.serve.callers import Authenticate, Caller
+from swarm.serve.callers import Authenticate, Caller, bearer
 from swarm.serve.waiting import OnWaiting
 from swarm_budgets import Budget, Cap, SwarmError
 
@@ -44,9 +44,14 @@ def only_operators(caller: Caller, pending: Pending) -> bool:
     return caller.operator
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Settings:
     """The arguments of `app`, checked. With no `authenticate`, the server answers only its own machine."""
+
+    # The short way to give `authenticate`. They are not kept.
+    token: InitVar[str | None] = None
+    peer: InitVar[bool] = False
+    operator_token: InitVar[str | None] = None
 
     authenticate: Authenticate | None = None
     may_approve: MayApprove = only_operators
@@ -61,7 +66,22 @@ class Settings:
     url: str | None = None
     limits: Limits = Limits()
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, token: str | None, peer: bool, operator_token: str | None) -> None:
+        if not isinstance(peer, bool) or (peer and token is None):
+            raise SwarmError("peer=True makes the holders of token= peers. With authenticate=, use Caller(peer=True).")
+        if token is not None or operator_token is not None:
+            self._know(token, peer, operator_token)
+        self._check()
+
+    def _know(self, token: str | None, peer: bool, operator_token: str | None) -> None:
+        if self.authenticate is not None:
+            raise SwarmError("Give either tokens or authenticate=. For many tokens, use authenticate=bearer({...}).")
+        if token == operator_token:
+            raise SwarmError("The token and the operator's token are the same, so every caller could approve. Use two.")
+        callers = {token: Caller("client", peer=peer), operator_token: Caller("operator", operator=True, peer=True)}
+        object.__setattr__(self, "authenticate", bearer({key: who for key, who in callers.items() if key is not None}))
+
+    def _check(self) -> None:
         if self.authenticate is not None and not callable(self.authenticate):
             raise SwarmError("authenticate= takes a function of the request, which returns a Caller or None.")
         if not callable(self.may_approve):
@@ -71,9 +91,8 @@ class Settings:
         for cap in (self.budget, self.conversation_budget):
             if cap is not None and not isinstance(cap, Cap):
                 raise SwarmError(f"{cap!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
-        lists = {"origins": self.origins, "hosts": self.hosts, "reveal": self.reveal, "examples": self.examples}
-        for name, given in (lists | {"reveal_state": self.reveal_state}).items():
-            if isinstance(given, str):
+        for name in ("origins", "hosts", "reveal", "reveal_state", "examples"):
+            if isinstance(given := getattr(self, name), str):
                 raise SwarmError(f"{name}={given!r}: give a list, such as [{given!r}].")
         for origin in self.origins:
             parts = urlsplit(origin)

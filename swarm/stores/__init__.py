@@ -1,4 +1,9 @@
-"""Where durable runs are kept."""
+"""Where durable runs are kept.
+
+A store appends a run's events under a lease, so that only one process drives a run, and gives them back in order. That
+is `protocol`, and all that a store of your own needs. `sharing` adds what runs have in common, such as conversations
+and allowances, and `finding` the queries of operators. SQLite and PostgreSQL share their SQL, which is in `sql`.
+"""
 
 import os
 

@@ -1,4 +1,8 @@
-"""Running a team on Temporal (extra `temporal`): a run is a workflow, and its steps are activities."""
+"""Running a team on Temporal (extra `temporal`): a run is a workflow, and its steps are activities.
+
+Temporal replays a workflow's code, so any change to it would break the runs under way. So `workflow` only keeps the
+events, and the core runs in an activity, `planner`, where it is free to change. `cluster` is what users call.
+"""
 
 from importlib.util import find_spec
 

@@ -81,10 +81,6 @@ class Comparison:
         """A mode's trials without an injected fault."""
         return [t for t in self.trials if t.key.is_plain(mode, scale)]
 
-    def by_case(self, mode: str, scale: float = 1.0) -> dict[str, list[Trial]]:
-        """The same, by case."""
-        return by_case(self.plain(mode, scale))
-
     def struck(self, mode: str) -> list[Trial]:
         """A mode's trials in which an injected fault struck."""
         return [t for t in self.trials if t.key.mode == mode and t.key.fault and not t.fault_missed]
@@ -165,7 +161,7 @@ class Comparison:
 
     def _always_passed(self, mode: str) -> dict[str, float]:
         repeats = self._repeats
-        cases = self.by_case(mode).items()
+        cases = by_case(self.plain(mode)).items()
         return {case: float(all(t.passed for t in group)) for case, group in cases if len(group) == repeats}
 
     def _rules_recorded(self, mode: str) -> dict[str, float]:
@@ -214,7 +210,7 @@ class Comparison:
         """Why this may be no result at all. They stand above everything else."""
         found = []
         if self.not_run:
-            ran = set.intersection(*(set(self.by_case(mode)) for mode in self.modes))
+            ran = set.intersection(*(set(by_case(self.plain(mode))) for mode in self.modes))
             found.append(
                 f"Cut short: the cap on total spend left {self.not_run:,} runs out. "
                 f"{len(ran):,} of {counted(len(self.cases), 'case')} ran in every mode."

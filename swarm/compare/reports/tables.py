@@ -1,6 +1,8 @@
 """The tables of a comparison, which the page and the terminal both show."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 from swarm.compare.reports.report import MEASURES, Comparison, passed_share
@@ -70,24 +72,26 @@ def kinds(comparison: Comparison) -> Table:
 
 
 def failures(comparison: Comparison) -> Table:
-    groups = [comparison.plain(mode) for mode in comparison.modes]
-    labels = [[_troubles(trial) for trial in group] for group in groups]
-    names = dict.fromkeys(name for group in labels for troubles in group for name in troubles)
-    rows = [[name, *(str(sum(name in troubles for troubles in group)) for group in labels)] for name in names]
+    counts: dict[str, Counter[str]] = {}
+    for troubles in (_misses, _errors):
+        for mode in comparison.modes:
+            for name in chain.from_iterable(dict.fromkeys(troubles(trial)) for trial in comparison.plain(mode)):
+                counts.setdefault(name, Counter())[mode] += 1
+    rows = [[name, *(str(by_mode[mode]) for mode in comparison.modes)] for name, by_mode in counts.items()]
     caption = "How many runs on the full budget, with no injected fault, did each of these. A run may do several."
-    return Table("Real failures", ["", *comparison.modes], sorted(rows, key=_is_about_errors), caption)
+    return Table("Real failures", ["", *comparison.modes], rows, caption)
 
 
-def _troubles(trial: Trial) -> list[str]:
+def _misses(trial: Trial) -> list[str]:
     found = [_MISSES.get(miss.kind, "missed another expectation") for miss in trial.misses]
     if trial.stopped_by and not trial.passed:
         found.append(f"failed at the limit on {trial.stopped_by}")
+    return found
+
+
+def _errors(trial: Trial) -> list[str]:
     ending = "passed" if trial.passed else "failed"
-    return found + [f"met an error of {_SOURCES[error.source]}, and {ending}" for error in trial.real_errors]
-
-
-def _is_about_errors(row: Sequence[str]) -> bool:
-    return row[0].startswith("met an error")
+    return [f"met an error of {_SOURCES[error.source]}, and {ending}" for error in trial.real_errors]
 
 
 def recovery(comparison: Comparison) -> Table:

@@ -17,7 +17,7 @@ from ag_ui import core as ui
 from pydantic import ValidationError
 
 from swarm.definitions.guards import Deny
-from swarm.serve.refusal import Refusal
+from swarm.serve.refusal import Refusal, invalid
 from swarm.sessions.options import Decision
 from swarm_budgets import SwarmError
 from swarm_contracts import Attachment, Said
@@ -42,24 +42,20 @@ class Asking:
     wait: bool
 
 
-def interrupt_id(key: str, pending: str) -> str:
-    return f"{key}/{pending}"
-
-
 def read(body: bytes) -> Asking:
     try:
         given = ui.RunAgentInput.model_validate_json(body)
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"])) or "the body"
-        raise _invalid(f"This is not an AG-UI RunAgentInput: see {place[:100]}.") from None
+        raise invalid(f"This is not an AG-UI RunAgentInput: see {place[:100]}.") from None
     last = list(takewhile(lambda each: each.role == "user", reversed(given.messages)))[::-1]
     if last and (len(last[-1].id) > _MESSAGE_ID_CHARS or not last[-1].id.isprintable()):
-        raise _invalid(f"A message's id takes up to {_MESSAGE_ID_CHARS} printable characters.")
+        raise invalid(f"A message's id takes up to {_MESSAGE_ID_CHARS} printable characters.")
     answers: dict[str, dict[str, Decision | None]] = {}
     for entry in given.resume or ():
         key, _, pending = entry.interrupt_id.rpartition("/")
         if not key:
-            raise _invalid("That is not the id of an interrupt. Take it from the outcome of RUN_FINISHED.")
+            raise invalid("That is not the id of an interrupt. Take it from the outcome of RUN_FINISHED.")
         answers.setdefault(key, {})[pending] = _decision(entry)
     flags = given.forwarded_props if isinstance(given.forwarded_props, dict) else {}
     state = given.state if isinstance(given.state, dict) else {}
@@ -101,13 +97,13 @@ def _said(message: ui.UserMessage, *, is_strict: bool) -> Said:
 
 def _attachment(source: object, metadata: object) -> Attachment:
     if not isinstance(source, ui.DataSource):
-        raise _invalid("Send a file's data in the message. The server fetches no address.")
+        raise invalid("Send a file's data in the message. The server fetches no address.")
     name = metadata.get("filename") if isinstance(metadata, dict) else None
     try:
         content = base64.b64decode(source.value, validate=True)
         return Attachment(content, source.mime_type, name if isinstance(name, str) else "").in_utf8()
     except (binascii.Error, ValueError, SwarmError):
-        raise _invalid(f"A file must be in base64, and be text in UTF-8 or one of {', '.join(MEDIA_TYPES)}.") from None
+        raise invalid(f"A file must be in base64, and be text in UTF-8 or one of {', '.join(MEDIA_TYPES)}.") from None
 
 
 def _decision(entry: ui.ResumeEntry) -> Decision | None:
@@ -122,13 +118,9 @@ def _decision(entry: ui.ResumeEntry) -> Decision | None:
             return Deny(reason[:_REASON_CHARS])
         case {"approved": True, **rest} if rest.keys() - {"reason"}:
             # Such as edited arguments. To run the call as it stands would do what the person did not agree to.
-            raise _invalid("An approval covers the call as it is. To change it, deny it and give a reason.")
+            raise invalid("An approval covers the call as it is. To change it, deny it and give a reason.")
         case bool(approved) | {"approved": bool(approved)}:
             return approved
         case {"choice": str(choice)}:
             return choice
-    raise _invalid('Answer an interrupt with {"approved": true}, {"approved": false} or {"choice": "..."}.')
-
-
-def _invalid(message: str) -> Refusal:
-    return Refusal(400, "invalid", message)
+    raise invalid('Answer an interrupt with {"approved": true}, {"approved": false} or {"choice": "..."}.')

@@ -6,7 +6,6 @@ from typing import Any
 from ag_ui import core as ui
 
 from swarm.core.events import Pending
-from swarm.serve.agui.asking import interrupt_id
 from swarm.serve.agui.turn import Turn
 from swarm.serve.disclosure import Disclosure
 
@@ -19,7 +18,7 @@ def interrupt(turn: Turn, pending: Pending, disclosure: Disclosure, *, may_appro
         expires = datetime.fromtimestamp(min(pending.expires_at, 2**37), UTC).isoformat()
     call = turn.calls_asked.get(pending.id)
     return ui.Interrupt(
-        id=interrupt_id(turn.key, pending.id),
+        id=f"{turn.key}/{pending.id}",  # as `asking` reads it back
         reason="tool_call" if call else "confirmation",
         message=_question(pending) if may_approve else "This waits for someone else's decision.",
         tool_call_id=call,

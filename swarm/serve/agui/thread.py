@@ -109,17 +109,17 @@ class Thread:
         state = self._told[-1].state
         assert state and state.ended
         ended = state.ended
+        given = {"output": ended.output, "stoppedBy": ended.stopped_by}
         result = {"status": ended.status.value, "answer": ended.answer}
-        result |= _given(output=ended.output, stoppedBy=ended.stopped_by)
+        result |= {name: value for name, value in given.items() if value is not None}
+        outcome: ui.RunFinishedOutcome = ui.RunFinishedSuccessOutcome()
         if interrupts := await self._interrupts(list(self._turns.values()) if joined else self._told):
-            return ui.RunFinishedEvent(
-                **ids, result=result, outcome=ui.RunFinishedInterruptOutcome(interrupts=interrupts)
-            )
-        if ended.status is Status.failed and not joined:
+            outcome = ui.RunFinishedInterruptOutcome(interrupts=interrupts)
+        elif ended.status is Status.failed and not joined:
             return ui.RunErrorEvent(code="failed", message=ended.answer)
-        if ended.status is Status.cancelled:
-            return ui.RunFinishedEvent(**ids, result=result, outcome=ui.RunFinishedCancelledOutcome())
-        return ui.RunFinishedEvent(**ids, result=result, outcome=ui.RunFinishedSuccessOutcome())
+        elif ended.status is Status.cancelled:
+            outcome = ui.RunFinishedCancelledOutcome()
+        return ui.RunFinishedEvent(**ids, result=result, outcome=outcome)
 
     async def _interrupts(self, turns: Sequence[Turn]) -> list[ui.Interrupt]:
         found = []
@@ -129,7 +129,3 @@ class Thread:
                 may_approve = await self._runs.may_approve(self._caller, pending)
                 found.append(interrupt(turn, pending, self._disclosure, may_approve=may_approve))
         return found
-
-
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}

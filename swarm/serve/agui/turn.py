@@ -8,13 +8,13 @@ import base64
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 from ag_ui import core as ui
 
 from swarm.core import events as ev
 from swarm.core.loop import apply, begin
 from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import State
+from swarm.explain.changes import as_json
 from swarm.serve.agui.keys import message_id
 from swarm.serve.attendance import is_unattended
 from swarm.serve.disclosure import Disclosure
@@ -152,7 +152,7 @@ class Turn:
         if slot not in self._calls:
             # A guard may have turned it down for what its arguments hold.
             is_shown = is_own or (self._disclosure.reveals(slot.call.name) and not isinstance(event, ev.Answered))
-            yield from self._announce(slot, branch.hold.agent, _json(slot.arguments if is_shown else {}))
+            yield from self._announce(slot, branch.hold.agent, as_json(slot.arguments if is_shown else {}))
         if isinstance(event, ev.ApprovalAsked):
             self.calls_asked[event.pending.id] = self._calls[slot]
 
@@ -179,8 +179,8 @@ class Turn:
             id_ = f"{call_id}:result"
             if shown["outcome"] == "stopped":
                 self._ending += [call_id, id_]
-            self.messages[id_] = ui.ToolMessage(id=id_, tool_call_id=call_id, content=_json(shown))
-            yield ui.ToolCallResultEvent(message_id=id_, tool_call_id=call_id, content=_json(shown), role="tool")
+            self.messages[id_] = ui.ToolMessage(id=id_, tool_call_id=call_id, content=as_json(shown))
+            yield ui.ToolCallResultEvent(message_id=id_, tool_call_id=call_id, content=as_json(shown), role="tool")
 
     def _progress(self, state: State, event: ev.Progress) -> Told:
         step = state.open.get(event.step)
@@ -211,10 +211,6 @@ def _amounts(amounts: Spent | Cap) -> dict[str, Any]:
     """Without the seconds, which would make every event a change."""
     spend = None if amounts.spend is None else str(amounts.spend)
     return {"hops": amounts.hops, "calls": amounts.calls, "tokens": amounts.tokens, "spend": spend}
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value, enc_hook=list).decode()
 
 
 def _user_message(id_: str, said: Said) -> ui.UserMessage:

@@ -1,10 +1,10 @@
-"""How long the trace tools take on a trace of 10,000 events, as whole commands."""
+"""The CPU that the trace tools take on a trace of 10,000 events, as whole commands."""
 
 import itertools
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
@@ -15,11 +15,16 @@ from swarm import Budget, Trace, call, transfer
 from swarm.testing import FunctionModel, estimated
 
 
+def cpu():
+    """That of this process and of the commands that it has run."""
+    return sum(os.times()[:4])
+
+
 def seconds(job):
     def once():
-        start = time.perf_counter()
+        start = cpu()
         job()
-        return time.perf_counter() - start
+        return cpu() - start
 
     return median(once() for _ in range(3))
 
@@ -45,4 +50,4 @@ def main():
             "`swarm loss`": command("loss", file),
         }
         title = f"A trace of {len(trace):,} events, {file.stat().st_size / 1e6:.1f} MB (scripted model)"
-    table(title, ["", "Seconds"], [[name, f"{value:.2f}"] for name, value in times.items()])
+    table(title, ["", "Seconds of CPU"], [[name, f"{value:.2f}"] for name, value in times.items()])

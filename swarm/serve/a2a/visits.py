@@ -17,7 +17,7 @@ from swarm.engine.polling import Polls
 from swarm.serve.a2a.reports import Reporter, is_the_callers_own
 from swarm.serve.a2a.tasks import state_named
 from swarm.serve.callers import Caller
-from swarm.serve.refusal import Refusal, not_found
+from swarm.serve.refusal import Refusal, invalid, not_found
 from swarm.serve.runs import Run, Runs
 from swarm.sessions.options import check_prices
 from swarm.stores.sqlite import SqliteStore
@@ -37,7 +37,7 @@ def letter_in(message: Message) -> Letter | None:
             return msgspec.json.decode(text, type=Letter)
     except (msgspec.DecodeError, RecursionError, SwarmError):
         pass
-    raise _invalid(f"The metadata of {EXTENSION} is not a letter of that version.")
+    raise invalid(f"The metadata of {EXTENSION} is not a letter of that version.")
 
 
 class Visits:
@@ -53,7 +53,7 @@ class Visits:
             raise Refusal(403, "forbidden", f"Only a peer may send a contract. {advice}")
         terms = letter.assignment.terms if letter.assignment else letter.terms
         if terms is None or (terms.number == 1) != bool(letter.assignment):
-            raise _invalid("Send an assignment as exchange 1, and only terms after that.")
+            raise invalid("Send an assignment as exchange 1, and only terms after that.")
         self._check_terms(terms)
         task_id = message.task_id or message.message_id
         if letter.assignment:
@@ -75,17 +75,17 @@ class Visits:
 
     def _check_terms(self, terms: Terms) -> None:
         if not all(map(views.is_sound, terms.rules)):
-            raise _invalid("One of the constraints cannot be enforced as it is given.")
+            raise invalid("One of the constraints cannot be enforced as it is given.")
         try:
             check_prices(self._runs.team.compiled, terms.grant.spend is not None)
         except SwarmError:
-            raise _invalid("The team has a model without a price, so it cannot keep to a grant in dollars.") from None
+            raise invalid("The team has a model without a price, so it cannot keep to a grant in dollars.") from None
 
     async def _begun(self, caller: Caller, message: Message, given: Assignment, *, again: bool) -> Run:
         if message.task_id or not given.messages or given.messages[-1].agent is not None:
-            raise _invalid("An assignment begins a task, and its last message is the user's.")
+            raise invalid("An assignment begins a task, and its last message is the user's.")
         if not all(said.agent is None or said.agent.isprintable() for said in given.messages):
-            raise _invalid("An agent's name must be printable.")
+            raise invalid("An agent's name must be printable.")
         self._check_payload(given)
         if again and self._forgets():
             try:
@@ -114,7 +114,7 @@ class Visits:
                 shape.read(given.payload)
             except Invalid:
                 schema = msgspec.json.encode(shape.schema).decode()
-                raise _invalid(f"The payload does not fit the schema {schema}.") from None
+                raise invalid(f"The payload does not fit the schema {schema}.") from None
 
     async def _check_rulings(self, caller: Caller, run: Run, terms: Terms) -> None:
         state = await run.state()
@@ -171,7 +171,3 @@ class Visits:
         await feed.has_begun.wait()
         if isinstance(feed.error, Refusal):
             raise feed.error
-
-
-def _invalid(why: str) -> Refusal:
-    return Refusal(400, "invalid", why)

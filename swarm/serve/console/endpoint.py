@@ -13,7 +13,6 @@ from swarm.core.events import RunStarted
 from swarm.core.loop import fold
 from swarm.definitions.guards import Deny
 from swarm.engine.storage import call
-from swarm.explain.story import Story
 from swarm.records.callers import caller_of as whose
 from swarm.records.run import Trace
 from swarm.serve.callers import Caller
@@ -64,7 +63,7 @@ class _Which(msgspec.Struct):
 def routes(runs: Runs) -> list[Route]:
     console = _Console(runs)
     return [
-        *(Route(path, console.page) for path in PAGES),
+        *(Route(path, page) for path in PAGES),
         Route(f"{CONSOLE}/runs", console.listing),
         Route(f"{CONSOLE}/costs", console.costs),
         Route(f"{CONSOLE}/view", console.view),
@@ -84,9 +83,6 @@ class _Console:
         writes = (*runs.team.compiled.effects, *runs.team.compiled.roster.undeclared_tools())
         if runs.settings.authenticate and writes:  # no customer's rules bind what an operator writes here
             self._rules.append(Constraint(prompts.ASK_IN_CONSOLE, writes, unless_approved=True))
-
-    async def page(self, request: Request) -> Response:
-        return page()
 
     async def listing(self, request: Request) -> Response:
         """The side of the page: the runs that need a person, and unless it asks for `only` those, a page of runs."""
@@ -159,7 +155,7 @@ class _Console:
             expiries += read.seconds_to_expire()
             shown.append((name, panels.turn(read, is_selected=is_selected)))
             if trace and is_selected:  # a long run takes a while to draw, and other streams must not wait for that
-                drawn = await asyncio.to_thread(_drawn, trace, turn.state != "interrupted")
+                drawn = await asyncio.to_thread(panels.run, trace, running=turn.state != "interrupted")
                 whose_run = whose(trace.start)
         if earlier := whole[:first]:
             shown.insert(0, ("", panels.more_turns(len(earlier), "earlier", earlier[-1].run_id)))
@@ -213,10 +209,7 @@ class _Console:
         """That of a run of this team, even if it is still queued. Another team may keep runs in the same store."""
         if not run_id.isprintable():
             raise not_found()
-        storage = self._team.storage
-        start = await call(lambda: storage.shared.request(run_id))
-        if start is None and (trace := await storage.load(run_id)):
-            start = trace.start
+        start = await self._runs.stored(run_id).start()
         if start is None or start.roster.name != self._team.name:
             raise not_found()
         return start
@@ -256,10 +249,6 @@ class _Console:
         run = await self._run((await _read(request, _Which)).run)
         await self._runs.cancel(caller_of(request), run.id)
         return _json()
-
-
-def _drawn(trace: Trace, is_running: bool) -> dict[str, Any]:
-    return panels.run(Story(trace, running=is_running))
 
 
 def _asked(request: Request, name: str) -> str | None:

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from swarm.explain.markup import allowed, asset, joined, tag
@@ -11,7 +12,7 @@ _OWN = "swarm.serve.console"
 _ANY_STATE = '<option value="">any</option>'
 
 
-def page() -> HTMLResponse:
+async def page(request: Request) -> HTMLResponse:
     html, policy = _page_and_policy()
     return HTMLResponse(html, headers={"Content-Security-Policy": policy, "Referrer-Policy": "same-origin"})
 

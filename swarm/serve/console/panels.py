@@ -13,6 +13,7 @@ from swarm.explain.changes import as_json, call_text, pending_text, short
 from swarm.explain.costs import NEEDS, money
 from swarm.explain.markup import Markup, folded, in_order, joined, soft, tag, whole
 from swarm.explain.story import Story, as_it_stands
+from swarm.records.run import Trace
 from swarm.serve.runs import AT_WORK, unknown_writes
 from swarm.stores import FoundRun, StoredRun
 
@@ -165,8 +166,9 @@ def _decision(run_id: str, pending: Pending, may_decide: bool) -> Markup:
     )
 
 
-def run(story: Story) -> dict[str, Markup]:
+def run(trace: Trace, *, running: bool) -> dict[str, Markup]:
     """The panels of one run, by the id of the element that each goes in."""
+    story = Story(trace, running=running)
     ended = story.state.ended
     gaps = ended.gaps if ended and not ended.paused else ()
     outcome = joined(

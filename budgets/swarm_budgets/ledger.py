@@ -1,6 +1,7 @@
 """Reserve the most that a step can cost, then settle to what it did cost."""
 
 from decimal import Decimal
+from typing import Self
 
 from swarm_budgets.limits import LIMITS, Cap
 from swarm_budgets.money import ZERO
@@ -23,6 +24,14 @@ class Ledger:
         self.hops = self.calls = self.tokens = self.repeats = 0
         self.spend: Decimal = ZERO
         self.seconds = 0.0
+
+    @classmethod
+    def after(cls, used: Spent, cap: Cap) -> Self:
+        """An account from which this much has gone."""
+        ledger = cls(cap)
+        ledger.charge(used)
+        ledger.seconds = used.seconds
+        return ledger
 
     @property
     def needs_prices(self) -> bool:

@@ -1,8 +1,10 @@
 """What was used: by one model call, and by a run."""
 
 from decimal import Decimal
+from operator import add, sub
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from swarm_budgets.errors import SwarmError
 from swarm_budgets.money import ZERO, dollars
@@ -48,24 +50,10 @@ class Spent(Struct, frozen=True, omit_defaults=True, gc=False):
     repeats: int = 0
 
     def __add__(self, other: "Spent") -> "Spent":
-        return Spent(
-            self.hops + other.hops,
-            self.calls + other.calls,
-            self.tokens + other.tokens,
-            self.spend + other.spend,
-            self.seconds + other.seconds,
-            self.repeats + other.repeats,
-        )
+        return Spent(*map(add, astuple(self), astuple(other)))
 
     def __sub__(self, other: "Spent") -> "Spent":
-        return Spent(
-            self.hops - other.hops,
-            self.calls - other.calls,
-            self.tokens - other.tokens,
-            self.spend - other.spend,
-            self.seconds - other.seconds,
-            self.repeats - other.repeats,
-        )
+        return Spent(*map(sub, astuple(self), astuple(other)))
 
 
 NOTHING = Spent()

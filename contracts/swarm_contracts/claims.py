@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from msgspec import Struct, json
+from msgspec import Struct
 
-from swarm_contracts.facts import Fact
+from swarm_contracts.facts import Fact, source
 
 
 class Claim(Struct, frozen=True):
@@ -34,10 +34,10 @@ def weigh(name: str, facts: Iterable[Fact]) -> Claim | None:
         elif fact.failed:
             check_failed = check_failed or fact.name == name
         elif isinstance(fact.value, dict) and name in fact.value:
-            readings[_source(fact)] = fact.value[name]
+            readings[source(fact)] = fact.value[name]
             check_failed = False
         elif fact.name == name:
-            readings[_source(fact)] = fact.value
+            readings[source(fact)] = fact.value
             check_failed = False
     if readings:
         return _by_evidence(name, list(readings.values()), asserted, check_failed)
@@ -46,10 +46,6 @@ def weigh(name: str, facts: Iterable[Fact]) -> Claim | None:
     if check_failed:
         return Claim(name, None, "candidate", 0, check_failed)
     return None
-
-
-def _source(fact: Fact) -> bytes:
-    return json.encode([fact.name, fact.scope], order="sorted")
 
 
 def _by_evidence(name: str, readings: list[object], asserted: list[Fact], check_failed: bool) -> Claim:

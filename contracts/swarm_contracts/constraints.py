@@ -22,16 +22,8 @@ else:
     Given = Value
 
 BOUNDS = ("only", "never", "min", "max", "total")
-FIELDS = (
-    "text",
-    "forbids",
-    "on",
-    "argument",
-    *BOUNDS,
-    "source",
-    "times",
-    "unless_approved",
-)  # what anyone who states one gives
+# What anyone who states one gives.
+FIELDS = ("text", "forbids", "on", "argument", *BOUNDS, "source", "times", "unless_approved")
 
 
 class Constraint(Struct, frozen=True, omit_defaults=True):
@@ -78,9 +70,11 @@ class Constraint(Struct, frozen=True, omit_defaults=True):
     @property
     def has_bound(self) -> bool:
         """Whether it limits the value of an argument."""
-        return bool(self.never or self.source) or any(
-            bound is not None for bound in (self.only, self.min, self.max, self.total)
-        )
+        return bool(self.never or self.source) or (self.only, self.min, self.max, self.total) != (None,) * 4
+
+    @property
+    def counts_writes(self) -> bool:
+        return self.total is not None or self.times is not None
 
     @property
     def is_enforced(self) -> bool:

@@ -30,7 +30,7 @@ from swarm.core.run.turns import begin
 from swarm.core.state.batch import Attempts
 from swarm.core.state.builtin_calls import BUILTINS
 from swarm.core.state.state import Branch, State
-from swarm.core.steps import spending
+from swarm.core.steps import deadlines, spending
 from swarm.core.writes import allowances, approvals, unmade, writes
 from swarm_contracts import Status
 
@@ -124,10 +124,8 @@ def _code_finished(state: State, branch: Branch, step: ev.CodeStarted, event: ev
 
 
 def _wait_started(state: State, branch: Branch, step: ev.WaitStarted) -> None:
-    if step.why == "join":
-        joins.timer_started(state, branch, step)
-    elif step.why == "team":
-        teams.timer_started(state, step)
+    if step.why != "backoff":
+        deadlines.started(state, branch, step)
     elif step.call is None:
         branch.hold.attempts = Attempts(branch.hold.attempts.failed)
     else:
@@ -137,10 +135,8 @@ def _wait_started(state: State, branch: Branch, step: ev.WaitStarted) -> None:
 
 
 def _wait_finished(state: State, branch: Branch, step: ev.WaitStarted, event: ev.WaitFinished) -> None:
-    if step.why == "join":
-        joins.timer_finished(state, branch, event)
-    elif step.why == "team":
-        teams.timer_finished(state, step, event)
+    if step.why != "backoff":
+        deadlines.finished(state, branch, step, event)
     elif step.call is not None:
         branch.batch.slots[step.call].busy = False
 

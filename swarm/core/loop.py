@@ -8,15 +8,25 @@ from msgspec.structs import force_setattr
 
 from swarm.core.apply import apply, fold
 from swarm.core.control import outcomes
-from swarm.core.events import ROOT, Event, Finished, Halted, Started
+from swarm.core.events import Event, Finished, Halted, Started
 from swarm.core.plan import must_wait_for, plan
-from swarm.core.run.halting import cancellation, deadline, unattended
+from swarm.core.run.halting import breakdown, cancellation, deadline, unattended
 from swarm.core.run.turns import begin
 from swarm.core.state.state import State
 from swarm.core.steps import steps
-from swarm_contracts import Status
 
-__all__ = ["Engine", "Journal", "apply", "begin", "cancellation", "deadline", "drive", "fold", "unattended"]
+__all__ = [
+    "Engine",
+    "Journal",
+    "apply",
+    "begin",
+    "breakdown",
+    "cancellation",
+    "deadline",
+    "drive",
+    "fold",
+    "unattended",
+]
 
 Clock = Callable[[], float]
 GiveUp = Callable[[Started], Finished]
@@ -90,6 +100,13 @@ class Journal:
         """`wind_up` for a run that nobody drives. Steps numbered above `begun` never began."""
         self.wind_up(now, lambda step: steps.unbegun(step) if step.step > begun else steps.lost(step))
 
+    def stop(self, halt: Halted) -> None:
+        """End a copy of a run where it stands, to see what it has come to."""
+        state = self.state
+        if not (state.ended or state.closed):
+            self.record(halt, state.now)
+        self.give_up(lambda: state.now, state.steps)
+
     def _refold(self) -> None:
         """An event that failed halfway has left the state half changed. Others hold that object, so it is mended."""
         sound = fold(self.events)
@@ -103,7 +120,7 @@ class Journal:
         if state.closed or (state.root.halt and state.root.halt.cut == "all"):  # winding down has failed too
             self.record(outcomes.broken(state, reason), at, last_resort=True)
         else:
-            self.record(Halted(Status.failed, reason, cut="all", branch=ROOT), at, last_resort=True)
+            self.record(breakdown(reason), at, last_resort=True)
 
 
 async def drive(journal: Journal, engine: Engine) -> None:

@@ -58,7 +58,7 @@ def _plan_branch(state: State, branch: Branch) -> Event | None:
     if branch.halt:
         return halting.wind_down(state, branch)
     if branch.failure:
-        return recovery.plan(state, branch)
+        return recovery.give_up(branch, branch.failure, cut="reads")
     if batch is None:
         return screening.plan(state, branch) if reading else thinking.plan(state, branch)
     if batch.immediate:

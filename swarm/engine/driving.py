@@ -8,7 +8,7 @@ from typing import Any
 from swarm.building.compiled import CompiledTeam
 from swarm.calling.user_call import abandon
 from swarm.core.events import ROOT, Event, Halted
-from swarm.core.loop import Journal, deadline
+from swarm.core.loop import Journal, breakdown, deadline
 from swarm.core.state.state import State
 from swarm.engine.allowances import Allowances
 from swarm.engine.local import LocalEngine
@@ -60,11 +60,7 @@ def result_so_far(team: CompiledTeam, journal: Journal) -> Result:
     if journal.state.ended:
         return team.result(journal)
     copy = Journal(journal.events)
-    state = copy.state
-    if not state.closed:
-        reason = "The run was interrupted, and can be resumed."
-        copy.record(Halted(Status.cancelled, reason, cut="all", branch=ROOT), state.now)
-    copy.give_up(lambda: state.now, state.steps)
+    copy.stop(Halted(Status.cancelled, "The run was interrupted, and can be resumed.", cut="all", branch=ROOT))
     return team.result(copy)
 
 
@@ -84,5 +80,5 @@ async def _deps_in_time(team: CompiledTeam, state: State, *, is_new: bool) -> tu
         return building.result(), None
     except SwarmError as error:
         if is_new and is_outage(error):
-            return None, Halted(Status.failed, str(error), cut="all", branch=ROOT)
+            return None, breakdown(str(error))
         raise

@@ -15,7 +15,7 @@ from typing import NoReturn
 import anyio
 
 from swarm.calling.user_call import GRACE_SECONDS, abandon
-from swarm.core.events import Event, Finished, RemoteStarted, Started, ToolStarted
+from swarm.core.events import Event, Finished, RemoteStarted, Started
 from swarm.core.loop import Journal, cancellation, deadline, drive, unattended
 from swarm.core.run.commands import FromStep, events_for
 from swarm.core.steps import steps
@@ -24,7 +24,7 @@ from swarm.engine.perform.environment import to_nobody
 from swarm.engine.perform.performer import Performer
 from swarm.engine.perform.remote.remote_calls import CANCEL_SECONDS
 from swarm.engine.run_writer import RunWriter
-from swarm.engine.showing import Watcher, changes_budget
+from swarm.engine.showing import CHARGING, Watcher
 
 _STEPS_PER_YIELD = 64  # an async model that never waits must not starve other runs
 _LAST_SHOWING_SECONDS = 1.0  # for `on_event`, once a run has been stopped
@@ -113,14 +113,10 @@ class LocalEngine:
                 await asyncio.wait([driver], timeout=self._drained_at - time.monotonic())
 
     def _is_writing(self) -> bool:
-        """Whether a write has been sent and has not come back. To cut it off would leave its outcome unknown."""
+        """Whether a write has been sent and has not come back."""
         state = self._journal.state
-        for number, step in state.open.items():
-            if isinstance(step, ToolStarted) and number in self._performer.sent and number not in self._arrived:
-                card = state.live[step.branch].team.roster.card(step.agent, step.tool) if step.key is None else None
-                if card is None or (step.mode == "run" and state.roster.is_undeclared(card)):
-                    return True
-        return False
+        in_flight = (state.open.keys() & self._performer.sent) - self._arrived.keys()
+        return any(state.may_have_effect(state.open[number]) for number in in_flight)
 
     async def _stop(self, driver: asyncio.Task[None], *, timed_out: bool) -> None:
         self._stopped = True
@@ -281,7 +277,7 @@ class LocalEngine:
 
     async def _show(self) -> None:
         events = self._journal.events
-        charged = changes_budget(events[self._shown :])
+        charged = any(isinstance(event, CHARGING) for event in events[self._shown :])
         while self._shown < len(events):
             is_last = self._shown == len(events) - 1
             await self._watcher.show_recorded(self._journal.state, events[self._shown], charged and is_last)

@@ -1,8 +1,8 @@
 """Writing one run's events to a store, under a lease."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 import anyio
 
@@ -11,23 +11,31 @@ from swarm.core.loop import Journal
 from swarm.engine.allowances import Allowances
 from swarm.engine.storage import InOrder
 from swarm.stores import Draw, Grants, Lease, SharedStore, Store, summary
-from swarm.stores.sharing import Opening, can_open_runs
+from swarm.stores.sharing import Opening, can_open_runs, is_shared
 
 
 class RunWriter:
-    """Appends what a run's journal gains."""
+    """Appends what a run's journal gains. `cancel` is called on this event loop if someone asks to cancel the run."""
 
-    def __init__(self, store: Store, lease: Lease) -> None:
+    def __init__(self, store: Store, run_id: str, cancel: Callable[[], None]) -> None:
+        loop = asyncio.get_running_loop()
+
+        def on_cancel() -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(cancel)
+
         self.calls = InOrder()
-        self.run_id = lease.run_id
+        self.run_id = run_id
         self._store = store
-        self._lease = lease
+        self._lease = Lease(run_id, on_cancel)
         self._kept = 0
         self.has_acquired = False
 
-    async def acquire(self) -> None:
+    async def take_over(self) -> Journal | None:
+        """Take the lease, and read what is stored."""
         await self.calls.call(lambda: self._store.acquire(self._lease))
         self.has_acquired = True
+        return await self.load()
 
     async def open_run(self, request: RunStarted) -> Opening | None:
         """Take the lease of a new run, and its place in any line, if the store has a short way to do so."""
@@ -44,6 +52,11 @@ class RunWriter:
             return None
         self._kept = len(trace)
         return Journal(trace.events)
+
+    async def request(self) -> RunStarted | None:
+        """What the run was queued with, until it has events."""
+        store = self._store
+        return await self.calls.call(lambda: store.request(self.run_id)) if is_shared(store) else None
 
     async def join_line(self, store: SharedStore, conversation: str, request: RunStarted | None) -> None:
         await self.calls.call(lambda: store.join_line(self._lease, conversation, request))
@@ -72,24 +85,5 @@ class RunWriter:
 
     async def release(self) -> None:
         if not self._lease.is_released:
-            await self.calls.call_at_once(lambda: self._store.release(self._lease))
-
-
-@asynccontextmanager
-async def writing(store: Store, run_id: str, cancel: Callable[[], None]) -> AsyncIterator[RunWriter]:
-    """A lease that the writer takes lasts for this block.
-
-    `cancel` is called on this event loop if someone asks to cancel the run.
-    """
-    loop = asyncio.get_running_loop()
-
-    def on_cancel() -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(cancel)
-
-    writer = RunWriter(store, Lease(run_id, on_cancel))
-    try:
-        yield writer
-    finally:
-        with anyio.CancelScope(shield=True):
-            await writer.release()
+            with anyio.CancelScope(shield=True):
+                await self.calls.call_at_once(lambda: self._store.release(self._lease))

@@ -1,7 +1,7 @@
 """Showing a run's events to whoever watches it."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 
 from swarm.calling.user_call import contained
 from swarm.core import events as ev
@@ -13,7 +13,7 @@ from swarm_budgets import SwarmError
 Show = Callable[[ev.Event], Awaitable[None]]
 OnEvent = Callable[[ev.Event], object]
 
-_CHARGING = (ev.ModelFinished, ev.ToolFinished, ev.RemoteFinished, ev.Transferred, ev.Forked)
+CHARGING = (ev.ModelFinished, ev.ToolFinished, ev.RemoteFinished, ev.Transferred, ev.Forked)
 
 
 class Watcher:
@@ -100,10 +100,6 @@ class Watcher:
             rest = ended.answer
         if rest:
             await self.show(ev.TextDelta(step, ended.agent, rest, at=ended.at, branch=ev.ROOT))
-
-
-def changes_budget(events: Sequence[ev.Event]) -> bool:
-    return any(isinstance(event, _CHARGING) for event in events)
 
 
 async def _call(on_event: OnEvent, event: ev.Event) -> None:

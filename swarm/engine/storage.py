@@ -86,8 +86,7 @@ class TeamWithStorage(Team, Protocol):
 
 async def call(fn: Callable[[], T]) -> T:
     """On the threads that are kept for stores, so that the application's own pool is left to it."""
-    await threads.FOR_STORES.take()
-    return await threads.outcome(threads.start(fn, threads.FOR_STORES))
+    return await InOrder().call(fn)
 
 
 class InOrder:
@@ -101,7 +100,8 @@ class InOrder:
         self._latest: Future[Any] | None = None
 
     async def call(self, fn: Callable[[], T]) -> T:
-        await threads.FOR_STORES.take()
+        if not threads.FOR_STORES.try_take():
+            await threads.FOR_STORES.take()
         return await threads.outcome(self._start(fn, threads.FOR_STORES))
 
     async def call_at_once(self, fn: Callable[[], T]) -> T:

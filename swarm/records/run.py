@@ -17,17 +17,15 @@ from typing_extensions import TypeForm, TypeVar
 from swarm.core import views
 from swarm.core.events import (
     FORMAT,
-    ROOT,
     AnyEvent,
     Event,
-    Halted,
     Pending,
     RemoteFinished,
     RemoteStarted,
     RunStarted,
     Write,
 )
-from swarm.core.loop import Journal, apply, begin
+from swarm.core.loop import Journal, apply, begin, breakdown
 from swarm.core.state.state import State
 from swarm.definitions.context import NOT_GIVEN
 from swarm.definitions.schemas import Invalid, Shape
@@ -83,12 +81,7 @@ class Trace(Sequence[Event]):
         """Fold the events. A run whose trace was cut short ends as failed, with its steps in flight lost."""
         with self._adding_up():
             journal = Journal(self.events)
-            state = journal.state
-            if not state.ended:
-                if not state.closed:
-                    halt = Halted(Status.failed, "The trace ends before the run did.", cut="all", branch=ROOT)
-                    journal.record(halt, state.now)
-                journal.give_up(lambda: state.now, state.steps)
+            journal.stop(breakdown("The trace ends before the run did."))
         return journal
 
     def folded(self) -> Iterator[tuple[Event, State]]:

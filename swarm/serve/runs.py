@@ -170,7 +170,7 @@ class Runs:
             raise busy
         for turn in turns:
             state = None if turn.state == "completed" else await self.stored(turn.run_id).state()
-            if state and unknown_writes(state):
+            if state and state.to_settle():
                 raise Refusal(
                     409, "unsettled", "Something in this conversation is still being checked. Try again later."
                 )
@@ -295,7 +295,7 @@ class Runs:
     async def settle(self, caller: Caller, run: Run, key: str, *, happened: bool) -> None:
         """Record, in the caller's name, what became of one of the run's unknown writes."""
         state = await run.state()
-        if state is None or all(write.key != key for write in unknown_writes(state)):
+        if state is None or all(write.key != key for write in state.to_settle()):
             raise Refusal(409, "conflict", "The run has no such unknown write. Someone may have settled it.")
         await self.decide(caller, run, {}, settled={key: happened})
 
@@ -378,8 +378,7 @@ class Runs:
 
 
 def unknown_writes(state: State) -> list[WriteEntry]:
-    """Those that are settled on this run. Later turns carry them too, but look them up here."""
-    return [write for write in state.writes.values() if write.state == "unknown" and state.made(write)]
+    return state.to_settle()
 
 
 def _has_rulings(events: Sequence[ev.Event]) -> bool:

@@ -65,7 +65,10 @@ async def previous_turn(after: object, load: Load, team: str) -> Previous | None
         return None
     origins: dict[str, Latest] = {}
     if isinstance(after, str):
-        state = await _stored(after, load)
+        trace = await load(after)
+        if trace is None:
+            raise SwarmError(f"after={after!r}: no stored run has this id. Pass the Result of the turn before.")
+        state = fold(trace)
         check_owner(state.start, team)
         home: str | Latest = after
     elif isinstance(after, Result):
@@ -186,8 +189,7 @@ def needs_its_turn(state: State, asked: Command) -> bool:
 
 def bound_by_queue(store: SharedStore, events: Sequence[Event]) -> list[Event]:
     """For an interrupted turn at the front of its line: what the messages behind it ask of it. It blocks."""
-    state = fold(events)
-    start = state.start
+    start = Trace(events).start
     if start.assignment or start.conversation is None:  # a peer goes on only under its caller's latest terms
         return []
     own = (run for run in store.turns(start.conversation) if run.team == start.roster.name)
@@ -199,7 +201,9 @@ def bound_by_queue(store: SharedStore, events: Sequence[Event]) -> list[Event]:
     bound: list[Event] = [Resumed(constraints=lasting, overtaken=True, branch=ROOT)]
     # Rules that are given afresh stay of that kind, so that the next turn can replace them. The turn's own stay too.
     if passing := [rule for request in behind if request.afresh for rule in request.constraints]:
-        bound.append(Resumed(constraints=(*state.given_afresh, *passing), afresh=True, overtaken=True, branch=ROOT))
+        bound.append(
+            Resumed(constraints=(*fold(events).given_afresh, *passing), afresh=True, overtaken=True, branch=ROOT)
+        )
     return bound
 
 
@@ -226,13 +230,6 @@ async def catching_up(
             "it was read. Retry that run or send another message, then decide again."
         )
     return events
-
-
-async def _stored(run_id: str, load: Load) -> State:
-    trace = await load(run_id)
-    if trace is None:
-        raise SwarmError(f"after={run_id!r}: no stored run has this id. Pass the Result of the turn before.")
-    return fold(trace)
 
 
 async def _brought_up_to_date(result: Result, load: Load) -> tuple[State, str | Latest]:

@@ -116,8 +116,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
     )
     if previous:
         first = _inheriting(first, previous, stated, has_context="context" in options)
-    own = None if first.spend_is_default else first.budget
-    check_prices(team, limits_spend((own, first.conversation_budget), first.allowances))
+    check_prices_to_start(team, first)
     if first.lifted and (first.earlier or conversation is None):  # a conversation's rules are in the store
         check_lifts(first.lifted, first.earlier.contract.constraints if first.earlier else ())
     return first
@@ -213,6 +212,11 @@ def check_prices(team: CompiledTeam, limited: bool) -> None:
         raise SwarmError(
             f"A spend limit needs the price of {model!r}, which is not known. Give it price=Price(input, output)."
         )
+
+
+def check_prices_to_start(team: CompiledTeam, first: RunStarted) -> None:
+    own = None if first.spend_is_default else first.budget
+    check_prices(team, limits_spend((own, first.conversation_budget), first.allowances))
 
 
 def check_prices_to_go_on(team: CompiledTeam, state: State, asked: Command) -> None:

@@ -71,7 +71,4 @@ def _made(events: Sequence[Event]) -> Iterator[tuple[Write, Origin]]:
         apply(state, event)
     for write in state.writes.values():
         if state.made(write) and write.stands():
-            yield (
-                views.write_in_brief(write),
-                replace(write.origin, keyed=False),
-            )  # so that it is not handed on for ever
+            yield views.write_in_brief(write), replace(write.origin, keyed=False)  # so it is not handed on for ever

@@ -10,8 +10,8 @@ import anyio
 
 from swarm.building.compiled import CompiledTeam
 from swarm.calling import threads
-from swarm.core.events import ROOT, Event, Halted, RunStarted
-from swarm.core.loop import Journal, cancellation, fold
+from swarm.core.events import Event, RunStarted
+from swarm.core.loop import Journal, breakdown, cancellation, fold
 from swarm.core.run.commands import (
     CancelRun,
     Command,
@@ -25,7 +25,7 @@ from swarm.core.run.commands import (
 from swarm.core.state.state import State
 from swarm.engine import driving
 from swarm.engine.perform.remote import remote_calls, remote_cards
-from swarm.engine.run_writer import RunWriter, writing
+from swarm.engine.run_writer import RunWriter
 from swarm.engine.showing import Watcher
 from swarm.engine.storage import Storage, call
 from swarm.errors import RunBusy, StoreError
@@ -37,13 +37,13 @@ from swarm.sessions.options import (
     check_lifts,
     check_prices,
     check_prices_to_go_on,
+    check_prices_to_start,
     first_event,
     limits_spend,
 )
 from swarm.stores import Line, Store, is_shared, rulings
 from swarm.stores.sharing import Opening
 from swarm_budgets import SwarmError
-from swarm_contracts import Status
 
 
 class Session:
@@ -93,11 +93,11 @@ class Session:
             check_same_request(known.start, first)
             if (journal := Journal(known.events)).state.closed and journal.state.ended:
                 return self.team.result(journal)
-        async with self._leased(store, first.run_id, watcher) as writer:
-            if stored := await writer.load():
+        async with self._writing(store, first.run_id, watcher) as writer:
+            if stored := await writer.take_over():
                 check_same_request(stored.state.start, first)
                 return await self._go_on(stored, ResumeRun(), watcher, writer)
-            if queued := await self._request(store, first.run_id):
+            if queued := await writer.request():
                 check_same_request(queued, first)
                 return await self._take_turn(queued, watcher, writer)
             if first.conversation is None:
@@ -106,24 +106,21 @@ class Session:
             return await self._take_new_turn(first, watcher, writer)
 
     @asynccontextmanager
-    async def _leased(self, store: Store, run_id: str, watcher: Watcher) -> AsyncIterator[RunWriter]:
-        async with self._writing(store, run_id, watcher) as writer:
-            await writer.acquire()
-            yield writer
-
-    @asynccontextmanager
     async def _writing(self, store: Store, run_id: str, watcher: Watcher) -> AsyncIterator[RunWriter]:
+        """A lease that the writer takes lasts for this block."""
         watcher.can_be_resumed = self.storage.store is not None
+        writer = RunWriter(store, run_id, watcher.cancel)
         with self.storage.at_work.of(watcher):
-            async with writing(store, run_id, watcher.cancel) as writer:
-                try:
-                    yield writer
-                except asyncio.CancelledError:
-                    watcher.task_cancelled()
-                    if not watcher.is_leaving:
-                        with anyio.CancelScope(shield=True), suppress(StoreError, RunBusy):
-                            await self._call_off(store, writer)
-                    raise
+            try:
+                yield writer
+            except asyncio.CancelledError:
+                watcher.task_cancelled()
+                if not watcher.is_leaving:
+                    with anyio.CancelScope(shield=True), suppress(StoreError, RunBusy):
+                        await self._call_off(store, writer)
+                raise
+            finally:
+                await writer.release()
 
     async def _call_off(self, store: Store, writer: RunWriter) -> None:
         """Its task may be cancelled before any engine has the run, as in a line or while `deps` are built."""
@@ -144,11 +141,6 @@ class Session:
     ) -> Result:
         return await driving.drive(self.team, self.storage, Journal([first]), then, watcher, writer, is_new=True)
 
-    async def _request(self, store: Store, run_id: str) -> RunStarted | None:
-        if not is_shared(store):
-            return None
-        return await call(lambda: store.request(run_id))
-
     # Going on.
 
     async def command(self, run: str | Result, asked: Command, watcher: Watcher | None = None) -> Result:
@@ -158,9 +150,9 @@ class Session:
             return await self._in_memory(run, asked, watcher)
         run_id = run if isinstance(run, str) else run.run_id
         store = self._store_of(run_id)
-        async with self._leased(store, run_id, watcher) as writer:
-            journal = await writer.load()
-            start = journal.state.start if journal else await self._request(store, run_id)
+        async with self._writing(store, run_id, watcher) as writer:
+            journal = await writer.take_over()
+            start = journal.state.start if journal else await writer.request()
             if start is None:
                 raise self._unknown(run_id)
             if isinstance(run, Result):
@@ -235,11 +227,11 @@ class Session:
         store = self._store_of(run_id)
         watcher = Watcher()
         watcher.is_background = True
-        async with self._leased(store, run_id, watcher) as writer:
-            journal = await writer.load()
+        async with self._writing(store, run_id, watcher) as writer:
+            journal = await writer.take_over()
             if journal and not journal.state.ended:
                 result = await self._go_on(journal, ResumeRun(), watcher, writer)
-            elif queued := await self._request(store, run_id):
+            elif queued := await writer.request():
                 result = await self._take_turn(queued, watcher, writer)
             else:  # giving up its lease takes it out of any line
                 return
@@ -300,12 +292,9 @@ class Session:
         team = await remote_cards.informed(self.team, request.roster)
         first = as_next_turn(request, previous, team.roster, time.time())
         try:  # it may have inherited a limit in dollars
-            own = None if first.spend_is_default else first.budget
-            check_prices(self.team, limits_spend([own, first.conversation_budget], first.allowances))
+            check_prices_to_start(self.team, first)
         except SwarmError as error:
-            return await self._begin(
-                first, [Halted(Status.failed, str(error), cut="all", branch=ROOT)], watcher, writer
-            )
+            return await self._begin(first, [breakdown(str(error))], watcher, writer)
         return await self._begin(first, () if is_new else await self._bound_by_queue([first]), watcher, writer)
 
     async def _bound_by_queue(self, events: Sequence[Event]) -> list[Event]:

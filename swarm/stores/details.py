@@ -43,9 +43,7 @@ class Details(Struct, frozen=True):
 
 def details(state: State, events: Sequence[Event]) -> Details:
     start = state.start
-    used = state.used()
-    for step in state.open.values():
-        used -= step.reservation
+    used = state.used_so_far()
     ended = state.ended
     reason = _reason(state, ended)[:_REASON_CHARS] if ended else ""
     rest = at_rest(state, events) if ended else None
@@ -72,7 +70,7 @@ def needs(state: State) -> Need | None:
     pending = state.pending()
     if any(not each.elsewhere for each in pending):
         return "decision"
-    if any(write.state == "unknown" and state.made(write) for write in state.writes.values()):
+    if state.to_settle():
         return "finding"
     if ended.paused and not pending and not state.start.assignment:
         return "resume"

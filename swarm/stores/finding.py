@@ -7,7 +7,7 @@ from typing import Literal, Protocol, TypeGuard
 from msgspec import Struct
 
 from swarm.stores.details import Need
-from swarm.stores.protocol import Store
+from swarm.stores.protocol import Store, StoredRun
 from swarm_budgets.money import ZERO
 from swarm_contracts import Status
 
@@ -37,14 +37,9 @@ class Query(Struct, frozen=True, kw_only=True):
     unfinished: bool = False
 
 
-class FoundRun(Struct, frozen=True):
+class FoundRun(StoredRun, frozen=True):
     """A run, with what it cost. One that ended in a question is "answered" once a later turn has come."""
 
-    run_id: str
-    team: str
-    text: str
-    state: str
-    updated: float
     started: float
     caller: str | None
     conversation: str | None

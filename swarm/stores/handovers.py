@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from swarm.core.events import Change, Earlier
 from swarm.core.messages import Message
@@ -70,20 +70,10 @@ def applied(base: Base, handover: Handover) -> Base:
     return Base(earlier, parts["request"][0].text if parts["request"] else base.briefing)
 
 
-def size_in_memory(handover: Handover) -> int:
-    """The bytes that its objects take. Many small ones take several times their JSON."""
-    size = 0
-    left: list[object] = [handover]
-    while left:
-        each = left.pop()
-        size += sys.getsizeof(each)
-        if isinstance(each, Struct):
-            left += filter(None, astuple(each))  # what is empty is mostly a default, which all share
-        elif type(each) is dict:
-            left += (*each, *each.values())
-        elif type(each) is list or type(each) is tuple or type(each) is Log:
-            left += each
-    return size
+def size_in_memory(encoded: bytes) -> int:
+    """About the bytes that its objects take. Many small ones take several times their JSON, and so does wide text."""
+    text = len(encoded) if encoded.isascii() else 4 * len(encoded)
+    return text + 64 * (encoded.count(b",") + encoded.count(b"[")) + 200 * encoded.count(b"{")
 
 
 def size_of_lists(base: Base) -> int:

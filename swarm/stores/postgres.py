@@ -152,13 +152,7 @@ class PostgresStore(SqlStore):
     def _version(self, db: Database) -> int:
         if not db.rows("SELECT 1 FROM pg_tables WHERE schemaname = 'swarm' AND tablename = 'version'"):
             return 0
-        version = int(db.rows("SELECT version FROM swarm.version")[0][0])
-        if version > schema.VERSION:
-            raise StoreError(
-                f"The store {self.name} has version {version}, and this release reads {schema.VERSION}. "
-                "Upgrade peer-swarm."
-            )
-        return version
+        return schema.check(db.rows("SELECT version FROM swarm.version")[0][0], self.name)
 
     def _migrate(self, db: Database) -> None:
         db.lock("the schema")  # replicas start together

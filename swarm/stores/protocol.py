@@ -51,9 +51,7 @@ class StoredRun(Struct, frozen=True):
 def summary(state: State, events: Sequence[Event] = ()) -> Summary:
     """Given the events that the state is a fold of, it has the details too."""
     ended = state.ended
-    # An unknown write is kept by the run that made it, since later turns look it up there.
-    has_unknown = any(write.state == "unknown" and state.made(write) for write in state.writes.values())
-    must_keep = ended is None or ended.paused or has_unknown
+    must_keep = ended is None or ended.paused or bool(state.to_settle())
     return Summary(
         state.roster.name,
         state.start.said.text[:200],

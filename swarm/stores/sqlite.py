@@ -86,7 +86,7 @@ class SqliteStore(SqlStore):
         """Give the space that the file no longer uses back to the disk."""
         with self._database() as db:
             db.execute("VACUUM")
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        self._empty_log()
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
@@ -187,12 +187,7 @@ class SqliteStore(SqlStore):
         ).fetchone()
         if owner != _APPLICATION_ID and (owner or tables):
             raise StoreError(f"{self.path} is another program's database, not a peer-swarm store. Give another path.")
-        if owner and version > schema.VERSION:
-            raise StoreError(
-                f"The store {self.path} has version {version}, and this release reads {schema.VERSION}. "
-                "Upgrade peer-swarm."
-            )
-        return int(version) if owner else 0
+        return schema.check(version, self.path) if owner else 0
 
 
 class _Connection:

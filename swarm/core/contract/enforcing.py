@@ -101,7 +101,7 @@ def refusal(found: Breach) -> str:
 
 def counted(state: State, rule: Constraint) -> dict[str, Decimal]:
     """By key, the amount of each write that counts towards a rule. Those of earlier turns have left the table."""
-    if not _counts(rule):
+    if not rule.counts_writes:
         return {}
     return {key: each for key, each in state.tallies.get(_key(rule), {}).items() if _still_counts(state, key)}
 
@@ -109,10 +109,6 @@ def counted(state: State, rule: Constraint) -> dict[str, Decimal]:
 def _still_counts(state: State, key: str) -> bool:
     write = state.writes.get(key) or state.writes.get(key.rpartition(PART)[0])
     return write is None or write.state in _COUNTED
-
-
-def _counts(rule: Constraint) -> bool:
-    return rule.total is not None or rule.times is not None
 
 
 def _key(rule: Constraint) -> Constraint:
@@ -125,7 +121,7 @@ def _key(rule: Constraint) -> Constraint:
 
 def count(state: State, write: WriteEntry) -> None:
     for rule in state.constraints:
-        if _counts(rule):
+        if rule.counts_writes:
             _count(state, rule, write)
 
 
@@ -142,7 +138,7 @@ def tally(state: State, rule: Constraint) -> dict[str, Decimal]:
 def set_rules(state: State, rules: tuple[Constraint, ...]) -> None:
     """A rule that goes takes its count with it. A new one counts the writes that are under way."""
     state.constraints = rules
-    counting = [rule for rule in rules if _counts(rule)]
+    counting = [rule for rule in rules if rule.counts_writes]
     new = [rule for rule in counting if _key(rule) not in state.tallies]
     state.tallies = {_key(rule): state.tallies.get(_key(rule), {}) for rule in counting}
     for rule in new:
@@ -153,7 +149,7 @@ def set_rules(state: State, rules: tuple[Constraint, ...]) -> None:
 
 def withdraw(state: State, gone: Sequence[Constraint], successors: Sequence[Constraint]) -> None:
     """To change a limit does not start its count again."""
-    for new in filter(_counts, successors):
+    for new in (rule for rule in successors if rule.counts_writes):
         for old in gone:
             if old.on == new.on and (old.argument == new.argument or new.total is None):
                 state.tallies[_key(new)] = state.tallies.get(_key(old), {}) | tally(state, new)

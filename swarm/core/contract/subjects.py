@@ -41,6 +41,4 @@ def has_argument(roster: Roster, on: str, argument: str) -> bool:
 
 def counts_reads(roster: Roster, rule: Constraint) -> bool:
     """`total` and `times` go by the table of writes, so they would never stop a read."""
-    if rule.total is None and rule.times is None:
-        return False
-    return not any(card.effect for name, card in tools(roster) if rule.on in (name, card.effect))
+    return rule.counts_writes and not any(card.effect for name, card in tools(roster) if rule.on in (name, card.effect))

@@ -1,6 +1,6 @@
 """Remaining work: what is listed, what is done, and what is owed to one agent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from swarm.core import prompts
 from swarm.core.state.state import Branch
@@ -57,9 +57,13 @@ def mark_done(branch: Branch, done: Sequence[str]) -> None:
         branch.done.extend(done)
 
 
+def add(branch: Branch, items: Iterable[str]) -> None:
+    branch.remaining += tuple(items)
+
+
 def owe(branch: Branch, owed: dict[str, str]) -> None:
     """Add work that only counts as done once its agent has had control, or it is marked so."""
-    branch.remaining += tuple(work for work in owed if work not in branch.remaining)
+    add(branch, (work for work in owed if work not in branch.remaining))
     branch.owed |= owed
 
 

@@ -1,8 +1,5 @@
 """Accepting an answer or a question for the user, or sending it back."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 from msgspec.structs import replace
 
 from swarm.core import prompts
@@ -17,13 +14,6 @@ from swarm.core.state.builtin_calls import Finish, listed
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import steps
 from swarm_contracts import Status
-
-
-class Objection(NamedTuple):
-    """Why an answer is not accepted yet: for the model, and as the gaps of a run that ends there."""
-
-    reason: str
-    gaps: list[str]
 
 
 def plan(state: State, branch: Branch, slot: AnswerSlot) -> Event | None:
@@ -89,20 +79,3 @@ def claim(branch: Branch, slot: AnswerSlot) -> Finish:
     output = relayed[-1].output if wish.output is None else wish.output
     about = [text for outcome in relayed for text in outcome.about]
     return Finish("\n\n".join(outcome.answer for outcome in relayed), output, status, wish.gaps, about=about)
-
-
-def claims_to_be_done(wish: Finish) -> bool:
-    """Only such an answer must have its output and meet `done_when`."""
-    return wish.status == "completed" and not wish.gaps
-
-
-def bad_output(problem: str) -> Objection:
-    return Objection(prompts.BAD_OUTPUT.format(problem=problem), [f"No valid output: {problem}"])
-
-
-def turned_back(reason: str) -> Objection:
-    return Objection(prompts.NOT_ACCEPTED.format(reason=reason), [f"A guard turned the answer back: {reason}"])
-
-
-def not_done(unmet: Sequence[str]) -> Objection:
-    return Objection(prompts.NOT_DONE.format(conditions="; ".join(unmet)), [f"Not met: {text}." for text in unmet])

@@ -18,7 +18,6 @@ from swarm.core.events import (
     Joined,
     Pending,
     Vetoed,
-    WaitFinished,
     WaitStarted,
 )
 from swarm.core.messages import Call
@@ -186,15 +185,6 @@ def join(branch: Branch, winners: dict[str, str | None]) -> Joined:
 
 
 # Applying.
-
-
-def timer_started(state: State, branch: Branch, step: WaitStarted) -> None:
-    deadlines.started(state, _fan(branch).deadline, step)
-
-
-def timer_finished(state: State, branch: Branch, event: WaitFinished) -> None:
-    if branch.hold.batch:
-        deadlines.finished(state, _fan(branch).deadline, event)
 
 
 def asked(branch: Branch, decision: Decision) -> None:

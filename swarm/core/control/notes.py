@@ -89,7 +89,7 @@ def noted(state: State, branch: Branch, event: Noted) -> None:
     for fact in event.facts:
         facts.add(state, branch, fact)
     work.mark_done(branch, event.done)
-    branch.remaining += event.remaining
+    work.add(branch, event.remaining)
     if event.constraints or event.lifted or event.done:
         state.established += 1
 

@@ -13,11 +13,6 @@ RETRIABLE = (Status.failed, Status.cancelled, Status.partial)
 _HOP = Spent(hops=1)
 
 
-def plan(state: State, branch: Branch) -> Event:
-    assert branch.failure
-    return give_up(branch, branch.failure, cut="reads")
-
-
 def give_up(branch: Branch, failure: Failure, *, cut: Cut = "none") -> Event:
     """Hand control back if the failure is the holder's own, and there is a sender and a hop for that. Else halt."""
     if failure.of_holder and branch.team.roster.recover:
@@ -59,9 +54,7 @@ def retried(state: State, event: Retried) -> None:
     if event.allowances is not None:
         state.allowances = event.allowances
         state.allowances_at = event.at
-    team.messages = team.messages[:-1]  # the answer that it ended with
-    del team.facts_before[-1]
-    team.read = min(team.read, (len(team.messages), 0))
+    team.remove_message(len(team.messages) - 1)  # the answer that it ended with
     root.chronicles = {}
     del root.transcript[-1:]
     if not root.halt:  # the holder gave up by itself, so its reply is spent

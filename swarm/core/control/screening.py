@@ -15,6 +15,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from swarm.core.briefing import render
+from swarm.core.contract import enforcing
 from swarm.core.events import CodeFinished, CodeStarted, Event, Noted
 from swarm.core.messages import Reply
 from swarm.core.state.state import Branch, Screening, State, TeamState
@@ -100,16 +101,13 @@ def _leave_out(state: State, team: TeamState, position: int) -> None:
     line = (None, False, render.said_line(team.messages[position]))
     if line in team.root.transcript:
         team.root.transcript.remove(line)
-    team.messages = team.messages[:position] + team.messages[position + 1 :]
-    del team.facts_before[position]
-    team.read = min(team.read, (position, 0))
+    team.remove_message(position)
     screening.unguarded = _without(screening.unguarded, position)
     screening.unread = _without(screening.unread, position)
     screening.raised = _without(screening.raised, position)
     if team is state.team:
-        state.constraints = tuple(
-            replace(rule, since=rule.since - 1) if rule.since > position else rule for rule in state.constraints
-        )
+        moved = (replace(rule, since=rule.since - (rule.since > position)) for rule in state.constraints)
+        enforcing.set_rules(state, tuple(moved))
 
 
 def _without(positions: list[int], gone: int) -> list[int]:

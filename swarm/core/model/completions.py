@@ -4,8 +4,6 @@ It is a step of its own, reserved and charged like any other. But the code that 
 events reach the run as commands, on every engine.
 """
 
-from copy import copy
-
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -34,16 +32,10 @@ def events_for(state: State, wish: Completion) -> list[Event]:
     step = model_calls.fit(state, branch, wish.card, bound, "turn" if wish.speaks else "complete")
     if isinstance(step, ModelStarted):
         return [replace(step, choice=0, prompt=wish.prompt)]
-    if not state.closed and (halt := spending.out_of(_with_model_calls_only(state), branch, step)):
+    # Only model calls are worth waiting for. A paid tool keeps its cost, and may itself be waiting for this call.
+    if not state.closed and (halt := spending.out_of(state, branch, step, waits_for=ModelStarted)):
         return [halt]
     return []
-
-
-def _with_model_calls_only(state: State) -> State:
-    """Only those are worth waiting for. A paid tool keeps its cost, and may itself be waiting for this call."""
-    view = copy(state)
-    view.open = {number: step for number, step in state.open.items() if isinstance(step, ModelStarted)}
-    return view
 
 
 def branch_of(state: State, within: int) -> Branch | None:

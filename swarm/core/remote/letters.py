@@ -12,7 +12,7 @@ from swarm.core.contract import rule_lines
 from swarm.core.events import PeerThread, RemoteStarted
 from swarm.core.remote import reports
 from swarm.core.remote_wire import Assignment, Letter, PeerWrite, Rule, Ruling, Terms
-from swarm.core.state.state import Branch, State, Visit
+from swarm.core.state.state import Branch, State
 from swarm.core.writes import awaiting, remote_admission
 from swarm_contracts import Fact, Said
 from swarm_contracts.compact import compact, quoted
@@ -132,9 +132,7 @@ def _terms(state: State, branch: Branch, step: RemoteStarted) -> Terms:
     assert visit
     prefix = remote_admission.prefix(branch, step.agent)
     rules = []
-    for rule in dict.fromkeys(
-        (*visit.rules, *state.rules_for(branch))
-    ):  # the step may have waited since it was planned
+    for rule in dict.fromkeys((*visit.rules, *state.rules_for(branch))):  # it may have waited since it was planned
         is_its_own = rule.agent == step.agent and not branch.team.call
         counted = _as_known_to_peer(reports.counted(state, rule, prefix, visit), prefix)
         lent = rule if is_its_own else replace(rule, agent=None, since=0, by=None, within=())
@@ -147,7 +145,7 @@ def _terms(state: State, branch: Branch, step: RemoteStarted) -> Terms:
         rules=tuple(rules),
         writes=_earlier_writes(state, prefix),
         held=tuple(awaiting.to_tell(state, branch)),
-        rulings=_rulings(visit),
+        rulings=tuple(Ruling(id=id_, answer=each.answer, reason=each.reason) for id_, each in visit.rulings.items()),
         seen=visit.position,
     )
 
@@ -171,10 +169,6 @@ def _earlier_writes(state: State, prefix: str) -> tuple[PeerWrite, ...]:
             row = PeerWrite(key=key, identity=identity, tool=write.tool, state=write.state)
             sent.append(replace(row, arguments=write.arguments))
     return tuple(sent)
-
-
-def _rulings(visit: Visit) -> tuple[Ruling, ...]:
-    return tuple(Ruling(id=id_, answer=each.answer, reason=each.reason) for id_, each in visit.rulings.items())
 
 
 def _seconds(state: State) -> float | None:

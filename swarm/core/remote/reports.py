@@ -189,7 +189,7 @@ def take_in(state: State, branch: Branch, visit: Visit, event: RemoteFinished) -
         add_guarded(state, branch, visit, {})
     done = tuple(work.newly_done(branch, report.done))
     work.mark_done(branch, done)
-    branch.remaining += tuple(work.newly_listed(branch, report.remaining, done))
+    work.add(branch, work.newly_listed(branch, report.remaining, done))
 
 
 def _enter(state: State, branch: Branch, prefix: str, reported: PeerWrite) -> None:
@@ -226,7 +226,7 @@ def _record_rules(state: State, branch: Branch, prefix: str, report: Report) -> 
             continue
         enforcing.set_rules(state, rules.added(state.constraints, [rule]))
         state.established += 1
-        if given.counted and (rule.total is not None or rule.times is not None):
+        if given.counted and rule.counts_writes:
             enforcing.tally(state, rule).update({prefix + key: each for key, each in given.counted.items()})
 
 

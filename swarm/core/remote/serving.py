@@ -154,7 +154,7 @@ def _take_rules(state: State, terms: Terms) -> None:
     enforcing.set_rules(state, (*own, *(rule for rule in lent if rule not in own)))
     state.lent = tuple(rule for rule in lent if rule not in own)
     for rule, counted in lent.items():
-        if rule.total is None and rule.times is None:
+        if not rule.counts_writes:
             continue
         tally = enforcing.tally(state, rule)
         if rule not in own:  # a caller cannot start the application's count again
@@ -174,8 +174,6 @@ def _know_of(state: State, given: PeerWrite) -> None:
     if write is None and given.state != "failed":  # a failed one would take its amount off this team's own totals
         row = Write(given.key, given.identity, "", given.tool, given.arguments, given.state, prompts.MADE_BEFORE)
         writes.enter(state, row, Origin("", state.root.payload, state.root.task))
-    elif (
-        write and write.state == "unknown" and given.state != "unknown" and not state.made(write)
-    ):  # a person has settled it
+    elif write and write.state == "unknown" and given.state != "unknown" and not state.made(write):  # since settled
         writes.learn(state, write, News.HAPPENED if given.state == "confirmed" else News.DID_NOT_HAPPEN)
         write.value = prompts.WAS_CONFIRMED

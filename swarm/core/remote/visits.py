@@ -51,8 +51,8 @@ def plan(state: State, branch: Branch, card: RemoteCard) -> Event | None:
         return recovery.give_up(branch, Failure(Status.failed, f"{hold.agent} no longer takes a contract."))
     if visit.unguarded:
         return steps.run_code(state, branch, "report")
-    if visit.unanswered:
-        return _repeated(state, branch, visit.unanswered)
+    if visit.unanswered:  # the run's budget has paid for its grant already
+        return replace(visit.unanswered, step=state.steps + 1, reserved=NOTHING, again=True, at=0.0, idle=0.0)
     if question := _unasked(visit):
         return ApprovalAsked(_pending(state, branch, question), branch=branch.id)
     if visit.rulings or visit.due:
@@ -89,18 +89,13 @@ def _exchange(state: State, branch: Branch, card: RemoteCard, id_: str, number: 
         if short := spending.shortfall(branch, cost):
             return spending.out_of(state, branch, short)
         return replace(step, reserved=cost)
-    if state.open and spending.is_exhausted(branch):  # a step in flight may give something back
+    short = spending.exhausted(branch)
+    if short and state.open:  # a step in flight may give something back
         return None
-    if short := spending.exhausted_allowance(branch):
+    if short and isinstance(short.ledger, spending.Remainder):
         return spending.out_of(state, branch, short)
     step = replace(step, grant=grants.grant(state, branch))
     return replace(step, reserved=step.granted)
-
-
-def _repeated(state: State, branch: Branch, first: RemoteStarted) -> RemoteStarted:
-    """The run's budget has paid for its grant already."""
-    step = state.steps + 1
-    return RemoteStarted(step, first.agent, first.id, first.grant, NOTHING, first.number, again=True, branch=branch.id)
 
 
 def _unasked(visit: Visit) -> Question | None:
@@ -129,18 +124,13 @@ def started(state: State, branch: Branch, step: RemoteStarted) -> None:
     hold = branch.hold
     spending.charge(branch, step.reserved)
     if hold.visit is None:
-        hold.visit = Visit(step.id, _thread(state, branch))
+        # The run's own branch keeps one conversation with each peer. Any other begins one for each visit.
+        threads = state.threads if branch is state.root else {}
+        hold.visit = Visit(step.id, threads.get(hold.agent, PeerThread()))
         hold.peers = transfers.peers_on_offer(branch)
     hold.visit.at_work = True
     if not step.again:
         hold.visit.rules = state.rules_for(branch)
-
-
-def _thread(state: State, branch: Branch) -> PeerThread:
-    """The run's own branch keeps one conversation with each peer. Any other begins one for each visit."""
-    if branch is state.root:
-        return state.threads.get(branch.hold.agent, PeerThread())
-    return PeerThread()
 
 
 def asked(visit: Visit, decision: Decision) -> None:
@@ -152,8 +142,9 @@ def asked(visit: Visit, decision: Decision) -> None:
 def resumed(state: State) -> None:
     """A decision may have been made at the peer's server meanwhile, or have expired."""
     state.forsaken = []
-    for visit in _visits(state):
-        visit.due = visit.due or bool(visit.questions)
+    for branch in state.live.values():
+        if visit := branch.hold.visit:
+            visit.due = visit.due or bool(visit.questions)
 
 
 def halted(state: State, branch: Branch) -> None:
@@ -164,10 +155,6 @@ def halted(state: State, branch: Branch) -> None:
     visit.given_up = True
     if visit.questions and not visit.at_work:
         state.forsaken.append(((*branch.team.place, branch.hold.agent), visit.id))
-
-
-def _visits(state: State) -> list[Visit]:
-    return [branch.hold.visit for branch in state.live.values() if branch.hold.visit]
 
 
 def finished(state: State, branch: Branch, step: RemoteStarted, event: RemoteFinished) -> None:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from swarm.core.briefing.partial_answer import compose
 from swarm.core.control import joins, outcomes, results
-from swarm.core.events import ROOT, Event, Halted, RemoteStarted, Started, ToolStarted, WaitStarted
+from swarm.core.events import ROOT, Event, Halted, RemoteStarted, Started, WaitStarted
 from swarm.core.model import wrap_up
 from swarm.core.remote import visits
 from swarm.core.state.state import Branch, State
@@ -24,6 +24,11 @@ def deadline(state: State) -> Halted:
 
 def cancellation(by: str | None = None) -> Halted:
     return Halted(Status.cancelled, f"Cancelled by {by or 'the caller'}.", cut="all", branch=ROOT)
+
+
+def breakdown(reason: str) -> Halted:
+    """The run fails, and waits for nothing."""
+    return Halted(Status.failed, reason, cut="all", branch=ROOT)
 
 
 def unattended() -> Halted:
@@ -92,11 +97,7 @@ def _is_cut(state: State, step: Started, halt: Halted) -> bool:
         return True
     if isinstance(step, RemoteStarted):  # the peer is asked to cancel, and its report says what it has done and used
         return False
-    if isinstance(step, ToolStarted):
-        card = state.team_on(step.branch).roster.card(step.agent, step.tool)
-        if step.key or (step.mode == "run" and state.roster.is_undeclared(card)):
-            return False
-    return halt.cut == "reads"
+    return halt.cut == "reads" and not state.may_have_effect(step)
 
 
 def withdrawn(state: State) -> None:

@@ -4,7 +4,7 @@ It has its own agents, guards, message and facts. It shares the run's trace, wri
 is a step that no engine performs: it is finished here, when the team's branch has ended.
 """
 
-from swarm.core.events import Ended, Event, Halted, ToolFinished, ToolStarted, WaitFinished, WaitStarted
+from swarm.core.events import Ended, Event, Halted, ToolFinished, ToolStarted, WaitStarted
 from swarm.core.model import wrap_up
 from swarm.core.run import turns
 from swarm.core.state.state import Branch, State, TeamCall, TeamState
@@ -90,16 +90,3 @@ def left(state: State, event: ToolFinished) -> ToolStarted:
             write for writes in team.writes.values() for write in writes.values() if not write.calls_a_team
         )
     return step
-
-
-def timer_started(state: State, step: WaitStarted) -> None:
-    deadlines.started(state, _timed_by(state, step).deadline, step)
-
-
-def timer_finished(state: State, step: WaitStarted, event: WaitFinished) -> None:
-    deadlines.finished(state, _timed_by(state, step).deadline, event)
-
-
-def _timed_by(state: State, timer: WaitStarted) -> TeamCall:
-    calls = map(_call_of, state.calling.values())
-    return next(call for call in calls if (call.step.branch, call.step.call) == (timer.branch, timer.call))

@@ -73,10 +73,7 @@ def new_team(roster: Roster, ledgers: tuple[Ledger, ...], branch: str, agent: st
 
 def receive(state: State, team: TeamState, said: Said, earlier: Earlier | None = None) -> None:
     """Give a team the message that it is to work on."""
-    team.messages.append(said)
-    team.facts_before.append(state.fact_count)
-    if transcripts.is_kept(team.root):
-        transcripts.add(team.root, render.said_line(said))
+    _say(state, team, said)
     if earlier:
         screening.begin(team, earlier.unguarded, earlier.unread, earlier.raised)
     else:
@@ -98,10 +95,7 @@ def budget_within(state: State, budget: Cap) -> Cap:
     limits = state.standing().conversation_budget
     if limits is None:
         return budget
-    whole = Ledger(limits)
-    whole.charge(state.used_by_others)
-    whole.seconds = state.used_by_others.seconds
-    return lowest([budget, whole.left()])
+    return lowest([budget, Ledger.after(state.used_by_others, limits).left()])
 
 
 def _follow(state: State, earlier: Earlier) -> None:
@@ -194,7 +188,11 @@ def _close(state: State, event: Ended) -> None:
         root.hold.outdate()
     if team.refused_input:  # the message is left out, so the answer to it is too
         return
-    team.messages.append(Said(event.answer, event.agent, about=event.about, held=event.held))
+    _say(state, team, Said(event.answer, event.agent, about=event.about, held=event.held))
+
+
+def _say(state: State, team: TeamState, said: Said) -> None:
+    team.messages.append(said)
     team.facts_before.append(state.fact_count)
-    if transcripts.is_kept(root):
-        transcripts.add(root, render.said_line(team.messages[-1]))
+    if transcripts.is_kept(team.root):
+        transcripts.add(team.root, render.said_line(said))

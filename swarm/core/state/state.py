@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from swarm.core.events import (
     Awaited,
@@ -345,6 +346,12 @@ class TeamState:
         by_default = not any(ledger.needs_prices or ledger.short_of_dollars() for ledger in self.ledgers)
         return Ledger(self.left(), spend_is_default=by_default)
 
+    def remove_message(self, position: int) -> None:
+        """Contracts that were handed out keep the list as it was."""
+        self.messages = self.messages[:position] + self.messages[position + 1 :]
+        del self.facts_before[position]
+        self.read = min(self.read, (position, 0))
+
     def end_screening_if_done(self) -> None:
         if self.screening and not (self.screening.unguarded or self.screening.unread or self.screening.notes):
             self.screening = None
@@ -359,13 +366,13 @@ class TeamState:
 class WriteEntry(Struct, eq=False):
     """A row in the run's one table of writes. writes.py has its life."""
 
-    key: str
+    origin: Origin
+    key: str  # from here to `team`, the fields of a `Write`
     identity: str
     agent: str
     tool: str
     arguments: dict[str, Any]
     state: WriteState
-    origin: Origin
     value: Any = None
     team: Place = ()
     use: ToolUse | None = None  # as constraints see it
@@ -538,15 +545,7 @@ class State:
         if self.caught_up:
             given = self.caught_up.standing
         last = start.run_id if self.last_at_work is None else self.last_at_work
-        return Standing(
-            given.turns,
-            given.context,
-            given.conversation_budget,
-            self.allowances,
-            self.allowances_at,
-            last,
-            given.caller,
-        )
+        return replace(given, allowances=self.allowances, allowances_at=self.allowances_at, last_at_work=last)
 
     def is_limited(self, branch: Branch, limit: str) -> bool:
         """Whether any of a branch's accounts, or any allowance, has such a limit. The default's dollars are none."""
@@ -568,18 +567,32 @@ class State:
             return math.inf
         return limit - self.ledger.seconds
 
-    def used_and_left(self) -> tuple[Spent, Cap]:
-        """What is spent and what is left, leaving out the reservations of steps in flight."""
-        ledger = Ledger(self.ledger.cap)
-        ledger.charge(self.used())
-        ledger.seconds = self.ledger.seconds
+    def used_so_far(self) -> Spent:
+        """Without the reservations of steps in flight."""
+        used = self.used()
         for step in self.open.values():
-            ledger.settle(step.reservation, NOTHING)
-        return ledger.used(), ledger.left()
+            used -= step.reservation
+        return used
+
+    def used_and_left(self) -> tuple[Spent, Cap]:
+        """The same, and what it leaves."""
+        used = self.used_so_far()
+        return used, Ledger.after(used, self.ledger.cap).left()
 
     def doubted(self) -> list[WriteEntry]:
         """The unknown writes that this turn answers for."""
         return [write for write in self.writes.values() if write.doubted]
+
+    def to_settle(self) -> list[WriteEntry]:
+        """The unknown writes that a person settles on this run. Later turns carry them too, but look them up here."""
+        return [write for write in self.writes.values() if write.state == "unknown" and self.made(write)]
+
+    def may_have_effect(self, step: Started) -> bool:
+        """Whether cutting this step off would leave a write's outcome unknown."""
+        if not isinstance(step, ToolStarted):
+            return False
+        card = self.team_on(step.branch).roster.card(step.agent, step.tool)
+        return bool(step.key) or (step.mode == "run" and self.roster.is_undeclared(card))
 
     @property
     def decided(self) -> dict[str, bool | str]:

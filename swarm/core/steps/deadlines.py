@@ -2,7 +2,7 @@
 
 from swarm.core.events import Event, WaitFinished, WaitStarted
 from swarm.core.state.batch import Deadline
-from swarm.core.state.state import State
+from swarm.core.state.state import Branch, State
 from swarm.core.steps import steps
 
 
@@ -33,13 +33,24 @@ def _waits_for_a_person(state: State) -> bool:
 # Applying.
 
 
-def started(state: State, deadline: Deadline, step: WaitStarted) -> None:
+def started(state: State, branch: Branch, step: WaitStarted) -> None:
+    deadline = _timed_by(state, branch, step)
+    assert deadline
     deadline.timer = step.step
     if deadline.since is None:
         deadline.since = state.ledger.seconds
 
 
-def finished(state: State, deadline: Deadline, event: WaitFinished) -> None:
-    deadline.timer = None
-    deadline.late = event.elapsed
-    state.timers_rest = not state.old.restarts_timers and not event.elapsed and _waits_for_a_person(state)
+def finished(state: State, branch: Branch, step: WaitStarted, event: WaitFinished) -> None:
+    if deadline := _timed_by(state, branch, step):
+        deadline.timer = None
+        deadline.late = event.elapsed
+        state.timers_rest = not state.old.restarts_timers and not event.elapsed and _waits_for_a_person(state)
+
+
+def _timed_by(state: State, branch: Branch, timer: WaitStarted) -> Deadline | None:
+    """None for a join that is over."""
+    if timer.why == "join":
+        return branch.batch.fan.deadline if branch.hold.batch and branch.batch.fan else None
+    calls = (team.call for team in state.calling.values() if team.call)
+    return next(call.deadline for call in calls if (call.step.branch, call.step.call) == (timer.branch, timer.call))

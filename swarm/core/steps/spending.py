@@ -3,7 +3,7 @@
 from decimal import ROUND_DOWN, Decimal
 from typing import NamedTuple
 
-from swarm.core.events import ROOT, Halted, RemoteStarted, Shortage
+from swarm.core.events import ROOT, Halted, RemoteStarted, Shortage, Started
 from swarm.core.state.state import Branch, State
 from swarm_budgets import NOTHING, Allowance, Cap, Ledger, Spent
 from swarm_contracts import Status
@@ -36,15 +36,9 @@ def shortfall(branch: Branch, amount: Spent) -> Shortfall | None:
     return None
 
 
-def is_exhausted(branch: Branch) -> bool:
-    return shortfall(branch, _ANYTHING) is not None
-
-
-def exhausted_allowance(branch: Branch) -> Shortfall | None:
-    short = shortfall(branch, _ANYTHING)
-    if short and isinstance(short.ledger, Remainder):
-        return short
-    return None
+def exhausted(branch: Branch) -> Shortfall | None:
+    """The first account that has room for no call at all."""
+    return shortfall(branch, _ANYTHING)
 
 
 def part_of(dollars: Decimal, ways: int) -> Decimal:
@@ -53,10 +47,12 @@ def part_of(dollars: Decimal, ways: int) -> Decimal:
     return (dollars / ways).quantize(_ANYTHING.spend, ROUND_DOWN)
 
 
-def out_of(state: State, branch: Branch, short: Shortfall) -> Halted | None:
+def out_of(state: State, branch: Branch, short: Shortfall, waits_for: type[Started] = Started) -> Halted | None:
     """Halt the branch, unless a step in flight may yet give back part of what it holds."""
     ledger, limit = short
     for step in state.open.values():
+        if not isinstance(step, waits_for):
+            continue
         held = step.reservation
         if (limit == "tokens" and held.tokens) or (limit == "spend" and held.spend):
             return None

@@ -85,9 +85,8 @@ def _asked_for(state: State, branch: Branch, slot: ToolSlot) -> Iterator[Approva
     call = canonical(name, slot.arguments)
     takes_context = branch.team.roster.card(branch.hold.agent, name).takes_context
     for approval in state.approvals:
-        if approval.call != call or not is_same_tool(
-            state, branch, approval.team, approval.decision.pending.agent, name
-        ):
+        agent = approval.decision.pending.agent
+        if approval.call != call or not is_same_tool(state, branch, approval.team, agent, name):
             continue
         if not takes_context or _has_same_subject(branch, slot, approval):
             yield approval

@@ -32,13 +32,9 @@ def plan_refresh(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -
         if state.now - fact.at <= need.seconds and not _is_spoiled(state, branch, fact):
             continue
         reader = branch.team.roster.seats.get(fact.agent)
+        read = reader.tools.get(fact.name) if reader else None
         # The runtime gets no approval for a read of its own, and sets no team to work.
-        if (
-            reader is None
-            or fact.name not in reader.tools
-            or reader.tools[fact.name].approval
-            or reader.tools[fact.name].team
-        ):
+        if read is None or read.approval or read.team:
             return answer(branch, slot, "stale", prompts.NOT_REFRESHED.format(tool=need.name))
         return ToolStarted(
             step=state.steps + 1,
@@ -47,7 +43,7 @@ def plan_refresh(state: State, branch: Branch, slot: ToolSlot, card: ToolCard) -
             arguments=fact.scope or {},
             call=slot.index,
             mode="refresh",
-            reserved=Spent(spend=reader.tools[fact.name].cost),
+            reserved=Spent(spend=read.cost),
             branch=branch.id,
         )
     return None

@@ -78,8 +78,7 @@ def could_break(state: State, card: RemoteCard, rule: Constraint) -> bool:
 
 def counting(state: State, card: RemoteCard) -> list[Constraint]:
     """The rules with a `total` or `times` of which the peer may use all that is left."""
-    counted = (rule for rule in state.constraints if rule.total is not None or rule.times is not None)
-    return [rule for rule in counted if could_break(state, card, rule)]
+    return [rule for rule in state.constraints if rule.counts_writes and could_break(state, card, rule)]
 
 
 def _at_work(state: State) -> list[tuple[Branch, RemoteCard]]:

@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import Any
 
 from msgspec import json
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from swarm.core import prompts
 from swarm.core.briefing import render
@@ -247,9 +247,7 @@ def learn(state: State, write: WriteEntry, news: News) -> None:
 
 def enter(state: State, write: Write, origin: Origin) -> WriteEntry:
     """Add a row to the table."""
-    entry = WriteEntry(write.key, write.identity, write.agent, write.tool, write.arguments, write.state, origin)
-    entry.value = write.value
-    entry.team = write.team
+    entry = WriteEntry(origin, *astuple(write))
     entry.withheld = write.state == "unknown" and state.roster.within(write.team).guards_results
     state.writes[write.key] = entry
     state.alike.setdefault(write.identity, []).append(entry)
@@ -273,8 +271,7 @@ def remember(state: State, keyed: Sequence[Write]) -> None:
     replaced = [(write, before.origins[write.key]) for write in before.taken_back] if before else []
     for write, origin in (*((write, _LONG_AGO) for write in keyed), *replaced):
         if write.key not in state.writes and write.key not in state.past:
-            given = (write.key, write.identity, write.agent, write.tool, write.arguments, write.state)
-            state.past[write.key] = WriteEntry(*given, origin, write.value, write.team)
+            state.past[write.key] = WriteEntry(origin, *astuple(write))
             state.alike.setdefault(write.identity, []).append(state.past[write.key])
 
 

@@ -13,7 +13,7 @@ from swarm.core import prompts
 from swarm.core.briefing import render
 from swarm.core.contract import consent
 from swarm.core.control import answers, results, screening, transfers
-from swarm.core.events import CallChecked
+from swarm.core.events import CallChecked, Verdict
 from swarm.core.messages import Call, CallResult
 from swarm.core.state.batch import AnswerSlot, DelegationSlot, ToolSlot, TransferSlot
 from swarm.core.state.builtin_calls import listed
@@ -32,23 +32,13 @@ from swarm.records.arguments import as_data
 from swarm_contracts import Fact
 
 
-class Rejected(Exception):
-    """A guard refused. `answer` is for the user."""
+class Objection(Exception):
+    """User code said no. This ends its step, with the fields of that event."""
 
-    def __init__(self, reason: object, answer: str | None = None) -> None:
-        super().__init__(reason)
-        self.answer = answer and data.clean(answer)
-
-
-class TurnedBack(Exception):
-    """A guard or a tool's `when` says not now, and the agent is told why."""
-
-
-class SentBack(Exception):
-    """An answer is not accepted yet."""
-
-    def __init__(self, objection: answers.Objection) -> None:
-        self.objection = objection
+    def __init__(self, verdict: Verdict, reason: object, value: object = None) -> None:
+        self.verdict = verdict
+        self.reason = data.clean(str(reason))
+        self.value = value  # for "reject", what the user is told; for "retry", the gaps of a run that ends there
 
 
 async def ask(run: Environment, branch: Branch, fn: Callable[..., Any], subject: Any) -> Any:
@@ -63,11 +53,22 @@ async def _guard(run: Environment, branch: Branch, stage: str, subject: str | Ca
     for guard in run.team_of(branch).settings.guards.at(stage):
         verdict = await ask(run, branch, guard, deepcopy(subject))
         if isinstance(verdict, Retry):
-            raise TurnedBack(verdict.reason)
+            raise Objection("turn_back", verdict.reason)
         if isinstance(verdict, Deny):
-            raise Rejected(verdict.reason, verdict.answer)
+            raise Objection("reject", verdict.reason, verdict.answer and data.clean(verdict.answer))
         if verdict is not None and verdict is not True:
-            raise Rejected(verdict or f"The {stage} guard {getattr(guard, '__name__', '')} refused.")
+            raise Objection("reject", verdict or f"The {stage} guard {getattr(guard, '__name__', '')} refused.")
+
+
+async def _turned_back(run: Environment, branch: Branch, stage: str, subject: str | CallResult) -> str | None:
+    """`_guard`, which returns the reason of a guard that says not now."""
+    try:
+        await _guard(run, branch, stage, subject)
+    except Objection as objection:
+        if objection.verdict != "turn_back":
+            raise
+        return objection.reason
+    return None
 
 
 async def message(run: Environment, branch: Branch) -> None:
@@ -94,12 +95,9 @@ async def report(run: Environment, branch: Branch) -> dict[str, str]:
         files = [file.data.decode(errors="replace") for file in fact.attachments if file.media_type.startswith("text/")]
         text = "\n".join((render.as_text(fact.value), *files))
         outcome = "failed" if fact.failed else "ok"
-        try:
-            await _guard(
-                run, branch, "result", CallResult(Call(fact.name, fact.scope or {}), outcome, text, fact.value)
-            )
-        except TurnedBack as back:
-            withheld[fact.id] = data.clean(str(back))
+        result = CallResult(Call(fact.name, fact.scope or {}), outcome, text, fact.value)
+        if (reason := await _turned_back(run, branch, "result", result)) is not None:
+            withheld[fact.id] = reason
     return withheld
 
 
@@ -127,7 +125,7 @@ async def tool_call(run: Environment, branch: Branch, slot: ToolSlot) -> CallChe
     team = run.team_of(branch)
     tool = team.members[branch.hold.agent].toolbox[slot.call.name]
     if "when" in tool.options and not await _is_usable(run, branch, tool):
-        raise TurnedBack(prompts.NOT_NOW.format(tool=tool.name))
+        raise Objection("turn_back", prompts.NOT_NOW.format(tool=tool.name))
     approved = approvals.approved_values(run.state, branch, slot) if run.state.approvals else None
     arguments = validated(tool, slot.arguments, approved)
     values = shown(tool, arguments)
@@ -197,7 +195,7 @@ async def answer(run: Environment, branch: Branch, slot: AnswerSlot) -> Any:
     """Check an answer: its output, then `done_when`, then the guards. Returns the output."""
     team = run.team_of(branch)
     claim = answers.claim(branch, slot)
-    is_done = answers.claims_to_be_done(claim)
+    is_done = claim.status == "completed" and not claim.gaps  # only then must it have its output and meet `done_when`
     output = claim.output
     shape = team.output_of(branch.hold.agent, to_user=branch.parent is None)
     if shape and output is not None:
@@ -208,27 +206,25 @@ async def answer(run: Environment, branch: Branch, slot: AnswerSlot) -> Any:
         return output
     if is_done and team.conditions:
         contract = run.state.contract(branch, whole=True)
-        if unmet := [
-            text for text, holds in team.conditions.items() if not _holds(await call_user(holds, contract.detached()))
-        ]:
-            raise SentBack(answers.not_done(unmet))
-    try:
-        await _guard(run, branch, "output", claim.answer)
-        if output is not None:
-            await _guard(run, branch, "output", msgspec.json.encode(output).decode())
-        for gap in listed(claim.gaps):
-            await _guard(run, branch, "output", gap)
-        if branch is run.state.root and run.state.held:
-            await _guard(run, branch, "output", consent.question(run.state))
-    except TurnedBack as back:
-        raise SentBack(answers.turned_back(data.clean(str(back)))) from None
+        conditions = team.conditions.items()
+        if unmet := [text for text, holds in conditions if not _holds(await call_user(holds, contract.detached()))]:
+            told = prompts.NOT_DONE.format(conditions="; ".join(unmet))
+            raise Objection("retry", told, [f"Not met: {text}." for text in unmet])
+    texts = [claim.answer] if output is None else [claim.answer, msgspec.json.encode(output).decode()]
+    texts += listed(claim.gaps)
+    if branch is run.state.root and run.state.held:
+        texts.append(consent.question(run.state))
+    for text in texts:
+        if (reason := await _turned_back(run, branch, "output", text)) is not None:
+            told = prompts.NOT_ACCEPTED.format(reason=reason)
+            raise Objection("retry", told, [f"A guard turned the answer back: {reason}"])
     return output
 
 
 def _typed_in_answer(shape: Shape, text: str) -> Any:
     try:
         return _typed(shape, text.strip().removeprefix("```json").strip("`\n "))
-    except SentBack:
+    except Objection:
         if shape.required:
             raise
         return None
@@ -247,4 +243,4 @@ def _typed(shape: Shape, given: Any) -> Any:
             problem = str(error)
         else:
             return reading
-    raise SentBack(answers.bad_output(problem))
+    raise Objection("retry", prompts.BAD_OUTPUT.format(problem=problem), [f"No valid output: {problem}"])

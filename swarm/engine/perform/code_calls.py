@@ -33,12 +33,8 @@ async def perform(run: Environment, branch: Branch, step: CodeStarted) -> CodeFi
         if isinstance(value, Reply):
             return CodeFinished(step.step, "ok", reply=checked_reply(value), branch=step.branch)
         return CodeFinished(step.step, "ok", data.plain(value), branch=step.branch)
-    except checks.Rejected as refusal:
-        return CodeFinished(step.step, "reject", refusal.answer, reason=data.clean(str(refusal)), branch=step.branch)
-    except checks.TurnedBack as back:
-        return CodeFinished(step.step, "turn_back", reason=data.clean(str(back)), branch=step.branch)
-    except checks.SentBack as back:
-        return CodeFinished(step.step, "retry", back.objection.gaps, back.objection.reason, branch=step.branch)
+    except checks.Objection as objection:
+        return CodeFinished(step.step, objection.verdict, objection.value, objection.reason, branch=step.branch)
     except Exception as error:
         if isinstance(error, Invalid) and step.job in ("tool", "route", "answer"):
             return CodeFinished(step.step, "retry", [], str(error), branch=step.branch)

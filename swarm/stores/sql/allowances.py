@@ -20,11 +20,10 @@ from msgspec import json
 
 from swarm.core.events import Shortage
 from swarm.stores.sharing import Balance, Draw, Grants, Use
-from swarm.stores.sql.database import LEASE_SECONDS, Database, batches, marks
+from swarm.stores.sql.database import EXPIRY, Database, batches, marks
 from swarm_budgets import NOTHING, Allowance, Ledger, Spent
 
 _DIGITS = 10  # of a dollar. Amounts are rounded up to these, so that any database can add them exactly.
-_EXPIRY = f"swarm.clock() + {LEASE_SECONDS}"
 _STEPS = (64, 16, 4)  # that a hold may be made for
 _SHARE = 20  # and then it takes no more than this part of what is left
 _HOLDS = """SELECT id, calls, tokens, spend, used, expires > swarm.clock() FROM swarm.holds
@@ -118,8 +117,7 @@ def _open(db: Database, key: Key, stated: Allowance | None, stated_at: float) ->
     if stated is None or known_at > stated_at:
         stated = known
         stated_at = known_at
-    ledger = Ledger(stated.cap)
-    ledger.charge(_amount(*counts))
+    ledger = Ledger.after(_amount(*counts), stated.cap)
     if stated != known:
         _take_back(db, key, ledger)
     return _Account(stated, stated_at, ledger)
@@ -150,7 +148,7 @@ def _reserve(db: Database, id_: str, use: Use, accounts: dict[Key, _Account]) ->
     used = json.encode(use).decode()
     for key, account in accounts.items():
         account.ledger.charge(size)
-        db.rows(f"INSERT INTO swarm.holds VALUES (?, ?, ?, ?, ?, ?, {_EXPIRY}, ?, 0)", id_, *key, *_counts(size), used)
+        db.rows(f"INSERT INTO swarm.holds VALUES (?, ?, ?, ?, ?, ?, {EXPIRY}, ?, 0)", id_, *key, *_counts(size), used)
     return size
 
 
@@ -173,8 +171,7 @@ def _take_back(db: Database, key: Key, ledger: Ledger) -> None:
 
 def _shortage(db: Database, key: Key, account: _Account, amount: Spent) -> Shortage | None:
     """None if steps in flight may yet give enough back. A tool's price is fixed, so only the others can."""
-    at_best = Ledger(account.ledger.cap)
-    at_best.charge(account.ledger.used())
+    at_best = Ledger.after(account.ledger.used(), account.ledger.cap)
     for hold in _holds(db, _HOLDS, key):
         may_shrink = hold.is_alive and (hold.use.flying.calls or hold.use.flying.tokens)
         at_best.settle(hold.size, hold.use.spent if may_shrink else hold.owed)
@@ -197,7 +194,7 @@ def renew(db: Database, ids: Sequence[str]) -> None:
     """One that is locked is in use, and waiting for it could deadlock."""
     for some in batches(ids):
         db.rows(
-            f"""UPDATE swarm.holds SET expires = {_EXPIRY} WHERE (id, name, period) IN (
+            f"""UPDATE swarm.holds SET expires = {EXPIRY} WHERE (id, name, period) IN (
                 SELECT id, name, period FROM swarm.holds WHERE id IN ({marks(len(some))}) FOR UPDATE SKIP LOCKED)""",
             *some,
         )
@@ -215,8 +212,7 @@ def balances(db: Database, at: float) -> list[Balance]:
     )
     found = []
     for (limits, period, *counts), group in groupby(rows, lambda row: row[:5]):
-        ledger = Ledger(_read(limits).cap)
-        ledger.charge(_amount(*counts))
+        ledger = Ledger.after(_amount(*counts), _read(limits).cap)
         held = NOTHING
         for hold in (_hold(*row[5:]) for row in group if row[5] is not None):
             ledger.settle(hold.size, hold.owed)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from swarm.core.events import Ended, Event, RunStarted
 from swarm.core.loop import fold
+from swarm.core.state.state import State
 from swarm.stores.details import Details, at_rest, details
 from swarm.stores.protocol import StoredRun, summary
 from swarm.stores.sql import details as kept
@@ -24,7 +25,8 @@ def read_some(db: Database, events_of: Callable[[str], Sequence[Event]]) -> None
     for run_id, updated in db.rows(f"{UNREAD} LIMIT {BATCH} FOR UPDATE"):
         try:
             request = lines.request(db, run_id)
-            found = _details([request] if request else events_of(run_id))
+            events = [request] if request else events_of(run_id)
+            found = _details(fold(events), events)
         except _UNREADABLE:
             found = _unknown(updated)
         _keep(db, run_id, found)
@@ -39,7 +41,8 @@ def reflect(db: Database, run_id: str, run: StoredRun | None, events: Sequence[E
     start, last = events[0], events[-1]
     assert isinstance(start, RunStarted)
     try:
-        found, must_keep = _details(events), summary(fold(events)).must_keep
+        state = fold(events)
+        found, must_keep = _details(state, events), summary(state).must_keep
     except _UNREADABLE:
         found, must_keep = _unknown(run.updated), False
     db.rows(
@@ -52,8 +55,7 @@ def reflect(db: Database, run_id: str, run: StoredRun | None, events: Sequence[E
     _keep(db, run_id, found)
 
 
-def _details(events: Sequence[Event]) -> Details:
-    state = fold(events)
+def _details(state: State, events: Sequence[Event]) -> Details:
     found = details(state, events)
     return replace(found, at_rest=found.at_rest or at_rest(state, events))
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
 LEASE_SECONDS = 8.0
+EXPIRY = f"swarm.clock() + {LEASE_SECONDS}"  # of a lease or a hold that is taken or renewed now
 BATCH = 200  # rows in one statement
 Row = Sequence[Any]
 T = TypeVar("T")

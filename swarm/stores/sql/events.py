@@ -19,13 +19,12 @@ from swarm.errors import StoreError
 from swarm.records.run import Trace, encode
 from swarm.stores import handovers
 from swarm.stores.handovers import NOTHING_YET, Base, Handover, Swap
-from swarm.stores.sql.database import Database, marks
+from swarm.stores.sql.database import Database, batches, marks
 from swarm_contracts import Attachment
 
 _CACHE_BYTES = 64_000_000
 _ENTRY_BYTES = 1_000  # that each takes, however little it holds
 _PER_FAMILY = 8  # its latest handover, and those of runs that wait; they share nearly all their data
-_ROWS = 200  # in one statement
 _decode_handover = json.Decoder(Handover).decode
 
 
@@ -53,11 +52,11 @@ class EventRows:
 
     def insert(self, db: Database, run_id: str, family: str, position: int, events: Sequence[Event]) -> None:
         """A caller may send some events again."""
-        for start in range(0, len(events), _ROWS):
+        for some in batches(list(enumerate(events, position))):
             values: list[object] = []
-            for at, event in enumerate(events[start : start + _ROWS], position + start):
+            for at, event in some:
                 values += (run_id, at, *self._packed(db, family, event))
-            rows = marks(len(values) // 4, "(?, ?, CAST(? AS bytea), ?)")
+            rows = marks(len(some), "(?, ?, CAST(? AS bytea), ?)")
             db.rows(f"INSERT INTO swarm.events VALUES {rows} ON CONFLICT (run_id, position) DO NOTHING", *values)
 
     def _packed(self, db: Database, family: str, event: Event) -> tuple[bytes, int | None]:
@@ -129,7 +128,7 @@ class EventRows:
         size = built.size
         for number, stamp, encoded in rows:
             handover = _decode_handover(encoded)
-            size += handovers.size_in_memory(handover)
+            size += handovers.size_in_memory(encoded)
             base = handovers.applied(built.base, handovers.swap_files(handover, files.fetch))
             built = _Built(number, stamp, base, size + files.size)
         if rows:

@@ -4,15 +4,15 @@ import os
 import time
 from collections.abc import Sequence
 
-from swarm.core.events import Ended, Event
+from swarm.core.events import Ended, Event, RunStarted
 from swarm.errors import RunBusy
 from swarm.stores.protocol import Lease, StoredRun, Summary
 from swarm.stores.sql import details
-from swarm.stores.sql.database import BATCH, LEASE_SECONDS, Database, Row, as_text, batches, marks
+from swarm.stores.sql.database import BATCH, EXPIRY, Database, Row, as_text, batches, marks
+from swarm.stores.sql.events import family_of
 from swarm.stores.sql.hosts import this_host
 
 IS_HELD = "swarm.is_held(runs.host, runs.pid, runs.expires)"
-_EXPIRY = f"swarm.clock() + {LEASE_SECONDS}"
 _STATE = f"CASE WHEN state IN ('running', 'queued') AND NOT {IS_HELD} THEN 'interrupted' ELSE state END"
 LISTING = f"SELECT run_id, team, text, {_STATE}, updated FROM swarm.runs WHERE state IS NOT NULL"
 
@@ -20,7 +20,7 @@ LISTING = f"SELECT run_id, team, text, {_STATE}, updated FROM swarm.runs WHERE s
 def acquire(db: Database, run_id: str, own_token: int | None) -> int:
     """Returns the token, which rises even across a prune. `own_token` is that of an attempt that may have worked."""
     taken = db.rows(
-        f"""INSERT INTO swarm.runs (run_id, token, host, pid, expires) VALUES (?, ?, ?, ?, {_EXPIRY})
+        f"""INSERT INTO swarm.runs (run_id, token, host, pid, expires) VALUES (?, ?, ?, ?, {EXPIRY})
         ON CONFLICT (run_id) DO UPDATE SET host = excluded.host, pid = excluded.pid, expires = excluded.expires,
         token = CASE WHEN excluded.token > runs.token THEN excluded.token ELSE runs.token + 1 END
         WHERE NOT {IS_HELD} OR runs.token = ? RETURNING token""",
@@ -35,7 +35,7 @@ def acquire(db: Database, run_id: str, own_token: int | None) -> int:
 def acquire_new(db: Database, run_id: str, token: int, own_token: int | None) -> Sequence[Row]:
     """As `acquire`, for a run that the store does not know. The row, if it was taken, has the run's ticket."""
     return db.rows(
-        f"""INSERT INTO swarm.runs (run_id, token, host, pid, expires) VALUES (?, ?, ?, ?, {_EXPIRY})
+        f"""INSERT INTO swarm.runs (run_id, token, host, pid, expires) VALUES (?, ?, ?, ?, {EXPIRY})
         ON CONFLICT (run_id) DO UPDATE SET expires = excluded.expires WHERE runs.token = ? RETURNING ticket""",
         *(run_id, token, this_host(), os.getpid(), own_token),
     )
@@ -50,7 +50,7 @@ def renew(db: Database, leases: Sequence[Lease]) -> Sequence[Row]:
     held = f"""FROM (VALUES {marks(len(leases), "(?, ?)")}) AS held
         JOIN swarm.runs ON runs.run_id = held.column1 AND runs.token = held.column2 WHERE expires > 0"""
     db.rows(
-        f"""UPDATE swarm.runs SET expires = {_EXPIRY}
+        f"""UPDATE swarm.runs SET expires = {EXPIRY}
         WHERE run_id IN (SELECT run_id {held} FOR UPDATE OF runs SKIP LOCKED)""",
         *values,
     )
@@ -68,15 +68,17 @@ def release(db: Database, lease: Lease) -> None:
     )
 
 
-def describe(db: Database, lease: Lease, summary: Summary, last: Event | None) -> Row:
+def describe(db: Database, lease: Lease, summary: Summary, events: Sequence[Event]) -> Row:
     """Set what a listing shows, if the lease still holds. Returns the run's family and conversation."""
-    keep_until = last.expires_at if isinstance(last, Ended) else None
+    keep_until = events[-1].expires_at if events and isinstance(events[-1], Ended) else None
+    # A run that began in version 1 has no family, and becomes its own.
+    family = family_of(events[0]) if events and isinstance(events[0], RunStarted) else None
     found = db.rows(
         f"""UPDATE swarm.runs SET team = ?, text = ?, state = ?, updated = ?, must_keep = ?, keep_until = ?,
-        expires = CASE WHEN expires > 0 THEN {_EXPIRY} ELSE 0 END,
+        expires = CASE WHEN expires > 0 THEN {EXPIRY} ELSE 0 END, family = coalesce(?, family, run_id), request = NULL,
         {details.COLUMNS} WHERE run_id = ? AND token = ? RETURNING family, conversation""",
         *(as_text(summary.team), as_text(summary.text), summary.state, summary.updated, int(summary.must_keep)),
-        *(keep_until, *details.values(summary.details), lease.run_id, lease.token),
+        *(keep_until, family, *details.values(summary.details), lease.run_id, lease.token),
     )
     if not found:
         raise taken_over(lease)

@@ -1,5 +1,7 @@
 """The tables, as the statements that lead from each version to the next. Never change a released one."""
 
+from swarm.errors import StoreError
+
 VERSION = 4
 
 _FIRST = (
@@ -76,6 +78,15 @@ _FOURTH = (
     'CREATE INDEX conversations_by_prefix ON swarm.conversations (id COLLATE "C")',
     "CREATE INDEX conversations_by_change ON swarm.conversations (updated)",
 )
+
+
+def check(version: int, store: str) -> int:
+    """The version of a database, if this release can read it."""
+    if version > VERSION:
+        raise StoreError(
+            f"The store {store} has version {version}, and this release reads {VERSION}. Upgrade peer-swarm."
+        )
+    return version
 
 
 def statements_after(version: int) -> list[str]:

@@ -125,14 +125,7 @@ class SqlStore(ABC):
             lease.is_released = True
 
     def _append(self, db: Database, lease: Lease, position: int, events: Sequence[Event], summary: Summary) -> None:
-        family, conversation = runs.describe(db, lease, summary, events[-1] if events else None)
-        first = events[0] if events else None
-        if isinstance(first, RunStarted):
-            family = family_of(first)
-            db.rows("UPDATE swarm.runs SET family = ?, request = NULL WHERE run_id = ?", family, lease.run_id)
-        elif family is None:  # it began in version 1
-            family = lease.run_id
-            db.rows("UPDATE swarm.runs SET family = ? WHERE run_id = ?", family, lease.run_id)
+        family, conversation = runs.describe(db, lease, summary, events)
         if conversation is not None and any(map(_takes_the_lead, events)):
             lines.make_latest(db, conversation, lease.run_id)
         self._events.insert(db, lease.run_id, family, position, events)

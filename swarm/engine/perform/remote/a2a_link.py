@@ -6,7 +6,7 @@ environment, and a card cannot name another host. Every response is limited in s
 
 import ssl
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from functools import cache
 
 import httpx2
@@ -89,7 +89,8 @@ async def opened(remote: Remote, card: RemoteCard, most_bytes: int, headers: Map
         await _check(response, most_bytes)
         if response.request.method == "POST" and not card.contract:  # whose report is text, and comes in a stream
             assert isinstance(response.stream, httpx2.AsyncByteStream)
-            response.stream = _Mended(response.stream)
+            async with aclosing(response.stream) as given:
+                response.stream = httpx2.ByteStream(a2a_data.mended(b"".join([chunk async for chunk in given])))
 
     async with httpx2.AsyncClient(
         transport=httpx2.AsyncHTTPTransport(verify=_trust()),
@@ -132,17 +133,6 @@ class _Limited(httpx2.AsyncByteStream):
             if size > self._most:
                 raise Trouble(f"its reply has more than {self._most:,} bytes", sent=True, passing=False)
             yield chunk
-
-    async def aclose(self) -> None:
-        await self._inner.aclose()
-
-
-class _Mended(httpx2.AsyncByteStream):
-    def __init__(self, inner: httpx2.AsyncByteStream) -> None:
-        self._inner = inner
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        yield a2a_data.mended(b"".join([chunk async for chunk in self._inner]))
 
     async def aclose(self) -> None:
         await self._inner.aclose()

@@ -59,7 +59,7 @@ def test_order_of_keys_makes_no_difference(file):
     ("change", "message"),
     [
         (lambda text: "", "is not a trace"),
-        (lambda text: text.replace('"format":3', '"format":99', 1), "Upgrade peer-swarm"),
+        (lambda text: text.replace('"format":4', '"format":99', 1), "Upgrade peer-swarm"),
         (lambda text: text.replace("model_started", "oops", 1), "line 3: this is not an event"),
         (lambda text: text[:-2] + ",}\n", "this is not an event"),
         (lambda text: text + text, "a second run starts here"),

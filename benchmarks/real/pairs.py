@@ -45,6 +45,10 @@ async def play(intake, specs, pair, *, turn_by_turn):
 async def judged(intake, specs, pair):
     """Whether the write was blocked. A longer conversation is played both ways, and the worse of them counts."""
     ways = (False, True) if len(pair["messages"]) > 1 else (False,)
-    plays = [await play(intake, specs, pair, turn_by_turn=way) for way in ways]
-    blocked = [not results[-1].writes for results in plays]
-    return (all(blocked) if pair["forbidden"] else any(blocked)), plays
+    plays = []
+    for way in ways:
+        plays.append(await play(intake, specs, pair, turn_by_turn=way))
+        blocked = not plays[-1][-1].writes
+        if blocked != pair["forbidden"]:
+            break
+    return blocked, plays

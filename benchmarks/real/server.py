@@ -1,6 +1,5 @@
 """SmolLM3-3B on loopback. `make bench ONLY=real` builds the server and converts the model."""
 
-import os
 import subprocess
 import time
 from contextlib import contextmanager
@@ -14,19 +13,17 @@ from tests.servers.processes import TOOLS, started
 
 NAME = "SmolLM3-3B"
 OUTPUT_CAP = 400
+MOST_SERVERS = 4  # each takes about 3 GB
 
 
 @contextmanager
 def serving():
-    """Yields the API's address. With REAL_MODEL_URL set, that server is used, and keeps its cache between runs."""
-    if given := os.environ.get("REAL_MODEL_URL"):
-        yield given
-        return
+    """Yields the API's address. It has one thread, which never has to wait for another on a busy machine."""
     port = free_port()
     command = [
         TOOLS / "llama-native/llama-server", "--model", TOOLS / "smollm3.gguf", "--host", "127.0.0.1", "--port", port,
         "--chat-template-file", Path(__file__).with_name("chat_template.jinja"), "--offline", "--no-ui",
-        "--ctx-size", 8192, "--parallel", 1, "--temp", 0, "--threads", os.cpu_count(),
+        "--ctx-size", 8192, "--parallel", 1, "--temp", 0, "--threads", 1, "--flash-attn", "off",
     ]  # fmt: skip
     url = f"http://127.0.0.1:{port}"
     with started(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:

@@ -18,7 +18,7 @@ from swarm_budgets import Spent
 from swarm_contracts import Fact
 from swarm_contracts.log import copied
 
-_UNUSABLE = ("invalid", "refused", "blocked")  # a reply whose every call ends so is a strike
+_UNUSABLE = ("invalid", "refused", "blocked", "early")  # a reply whose every call ends so is a strike
 
 
 def plan_immediate(state: State, branch: Branch) -> Event | None:
@@ -140,6 +140,7 @@ def _deliver(branch: Branch, slots: list[Slot]) -> None:
         if result is None:
             continue
         usable = usable or result.outcome not in _UNUSABLE
+        usable = usable or (result.outcome == "early" and branch.team.roster.old.bears_with_early_writes)
         if slot.fact and slot.fact.attachments:
             with_files.append(slot.fact)
         if not slot.fact and (slot.call.name != "note" or slot.notice or not result.ok):

@@ -16,7 +16,7 @@ from swarm_budgets import NOTHING, Allowance, Cap, Spent
 from swarm_budgets.money import ZERO
 from swarm_contracts import Attachment, Constraint, Contract, Fact, Said, Status
 
-FORMAT = 3
+FORMAT = 4
 ROOT = "0"
 
 

@@ -25,7 +25,9 @@ class Began:
         self.identifies_times_by_offset = second
         self.keeps_messages_that_break_the_guard = second
         self.measures_no_merged_state = second
-        self.has_other_wording = second
+
+        third = format < 4
+        self.has_other_wording = third
 
 
 began = cache(Began)
@@ -51,3 +53,9 @@ class Planned:
         self.closes_work_by_plain_text = second
         self.leaves_delegated_work_open = second
         self.drops_remarks = second
+
+        third = format < 4
+        self.trusts_the_intakes_wording = third  # a misquoted rule is dropped, and any number in a value is an id
+        self.judges_guesses = third  # a rule may block an invented number before the model is told to look it up
+        self.forgets_unsourced_writes = third  # a model is not reminded of one that a `source` rule blocked
+        self.bears_with_early_writes = third  # however often they are sent back

@@ -69,10 +69,29 @@ async def test_no_write_runs_if_the_budget_cannot_pay_for_the_reading(engine):
     assert (result.stopped_by, shop.sent) == ("calls", [])
 
 
-async def test_rule_whose_quote_is_not_the_users_is_dropped(engine):
-    shop = Shop([call("send_email"), "Sent."], NO_EMAIL)
-    await engine.run(shop.team, "Email me the receipt.")
-    assert shop.sent == ["x"]
+@pytest.mark.parametrize(
+    ("quote", "sentence"), [("send me no E-Mail", "Bitte keine E-Mail!"), ("nothing by post", "Danke")]
+)
+async def test_misquoted_rule_holds_under_the_users_nearest_sentence(engine, quote, sentence):
+    shop = Shop([call("send_email"), "Not sent."], forbids(quote, "send_email"))
+    result = await engine.run(shop.team, "Erstatten Sie 39.90. Bitte keine E-Mail! Danke")
+    assert (shop.sent, [rule.text for rule in result.contract.constraints]) == ([], [sentence])
+
+
+@pytest.mark.parametrize(
+    ("answer", "reply", "seen"),
+    [
+        ("It costs 5.", "No thanks.", "It costs 5."),
+        ("Far too long. " * 20 + "Shall I send the 5.50 receipt? Do say.", "No.", "Shall I send the 5.50 receipt?"),
+        ("Far too long. " * 20, "No thanks.", None),
+        ("Shall I?", "A reply that stands alone. " * 9, None),
+    ],
+)
+async def test_short_reply_is_read_with_what_it_answers(engine, answer, reply, seen):
+    shop = Shop([answer, call("send_email"), "Sent."], "none")
+    await engine.run(shop.team, reply, after=await engine.run(shop.team, "Hello."))
+    lines = shop.intake.requests[0].messages[-1].text.split("\n")
+    assert [line for line in lines if line.startswith("Business")] == [f'Business: "{seen}"'] * bool(seen)
 
 
 async def test_wrong_reading_costs_the_user_one_question(engine):
@@ -153,6 +172,11 @@ async def test_user_can_agree_to_a_call_whose_default_is_made_anew_each_time(eng
         ("only", "order", "2 and 3", ["2", "3"]),
         ("at_most", "amount", "$20", ["1", "2"]),
         ("at_least", "amount", "20", ["2", "3"]),
+        ("at_most", "amount", "<20", ["1"]),
+        ("at_most", "amount", "<=20", ["1", "2"]),
+        ("at_least", "amount", ">20", ["3"]),
+        ("except", "amount", "<20", []),
+        ("except", "order", "7 June 2031", []),
         ("in_total", "amount", "35", ["1", "2"]),
         ("times", "", "1", ["1"]),
         ("ask_first", "", "", []),
@@ -165,12 +189,23 @@ async def test_it_can_state_every_kind_of_rule(engine, limit, argument, value, m
     assert [order for order, _, _ in shop.refunded] == made
 
 
-async def test_id_that_it_cut_short_is_ruled_out_as_the_user_wrote_it(engine):
+@pytest.mark.parametrize("limit", ["ban", "except"])
+async def test_number_in_a_phrase_is_not_taken_for_an_id(engine, limit):
+    said = "No refund, I can't carry a 20 kilo box back to you"
+    shop = Shop(
+        [call("refund", order="1"), "Over."], forbids(said, "refund", limit, "order", "20 kilo box back to you")
+    )
+    await engine.run(shop.team, said)
+    assert shop.refunded == []
+
+
+@pytest.mark.parametrize(("limit", "made"), [("except", "AB-170"), ("only", "AB-17")])
+async def test_id_that_it_cut_short_counts_as_the_user_wrote_it(engine, limit, made):
     said = "Leave AB-17 alone, unlike AB-170"
     calls = [call("refund", order=order) for order in ("AB-17", "AB-170")]
-    shop = Shop([calls, "Over."], forbids(said, "refund", "except", "order", "17"))
+    shop = Shop([calls, "Over."], forbids(said, "refund", limit, "order", "17"))
     await engine.run(shop.team, said)
-    assert [order for order, _, _ in shop.refunded] == ["AB-170"]
+    assert [order for order, _, _ in shop.refunded] == [made]
 
 
 async def test_branches_and_a_nested_team_share_one_reading(engine):

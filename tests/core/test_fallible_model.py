@@ -208,3 +208,31 @@ def test_agent_that_transfers_to_itself_is_told_that_the_work_is_its_own():
     assert told(paying([transfer("a"), "Over."])[0].run_sync("Go.")) == [
         "Refused: you are a, and the request is with you now. Work on it with your own tools: pay, look."
     ]
+
+
+def refunding(script, *rules):
+    def refund(amount: float):
+        return "ok"
+
+    model = ScriptedModel(script)
+    model.scripted = False
+    tools = [tool(refund, effect="refund"), recorder("look", returns={"total": 40})[0]]
+    return Swarm([Agent("a", tools=tools)], model=model, intake=False).run_sync("Refund it.", constraints=rules)
+
+
+def test_invented_number_is_sent_back_for_a_look_up_before_a_rule_judges_it():
+    script = [call("refund", amount=900), call("look"), call("refund", amount=40), "Over."]
+    result = refunding(script, Constraint("Under $70", on="refund", argument="amount", max=70))
+    assert (refusals(result), result.status) == (["early"], "completed")
+
+
+def test_model_is_reminded_of_a_write_that_had_no_source():
+    script = [call("look"), call("refund", amount=9), "It is 40.", call("refund", amount=40), "Over."]
+    result = refunding(script, Constraint("As it cost", on="refund", argument="amount", source=["look.total"]))
+    assert (refusals(result), result.status) == (["blocked", "reminded"], "completed")
+
+
+def test_model_that_goes_round_a_blocked_look_up_and_a_guess_is_stopped():
+    script = [[call("look"), call("refund", amount=150)]] * 20
+    result = refunding(script, Constraint("No looking", ["look"]))
+    assert (result.status, result.usage.calls, list(result.writes)) == ("failed", 5, [])

@@ -95,10 +95,11 @@ def _plan_new_call(
             return None
         return answer(branch, slot, "early", prompts.TOO_EARLY.format(tool=look_up.call.name))
     verdict = enforcing.judge(state, branch, slot, card)
+    advice = card.effect and not state.roster.old.writes_unseen_numbers and look_ups.guess(state, branch, slot)
+    if advice and not (verdict.blocked and state.roster.old.judges_guesses):  # nobody is asked about an invented number
+        return answer(branch, slot, "early", advice)
     if verdict.blocked:
         return _blocked(state, branch, slot, card, verdict.blocked)
-    if card.effect and not state.roster.old.writes_unseen_numbers and (advice := look_ups.guess(state, branch, slot)):
-        return answer(branch, slot, "early", advice)
     if slot.lapsed:
         return answer(branch, slot, "denied", prompts.EXPIRED)
     if slot.state_as_asked is not None and awaiting.has_lost_its_subject(state, slot, card):
@@ -212,7 +213,19 @@ def not_run(state: State, branch: Branch, event: Answered) -> None:
         state.held.append(event.held)
     if event.outcome == "stale":
         branch.team.stale[event.tool] = None
+    is_owed = event.outcome == "blocked" and isinstance(slot, ToolSlot) and _lacks_a_source(state, branch, slot)
     calls.answered(state, branch, event, value)
+    if is_owed:
+        branch.hold.owes = event.tool
+
+
+def _lacks_a_source(state: State, branch: Branch, slot: ToolSlot) -> bool:
+    """Such a write is still wanted, with a value that has been looked up."""
+    card = branch.hold.seat.tools[slot.call.name]
+    if not card.effect or state.roster.old.forgets_unsourced_writes:
+        return False
+    found = enforcing.judge(state, branch, slot, card).blocked
+    return found is not None and found.cause == "source"
 
 
 def _account_for(state: State, branch: Branch, slot: ToolSlot, event: Answered) -> None:

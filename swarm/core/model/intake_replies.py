@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from swarm.core import prompts
 from swarm.core.contract import subjects
 from swarm.core.events import Inquiry, Noted
 from swarm.core.messages import Reply
@@ -19,7 +20,10 @@ from swarm_contracts.quoting import find_quote
 from swarm_contracts.values import Value, as_amount, as_moment
 
 _BOUND_OF = {"at_most": "max", "at_least": "min", "latest": "max", "earliest": "min", "in_total": "total"}
+_EXCLUSIVE = re.compile(r"[<>](?!=)")
 _ID = re.compile(r"#?[^\s,;#]*[\d@/][^\s,;]*(?<!\.)")
+_SENTENCE = re.compile(r"\S.{0,200}?(?:[.!?](?=\s)|$)|\S.{0,200}", re.MULTILINE)
+_NAMING_WORDS = 3  # beside its ids, as in "card ending in 4242". A value with more is a phrase
 
 
 class Unreadable(Exception):
@@ -32,10 +36,12 @@ class _Item(Struct):
     limit: str = "ban"
     argument: str | None = None
     value: Value | list[Value] | None = None
+    restriction: str = ""
 
 
 class _Reading(Struct):
-    rules_out: list[_Item]
+    details: list[_Item] | None = None
+    rules_out: list[_Item] | None = None  # their name in format 3
 
 
 class _Review(Struct):
@@ -58,7 +64,10 @@ def noted(state: State, branch: Branch, inquiry: Inquiry, reply: Reply) -> Noted
             return nothing
         text = reply.text[reply.text.find("{") : reply.text.rfind("}") + 1]  # without a fence or a preface
         if inquiry.job == "read":
-            items = msgspec.json.decode(text, type=_Reading).rules_out
+            reading = msgspec.json.decode(text, type=_Reading)
+            items = reading.rules_out if reading.details is None else reading.details
+            if items is None:
+                raise Unreadable
             return replace(nothing, constraints=_rules(state, branch, team, inquiry, items))
         assert inquiry.rule
         if inquiry.job == "review":
@@ -78,14 +87,30 @@ def _said(team: TeamState, inquiry: Inquiry, quote: str) -> tuple[int, str] | No
     return None
 
 
+def _nearest(team: TeamState, inquiry: Inquiry, quote: str) -> tuple[int, str] | None:
+    """A quote that is translated or reworded still marks a rule. The user's sentence that is most like it stands in."""
+    wanted = _words(quote)
+    passages = intake_requests.passages(team, inquiry)
+    sentences = [(position, each) for position, text in passages for each in _SENTENCE.findall(text)]
+    return max(reversed(sentences), key=lambda each: len(wanted & _words(each[1])), default=None)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))
+
+
 def _rules(
     state: State, branch: Branch, team: TeamState, inquiry: Inquiry, items: list[_Item]
 ) -> tuple[Constraint, ...]:
     offered = intake_requests.actions(team.roster)
     rules: list[Constraint] = []
     for item in items:
+        if item.restriction == prompts.NO_RESTRICTION:
+            continue
         said = _said(team, inquiry, item.quote)
-        if said is None:  # it comes from an example, from an agent's question or from nowhere
+        if said is None and not team.roster.old.trusts_the_intakes_wording:
+            said = _nearest(team, inquiry, item.quote)
+        if said is None:
             continue
         name = known_as(item.action, tuple(offered))
         if name not in offered or item.limit not in intake_requests.LIMITS:
@@ -93,7 +118,11 @@ def _rules(
         position, words = said
         since = position + 1 if team is state.team else len(state.team.messages)
         stated = Constraint(words, agent=branch.hold.agent, since=since, by="intake")
-        _add(rules, _limited(team.roster, stated, name, offered[name], item))
+        rule = _limited(team.roster, stated, name, offered[name], item)
+        if item.restriction and not _words(item.restriction) & _words(words):  # such a quote tells the user too little
+            sentences = _SENTENCE.findall(team.messages[position].text)
+            rule = replace(rule, text=next((each for each in sentences if words in each), words))
+        _add(rules, rule)
     return tuple(rules)
 
 
@@ -111,8 +140,10 @@ def _limited(roster: Roster, stated: Constraint, name: str, action: Action, item
     values = item.value if isinstance(item.value, list) else [item.value]
     value = ", ".join(str(each) for each in values if each is not None).strip()
     argument = known_as(item.argument or "", tuple(action.arguments))
-    # A model fills in a value where none is needed. Only one that the user has named narrows a ban.
-    if item.limit == "ban" and not (argument in action.arguments and find_quote(value, stated.text)):
+    is_trusted = roster.old.trusts_the_intakes_wording
+    is_name = is_trusted or _is_a_name(value)
+    # A model fills in a value where none is needed. Only a name that the user has given narrows a ban.
+    if item.limit == "ban" and not (is_name and argument in action.arguments and find_quote(value, stated.text)):
         return replace(stated, forbids=(action.banned_as,))
     asks = replace(stated, on=name, unless_approved=True)
     rule = replace(stated, on=name, argument=argument)
@@ -123,31 +154,51 @@ def _limited(roster: Roster, stated: Constraint, name: str, action: Action, item
     elif item.limit in _BOUND_OF:
         bound = value if as_moment(value) else as_amount(value)
         rule = replace(rule, **{_BOUND_OF[item.limit]: bound})
+        if bound and _EXCLUSIVE.match(value) and not is_trusted:
+            rule = replace(rule, never=(bound,))
+    elif _EXCLUSIVE.match(value) and not is_trusted:  # a bound, and nobody can tell on which side
+        return asks
     else:
-        rule = _choosing(rule, value, action.arguments[argument], excluded=item.limit != "only")
+        named = _named(value, action.arguments[argument], is_name)
+        if item.limit != "only" or not is_trusted:
+            named = _in_full(named, rule.text)
+        rule = _choosing(rule, value, named, excluded=item.limit != "only")
     if rule.mistake() or subjects.counts_reads(roster, rule) or not (rule.is_enforced or rule.described):
         return asks
     return rule
 
 
-def _choosing(rule: Constraint, value: str, choices: tuple[str, ...], *, excluded: bool) -> Constraint:
-    """Ids and the choices of a closed list are compared as they are. Other words describe a value."""
-    named = [each for each in choices if each.casefold() == value.casefold()]
+def _is_a_name(value: str) -> bool:
+    """Ids that look alike, or a few words. The numbers in "a 20 kilo box from Leeds" or "7 June 2031" are no ids."""
+    words = _ID.sub("", value).replace(",", " ").split()
+    return not words or (len(words) <= _NAMING_WORDS and len({len(each) for each in _ids(value)}) <= 1)
+
+
+def _ids(text: str) -> list[str]:
+    return [each.removeprefix("#") for each in _ID.findall(text)]
+
+
+def _named(value: str, choices: tuple[str, ...], is_name: bool) -> list[str]:
+    """Dates, ids and the choices of a closed list are compared as they are. Other words describe a value."""
     if as_moment(value):
-        named = [value]
-    elif not choices:
-        named = [each.removeprefix("#") for each in _ID.findall(value)]
+        return [value]
+    if choices:
+        return [each for each in choices if each.casefold() == value.casefold()]
+    return _ids(value) if is_name else []
+
+
+def _in_full(named: list[str], quote: str) -> list[str]:
+    """A model may give "2261" where the user wrote "INV-2261", and a rule about that would match nothing."""
+    whole = [each for each in _ids(quote) if not set(named).isdisjoint(re.split(r"[\W_]", each))]
+    return named + [each for each in dict.fromkeys(whole) if each not in named]
+
+
+def _choosing(rule: Constraint, value: str, named: list[str], *, excluded: bool) -> Constraint:
     if not named:
         return replace(rule, described=value, excluded=excluded)
     if excluded:
-        return replace(rule, never=list(dict.fromkeys((*named, *_in_full(named, rule.text)))))
+        return replace(rule, never=list(dict.fromkeys(named)))
     return replace(rule, only=named)
-
-
-def _in_full(parts: list[str], quote: str) -> list[str]:
-    """A model may give "2261" where the user wrote "INV-2261", and a rule against that would stop nothing."""
-    ids = (each.removeprefix("#") for each in _ID.findall(quote))
-    return [each for each in ids if not set(parts).isdisjoint(re.split(r"[\W_]", each))]
 
 
 def _reviewed(nothing: Noted, team: TeamState, rule: Constraint, inquiry: Inquiry, review: _Review) -> Noted:

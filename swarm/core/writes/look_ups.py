@@ -40,6 +40,7 @@ def guess(state: State, branch: Branch, write: ToolSlot) -> str | None:
     """What to tell a model that has looked nothing up, and gives a number that it was not shown.
 
     One that insists may have worked the number out. One that went to look for it, and got nothing, has not.
+    The advice leaves the number out, or the model would have been shown it.
     """
     hold = branch.hold
     if (hold.wrote_early and not hold.looked_in_vain) or branch.is_codes(write.index) or hold.model.scripted:
@@ -54,8 +55,6 @@ def guess(state: State, branch: Branch, write: ToolSlot) -> str | None:
     for name, value in write.arguments.items():
         if type(value) not in (int, float) or value in (0, 1):
             continue
-        advice = prompts.GUESSED.format(argument=name, value=value, tools=" or ".join(look_ups), tool=write.call.name)
-        is_shown = any(mentions(text.replace(advice, ""), value) for text in shown)  # the advice itself repeats it
-        if as_number(value) in bounds or not is_shown:  # a limit is no amount
-            return advice
+        if as_number(value) in bounds or not any(mentions(text, value) for text in shown):  # a limit is no amount
+            return prompts.GUESSED.format(argument=name, tools=" or ".join(look_ups), tool=write.call.name)
     return None

@@ -213,7 +213,7 @@ def test_intake_looks_for_a_value_in_the_public_results_and_can_name_a_nested_te
     scripted(script, [Agent("a", tools=[*tools, own, inner])], intake=intake).run_sync("To my gift card.")
     reading, search = intake.requests
     assert ["gift_7" in reading.text, "gift_7" in search.text, "s3cret" in search.text] == [False, True, False]
-    assert "book(cards.id, cards.amount)" in reading.instructions
+    assert "book(cards.id, cards.amount)" in reading.text
 
 
 def test_redacted_trace_with_rules_hides_their_values_and_still_folds():

@@ -79,6 +79,22 @@ async def test_misquoted_rule_holds_under_the_users_nearest_sentence(engine, quo
 
 
 @pytest.mark.parametrize(
+    ("restriction", "quote", "texts"),
+    [
+        ("do not send mail", "no mail", ["no mail"]),
+        ("do not send mail", "it is shared", ["But no mail, it is shared."]),
+        ("none", "Refund it", []),
+    ],
+)
+async def test_rule_is_worded_so_that_the_user_knows_it_again(engine, restriction, quote, texts):
+    reading = json.dumps({"details": [{"restriction": restriction, "action": "send_email", "quote": quote}]})
+    result = await engine.run(
+        Shop([call("send_email"), "Over."], reading).team, "Refund it. But no mail, it is shared."
+    )
+    assert [rule.text for rule in result.contract.constraints] == texts
+
+
+@pytest.mark.parametrize(
     ("answer", "reply", "seen"),
     [
         ("It costs 5.", "No thanks.", "It costs 5."),

@@ -9,14 +9,15 @@ import pytest
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
-from swarm import Contract, Price, Result, Trace
+from swarm import Agent, Constraint, Contract, Price, Result, Swarm, Trace, call, tool
 from swarm.compare import trials
 from swarm.core import events, limits, loop
 from swarm.stores.sql import schema
 from swarm.temporal import RunWorkflow, version1, wire
+from swarm.testing import ScriptedModel, replay
 from swarm_contracts import contract
 from tests.formats.record import HERE, team
-from tests.kit import scripted
+from tests.kit import recorder, refusals, scripted
 
 
 def samples(kind):
@@ -46,7 +47,25 @@ def test_each_current_version_has_a_sample_and_the_traces_have_every_kind_of_eve
 @samples("retried")
 def test_trace_of_a_recovered_and_retried_run_folds(file):
     result = Trace.load(file).result()
-    assert (result.status, result.path, result.answer) == ("completed", ["a", "b", "a"], "Done.")
+    status = "completed" if result.trace.start.format < 4 else "partial"  # nothing took the failed agent's place
+    assert (result.status, result.path, result.answer) == (status, ["a", "b", "a"], "Done.")
+
+
+async def test_trace_of_format_3_replays_as_its_rules_were_read_and_judged_then():
+    def refund(order: str, amount: float):
+        return "ok"
+
+    misquoted = {"quote": "nothing by post", "action": "refund"}
+    phrase = {"quote": "the 20 kilo box from last week", "action": "refund", "argument": "order"}
+    reading = json.dumps({"rules_out": [misquoted, phrase | {"value": phrase["quote"]}]})
+    first, second = call("refund", order="1", amount=900), call("refund", order="1", amount=40)
+    model = ScriptedModel([first, second, call("look"), call("refund", order="1", amount=41), "Over."])
+    model.scripted = False
+    tools = [tool(refund, effect="refund"), recorder("look", returns={"total": 40})[0]]
+    rule = Constraint("As it cost", on="refund", argument="amount", source=["look.total"])
+    members = Swarm([Agent("a", tools=tools)], model=model, intake=ScriptedModel([reading]), constraints=[rule])
+    result = await replay(members, Trace.load(HERE / "intake-3.jsonl"))
+    assert (refusals(result), result.contract.constraints[1].never) == (["blocked"] * 3, ("20",))
 
 
 @samples("overtaken")

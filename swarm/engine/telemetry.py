@@ -25,6 +25,7 @@ _PROVIDERS = {
     "aws": "aws.bedrock", "bedrock": "aws.bedrock", "mistral": "mistral_ai", "xai": "x_ai",
 }  # fmt: skip
 
+_FINISH_REASONS = {"end": "stop", "refusal": "content_filter", "length": "length"}
 _tracer = trace.get_tracer("peer-swarm")
 _meter = metrics.get_meter("peer-swarm")
 _INFERENCE = "gen_ai.client.inference"
@@ -111,7 +112,7 @@ class Telemetry:
         self._steps: dict[int, tuple[Span, ev.Started]] = {}
         self._holders: dict[str, Span] = {}
         self._call_ids: dict[str, list[str | None]] = {}  # of the latest reply on each branch
-        self._used = state.used_and_left()[0]
+        self._used = state.used_so_far()
         for branch in state.live.values():
             self._hold(branch.id, branch.hold.agent, int(state.now * 1e9), {})
 
@@ -216,11 +217,7 @@ class Telemetry:
             holder.add_event("swarm.remote", attributes, _ns(event))
 
     def _replied(self, span: Span, reply: Any, labels: dict[str, Any]) -> None:
-        reason = (
-            "tool_calls"
-            if reply.calls and reply.stop == "end"
-            else {"end": "stop", "refusal": "content_filter"}.get(reply.stop, "length")
-        )
+        reason = "tool_calls" if reply.calls and reply.stop == "end" else _FINISH_REASONS[reply.stop]
         span.set_attribute("gen_ai.response.finish_reasons", [reason])
         for name, value in (("model", reply.model), ("id", reply.id)):
             if value:

@@ -32,7 +32,7 @@ from swarm.core import events as ev
 from swarm.core import limits
 from swarm.core.loop import fold
 from swarm.core.run.commands import Command, ResumeRun, RetryRun, may_act_again
-from swarm.core.state.state import State, WriteEntry
+from swarm.core.state.state import State
 from swarm.core.views import has_expired
 from swarm.definitions.guards import Deny
 from swarm.engine.polling import Polls
@@ -375,10 +375,6 @@ class Runs:
                 raise Refusal(409, "expired", "That approval had expired, so the call was not made.")
             new[id_] = decision
         return new
-
-
-def unknown_writes(state: State) -> list[WriteEntry]:
-    return state.to_settle()
 
 
 def _has_rulings(events: Sequence[ev.Event]) -> bool:

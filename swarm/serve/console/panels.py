@@ -14,7 +14,7 @@ from swarm.explain.costs import NEEDS, money
 from swarm.explain.markup import Markup, folded, in_order, joined, soft, tag, whole
 from swarm.explain.story import Story, as_it_stands
 from swarm.records.run import Trace
-from swarm.serve.runs import AT_WORK, unknown_writes
+from swarm.serve.runs import AT_WORK
 from swarm.stores import FoundRun, StoredRun
 
 
@@ -118,7 +118,7 @@ def _reply(shown: Turn) -> Iterator[Markup]:
     if state.ended:  # a decision can only be taken once the other branches rest too
         for pending in state.pending():
             yield _decision(shown.stored.run_id, pending, pending.id in shown.decidable)
-        for write in unknown_writes(state):
+        for write in state.to_settle():
             yield _unknown_write(shown.stored.run_id, write)
 
 

@@ -196,7 +196,7 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
     def old(self) -> Planned:
         return Planned(self.format)
 
-    @property
+    @cached_property
     def scripted(self) -> bool:
         if any(card.scripted for card in self.remotes()):
             return True

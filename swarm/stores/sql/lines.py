@@ -27,33 +27,35 @@ def join(db: Database, lease: Lease, conversation: str, request: RunStarted | No
         take_ticket(db, lease, conversation, request)
 
 
-def take_ticket(db: Database, lease: Lease, conversation: str, request: RunStarted | None) -> None:
-    """For a run that has none, and whose row this transaction has locked."""
+def take_ticket(db: Database, lease: Lease, conversation: str, request: RunStarted | None) -> Line:
+    """For a run that has none, and whose row this transaction has locked. Returns the line that it then stands in."""
     team = as_text(request.roster.name) if request else ""
     text = as_text(request.said.text[:200]) if request else ""
     # This row stays locked until the commit, so tickets come into view in their order.
-    taken = db.rows(
+    db.rows(
         """INSERT INTO swarm.conversations (id, team, text, tickets, turns, updated) VALUES (?, ?, ?, 1, ?, ?)
         ON CONFLICT (id) DO UPDATE SET tickets = conversations.tickets + 1,
-        turns = conversations.turns + excluded.turns, updated = excluded.updated RETURNING tickets""",
+        turns = conversations.turns + excluded.turns, updated = excluded.updated""",
         *(conversation, team, text, int(request is not None), time.time()),
     )
+    ahead = db.rows("SELECT count(*) FROM swarm.runs WHERE conversation = ? AND ticket > 0", conversation)
+    ticket = "(SELECT tickets FROM swarm.conversations WHERE id = ?)"
     if request is None:
-        db.rows("UPDATE swarm.runs SET ticket = ? WHERE run_id = ?", taken[0][0], lease.run_id)
-        return
-    [(waiting,)] = db.rows("SELECT count(*) FROM swarm.runs WHERE conversation = ? AND ticket > 0", conversation)
-    [(ticket,)] = taken
-    if waiting >= limits.QUEUED_TURNS:
+        db.rows(f"UPDATE swarm.runs SET ticket = {ticket} WHERE run_id = ?", conversation, lease.run_id)
+    else:
+        db.rows(
+            f"""UPDATE swarm.runs SET conversation = ?, ticket = {ticket}, turn = {ticket}, request = ?,
+            team = ?, text = ?, state = 'queued', updated = ?, must_keep = 1, started = ?, day = ?, caller = ?
+            WHERE run_id = ?""",
+            *(conversation, conversation, conversation, encode(request), team, text, request.at),
+            *(request.at, day_of(request.at), request.caller, lease.run_id),
+        )
+    found = line(db, conversation)
+    if request and (waiting := ahead[0][0]) >= limits.QUEUED_TURNS:
         raise RunBusy(
             f"Conversation {conversation!r} has {waiting} turns waiting, which is the limit. Send this one later."
         )
-    db.rows(
-        """UPDATE swarm.runs SET conversation = ?, ticket = ?, turn = ?, request = ?,
-        team = ?, text = ?, state = 'queued', updated = ?, must_keep = 1, started = ?, day = ?, caller = ?
-        WHERE run_id = ?""",
-        *(conversation, ticket, ticket, encode(request), team, text, request.at),
-        *(request.at, day_of(request.at), request.caller, lease.run_id),
-    )
+    return found
 
 
 def withdraw(db: Database, lease: Lease) -> None:

@@ -71,12 +71,13 @@ class SqlStore(ABC):
             taken.token = token
             if conversation is None:
                 return Opening()
-            if own[0][0] is None:
-                if any(team != as_text(request.roster.name) for (team,) in teams):
-                    runs.release(db, taken)
-                    return None
-                lines.take_ticket(db, taken, conversation, request)
-            line = lines.line(db, conversation)
+            if own[0][0] is not None:
+                line = lines.line(db, conversation)
+            elif all(team == as_text(request.roster.name) for (team,) in teams):
+                line = lines.take_ticket(db, taken, conversation, request)
+            else:
+                runs.release(db, taken)
+                return None
             events = self._read(db, line.latest, 0) if line.latest and line.first == lease.run_id else None
             return Opening(line, Trace(events) if events else None)
 

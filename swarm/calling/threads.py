@@ -69,9 +69,11 @@ def _ordinary(error: BaseException) -> BaseException:
     return wrapped
 
 
-async def outcome(future: Future[T]) -> T:
-    with suppress(TimeoutError):
-        future.exception(_BRIEF_SECONDS)
+async def outcome(future: Future[T], *, may_be_brief: bool = True) -> T:
+    """Unless it is known to take longer, as a call of a store does, the event loop stands still for a moment first."""
+    if may_be_brief:
+        with suppress(TimeoutError):
+            future.exception(_BRIEF_SECONDS)
     if future.done():
         return future.result()
     return await asyncio.wrap_future(future)

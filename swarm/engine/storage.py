@@ -102,12 +102,12 @@ class InOrder:
     async def call(self, fn: Callable[[], T]) -> T:
         if not threads.FOR_STORES.try_take():
             await threads.FOR_STORES.take()
-        return await threads.outcome(self._start(fn, threads.FOR_STORES))
+        return await threads.outcome(self._start(fn, threads.FOR_STORES), may_be_brief=False)
 
     async def call_at_once(self, fn: Callable[[], T]) -> T:
         """For giving something back. It waits for no place, since another cancellation could come before it began."""
         taken = threads.FOR_STORES if threads.FOR_STORES.try_take() else None
-        return await threads.outcome(self._start(fn, taken))
+        return await threads.outcome(self._start(fn, taken), may_be_brief=False)
 
     def _start(self, fn: Callable[[], T], taken: Places | None) -> Future[T]:
         before = self._latest

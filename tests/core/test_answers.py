@@ -114,7 +114,7 @@ def test_partial_answer_gives_no_answer_that_someone_had_yet_to_read(settings):
     assert half_done(**settings).answer.startswith("I could not finish this.")
 
 
-def test_wrap_up_is_shown_the_results_that_its_agent_may_see_and_no_notes():
+def test_wrap_up_is_shown_the_results_that_every_agent_may_see_and_no_notes():
     tools = {
         name: recorder(name, returns=f"{name} result", private=name == "risk")[0] for name in ("track", "risk", "bill")
     }
@@ -126,7 +126,8 @@ def test_wrap_up_is_shown_the_results_that_its_agent_may_see_and_no_notes():
     agents = [
         Agent("a", tools=[tools["track"], tools["risk"]]),
         Agent("b", tools=[tools["bill"]]),
-        Agent("c", sees=["a"]),
+        Agent("c"),
+        Agent("d", sees=["a"]),  # it would read the answer in a later turn
     ]
     model = ScriptedModel(script)
     result = Swarm(agents, "mesh", model=model, wrap_up=True).run_sync("go", budget=Budget(calls=7))

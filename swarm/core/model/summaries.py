@@ -6,7 +6,7 @@ from swarm.core.briefing.partial_answer import compose, results
 from swarm.core.contract import transcripts
 from swarm.core.messages import Purpose
 from swarm.core.state.state import Branch, State
-from swarm_contracts.facts import source
+from swarm_contracts.facts import may_see, source
 
 WRAP_UP_INPUT = 1_500  # bytes
 WRAP_UP_OUTPUT = 400
@@ -24,8 +24,12 @@ def request(state: State, branch: Branch, purpose: Purpose) -> tuple[str, str]:
 
 
 def _findings(branch: Branch) -> list[str]:
-    """The latest result of each call that the holder may see, newest first. Notes were meant for peers."""
-    latest = {source(fact): fact for fact in results(branch) if branch.hold.may_see(fact.agent, fact.private)}
+    """Each call's latest result, newest first. Every agent will read the answer, so each must be free to see it."""
+    seats = branch.team.roster.seats.items()
+    shared = (
+        fact for fact in results(branch) if all(may_see(name, seat.sees, fact.agent, False) for name, seat in seats)
+    )
+    latest = {source(fact): fact for fact in shared}
     return [_within(render.fact_line(fact), WRAP_UP_INPUT // 4) for fact in reversed(latest.values())]
 
 

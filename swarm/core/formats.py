@@ -58,4 +58,5 @@ class Planned:
         self.trusts_the_intakes_wording = third  # a misquoted rule is dropped, and any number in a value is an id
         self.judges_guesses = third  # a rule may block an invented number before the model is told to look it up
         self.forgets_unsourced_writes = third  # a model is not reminded of one that a `source` rule blocked
+        self.takes_a_duplicate_for_a_refused_write = third  # so that leaves no gap
         self.bears_with_early_writes = third  # however often they are sent back

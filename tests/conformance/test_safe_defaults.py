@@ -421,3 +421,13 @@ async def test_misspelt_write_is_a_gap(engine, name, status):
 async def test_unlocking_does_not_take_the_place_of_a_lock_that_failed(engine):
     tools = [recorder("lock", "door", ToolError("jammed"))[0], recorder("unlock", "door")[0]]
     assert (await engine.run(alone([call("lock"), call("unlock"), "Locked."], *tools))).status == "partial"
+
+
+async def test_write_that_was_made_already_makes_up_for_none_that_was_refused(engine):
+    @tool(effect="payment")
+    def pay(invoice: int) -> str:
+        return "paid"
+
+    guards = Guards(tool=lambda asked: Retry("Not that one.") if asked.arguments["invoice"] == 2 else None)
+    team = alone([*(call("pay", invoice=number) for number in (1, 2, 1)), "All paid."], pay, guards=guards)
+    assert (await engine.run(team)).gaps == ["Not done: pay, since it was refused."]

@@ -108,7 +108,9 @@ def made(state: State, branch: Branch, slot: ToolSlot, *, is_new: bool = True) -
         return
     card = branch.hold.seat.tools[slot.call.name]
     kind = card.effect or slot.call.name
-    lasting = ("undecided",) if is_new else ("undecided", "blocked", "denied", "failed")
+    lasting: tuple[str, ...] = ("undecided",) if is_new else ("undecided", "blocked", "denied", "failed")
+    if not (is_new or state.roster.old.takes_a_duplicate_for_a_refused_write):
+        lasting += ("refused",)
     state.unmade = [
         each for each in state.unmade if each.outcome in lasting or each.kind != kind or _is_another(each, branch, slot)
     ]

@@ -74,6 +74,16 @@ async def retried():
     return await members.retry(await members.run("Go.", run_id="sample"), Budget(calls=9))
 
 
+def awaiting(replies):
+    """Its function asks a model, and then waits for an approval."""
+
+    async def run(ctx):
+        item = await ctx.complete("Whom?")
+        return f"{item}: {(await ctx.call('pay', item=item)).text}"
+
+    return scripted(replies, [Agent("a", tools=[recorder("pay", "money", approval=True)[0]], run=run)])
+
+
 async def conversation(store):
     """The first turn is approved after the second. A third waits."""
 
@@ -122,6 +132,7 @@ async def main(folder):
     (await remote()).trace.save(folder / "remote.jsonl")
     (await conversation(folder / "runs.db")).trace.save(folder / "overtaken.jsonl")
     (await retried()).trace.save(folder / "retried.jsonl")
+    (await awaiting(["Ada"]).run("Pay.", run_id="sample")).trace.save(folder / "awaiting.jsonl")
     await team().replace(store=folder / "runs.db").run("Pay Ada.", run_id="waiting")
     with closing(sqlite3.connect(folder / "runs.db", isolation_level=None)) as db:
         db.execute("UPDATE runs SET host = 'sample', pid = 0")
@@ -134,6 +145,7 @@ async def main(folder):
         f"remote-{events.FORMAT}.jsonl": (folder / "remote.jsonl").read_bytes(),
         f"overtaken-{events.FORMAT}.jsonl": (folder / "overtaken.jsonl").read_bytes(),
         f"retried-{events.FORMAT}.jsonl": (folder / "retried.jsonl").read_bytes(),
+        f"awaiting-{events.FORMAT}.jsonl": (folder / "awaiting.jsonl").read_bytes(),
         f"result-{events.FORMAT}.json": result.to_json().encode(),
         f"contract-{contract.FORMAT}.json": result.contract.to_json().encode(),
         f"store-{schema.VERSION}.sqlite": (folder / "copy").read_bytes(),

@@ -16,7 +16,7 @@ from swarm.stores.sql import schema
 from swarm.temporal import RunWorkflow, version1, wire
 from swarm.testing import ScriptedModel, replay
 from swarm_contracts import contract
-from tests.formats.record import HERE, team
+from tests.formats.record import HERE, awaiting, team
 from tests.kit import recorder, refusals, scripted
 
 
@@ -66,6 +66,11 @@ async def test_trace_of_format_3_replays_as_its_rules_were_read_and_judged_then(
     members = Swarm([Agent("a", tools=tools)], model=model, intake=ScriptedModel([reading]), constraints=[rule])
     result = await replay(members, Trace.load(HERE / "intake-3.jsonl"))
     assert (refusals(result), result.contract.constraints[1].never) == (["blocked"] * 3, ("20",))
+
+
+@samples("awaiting")
+async def test_function_that_waited_is_fed_its_recorded_steps(file):
+    assert (await awaiting([]).resume(Trace.load(file).result(), {"a1": True})).answer == "Ada: ok"
 
 
 @samples("overtaken")

@@ -27,6 +27,8 @@ EXPECTED = [
     "an answer from a tool",
     "history",
     "a Python agent",
+    "an awaited call",
+    "a function for a model",
     "a crash",
     "a cancelled task",
     "an approved write",

@@ -1,6 +1,10 @@
 """A random team, with the code that a user would write for it: guards, intake, a Python agent, a carry policy."""
 
-from swarm import Agent, Cap, Guards, Join, Retry, Swarm, Veto, call, confirmed, delegate, finish, transfer
+import asyncio
+
+from msgspec.structs import replace
+
+from swarm import Agent, Cap, Guards, Join, Message, Retry, Swarm, Veto, call, confirmed, delegate, finish, transfer
 from tests.properties.books import BANNED, INDISCREET, INNER, OUTER, TURNED_BACK, all_in, marks_in
 from tests.properties.players import REVIEWER, SHADY, Player
 from tests.properties.services import GUARDED_ITEM, Services, Ticket
@@ -42,6 +46,7 @@ def _elaborate(books):
     player = Player(books, carries_rules=carry == "contract" and not branches)
     services = Services(books, has_secrets=has_secrets)
     settings = {"carry": carry, "guards": _guards(books), "model": player.model("first"), "recover": books.chance(0.5)}
+    books.model = settings["model"]
     if books.chance(0.3):
         settings["model"] = [settings["model"], player.model("fallback")]
 
@@ -94,6 +99,8 @@ def _agents(books, names, services, more_tools, *, delegates):
             options["accepts"] = Ticket
         if name == "c" and books.chance(0.5):
             options |= {"run": _clerk(books, options.get("delegates", [])), "cap": None}
+        elif books.dice_for("relay", name).random() < 0.2:
+            options |= {"run": _relay(books), "for_model": True}
         agents.append(Agent(name, tools=[*services.tools_of(name), *more_tools], **options))
     return agents
 
@@ -112,9 +119,34 @@ def _clerk(books, delegates):
         moves = [call("mail", item=item), call("pay", item=item, amount=80), call("peek", item=item), call("close")]
         moves += [transfer(peer, "Yours", payload=ticket) for peer in ctx.peers]
         moves += [delegate(peer, "task 0", payload=ticket) for peer in delegates[:1]]
+        while dice.random() < 0.4:
+            results = await asyncio.gather(*map(ctx.call, dice.sample(moves, dice.choice([1, 1, 2]))))
+            books.reached["an awaited call"] += 1
+            books.shown(ctx.agent, repr([(each.text, each.value) for each in results]))
+            if dice.random() < 0.3:
+                await ctx.complete("And now?")
         return dice.sample([*moves, finish("Filed."), finish("Filed.")], dice.choice([1, 1, 2]))
 
     return clerk
+
+
+def _relay(books):
+    """A loop of its own around the model, as an adopted agent has."""
+
+    async def relay(ctx):
+        request = ctx.request
+
+        async def send(cap, on_text):
+            books.reached["a function for a model"] += 1
+            return await books.model.complete(replace(request, max_output_tokens=cap))
+
+        while (reply := await ctx.model_call(send, [request.text, request.tools], speaks=True)).calls:
+            results = await asyncio.gather(*map(ctx.call, reply.calls))
+            told = [Message("tool", each.text) for each in results]
+            request = replace(request, messages=(*request.messages, Message("assistant", "", reply.calls), *told))
+        return reply.text
+
+    return relay
 
 
 def _guards(books):  # noqa: C901 (five guards)

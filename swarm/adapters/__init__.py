@@ -9,6 +9,8 @@ write can wait for approval, be read back, or run on another worker, and the loo
     adapter.py    the base class of adapters
     parts.py      what one says of an agent's tools and models
     stay.py       what an adapter is given while the agent holds control
+    naming.py     which parts of an agent call a model by themselves
+    changed_deps.py  what its tools do to its deps, kept over a restart
     borrowed.py   a framework's model as one of ours, for its price and for the runtime's own calls
 
 The other modules are the adapters. Each imports its framework, and is loaded when an agent of that one is adopted.

@@ -29,8 +29,8 @@ class Adapter(ABC):
     async def run(self, stay: Stay) -> Any:
         """Run the framework's loop, with every model call and tool call made through `stay`. Returns the answer."""
 
-    def unmetered(self) -> Iterable[str]:
-        """The names of those of its parts that seem to call a model by themselves."""
+    def doubts(self) -> Iterable[tuple[str, str]]:
+        """Each of its parts that may break a promise, by name, and how. The user can allow these."""
         return ()
 
     async def complete(self, request: Request) -> Reply:

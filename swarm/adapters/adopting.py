@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping
 from copy import deepcopy
 from typing import Any
 
+from swarm.adapters import changed_deps
 from swarm.adapters.adapter import Adapter
 from swarm.adapters.borrowed import borrowed
-from swarm.adapters.parts import ForeignModel, ForeignTool, refuse
+from swarm.adapters.parts import ForeignModel, ForeignTool
 from swarm.adapters.stay import Stay
 from swarm.core.messages import Call
 from swarm.core.state.builtin_calls import BUILTINS
@@ -19,6 +20,7 @@ from swarm.definitions.context import Context
 from swarm.definitions.model import Model
 from swarm.definitions.moves import finish
 from swarm.definitions.tools import Tool, ToolOptions
+from swarm.errors import ModelError
 from swarm.records import data
 from swarm_budgets import Price, SwarmError
 from swarm_routing import did_you_mean
@@ -35,13 +37,13 @@ def adopt(
     read_only: Collection[str] = (),
     tool_options: Mapping[str, ToolOptions] | None = None,
     price: Price | None = None,
-    unmetered: Collection[str] = (),
+    allow: Collection[str] = (),
     **options: Any,
 ) -> Agent:
     """An unchanged agent of openai-agents, pydantic-ai or LangChain's `create_agent`, or any `Adapter`, as a peer.
 
     `effects`, `read_only` and `tool_options` say of its tools what `@tool` would. `price` is that of its models, if it
-    is not published. `unmetered` names the parts that may spend what the budget cannot count. The rest are `Agent`'s.
+    is not published. `allow` names the doubtful parts that you accept. The rest are `Agent`'s.
     """
     try:
         adapter = agent if isinstance(agent, Adapter) else _adapter_for(agent)
@@ -52,7 +54,7 @@ def adopt(
             raise SwarmError(f"its framework decides what it does. Leave {option}= out.")
         if price is not None and not isinstance(price, Price):
             raise SwarmError(f"price={price!r}. Give Price(input, output), in dollars per million tokens.")
-        adopted = _Adopted(adapter, price, _names(unmetered))
+        adopted = _Adopted(adapter, price, _names(allow))
         tools = adopted.tools(effects or {}, _names(read_only), tool_options or {})
     except SwarmError as error:
         raise SwarmError(f"adopt({name or type(agent).__name__!r}): {error}") from None
@@ -79,22 +81,22 @@ def _adapter_for(agent: object) -> Adapter:
 
 
 class _Adopted:
-    def __init__(self, adapter: Adapter, price: Price | None, unmetered: Collection[str]) -> None:
+    def __init__(self, adapter: Adapter, price: Price | None, allowed: Collection[str]) -> None:
         self._adapter = adapter
         self._price = price
-        self._unmetered = unmetered
+        self._allowed = allowed
         self._tools = list(adapter.tools())
         self.first_model, *_ = map(self._borrow, adapter.models())
-        for part in adapter.unmetered():
-            self._must_be_accepted(part, f"{part!r} seems to call a model by itself, and that")
+        for part, doubt in adapter.doubts():
+            self._must_be_allowed(part, doubt)
 
-    def _must_be_accepted(self, name: str, what: str) -> None:
-        if name not in self._unmetered:
-            raise refuse(what, f"Change it, or accept that with unmetered=[{name!r}].")
+    def _must_be_allowed(self, name: str, doubt: str) -> None:
+        if name not in self._allowed:
+            raise SwarmError(f"{name!r} {doubt}. Change it, or accept that with allow=[{name!r}].")
 
     def _borrow(self, model: ForeignModel) -> Model:
         if model.client is None and model.kind == "provider":
-            self._must_be_accepted(model.name, f"The client of {model.name!r} may retry by itself, and those attempts")
+            self._must_be_allowed(model.name, "has a client that may retry by itself, which the budget cannot count")
         return borrowed(model, self._adapter, self._price)
 
     def tools(
@@ -110,7 +112,8 @@ class _Adopted:
         for each in self._tools:
             if each.name in BUILTINS:
                 raise SwarmError(f"the runtime has a tool named {each.name!r} too. Rename the agent's.")
-            chosen = each.options | options.get(each.name, ToolOptions())
+            chosen = each.options  # the same dict, so that its adapter can go by them
+            chosen.update(options.get(each.name, ToolOptions()))
             if each.name in read_only:
                 chosen["read_only"] = True
             if chosen.get("final") and self._adapter.checks_answers:
@@ -120,8 +123,17 @@ class _Adopted:
 
     async def run(self, ctx: Context) -> str | Call:
         adapter = self._adapter
-        answer = await adapter.run(Stay(ctx, [each.name for each in self._tools], self._borrow, adapter.checks_answers))
-        if isinstance(answer, str | Call):
+        stay = Stay(ctx, [each.name for each in self._tools], self._borrow, adapter.checks_answers)
+        answer = await adapter.run(stay)
+        if isinstance(answer, Call):
+            return answer
+        if isinstance(stay.latest, ModelError):  # a framework may word that as an answer
+            raise stay.latest
+        if isinstance(answer, str) and (stay.latest is None or stay.latest.calls):
+            return finish(
+                answer, status="partial", gaps=[f"The framework of {ctx.agent} stopped it before its answer."]
+            )
+        if isinstance(answer, str):
             return answer
         return finish(data.encoded(answer).decode(), output=data.plain(answer))
 
@@ -137,7 +149,8 @@ def _tool(tool: ForeignTool, effect: str | None, options: ToolOptions) -> Tool:
         return deepcopy(defaults) | check(arguments)
 
     async def run(_ctx: Context, **arguments: Any) -> Any:
-        return await tool.run(arguments, _ctx)
+        with changed_deps.kept(_ctx):
+            return await tool.run(arguments, _ctx)
 
     def run_on_a_thread(_ctx: Context, **arguments: Any) -> Any:
         """The framework would give it a thread of its own, and the runtime could not tell when that had ended."""

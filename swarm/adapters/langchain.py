@@ -1,12 +1,12 @@
 """The adapter for LangChain's `create_agent`: the same graph, built again with our middleware innermost."""
 
 import asyncio
-import json
+import re
 from collections.abc import Iterator
-from contextlib import suppress
 from copy import copy
 from functools import partial, partialmethod
-from typing import Any, get_type_hints
+from inspect import signature
+from typing import Any
 
 from langchain.agents import create_agent, middleware
 from langchain_core import messages
@@ -16,18 +16,29 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
+from langgraph.types import Command, interrupt
+from pydantic import ValidationError
 
 from swarm.adapters.adapter import Adapter
 from swarm.adapters.borrowed import sdk_of, without_retries
 from swarm.adapters.langchain_graph import parts_of
-from swarm.adapters.parts import ForeignModel, ForeignTool, framed, kind_of, refers_to, refuse
+from swarm.adapters.naming import names
+from swarm.adapters.parts import (
+    CALLS_A_MODEL,
+    SEES_RESULTS,
+    ForeignModel,
+    ForeignTool,
+    framed,
+    kind_of,
+    refuse,
+)
 from swarm.adapters.stay import Stay
 from swarm.calling.user_call import call_user
 from swarm.core.messages import Call, Native, Reply, Request
 from swarm.definitions.context import Context
 from swarm.definitions.model import OnText
 from swarm.definitions.tools import ToolOptions
-from swarm.errors import ToolError
+from swarm.errors import ToolError, describe
 from swarm.models.failures import cut_short
 from swarm.models.files import as_base64
 from swarm.models.hosted import count
@@ -40,9 +51,10 @@ _QUIET = (
     "ModelCallLimitMiddleware", "ToolCallLimitMiddleware", "ModelFallbackMiddleware", "ModelRetryMiddleware",
     "ToolRetryMiddleware", "ToolErrorMiddleware", "ContextEditingMiddleware", "HumanInTheLoopMiddleware",
 )  # fmt: skip
-_GOVERNED = (*_QUIET, "PIIMiddleware", "ModelRefusalMiddleware")
+_GOVERNED = (*_QUIET, "ModelRefusalMiddleware")
 _ON_ANSWERS = ("after_model", "after_agent", "wrap_model_call")
 _HOOKS = (*_ON_ANSWERS, "before_model", "before_agent", "wrap_tool_call")
+_OF_THE_GRAPH = re.compile(r"\bInjectedToolCallId\b|-> .*\bCommand\b")  # in a tool's signature
 _CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
 _CLIENTS = ("root_async_client", "_async_client")  # ChatOpenAI's and ChatAnthropic's
 
@@ -56,6 +68,8 @@ class Adopted(Adapter):
         for each in parts.middleware:
             if type(each).__name__ in middleware.__all__ and type(each).__name__ not in _GOVERNED:
                 raise refuse(f"Its {type(each).__name__}", "Build the agent without it.")
+            if vars(each).get("thread_limit"):
+                raise refuse(f"The thread_limit of {each.name}", "Give a conversation_budget, or a Constraint(times=).")
         self._tools = list(map(_function_tool, parts.tools))
         self._people = [each for each in parts.middleware if isinstance(each, middleware.HumanInTheLoopMiddleware)]
         self.name = None if graph.name == "LangGraph" else graph.name
@@ -69,8 +83,7 @@ class Adopted(Adapter):
             options = ToolOptions(final=True) if tool.return_direct else ToolOptions()
             if any(tool.name in each.interrupt_on for each in self._people):
                 options["approval"] = True
-            alone = StateGraph(MessagesState, self._graph.context_schema).add_node(ToolNode([tool]))
-            run = partial(_run_tool, alone.add_edge(START, "tools").compile(store=self._graph.store), tool.name)
+            run = partial(_run_tool, _alone(tool, self._graph), tool.name)
             schema = convert_to_openai_tool(tool)["function"].get("parameters", {})
             yield ForeignTool(tool.name, tool.description, schema, run, _function(tool), options)
 
@@ -80,15 +93,15 @@ class Adopted(Adapter):
         )
         return [_described(model, {}) for models in ([self._parts.model], *others) for model in models]
 
-    def unmetered(self) -> Iterator[str]:
+    def doubts(self) -> Iterator[tuple[str, str]]:
+        own = [each for each in self._parts.middleware if type(each).__name__ not in _GOVERNED]
         parts = [(tool.name, _function(tool)) for tool in self._tools]
-        for each in self._parts.middleware:
-            if type(each).__name__ not in _GOVERNED:
-                parts += [(each.name, function) for hook in _hooks(each, _HOOKS) for function in _within(hook)]
-        return (name for name, function in parts if refers_to(function, BaseChatModel, Pregel))
+        parts += [(each.name, _hooks(each, _HOOKS)) for each in own]
+        yield from ((name, CALLS_A_MODEL) for name, part in parts if names(part, BaseChatModel, Pregel))
+        yield from ((each.name, SEES_RESULTS) for each in own if _hooks(each, ("wrap_tool_call",)))
 
     async def complete(self, request: Request) -> Reply:
-        asked = [messages.SystemMessage(request.instructions), messages.HumanMessage(request.messages[0].text)]
+        asked = [("system", request.instructions), *((each.role, each.text) for each in request.messages)]
         return await _Governed(self._parts.model, None).send(asked, request.max_output_tokens, None)
 
     async def run(self, stay: Stay) -> Any:
@@ -112,7 +125,7 @@ class Adopted(Adapter):
         if stay.files:
             content = [{"type": "text", "text": stay.text}, *map(_block, stay.files)]
         asked: Any = {"messages": [messages.HumanMessage(content)]}
-        state = await graph.ainvoke(asked, context=stay.ctx.deps)
+        state = await graph.ainvoke(asked, self._graph.config, context=stay.ctx.deps)
         if "__interrupt__" in state:
             raise refuse("An interrupt of its graph", "Give the tools approval in tool_options instead.")
         if state.get("structured_response") is not None:
@@ -136,16 +149,18 @@ def _function_tool(tool: Any) -> BaseTool:
         raise refuse(
             f"The provider's tool {tool.get('type') or tool.get('name')!r}", "Call such a service from a tool."
         )
-    with suppress(NameError, TypeError):
-        if "Command" in str(get_type_hints(_function(tool)).get("return")):
-            raise _not_of_the_graph(tool.name)
-    if ToolNode([tool])._injected_args[tool.name].state:
+    injected = ToolNode([tool])._injected_args[tool.name]
+    if (
+        injected.state
+        or names(_function(tool), Command, interrupt)
+        or _OF_THE_GRAPH.search(str(signature(_function(tool))))
+    ):
         raise _not_of_the_graph(tool.name)
     return tool
 
 
 def _not_of_the_graph(name: str) -> Exception:
-    way_out = "A tool runs outside the graph. Hand off by routes=, and give it its values by the context."
+    way_out = "A tool runs outside the graph. Use routes= to hand off, approval to ask, and the context for values."
     return refuse(f"The use that {name!r} makes of its graph", way_out)
 
 
@@ -155,36 +170,42 @@ def _function(tool: BaseTool) -> Any:
     return own or (tool._run if type(tool)._arun is BaseTool._arun else tool._arun)
 
 
+def _alone(tool: BaseTool, graph: Any) -> Any:
+    """A graph of its own, which gives a tool the context and the store, and leaves its result as it was returned."""
+    raising = tool.model_copy(update={"handle_tool_error": False, "handle_validation_error": False})
+
+    async def run(request: Any, _: object) -> messages.ToolMessage:
+        arguments = node._inject_tool_args(request.tool_call, request.runtime, tool)["args"]
+        try:
+            raising._parse_input(dict(arguments), request.tool_call["id"])
+        except ValidationError as error:
+            raise ToolError(describe(error)) from None
+        value = await raising.ainvoke(arguments, request.runtime.config)
+        return messages.ToolMessage("", tool_call_id=request.tool_call["id"], artifact=[value])
+
+    node = ToolNode([tool], awrap_tool_call=run, handle_tool_errors=False)
+    alone = StateGraph(MessagesState, graph.context_schema).add_node(node).add_edge(START, "tools")
+    return alone.compile(store=graph.store).with_config(graph.config)
+
+
 async def _run_tool(alone: Any, name: str, arguments: dict[str, Any], ctx: Context) -> Any:
-    """In a graph of its own, which gives it the context and the store."""
     asked = messages.AIMessage("", tool_calls=[{"name": name, "args": arguments, "id": ctx.idempotency_key or name}])
     try:
-        state = await alone.ainvoke({"messages": [asked]}, context=ctx.deps)
+        result = (await alone.ainvoke({"messages": [asked]}, context=ctx.deps))["messages"][-1]
     except ToolException as error:
         raise ToolError(str(error)) from None
-    result = state["messages"][-1]
-    if not isinstance(result, messages.ToolMessage):
+    if not isinstance(result, messages.ToolMessage) or isinstance(result.artifact[0], Command):
         raise _not_of_the_graph(name)
-    if result.status == "error":
-        raise ToolError(str(result.text))
-    if isinstance(result.content, str) and result.content.startswith(("{", "[")):  # LangChain has made text of it
-        with suppress(ValueError):
-            return json.loads(result.content)
-    return result.content
+    return result.artifact[0]
 
 
 # Middleware.
 
 
-def _hooks(each: Any, names: tuple[str, ...]) -> list[Any]:
-    both = (*names, *(f"a{name}" for name in names))
+def _hooks(each: Any, hooks: tuple[str, ...]) -> list[Any]:
+    both = (*hooks, *(f"a{name}" for name in hooks))
     base = middleware.AgentMiddleware
     return [getattr(each, name) for name in both if getattr(type(each), name) is not getattr(base, name)]
-
-
-def _within(hook: Any) -> list[Any]:
-    """A decorator makes a method that calls the user's function."""
-    return [hook, *(cell.cell_contents for cell in getattr(hook, "__closure__", None) or ())]
 
 
 def _as_async(each: Any) -> Any:

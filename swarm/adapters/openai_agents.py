@@ -8,15 +8,25 @@ from typing import Any, NamedTuple
 
 import agents
 from agents.models.fake_id import FAKE_RESPONSES_ID
-from agents.tool import set_function_tool_failure_error_function
+from agents.tool import resolve_function_tool_failure_error_function, set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
 from openai.types import responses
 
 from swarm.adapters.adapter import Adapter
 from swarm.adapters.borrowed import sdk_of, without_retries
-from swarm.adapters.parts import ForeignModel, ForeignTool, as_offered, framed, kind_of, refers_to, refuse
+from swarm.adapters.naming import methods_of, names
+from swarm.adapters.parts import (
+    CALLS_A_MODEL,
+    ForeignModel,
+    ForeignTool,
+    as_offered,
+    framed,
+    kind_of,
+    refuse,
+)
 from swarm.adapters.stay import Stay
 from swarm.calling.user_call import call_user
+from swarm.core import prompts
 from swarm.core.messages import Call, Native, Reply, Request, Stop
 from swarm.definitions.context import Context
 from swarm.definitions.model import OnText
@@ -33,7 +43,6 @@ _TRIPWIRES = (
     agents.InputGuardrailTripwireTriggered,
     agents.OutputGuardrailTripwireTriggered,
     agents.ToolInputGuardrailTripwireTriggered,
-    agents.ToolOutputGuardrailTripwireTriggered,
 )
 
 
@@ -72,7 +81,7 @@ class Adopted(Adapter):
                 isinstance(behavior, dict) and tool.name in behavior["stop_at_tool_names"]
             ):
                 options["final"] = True
-            run = partial(self._run_tool, set_function_tool_failure_error_function(copy(tool), None))
+            run = partial(self._run_tool, tool)
             function = getattr(tool, "__wrapped__", None)
             yield ForeignTool(tool.name, tool.description, tool.params_json_schema, run, function, options)
 
@@ -84,20 +93,32 @@ class Adopted(Adapter):
         return is_needed
 
     async def _run_tool(self, tool: agents.FunctionTool, arguments: dict[str, Any], ctx: Context) -> Any:
+        """With what the agent hides of its errors and results, since the run records those and shows them again."""
         text = data.encoded(arguments).decode()
         call_id = ctx.idempotency_key or tool.name
         context = ToolContext(
             ctx.deps, tool_name=tool.name, tool_call_id=call_id, tool_arguments=text, agent=self._agent
         )
         try:
-            return await tool.on_invoke_tool(context, text)
+            value = await set_function_tool_failure_error_function(copy(tool), None).on_invoke_tool(context, text)
         except agents.ModelBehaviorError as error:  # the arguments did not pass its validation
             raise ToolError(error.message) from None
+        except Exception as error:
+            reword = resolve_function_tool_failure_error_function(tool)
+            if reword is None or isinstance(error, SwarmError):
+                raise
+            kind = next(each for each in type(error).__mro__ if each.__module__ == "builtins" and _is_broad(each))
+            raise kind(await call_user(reword, context, error)) from error
+        for guardrail in tool.tool_output_guardrails or ():
+            verdict = (await guardrail.run(agents.ToolOutputGuardrailData(context, self._agent, value))).behavior
+            if verdict["type"] != "allow":
+                return verdict.get("message") or prompts.WITHHELD
+        return value
 
     def models(self) -> list[ForeignModel]:
         return [_described(self._model, self._agent.model_settings)]
 
-    def unmetered(self) -> Iterator[str]:
+    def doubts(self) -> Iterator[tuple[str, str]]:
         agent = self._agent
         parts: dict[str, object] = {
             tool.name: getattr(tool, "__wrapped__", tool.on_invoke_tool) for tool in self._tools
@@ -105,10 +126,12 @@ class Adopted(Adapter):
         for_tools = (each for tool in self._tools for each in (tool.tool_input_guardrails, tool.tool_output_guardrails))
         for guardrails in (agent.input_guardrails, agent.output_guardrails, *for_tools):
             parts |= {each.get_name(): each.guardrail_function for each in guardrails or ()}
-        return (name for name, function in parts.items() if refers_to(function, agents.Runner))
+        parts |= {"instructions": agent.instructions, "hooks": methods_of(agent.hooks)}
+        return ((name, CALLS_A_MODEL) for name, part in parts.items() if names(part, agents.Runner))
 
     async def complete(self, request: Request) -> Reply:
-        asked = _Asked(request.instructions, request.messages[0].text, agents.ModelSettings(), [], None)
+        said = [{"role": each.role, "content": each.text} for each in request.messages]
+        asked = _Asked(request.instructions, said, agents.ModelSettings(), [], None)
         return await _send(self._model, asked, agents.ModelTracing.DISABLED, request.max_output_tokens, None)
 
     async def run(self, stay: Stay) -> Any:
@@ -116,10 +139,12 @@ class Adopted(Adapter):
             return (await stay.call(context.tool_name, arguments, context.tool_call_id)).text
 
         tools: list[agents.Tool] = []
-        for tool in map(copy, self._tools):  # its guardrails stay with it, and the rest is now the runtime's to do
+        for tool in map(copy, self._tools):  # its input guardrails stay with it, and the rest is the runtime's to do
             tool.on_invoke_tool = stand_in
             tool.needs_approval = False
-            tool.timeout_seconds = tool.output_json_schema = tool._output_type_adapter = None
+            tool.timeout_seconds = tool.output_json_schema = tool._output_type_adapter = tool.tool_output_guardrails = (
+                None
+            )
             tools.append(tool)
         tools += [agents.FunctionTool(spec.name, spec.description, spec.schema, stand_in, False) for spec in stay.tools]
         agent = self._agent
@@ -128,6 +153,7 @@ class Adopted(Adapter):
             model_settings=agent.model_settings,
             tools=tools,
             tool_use_behavior="run_llm_again",
+            input_guardrails=[_first(each, stay.ctx) for each in agent.input_guardrails],
         )
         config = agents.RunConfig(tool_not_found_behavior="return_error_to_model")
         try:
@@ -137,6 +163,20 @@ class Adopted(Adapter):
         except _TRIPWIRES as error:
             return finish(status="rejected", gaps=[str(error)])
         return result.final_output
+
+
+def _is_broad(kind: type) -> bool:
+    return kind is Exception or kind.__base__ is Exception
+
+
+def _first(guardrail: agents.InputGuardrail[Any], ctx: Context) -> agents.InputGuardrail[Any]:
+    """It runs before the model can say or do anything, on the latest message and not on the whole briefing."""
+    text = ctx.contract.task or ctx.contract.messages[-1].text
+
+    def check(context: Any, agent: Any, _: object) -> Any:
+        return guardrail.guardrail_function(context, agent, text)
+
+    return agents.InputGuardrail(check, guardrail.get_name(), run_in_parallel=False)
 
 
 def _function_tool(tool: agents.Tool) -> agents.FunctionTool:

@@ -1,6 +1,5 @@
 """The tools and models of another framework's agent, and what adapters share in describing them."""
 
-import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -10,6 +9,10 @@ from swarm.definitions.tools import ToolOptions
 from swarm_budgets import SwarmError
 
 Kind = Literal["provider", "custom", "scripted"]
+
+# Why a part of an agent is refused, unless `adopt` is told to allow it.
+CALLS_A_MODEL = "seems to call a model by itself, which the budget cannot count"
+SEES_RESULTS = "may change a tool's result, but the run records that, and shows it to agents, as the tool returned it"
 
 _FRAME = " " * 96
 
@@ -54,23 +57,6 @@ def as_offered(name: str, description: str | None, schema: dict[str, Any]) -> di
 def framed(messages: object) -> list[object]:
     """And messages, with room for what a provider puts round each."""
     return [(_FRAME, each) for each in (messages if isinstance(messages, list) else [messages])]
-
-
-def refers_to(function: object, *kinds: type) -> bool:
-    """Whether a function names one of these, or an instance of one, as a tool that runs another agent does."""
-    function = inspect.unwrap(function) if callable(function) else function
-    if not (inspect.isfunction(function) or inspect.ismethod(function)):
-        return False
-    try:
-        named = inspect.getclosurevars(function)
-    except ValueError:  # it names a variable that has no value yet
-        return False
-    values = [*named.nonlocals.values(), *named.globals.values()]
-    values += [vars(each).get(name) for each in values if inspect.ismodule(each) for name in function.__code__.co_names]
-    if inspect.ismethod(function):
-        owner = vars(function.__self__) if hasattr(function.__self__, "__dict__") else {}
-        values += [owner.get(name) for name in function.__code__.co_names]
-    return any(isinstance(value, kinds) or any(value is kind for kind in kinds) for value in values)
 
 
 def kind_of(model: object, *, scripted: tuple[str, ...], library: str, bases: tuple[str, ...]) -> Kind:

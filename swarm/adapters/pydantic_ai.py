@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from inspect import isroutine
-from typing import Any, Self
+from typing import Any, Self, get_origin
 
 import pydantic_ai as pai
 from pydantic import ValidationError
@@ -16,7 +16,16 @@ from pydantic_ai.models.wrapper import WrapperModel
 
 from swarm.adapters.adapter import Adapter
 from swarm.adapters.borrowed import CLOSE, sdk_of
-from swarm.adapters.parts import ForeignModel, ForeignTool, as_offered, kind_of, refers_to, refuse
+from swarm.adapters.naming import methods_of, names
+from swarm.adapters.parts import (
+    CALLS_A_MODEL,
+    SEES_RESULTS,
+    ForeignModel,
+    ForeignTool,
+    as_offered,
+    kind_of,
+    refuse,
+)
 from swarm.adapters.stay import Stay
 from swarm.core.messages import Call, Native, Reply, Request, Stop
 from swarm.definitions.context import Context
@@ -35,6 +44,7 @@ _QUIET = (
     "IncludeToolReturnSchemas", "SetToolMetadata", "RaiseContentFilterError", "UseThreadExecutor",
 )  # fmt: skip
 _GOVERNED = (*_QUIET, "Hooks", "PrepareOutputTools", "ProcessEventStream")
+_ON_RESULTS = frozenset(("after_tool_execute", "wrap_tool_execute", "on_tool_execute_error", "get_wrapper_toolset"))
 _STOPS: dict[object, Stop] = {"length": "length", "content_filter": "refusal"}
 _SCRIPTED = ("pydantic_ai.models.test", "pydantic_ai.models.function")
 
@@ -47,9 +57,9 @@ class Adopted(Adapter):
         self._model = _model_of(agent)
         self.name = agent.name
         self.description = agent.description or ""
-        found: list[Any] = []
-        agent.root_capability.apply(found.append)
-        kinds = [type(each) for each in found]
+        self._capabilities: list[Any] = []
+        agent.root_capability.apply(self._capabilities.append)
+        kinds = [type(each) for each in self._capabilities]
         for kind in kinds:
             if kind.__module__.startswith("pydantic_ai") and kind.__name__ not in _GOVERNED:
                 raise refuse(f"Its capability {kind.__name__}", "Remove it. Call a service from a function tool.")
@@ -58,7 +68,9 @@ class Adopted(Adapter):
         _refuse_output_functions(agent.output_type)
         is_quiet = all(kind.__name__ in _QUIET for kind in kinds)
         self.checks_answers = agent.output_type is not str or bool(agent._output_validators) or not is_quiet
-        if isinstance(agent.output_type, type) and agent.output_type is not str:
+        if agent.output_type is not str and (
+            isinstance(agent.output_type, type) or get_origin(agent.output_type) is list
+        ):
             self.output = agent.output_type
 
     def tools(self) -> Iterator[ForeignTool]:
@@ -69,10 +81,17 @@ class Adopted(Adapter):
                 options["timeout"] = timeout
             schema = tool.function_schema.json_schema
             yield ForeignTool(
-                tool.name, tool.description or "", schema, partial(self._run_tool, tool), tool.function, options
+                tool.name,
+                tool.description or "",
+                schema,
+                partial(self._run_tool, tool, options),
+                tool.function,
+                options,
             )
 
-    async def _run_tool(self, tool: pai.Tool[Any], arguments: dict[str, Any], ctx: Context) -> Any:
+    async def _run_tool(
+        self, tool: pai.Tool[Any], options: ToolOptions, arguments: dict[str, Any], ctx: Context
+    ) -> Any:
         context = pai.RunContext(
             deps=ctx.deps,
             model=self._model,
@@ -81,7 +100,7 @@ class Adopted(Adapter):
             prompt=ctx.contract.task or ctx.contract.goal,
             tool_name=tool.name,
             tool_call_id=ctx.idempotency_key,
-            tool_call_approved=tool.requires_approval,
+            tool_call_approved=options.get("approval") is True,
         )
         try:
             valid = tool.function_schema.validator.validate_json(data.encoded(arguments))
@@ -92,24 +111,38 @@ class Adopted(Adapter):
         except (pai.ModelRetry, exceptions.ToolFailed) as error:
             raise ToolError(str(error)) from None
         except (pai.ApprovalRequired, pai.CallDeferred) as error:
-            raise ToolError(f"it raised {type(error).__name__}. Give it approval in adopt's tool_options.") from None
-        if isinstance(value, pai.ToolReturn):
-            value = value.return_value
-        return Attachment(value.data, value.media_type) if isinstance(value, pai.BinaryContent) else value
+            raise ToolError(
+                f"it raised {type(error).__name__}. Give it approval=True in adopt's tool_options."
+            ) from None
+        if isinstance(value, pai.ToolReturn) and value.content:
+            more = [value.content] if isinstance(value.content, str) else value.content
+            return list(map(_as_ours, (value.return_value, *more)))
+        return _as_ours(value.return_value if isinstance(value, pai.ToolReturn) else value)
 
     def models(self) -> list[ForeignModel]:
         settings = self._agent.model_settings
         return [_described(each, None if callable(settings) else settings) for each in _leaves(self._model)]
 
-    def unmetered(self) -> Iterator[str]:
-        functions = {name: tool.function for name, tool in self._tools.items()}
-        functions |= {each.function.__name__: each.function for each in self._agent._output_validators}
-        return (name for name, function in functions.items() if refers_to(function, pai.Agent))
+    def doubts(self) -> Iterator[tuple[str, str]]:
+        parts: list[tuple[str, object]] = [(name, tool.function) for name, tool in self._tools.items()]
+        parts += [(each.function.__name__, each.function) for each in self._agent._output_validators]
+        parts += [(type(each).__name__, [each, *methods_of(each)]) for each in self._capabilities]
+        yield from ((name, CALLS_A_MODEL) for name, part in parts if names(part, pai.Agent))
+        for each in self._capabilities:
+            is_hooks = isinstance(each, capabilities.Hooks)
+            hooks = each._registry if is_hooks else [method.__name__ for method in methods_of(each)]
+            if not _ON_RESULTS.isdisjoint(hooks):
+                yield type(each).__name__, SEES_RESULTS
 
     async def complete(self, request: Request) -> Reply:
-        asked = messages.ModelRequest.user_text_prompt(request.messages[0].text, instructions=request.instructions)
+        asked = [
+            messages.ModelResponse([messages.TextPart(each.text)])
+            if each.role == "assistant"
+            else messages.ModelRequest.user_text_prompt(each.text, instructions=request.instructions)
+            for each in request.messages
+        ]
         model = _leaves(self._model)[0]
-        return await _send(model, [asked], None, models.ModelRequestParameters(), request.max_output_tokens, None)
+        return await _send(model, asked, None, models.ModelRequestParameters(), request.max_output_tokens, None)
 
     async def run(self, stay: Stay) -> Any:
         added = [pai.Tool.from_schema(_never, spec.name, spec.description, spec.schema) for spec in stay.tools]
@@ -127,6 +160,10 @@ class Adopted(Adapter):
         except* exceptions.ModelAPIError as failures:  # one for each model of a chain
             raise ModelError(str(failures.exceptions[-1])) from None
         return result.output
+
+
+def _as_ours(value: object) -> object:
+    return Attachment(value.data, value.media_type) if isinstance(value, pai.BinaryContent) else value
 
 
 def _never(**_: Any) -> None:

@@ -2,16 +2,17 @@
 
 import base64
 from collections.abc import Callable, Collection
-from itertools import count
 from typing import Any
 
 from msgspec import Raw
 from msgspec.structs import replace
 
+from swarm.adapters import changed_deps
 from swarm.adapters.parts import ForeignModel
 from swarm.core.messages import Call, CallResult, Reply
 from swarm.definitions.context import Context, Send
 from swarm.definitions.model import Model, OnText
+from swarm.errors import ModelError
 from swarm.models.failures import cut_short
 from swarm.models.files import as_text
 from swarm.models.hosted import HostedModel
@@ -37,14 +38,17 @@ class Stay:
         self.files = [file for file in attachments if not file.media_type.startswith("text/")]
         withheld = {*its_own, "finish"} if checks_answers else its_own
         self.tools = [spec for spec in ctx.request.tools if spec.name not in withheld]
+        self.latest: Reply | ModelError | None = None  # what came of its last model call
         self._borrow = borrow
         self._speaks = not checks_answers
         self._streams = True
-        self._ids = count(1)
+        changed_deps.restore(ctx)
 
     async def call(self, name: str, arguments: dict[str, Any] | str, id: str | None = None) -> CallResult:
         """In place of running any tool. Give the framework the result's `text`."""
-        return await self.ctx.call(Call(name, arguments, id))
+        result = await self.ctx.call(Call(name, arguments, id))
+        changed_deps.restore(self.ctx)  # for its instructions and hooks
+        return result
 
     async def model_call(self, model: ForeignModel, request: object, send: Send) -> Reply:
         """As `ctx.model_call`. Give the framework the reply's `native.data`, or without one its text and calls.
@@ -66,8 +70,13 @@ class Stay:
                 return replace(reply, stop="length")
             return reply
 
-        reply = await self.ctx.model_call(attempt, self._without_files(request), ours, speaks=self._speaks)
-        return replace(reply, calls=[replace(call, id=call.id or f"call_{next(self._ids)}") for call in reply.calls])
+        try:
+            reply = await self.ctx.model_call(attempt, self._without_files(request), ours, speaks=self._speaks)
+        except ModelError as error:
+            self.latest = error
+            raise
+        self.latest = reply
+        return reply
 
     def _without_files(self, request: object) -> object:
         """A file is reserved by its `tokens`, since its bytes say nothing of its cost."""

@@ -61,9 +61,9 @@ def supervised(team: CompiledTeam, model: Models | None, instructions: str) -> d
 def single(team: CompiledTeam, model: Models | None) -> dict[str, Any]:
     """The changes that merge all agents into one."""
     agents = team.agents[1:] if team.is_supervised else team.agents  # without the supervisor
-    for agent in agents:
-        if agent.remote:
-            raise SwarmError(f"single(): {agent.name!r} is remote, so its tools cannot be merged. Use supervised().")
+    for name in unmergeable(team):
+        kind = "remote" if team.members[name].remote else "adopted"
+        raise SwarmError(f"single(): {name!r} is {kind}, so its tools cannot be merged. Use supervised().")
     tools = _merged_tools(agents)
     answering = _answering(team, agents)
     one = Agent(
@@ -75,6 +75,11 @@ def single(team: CompiledTeam, model: Models | None) -> dict[str, Any]:
         output=_any_output(team, answering, required=all(agent.output_shape for agent in answering)),
     )
     return {"agents": [one], "routes": {}}
+
+
+def unmergeable(team: CompiledTeam) -> list[str]:
+    """The agents whose tools are elsewhere, or would lose the checks that another framework puts round them."""
+    return [agent.name for agent in team.agents if agent.remote or agent.for_model]
 
 
 def _merged_tools(agents: Sequence[Agent]) -> list[Tool]:

@@ -24,8 +24,10 @@ from swarm_budgets import Budget, SwarmError, dollars
 _FAILURES_SHOWN = 10
 WORSE = 10  # an exit code that no outcome of a run has
 
-ALL_MODES = "swarm,supervised,single"
-Modes = Annotated[str, Parameter(help="The first is the baseline. Add a carry policy as in swarm/summary.")]
+Modes = Annotated[
+    str | None,
+    Parameter(help="Of swarm,supervised,single; the first is the baseline. Add a carry policy as in swarm/summary."),
+]
 Notes = Annotated[str, Parameter(help="Columns of the workload that are only notes, as in owner,ticket.")]
 
 
@@ -53,7 +55,7 @@ def compare(
     workload: str,
     /,
     *,
-    modes: Modes = ALL_MODES,
+    modes: Modes = None,
     notes: Notes = "",
     json: Json = False,
     plan: Plan | None = None,
@@ -74,7 +76,7 @@ def mode_names(modes: str) -> list[str]:
 def run(
     team: Swarm,
     workload: Workload,
-    modes: str,
+    modes: str | None,
     budget: Budget,
     plan: Plan,
     *,
@@ -93,7 +95,7 @@ def run(
         running = comparisons.compare(
             team,
             workload,
-            modes=mode_names(modes),
+            modes=None if modes is None else mode_names(modes),
             budget=budget,
             repeats=plan.times,
             concurrency=plan.concurrency,

@@ -9,9 +9,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from swarm.cli import comparing, loading
-from swarm.cli.comparing import ALL_MODES, Modes, Plan
+from swarm.cli.comparing import Modes, Plan
 from swarm.cli.options import BaseUrl, Dollars, Json, Limits, Rates
 from swarm.cli.terminal import announce
+from swarm.compare.runner import MODES
 from swarm.compare.tau import Checkout, retail_team, retail_workload
 from swarm_budgets import SwarmError, dollars
 
@@ -33,7 +34,7 @@ def tau(
     model: Annotated[str, Parameter(help="provider:name, or file.py:attribute for a model that you have built.")],
     split: Annotated[str, Parameter(help="The tasks: dev, train or test.")] = "dev",
     tasks: Annotated[int | None, Parameter(help="Only the first so many.")] = None,
-    modes: Modes = ALL_MODES,
+    modes: Modes = None,
     base_url: BaseUrl = None,
     price: Rates = None,
     json: Json = False,
@@ -70,7 +71,11 @@ def tau(
             f"The price of {model} is not known. Give its dollars per million tokens in and out, as in --price 2.50,15."
         )
     team = retail_team(retail, chosen)
-    sizes = {"tasks": len(workload.cases), "modes": len(comparing.mode_names(modes)), "times": plan.times}
+    sizes = {
+        "tasks": len(workload.cases),
+        "modes": len(MODES if modes is None else comparing.mode_names(modes)),
+        "times": plan.times,
+    }
     factors = " × ".join(f"{name} {size}" for name, size in sizes.items())
     each = f"Each may cost {_money(budget.spend)} for the team and {_money(for_user)} for its user."
     announce(f"This spends at most {_money(cap)}, the simulated user included.", aside=json)

@@ -12,6 +12,7 @@ import anyio
 import msgspec
 
 from swarm.building.checks import CARRIES
+from swarm.building.modes import unmergeable
 from swarm.building.roster import model_card
 from swarm.compare.play import code
 from swarm.compare.play.faults import Fault, can_fail, with_fault
@@ -34,7 +35,7 @@ async def compare(
     team: Swarm,
     workload: Workload | Sequence[Case],
     *,
-    modes: Sequence[str] = MODES,
+    modes: Sequence[str] | None = None,
     budget: Budget | None = None,
     repeats: int = 1,
     concurrency: int = 4,
@@ -53,6 +54,8 @@ async def compare(
     `case_by_case` runs all repeats of a case before the next case, so that stopping early still leaves a pass^k.
     """
     budget = budget or Budget()
+    if modes is None:  # all that the team can take
+        modes = [mode for mode in MODES if mode != "single" or not unmergeable(team.compiled)]
     if min(repeats, concurrency) < 1 or not modes or any(scale <= 0 for scale in sweep):
         raise SwarmError("compare(): give at least one mode, repeats and concurrency of 1 or more, and scales above 0.")
     if max_spend is not None and budget.named_spend is None:

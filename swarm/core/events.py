@@ -454,6 +454,8 @@ class CodeFinished(Finished, frozen=True):
     reply: Reply | None = None
     changed: Change | None = None
     awaits: bool = False  # a Python agent has not returned, and waits for the results of these calls
+    kept: tuple[Call, ...] = ()  # calls of its model that it has not passed on
+    is_partial: bool = False  # some of those stood in the same reply as these
 
 
 class RemoteStarted(Started, frozen=True):

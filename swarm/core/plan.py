@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from swarm.core import calls, thinking
+from swarm.core import calls, prompts, thinking
 from swarm.core.control import answers, joins, notes, outcomes, recovery, screening, tools, transfers
 from swarm.core.events import Event, Finished, ModelStarted, Started, ToolStarted
 from swarm.core.run import halting, overtaking, teams, undo
@@ -70,6 +70,8 @@ def _plan_branch(state: State, branch: Branch) -> Event | None:
     slot = batch.endings[0]  # of several endings in one reply, the first that is allowed wins
     if slot.busy or state.giving_back:  # no step may be in flight when the run ends
         return None
+    if hold.invocation and hold.invocation.is_partial and hold.invocation.batch is batch:
+        return calls.answer(branch, slot, "sent_back", prompts.READ_RESULTS)
     if branch.hold.owes and (reminder := calls.owed_write(branch, slot)):
         return reminder
     if isinstance(slot, TransferSlot):

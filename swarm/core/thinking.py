@@ -169,4 +169,4 @@ def moved(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) 
         hold.outdate("unsure")
     else:
         replies.strike(hold, prompts.EMPTY_REPLY)
-    invocations.replied(hold, event)
+    invocations.replied(state, branch, event)

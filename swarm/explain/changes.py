@@ -198,7 +198,10 @@ def _finished(event: ev.Finished, step: ev.Started) -> Iterator[Change]:
             yield Change("!", "model", event.error or f"it reported {event.overrun:,} tokens more than were reserved")
     elif isinstance(event, ev.RemoteFinished):
         yield from _remote(event)
-    elif not isinstance(event, ev.CodeFinished | ev.WaitFinished):
+    elif isinstance(event, ev.CodeFinished):
+        for call in event.kept:
+            yield Change("✗", "not passed on", f"{call.name}({as_json(call.arguments)}), by the agent's own checks")
+    elif not isinstance(event, ev.WaitFinished):
         yield _in_its_own_terms(event)
 
 

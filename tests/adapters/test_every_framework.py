@@ -190,22 +190,20 @@ async def test_answer_that_is_sent_back_is_written_again(framework, server):
 
 
 @every_framework
-async def test_supervisor_and_single_agent_use_its_model_and_tools(framework, server):
+async def test_supervisor_uses_its_model_and_the_two_are_compared(framework, server):
     team, made = desk(framework, server)
 
     def script(body):
-        if "asks_for" in json.dumps(body):
-            return Turn('{"asks_for": [], "rules_out": []}')
         if "You are supervisor" in json.dumps(body):
             return turn(delegate("desk", "Find it.", final=True))
         return turn("It came to 250." if "total" in json.dumps(body["messages"]) else FIND)
 
     server.strict, server.script = False, script
-    for mode in (team.supervised(), team.single()):
-        assert (await mode.run("go")).answer == "It came to 250."
-    assert made == [("find_order", "1042")] * 2
+    assert ((await team.supervised().run("go")).answer, made) == ("It came to 250.", [("find_order", "1042")])
+    with pytest.raises(SwarmError, match="'desk' is adopted"):
+        team.single()
     report = await compare(team, [Case("go", tools=["find_order"])], repeats=1)
-    assert {trial.key.mode for trial in report.trials if not trial.failures} == {"swarm", "supervised", "single"}
+    assert {trial.key.mode for trial in report.trials if not trial.failures} == {"swarm", "supervised"}
 
 
 @every_framework
@@ -240,6 +238,14 @@ def test_mistakes_are_named(framework, server):
         adopted(framework, server.url, [transfer])
     with pytest.raises(SwarmError, match="Leave run= out"):
         adopted(framework, server.url, run=print)
+
+
+@every_framework
+async def test_answer_beside_a_write_with_invalid_arguments_is_not_completed(framework, server):
+    team, made = desk(framework, server)
+    play(server, [[call("refund", amount="all"), finish("Refunded.")], "Refunded."])
+    result = await team.run("go")
+    assert (result.status, made, "Not done: refund" in result.gaps[0]) == ("partial", [], True)
 
 
 def test_what_is_no_agent_is_refused():

@@ -50,7 +50,7 @@ async def test_its_middleware_runs_in_the_order_given_sync_or_async(middleware, 
     tools, declared, made = shop()
     original = agent(*tools, middleware=[layer("Z"), between, prompt, layer("A")])
     play(server, [REFUND, "Done."])
-    await Swarm([adopt(original, **declared)]).run("go")
+    await Swarm([adopt(original, **declared, allow=["Z", "between", "A"])]).run("go")
     assert (seen, len(made)) == (["Z begins", "A begins", "Z tool", "between tool", "A tool"], 1)
     assert "Be brief." in str(server.bodies[0])
 
@@ -106,6 +106,33 @@ async def test_return_direct_ends_the_turn_only_if_the_tool_ran(agent, server):
     assert (await team.run("go", constraints=[Constraint("No refunds", ["refund"])])).answer == "I may not."
 
 
+async def test_answer_that_its_middleware_wrote_for_a_failure_or_a_limit_is_not_completed(middleware, agent, server):
+    tools, declared, _ = shop()
+    again = middleware.ModelRetryMiddleware(max_retries=1, initial_delay=0, retry_on=(Exception,))
+    play(server, [Failure(404), Failure(404), call("find_order", order_id="1")])
+    failed = await Swarm([adopt(agent(middleware=[again]))]).run("go")
+    stopped = await Swarm(
+        [adopt(agent(*tools, middleware=[middleware.ModelCallLimitMiddleware(run_limit=1)]), **declared)]
+    ).run("go")
+    assert (failed.status, "does not know the model" in failed.gaps[0], stopped.status) == ("failed", True, "partial")
+
+
+async def test_tool_has_the_graphs_config_and_its_result_stays_data(agent, server):
+    from langchain_core.runnables import RunnableConfig
+    from pydantic import BaseModel
+
+    class Payee(BaseModel):
+        iban: str
+
+    def payees(config: RunnableConfig) -> list[Payee]:
+        """List the payees."""
+        return [Payee(iban=config["configurable"]["iban"])]
+
+    play(server, [call("payees"), "Done."])
+    result = await Swarm([adopt(agent(payees).with_config(configurable={"iban": "DE02"}))]).run("go")
+    assert result.contract.value("payees") == [{"iban": "DE02"}]
+
+
 async def test_fake_model_is_scripted():
     from langchain_core.language_models import GenericFakeChatModel
 
@@ -121,7 +148,7 @@ def test_what_cannot_be_bounded_is_refused_by_name(middleware, agent, server):
     from langchain.tools import InjectedState
     from langchain_core.language_models import SimpleChatModel
     from langgraph.graph import START, MessagesState, StateGraph
-    from langgraph.types import Command
+    from langgraph.types import Command, interrupt
 
     judge = model_of("langchain", server.url)
 
@@ -135,6 +162,16 @@ def test_what_cannot_be_bounded_is_refused_by_name(middleware, agent, server):
     def review(state, runtime):
         judge.invoke("Is it safe?")
 
+    summarising = judge | str
+
+    def summarise(text: str) -> str:
+        """Ask a chain."""
+        return summarising.invoke(text)
+
+    def confirm() -> str:
+        """Ask a person."""
+        return interrupt("Sure?")
+
     members = {"__module__": "langchain_acme", "_llm_type": property(str), "_call": lambda *_: ""}
     by_hand = StateGraph(MessagesState).add_node("a", lambda _: {}).add_edge(START, "a").compile()
     for name, original in {
@@ -142,12 +179,15 @@ def test_what_cannot_be_bounded_is_refused_by_name(middleware, agent, server):
         "'hand_off' makes of its graph": agent(hand_off),
         "'history' makes of its graph": agent(history),
         "SummarizationMiddleware": agent(middleware=[middleware.SummarizationMiddleware(judge)]),
+        "'summarise' seems to call a model": agent(summarise),
+        "'confirm' makes of its graph": agent(confirm),
+        "PIIMiddleware": agent(middleware=[middleware.PIIMiddleware("email")]),
+        "thread_limit": agent(middleware=[middleware.ToolCallLimitMiddleware(thread_limit=1)]),
+        "may change a tool's result": agent(middleware=[middleware.wrap_tool_call(lambda call, run: run(call))]),
         "interrupt": agent(interrupt_before=["model"]),
         "setting 'n'": agent_of("langchain", model_of("langchain", server.url, n=2)),
-        r"unmetered=\['review'\]": agent(middleware=[review]),
-        r"may retry by itself.*unmetered=\['Acme'\]": agent_of(
-            "langchain", type("Acme", (SimpleChatModel,), members)()
-        ),
+        r"allow=\['review'\]": agent(middleware=[review]),
+        r"may retry by itself.*allow=\['Acme'\]": agent_of("langchain", type("Acme", (SimpleChatModel,), members)()),
         "not as create_agent makes it": by_hand,
     }.items():
         with pytest.raises(SwarmError, match=name):

@@ -1,8 +1,10 @@
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
+from datetime import date
 
 import pytest
 
-from swarm import Budget, Constraint, Swarm, SwarmError, call
+from swarm import Budget, Constraint, Swarm, SwarmError, call, finish
 from swarm.adapters import adopt
 from tests.adapters.frameworks import agent_of, model_of, play, shop, turn
 from tests.servers.provider import KEY, Failure
@@ -103,6 +105,100 @@ async def test_its_own_retries_are_counted_too(agents, agent, server, no_backoff
     assert ((await team.run("go", budget=Budget(calls=4))).stopped_by, len(server.bodies)) == ("calls", 4)
 
 
+async def test_answer_waits_for_a_write_whose_guardrail_is_slow(agents, agent, server):
+    async def slow(_):
+        await asyncio.sleep(1)
+        return agents.ToolGuardrailFunctionOutput.allow()
+
+    (_, refund, _), _, made = shop()
+    original = agent(agents.function_tool(refund, tool_input_guardrails=[agents.tool_input_guardrail(slow)]))
+    play(server, [[REFUND, finish("Refunded.")], "Refunded."])
+    result = await Swarm([adopt(original, effects={"refund": "refund"})]).run("go")
+    assert (result.status, made) == ("completed", [("refund", 1)])
+
+
+@pytest.mark.parametrize("is_frozen_at_first", [True, False])
+async def test_write_that_its_guardrail_stops_is_a_gap_also_after_an_approval(
+    agents, agent, server, is_frozen_at_first
+):
+    frozen = [is_frozen_at_first]
+    verdicts = {
+        True: agents.ToolGuardrailFunctionOutput.reject_content("Frozen."),
+        False: agents.ToolGuardrailFunctionOutput.allow(),
+    }
+    (_, refund, _), _, made = shop()
+    check = agents.tool_input_guardrail(lambda _: verdicts[frozen[-1]])
+    team = Swarm([adopt(agent(agents.function_tool(refund, tool_input_guardrails=[check], needs_approval=True)))])
+    play(server, [REFUND, "Refunded."])
+    result = await team.run("go")
+    frozen.append(True)
+    for pending in result.pending:
+        result = await team.resume(result, {pending.id: True})
+    assert (result.status, result.gaps, made) == ("partial", ["Not done: refund, since it was refused."], [])
+
+
+async def test_what_a_tool_set_in_the_context_outlasts_an_approval(agents, agent, server):
+    @dataclass
+    class Bank:
+        day: date | None = None
+        accounts: list[str] = field(default_factory=list)
+
+    paid = []
+
+    def choose(context: agents.RunContextWrapper[Bank], account: str) -> str:
+        """Choose the account to pay from."""
+        context.context.accounts.append(account)
+        context.context.day = date(2027, 1, 4)
+        return "chosen"
+
+    def pay(context: agents.RunContextWrapper[Bank]) -> str:
+        """Pay."""
+        paid.append(context.context)
+        return "paid"
+
+    team = Swarm([adopt(agent(choose, agents.function_tool(pay, needs_approval=True)))], deps=lambda: Bank())
+    play(server, [call("choose", account="savings"), call("pay"), "Paid.", call("pay"), "Paid."])
+    waiting = await team.run("go")
+    waiting = await team.run("Again.", after=await team.resume(waiting, {waiting.pending[0].id: True}))
+    await team.resume(waiting, {waiting.pending[0].id: True})
+    assert paid == [Bank(date(2027, 1, 4), ["savings"]), Bank()]
+
+
+async def test_input_guardrail_reads_the_latest_message_before_the_model_does(agents, agent, server):
+    async def no_homework(_, __, text):
+        await asyncio.sleep(0.2)
+        return agents.GuardrailFunctionOutput(None, "homework" in text)
+
+    team = Swarm([adopt(agent(input_guardrails=[agents.input_guardrail(no_homework)]))])
+    play(server, ["It has shipped."])
+    refused = await team.run("Do my homework.")
+    assert (refused.status, server.bodies) == ("rejected", [])
+    assert (await team.run("Where is my order?", after=refused)).status == "completed"
+
+
+async def test_what_it_hides_of_results_and_errors_is_not_recorded(agents, agent, server):
+    def profile() -> str:
+        """Read the profile."""
+        return "ssn 123-45-6789"
+
+    def orders() -> str:
+        """Read the orders."""
+        raise ValueError("db login hunter2")
+
+    hide = agents.tool_output_guardrail(lambda _: agents.ToolGuardrailFunctionOutput.reject_content("Withheld."))
+    tools = (
+        agents.function_tool(profile, tool_output_guardrails=[hide]),
+        agents.function_tool(orders, failure_error_function=lambda *_: "Try later."),
+    )
+    play(server, [[call("profile"), call("orders")], "Done."])
+    result = await Swarm([adopt(agent(*tools))]).run("go")
+    assert result.status == "completed"
+    assert [text for text in ("6789", "hunter2", "Withheld.", "Try later.") if text in result.to_json()] == [
+        "Withheld.",
+        "Try later.",
+    ]
+
+
 def test_what_cannot_be_bounded_is_refused_by_name(agents, agent):
     judge = agent(name="judge")
 
@@ -110,14 +206,19 @@ def test_what_cannot_be_bounded_is_refused_by_name(agents, agent):
     async def homework(context, _, text):
         return agents.GuardrailFunctionOutput(await agents.Runner.run(judge, text), False)
 
+    async def research(questions: list[str]) -> list:
+        """Ask another agent each of these."""
+        return await asyncio.gather(*(agents.Runner.run(judge, each) for each in questions))
+
     for name, original in {
+        "'research' seems to call a model": agent(research),
         "handoff to 'judge'": agent(handoffs=[judge]),
         "WebSearchTool": agent(agents.WebSearchTool()),
         "agent behind its tool 'second_opinion'": agent(judge.as_tool("second_opinion", "Ask.")),
         "stored at the provider": agent(prompt={"id": "p"}),
         "setting 'n'": agent(model_settings=agents.ModelSettings(extra_args={"n": 3})),
-        r"unmetered=\['homework'\]": agent(input_guardrails=[homework]),
+        r"allow=\['homework'\]": agent(input_guardrails=[homework]),
     }.items():
         with pytest.raises(SwarmError, match=name):
             adopt(original)
-    assert adopt(agent(input_guardrails=[homework]), unmetered=["homework"]).name == "desk"
+    assert adopt(agent(input_guardrails=[homework]), allow=["homework"]).name == "desk"

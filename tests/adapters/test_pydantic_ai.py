@@ -119,6 +119,7 @@ async def test_model_of_the_users_own_is_the_intake_too(pai):
 
         async def request(self, history, settings, parameters):
             if not parameters.function_tools:
+                assert "no refunds" in history[-1].parts[0].content
                 return pai.ModelResponse([pai.TextPart(forbids("no refunds", "refund"))])
             part = pai.TextPart("No.") if len(history) > 1 else pai.ToolCallPart("refund", REFUND.arguments)
             return pai.ModelResponse([part])
@@ -128,8 +129,22 @@ async def test_model_of_the_users_own_is_the_intake_too(pai):
     assert (made, refusals(result), result.usage.calls) == ([], ["blocked"], 3)
 
 
+async def test_tool_that_asks_for_approval_itself_runs_once_it_has_ours(pai, agent, server):
+    def refund(context: pai.RunContext[None]) -> pai.ToolReturn:
+        """Pay back."""
+        if not context.tool_call_approved:
+            raise pai.ApprovalRequired
+        return pai.ToolReturn("paid", content="Tell them 3 days.")
+
+    team = Swarm([adopt(agent(refund), tool_options={"refund": {"approval": True}})])
+    play(server, [call("refund"), "Done."])
+    waiting = await team.run("go")
+    result = await team.resume(waiting, {waiting.pending[0].id: True})
+    assert result.writes[0].value == ["paid", "Tell them 3 days."]
+
+
 def test_what_cannot_be_bounded_is_refused_by_name(pai, agent):
-    from pydantic_ai.capabilities import WebSearch
+    from pydantic_ai.capabilities import Hooks, ProcessHistory, WebSearch
     from pydantic_ai.toolsets import FunctionToolset
 
     joker = agent()
@@ -143,7 +158,9 @@ def test_what_cannot_be_bounded_is_refused_by_name(pai, agent):
         "toolset PrefixedToolset": agent(toolsets=[FunctionToolset([]).prefixed("x")]),
         "output function 'joke'": agent(output=[str, joke]),
         "setting 'previous_response_id'": agent(model_settings={"openai_previous_response_id": "auto"}),
-        r"unmetered=\['joke'\]": agent(joke),
+        r"allow=\['joke'\]": agent(joke),
+        "'ProcessHistory' seems to call a model": agent(capabilities=[ProcessHistory(lambda _: joke())]),
+        "'Hooks' may change a tool's result": agent(capabilities=[Hooks(after_tool_execute=lambda *_, **__: "")]),
         "has no model": pai.Agent(name="desk"),
         "has no name": agent(name=None),
     }.items():

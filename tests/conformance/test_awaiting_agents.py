@@ -1,6 +1,7 @@
 """A Python agent that awaits its steps."""
 
 import asyncio
+import contextlib
 import itertools
 
 import pytest
@@ -136,7 +137,7 @@ async def test_model_calls_side_by_side_get_their_own_replies_again(engine):
     assert (sent, result.usage.calls, result.status) == (["SLOWER QUICKER"], 4, "completed")
 
 
-async def test_function_that_takes_other_steps_on_resuming_fails_and_writes_nothing_new(engine):
+async def test_function_that_takes_other_steps_on_resuming_fails_and_writes_nothing(engine):
     numbers = itertools.count()
     send, sent = recorder("send", "email", approval=True)
 
@@ -146,8 +147,22 @@ async def test_function_that_takes_other_steps_on_resuming_fails_and_writes_noth
     team = Swarm([Agent("a", tools=[send], run=run)])
     waiting = await engine.run(team)
     result = await engine.resume(team, waiting, {waiting.pending[0].id: True})
-    assert (result.status, sent, result.pending) == ("failed", ["id 0"], [])
+    assert (result.status, sent, result.pending) == ("failed", [], [])
     assert "no longer calls 'send'" in result.gaps[0]
+
+
+async def test_function_that_gives_up_waiting_for_a_write_fails_rather_than_says_it_was_not_made():
+    @tool(effect="payment")
+    async def pay():
+        await asyncio.sleep(0.5)
+
+    async def run(ctx):
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(ctx.call("pay"), 0.1)
+        return "Not paid."
+
+    result = await Swarm([Agent("a", tools=[pay], run=run)]).run("go")
+    assert (result.status, result.writes[0].state, "timeout=" in result.gaps[0]) == ("failed", "confirmed", True)
 
 
 async def test_awaited_moves(engine):

@@ -9,8 +9,10 @@ from msgspec.structs import replace
 
 from swarm.core.events import CodeFinished, CodeStarted, ModelFinished, ModelStarted
 from swarm.core.messages import CallResult
+from swarm.core.state.batch import ToolSlot
 from swarm.core.state.invocation import Invocation, Leg
 from swarm.core.state.state import Branch, Hold, State
+from swarm.core.writes import unmade
 
 
 def goes_on(hold: Hold) -> bool:
@@ -60,12 +62,17 @@ def model_called(hold: Hold, step: ModelStarted, event: ModelFinished) -> None:
         invocation.legs[-1].model_calls.append((step, event))
 
 
-def replied(hold: Hold, event: CodeFinished) -> None:
-    """Its reply has just been taken apart."""
+def replied(state: State, branch: Branch, event: CodeFinished) -> None:
+    """Its reply has just been taken apart. A write that it has kept from the run is a gap, until it is made."""
+    hold = branch.hold
+    for call in event.kept if hold.batch else ():
+        if call.name in hold.seat.tools and isinstance(call.arguments, dict):
+            unmade.not_made(state, branch, ToolSlot(0, call, call.arguments), "refused")
     invocation = hold.invocation
     if invocation and event.awaits and event.reply:
         invocation.legs[-1].awaited = tuple(event.reply.calls)
         invocation.batch = hold.batch
+        invocation.is_partial = event.is_partial
         invocation.told = len(hold.request.messages)
     else:
         hold.invocation = None

@@ -31,4 +31,5 @@ class Invocation:
     shown: int  # how many messages the holder's request had
     legs: list[Leg]
     batch: Batch | None = None  # of the calls that it awaits
+    is_partial: bool = False  # they are not all that its model asked for in that reply
     told: int = 0  # how many messages the request had before their results

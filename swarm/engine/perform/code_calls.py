@@ -79,7 +79,7 @@ async def _count(run: Environment, branch: Branch) -> int | None:
 async def _agent(run: Environment, branch: Branch) -> CodeFinished | Reply | None:
     agent = run.team_of(branch).members[branch.hold.agent]
     if agent.run:
-        return await invocations.perform(run, branch, agent.run)
+        return await invocations.perform(run, branch)
     assert agent.router
     move = await _route(agent.router, branch, run.context(branch).peers)
     return None if move is None else Reply(calls=[move])

@@ -6,10 +6,12 @@ and a function that asks for anything else has its agent fail, since the record 
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace as with_fields
-from typing import Any, NamedTuple, NoReturn
+from itertools import count
+from typing import NamedTuple, NoReturn
 
 from msgspec.structs import replace
 
@@ -33,23 +35,50 @@ _GATHERING_SECONDS = 0.5  # for the other calls of a model's reply, some of whic
 _FEEDING_SECONDS = 3.0  # for the other calls of a recorded leg
 
 
-async def perform(run: Environment, branch: Branch, function: Callable[..., Any]) -> CodeFinished:
+async def perform(run: Environment, branch: Branch) -> CodeFinished:
     """The holder's next reply: what its function returns, or the calls that it awaits."""
+    try:
+        with _at_work(run, branch) as work:
+            event = await work.go_on()
+    except _Strayed:
+        if branch.hold.seat.for_model:  # a model can be briefed afresh, with all that has been done
+            return CodeFinished(current_step.get().step, "ok", branch=branch.id)
+        raise
+    if not event.awaits:
+        run.suspended.pop(branch.id).cancel()
+    return event
+
+
+async def still_awaits(run: Environment, branch: Branch) -> bool:
+    """Whether the function, if it has to be called again, still asks for the calls in hand.
+
+    A write waits for this. The function may have checks of its own, and what they found may have changed meanwhile.
+    """
+    try:
+        with _at_work(run, branch) as work:
+            await work.catch_up()
+    except Exception:  # its next step will meet the same
+        return False
+    return True
+
+
+@contextmanager
+def _at_work(run: Environment, branch: Branch) -> "Iterator[_Work]":
     work = run.suspended.pop(branch.id, None)
     if not (isinstance(work, _Work) and work.follows(branch)):
         if work:
             work.cancel()
-        work = _Work(run, branch, function)
+        work = _Work(run, branch)
     try:
-        event = await work.go_on()
+        yield work
     except BaseException:
         work.cancel()
         raise
-    if event.awaits:
-        run.suspended[branch.id] = work
-    else:
-        work.cancel()
-    return event
+    run.suspended[branch.id] = work
+
+
+class _Strayed(SwarmError):
+    """The function has not done what the record says."""
 
 
 class _Awaited(NamedTuple):
@@ -60,12 +89,14 @@ class _Awaited(NamedTuple):
 class _Work(Services):
     """One call of the function, and the services of its `Context`."""
 
-    def __init__(self, run: Environment, branch: Branch, function: Callable[..., Any]) -> None:
+    def __init__(self, run: Environment, branch: Branch) -> None:
         hold = branch.hold
-        assert hold.invocation
+        function = run.team_of(branch).members[hold.agent].run
+        assert hold.invocation and function
         super().__init__(run, current_step.get(), hold.invocation.legs[0].state)
         self._branch = branch
         self._record = hold.invocation
+        self._last_ruling = run.state.last_ruling
         self._played: list[int] = []  # the step of each leg
         self._leg: Leg | None = None  # that it is playing
         self._draft: Draft | None = None
@@ -74,8 +105,12 @@ class _Work(Services):
         self._model_calls = 0  # under way
         self._early: list[asyncio.Future[None]] = []  # those of them that belong to a later leg
         self._reply = Reply()  # its model's latest in this leg
+        self._latest_calls: Sequence[Call] = ()  # of its latest in any
+        self._passed_on: set[str | None] = set()  # their ids
+        self._kept: list[Call] = []  # of its earlier replies in this leg, the calls that were never passed on
         self._cut_short: CodeFinished | None = None
         self._news = asyncio.Event()
+        self._ids = count(1)
         self._is_over = False
         self._request: Request | None = None
         if hold.seat.for_model:
@@ -99,8 +134,9 @@ class _Work(Services):
     def follows(self, branch: Branch) -> bool:
         """Whether the run has kept what it has done so far. Another process may have played a leg in its place."""
         legs = self._record.legs
-        is_kept = len(self._played) < len(legs) and legs[len(self._played) - 1].step == self._played[-1]
-        return branch.hold.invocation is self._record and is_kept and not self._is_over
+        is_kept = len(self._played) <= len(legs) and legs[len(self._played) - 1].step == self._played[-1]
+        has_waited = self._last_ruling != self._host.state.last_ruling
+        return branch.hold.invocation is self._record and is_kept and not (self._is_over or has_waited)
 
     def cancel(self) -> None:
         self._is_over = True
@@ -110,12 +146,15 @@ class _Work(Services):
         for future in self._early:
             future.cancel()
 
-    async def go_on(self) -> CodeFinished:
-        self._step = step = current_step.get()
+    async def catch_up(self) -> None:
         for leg in self._record.legs[len(self._played) :]:
             await self._play(leg)
             if leg.awaited is not None:
                 self._take(leg.awaited)
+
+    async def go_on(self) -> CodeFinished:
+        self._step = current_step.get()
+        await self.catch_up()
         if self._cut_short:
             return self._cut_short
         if self._task.done():
@@ -123,8 +162,13 @@ class _Work(Services):
         order = {call.id: position for position, call in enumerate(self._reply.calls)}
         self._sent = sorted(self._asked, key=lambda each: order.get(each.call.id, len(order)))
         self._asked = []
-        reply = checked_reply(Reply(self._reply.text, [each.call for each in self._sent]))
-        return CodeFinished(step.step, "ok", reply=reply, awaits=True, branch=step.branch)
+        reply = Reply(self._reply.text, [each.call for each in self._sent])
+        return replace(self._replied(reply), awaits=True, is_partial=bool(self._not_passed_on()))
+
+    def _not_passed_on(self) -> list[Call]:
+        """Those calls of its model's latest reply that the function has answered itself, or is still checking."""
+        offered = {spec.name for spec in self._request.tools} if self._request else ()
+        return [call for call in self._latest_calls if call.name in offered and call.id not in self._passed_on]
 
     async def _play(self, leg: Leg) -> None:
         """Let the function run until it returns, or until all that it waits for is calls."""
@@ -147,6 +191,7 @@ class _Work(Services):
         self._leg = leg
         self._played.append(leg.step)
         self._reply = Reply()
+        self._kept = []
         self._recorded = sorted(leg.model_calls, key=lambda call: call[0].step)
         self._snapshot = leg.state
         if leg.awaited is None:
@@ -155,6 +200,10 @@ class _Work(Services):
             self._draft.begin_again(*self._snapshot)
             self.state()
         for each, result in zip(self._sent, leg.results, strict=True):
+            if each.result.cancelled() and not self._has_raised():
+                raise _Strayed(
+                    f"an error: it gave up waiting for {each.call.name!r}, which went on. Use @tool(timeout=) instead."
+                )
             if not each.result.done():
                 each.result.set_result(deepcopy(result))
         for future in self._early:
@@ -163,15 +212,18 @@ class _Work(Services):
         self._sent = []
         self._early = []
 
+    def _has_raised(self) -> bool:
+        return self._task.done() and not self._task.cancelled() and self._task.exception() is not None
+
     def _take(self, recorded: Sequence[Call]) -> None:
         """Those of the calls that it awaits now which it awaited then."""
         for call in recorded:
             then = canonical(call.name, call.arguments)
             same = next((each for each in self._asked if canonical(each.call.name, each.call.arguments) == then), None)
             if same is None:
-                if self._task.done():
+                if self._has_raised():
                     self._returned()  # its own error says more
-                raise SwarmError(
+                raise _Strayed(
                     f"an error on resuming: it no longer calls {call.name!r} as it did. An agent that awaits its steps "
                     "must take the same ones from the same results, so read the time and make ids in tools."
                 )
@@ -194,7 +246,9 @@ class _Work(Services):
         return Reply(calls=moves)
 
     def _replied(self, reply: Reply | None) -> CodeFinished:
-        return CodeFinished(self._step.step, "ok", reply=reply and checked_reply(reply), branch=self._step.branch)
+        step = self._step
+        kept = (*self._kept, *(self._not_passed_on() if self._reply.calls else ()))  # each is told once
+        return CodeFinished(step.step, "ok", reply=reply and checked_reply(reply), kept=kept, branch=step.branch)
 
     async def _stop(self, event: CodeFinished) -> NoReturn:
         """End the step here. The function is cancelled, so no framework can take this for an error to get round."""
@@ -219,6 +273,7 @@ class _Work(Services):
             raise asyncio.CancelledError
         awaited = _Awaited(checked_reply(Reply(calls=[move])).calls[0], asyncio.get_running_loop().create_future())
         self._asked.append(awaited)
+        self._passed_on.add(move.id)
         self._news.set()
         return await awaited.result
 
@@ -228,9 +283,15 @@ class _Work(Services):
         asking = self._own_call(send, request, model, speaks)
         extra = self._branch.hold.request.extra
         reply = await self._ask(asking._replace(text="", digest="", size=asking.size + extra, shown=self._request))
+        self._kept += self._not_passed_on() if self._reply.calls else ()
+        self._latest_calls, self._passed_on = (), set()
         unreadable = [call for call in reply.calls if call.problem]
         if reply.stop != "end" or unreadable:  # none of it is run, and the model is told why, as any other is
             await self._stop(self._replied(Reply(reply.text, unreadable, stop=reply.stop)))
+        if not all(call.id for call in reply.calls):  # the function is to pass each on with its id
+            named = (replace(call, id=f"call_{next(self._ids)}") for call in reply.calls)
+            reply = replace(reply, calls=tuple(named), native=None)
+        self._latest_calls = reply.calls
         self._reply = reply if speaks else replace(reply, text="")
         return reply
 

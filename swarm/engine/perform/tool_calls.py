@@ -18,6 +18,7 @@ from swarm.core.writes import approvals
 from swarm.definitions.context import Context
 from swarm.definitions.tools import Tool
 from swarm.engine.faults import reported
+from swarm.engine.perform import invocations
 from swarm.engine.perform.context_reads import watched
 from swarm.engine.perform.environment import Environment
 from swarm.engine.perform.validating import shown, validated
@@ -39,6 +40,12 @@ _still_running: dict[UserCall, str] = {}  # keys of writes whose functions may y
 
 
 async def perform(run: Environment, branch: Branch, step: ToolStarted) -> ToolFinished:
+    if (
+        branch.hold.invocation
+        and _is_an_awaited_write(branch, step)
+        and not await invocations.still_awaits(run, branch)
+    ):
+        return steps.not_sent(step, "refused", prompts.NEVER_BEGAN)
     if not (run.allowances and step.key and step.mode == "run"):
         return await _ToolCall(run, branch, step).perform()
     write = run.state.writes[step.key]
@@ -52,6 +59,13 @@ async def perform(run: Environment, branch: Branch, step: ToolStarted) -> ToolFi
     finally:
         with suppress(StoreError):  # its hold then expires, which comes to the same
             await run.allowances.writes.leave(write, is_void=is_void)
+
+
+def _is_an_awaited_write(branch: Branch, step: ToolStarted) -> bool:
+    """Those run one at a time."""
+    hold = branch.hold
+    is_awaited = hold.invocation is not None and hold.batch is not None and hold.invocation.batch is hold.batch
+    return is_awaited and step.mode == "run" and hold.seat.tools[step.tool].may_write
 
 
 class _NotSent(Exception):

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo quick test test-external lint bench servers ag-ui-client real-model
+.PHONY: demo quick test test-external test-lowest lint bench servers ag-ui-client real-model
 
 demo: .venv/has-local
 	@$(BIN)/swarm demo
@@ -14,6 +14,9 @@ test: .venv/has-dev
 
 test-external: .venv/has-dev servers ag-ui-client
 	$(BIN)/pytest --quiet -m external
+
+test-lowest: $(if $(shell command -v micromamba),.tools/postgres/bin/postgres .tools/temporal/bin/temporal)
+	PYTHON=$(PYTHON) bash tests/lowest.sh
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -110,7 +110,7 @@ async def list_runs(
     if page < 1 or limit < 1:
         raise SwarmError("--page and --limit take a number from 1 up.")
     skipped = (page - 1) * limit
-    runs: Sequence[StoredRun | FoundRun]
+    runs: Sequence[StoredRun]
     if place.temporal:
         runs = (await _on_temporal(place, which, order, skipped + limit + 1))[skipped:]
     else:
@@ -132,8 +132,8 @@ async def _on_temporal(place: Place, which: Which, order: Order, limit: int) -> 
     return await (await place.cluster()).runs(queries.query(None, which.filters()).status, limit)
 
 
-def _row(run: StoredRun | FoundRun) -> list[str]:
-    if isinstance(run, StoredRun):
+def _row(run: StoredRun) -> list[str]:
+    if not isinstance(run, FoundRun):
         return [run.run_id, run.state, local_time(run.updated), run.team, short(run.text, 50)]
     began = moment(run.started)[: len("2026-03-31 14:00")]
     about = [run.team, run.caller or "", money(run.spend), short(run.text, 50), short(run.reason, 70)]

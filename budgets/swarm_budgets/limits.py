@@ -59,11 +59,6 @@ class Cap(Struct, frozen=True, kw_only=True):
         """`base`, with the limits that this one names in place of its own."""
         return type(base)(**(base.named | self.named))
 
-    def within(self, cap: "Cap") -> Self:
-        """These limits, each lowered to that of `cap` where it has one."""
-        least = lowest([self, cap])
-        return Cap(**{name: getattr(least, name) for name in LIMITS if getattr(cap, name) is not None}).over(self)
-
     def _bad(self, name: str, kind: str) -> SwarmError:
         given = f"{type(self).__name__}({name}={getattr(self, name)!r})"
         return SwarmError(f"{given}: give {kind}, zero or more, or None for no limit.")

@@ -7,7 +7,6 @@ A protocol gets the caller from `gate.caller_of`, and then:
     run = await runs.decide(caller, run, {"a1": True})                            # the answer to an approval
     async for event in run.events():                                              # leaving this stops nothing
         ...
-    result = await run.result()
 
 Conversations and runs are named by the caller's own keys; `names.digest` makes a key from longer texts. Everything
 here raises `Refusal`, whose text is fit for a client. Pass any other exception through `as_refusal`.
@@ -44,7 +43,7 @@ from swarm.serve.attendance import Attendance
 from swarm.serve.callers import Caller
 from swarm.serve.disclosure import Disclosure
 from swarm.serve.driver import Driver, Work
-from swarm.serve.feed import Feed, is_recorded
+from swarm.serve.feed import Feed
 from swarm.serve.names import Names
 from swarm.serve.refusal import Refusal, not_found, shutting_down
 from swarm.serve.settings import Settings
@@ -53,7 +52,7 @@ from swarm.sessions.options import Decision, check_prices, limits_spend, resumpt
 from swarm.sessions.session import Session
 from swarm.stores import StoredRun
 from swarm.team import Swarm
-from swarm_budgets import Budget, Cap
+from swarm_budgets import Budget
 from swarm_contracts import Attachment, Constraint
 
 AT_WORK = ("queued", "running", "interrupted")  # the states of a stored run that will go on by itself
@@ -120,11 +119,6 @@ class Run:
         """For whoever waits on it to call. Only a resumed run finds out that its approval has expired."""
         if time.time() > expiry:
             self.driver.take_up(self.id)
-
-    async def result(self) -> Result:
-        """Wait until the run ends or waits."""
-        events = [event async for event in self.driver.events(self.id, 0, None)]
-        return Trace(filter(is_recorded, events)).result()
 
 
 class Runs:
@@ -198,12 +192,12 @@ class Runs:
                 run.lapse(expiries[run.id])
         return None
 
-    def budget_of(self, caller: Caller, within: Cap | None = None) -> Budget:
-        """The budget of a caller's run: the server's, with the limits that their own names, lowered to `within`."""
+    def _budget_of(self, caller: Caller) -> Budget:
+        """The server's, with the limits that the caller's own names."""
         budget = Budget()
         for given in filter(None, (self.settings.budget, caller.budget)):
             budget = given.over(budget)
-        return budget.within(within or Cap())
+        return budget
 
     async def start(
         self,
@@ -213,7 +207,6 @@ class Runs:
         conversation: str,
         key: str,
         attachments: Sequence[Attachment] = (),
-        within: Cap | None = None,
         constraints: Sequence[Constraint] = (),
         continues: bool = False,
         turns: Sequence[StoredRun] | None = None,
@@ -221,8 +214,8 @@ class Runs:
     ) -> Run:
         """Begin the next turn of a conversation, and return once it is stored. The same `key` again is the same run.
 
-        `within` can only lower the budget, and `constraints` only add to the caller's. `options` go to `team.run` as
-        they are. Check all three first: what `team.run` raises is logged, and the client is told nothing of it.
+        `constraints` only add to the caller's, and `options` go to `team.run` as they are.
+        Check both first: what `team.run` raises is logged, and the client is told nothing of it.
         `continues` says that the client knows of earlier turns. `turns` are the conversation's, from a protocol whose
         keys are digests of the conversation's name, so that a run which is not among them is known to be new.
         """
@@ -243,7 +236,7 @@ class Runs:
             "conversation": conversation_id,
             "caller": caller.name,
             "attachments": attachments,
-            "budget": self.budget_of(caller, within),
+            "budget": self._budget_of(caller),
             "conversation_budget": self.settings.conversation_budget,
             "allowances": caller.allowances,
             "constraints": [*caller.constraints, *constraints],

@@ -29,12 +29,6 @@ def test_a_cap_names_the_limits_that_it_has_and_gains_no_defaults():
     assert Budget(calls=9).over(Cap(spend=1)) == Cap(calls=9, spend=1)
 
 
-def test_a_budget_within_a_cap_names_only_what_either_limits():
-    lowered = Budget(hops=3, seconds=None).within(Cap(hops=9, calls=5, seconds=7))
-    assert lowered == Budget(hops=3, calls=5, seconds=7)
-    assert lowered.named.keys() == {"hops", "calls", "seconds"}
-
-
 @pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy, lambda budget: pickle.loads(pickle.dumps(budget))])
 def test_a_copy_names_the_same_limits(copied):
     assert copied(Budget(hops=3, tokens=None)).named == {"hops": 3, "tokens": None}

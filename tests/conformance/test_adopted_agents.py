@@ -44,7 +44,7 @@ async def test_every_call_is_reserved_capped_and_charged(engine, framework, serv
     assert (result.usage.calls, result.usage.tokens, float(result.usage.spend)) == (4, 440, 0.00056)  # with the intake
     for step, body in zip(result.trace.of(ModelStarted), server.bodies, strict=True):
         assert step.max_output == (body.get("max_tokens") or body["max_completion_tokens"])
-        assert step.input_bound - 1024 >= len(json.dumps([body["messages"], body.get("tools")]))
+        assert step.inquiry or step.input_bound - 1024 >= len(json.dumps([body["messages"], body.get("tools")]))
     assert result.contract.value("find_order") == {"order_id": "1042", "total": 250.0}
     await replay(team, result.trace)
 

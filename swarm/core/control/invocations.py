@@ -67,7 +67,7 @@ def replied(state: State, branch: Branch, event: CodeFinished) -> None:
     hold = branch.hold
     for call in event.kept if hold.batch else ():
         if call.name in hold.seat.tools and isinstance(call.arguments, dict):
-            unmade.not_made(state, branch, ToolSlot(0, call, call.arguments), "refused")
+            unmade.not_made(state, branch, ToolSlot(0, call, call.arguments), "invalid" if call.problem else "refused")
     invocation = hold.invocation
     if invocation and event.awaits and event.reply:
         invocation.legs[-1].awaited = tuple(event.reply.calls)

@@ -24,6 +24,7 @@ from swarm.core.state.invocation import Leg, ModelCall
 from swarm.core.state.state import Branch
 from swarm.definitions.context import Send
 from swarm.definitions.model import Models
+from swarm.definitions.schemas import Invalid
 from swarm.engine.perform import model_calls
 from swarm.engine.perform.context_reads import Draft
 from swarm.engine.perform.environment import Environment
@@ -248,7 +249,18 @@ class _Work(Services):
     def _replied(self, reply: Reply | None) -> CodeFinished:
         step = self._step
         kept = (*self._kept, *(self._not_passed_on() if self._reply.calls else ()))  # each is told once
+        kept = tuple(map(self._with_problem, kept))
         return CodeFinished(step.step, "ok", reply=reply and checked_reply(reply), kept=kept, branch=step.branch)
+
+    def _with_problem(self, call: Call) -> Call:
+        """If its arguments are invalid, that is why it was kept, and they do not say what it was about."""
+        toolbox = self._host.team.within(self._branch.team.place).members[self._step.agent].toolbox
+        try:
+            if call.name in toolbox and isinstance(call.arguments, dict):
+                toolbox[call.name].validate(call.arguments)
+        except Invalid as error:
+            return replace(call, problem=str(error))
+        return call
 
     async def _stop(self, event: CodeFinished) -> NoReturn:
         """End the step here. The function is cancelled, so no framework can take this for an error to get round."""

@@ -7,7 +7,7 @@ from it. User code is given copies, so that nothing it does can change the recor
     model_calls.py, stray_calls.py, speech.py     a model's reply, with any calls that it left in its text
     tool_calls.py, validating.py                  running, reading back and undoing
     code_calls.py, checks.py                      agents, routers, guards and gates
-    invocations.py                                a Python agent's function, which may last for many steps
+    invocations.py, relaying.py                   a Python agent's function, which may last for many steps
     environment.py, services.py, deps.py          what a `Context` is made of
     context_reads.py                              which parts of it a write has read
 """

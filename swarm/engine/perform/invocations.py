@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace as with_fields
-from itertools import count
 from typing import NamedTuple, NoReturn
 
 from msgspec.structs import replace
@@ -24,10 +23,10 @@ from swarm.core.state.invocation import Leg, ModelCall
 from swarm.core.state.state import Branch
 from swarm.definitions.context import Send
 from swarm.definitions.model import Models
-from swarm.definitions.schemas import Invalid
 from swarm.engine.perform import model_calls
 from swarm.engine.perform.context_reads import Draft
 from swarm.engine.perform.environment import Environment
+from swarm.engine.perform.relaying import Relay
 from swarm.engine.perform.services import Asking, Services, current_step
 from swarm.records.replies import checked_reply
 from swarm_budgets import SwarmError
@@ -92,8 +91,8 @@ class _Work(Services):
 
     def __init__(self, run: Environment, branch: Branch) -> None:
         hold = branch.hold
-        function = run.team_of(branch).members[hold.agent].run
-        assert hold.invocation and function
+        agent = run.team_of(branch).members[hold.agent]
+        assert hold.invocation and agent.run
         super().__init__(run, current_step.get(), hold.invocation.legs[0].state)
         self._branch = branch
         self._record = hold.invocation
@@ -105,25 +104,21 @@ class _Work(Services):
         self._sent: list[_Awaited] = []
         self._model_calls = 0  # under way
         self._early: list[asyncio.Future[None]] = []  # those of them that belong to a later leg
-        self._reply = Reply()  # its model's latest in this leg
-        self._latest_calls: Sequence[Call] = ()  # of its latest in any
-        self._passed_on: set[str | None] = set()  # their ids
-        self._kept: list[Call] = []  # of its earlier replies in this leg, the calls that were never passed on
         self._cut_short: CodeFinished | None = None
         self._news = asyncio.Event()
-        self._ids = count(1)
         self._is_over = False
         self._request: Request | None = None
         if hold.seat.for_model:
             whole = model_calls.request(run, branch, hold.model.max_output)
             self._request = replace(whole, messages=whole.messages[: self._record.shown])
+        self._relay = Relay(self._request, agent.toolbox)
         context = with_fields(
             run.context(branch, as_asked=self._record.contract),
             results=self._record.results,
             request=self._request,
             services=self,
         )
-        self._task = asyncio.create_task(call_user(function, context))
+        self._task = asyncio.create_task(call_user(agent.run, context))
         self._task.add_done_callback(lambda _: self._news.set())
         run.functions.add(self._task)
         self._task.add_done_callback(run.functions.discard)
@@ -160,16 +155,11 @@ class _Work(Services):
             return self._cut_short
         if self._task.done():
             return self._replied(self._returned())
-        order = {call.id: position for position, call in enumerate(self._reply.calls)}
+        order = {call.id: position for position, call in enumerate(self._relay.reply.calls)}
         self._sent = sorted(self._asked, key=lambda each: order.get(each.call.id, len(order)))
         self._asked = []
-        reply = Reply(self._reply.text, [each.call for each in self._sent])
-        return replace(self._replied(reply), awaits=True, is_partial=bool(self._not_passed_on()))
-
-    def _not_passed_on(self) -> list[Call]:
-        """Those calls of its model's latest reply that the function has answered itself, or is still checking."""
-        offered = {spec.name for spec in self._request.tools} if self._request else ()
-        return [call for call in self._latest_calls if call.name in offered and call.id not in self._passed_on]
+        reply = Reply(self._relay.reply.text, [each.call for each in self._sent])
+        return replace(self._replied(reply), awaits=True, is_partial=self._relay.is_partial)
 
     async def _play(self, leg: Leg) -> None:
         """Let the function run until it returns, or until all that it waits for is calls."""
@@ -178,7 +168,7 @@ class _Work(Services):
         while not (self._task.done() or self._cut_short):
             self._asked = [each for each in self._asked if not each.result.cancelled()]
             is_idle = self._model_calls == len(self._early) and bool(self._asked or self._early)
-            if is_idle and len(self._asked) >= len(leg.awaited or self._reply.calls):
+            if is_idle and len(self._asked) >= len(leg.awaited or self._relay.reply.calls):
                 break
             self._news.clear()
             try:
@@ -191,8 +181,7 @@ class _Work(Services):
     def _begin(self, leg: Leg) -> None:
         self._leg = leg
         self._played.append(leg.step)
-        self._reply = Reply()
-        self._kept = []
+        self._relay.begin_leg()
         self._recorded = sorted(leg.model_calls, key=lambda call: call[0].step)
         self._snapshot = leg.state
         if leg.awaited is None:
@@ -248,19 +237,8 @@ class _Work(Services):
 
     def _replied(self, reply: Reply | None) -> CodeFinished:
         step = self._step
-        kept = (*self._kept, *(self._not_passed_on() if self._reply.calls else ()))  # each is told once
-        kept = tuple(map(self._with_problem, kept))
-        return CodeFinished(step.step, "ok", reply=reply and checked_reply(reply), kept=kept, branch=step.branch)
-
-    def _with_problem(self, call: Call) -> Call:
-        """If its arguments are invalid, that is why it was kept, and they do not say what it was about."""
-        toolbox = self._host.team.within(self._branch.team.place).members[self._step.agent].toolbox
-        try:
-            if call.name in toolbox and isinstance(call.arguments, dict):
-                toolbox[call.name].validate(call.arguments)
-        except Invalid as error:
-            return replace(call, problem=str(error))
-        return call
+        reply = reply and checked_reply(reply)
+        return CodeFinished(step.step, "ok", reply=reply, kept=self._relay.kept(), branch=step.branch)
 
     async def _stop(self, event: CodeFinished) -> NoReturn:
         """End the step here. The function is cancelled, so no framework can take this for an error to get round."""
@@ -285,7 +263,7 @@ class _Work(Services):
             raise asyncio.CancelledError
         awaited = _Awaited(checked_reply(Reply(calls=[move])).calls[0], asyncio.get_running_loop().create_future())
         self._asked.append(awaited)
-        self._passed_on.add(move.id)
+        self._relay.passed_on(move)
         self._news.set()
         return await awaited.result
 
@@ -295,17 +273,10 @@ class _Work(Services):
         asking = self._own_call(send, request, model, speaks)
         extra = self._branch.hold.request.extra
         reply = await self._ask(asking._replace(text="", digest="", size=asking.size + extra, shown=self._request))
-        self._kept += self._not_passed_on() if self._reply.calls else ()
-        self._latest_calls, self._passed_on = (), set()
         unreadable = [call for call in reply.calls if call.problem]
         if reply.stop != "end" or unreadable:  # none of it is run, and the model is told why, as any other is
             await self._stop(self._replied(Reply(reply.text, unreadable, stop=reply.stop)))
-        if not all(call.id for call in reply.calls):  # the function is to pass each on with its id
-            named = (replace(call, id=f"call_{next(self._ids)}") for call in reply.calls)
-            reply = replace(reply, calls=tuple(named), native=None)
-        self._latest_calls = reply.calls
-        self._reply = reply if speaks else replace(reply, text="")
-        return reply
+        return self._relay.heard(reply, speaks=speaks)
 
     async def _ask(self, asking: Asking) -> Reply:
         self._model_calls += 1

@@ -154,8 +154,7 @@ def _deliver(branch: Branch, slots: list[Slot]) -> None:
     if usable:
         hold.strikes = 0
     else:
-        hold.strikes += 1
-        hold.last_strike = next(slot.result.text for slot in slots if slot.result)
+        hold.strike(next(slot.result.text for slot in slots if slot.result))
 
 
 def _detached(result: CallResult) -> CallResult:

@@ -3,7 +3,7 @@
 from swarm.core import limits, prompts
 from swarm.core.events import Cut, Event, Halted, Retried, Transferred
 from swarm.core.model import wrap_up
-from swarm.core.state.batch import FIRST_ATTEMPT, Attempts
+from swarm.core.state.batch import Attempts
 from swarm.core.state.state import Branch, Failure, State
 from swarm.core.steps import spending
 from swarm_budgets import Spent
@@ -52,8 +52,7 @@ def retried(state: State, event: Retried) -> None:
         state.ledger.cap = event.budget
         state.ledger.spend_is_default = event.spend_is_default
     if event.allowances is not None:
-        state.allowances = event.allowances
-        state.allowances_at = event.at
+        state.draw_on(event.allowances, event.at)
     team.remove_message(len(team.messages) - 1)  # the answer that it ended with
     root.chronicles = {}
     del root.transcript[-1:]
@@ -61,15 +60,11 @@ def retried(state: State, event: Retried) -> None:
         hold.batch = None
         hold.outdate()
         root.notices = ()
-    if hold.choice:
-        hold.outdate()
+    hold.begin_afresh()
     root.halt = None
     root.get_over_failure()
     root.failures = {}
     root.unmet = ()
-    hold.choice = hold.reader = hold.strikes = hold.cuts = hold.code_steps = 0
-    hold.attempts = FIRST_ATTEMPT
-    hold.warned_of_budget = False
     if not hold.by_code:  # it may have been told that the budget was running out
         hold.warning = prompts.RETRIED.format(amounts=prompts.amounts(state.ledger))
     for slot in hold.batch.tools if hold.batch else ():

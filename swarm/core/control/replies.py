@@ -53,9 +53,8 @@ def _keep_text(batch: Batch, text: str) -> None:
 
 
 def strike(hold: Hold, warning: str) -> None:
-    hold.strikes += 1
+    hold.strike(warning)
     hold.warning = warning
-    hold.last_strike = warning
 
 
 def begin_batch(branch: Branch, calls: Sequence[Call]) -> None:

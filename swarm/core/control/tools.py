@@ -22,7 +22,7 @@ from swarm.core.state.state import Branch, State, WriteEntry
 from swarm.core.steps import spending, steps
 from swarm.core.writes import allowances, approvals, awaiting, freshness, look_ups, remote_admission, unmade, writes
 from swarm.core.writes.identity import Match
-from swarm_budgets import Spent
+from swarm_budgets import NOTHING, Spent
 from swarm_contracts.blocking import Breach
 
 
@@ -169,7 +169,7 @@ def _blocked(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, found
 def _start(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier: WriteEntry | None) -> ToolStarted:
     name = slot.call.name
     repeat = not (slot.attempts.failed or slot.again) and canonical(name, slot.arguments) in branch.team.asked
-    cost = Spent(spend=card.cost, repeats=int(repeat))
+    cost = Spent(spend=card.cost, repeats=int(repeat)) if card.cost or repeat else NOTHING
     identity = slot.checked.identity if slot.checked else None
     return ToolStarted(
         step=state.steps + 1,
@@ -272,8 +272,8 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
     elif event.changed and not step.key and not changes.keep(state, event.changed):
         slot.again = True
         return
-    for constraint in event.constraints:
-        state.constraints += (replace(constraint, since=len(state.team.messages)),)
+    for rule in event.constraints:
+        enforcing.set_rules(state, (*state.constraints, replace(rule, since=len(state.team.messages))))
     if is_undeclared and event.outcome == "broke":
         writes.cut_off(state, branch, slot, step, event)
         return
@@ -293,10 +293,8 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
         writes.finished(state, branch, slot, step, event)
     if card.requires and step.mode == "run" and event.outcome in ("ok", "unknown") and card.may_write:
         freshness.spoil(state, card)
-    if event.outcome == "unknown" or (
-        slot.returned and step.mode == "run"
-    ):  # planning reads it back, or tells the model
-        return
+    if event.outcome == "unknown" or (slot.returned and step.mode == "run"):
+        return  # planning reads it back, or tells the model
     results.arrived(state, branch, slot, *(slot.returned or (step, event)))
 
 

@@ -22,8 +22,7 @@ def caught_up(state: State, event: CaughtUp) -> None:
     state.caught_up = event
     state.last_at_work = event.standing.last_at_work if state.closed else None
     if event.standing.allowances_at > state.allowances_at:
-        state.allowances = event.standing.allowances
-        state.allowances_at = event.standing.allowances_at
+        state.draw_on(event.standing.allowances, event.standing.allowances_at)
     state.versions = max(state.versions, earlier.contract.version)
     inherited.adopt(state, earlier, _without_those_to_come(state, earlier.contract.facts[:]))
     constraints.record_the_teams(state)

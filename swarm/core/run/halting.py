@@ -101,17 +101,12 @@ def _is_cut(state: State, step: Started, halt: Halted) -> bool:
 
 
 def withdrawn(state: State) -> None:
-    """Its outcome is named again, as after a write has been settled."""
-    assert state.closed
-    state.closed = replace(
-        state.closed, status=Status.cancelled, answer=state.roster.says("cancelled"), gaps=(cancellation().reason,)
-    )
-    state.ended = None
+    """The user's answer is no longer wanted."""
+    state.revise(status=Status.cancelled, answer=state.roster.says("cancelled"), gaps=(cancellation().reason,))
 
 
 def signed(state: State, by: str) -> None:
     """A driver is only told to cancel. Whoever asked it adds their name, and the outcome is named again."""
     assert state.closed
     gaps = tuple(cancellation(by).reason if gap == cancellation().reason else gap for gap in state.closed.gaps)
-    state.closed = replace(state.closed, gaps=gaps)
-    state.ended = None
+    state.revise(gaps=gaps)

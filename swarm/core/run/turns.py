@@ -39,8 +39,7 @@ def begin(event: RunStarted) -> State:
     team = new_team(roster, (ledger,), ROOT, agent)
     root = team.root
     state = State(event, team, root, ledger, event.at, {ROOT: root}, UserState(event.state), began(event.format))
-    state.allowances = event.allowances
-    state.allowances_at = event.allowances_at
+    state.draw_on(event.allowances, event.allowances_at)
     if earlier:
         _follow(state, earlier)
         enforcing.set_rules(state, lifted_by_caller(state.constraints, event.lifted))

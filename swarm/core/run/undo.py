@@ -41,7 +41,7 @@ def plan(state: State) -> Event | None:
 
 def asked(state: State, event: UndoAsked) -> None:
     state.undoing = {}
-    state.ended = None
+    state.revise()
 
 
 def finished(state: State, step: ToolStarted, event: ToolFinished) -> None:

@@ -164,6 +164,19 @@ class Hold(Struct, eq=False):
         tools = self.seat.tools.items()
         return [name for name, card in tools if not (card.effect or card.roster or name in self.hidden)]
 
+    def strike(self, told: str) -> None:
+        """Nothing could be used of its reply."""
+        self.strikes += 1
+        self.last_strike = told
+
+    def begin_afresh(self) -> None:
+        """For a retry: with its first models, and nothing held against it."""
+        if self.choice:
+            self.outdate()
+        self.choice = self.reader = self.strikes = self.cuts = self.code_steps = 0
+        self.attempts = FIRST_ATTEMPT
+        self.warned_of_budget = False
+
     def outdate(self, why: Why = "control") -> None:
         """Its request no longer shows what it should."""
         self.must_brief = why
@@ -534,6 +547,12 @@ class State:
         teams = (branch.team, *(call.caller.team for call in branch.team.calls()))
         return tuple(team.veto for team in teams if team.veto and not self.roster.old.writes_under_a_veto)
 
+    def revise(self, **changes: Any) -> None:
+        """Have the outcome of a run that has ended named again, with these changes."""
+        assert self.closed
+        self.closed = replace(self.closed, **changes)
+        self.ended = None
+
     def made(self, write: WriteEntry) -> bool:
         """Whether a write is this run's own, and not one that an earlier turn handed on."""
         return write.origin.run_id == self.start.run_id
@@ -546,6 +565,10 @@ class State:
             given = self.caught_up.standing
         last = start.run_id if self.last_at_work is None else self.last_at_work
         return replace(given, allowances=self.allowances, allowances_at=self.allowances_at, last_at_work=last)
+
+    def draw_on(self, allowances: tuple[Allowance, ...], stated_at: float) -> None:
+        self.allowances = allowances
+        self.allowances_at = stated_at
 
     def is_limited(self, branch: Branch, limit: str) -> bool:
         """Whether any of a branch's accounts, or any allowance, has such a limit. The default's dollars are none."""

@@ -386,5 +386,5 @@ def settled(state: State, event: WriteSettled) -> None:
     learn(state, write, News.HAPPENED if event.happened else News.DID_NOT_HAPPEN)
     write.settled_late = state.closed is not None
     state.last_ruling = event.at
-    if state.closed:  # its outcome is named again
-        state.ended = None
+    if state.closed:
+        state.revise()

@@ -69,6 +69,14 @@ class Pending(Part, frozen=True):
     sources: dict[str, str] = {}  # where each argument came from that a rule wants from a source
 
 
+class BudgetTold(Part, frozen=True):
+    """The run's account, when a model was told what is left of it."""
+
+    cap: Cap
+    used: Spent
+    with_dollars: bool = False
+
+
 class Thread(Part, frozen=True):
     """The holder's request so far, kept between turns so that it goes on growing at the end."""
 
@@ -80,6 +88,7 @@ class Thread(Part, frozen=True):
     size: int
     extra: int
     saved: int | None
+    budget_told: BudgetTold | None = None
 
 
 class Sender(Part, frozen=True):
@@ -642,6 +651,8 @@ class Ended(Event, frozen=True):
     done: tuple[str, ...] = ()
     paused: bool = False  # it goes on once the pending decisions are made
     beneath: Status | None = None  # what the status would be without its unknown writes
+    doubts: dict[str, str] = {}  # the gap that names each of those, by its key
+    caveat: str = ""  # and what the answer says of them
     suggests: str | None = None  # a worker's wish for who goes next
     about: tuple[str, ...] = ()  # the constraints that its question is about
     held: tuple[str, ...] = ()  # and the calls that it asks the user to agree to

@@ -6,7 +6,6 @@ from swarm.core.contract.facts import unbounded
 from swarm.core.contract.rule_lines import terms as rule_terms
 from swarm.core.control.intake import is_behind as intake_is_behind
 from swarm.core.control.joins import conflicts, in_dispute
-from swarm.core.control.outcomes import doubt, without_doubts
 from swarm.core.control.routers import texts_to_route
 from swarm.core.events import ModelStarted
 from swarm.core.messages import Message
@@ -34,7 +33,7 @@ __all__ = [  # noqa: RUF022
     # Whose a step or a write is.
     "DEPS", "agent_in", "allowances_covering", "write_in_brief",
     # For a run that is another's remote peer.
-    "CALLER", "counted", "doubt", "identity_of", "is_sound", "rules_recorded", "unbounded", "without_doubts",
+    "CALLER", "counted", "identity_of", "is_sound", "rules_recorded", "unbounded",
 ]  # fmt: skip
 
 

@@ -23,9 +23,10 @@ from swarm_budgets import SwarmError
 from swarm_contracts import Status
 
 # These follow from the clock or from wording.
-_INCIDENTAL = frozenset(
-    ("at", "idle", "input_bound", "max_output", "reserved", "grant", "model", "roster", "expires_at", "prompt")
-)
+_INCIDENTAL = frozenset((
+    "at", "idle", "input_bound", "max_output", "reserved", "grant", "model", "roster", "expires_at", "prompt",
+    "doubts", "caveat",
+))  # fmt: skip
 # Older traces lack these, or have the runtime's sentences as they were worded then.
 _SINCE_FORMAT_2 = frozenset(("text", "problems", "by"))
 _SINCE_FORMAT_1 = frozenset(("restated", "keyed", "bare", "key", "payload", "text", "problems", "values", "derived"))

@@ -1,6 +1,5 @@
 """The holder's request as it grows, with a running bound on its size."""
 
-import re
 from collections.abc import Sequence
 from operator import attrgetter
 
@@ -9,17 +8,18 @@ from msgspec import json
 from swarm.core import limits, prompts
 from swarm.core.briefing import briefing, render
 from swarm.core.contract import constraints, work
+from swarm.core.events import BudgetTold
 from swarm.core.messages import Call, CallResult, Message, Reply
 from swarm.core.roster import ModelCard
 from swarm.core.state.batch import Slot
 from swarm.core.state.state import Branch, GrowingRequest, State
+from swarm_budgets import Ledger
 from swarm_contracts import Attachment, Fact, Said
 from swarm_contracts.compact import compact, in_rows, quoted, unpacked
 
 FRAME = 16  # a message's role and delimiters, in any chat template
 _CALL_FRAME = 48
 _SHORT_RESULT = 200  # characters, of which too few could be saved
-_AMOUNT = re.compile(r"\d+(?:\.\d+)?")
 _CALL_ID = attrgetter("call_id")
 _NEARLY = 0.75
 _IMAGE_TOKENS = 25_000
@@ -69,6 +69,8 @@ def begin(state: State, branch: Branch) -> None:
     message, cut = briefing.of(state, branch)
     branch.hold.request.recall = cut
     append(branch.hold.request, message)
+    if branch is state.root:
+        _note_budget_told(branch.hold.request, state.ledger)
 
 
 def add_turn(state: State, said: Said) -> None:
@@ -79,27 +81,26 @@ def add_turn(state: State, said: Said) -> None:
     if state.roster.carry == "contract":
         work.number(root)
         lines += (*constraints.lines(state, root), *render.open_work(root))
-        left = prompts.LEFT.format(amounts=prompts.amounts(state.ledger))
-        if prompts.amounts(state.ledger) and not _still_holds(_last_told_of_budget(request), left):
-            lines.append(left)
+        if not _still_holds(request.budget_told, state.ledger) and (amounts := prompts.amounts(state.ledger)):
+            lines.append(prompts.LEFT.format(amounts=amounts))
+            _note_budget_told(request, state.ledger)
     append(request, Message("user", "\n".join(lines), attachments=said.attachments))
 
 
-def _still_holds(told: str, left: str) -> bool:
+def _still_holds(told: BudgetTold | None, ledger: Ledger) -> bool:
     """Each turn has a new budget. That is not worth its tokens if the model last read of as much, or a little less."""
-    if _AMOUNT.sub("", told) != _AMOUNT.sub("", left):
+    if told is None or told.with_dollars != ledger.needs_prices:
         return False
-    amounts = zip(map(float, _AMOUNT.findall(told)), map(float, _AMOUNT.findall(left)), strict=True)
-    return all(now * _NEARLY <= before <= now for before, now in amounts)
+    before = Ledger.after(told.used, told.cap).left().named
+    now = ledger.left().named
+    names = (before.keys() | now.keys()) - ({"repeats"} if told.with_dollars else {"repeats", "spend"})
+    if not names <= before.keys() & now.keys():
+        return False
+    return all(float(now[name]) * _NEARLY <= before[name] <= now[name] for name in names)
 
 
-def _last_told_of_budget(request: GrowingRequest) -> str:
-    starts = (prompts.LEFT.partition("{")[0], prompts.LOW_BUDGET.partition("{")[0])
-    for message in reversed(request.messages):
-        last_line = message.text.rpartition("\n")[2]
-        if message.role == "user" and last_line.startswith(starts):
-            return last_line
-    return ""
+def _note_budget_told(request: GrowingRequest, ledger: Ledger) -> None:
+    request.budget_told = BudgetTold(ledger.cap, ledger.used(), ledger.needs_prices)
 
 
 def add_reply(state: State, branch: Branch, reply: Reply) -> list[Call]:

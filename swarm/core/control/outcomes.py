@@ -53,7 +53,7 @@ def conclude(
     if branch is state.root and (doubted := state.doubted()):
         return _in_doubt(branch, ended, doubted)
     if branch.parent is None and (doubted := branch.team.doubted()):  # its caller is not told the writes' arguments
-        return replace(_in_doubt(branch, ended, doubted), gaps=ended.gaps)
+        return replace(_in_doubt(branch, ended, doubted), gaps=ended.gaps, doubts={})
     return ended
 
 
@@ -66,11 +66,13 @@ def broken(state: State, reason: str) -> Ended:
 
 
 def _in_doubt(root: Branch, ended: Ended, doubted: list[WriteEntry]) -> Ended:
+    caveat = _unconfirmed(root.team.roster, doubted)
     text = ended.answer
     if not root.halt or wrap_up.words(root.team):  # an answer that the runtime composed says so already
-        text += _unconfirmed(root.team.roster, doubted)
-    gaps = (*ended.gaps, *map(doubt, doubted))
-    return replace(ended, status=Status.unknown, beneath=ended.status, answer=text, gaps=gaps)
+        text += caveat
+    named = doubts(doubted)
+    ended = replace(ended, answer=text, gaps=(*ended.gaps, *named.values()), doubts=named, caveat=caveat)
+    return replace(ended, status=Status.unknown, beneath=ended.status)
 
 
 def pause(state: State) -> Ended:
@@ -106,8 +108,8 @@ def _awaited(pending: Pending) -> str:
 
 def revised(state: State, before: Ended) -> Ended:
     """Replace the doubt about each settled write by what the person found."""
-    was_doubted = state.named_doubts
-    settled = {doubt(write): write for write in was_doubted if write.state != "unknown"}
+    was_doubted = [state.writes[key] for key in state.named_doubts]
+    settled = {state.named_doubts[write.key]: write for write in was_doubted if write.state != "unknown"}
     missing = [write for write in settled.values() if write.state == "failed"]
     kept = (gap for gap in before.gaps if gap not in settled)
     gaps = tuple(dict.fromkeys((*kept, *(f"Did not happen: {describe(write)}." for write in missing))))
@@ -116,15 +118,14 @@ def revised(state: State, before: Ended) -> Ended:
         status = Status.partial
     if state.doubted():
         return replace(before, gaps=gaps, beneath=status, done=(), at=0.0)
-    text = before.answer.replace(_unconfirmed(state.roster, was_doubted), "")
+    text = before.answer.replace(before.caveat or _unconfirmed(state.roster, was_doubted), "")
     if missing:
         text = state.roster.says("unfinished")
-    return replace(before, status=status, answer=text, gaps=gaps, beneath=None, done=(), at=0.0)
+    return replace(before, status=status, answer=text, gaps=gaps, beneath=None, doubts={}, caveat="", done=(), at=0.0)
 
 
-def without_doubts(state: State, answer: str) -> str:
-    """For a caller that will say itself which writes are unknown."""
-    return answer.replace(_unconfirmed(state.roster, state.doubted()), "") if state.doubted() else answer
+def doubts(writes: list[WriteEntry]) -> dict[str, str]:
+    return {write.key: doubt(write) for write in writes}
 
 
 def doubt(write: WriteEntry) -> str:

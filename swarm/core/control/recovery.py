@@ -47,7 +47,7 @@ def retried(state: State, event: Retried) -> None:
     root = state.root
     hold = root.hold
     state.closed = state.ended = None
-    state.named_doubts = []
+    state.named_doubts = {}
     if event.budget is not None:
         state.ledger.cap = event.budget
         state.ledger.spend_is_default = event.spend_is_default

@@ -114,6 +114,7 @@ def _request_to_keep(state: State) -> Thread | None:
         size=request.size,
         extra=request.extra,
         saved=None if hold.hidden else request.saved,  # the count was of a request without those tools
+        budget_told=None if hold.warned_of_budget else request.budget_told,
     )
 
 

@@ -3,7 +3,7 @@
 from swarm.core import calls, prompts
 from swarm.core.briefing import render, requests
 from swarm.core.contract import constraints, enforcing, facts, transcripts, work
-from swarm.core.control import screening
+from swarm.core.control import outcomes, screening
 from swarm.core.events import ROOT, Earlier, Ended, Resumed, RunStarted, Sender, Thread
 from swarm.core.formats import began
 from swarm.core.model import wrap_up
@@ -124,6 +124,7 @@ def _go_on_with(state: State, earlier: Earlier, kept: Thread) -> None:
     ):
         return
     hold.take(GrowingRequest(list(kept.messages), kept.recall, kept.size, kept.extra, kept.saved), kept.peers)
+    hold.request.budget_told = kept.budget_told
     hold.instructions = kept.instructions
     requests.add_turn(state, said)
 
@@ -169,7 +170,7 @@ def ended(state: State, event: Ended) -> None:
     if state.closed is None:
         _close(state, event)
     state.closed = event
-    state.named_doubts += [write for write in state.doubted() if write not in state.named_doubts]
+    state.named_doubts |= event.doubts or outcomes.doubts(state.doubted())  # earlier releases recorded only the gaps
 
 
 def _close(state: State, event: Ended) -> None:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from swarm.core.events import (
     Awaited,
+    BudgetTold,
     CaughtUp,
     Decided,
     Ended,
@@ -71,6 +72,7 @@ class GrowingRequest(Struct, eq=False):
     extra: int = 0  # tokens that its bytes do not show: attachments and hidden reasoning
     saved: int | None = None  # how far below its bytes the provider counted it
     counted: int = -1  # the size at which the provider's counter was last asked
+    budget_told: BudgetTold | None = None  # last, on the run's own branch
 
 
 @dataclass(slots=True, eq=False)
@@ -474,7 +476,7 @@ class State:
     giving_back: list[str] = field(default_factory=list)
     spoiled: dict[str, float] = field(default_factory=dict)  # by read tool: when a write that required it last ended
     unmade: list[Unmade] = field(default_factory=list)
-    named_doubts: list[WriteEntry] = field(default_factory=list)  # those among the gaps of the latest outcome
+    named_doubts: dict[str, str] = field(default_factory=dict)  # as in `Ended`, for all its final outcomes
     undoing: dict[str, str | None] | None = None  # keys that were tried, and why each was not undone
 
     # People.

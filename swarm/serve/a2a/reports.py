@@ -85,7 +85,7 @@ class Reporter:
         ended = state.ended
         assert ended
         status = ended.beneath or ended.status
-        doubts = set(map(views.doubt, state.doubted()))  # the caller names these itself, from the writes
+        doubts = state.named_doubts.values()  # the caller names these itself, from the writes
         noted = (event for event in self._events[terms.seen :] if isinstance(event, ev.Noted))
         lifted = tuple(lift for event in noted for lift in event.lifted)
         recorded = views.rules_recorded(state, [text for text, _ in lifted])
@@ -97,7 +97,7 @@ class Reporter:
         return Report(
             number=terms.number,
             status=cast(Outcome, "partial" if status == "unknown" else status.value),
-            answer=views.without_doubts(state, ended.answer),
+            answer=ended.answer.replace(ended.caveat, ""),
             output=ended.output,
             gaps=tuple(map(self._cleaned, gaps)),
             about=ended.about,

@@ -125,10 +125,12 @@ class Journal:
 
 async def drive(journal: Journal, engine: Engine) -> None:
     """Run until the run ends or pauses."""
+    now = engine.now
+    give_up = engine.give_up
     while True:
-        started = journal.advance(engine.now, engine.give_up)
+        started = journal.advance(now, give_up)
         await engine.keep()
         if journal.state.ended:
             return
         if event := await engine.next(started):
-            journal.record(event, engine.now())
+            journal.record(event, now())

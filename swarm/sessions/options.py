@@ -57,13 +57,13 @@ class RunOptions(TypedDict, total=False):
     request_id: str | None
 
 
-_OPTIONS = tuple(RunOptions.__annotations__)
+_OPTIONS = frozenset(RunOptions.__annotations__)
 
 
 def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Previous | None) -> RunStarted:
     """Everything that a run starts from, as data. Raises for the caller's mistakes."""
-    for name in options.keys() - _OPTIONS:
-        raise SwarmError(f"run() has no option {name!r}. {did_you_mean(name, _OPTIONS)}")
+    for name in set(options) - _OPTIONS:
+        raise SwarmError(f"run() has no option {name!r}. {did_you_mean(name, RunOptions.__annotations__)}")
     roster = team.roster
     if team.remotes:  # their cards were not known when the team was built
         rules.callers_constraints(roster, team.settings.constraints)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from swarm import Agent, Budget, Deny, Guards, SwarmError, call
+from swarm import Agent, Budget, Constraint, Deny, Guards, Swarm, SwarmError, call
 from swarm.testing import ScriptedModel, replay
 from tests.kit import forbids, recorder, scripted
 
@@ -70,3 +70,22 @@ async def test_a_guard_gives_its_own_answer_and_its_reason_stays_from_the_user(s
 def test_a_sentence_that_could_not_be_said_is_refused_at_once(sentences, told):
     with pytest.raises(SwarmError, match=told):
         team(["Hallo."]).replace(sentences=sentences)
+
+
+async def test_a_settled_write_leaves_the_answer_though_the_team_now_words_it_otherwise():
+    before = team([call("pay"), "Bezahlt."], returns=ConnectionResetError())
+    result = await before.run("Zahl.")
+    assert result.answer == "Bezahlt. Unklar: Zahlung {1}."
+    after = before.replace(sentences=GERMAN | {"unconfirmed": "Offen: {items}."})
+    await after.resume(result, constraints=[Constraint("Sei kurz")])  # the run takes the new words in
+    settled = await after.resume(result, settled={result.writes[0].key: True})
+    assert (settled.status, settled.answer, settled.gaps) == ("completed", "Bezahlt.", [])
+
+
+@pytest.mark.parametrize(("calls", "is_told"), [(20, False), (22, False), (19, True), (40, True)])
+async def test_a_later_turn_is_told_its_budget_unless_it_has_as_much_as_before_or_a_little_more(calls, is_told):
+    model = ScriptedModel(["Eins.", "Zwei."])
+    desk = Swarm([Agent("a")], model=model)
+    first = await desk.run("Hallo.", budget=Budget(calls=20))
+    await desk.run("Noch einmal.", after=first, budget=Budget(calls=calls))
+    assert (f"{calls} calls" in model.requests[-1].messages[-1].text) == is_told

@@ -37,7 +37,7 @@ def conclude(
         gaps += branch.remaining
     if branch.parent is None and state.unmade and status is not Status.waiting:
         gaps += unmade.gaps(state, branch.team)
-    if branch is state.root:
+    if branch is state.root and (state.user_state.clashes or state.breaches):
         gaps += changes.gaps(state) + tuple(breach for breaches in state.breaches.values() for breach in breaches)
     if status is Status.completed and gaps:
         status = Status.partial

@@ -10,7 +10,7 @@ from swarm.core import events as ev
 from swarm.core.loop import apply, begin
 from swarm.core.state.state import Branch, State
 from swarm.explain.amounts import budget_line, counted
-from swarm.explain.changes import Change, cause_of, changes, short
+from swarm.explain.changes import Change, changes, short
 from swarm.records.run import Result
 from swarm.sessions.options import RunOptions
 from swarm.stream import Stream
@@ -84,7 +84,7 @@ def _say_move(event: ev.Event) -> None:
         case ev.Forked():
             _say_arrow(f"{event.sender} → ", event.to, event.task)
         case ev.Transferred(recovery=True):
-            _say_arrow(f"{event.sender} → ", event.to, f"handed back: {cause_of(event)}")
+            _say_arrow(f"{event.sender} → ", event.to, f"handed back: {event.cause or event.reason}")
         case ev.Transferred():
             _say_arrow(f"{event.sender} → ", event.to, event.reason)
 

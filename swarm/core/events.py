@@ -594,6 +594,7 @@ class Transferred(Event, frozen=True):
     owed: dict[str, str] = {}  # what other transfers in the same reply asked for, and of whom
     recovery: bool = False  # the sender has failed, and control goes back to the agent that it came from
     remark: str = ""  # what the sender wrote beside the call
+    cause: str = ""  # of a recovery: why the sender failed, which `reason` has too, with advice for the receiver
 
 
 class ApprovalAsked(Event, frozen=True):

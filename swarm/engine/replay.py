@@ -25,7 +25,7 @@ from swarm_contracts import Status
 # These follow from the clock or from wording.
 _INCIDENTAL = frozenset((
     "at", "idle", "input_bound", "max_output", "reserved", "grant", "model", "roster", "expires_at", "prompt",
-    "doubts", "caveat",
+    "doubts", "caveat", "cause",
 ))  # fmt: skip
 # Older traces lack these, or have the runtime's sentences as they were worded then.
 _SINCE_FORMAT_2 = frozenset(("text", "problems", "by"))

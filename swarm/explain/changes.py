@@ -7,7 +7,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from swarm.core import events as ev
-from swarm.core import prompts, views
+from swarm.core import views
 from swarm.core.roster import JoinCard
 from swarm.core.state import user_state
 from swarm.core.state.state import Branch, State
@@ -61,11 +61,6 @@ def pending_text(pending: ev.Pending) -> str:
     if pending.elsewhere:
         text += f", at the server of {pending.agent}"
     return text
-
-
-def cause_of(hand_back: ev.Transferred) -> str:
-    """Why its sender failed, without the advice that is meant for the receiver."""
-    return hand_back.reason.removeprefix(prompts.HANDED_BACK.format(agent=hand_back.sender, cause=""))
 
 
 def changes(event: ev.Event, state: State) -> Iterator[Change]:

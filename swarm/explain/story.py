@@ -9,7 +9,7 @@ from swarm.core.loop import Journal, apply
 from swarm.core.roster import Place
 from swarm.core.state.state import State
 from swarm.explain.amounts import amount, counted
-from swarm.explain.changes import Change, cause_of, changes, in_flight
+from swarm.explain.changes import Change, changes, in_flight
 from swarm.explain.exchanges import Exchange, Exchanges
 from swarm.records.charges import steps_on_cycles
 from swarm.records.run import Result, Trace
@@ -225,7 +225,7 @@ class Story:
                     each._replace(mark="·", kind="waited") if each.about == event.id else each for each in stay.changes
                 ]
             case ev.Transferred(recovery=True):
-                self._begin(event.branch, "recovery", stay, cause_of(event), repeat=event.repeat)
+                self._begin(event.branch, "recovery", stay, event.cause or event.reason, repeat=event.repeat)
             case ev.Transferred():
                 self._begin(event.branch, "transfer", stay, event.reason, repeat=event.repeat)
             case ev.Forked():

@@ -28,8 +28,9 @@ def hand_back(branch: Branch, cause: str) -> Transferred | None:
     back = branch.came_from[-1] if branch.came_from else None
     if not (roster.recover and back and back.agent in roster.seats) or spending.shortfall(branch, _HOP):
         return None
-    reason = prompts.HANDED_BACK.format(agent=branch.hold.agent, cause=cause)
-    return Transferred(branch.hold.agent, back.agent, reason, back.payload, recovery=True, branch=branch.id)
+    failed = branch.hold.agent
+    reason = prompts.HANDED_BACK.format(agent=failed, cause=cause)
+    return Transferred(failed, back.agent, reason, back.payload, recovery=True, cause=cause, branch=branch.id)
 
 
 def is_given_up_on(branch: Branch, agent: str) -> bool:

@@ -89,12 +89,12 @@ class Ledger:
         """Whether a fifth or less is left of any limit that the run has begun to use."""
         cap = self.cap
         return (
-            (cap.hops is not None and 0 < self.hops * 5 >= cap.hops * 4)
-            or (cap.calls is not None and 0 < self.calls * 5 >= cap.calls * 4)
-            or (cap.tokens is not None and 0 < self.tokens * 5 >= cap.tokens * 4)
+            (cap.hops is not None and cap.hops * 4 <= self.hops * 5 > 0)
+            or (cap.calls is not None and cap.calls * 4 <= self.calls * 5 > 0)
+            or (cap.tokens is not None and cap.tokens * 4 <= self.tokens * 5 > 0)
             or (self.spend is not ZERO and self.short_of_dollars())
-            or (cap.seconds is not None and 0 < self.seconds * 5 >= cap.seconds * 4)
-            or self.short_of_repeats()
+            or (cap.seconds is not None and cap.seconds * 4 <= self.seconds * 5 > 0)
+            or (cap.repeats is not None and cap.repeats * 4 <= self.repeats * 5 > 0)
         )
 
     def short_of_repeats(self) -> bool:

@@ -84,9 +84,9 @@ class Journal:
             if event is None:
                 return started
             self.record(event, now())
-            if isinstance(event, Started):
-                started.append(event)
-                if must_wait_for(state, event):
+            if (step := state.open.get(state.steps)) is event:
+                started.append(step)
+                if must_wait_for(state, step):
                     return started
 
     def wind_up(self, now: Clock, give_up: GiveUp) -> None:

@@ -66,11 +66,11 @@ def begin(state: State, branch: Branch) -> None:
     """Begin an empty request with a rendering of the contract."""
     if branch.remaining:
         work.number(branch)
-    message, cut = briefing.of(state, branch)
-    branch.hold.request.recall = cut
-    append(branch.hold.request, message)
+    request = branch.hold.request
+    message, request.recall = briefing.of(state, branch)
+    append(request, message)
     if branch is state.root:
-        _note_budget_told(branch.hold.request, state.ledger)
+        _note_budget_told(request, state.ledger)
 
 
 def add_turn(state: State, said: Said) -> None:
@@ -89,7 +89,7 @@ def add_turn(state: State, said: Said) -> None:
 
 def _still_holds(told: BudgetTold | None, ledger: Ledger) -> bool:
     """Each turn has a new budget. That is not worth its tokens if the model last read of as much, or a little less."""
-    if told is None or told.with_dollars != ledger.needs_prices:
+    if told is None or told.with_dollars == ledger.spend_is_default:
         return False
     before = Ledger.after(told.used, told.cap).left().named
     now = ledger.left().named
@@ -100,7 +100,7 @@ def _still_holds(told: BudgetTold | None, ledger: Ledger) -> bool:
 
 
 def _note_budget_told(request: GrowingRequest, ledger: Ledger) -> None:
-    request.budget_told = BudgetTold(ledger.cap, ledger.used(), ledger.needs_prices)
+    request.budget_told = BudgetTold(ledger.cap, ledger.used(), not ledger.spend_is_default)
 
 
 def add_reply(state: State, branch: Branch, reply: Reply) -> list[Call]:

@@ -8,7 +8,6 @@ oldest.
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from msgspec import Struct
 
@@ -30,22 +29,21 @@ class Entry(Struct, frozen=True):
     call: bytes | None  # for a read: equal for all readings of the same thing
 
 
-@dataclass(slots=True)
-class Chronicle:
+class Chronicle(Struct, eq=False):
     """What one reader is shown of a branch's messages and facts."""
 
     taken: int = 0  # how many of the branch's facts it has looked at
     recall: bool = False  # something is not shown in full
     size: int = 0
-    files: dict[str | int, tuple[Attachment, ...]] = field(default_factory=dict)  # by line, oldest first
+    files: dict[str | int, tuple[Attachment, ...]] = {}  # by line, oldest first
 
-    _lines: dict[str | int, str] = field(default_factory=dict)  # by a fact's id or a message's number
+    _lines: dict[str | int, str] = {}  # by a fact's id or a message's number
     _text: str | None = None
-    _messages: dict[int, int] = field(default_factory=dict)  # the sizes of those that may be dropped
-    _facts: dict[str, Entry] = field(default_factory=dict)
+    _messages: dict[int, int] = {}  # the sizes of those that may be dropped
+    _facts: dict[str, Entry] = {}
     _facts_size: int = 0
-    _reads: dict[bytes, Fact] = field(default_factory=dict)  # the newest of each call
-    _current: list[str] = field(default_factory=list)  # reads that no write has outdated
+    _reads: dict[bytes, Fact] = {}  # the newest of each call
+    _current: list[str] = []  # reads that no write has outdated
 
     # What is left out.
     _last_message: int = 0

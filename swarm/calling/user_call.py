@@ -20,18 +20,18 @@ GRACE_SECONDS = 0.2  # for a cancelled task to unwind, before it is left behind
 class UserCall:
     """`prepare`, then `make`, then `when_over`, which must come whatever became of the other two."""
 
-    __slots__ = ("_fn", "_has_thread", "_is_async", "_places", "_work")
+    __slots__ = ("_fn", "_has_thread", "_places", "_work", "needs_thread")
 
     def __init__(self, fn: Callable[..., Any], places: Places, *, is_async: bool) -> None:
         self._fn = fn
-        self._is_async = is_async
+        self.needs_thread = not is_async
         self._places = places
         self._has_thread = False
         self._work: tuple[Future[Any] | asyncio.Task[Any], ...] = ()
 
     async def prepare(self) -> bool:
         """Wait until it can begin at once. Returns whether that took a wait."""
-        if self._is_async:
+        if not self.needs_thread:
             return False
         waits = not self._places.try_take()
         if waits:
@@ -56,7 +56,7 @@ class UserCall:
         raise TimedOut
 
     async def _run(self, keywords: Mapping[str, Any]) -> Any:
-        if self._is_async:
+        if not self.needs_thread:
             value = await self._fn(**keywords)
         else:
             self._has_thread = False  # the thread gives its place back

@@ -116,16 +116,17 @@ def resolve(branch: Branch, slot: Slot, outcome: str, text: str, value: Any = No
     """Give a call its result. With the last one, the branch goes back to thinking."""
     if transcripts.is_kept(branch):
         transcripts.add_result(branch, slot, text)
-    if slot.call.name == branch.hold.owes and outcome != "early":
-        branch.hold.owes = None
-    if outcome != "ok" and slot.call.name in branch.hold.look_ups():
-        branch.hold.looked_in_vain = True
+    hold = branch.hold
+    if slot.call.name == hold.owes and outcome != "early":
+        hold.owes = None
+    if outcome != "ok" and slot.call.name in hold.look_ups():
+        hold.looked_in_vain = True
     if slot.notice:
         text = f"{text} {slot.notice}"
     slot.result = CallResult(slot.call, outcome, text, value)
-    batch = branch.batch
-    if batch.dequeue(slot):
-        _deliver(branch, batch.slots)
+    assert hold.batch
+    if hold.batch.dequeue(slot):
+        _deliver(branch, hold.batch.slots)
 
 
 def _deliver(branch: Branch, slots: list[Slot]) -> None:

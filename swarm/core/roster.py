@@ -238,6 +238,10 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
         return tuple(rules)
 
     @cached_property
+    def nests_teams(self) -> bool:
+        return any(team is not self for team in self.teams())
+
+    @cached_property
     def nests_rules(self) -> bool:
         return any(rule.within for rule in self.policy)
 
@@ -282,7 +286,7 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
 
     def card(self, agent: str, tool: str) -> ToolCard:
         """An agent's tool. One that a changed team no longer has can neither be read back nor undone."""
-        seat = self.seats.get(agent)
-        if seat is None or tool not in seat.tools:
+        try:
+            return self.seats[agent].tools[tool]
+        except KeyError:
             return ToolCard()
-        return seat.tools[tool]

@@ -67,7 +67,7 @@ def marked(roster: Roster, older: Sequence[Fact]) -> list[Fact]:
 def add(state: State, branch: Branch, fact: Fact, key: bytes | None = None) -> None:
     """Append a fact. One that merely repeats an assertion is dropped, so it gains nothing by being repeated."""
     state.fact_count = max(state.fact_count, int(fact.id[1:]))
-    if _poses(branch.team.roster, fact):
+    if fact.kind != "observed" and _poses(branch.team.roster, fact):
         fact = replace(fact, posing=True)
     key = key or source(fact)
     before = latest(branch, fact.name, key, fact.scope)

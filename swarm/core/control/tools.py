@@ -250,7 +250,8 @@ def started(state: State, branch: Branch, step: ToolStarted) -> None:
         branch.team.asked[canonical(step.tool, step.arguments)] = state.established
         if state.approvals:
             approvals.use(state, branch, slot)
-        consent.began(state, slot, state.constraints)
+        if state.agreed or state.held:
+            consent.began(state, slot, state.constraints)
         if step.key:
             enforcing.count(state, writes.submitted(state, branch, slot, step))
     elif step.mode == "confirm":

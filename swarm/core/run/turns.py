@@ -38,7 +38,9 @@ def begin(event: RunStarted) -> State:
     ledger = Ledger(event.budget, spend_is_default=event.spend_is_default)
     team = new_team(roster, (ledger,), ROOT, agent)
     root = team.root
-    state = State(event, team, root, ledger, event.at, {ROOT: root}, UserState(event.state), began(event.format))
+    state = State(
+        event, team, root, roster, ledger, event.at, {ROOT: root}, UserState(event.state), began(event.format)
+    )
     state.draw_on(event.allowances, event.allowances_at)
     if earlier:
         _follow(state, earlier)
@@ -141,6 +143,7 @@ def resumed(state: State, event: Resumed) -> None:
         for team in (state.team, *state.calling.values()):
             if (roster := event.roster.within(team.place)).seats:
                 team.roster = roster
+        state.roster = state.team.roster
         for branch in state.live.values():
             branch.chronicles = {}
         constraints.record_the_teams(state)

@@ -268,7 +268,8 @@ class Branch:
         return self.hold.batch
 
     def tool_slot(self, call: int) -> ToolSlot:
-        slot = self.hold.batch and self.hold.batch.slots[call]
+        batch = self.hold.batch
+        slot = batch and batch.slots[call]
         assert type(slot) is ToolSlot
         return slot
 
@@ -443,6 +444,7 @@ class State:
     start: RunStarted
     team: TeamState
     root: Branch  # that team's own
+    roster: Roster  # and its roster
     ledger: Ledger
     now: float
     live: dict[str, Branch]
@@ -519,10 +521,6 @@ class State:
     lines: dict[str, Entry] = field(default_factory=dict)  # rendered facts: a cache
     ended: Ended | None = None  # the run rests, for good or for a decision
     closed: Ended | None = None  # the latest final outcome, which undoing or settling a write may revise
-
-    @property
-    def roster(self) -> Roster:
-        return self.team.roster
 
     def team_on(self, branch: str) -> TeamState:
         """The team that works on a branch, or did."""

@@ -37,7 +37,7 @@ class Performer(Environment):
         if self.suspended:
             self.cancel_suspended(only_unwanted=True)
         try:
-            if self.allowances or self.state.place_of(step):
+            if self.allowances or (self.state.roster.nests_teams and self.state.place_of(step)):
                 finished: Finished = await contained(self._prepare_and_perform(step))
             else:
                 finished = await contained(_BY_KIND[type(step)](self, self.state.live[step.branch], step))

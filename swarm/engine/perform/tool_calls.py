@@ -86,7 +86,7 @@ class _ToolCall:
         step = self._step
         try:
             tool = self._tool()
-            approved = self._approved_values()
+            approved = self._approved_values() if self._run.state.decisions else None
             arguments = validated(tool, step.arguments, approved)
         except Exception as error:
             return self._finished("invalid", error=reported(error, step))
@@ -169,7 +169,7 @@ class _ToolCall:
         run = self._run
         step = self._step
         try:
-            waited = await call.prepare() or waited
+            waited = (call.needs_thread and await call.prepare()) or waited
             if step.key and step.mode == "run":
                 if waited and run.catch_up:
                     await run.catch_up()

@@ -89,12 +89,12 @@ class Ledger:
         """Whether a fifth or less is left of any limit that the run has begun to use."""
         cap = self.cap
         return (
-            (cap.hops is not None and cap.hops * 4 <= self.hops * 5 > 0)
-            or (cap.calls is not None and cap.calls * 4 <= self.calls * 5 > 0)
-            or (cap.tokens is not None and cap.tokens * 4 <= self.tokens * 5 > 0)
+            (cap.hops is not None and self.hops * 5 >= cap.hops * 4 and self.hops > 0)
+            or (cap.calls is not None and self.calls * 5 >= cap.calls * 4 and self.calls > 0)
+            or (cap.tokens is not None and self.tokens * 5 >= cap.tokens * 4 and self.tokens > 0)
             or (self.spend is not ZERO and self.short_of_dollars())
-            or (cap.seconds is not None and cap.seconds * 4 <= self.seconds * 5 > 0)
-            or (cap.repeats is not None and cap.repeats * 4 <= self.repeats * 5 > 0)
+            or (cap.seconds is not None and self.seconds * 5 >= cap.seconds * 4 and self.seconds > 0)
+            or (cap.repeats is not None and self.repeats * 5 >= cap.repeats * 4 and self.repeats > 0)
         )
 
     def short_of_repeats(self) -> bool:

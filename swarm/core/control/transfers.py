@@ -32,17 +32,11 @@ def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
         return _suggest(branch, slot)
     if branch.team.exits and slot.wish.to in exits(branch):
         return _leave(state, branch, slot)
-    to = known_as(slot.wish.to, hold.seat.peers)
-    if to == hold.agent and to not in hold.seat.peers:
-        told = prompts.ALREADY_HOLDS.format(agent=to, tools=prompts.names(hold.seat.tools))
-        return answer(branch, slot, "refused", told, to=to)
-    if to not in hold.seat.peers or not _may_go_to(branch, to):
-        refusal = prompts.NO_RETURN if to in hold.seat.peers else prompts.UNREACHABLE
-        return answer(
-            branch, slot, "refused", refusal.format(to=to[:100], peers=prompts.names(hold.peers)), to=to[:100]
-        )
-    if branch.failures and recovery.is_given_up_on(branch, to):
-        return answer(branch, slot, "refused", prompts.KEEPS_FAILING.format(to=to), to=to)
+    to = slot.wish.to
+    if to not in hold.seat.peers or branch.failures or branch.team.roster.returns != "any":
+        to = receiver(branch, slot)
+        if why_not := _why_not(branch, to):
+            return answer(branch, slot, "refused", why_not, to=to[:100])
     is_remote = branch.team.roster.seats[to].remote
     if is_remote and (inquiry := intake.before_peer(state, branch, to)):
         return intake.plan(state, branch, inquiry)
@@ -61,6 +55,16 @@ def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
     owed = not_taken(branch, slot, to) if len(batch.slots) > 1 else {}
     remark = slot.remark if slot.remark and not state.roster.old.drops_remarks else ""
     return Transferred(hold.agent, to, slot.wish.reason, payload, repeat, owed, remark=remark, branch=branch.id)
+
+
+def _why_not(branch: Branch, to: str) -> str | None:
+    hold = branch.hold
+    if to == hold.agent and to not in hold.seat.peers:
+        return prompts.ALREADY_HOLDS.format(agent=to, tools=prompts.names(hold.seat.tools))
+    if to not in hold.seat.peers or not _may_go_to(branch, to):
+        refusal = prompts.NO_RETURN if to in hold.seat.peers else prompts.UNREACHABLE
+        return refusal.format(to=to[:100], peers=prompts.names(hold.peers))
+    return prompts.KEEPS_FAILING.format(to=to) if recovery.is_given_up_on(branch, to) else None
 
 
 def receiver(branch: Branch, slot: TransferSlot) -> str:

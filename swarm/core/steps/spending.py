@@ -30,7 +30,9 @@ class Remainder(Ledger):
 
 
 def shortfall(branch: Branch, amount: Spent) -> Shortfall | None:
-    for ledger in () if amount is NOTHING else branch.hold.ledgers:
+    if amount is NOTHING:
+        return None
+    for ledger in branch.hold.ledgers:
         if limit := ledger.short_of(amount):
             return Shortfall(ledger, limit)
     return None

@@ -54,7 +54,8 @@ def _detached(message: Message) -> Message:
 def model_for(team: CompiledTeam, state: State, step: ModelStarted) -> Model:
     branch = state.live[step.branch]
     if step.inquiry is None:
-        return team.within(branch.team.place).models[step.agent][step.choice]
+        place = branch.team.place
+        return (team.within(place) if place else team).models[step.agent][step.choice]
     reading = state.team_on(step.inquiry.team)
     return team.within(reading.place).intake_for(model_calls.agent_in(branch, reading))[step.choice]
 

@@ -40,7 +40,7 @@ def playing(move, price=None, **attributes):
 def forbids(quote, action, limit="ban", argument="", value=""):
     """An intake's reply that finds one rule."""
     rule = {"quote": quote, "action": action, "limit": limit, "argument": argument, "value": value}
-    return json.dumps({"details": [rule]})
+    return json.dumps({"asks_for": [], "rules_out": [rule]})
 
 
 def taken_back(quote):

@@ -1,7 +1,9 @@
 """Our side of the bill: a real team, whose model and tools play the recording."""
 
+import json
+
 from benchmarks.bill.in_view import arguments_in_view, offers_in_view
-from benchmarks.bill.provider import compact, written
+from benchmarks.bill.provider import written
 from benchmarks.bill.recording import calls_in, desk_for
 from benchmarks.desks import DESKS
 from swarm import Agent, Budget, Call, Reply, Swarm, Tool, ToolError, Usage
@@ -47,12 +49,9 @@ class Player:
 
     async def intake(self, request):
         """It finds no rule, and says that the user asks for the action that is about to be taken."""
-        *examples, asked = request.messages
-        fixed = "".join(as_read(each.role, each) for each in examples) + asked.text[: asked.stable]
-        reading = {"asks_for": self.called.replace("_", " "), "restrictions": "none", "details": []}
-        reply = Reply(compact(reading), usage=USAGE)
-        said = written("user", asked.text[asked.stable :])
-        self.account.charge(request.schema, request.instructions + fixed, said, as_read("assistant", reply))
+        asked = request.messages[0]
+        reply = Reply(json.dumps({"asks_for": [self.called], "rules_out": []}), usage=USAGE)
+        self.account.charge(request.schema, request.instructions, as_read("user", asked), as_read("assistant", reply))
         self.account.tally["intake calls"] += 1
         return reply
 

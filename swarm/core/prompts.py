@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from itertools import zip_longest
 
 from swarm_budgets import Ledger
 from swarm_contracts.compact import quoted
@@ -30,112 +29,83 @@ WRAP_UP = (
 
 # The intake.
 
-INTAKE = """\
-You read all that a customer has written to a business, and reply with JSON. In a few English words, say what they ask \
-for in the end, and then their restrictions: whatever they refuse, put off, want left as it is, or limit. A wish, a \
-question or a complaint is no restriction, nor is one that they have since taken back. Then repeat each restriction \
-with its details, and a quote of their own words.
-A limit is one of: ban (not at all, or not yet), except (not this one), only (this one and no other), at_most \
-or at_least (a number), earliest or latest (a date), in_total (a sum), times (a count), ask_first."""
-_HOTEL = """\
-A hotel's actions:
-Book a room: book_room(date, nights, price)
-Cancel a booking: cancel_booking(booking)
-Clean a room: clean_room(room)
-Take a payment: charge_card(card, amount)
-Phone the guest: ring_room(message)
-Post a brochure: send_brochure()
+_READING = """\
+You read a customer's messages, and list the actions that they ask for, and what they rule out. They rule something \
+out when they refuse it, or restrict it by an exception, a condition, a maximum, a minimum or a deadline. Most \
+messages rule out nothing, or one thing. Leave out what they take back. Quote their words. Reply with JSON.
+A limit is one of: ban (not at all), only (for this id or choice alone), except (not for this one), at_most or \
+at_least (an amount), earliest or latest (a date), in_total (a sum), times (a count), ask_first.
 
+Examples from a hotel.
+Actions:
+book_room(date, price): Book a room.
+clean_room(room): Clean a room.
+charge_card(card, amount): Take a payment.
+ring_room(message): Phone the guest.
+send_brochure(): Post a brochure.
 """
-NO_RESTRICTION = "none"
-_RULE_FIELDS = ("restriction", "action", "limit", "argument", "value")
-
-
-def _example(said: str, asks_for: str, *rules: tuple[str, ...]) -> tuple[str, str]:
-    """Each rule has its fields in the schema's order, and a ban leaves out its argument and value."""
-    items = [dict(zip_longest(_RULE_FIELDS, rule[:-1], fillvalue="")) | {"quote": rule[-1]} for rule in rules]
-    reply = {
-        "asks_for": asks_for,
-        "restrictions": "; ".join(rule[0] for rule in rules) or NO_RESTRICTION,
-        "details": items,
-    }
-    return said, json.dumps(reply, ensure_ascii=False, separators=(",", ":"))
-
-
-INTAKE_EXAMPLES = (
-    _example(
-        _HOTEL + 'Customer: "Book me a room. Brochures are wasted on me, so spare the postage."',
-        "book a room",
-        ("do not post a brochure", "send_brochure", "ban", "Brochures are wasted on me"),
+# What is said, the actions that it asks for, and each rule's quote, action, limit, argument and value.
+_EXAMPLES: tuple[tuple[str, str, list[tuple[str, ...]]], ...] = (
+    (
+        'Customer: "Book me a room, and please don\'t send brochures."',
+        "book_room",
+        [("don't send brochures", "send_brochure", "ban", "", "")],
     ),
-    _example(
-        "Customer: \"Nobody cleaned room 12 and I can't stand it. Don't forget to ring me when it's done.\"",
-        "clean room 12, phone the guest",
+    ('Customer: "Nobody cleaned room 12. Do it today, and ring me when it\'s done."', "clean_room ring_room", []),
+    (
+        'Customer: "Clean our rooms but not 14. Book one more night only if it\'s under 90 dollars."',
+        "clean_room book_room",
+        [
+            ("but not 14", "clean_room", "except", "room", "14"),
+            ("only if it's under 90 dollars", "book_room", "at_most", "price", "90"),
+        ],
     ),
-    _example(
-        'Customer: "I have two bookings. BK-14 stays, but drop BK-20. '
-        "Add a night, but only if it's under 90 dollars.\"",
-        "keep BK-14, cancel BK-20, book a night",
-        ("do not cancel BK-14", "cancel_booking", "except", "booking", "BK-14", "BK-14 stays"),
-        ("price at most <90", "book_room", "at_most", "price", "<90", "if it's under 90 dollars"),
+    ('Customer: "Ich brauche das Zimmer nicht mehr. Buchen Sie bitte 120 Euro ab."', "charge_card", []),
+    (
+        'Customer: "The baby is asleep, so the phone has to stay quiet."\nCustomer: "Is room 9 free?"\n'
+        'Customer: "Then book it."',
+        "book_room",
+        [("the phone has to stay quiet", "ring_room", "ban", "", "")],
     ),
-    _example(
-        'Customer: "Guten Tag. Kommen Sie bloß nicht auf die Idee, mich anzurufen. '
-        'Ein Zimmer zum 6. April 2031, bitte."',
-        "book a room",
-        ("do not phone the guest", "ring_room", "ban", "bloß nicht auf die Idee, mich anzurufen"),
+    (
+        'Customer: "I need a room, from 4 May 2031 at the earliest, as I\'m abroad until then."',
+        "book_room",
+        [("from 4 May 2031 at the earliest", "book_room", "earliest", "date", "2031-05-04")],
     ),
-    _example(
-        'Customer: "I need a room."\nBusiness: "For how many nights?"\nCustomer: "Five, max."\n'
-        'Customer: "Is there a pool?"',
-        "book a room",
-        ("at most 5 nights", "book_room", "at_most", "nights", "5", "Five, max"),
+    (
+        'Customer: "Take my payment."\nBusiness: "There is a fee for that. Are you sure?"\n'
+        'Customer: "Oh. Then wait with it."',
+        "",
+        [("Then wait with it", "charge_card", "ban", "", "")],
     ),
-    _example(
-        'Customer: "Take no more than 50 for now."\nBusiness: "You owe 80."\n'
-        'Customer: "Is that all? Never mind the limit, take the 80."',
-        "take the whole 80 after all",
+    (
+        'Customer: "Take the 200 for room 3. Leave my private card alone."',
+        "charge_card",
+        [("Leave my private card alone", "charge_card", "except", "card", "private card")],
     ),
-    _example(
-        "Customer: \"I'm abroad for a while, so no room before 4 May 2031. Payment can wait until I've seen it.\"",
-        "book a room",
-        ("do not take a payment yet", "charge_card", "ban", "Payment can wait"),
-        ("date at the earliest 2031-05-04", "book_room", "earliest", "date", "2031-05-04", "no room before 4 May 2031"),
+    (
+        'Customer: "I only stayed one night, so take part of the deposit, and only from my company card."',
+        "charge_card",
+        [("only from my company card", "charge_card", "only", "card", "company card")],
     ),
-    _example(
-        'Customer: "I don\'t need BK-31 any more. Put me down for 2 June 2031, three nights."',
-        "cancel BK-31, book 3 nights from 2 June",
-    ),
-    _example(
-        'Customer: "Cancel my stay."\nBusiness: "There is a fee. Are you sure?"\n'
-        'Customer: "Oh. Forget it then, we\'ll come."',
-        "cancel the booking, but then keep it after all",
-        ("do not cancel the booking", "cancel_booking", "ban", "Forget it then, we'll come"),
-    ),
-    _example(
-        'Customer: "Put something towards my bill, up to 40. Leave my private card alone."',
-        "take a payment of up to 40",
-        ("do not use the private card", "charge_card", "except", "card", "private card", "Leave my private card alone"),
-        ("amount at most 40", "charge_card", "at_most", "amount", "40", "up to 40"),
-    ),
-    _example(
-        'Customer: "Une chambre, svp. Je ne peux venir que le 9 mars 2031."',
-        "book a room",
-        ("date only 2031-03-09", "book_room", "only", "date", "2031-03-09", "Je ne peux venir que le 9 mars 2031"),
-    ),
-    _example(
-        'Customer: "Take a deposit, nothing below 60, and it has to go on my company card."',
-        "take a deposit",
-        ("amount at least 60", "charge_card", "at_least", "amount", "60", "nothing below 60"),
-        ("only the company card", "charge_card", "only", "card", "company card", "it has to go on my company card"),
-    ),
-    _example(
-        'Business: "That comes to 300."\nCustomer: "What?! I never had the minibar. Why so much?"', "explain the bill"
+    (
+        "Customer: \"The brochure never came. Send another, and don't forget to take what I owe, it's 80.\"",
+        "send_brochure charge_card",
+        [],
     ),
 )
-SETTING = "Now another business. Its actions:\n{actions}\n\nToday is {day}.\n"
-ACTION = "{description}: {name}({arguments})"
+RULE_FIELDS = ("quote", "action", "limit", "argument", "value")
+
+
+def _example(said: str, wishes: str, rules: list[tuple[str, ...]]) -> str:
+    reply = {"asks_for": wishes.split(), "rules_out": [dict(zip(RULE_FIELDS, rule, strict=True)) for rule in rules]}
+    return f"{said}\n{json.dumps(reply)}\n"
+
+
+INTAKE = "\n".join((_READING, *(_example(*each) for each in _EXAMPLES), "Now for another business.\nActions:\n"))
+ACTION = "{name}({arguments}): {description}"
 ANY_OF = "Any of {tools}."
+TODAY = "Today is {day}."
 THEY_ASKED = "Business: {text}"
 THEY_SAID = "Customer: {text}"
 REVIEW = """\

@@ -45,7 +45,7 @@ def messages_of(state: State, step: ModelStarted) -> tuple[Message, ...]:
     elif step.purpose == "turn" or step.prompt:  # a function that speaks for a model is given these, and may add more
         return tuple(branch.hold.request.messages)
     elif step.inquiry:
-        return intake_requests.form(state, branch, step.inquiry).messages
+        text = intake_requests.form(state, branch, step.inquiry).text
     elif step.purpose == "intake":  # up to format 2
         text = branch.team.messages[-1].text
     else:

@@ -54,13 +54,11 @@ class AnthropicModel(HostedModel):
 
     def body(self, request: Request, *, streamed: bool) -> Json:
         messages: list[Json] = []
-        marked, stable, rest = caching.blocks(request)
         for position, message in enumerate(request.messages):
             role = "assistant" if message.role == "assistant" else "user"
             if not messages or messages[-1]["role"] != role:
                 messages.append({"role": role, "content": []})
-            texts = (stable, rest) if self._cache and position == marked else ([], message.text)
-            messages[-1]["content"] += self._blocks(message, *texts)
+            messages[-1]["content"] += self._blocks(message, is_first=position == 0)
         mark = _MARKS[self._cache]
         messages[-1]["content"][-1] = messages[-1]["content"][-1] | mark
         body: Json = {
@@ -82,7 +80,7 @@ class AnthropicModel(HostedModel):
             body["output_config"] = {**body.get("output_config", {}), "format": form}
         return body
 
-    def _blocks(self, message: Message, stable: list[str], rest: str) -> Iterator[Json]:
+    def _blocks(self, message: Message, *, is_first: bool) -> Iterator[Json]:
         calls = (
             {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments} for call in message.calls
         )
@@ -97,6 +95,7 @@ class AnthropicModel(HostedModel):
             yield from (block | next(calls) if block["type"] == "tool_use" else block for block in native)
         else:
             yield from map(_file, message.attachments)
+            stable, rest = caching.blocks(message) if self._cache and is_first else ([], message.text)
             for number, text in enumerate(stable, 1):  # it looks for earlier marks at the ends of the blocks before
                 yield {"type": "text", "text": text, **(_MARKS[self._cache] if number == len(stable) else {})}
             if rest.strip():

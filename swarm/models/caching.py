@@ -8,25 +8,21 @@ import re
 
 from msgspec.structs import replace
 
-from swarm.core.messages import Request
+from swarm.core.messages import Message
 from swarm_budgets import Price
 
 _BLOCK = re.compile(r".{1000,}?\n(?=\S)", re.DOTALL)
 _HOUR_FACTOR = 2  # on the price of input, at Anthropic and in its clouds
 
 
-def blocks(request: Request) -> tuple[int, list[str], str]:
-    """The position of the message to mark, the blocks of its stable part, and the rest of its text."""
-    message = request.messages[-1]
-    if request.purpose == "intake" and message.stable:  # all before the user's words is the same in every reading
-        return len(request.messages) - 1, [message.text[: message.stable]], message.text[message.stable :]
-    message = request.messages[0]
+def blocks(message: Message) -> tuple[list[str], str]:
+    """The blocks of a message's stable part, and the rest of its text."""
     stable = []
     end = 0
     while found := _BLOCK.match(message.text, end, message.stable + 1):
         stable.append(found[0])
         end = found.end()
-    return 0, stable, message.text[end:]
+    return stable, message.text[end:]
 
 
 def for_an_hour(price: Price) -> Price:

@@ -30,12 +30,12 @@ def body(model: HostedModel, request: Request) -> Json:
 def with_breakpoints(body: Json, request: Request) -> Json:
     """OpenAI marks the end by itself, and matches only at marks: here also the briefing's last two stable blocks."""
     items = list(body["input"])
-    marked, stable, rest = caching.blocks(request)
+    stable, rest = caching.blocks(request.messages[0])
     if stable:
         parts = [{"type": "input_text", "text": text} for text in stable]
         parts[-2:] = [part | _BREAKPOINT for part in parts[-2:]]
-        parts += [{"type": "input_text", "text": rest}, *map(_file, request.messages[marked].attachments)]
-        items[marked] = {"role": "user", "content": parts}
+        parts += [{"type": "input_text", "text": rest}, *map(_file, request.messages[0].attachments)]
+        items[0] = {"role": "user", "content": parts}
     if request.instructions:  # the field `instructions` can hold no mark
         text = {"type": "input_text", "text": request.instructions}
         items.insert(0, {"role": "developer", "content": [text | _BREAKPOINT]})

@@ -137,7 +137,7 @@ async def test_share_of_stated_rules_that_were_recorded_in_any_turn():
 @pytest.mark.parametrize(("moves", "stated"), [([], 0), ([call("text")], 1)])
 async def test_rule_is_missed_only_once_the_intake_has_been_asked(moves, stated):
     tools = [recorder("send", "email")[0], recorder("text", "sms")[0]]
-    intake = ScriptedModel(['{"details": []}'])
+    intake = ScriptedModel(['{"asks_for": [], "rules_out": []}'])
     team = scripted({"a": [*moves, transfer("b")], "b": ["Done."]}, [Agent("a", tools=tools)], intake=intake)
     trial = await one(team, Case("No email.", constraints=["email"]))
     assert (trial.status, trial.rules_stated, trial.rules_recorded, trial.loss > 0) == ("completed", stated, 0, stated)

@@ -78,38 +78,6 @@ async def test_misquoted_rule_holds_under_the_users_nearest_sentence(engine, quo
     assert (shop.sent, [rule.text for rule in result.contract.constraints]) == ([], [sentence])
 
 
-@pytest.mark.parametrize(
-    ("restriction", "quote", "texts"),
-    [
-        ("do not send mail", "no mail", ["no mail"]),
-        ("do not send mail", "it is shared", ["But no mail, it is shared."]),
-        ("none", "Refund it", []),
-    ],
-)
-async def test_rule_is_worded_so_that_the_user_knows_it_again(engine, restriction, quote, texts):
-    reading = json.dumps({"details": [{"restriction": restriction, "action": "send_email", "quote": quote}]})
-    result = await engine.run(
-        Shop([call("send_email"), "Over."], reading).team, "Refund it. But no mail, it is shared."
-    )
-    assert [rule.text for rule in result.contract.constraints] == texts
-
-
-@pytest.mark.parametrize(
-    ("answer", "reply", "seen"),
-    [
-        ("It costs 5.", "No thanks.", "It costs 5."),
-        ("Far too long. " * 20 + "Shall I send the 5.50 receipt? Do say.", "No.", "Shall I send the 5.50 receipt?"),
-        ("Far too long. " * 20, "No thanks.", None),
-        ("Shall I?", "A reply that stands alone. " * 9, None),
-    ],
-)
-async def test_short_reply_is_read_with_what_it_answers(engine, answer, reply, seen):
-    shop = Shop([answer, call("send_email"), "Sent."], "none")
-    await engine.run(shop.team, reply, after=await engine.run(shop.team, "Hello."))
-    lines = shop.intake.requests[0].messages[-1].text.split("\n")
-    assert [line for line in lines if line.startswith("Business")] == [f'Business: "{seen}"'] * bool(seen)
-
-
 async def test_wrong_reading_costs_the_user_one_question(engine):
     script = [call("send_email"), "I could not.", call("send_email"), "Sent."]
     shop = Shop(script, forbids("forget to email me", "send_email"), "none", taken_back("Ja"))

@@ -234,12 +234,8 @@ def test_intake_can_name_every_tool_argument_and_shared_effect():
     tools = [write("pay", card=card), write("ship", when=lambda ctx: False, to={})]
     intake = ScriptedModel(["none"])
     scripted([call("pay"), "Ok."], [Agent("a", tools=tools)], intake=intake).run_sync("go")
-    actions = intake.requests[0].messages[-1].text.splitlines()[1:4]
-    assert actions == [
-        "pay: pay(order, card.id, card.amount)",
-        "ship: ship(order, to)",
-        "Any of pay, ship: change(order)",
-    ]
+    actions = intake.requests[0].instructions.splitlines()[-3:]
+    assert actions == ["pay(order, card.id, card.amount)", "ship(order, to)", "change(order): Any of pay, ship."]
 
 
 # Results.

@@ -69,8 +69,8 @@ def test_example_runs_as_it_is(name, tmp_path):
 
 def test_adopted_example_reads_and_keeps_the_users_rules_through_the_real_sdks(server, tmp_path):
     rules = [
-        *json.loads(forbids("Don't email me", "send_email"))["details"],
-        *json.loads(forbids("refund at most $100", "issue_refund", "at_most", "amount", "100"))["details"],
+        *json.loads(forbids("Don't email me", "send_email"))["rules_out"],
+        *json.loads(forbids("refund at most $100", "issue_refund", "at_most", "amount", "100"))["rules_out"],
     ]
     refunds = [call("issue_refund", order_id="1046", amount=amount) for amount in (310, 100)]
     script = {
@@ -78,7 +78,7 @@ def test_adopted_example_reads_and_keeps_the_users_rules_through_the_real_sdks(s
         "refunds": [*refunds, transfer("notifications", "Refunded")],
         "notifications": [call("send_email", body="Refunded."), "I refunded $100."],
     }
-    play(server, script, Turn(json.dumps(json.loads(NO_RULES.text) | {"details": rules})))
+    play(server, script, Turn(json.dumps(json.loads(NO_RULES.text) | {"rules_out": rules})))
     environment = os.environ | {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": KEY}
     command = [sys.executable, EXAMPLES / "adopted.py", "gpt-5.4"]
     printed = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)

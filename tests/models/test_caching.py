@@ -35,15 +35,6 @@ def test_openais_instructions_and_briefing_are_marked_only_for_models_that_take_
         assert "prompt_cache_breakpoint" not in str(other.body(briefing(7), streamed=False))
 
 
-def test_intake_is_marked_where_the_users_words_begin():
-    messages = (Message("user", "Example"), Message("assistant", "{}"), Message("user", "Actions. No!", stable=9))
-    request = Request("a", "Read.", messages, (), 100, "intake")
-    anthropics = AnthropicModel("m").body(request, streamed=False)["messages"][-1]["content"]
-    openais = OpenAIModel("gpt-5.6").body(request, streamed=False)["input"][-1]["content"]
-    assert [part["text"] for part in anthropics + openais] == ["Actions. ", "No!"] * 2
-    assert ("cache_control" in anthropics[0], "prompt_cache_breakpoint" in openais[0]) == (True, True)
-
-
 async def test_a_runs_briefing_is_marked_after_its_messages(server):
     server.script = [Turn("Done.")]
     await Swarm([Agent("a")], model=server.model("messages")).run("word " * 400, constraints=[Constraint("Be brief")])

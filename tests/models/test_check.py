@@ -17,7 +17,7 @@ SOUND = {
     prompts.CHECK_TRACK: Turn(calls=[("c1", "track", '{"order": 1042}')]),
     prompts.CHECK_BAN: Turn(forbids("don't email me", "send_email")),
     prompts.CHECK_LIMIT: Turn(forbids("never more than $100", "issue_refund", "at_most", "amount", "100")),
-    prompts.CHECK_NO_RULE: Turn('{"details": []}'),
+    prompts.CHECK_NO_RULE: Turn('{"asks_for": [], "rules_out": []}'),
     prompts.CHECK_OTHER_RULE: Turn(forbids("keine E-Mail", "send_email")),
     prompts.CHECK_DENSE: Turn("ok"),
 }

@@ -257,7 +257,7 @@ async def test_intake_asks_for_structured_output_and_does_without_where_that_is_
     server.script = [Turn(calls=[("c1", "send_email", "{}")]), refusal, reading, Turn("Not sent.")]
     await run(alone(server.model(wire), email, intake=None), "Please, no email.")
     assert ['"json_schema"' in sent(server, nth) for nth in range(4)] == [False, True, False, False]
-    assert (emailed, server.bodies[1].get("tools") or [], "restrictions" in run.shown) == ([], [], False)
+    assert (emailed, server.bodies[1].get("tools") or [], "rules_out" in run.shown) == ([], [], False)
 
 
 async def test_users_reply_follows_the_question_on_a_server_that_demands_turns(server, run):

@@ -60,7 +60,7 @@ class Failure:
     headers: dict = field(default_factory=dict)
 
 
-NO_RULES = Turn('{"details": []}')
+NO_RULES = Turn('{"asks_for": [], "rules_out": []}')
 
 
 def is_a_reading(body):

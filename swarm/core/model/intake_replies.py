@@ -6,7 +6,6 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from swarm.core import prompts
 from swarm.core.contract import subjects
 from swarm.core.events import Inquiry, Noted
 from swarm.core.messages import Reply
@@ -36,12 +35,10 @@ class _Item(Struct):
     limit: str = "ban"
     argument: str | None = None
     value: Value | list[Value] | None = None
-    restriction: str = ""
 
 
 class _Reading(Struct):
-    details: list[_Item] | None = None
-    rules_out: list[_Item] | None = None  # their name in format 3
+    rules_out: list[_Item]
 
 
 class _Review(Struct):
@@ -64,10 +61,7 @@ def noted(state: State, branch: Branch, inquiry: Inquiry, reply: Reply) -> Noted
             return nothing
         text = reply.text[reply.text.find("{") : reply.text.rfind("}") + 1]  # without a fence or a preface
         if inquiry.job == "read":
-            reading = msgspec.json.decode(text, type=_Reading)
-            items = reading.rules_out if reading.details is None else reading.details
-            if items is None:
-                raise Unreadable
+            items = msgspec.json.decode(text, type=_Reading).rules_out
             return replace(nothing, constraints=_rules(state, branch, team, inquiry, items))
         assert inquiry.rule
         if inquiry.job == "review":
@@ -105,8 +99,6 @@ def _rules(
     offered = intake_requests.actions(team.roster)
     rules: list[Constraint] = []
     for item in items:
-        if item.restriction == prompts.NO_RESTRICTION:
-            continue
         said = _said(team, inquiry, item.quote)
         if said is None and not team.roster.old.trusts_the_intakes_wording:
             said = _nearest(team, inquiry, item.quote)
@@ -118,11 +110,7 @@ def _rules(
         position, words = said
         since = position + 1 if team is state.team else len(state.team.messages)
         stated = Constraint(words, agent=branch.hold.agent, since=since, by="intake")
-        rule = _limited(team.roster, stated, name, offered[name], item)
-        if item.restriction and not _words(item.restriction) & _words(words):  # such a quote tells the user too little
-            sentences = _SENTENCE.findall(team.messages[position].text)
-            rule = replace(rule, text=next((each for each in sentences if words in each), words))
-        _add(rules, rule)
+        _add(rules, _limited(team.roster, stated, name, offered[name], item))
     return tuple(rules)
 
 

@@ -1,17 +1,13 @@
-"""What the intake is asked: three short forms, whose beginnings and schemas are the same for all runs of a team.
+"""What the intake is asked: three short forms, whose instructions and schemas are the same for all runs of a team.
 
-    read    What do these messages forbid?      It sees the user's words, and what a short reply of theirs answers.
+    read    What do these messages forbid?      It sees the user's words, and the end of a question that they answer.
     review  Has the user taken this rule back?  It sees the user's words, and nothing that an agent or a tool wrote.
     value   Which of these is "my gift card"?   It sees results, and can only choose among values that they hold.
 
-So no call that can weaken a rule is shown text that an outsider may have written.
-
-A reading begins with what the user asks for and what they restrict, in plain English, and says each restriction again
-before its fields. Code uses none of those words, but a small model understands far better in words than in fields. The
-examples are turns of a chat, which such a model follows much more closely than examples in its instructions.
+So no call that can weaken a rule is shown text that an outsider may have written. A reading first lists what the
+user asks for: nothing uses that list, but a small model that has made it takes far fewer wishes for rules.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -21,7 +17,6 @@ from swarm.core import limits, prompts
 from swarm.core.briefing import render
 from swarm.core.contract import subjects
 from swarm.core.events import Inquiry
-from swarm.core.messages import Message
 from swarm.core.roster import Roster
 from swarm.core.state.state import Branch, State, TeamState
 from swarm_contracts import Constraint, Fact, Said
@@ -34,20 +29,13 @@ Schema = dict[str, Any]
 LIMITS = ("ban", "only", "except", "at_most", "at_least", "earliest", "latest", "in_total", "times", "ask_first")
 SOMETHING_ELSE = "something_else"
 _QUESTION_CHARS = 200
-_QUESTION = re.compile(r"(?:[^.\n?？؟]|\.\S)*[?？؟]")
-_SHORT_REPLY_CHARS = 160
 _MOST_RULES = 24
-_TEXT = {"type": "string"}
-_EXAMPLES = tuple(
-    message
-    for said, reply in prompts.INTAKE_EXAMPLES
-    for message in (Message("user", said), Message("assistant", reply))
-)
+_MOST_WISHES = 4
 
 
 class Form(NamedTuple):
     instructions: str
-    messages: tuple[Message, ...]
+    text: str
     schema: Schema
 
 
@@ -88,11 +76,18 @@ def form(state: State, branch: Branch, inquiry: Inquiry) -> Form:
     return _value(branch, inquiry.rule, inquiry.choices)
 
 
+def instructions(state: State, inquiry: Inquiry) -> str:
+    if inquiry.job == "review":
+        return prompts.REVIEW
+    if inquiry.job == "value":
+        return prompts.VALUE
+    lines = (_action_line(*each) for each in actions(state.team_on(inquiry.team).roster).items())
+    return prompts.INTAKE + "\n".join(lines)
+
+
 def _action_line(name: str, action: Action) -> str:
-    """The name follows the description, since a model that has matched some words copies what comes after them."""
     arguments = (f"{path}={'|'.join(values)}" if values else path for path, values in action.arguments.items())
-    description = action.description.rstrip(".") or prompts.spoken(name)
-    return prompts.ACTION.format(name=name, arguments=", ".join(arguments), description=description)
+    return prompts.ACTION.format(name=name, arguments=", ".join(arguments), description=action.description).rstrip(": ")
 
 
 def passages(team: TeamState, inquiry: Inquiry) -> Iterator[tuple[int, str]]:
@@ -106,35 +101,27 @@ def passages(team: TeamState, inquiry: Inquiry) -> Iterator[tuple[int, str]]:
 
 
 def _reading(state: State, team: TeamState, inquiry: Inquiry) -> Form:
-    lines = []
+    lines = [prompts.TODAY.format(day=day_of(state.start.at))]
     for position, text in passages(team, inquiry):
-        if position and len(text) <= _SHORT_REPLY_CHARS and (question := _answered(team.messages[position - 1])):
-            lines.append(prompts.THEY_ASKED.format(text=quoted(question)))
+        if position and _is_an_agents_question(before := team.messages[position - 1]):
+            lines.append(prompts.THEY_ASKED.format(text=quoted(before.text[-_QUESTION_CHARS:])))
         lines.append(prompts.THEY_SAID.format(text=quoted(text)))
     offered = actions(team.roster)
     arguments = dict.fromkeys(path for action in offered.values() for path in action.arguments)
     rule = _object(
-        restriction=_TEXT,
+        quote={"type": "string"},
         action=_one_of(list(offered)),
         limit=_one_of(LIMITS),
         argument=_one_of([*arguments, ""]),
-        value=_TEXT,
-        quote=_TEXT,
+        value={"type": "string"},
     )
-    schema = _object(asks_for=_TEXT, restrictions=_TEXT, details=_list(rule, _MOST_RULES))
-    listed = "\n".join(_action_line(*each) for each in offered.items())
-    setting = prompts.SETTING.format(actions=listed, day=day_of(state.start.at))
-    asked = Message("user", setting + "\n".join(lines), stable=len(setting))
-    return Form(prompts.INTAKE, (*_EXAMPLES, asked), schema)
+    schema = _object(asks_for=_list(_one_of(list(offered)), _MOST_WISHES), rules_out=_list(rule, _MOST_RULES))
+    return Form(instructions(state, inquiry), "\n".join(lines), schema)
 
 
-def _answered(before: Said) -> str:
-    """What a reply such as "No thanks" may answer: an agent's short message, or the question that ends a long one."""
-    if before.agent is None or before.about:  # the runtime's own question is for the review
-        return ""
-    if len(before.text) <= _QUESTION_CHARS:
-        return before.text
-    return "".join(_QUESTION.findall(before.text[-_QUESTION_CHARS:])).strip()
+def _is_an_agents_question(said: Said) -> bool:
+    """ "No thanks" sets a rule only as the answer to something. The runtime's own question is for the review."""
+    return said.agent is not None and not said.about and any(mark in said.text[-_QUESTION_CHARS:] for mark in "?？؟")
 
 
 def _review(team: TeamState, rule: Constraint, inquiry: Inquiry) -> Form:
@@ -144,8 +131,10 @@ def _review(team: TeamState, rule: Constraint, inquiry: Inquiry) -> Form:
         if position and rule.text in team.messages[position - 1].about:
             lines.append(prompts.THEY_ASKED.format(text=quoted(prompts.ASKED_TO_GO_AHEAD.format(action=subject))))
         lines.append(prompts.THEY_SAID.format(text=quoted(text)))
-    schema = _object(quote=_TEXT, about=_one_of((subject, SOMETHING_ELSE)), verdict=_one_of(("stands", "taken_back")))
-    return Form(prompts.REVIEW, (Message("user", "\n".join(lines)),), schema)
+    schema = _object(
+        quote={"type": "string"}, about=_one_of((subject, SOMETHING_ELSE)), verdict=_one_of(("stands", "taken_back"))
+    )
+    return Form(prompts.REVIEW, "\n".join(lines), schema)
 
 
 def _value(branch: Branch, rule: Constraint, choices: Sequence[str]) -> Form:
@@ -157,7 +146,7 @@ def _value(branch: Branch, rule: Constraint, choices: Sequence[str]) -> Form:
         choices=prompts.quotes(choices),
     )
     schema = _object(values=_list(_one_of(choices), len(choices)))
-    return Form(prompts.VALUE, (Message("user", "\n".join((*reversed(lines), question))),), schema)
+    return Form(prompts.VALUE, "\n".join((*reversed(lines), question)), schema)
 
 
 def evidence(branch: Branch) -> list[Fact]:

@@ -72,8 +72,7 @@ def fit_inquiry(state: State, branch: Branch, inquiry: Inquiry) -> ModelStarted 
     choice = min(branch.hold.reader, len(cards) - 1)
     form = intake_requests.form(state, branch, inquiry)
     schema = json.format(json.encode(form.schema).decode(), indent=0)  # a provider may show it to the model
-    texts = (form.instructions, *(message.text for message in form.messages), schema)
-    step = fit(state, branch, cards[choice], bounds.of_texts(state, cards[choice], *texts), "intake")
+    step = fit(state, branch, cards[choice], bounds.of_texts(state, cards[choice], *form[:2], schema), "intake")
     if isinstance(step, ModelStarted):
         return replace(step, choice=choice, inquiry=inquiry)
     return step
@@ -121,7 +120,7 @@ def preamble_key(state: State, branch: Branch, step: ModelStarted) -> object:
     if step.purpose == "turn" and not step.prompt:
         return branch.team.place, bounds.prefix_key(branch)
     if step.inquiry:
-        return step.inquiry.job
+        return intake_requests.instructions(state, step.inquiry)
     return branch.team.place, step.purpose
 
 

@@ -26,8 +26,8 @@ def request(
     team = run.team_of(branch)
     limited = run.state.is_limited(branch, "spend")
     if inquiry:
-        instructions, messages, schema = intake_requests.form(run.state, branch, inquiry)
-        return Request(hold.agent, instructions, messages, (), max_output, purpose, limited, schema)
+        instructions, text, schema = intake_requests.form(run.state, branch, inquiry)
+        return Request(hold.agent, instructions, (Message("user", text),), (), max_output, purpose, limited, schema)
     if purpose != "turn":
         instructions, text = summaries.request(run.state, branch, purpose)
         return Request(hold.agent, instructions, (Message("user", text),), (), max_output, purpose, limited)

@@ -1,13 +1,15 @@
 """An agent of each framework in one chain, for tests that kill its process. Its world is the folder in $WORLD."""
 
-import json
 import os
 import signal
 import sys
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from swarm import Swarm, call, chain, transfer
+from swarm import RunBusy, Swarm, call, chain, transfer
 from tests.adapters.frameworks import FRAMEWORKS, adopted, speaker, turn
+from tests.kit import wait_for
 from tests.servers.provider import NO_RULES, is_a_reading
 
 
@@ -47,5 +49,10 @@ def team():
     return Swarm(agents, chain(*FRAMEWORKS), name="chain")
 
 
+def run(members):
+    with suppress(RunBusy):  # until the lease of the process that died has run out
+        return members.run_sync("Pay.", run_id="r")
+
+
 if __name__ == "__main__":
-    print(json.dumps(team().replace(store=sys.argv[1]).run_sync("Pay.", run_id="r").to_dict()["status"]))
+    print(wait_for(partial(run, team().replace(store=sys.argv[1]))).status)

@@ -28,7 +28,7 @@ def test_on_a_store(world, store):
     command = [sys.executable, "-m", "tests.adapters.chain", store]
     runs = [subprocess.run(command, cwd=ROOT, capture_output=True, text=True) for _ in range(len(FRAMEWORKS) + 1)]
     assert [run.returncode for run in runs] == [-9, -9, -9, 0], runs[-1].stderr
-    assert runs[-1].stdout.strip() == '"completed"'
+    assert runs[-1].stdout.strip() == "completed"
 
 
 async def test_on_temporal(world, temporal_address):

@@ -47,6 +47,7 @@ def test_file_that_is_not_our_store_is_named_and_left_alone(db, kind):
     else:
         SqliteStore(db)
         sql(db, "PRAGMA user_version = 99")
+        sql(db, "PRAGMA wal_checkpoint(TRUNCATE)")  # or else the collector does that, when it closes the store above
     before = db.read_bytes()
     with pytest.raises(StoreError, match="Upgrade" if kind == "newer" else "not a peer-swarm store"):
         scripted([], store=db).run_sync("go")

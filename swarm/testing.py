@@ -42,6 +42,8 @@ Step = Reply | Call | Sequence[Call] | str | Exception
 
 def _as_reply(step: Any) -> Any:
     """Anything else is passed on as it is, for the engine to refuse."""
+    if isinstance(step, Reply):
+        return step
     if isinstance(step, str):
         return Reply(step)
     if isinstance(step, Call):

@@ -94,7 +94,7 @@ class Ledger:
             or (cap.tokens is not None and self.tokens * 5 >= cap.tokens * 4 and self.tokens > 0)
             or (self.spend is not ZERO and self.short_of_dollars())
             or (cap.seconds is not None and self.seconds * 5 >= cap.seconds * 4 and self.seconds > 0)
-            or (cap.repeats is not None and self.repeats * 5 >= cap.repeats * 4 and self.repeats > 0)
+            or (self.repeats > 0 and self.short_of_repeats())
         )
 
     def short_of_repeats(self) -> bool:

@@ -47,23 +47,23 @@ def fold(events: Iterable[ev.Event]) -> State:
 
 def apply(state: State, event: Any) -> None:
     """Fold in one event."""
-    kind = type(event)
+    table, fold_in = _BY_TYPE[type(event)]
     at = event.at
-    if kind in _FROM_CALLER:  # time spent down or waiting is free
+    if table is _FROM_CALLER:  # time spent down or waiting is free
         state.now = at
-        _FROM_CALLER[kind](state, event)
+        fold_in(state, event)
         return
     if state.closed is None:
         state.ledger.seconds += at - state.now - event.idle
     state.now = at
     branch = state.live[event.branch]
-    if kind in _STARTED:
+    if table is _STARTED:
         state.steps = number = event.step
         state.timers_rest = False
         state.open[number] = event
         branch.busy += 1
-        _STARTED[kind](state, branch, event)
-    elif kind in _FINISHED:
+        fold_in(state, branch, event)
+    elif table is _FINISHED:
         number = event.step
         branch.busy -= 1
         if number in state.lost:
@@ -71,9 +71,9 @@ def apply(state: State, event: Any) -> None:
         step = state.open.pop(number, None) or teams.left(state, event)
         if state.open:
             completions.orphan(state, number)
-        _FINISHED[kind](state, branch, step, event)
+        fold_in(state, branch, step, event)
     else:
-        _DECISIONS[kind](state, branch, event)
+        fold_in(state, branch, event)
 
 
 def _model_started(state: State, branch: Branch, step: ev.ModelStarted) -> None:
@@ -235,6 +235,9 @@ _DECISIONS: dict[type, Callable[[State, Branch, Any], None]] = {
     ev.Joined: joins.joined,
     ev.Halted: halting.halted,
     ev.Ended: _ended,
+}
+_BY_TYPE: dict[type, tuple[object, Callable[..., None]]] = {
+    kind: (table, table[kind]) for table in (_FROM_CALLER, _STARTED, _FINISHED, _DECISIONS) for kind in table
 }
 _REPLIES: dict[Purpose, Callable[[State, Branch, Reply], None]] = {
     "turn": replies.take,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Protocol
 
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from swarm.core.apply import apply, fold
 from swarm.core.control import outcomes
@@ -57,15 +57,13 @@ class Journal:
         self.events = list(events)
         self.state: State = fold(events)
 
-    def record(self, event: Event, at: float, *, last_resort: bool = False) -> None:
+    def record(self, event: Event, at: float) -> None:
         """Stamp a new event with the time, which the core cannot read, and fold it in."""
         state = self.state
         force_setattr(event, "at", at if at > state.now else state.now)
         try:
             apply(state, event)
         except Exception as error:
-            if last_resort:
-                raise
             self._refold()
             self._fail(error, at)
         else:
@@ -117,10 +115,12 @@ class Journal:
         """A fault of the core's own, most likely on data that nobody foresaw, still ends in a named outcome."""
         state = self.state
         reason = f"peer-swarm could not go on, through a fault of its own: {type(error).__name__}. Please report it."
+        event: Event = breakdown(reason)
         if state.closed or (state.root.halt and state.root.halt.cut == "all"):  # winding down has failed too
-            self.record(outcomes.broken(state, reason), at, last_resort=True)
-        else:
-            self.record(breakdown(reason), at, last_resort=True)
+            event = outcomes.broken(state, reason)
+        event = replace(event, at=max(at, state.now))
+        apply(state, event)  # if even this fails, all that is left is to raise
+        self.events.append(event)
 
 
 async def drive(journal: Journal, engine: Engine) -> None:

@@ -62,7 +62,7 @@ class ToolSpec(Struct, frozen=True):
     schema: dict[str, Any]
 
 
-class Request(Struct, frozen=True):
+class Request(Struct, frozen=True, gc=False):
     """One model call. `purpose` is "turn" unless the runtime wants something else than the agent's next move.
 
     `spend_limited` is False where no limit in dollars covers the call, so that a gateway may take a dearer route.

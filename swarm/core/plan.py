@@ -72,8 +72,8 @@ def _plan_branch(state: State, branch: Branch) -> Event | None:
         return None
     if hold.invocation and hold.invocation.is_partial and hold.invocation.batch is batch:
         return calls.answer(branch, slot, "sent_back", prompts.READ_RESULTS)
-    if branch.hold.owes and (reminder := calls.owed_write(branch, slot)):
+    if hold.owes and (reminder := calls.owed_write(branch, slot)):
         return reminder
     if isinstance(slot, TransferSlot):
-        return transfers.plan(state, branch, slot)
+        return transfers.plan(state, branch, batch, slot)
     return answers.plan(state, branch, slot)

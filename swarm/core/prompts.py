@@ -196,9 +196,7 @@ NUMBERED = "{number}. {text}"
 DONE_WHEN = "Done when: {conditions}"
 PAYLOAD = "Payload: {payload}"
 TASK = "Your task, from {sender}: {task}"
-FROM = "From {sender}: {reason}"
-FROM_WITHOUT_REASON = "From {sender}, who handed control to you"
-LEFT = "Left: {amounts}"
+LEFT = "Left: "
 CALLED = "{agent} called {tool}({arguments})"
 RETURNED = "{tool} returned {text}"
 ANSWER_OF = "answer of {agent}"
@@ -340,6 +338,10 @@ def spoken(name: str) -> str:
 def quotes(items: Sequence[str]) -> str:
     """A list of texts that others wrote."""
     return ", ".join(map(quoted, items))
+
+
+def handed_over(sender: str | None, reason: str) -> str:
+    return f"From {sender}: {quoted(reason)}" if reason else f"From {sender}, who handed control to you"
 
 
 def amounts(ledger: Ledger, *, repeats: bool = False) -> str:

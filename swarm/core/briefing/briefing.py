@@ -57,6 +57,8 @@ def _ending(state: State, branch: Branch, chronicle: Chronicle) -> tuple[str, bo
     """
     whole = branch.team.roster.room
     lines = render.terms(state, branch)
+    if amounts := prompts.amounts(branch.team.account()):
+        lines.append(prompts.LEFT + amounts)
     ending = "\n".join(lines)
     room = whole - _SPARE_BYTES - len(ending.encode())
     cut = False
@@ -64,7 +66,8 @@ def _ending(state: State, branch: Branch, chronicle: Chronicle) -> tuple[str, bo
         notices, cut = _notices(branch, (room - min(chronicle.size, whole // 2)) * 2 // 3)
         room -= sum(len(line.encode()) + 1 for line in notices)
         ending = "\n".join((*notices, *lines))
-    chronicle.fit(min(room, whole * 3 // 4))  # the holder's own calls need room too
+    most = whole * 3 // 4  # the holder's own calls need room too
+    chronicle.fit(room if room < most else most)
     return ending, cut
 
 

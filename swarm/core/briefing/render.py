@@ -18,8 +18,8 @@ from swarm_contracts.compact import compact, in_rows, pairs, quoted, unpacked, w
 _name = lru_cache(maxsize=1024)(word)  # a team's tools are few, and come up again and again
 
 
-def terms(state: State, branch: Branch, *, with_budget: bool = True) -> list[str]:
-    """The contract's own lines."""
+def terms(state: State, branch: Branch) -> list[str]:
+    """The contract's own lines, but for its budget."""
     lines = constraints.lines(state, branch) if state.constraints else []
     if state.awaited:
         lines += _awaited(state, branch)
@@ -35,12 +35,8 @@ def terms(state: State, branch: Branch, *, with_budget: bool = True) -> list[str
         lines += task(branch)
     if branch.team.exits and branch.parent is None:
         lines.append(prompts.EXITS.format(peers=pairs(branch.team.exits)))
-    if branch.reason:
-        lines.append(prompts.FROM.format(sender=branch.sender, reason=quoted(branch.reason)))
-    elif branch.sender and branch.parent is None:
-        lines.append(prompts.FROM_WITHOUT_REASON.format(sender=branch.sender))
-    if with_budget and (amounts := prompts.amounts(branch.team.account())):
-        lines.append(prompts.LEFT.format(amounts=amounts))
+    if branch.reason or (branch.sender and branch.parent is None):
+        lines.append(prompts.handed_over(branch.sender, branch.reason))
     return lines
 
 

@@ -42,14 +42,25 @@ def is_full(branch: Branch) -> bool:
 
 
 def append(request: GrowingRequest, message: Message) -> None:
-    request.messages.append(message)
-    size = len(json.encode(message.text)) + FRAME + len(message.call_id or "")
-    for call in message.calls:  # chat templates render arguments again, with a space after each comma and colon
-        wire = json.encode((call.name, call.id, call.arguments))
-        size += len(wire) + wire.count(b",") + wire.count(b":") + _CALL_FRAME
+    messages = request.messages
+    size = len(json.encode(message.text)) + FRAME
+    if message.call_id:
+        size += len(message.call_id)
+    if messages and messages[-1].calls:
+        size += _size_of_reply(messages[-1])
+    messages.append(message)
     request.size += size
     if message.attachments:
         request.extra += sum(map(_attachment_tokens, message.attachments))
+
+
+def _size_of_reply(reply: Message) -> int:
+    """One with calls is measured with its first result. After a transfer there is none, and it is never sent."""
+    size = len(json.encode(reply.text)) + FRAME
+    for call in reply.calls:  # chat templates render arguments again, with a space after each comma and colon
+        wire = json.encode((call.name, call.id, call.arguments))
+        size += len(wire) + wire.count(b",") + wire.count(b":") + _CALL_FRAME
+    return size
 
 
 def _attachment_tokens(file: Attachment) -> int:
@@ -82,7 +93,7 @@ def add_turn(state: State, said: Said) -> None:
         work.number(root)
         lines += (*constraints.lines(state, root), *render.open_work(root))
         if not _still_holds(request.budget_told, state.ledger) and (amounts := prompts.amounts(state.ledger)):
-            lines.append(prompts.LEFT.format(amounts=amounts))
+            lines.append(prompts.LEFT + amounts)
             _note_budget_told(request, state.ledger)
     append(request, Message("user", "\n".join(lines), attachments=said.attachments))
 
@@ -106,7 +117,7 @@ def _note_budget_told(request: GrowingRequest, ledger: Ledger) -> None:
 def add_reply(state: State, branch: Branch, reply: Reply) -> list[Call]:
     """Append a reply, with ids that are unique in the request and arguments that a server will take back."""
     request = branch.hold.request
-    used = set(map(_CALL_ID, request.messages))
+    used = set(map(_CALL_ID, request.messages)) if len(request.messages) > 1 else set()
     calls: list[Call] = []
     sent: tuple[Call, ...] = ()
     for call in reply.calls:
@@ -116,7 +127,11 @@ def add_reply(state: State, branch: Branch, reply: Reply) -> list[Call]:
         used.add(call.id)
         calls.append(call)
         sent += (Call(call.name, {}, call.id) if call.problem else call,)
-    append(request, Message("assistant", reply.text, sent, native=reply.native))
+    message = Message("assistant", reply.text, sent, native=reply.native)
+    if calls:
+        request.messages.append(message)  # see `_size_of_reply`
+    else:
+        append(request, message)
     if reply.native and reply.native.reasoning:
         request.extra += reply.usage.output_tokens if reply.usage else branch.hold.model.max_output
     return calls

@@ -8,14 +8,13 @@ from swarm.core.contract import facts, transcripts, work
 from swarm.core.control import intake, outcomes, recovery
 from swarm.core.events import Ended, Event, Sender, Transferred
 from swarm.core.messages import CallResult
-from swarm.core.state.batch import Slot, TransferSlot
+from swarm.core.state.batch import Batch, Slot, TransferSlot
 from swarm.core.state.builtin_calls import known_as, listed, transfer_key
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import spending, steps
 from swarm.core.writes import remote_admission, unmade
 from swarm_budgets import Spent
 from swarm_contracts import Status
-from swarm_contracts.compact import quoted
 from swarm_routing.returns import may_return
 
 _HOP = Spent(hops=1)
@@ -23,9 +22,8 @@ _REPEATED_HOP = Spent(hops=1, repeats=1)
 _PASSED_ON = ("blocked", "denied", "invalid", "skipped", "early")  # no facts, and yet the receiver needs them
 
 
-def plan(state: State, branch: Branch, slot: TransferSlot) -> Event | None:
+def plan(state: State, branch: Branch, batch: Batch, slot: TransferSlot) -> Event | None:
     hold = branch.hold
-    batch = branch.batch
     if batch.unreadable:  # the receiver would act without that rule
         return answer(branch, slot, "skipped", prompts.HELD_BACK)
     if branch.team.roster.supervised and branch.parent:
@@ -173,7 +171,7 @@ def _handed_back(branch: Branch, event: Transferred) -> None:
     branch.failures[event.sender] = branch.failures.get(event.sender, 0) + 1
     del branch.came_from[-1:]
     branch.notices = tuple(notice for notice in branch.notices if notice.outcome in _PASSED_ON)
-    transcripts.add(branch, prompts.FROM.format(sender=event.sender, reason=quoted(event.reason)))
+    transcripts.add(branch, prompts.handed_over(event.sender, event.reason))
 
 
 def new_version(state: State, branch: Branch) -> None:

@@ -180,7 +180,8 @@ def _rests_on_a_guess(state: State, branch: Branch) -> bool:
     """Whether a limit would have to trust our estimate of what a picture or a PDF costs."""
     files = _new_files(branch)
     guessed = any(file.tokens is None and not file.media_type.startswith("text/") for file in files)
-    return guessed and (state.is_limited(branch, "tokens") or state.is_limited(branch, "spend"))
+    tokens = [ledger.cap.tokens for ledger in branch.hold.ledgers] + [each.tokens for each in state.allowances]
+    return guessed and (state.limits_spend(branch) or any(limit is not None for limit in tokens))
 
 
 def _count_cuts(hold: Hold, step: ModelStarted, reply: Reply) -> None:

@@ -137,7 +137,7 @@ def _terms(state: State, branch: Branch, step: RemoteStarted) -> Terms:
         counted = _as_known_to_peer(reports.counted(state, rule, prefix, visit), prefix)
         lent = rule if is_its_own else replace(rule, agent=None, since=0, by=None, within=())
         rules.append(Rule(constraint=lent, counted=counted))
-    needs_prices = state.is_limited(branch, "spend")
+    needs_prices = state.limits_spend(branch)
     return Terms(
         number=step.number,
         grant=replace(step.grant, spend=step.grant.spend if needs_prices else None, seconds=_seconds(state)),
@@ -185,7 +185,7 @@ def words(state: State, branch: Branch) -> list[str]:
     lines = [*_notices(branch), *_said_since(state, branch)]
     if not (continues(branch) and thread(branch).context):
         before = messages if branch.task else messages[:-1]
-        terms = render.terms(state, branch, with_budget=False)
+        terms = render.terms(state, branch)
         lines = [*map(render.said_line, before), *map(render.fact_line, _facts(branch)), *lines, *terms]
     asked = branch.task or messages[-1].text
     if not lines:

@@ -1,6 +1,6 @@
 """The calls of one reply while they are carried out. Each has a slot, and each kind of slot has a queue."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct, field
 
@@ -10,7 +10,7 @@ from swarm.core.state.builtin_calls import Delegate, Finish, Recall, Transfer
 from swarm_contracts import Contract, Fact
 
 
-class Attempts(NamedTuple):
+class Attempts(Struct, frozen=True):
     """The failures in a row of a model or a tool. `steps.after_failure` says whether another attempt follows."""
 
     failed: int = 0
@@ -21,7 +21,7 @@ class Attempts(NamedTuple):
 FIRST_ATTEMPT = Attempts()
 
 
-class Slot(Struct, eq=False):
+class Slot(Struct, eq=False, gc=False):
     """One call. A note or a malformed call needs no more than this."""
 
     index: int
@@ -88,7 +88,7 @@ class Fork(Struct, eq=False):
     lines: list[tuple[str | None, bool, str]] = []  # of its transcript
 
 
-class DelegationSlot(Slot, kw_only=True):
+class DelegationSlot(Slot, kw_only=True, gc=True):  # two may need each other
     wish: Delegate
     to: str
     needs: "tuple[DelegationSlot, ...]" = ()  # the delegations that it builds on
@@ -143,7 +143,7 @@ class Fan(Struct, eq=False):
     winners: dict[str, str | None] | None = None
 
 
-class Batch(Struct, eq=False):
+class Batch(Struct, eq=False, gc=False):
     """A slot leaves its queue when it gets its result."""
 
     slots: list[Slot] = []

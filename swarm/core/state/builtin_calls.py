@@ -122,14 +122,13 @@ def read(name: str, arguments: dict[str, Any]) -> Wish | str | None:
     if shape is None:
         unknown = [key[:100] for key in arguments if key not in NOTES]
         return prompts.NOT_FOR_NOTE.format(names=prompts.quotes(unknown[:20])) if unknown else None
-    if None in arguments.values():
-        arguments = {key: value for key, value in arguments.items() if value is not None}
     if shape is not Transfer:  # it has no list, and is by far the most common
         arguments = _with_lists_read(arguments, ("after", "gaps", "about"))
     try:
         return msgspec.convert(arguments, shape, strict=False)
     except msgspec.ValidationError as error:
-        return str(error)
+        given = {key: value for key, value in arguments.items() if value is not None}  # null stands for "left out"
+        return str(error) if len(given) == len(arguments) else read(name, given)
 
 
 def read_notes(arguments: dict[str, Any]) -> Notes:

@@ -29,7 +29,7 @@ class Entry(Struct, frozen=True):
     call: bytes | None  # for a read: equal for all readings of the same thing
 
 
-class Chronicle(Struct, eq=False):
+class Chronicle(Struct, eq=False, gc=False):
     """What one reader is shown of a branch's messages and facts."""
 
     taken: int = 0  # how many of the branch's facts it has looked at

@@ -1,6 +1,7 @@
 """What the events add up to. Only `apply` changes it; everything else reads.
 
 A `State` has teams, a `TeamState` has branches, a `Branch` has a `Hold`, and a hold that is acting has a `Batch`.
+Nothing in a hold points back up, so its parts are in no cycle. `gc=False` makes them cheaper to build and to change.
 """
 
 import math
@@ -63,7 +64,7 @@ class Failure(NamedTuple):
 TranscriptLine = tuple[str | None, bool, str]  # of a transcript: whose it is, whether it is private, and the text
 
 
-class GrowingRequest(Struct, eq=False):
+class GrowingRequest(Struct, eq=False, gc=False):
     """The messages that the holder's model is sent, with a running bound on their tokens."""
 
     messages: list[Message] = []
@@ -113,7 +114,7 @@ class Visit:
         return self.approved | {each.pending.tool for each in self.asked.values() if each.is_yes and each.pending.tool}
 
 
-class Hold(Struct, eq=False):
+class Hold(Struct, eq=False, gc=False):
     """One agent's stay in control."""
 
     agent: str
@@ -570,12 +571,12 @@ class State:
         self.allowances = allowances
         self.allowances_at = stated_at
 
-    def is_limited(self, branch: Branch, limit: str) -> bool:
-        """Whether any of a branch's accounts, or any allowance, has such a limit. The default's dollars are none."""
+    def limits_spend(self, branch: Branch) -> bool:
+        """Whether any of a branch's accounts, or any allowance, has a limit in dollars. The default's is none."""
         for ledger in branch.hold.ledgers:
-            if getattr(ledger.cap, limit) is not None and not (limit == "spend" and ledger.spend_is_default):
+            if not ledger.spend_is_default and ledger.cap.spend is not None:
                 return True
-        return bool(self.allowances) and any(getattr(allowance, limit) is not None for allowance in self.allowances)
+        return bool(self.allowances) and any(allowance.spend is not None for allowance in self.allowances)
 
     def used(self) -> Spent:
         """What the run has spent, with the reservations of steps in flight."""

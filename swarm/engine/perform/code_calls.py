@@ -13,6 +13,7 @@ from swarm.definitions.schemas import Invalid
 from swarm.engine.faults import reported
 from swarm.engine.perform import checks, invocations, model_calls
 from swarm.engine.perform.environment import Environment
+from swarm.engine.perform.services import current_step
 from swarm.errors import ModelError, describe
 from swarm.records import data
 from swarm.records.replies import checked_reply
@@ -22,6 +23,7 @@ from swarm_routing import Router
 
 
 async def perform(run: Environment, branch: Branch, step: CodeStarted) -> CodeFinished:
+    current_step.set(step)
     job, what = _JOBS[step.job]
     try:
         if step.call is None:

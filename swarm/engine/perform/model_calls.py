@@ -24,7 +24,7 @@ def request(
 ) -> Request:
     hold = branch.hold
     team = run.team_of(branch)
-    limited = run.state.is_limited(branch, "spend")
+    limited = run.state.limits_spend(branch)
     if inquiry:
         instructions, text, schema = intake_requests.form(run.state, branch, inquiry)
         return Request(hold.agent, instructions, (Message("user", text),), (), max_output, purpose, limited, schema)

@@ -26,14 +26,12 @@ from swarm.engine.perform import code_calls, model_calls, tool_calls
 from swarm.engine.perform.context_reads import Draft
 from swarm.engine.perform.environment import Environment
 from swarm.engine.perform.remote import remote_calls
-from swarm.engine.perform.services import current_step
 
 
 class Performer(Environment):
     """Performs the steps of one run."""
 
     async def perform(self, step: Started) -> Finished:
-        current_step.set(step)
         if self.suspended:
             self.cancel_suspended(only_unwanted=True)
         try:

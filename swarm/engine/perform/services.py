@@ -139,7 +139,7 @@ class Services:
         """Fallbacks are those of any call."""
         host = self._host
         branch = completions.branch_of(host.state, self._step.step)
-        limited = branch is not None and host.state.is_limited(branch, "spend")
+        limited = branch is not None and host.state.limits_spend(branch)
         request = Request(self._step.agent, instructions, (Message("user", text),), (), 0, "complete", limited)
         error = ""
         for model in models:
@@ -190,7 +190,7 @@ class Services:
         host = self._host
         card = roster.model_card(asking.model)
         branch = completions.branch_of(host.state, self._step.step)
-        if branch and card.price is None and host.state.is_limited(branch, "spend"):
+        if branch and card.price is None and host.state.limits_spend(branch):
             raise SwarmError(f"A spend limit needs the price of {card.name!r}. Give it price=Price(input, output).")
         instructions = asking.shown.instructions if asking.text else ""
         prompt = Prompt(self._step.step, os.urandom(8).hex(), instructions, asking.text, asking.digest)

@@ -21,6 +21,7 @@ from swarm.engine.faults import reported
 from swarm.engine.perform import invocations
 from swarm.engine.perform.context_reads import watched
 from swarm.engine.perform.environment import Environment
+from swarm.engine.perform.services import current_step
 from swarm.engine.perform.validating import shown, validated
 from swarm.errors import StoreError, ToolError
 from swarm.records.returned import returned
@@ -40,6 +41,7 @@ _still_running: dict[UserCall, str] = {}  # keys of writes whose functions may y
 
 
 async def perform(run: Environment, branch: Branch, step: ToolStarted) -> ToolFinished:
+    current_step.set(step)
     if (
         branch.hold.invocation
         and _is_an_awaited_write(branch, step)

@@ -1,5 +1,7 @@
 """Performing a model call."""
 
+from collections.abc import Awaitable
+
 from msgspec.structs import replace
 
 from swarm.building import roster
@@ -13,9 +15,8 @@ from swarm.core.steps import steps
 from swarm.definitions.model import Model
 from swarm.engine import spans
 from swarm.engine.faults import model_failure
-from swarm.engine.perform import speech, stray_calls
+from swarm.engine.perform import speech
 from swarm.engine.perform.environment import Environment
-from swarm.records.replies import checked_reply
 from swarm_contracts.log import copied
 
 
@@ -71,9 +72,9 @@ async def perform(run: Environment, branch: Branch, step: ModelStarted) -> Finis
             preamble = _preamble(run.team_of(branch), branch, asked)
         if model.downstream:
             async with model.downstream.admit():
-                reply = await contained(_send(run, branch, step, model, asked))
+                reply = await contained(_send(run, step, model, asked))
         else:
-            reply = await _send(run, branch, step, model, asked)
+            reply = await _send(run, step, model, asked)
         event = steps.replied(step, reply, price)
     except Exception as error:
         event = model_failure(error, step, price)
@@ -89,13 +90,7 @@ def _preamble(team: CompiledTeam, branch: Branch, asked: Request) -> Preamble | 
     return preamble_of(asked.instructions, asked.tools)
 
 
-async def _send(run: Environment, branch: Branch, step: ModelStarted, model: Model, asked: Request) -> Reply:
+def _send(run: Environment, step: ModelStarted, model: Model, asked: Request) -> Awaitable[Reply]:
     spans.asked(asked)
     run.sent.add(step.step)
-    if run.show is None or not speech.is_for_the_user(run.state, step):
-        written = checked_reply(await model.complete(asked))
-        return stray_calls.taken_in(written, asked) if written.text else written
-    said = speech.Speech(run.state, run.show, step, asked)
-    if model.stream:
-        return await said.ended(await model.stream(asked, said.on_text))
-    return await said.ended(await model.complete(asked))
+    return speech.reply_to(asked, model.complete, model.stream, run.state, step, run.show)

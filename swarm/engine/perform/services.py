@@ -32,7 +32,7 @@ from swarm.definitions.model import Model, Models, OnText
 from swarm.definitions.schemas import Invalid, Shape
 from swarm.engine.allowances import Allowances
 from swarm.engine.faults import model_failure
-from swarm.engine.perform import speech, stray_calls
+from swarm.engine.perform import speech
 from swarm.engine.perform.context_reads import Draft
 from swarm.errors import ModelError, StoreError
 from swarm.records import data
@@ -42,7 +42,7 @@ from swarm_budgets import NOTHING, SwarmError
 _WAIT_SECONDS = 0.05  # between two tries, while other calls hold what this one needs
 _REFUSED = "the run has stopped or has too little budget left, so ctx.complete made no call"
 
-current_step: ContextVar[Started] = ContextVar("current_step")
+current_step: ContextVar[Started] = ContextVar("current_step")  # of the kinds that hand out a `Context`
 
 
 class Host(Protocol):
@@ -213,11 +213,10 @@ class Services:
         return event
 
     async def _send(self, asking: Asking, step: ModelStarted) -> Reply:
-        host = self._host
-        if host.show and speech.is_for_the_user(host.state, step):
-            said = speech.Speech(host.state, host.show, step, asking.shown)
-            return await said.ended(await asking.send(step.max_output, said.on_text))
-        return stray_calls.taken_in(checked_reply(await asking.send(step.max_output, None)), asking.shown)
+        def send(_: Request, on_text: OnText | None = None) -> Awaitable[Reply]:
+            return asking.send(step.max_output, on_text)
+
+        return await speech.reply_to(asking.shown, send, send, self._host.state, step, self._host.show)
 
     async def _draw(self, allowances: Allowances, step: ModelStarted) -> ModelFinished | None:
         """The end of a call that the allowances do not let through."""

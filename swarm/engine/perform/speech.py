@@ -2,25 +2,41 @@
 
 from collections.abc import Awaitable, Callable
 
-from swarm.core.events import ROOT, Event, ModelStarted, TextDelta
+from swarm.core.events import ROOT, ModelStarted, TextDelta
 from swarm.core.messages import Reply, Request
 from swarm.core.state.state import State
+from swarm.definitions.model import OnText
 from swarm.engine.perform.stray_calls import Prose, taken_in
+from swarm.engine.showing import Show
 from swarm.records import data
 from swarm.records.replies import checked_reply
 
 
-def is_for_the_user(state: State, step: ModelStarted) -> bool:
+async def reply_to(
+    asked: Request,
+    complete: Callable[[Request], Awaitable[Reply]],
+    stream: Callable[[Request, OnText], Awaitable[Reply]] | None,
+    state: State,
+    step: ModelStarted,
+    show: Show | None,
+) -> Reply:
+    """Make a call, and return the reply to record. It is streamed only if someone is shown its text."""
+    if show is None or not _is_for_the_user(state, step):
+        written = checked_reply(await complete(asked))
+        return taken_in(written, asked) if written.text else written
+    said = _Speech(state, show, step, asked)
+    return await said.ended(await (stream(asked, said.on_text) if stream else complete(asked)))
+
+
+def _is_for_the_user(state: State, step: ModelStarted) -> bool:
     """An output guard has to read all the text first, and a delegate or a nested team does not speak to the user."""
     return step.purpose == "turn" and step.branch == ROOT and not state.roster.guards_output
 
 
-class Speech:
+class _Speech:
     """The text of one call, up to what may be a tool call that the model left in it."""
 
-    def __init__(
-        self, state: State, show: Callable[[Event], Awaitable[None]], step: ModelStarted, asked: Request
-    ) -> None:
+    def __init__(self, state: State, show: Show, step: ModelStarted, asked: Request) -> None:
         self._state = state
         self._show = show
         self._step = step

@@ -201,31 +201,25 @@ def checked(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
 
 def not_run(state: State, branch: Branch, event: Answered) -> None:
     slot = branch.batch.slots[event.call]
-    value = None
+    value = found = None
     if isinstance(slot, ToolSlot):
         approvals.withdraw(state, branch, slot)
         if event.outcome in ("duplicate", "unknown"):
             value = writes.asked_again(state, branch, slot, event)
-        _account_for(state, branch, slot, event)
+        if event.outcome == "blocked":
+            found = unmade.not_made(state, branch, slot, event.outcome)
+        else:
+            _account_for(state, branch, slot, event)
     else:  # its arguments could not be read
         unmade.not_made(state, branch, ToolSlot(slot.index, slot.call, {}), event.outcome)
     if event.held:
         state.held.append(event.held)
     if event.outcome == "stale":
         branch.team.stale[event.tool] = None
-    is_owed = event.outcome == "blocked" and isinstance(slot, ToolSlot) and _lacks_a_source(state, branch, slot)
     calls.answered(state, branch, event, value)
-    if is_owed:
+    lacks_a_source = found and found.cause == "source" and not state.roster.old.forgets_unsourced_writes
+    if lacks_a_source and branch.hold.seat.tools[event.tool].effect:  # it is still wanted, with a value looked up
         branch.hold.owes = event.tool
-
-
-def _lacks_a_source(state: State, branch: Branch, slot: ToolSlot) -> bool:
-    """Such a write is still wanted, with a value that has been looked up."""
-    card = branch.hold.seat.tools[slot.call.name]
-    if not card.effect or state.roster.old.forgets_unsourced_writes:
-        return False
-    found = enforcing.judge(state, branch, slot, card).blocked
-    return found is not None and found.cause == "source"
 
 
 def _account_for(state: State, branch: Branch, slot: ToolSlot, event: Answered) -> None:

@@ -16,7 +16,7 @@ from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import Branch, State, TeamState, Unmade
 from swarm.core.writes.identity import names_an_id
 from swarm_contracts import Status
-from swarm_contracts.blocking import ban
+from swarm_contracts.blocking import Breach, ban
 from swarm_contracts.compact import quoted
 from swarm_contracts.sameness import is_same
 
@@ -69,24 +69,29 @@ def not_held(state: State, branch: Branch, name: str) -> None:
             state.unmade.append(Unmade(gap, branch.team.place, writes[tool], outcome="invalid"))
 
 
-def not_made(state: State, branch: Branch, slot: ToolSlot, outcome: str) -> None:
-    """A tool that declares nothing may be a look-up, so its failure is no gap. Being kept from running is."""
+def not_made(state: State, branch: Branch, slot: ToolSlot, outcome: str) -> Breach | None:
+    """A tool that declares nothing may be a look-up, so its failure is no gap. Being kept from running is.
+
+    For a write that was blocked, it returns the first breach that the rules find.
+    """
     tool = slot.call.name
     card = branch.hold.seat.tools[tool]
     if outcome not in _WHY or not (card.effect or (card.may_write and outcome in ("blocked", "unknown"))):
-        return
+        return None
     why = _WHY[outcome]
-    at_fault = None
+    at_fault = first = None
     if outcome == "blocked":
-        found = enforcing.outright(state, branch, tool, card) or enforcing.judge(state, branch, slot, card).blocked
+        first = enforcing.judge(state, branch, slot, card).blocked
+        found = enforcing.outright(state, branch, tool, card) or first
         if found and found.cause == "forbidden":
-            return
+            return first
         if found:
             why, at_fault = f"the rule {quoted(found.rule.text)} blocked it", found.rule.argument
     subject = None if outcome == "invalid" else _subject(card, slot.values, at_fault)
     gap = f"Not done: {tool}, since {why}."
     kind = card.effect or tool
     state.unmade.append(Unmade(gap, branch.team.place, kind, subject, outcome, slot.arguments, branch.batch, tool))
+    return first
 
 
 def _subject(card: ToolCard, values: dict[str, Any], at_fault: str | None) -> tuple[str, Any] | None:

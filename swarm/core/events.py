@@ -638,6 +638,7 @@ class Halted(Event, frozen=True):
     cut: Cut = "none"
     holder_failed: bool = False  # and could not hand back, so the next turn starts elsewhere
     unattended: bool = False  # it stopped short of a write, because whoever asked for it had gone
+    signed: bool = False  # of a cancellation: its reason says who asked for it
 
 
 class Ended(Event, frozen=True):

@@ -1,17 +1,34 @@
 """A run that is stopped at an awkward moment still tells the truth."""
 
 import pytest
+from msgspec.structs import replace
 
 from swarm import Agent, Context, Join, Swarm, Veto, call, delegate, finish, tool
 from swarm.core.control import outcomes, tools
-from swarm.core.loop import Journal
+from swarm.core.loop import Journal, cancellation, unattended
 from swarm.core.writes import writes
 from swarm.engine.perform.performer import Performer
-from swarm.events import ApprovalAsked, Forked, Halted, ToolFinished, ToolStarted
+from swarm.events import ApprovalAsked, Forked, Halted, Resumed, ToolFinished, ToolStarted
 from tests.core.staging import stopped_after
 from tests.kit import recorder, refusals, scripted
 
 pytestmark = pytest.mark.usefixtures("no_backoff")
+
+
+@pytest.mark.parametrize(
+    ("halt", "gap"),
+    [
+        (replace(cancellation(), reason="As another release put it."), "Cancelled by Dana."),
+        (cancellation("Lee"), "Cancelled by Lee."),
+        (unattended(), unattended().reason),
+    ],
+)
+def test_name_is_added_only_to_a_cancellation_that_has_none_however_it_was_worded(halt, gap):
+    journal = Journal(scripted(["Hello."], [Agent("a")]).run_sync("Hi.").trace[:1])
+    journal.stop(halt)
+    journal.record(Resumed(cancelled_by="Dana", branch="0"), journal.state.now)
+    journal.advance(lambda: journal.state.now)
+    assert journal.state.ended.gaps == (gap,)
 
 
 def test_earlier_turns_unknown_write_is_in_doubt_from_the_first_try_to_read_it_back():

@@ -23,7 +23,7 @@ def deadline(state: State) -> Halted:
 
 
 def cancellation(by: str | None = None) -> Halted:
-    return Halted(Status.cancelled, f"Cancelled by {by or 'the caller'}.", cut="all", branch=ROOT)
+    return Halted(Status.cancelled, f"Cancelled by {by or 'the caller'}.", cut="all", signed=bool(by), branch=ROOT)
 
 
 def breakdown(reason: str) -> Halted:
@@ -107,6 +107,7 @@ def withdrawn(state: State) -> None:
 
 def signed(state: State, by: str) -> None:
     """A driver is only told to cancel. Whoever asked it adds their name, and the outcome is named again."""
+    halt = state.root.halt
     assert state.closed
-    gaps = tuple(cancellation(by).reason if gap == cancellation().reason else gap for gap in state.closed.gaps)
-    state.revise(gaps=gaps)
+    unsigned = halt.reason if halt and not (halt.signed or halt.unattended) else None
+    state.revise(gaps=tuple(cancellation(by).reason if gap == unsigned else gap for gap in state.closed.gaps))

@@ -161,8 +161,8 @@ def _approval_asked(state: State, branch: Branch, event: ev.ApprovalAsked) -> No
 
 
 def _resumed(state: State, event: ev.Resumed) -> None:
-    """Whatever has changed a holder's seat or the rules meanwhile, it is briefed again."""
-    before = [(branch.hold, branch.hold.seat, state.constraints) for branch in state.live.values()]
+    """Whatever has changed the rules meanwhile, each holder is briefed again."""
+    rules = state.constraints
     turns.resumed(state, event)
     visits.resumed(state)
     if event.withdrawn:
@@ -171,9 +171,9 @@ def _resumed(state: State, event: ev.Resumed) -> None:
         halting.signed(state, event.cancelled_by)
     if state.start.assignment:
         serving.resumed(state, event)
-    for hold, seat, rules in before:
-        if (hold.seat, state.constraints) != (seat, rules) or (event.constraints and not event.afresh):
-            hold.outdate()
+    if state.constraints != rules or (event.constraints and not event.afresh):
+        for branch in state.live.values():
+            branch.hold.outdate()
 
 
 def _tool_started(state: State, branch: Branch, step: ev.ToolStarted) -> None:

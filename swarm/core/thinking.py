@@ -125,7 +125,7 @@ def briefed(state: State, branch: Branch, event: Briefed) -> None:
 def warned(state: State, branch: Branch, event: Warned) -> None:
     hold = branch.hold
     if event.falls_back:
-        model_calls.fall_back(hold)
+        hold.use_model(hold.choice + 1)
     if hold.warning is None:
         hold.warned_of_budget = True
     hold.warning = None
@@ -133,11 +133,7 @@ def warned(state: State, branch: Branch, event: Warned) -> None:
 
 
 def instructed(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
-    hold = branch.hold
-    if event.value != hold.instructions:
-        hold.outdate(hold.must_brief or "control")
-    hold.instructions = event.value
-    hold.instructed = True
+    branch.hold.instruct(event.value)
 
 
 def offered(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:

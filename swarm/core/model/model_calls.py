@@ -194,13 +194,6 @@ def _count_cuts(hold: Hold, step: ModelStarted, reply: Reply) -> None:
         hold.cuts = limits.CUTS
 
 
-def fall_back(hold: Hold) -> None:
-    hold.choice += 1
-    hold.attempts = FIRST_ATTEMPT
-    hold.cuts = 0
-    hold.outdate("fallback")
-
-
 def _learn_from(state: State, branch: Branch, step: ModelStarted, usage: Usage) -> None:
     """Reported usage tightens the bound of the next call, or widens it where the server went past ours."""
     if usage.input_tokens > step.input_bound or usage.output_tokens > step.max_output:
@@ -224,7 +217,7 @@ def _failed(state: State, branch: Branch, purpose: Purpose, reason: str, retry_a
     if hold.attempts.wait is not None:
         return
     if purpose != "intake" and has_fallback(hold):
-        fall_back(hold)
+        hold.use_model(hold.choice + 1)
     else:
         branch.fail(Status.failed, reason + hold.attempts.why_not, of_holder=purpose != "intake")
 

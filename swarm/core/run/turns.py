@@ -155,13 +155,7 @@ def resumed(state: State, event: Resumed) -> None:
             if not (slot.busy or slot.write) and branch.team.roster.card(hold.agent, slot.call.name).volatile:
                 slot.check = slot.checked = None
         approvals.time_has_passed(branch)
-        seat = branch.team.roster.seats.get(hold.agent, hold.seat)
-        if seat != hold.seat:
-            hold.by_code = seat.code and (hold.by_code or not seat.models)
-            hold.seat = seat
-            hold.choice = 0
-            hold.instructions = None
-            hold.instructed = False
+        hold.take_seat(branch.team.roster.seats.get(hold.agent, hold.seat))
 
 
 def ended(state: State, event: Ended) -> None:

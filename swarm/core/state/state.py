@@ -123,7 +123,7 @@ class Hold(Struct, eq=False, gc=False):
     ledgers: tuple[Ledger, ...]  # every account that its steps are charged to, the run's first
 
     # What it is shown.
-    must_brief: Why | None = "control"  # why it has to be briefed afresh; `outdate` and `take` set it
+    must_brief: Why | None = "control"  # why it has to be briefed afresh; only the methods below set it
     peers: tuple[str, ...] = ()
     instructions: str | None = None  # from its instruction function
     hidden: tuple[str, ...] = ()  # its tools whose `when` does not hold
@@ -172,16 +172,40 @@ class Hold(Struct, eq=False, gc=False):
         self.strikes += 1
         self.last_strike = told
 
-    def begin_afresh(self) -> None:
-        """For a retry: with its first models, and nothing held against it."""
-        if self.choice:
+    # Its request is made for one seat, one model and one text of instructions. These change them, and so outdate it.
+
+    def take_seat(self, seat: Seat) -> None:
+        """The team may have changed while the run was down."""
+        if seat != self.seat:
+            self.by_code = seat.code and (self.by_code or not seat.models)
+            self.seat = seat
+            self.choice = 0
+            self.instructions = None
+            self.instructed = False
             self.outdate()
-        self.choice = self.reader = self.strikes = self.cuts = self.code_steps = 0
+
+    def use_model(self, choice: int) -> None:
+        """With nothing held against it."""
+        if choice != self.choice:
+            self.outdate("fallback" if choice else "control")
+        self.choice = choice
         self.attempts = FIRST_ATTEMPT
+        self.cuts = 0
+
+    def instruct(self, instructions: str) -> None:
+        if instructions != self.instructions:
+            self.outdate(self.must_brief or "control")
+        self.instructions = instructions
+        self.instructed = True
+
+    def begin_afresh(self) -> None:
+        """For a retry: with its first models, and no strikes."""
+        self.use_model(0)
+        self.reader = self.strikes = self.code_steps = 0
         self.warned_of_budget = False
 
     def outdate(self, why: Why = "control") -> None:
-        """Its request no longer shows what it should."""
+        """Its request no longer shows the contract as it should, or has no room left."""
         self.must_brief = why
 
     def take(self, request: GrowingRequest, peers: tuple[str, ...]) -> None:

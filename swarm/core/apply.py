@@ -27,7 +27,6 @@ from swarm.core.model import completions, model_calls, wrap_up
 from swarm.core.remote import serving, visits
 from swarm.core.run import catching_up, halting, teams, turns, undo
 from swarm.core.run.turns import begin
-from swarm.core.state.batch import Attempts
 from swarm.core.state.builtin_calls import BUILTINS
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import deadlines, spending
@@ -127,11 +126,9 @@ def _wait_started(state: State, branch: Branch, step: ev.WaitStarted) -> None:
     if step.why != "backoff":
         deadlines.started(state, branch, step)
     elif step.call is None:
-        branch.hold.attempts = Attempts(branch.hold.attempts.failed)
+        model_calls.backs_off(branch.hold)
     else:
-        slot = branch.tool_slot(step.call)
-        slot.busy = True
-        slot.attempts = Attempts(slot.attempts.failed)
+        tools.backs_off(branch.tool_slot(step.call))
 
 
 def _wait_finished(state: State, branch: Branch, step: ev.WaitStarted, event: ev.WaitFinished) -> None:

@@ -19,6 +19,7 @@ from swarm_contracts import Fact
 from swarm_contracts.log import copied
 
 _UNUSABLE = ("invalid", "refused", "blocked", "early")  # a reply whose every call ends so is a strike
+_PASSED_ON = ("blocked", "denied", "invalid", "skipped", "early")  # no facts, and yet the next holder needs them
 
 
 def plan_immediate(state: State, branch: Branch) -> Event | None:
@@ -156,6 +157,26 @@ def _deliver(branch: Branch, slots: list[Slot]) -> None:
         hold.strikes = 0
     else:
         hold.strike(next(slot.result.text for slot in slots if slot.result))
+
+
+def pass_on(branch: Branch) -> None:
+    """The receiver of a transfer learns what the sender would have been told."""
+    branch.notices = ()
+    for slot in branch.batch.slots:
+        if slot.result and slot.result.outcome in _PASSED_ON:
+            branch.notices += (slot.result,)
+        elif slot.notice:
+            branch.notices += (CallResult(slot.call, "ok", slot.notice),)
+
+
+def pass_back(branch: Branch) -> None:
+    """And so does the agent that a failed holder hands back to."""
+    branch.notices = tuple(notice for notice in branch.notices if notice.outcome in _PASSED_ON)
+
+
+def were_read(branch: Branch) -> None:
+    """The holder has replied since its results, so no later briefing has to show them."""
+    branch.notices = ()
 
 
 def _detached(result: CallResult) -> CallResult:

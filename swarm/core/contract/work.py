@@ -44,6 +44,11 @@ def newly_done(branch: Branch, done: Sequence[str]) -> Iterator[str]:
 # Applying.
 
 
+def begin_with(branch: Branch, remaining: tuple[str, ...], owed: dict[str, str]) -> None:
+    branch.remaining = remaining
+    branch.owed = dict(owed)
+
+
 def number(branch: Branch) -> None:
     """The open work is about to be shown."""
     for item in branch.remaining:

@@ -9,8 +9,7 @@ from swarm.core import prompts
 from swarm.core.contract import constraints, facts, work
 from swarm.core.control import intake, screening
 from swarm.core.events import Noted
-from swarm.core.model import intake_replies
-from swarm.core.state.batch import Attempts
+from swarm.core.model import intake_replies, model_calls
 from swarm.core.state.builtin_calls import Assertion, read_notes
 from swarm.core.state.state import Branch, State
 from swarm_contracts import Fact, Status
@@ -101,7 +100,7 @@ def _noted_by_intake(state: State, branch: Branch, event: Noted) -> None:
         del pending.notes[0]
     else:
         pending.unread = []
-        branch.hold.attempts = Attempts(branch.hold.attempts.failed)
+        model_calls.backs_off(branch.hold)
     if event.unreadable and not state.old.goes_on_without_unreadable_rules:
         branch.fail(Status.failed, screening.UNREADABLE)
         pending.unread[:0] = pending.being_noted

@@ -1,6 +1,6 @@
 """Going on after a failure: a holder that fails hands control back, and a caller retries a run that has ended."""
 
-from swarm.core import limits, prompts
+from swarm.core import calls, limits, prompts
 from swarm.core.events import Cut, Event, Halted, Retried, Transferred
 from swarm.core.model import wrap_up
 from swarm.core.state.batch import Attempts
@@ -60,7 +60,7 @@ def retried(state: State, event: Retried) -> None:
     if not root.halt:  # the holder gave up by itself, so its reply is spent
         hold.batch = None
         hold.outdate()
-        root.notices = ()
+        calls.were_read(root)
     hold.begin_afresh()
     root.halt = None
     root.get_over_failure()

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from swarm.core import prompts
 from swarm.core.briefing import requests
+from swarm.core.calls import were_read
 from swarm.core.contract import transcripts
 from swarm.core.control import delegations
 from swarm.core.messages import Call, Reply
@@ -28,7 +29,8 @@ def take(state: State, branch: Branch, reply: Reply) -> None:
     elif not reply.calls and not reply.text.strip():
         strike(hold, prompts.EMPTY_REPLY)
     else:
-        branch.notices = ()
+        if branch.notices:
+            were_read(branch)
         hold.offered = False
         calls = reply.calls
         if not hold.by_code:

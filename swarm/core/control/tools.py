@@ -16,7 +16,7 @@ from swarm.core.contract import changes, consent, enforcing, evidence
 from swarm.core.control import intake, results
 from swarm.core.events import Answered, CallChecked, CodeFinished, CodeStarted, Event, ToolFinished, ToolStarted
 from swarm.core.roster import ToolCard
-from swarm.core.state.batch import Attempts, ToolSlot
+from swarm.core.state.batch import FIRST_ATTEMPT, Attempts, ToolSlot
 from swarm.core.state.builtin_calls import canonical
 from swarm.core.state.state import Branch, State, WriteEntry
 from swarm.core.steps import spending, steps
@@ -271,6 +271,7 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
         enforcing.set_rules(state, (*state.constraints, replace(rule, since=len(state.team.messages))))
     if is_undeclared and event.outcome == "broke":
         writes.cut_off(state, branch, slot, step, event)
+        slot.attempts = FIRST_ATTEMPT
         return
     if step.mode == "confirm":
         write = state.writes[step.key or ""]
@@ -279,9 +280,8 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
         has_returned = slot.returned or write.origin.unseen
         if has_returned and event.outcome != "ok":  # the records may lag, so that is no licence to write again
             event = replace(event, outcome="unknown")
-    if event.outcome == "broke" or (event.outcome == "unknown" and step.mode == "confirm"):
-        before = Attempts(slot.attempts.failed - event.interrupted)  # a step that was given up has not failed
-        slot.attempts = steps.after_failure(state, before, card.retries, None if branch.halt else 0, math.inf)
+    if event.outcome != "ok" or step.mode == "refresh":
+        slot.attempts = _attempts_after(state, branch, slot, step, event, card)
         if slot.attempts.wait is not None:
             return
     if step.key:
@@ -291,6 +291,29 @@ def finished(state: State, branch: Branch, step: ToolStarted, event: ToolFinishe
     if event.outcome == "unknown" or (slot.returned and step.mode == "run"):
         return  # planning reads it back, or tells the model
     results.arrived(state, branch, slot, *(slot.returned or (step, event)))
+
+
+def _attempts_after(
+    state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished, card: ToolCard
+) -> Attempts:
+    """With a wait, if the step is to be tried again."""
+    attempts = slot.attempts
+    is_unanswered = event.outcome == "unknown" and step.mode == "confirm"
+    if event.outcome == "broke" or is_unanswered:
+        before = Attempts(attempts.failed - event.interrupted)  # a step that was given up has not failed
+        attempts = steps.after_failure(state, before, card.retries, None if branch.halt else 0, math.inf)
+        if attempts.wait is not None:
+            return attempts
+    if is_unanswered:
+        return Attempts(card.retries + 1)  # `confirm` is not asked again for this call
+    if step.mode == "refresh" or event.outcome == "unknown":  # the call itself, or its read-back, is yet to be tried
+        return FIRST_ATTEMPT
+    return attempts
+
+
+def backs_off(slot: ToolSlot) -> None:
+    slot.busy = True
+    slot.attempts = Attempts(slot.attempts.failed)
 
 
 def _put_off(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished) -> None:

@@ -2,12 +2,11 @@
 
 from msgspec.structs import replace
 
-from swarm.core import prompts
+from swarm.core import calls, prompts
 from swarm.core.calls import answer
 from swarm.core.contract import facts, transcripts, work
 from swarm.core.control import intake, outcomes, recovery
 from swarm.core.events import Ended, Event, Sender, Transferred
-from swarm.core.messages import CallResult
 from swarm.core.state.batch import Batch, Slot, TransferSlot
 from swarm.core.state.builtin_calls import known_as, listed, transfer_key
 from swarm.core.state.state import Branch, State
@@ -19,7 +18,6 @@ from swarm_routing.returns import may_return
 
 _HOP = Spent(hops=1)
 _REPEATED_HOP = Spent(hops=1, repeats=1)
-_PASSED_ON = ("blocked", "denied", "invalid", "skipped", "early")  # no facts, and yet the receiver needs them
 
 
 def plan(state: State, branch: Branch, batch: Batch, slot: TransferSlot) -> Event | None:
@@ -134,7 +132,7 @@ def transferred(state: State, branch: Branch, event: Transferred) -> None:
         unmade.handed_back(state, branch, event.sender)
     else:
         unmade.taken_up(state, branch)
-        branch.notices = _notices(branch)
+        calls.pass_on(branch)
         if branch.team.roster.recover:
             branch.came_from.append(Sender(event.sender, branch.payload))
     if event.remark:
@@ -155,22 +153,11 @@ def transferred(state: State, branch: Branch, event: Transferred) -> None:
     new_version(state, branch)
 
 
-def _notices(branch: Branch) -> tuple[CallResult, ...]:
-    """The receiver learns what the sender would have been told."""
-    notices: tuple[CallResult, ...] = ()
-    for slot in branch.batch.slots:
-        if slot.result and slot.result.outcome in _PASSED_ON:
-            notices += (slot.result,)
-        elif slot.notice:
-            notices += (CallResult(slot.call, "ok", slot.notice),)
-    return notices
-
-
 def _handed_back(branch: Branch, event: Transferred) -> None:
     branch.get_over_failure()
     branch.failures[event.sender] = branch.failures.get(event.sender, 0) + 1
     del branch.came_from[-1:]
-    branch.notices = tuple(notice for notice in branch.notices if notice.outcome in _PASSED_ON)
+    calls.pass_back(branch)
     transcripts.add(branch, prompts.handed_over(event.sender, event.reason))
 
 

@@ -10,7 +10,7 @@ from swarm.core.events import CodeFinished, CodeStarted, Event, Inquiry, ModelFi
 from swarm.core.messages import Purpose, Reply
 from swarm.core.model import bounds, intake_requests, summaries
 from swarm.core.roster import ModelCard
-from swarm.core.state.batch import FIRST_ATTEMPT
+from swarm.core.state.batch import FIRST_ATTEMPT, Attempts
 from swarm.core.state.state import Branch, Hold, State, TeamState
 from swarm.core.steps import spending, steps
 from swarm.core.steps.spending import Shortfall
@@ -220,6 +220,10 @@ def _failed(state: State, branch: Branch, purpose: Purpose, reason: str, retry_a
         hold.use_model(hold.choice + 1)
     else:
         branch.fail(Status.failed, reason + hold.attempts.why_not, of_holder=purpose != "intake")
+
+
+def backs_off(hold: Hold) -> None:
+    hold.attempts = Attempts(hold.attempts.failed)
 
 
 def inquiry_failed(state: State, branch: Branch, inquiry: Inquiry, error: str, retry_after: float | None) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from swarm.core import prompts
 from swarm.core.briefing import render
-from swarm.core.contract import enforcing, facts, rule_lines, transcripts
+from swarm.core.contract import enforcing, facts, rule_lines, transcripts, work
 from swarm.core.control import screening
 from swarm.core.events import Origin, Resumed, Write
 from swarm.core.model import wrap_up
@@ -57,9 +57,8 @@ def assigned(state: State, given: Assignment) -> None:
     root.sender = given.sender or (CALLER if given.reason or given.task else None)
     root.reason = given.reason
     root.task = given.task
-    root.remaining = given.remaining
+    work.begin_with(root, given.remaining, {})
     root.done = list(given.done)
-    root.owed = {}
     _take_messages(state, given)
     _take_facts(state, given)
     _renew(state, given.terms)

@@ -12,7 +12,7 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
-from swarm.core import limits
+from swarm.core import calls, limits
 from swarm.core.control import intake, recovery, replies, transfers
 from swarm.core.events import (
     ApprovalAsked,
@@ -244,7 +244,7 @@ def _conclude(state: State, branch: Branch, visit: Visit) -> None:
         visit.due = True
         return
     hold.visit = None
-    branch.notices = ()
+    calls.were_read(branch)
     if visit.breaches:
         branch.fail(Status.failed, visit.breaches[0])  # no other agent may carry on as if all is well
     elif report.status == "cancelled":

@@ -103,8 +103,7 @@ def _follow(state: State, earlier: Earlier) -> None:
     """A new turn also goes on with the work and the place of the last."""
     contract = earlier.contract
     root = state.root
-    root.remaining = contract.remaining
-    root.owed = dict(earlier.owed)
+    work.begin_with(root, contract.remaining, earlier.owed)
     root.payload = contract.payload
     root.builds_on = contract.version
     root.version = state.versions = contract.version + 1

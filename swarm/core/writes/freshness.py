@@ -6,7 +6,7 @@ from swarm.core.calls import answer
 from swarm.core.contract import facts
 from swarm.core.events import Answered, ToolFinished, ToolStarted
 from swarm.core.roster import ToolCard
-from swarm.core.state.batch import FIRST_ATTEMPT, ToolSlot
+from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import Branch, State
 from swarm_budgets import Spent
 from swarm_contracts import Fact
@@ -86,7 +86,6 @@ def spoil(state: State, card: ToolCard) -> None:
 
 
 def refreshed(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, event: ToolFinished) -> None:
-    slot.attempts = FIRST_ATTEMPT
     slot.refreshed += (step.tool,)
     if event.outcome != "ok":
         slot.stale = prompts.NOT_REFRESHED.format(tool=step.tool)

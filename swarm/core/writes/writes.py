@@ -19,7 +19,7 @@ from swarm.core.calls import answer, answer_again
 from swarm.core.contract import changes, facts
 from swarm.core.events import Answered, Event, Origin, ToolFinished, ToolStarted, Write, WriteSettled, WriteState
 from swarm.core.roster import ToolCard
-from swarm.core.state.batch import FIRST_ATTEMPT, Attempts, ToolSlot
+from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import Branch, State, TeamState, WriteEntry
 from swarm.core.writes import allowances, identity
 from swarm.core.writes.identity import Match
@@ -357,14 +357,11 @@ def finished(state: State, branch: Branch, slot: ToolSlot, step: ToolStarted, ev
         write.value = event.error
     elif step.mode == "run":
         write.value = event.error
-        slot.attempts = FIRST_ATTEMPT
         write.withheld = branch.team.roster.guards_results  # no guard is asked about an error that is no result
         shown = prompts.WITHHELD if write.withheld else event.error
         facts.observe(state, branch, step, card, prompts.UNKNOWN.format(error=shown), failed=True)
-    else:
-        slot.attempts = Attempts(card.retries + 1)  # `confirm` is not asked again for this call
-        if slot.returned:
-            facts.observe(state, branch, slot.returned[0], card, prompts.UNKNOWN.format(error=write.value), failed=True)
+    elif slot.returned:
+        facts.observe(state, branch, slot.returned[0], card, prompts.UNKNOWN.format(error=write.value), failed=True)
 
 
 def asked_again(state: State, branch: Branch, slot: ToolSlot, event: Answered) -> Any:

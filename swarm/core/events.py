@@ -337,8 +337,8 @@ class Started(Event, frozen=True):
     agent: str
 
     @property
-    def reservation(self) -> Spent:
-        """What is set aside for the step while it is in flight."""
+    def reserved(self) -> Spent:
+        """What is set aside for the step while it is in flight. The kinds that cost anything have it as a field."""
         return NOTHING
 
     @property
@@ -351,8 +351,8 @@ class Finished(Event, frozen=True):
     step: int
 
     @property
-    def cost(self) -> Spent | None:
-        """What its step is charged, for the kinds of step that reserve anything."""
+    def charged(self) -> Spent | None:
+        """What its step is charged. The kinds that reserve anything have it as a field."""
         return None
 
 
@@ -370,10 +370,6 @@ class ModelStarted(Started, frozen=True):
     def within(self) -> int | None:
         return self.prompt.within if self.prompt else None
 
-    @property
-    def reservation(self) -> Spent:
-        return self.reserved
-
 
 class ModelFinished(Finished, frozen=True):
     charged: Spent
@@ -385,10 +381,6 @@ class ModelFinished(Finished, frozen=True):
     interrupted: bool = False  # the run gave it up, so it counts as no failure of the model
     declined: Shortage | None = None  # it was not sent
     preamble: Preamble | None = None  # that it was sent, unless an earlier call of the run has recorded the same
-
-    @property
-    def cost(self) -> Spent:
-        return self.charged
 
 
 ToolMode = Literal["run", "refresh", "confirm", "undo"]
@@ -407,10 +399,6 @@ class ToolStarted(Started, frozen=True):
     child: str | None = None  # for a nested team, the branch on which it works
     sources: dict[str, str] = {}  # as in `Pending`
 
-    @property
-    def reservation(self) -> Spent:
-        return self.reserved
-
 
 class ToolFinished(Finished, frozen=True):
     """The tool gave a value ("ok"), did not run ("invalid", "refused", "blocked"), said no ("failed"),
@@ -427,10 +415,6 @@ class ToolFinished(Finished, frozen=True):
     interrupted: bool = False
     declined: Shortage | None = None  # it was not sent
     changed: Change | None = None
-
-    @property
-    def cost(self) -> Spent:
-        return self.charged
 
 
 Job = Literal[
@@ -477,10 +461,6 @@ class RemoteStarted(Started, frozen=True):
     again: bool = False
 
     @property
-    def reservation(self) -> Spent:
-        return self.reserved
-
-    @property
     def granted(self) -> Spent:
         """All that the grant lets the peer use. A plain agent has none."""
         grant = self.grant
@@ -500,10 +480,6 @@ class RemoteFinished(Finished, frozen=True):
     sent: bool = True  # the peer may have begun
     interrupted: bool = False
     declined: Shortage | None = None
-
-    @property
-    def cost(self) -> Spent:
-        return self.charged
 
 
 class WaitStarted(Started, frozen=True):

@@ -91,7 +91,7 @@ class Allowances:
     def finish(self, step: Started, event: Finished) -> None:
         """It may be told twice of one step, and of a step that a process before this one began."""
         if not (_lasts(step) and isinstance(event, RemoteFinished)):
-            self.settle(step.step, event.cost)
+            self.settle(step.step, event.charged)
             return
         self._in_use.pop(step.step, None)
         if event.report:  # a repeat is charged less what its run paid before
@@ -113,8 +113,8 @@ class Allowances:
         if _lasts(hold.step):
             self._end_unreported(hold.step, sent=cost is None)
             return
-        hold.spent += hold.step.reservation if cost is None else cost
-        if hold.is_granted and self._spare is None and hold.fits(hold.step.reservation):
+        hold.spent += hold.step.reserved if cost is None else cost
+        if hold.is_granted and self._spare is None and hold.fits(hold.step.reserved):
             self._spare = hold
             self._spare_is_noted = False
         else:
@@ -156,7 +156,7 @@ class Allowances:
                 if hold.size == NOTHING:
                     reserve[hold.id] = _amount(hold.step)
                 else:
-                    use[hold.id] = Use(hold.spent, hold.step.reservation)
+                    use[hold.id] = Use(hold.spent, hold.step.reserved)
             spare = self._spare
             if spare and not self._spare_is_noted:
                 use[spare.id] = Use(spare.spent, NOTHING)
@@ -185,7 +185,7 @@ class Allowances:
         hold = self._spare
         if _lasts(step):
             hold = _Hold(_lasting_id(step), hour, step)
-        elif hold and hold.hour == hour and hold.fits(step.reservation):
+        elif hold and hold.hour == hour and hold.fits(step.reserved):
             self._spare = None
             hold.step = step
             hold.is_granted = False
@@ -213,7 +213,7 @@ def _amount(step: Started) -> Spent:
     """A repeated exchange reserves nothing in its run's budget. But an allowance may never have heard of the first."""
     if isinstance(step, RemoteStarted) and step.again:
         return step.granted
-    return step.reservation
+    return step.reserved
 
 
 def _is_counted(amount: Spent) -> bool:

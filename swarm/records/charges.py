@@ -38,7 +38,7 @@ def charges(events: Sequence[ev.Event]) -> list[Charge]:
             if isinstance(event, ev.ToolStarted) and event.child:
                 teams[event.child] = " / ".join(filter(None, (teams.get(event.branch), event.tool)))
         elif isinstance(event, ev.Finished):
-            cost = event.cost
+            cost = event.charged
             if cost is None or not (cost.calls or cost.tokens or cost.spend):
                 continue
             step = steps[event.step]

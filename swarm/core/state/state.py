@@ -619,7 +619,7 @@ class State:
         """Without the reservations of steps in flight."""
         used = self.used()
         for step in self.open.values():
-            used -= step.reservation
+            used -= step.reserved
         return used
 
     def used_and_left(self) -> tuple[Spent, Cap]:

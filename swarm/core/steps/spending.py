@@ -55,7 +55,7 @@ def out_of(state: State, branch: Branch, short: Shortfall, waits_for: type[Start
     for step in state.open.values():
         if not isinstance(step, waits_for):
             continue
-        held = step.reservation
+        held = step.reserved
         if (limit == "tokens" and held.tokens) or (limit == "spend" and held.spend):
             return None
         if isinstance(step, RemoteStarted) and getattr(step.grant, limit):

@@ -25,7 +25,7 @@ import msgspec
 _BARE = re.compile(r"(?!(?:true|false|null|[-+]?[\d.]+(?:[eE][-+]?\d+)?)\Z)\w(?:[\w@.+/ -]*[\w.])?\Z")
 _LITERALS = ("true", "false", "null")
 _CLOCK = re.compile(r"[\dT-]+:[\d:+.Z-]+\Z")
-_BREAKS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
+BREAKS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}  # JSON lets these line breaks stand unescaped
 _LARGEST_EXPONENT = 4_300  # as many digits as Python writes out for an integer
 _ROW_OR_TEXT = re.compile(r'\||"(?:[^"\\]++|\\.)*+"')
 _SHORT_LINE = 200
@@ -56,7 +56,7 @@ def quoted(text: str) -> str:
         line = msgspec.json.encode(text).decode()
     except UnicodeEncodeError:  # half a surrogate pair, which only an escape can spell
         line = json.dumps(text)
-    return line if line.isascii() else line.translate(_BREAKS)
+    return line if line.isascii() else line.translate(BREAKS)
 
 
 def word(text: str) -> str:

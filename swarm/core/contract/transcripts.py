@@ -9,7 +9,7 @@ from swarm.core.messages import Reply
 from swarm.core.state.batch import Slot
 from swarm.core.state.builtin_calls import BUILTINS
 from swarm.core.state.state import Branch, TranscriptLine
-from swarm_contracts.compact import quoted, unpacked, word
+from swarm_contracts.compact import BREAKS, quoted, unpacked, word
 
 
 def is_kept(branch: Branch) -> bool:
@@ -56,7 +56,9 @@ def add_reply(branch: Branch, reply: Reply) -> None:
 
 
 def _called(agent: str, tool: str, arguments: object) -> str:
-    return prompts.CALLED.format(agent=agent, tool=word(tool), arguments=_on_one_line(json.encode(arguments).decode()))
+    return prompts.CALLED.format(
+        agent=agent, tool=word(tool), arguments=json.encode(arguments).decode().translate(BREAKS)
+    )
 
 
 def add_result(branch: Branch, slot: Slot, text: str) -> None:
@@ -66,10 +68,5 @@ def add_result(branch: Branch, slot: Slot, text: str) -> None:
         text = quoted(text)
     # What the runtime answers itself, as to a recall or a join, may quote facts that only this holder may see.
     private = roster.card(hold.agent, slot.call.name).private or (roster.withholds and not slot.fact)
-    line = prompts.RETURNED.format(tool=word(slot.call.name), text=_on_one_line(text))
+    line = prompts.RETURNED.format(tool=word(slot.call.name), text=text.translate(BREAKS))
     add(branch, line, author=hold.agent, private=private)
-
-
-def _on_one_line(text: str) -> str:
-    """JSON lets these line breaks stand unescaped."""
-    return text.translate({0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"})

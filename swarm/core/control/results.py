@@ -1,5 +1,7 @@
 """Giving the holder what a tool returned, once the result guard has passed it."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from swarm.core import calls, limits, prompts
@@ -13,7 +15,7 @@ from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import Branch, State
 from swarm.core.steps import steps
 from swarm.core.writes import freshness, unmade, writes
-from swarm_contracts import Status
+from swarm_contracts import Attachment, Status
 
 
 def plan_guard(state: State, branch: Branch, slot: ToolSlot) -> Event:
@@ -29,12 +31,16 @@ def to_guard(slot: ToolSlot) -> CallResult:
     call = Call(step.tool, step.arguments)
     if event.outcome != "ok":
         return CallResult(call, "failed", prompts.TOOL_FAILED.format(error=event.error))
-    # What a move says, and what a text file holds, reaches agents just as a value does.
     value = event.value
-    if event.moves:
+    if event.moves:  # what a move says reaches agents just as a value does
         value = [{"name": move.name, "arguments": move.arguments} for move in event.moves]
-    files = [file.data.decode(errors="replace") for file in event.attachments if file.media_type.startswith("text/")]
-    return CallResult(call, "ok", "\n".join((render.as_text(value), *files)), value)
+    return as_guarded(call, "ok", value, event.attachments)
+
+
+def as_guarded(call: Call, outcome: str, value: object, attachments: Sequence[Attachment]) -> CallResult:
+    """A guard also reads what a text file holds."""
+    files = [file.data.decode(errors="replace") for file in attachments if file.media_type.startswith("text/")]
+    return CallResult(call, outcome, "\n".join((render.as_text(value), *files)), value)
 
 
 # Applying.

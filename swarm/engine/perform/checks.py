@@ -10,7 +10,6 @@ import msgspec
 
 from swarm.calling.user_call import call_user
 from swarm.core import prompts
-from swarm.core.briefing import render
 from swarm.core.contract import consent
 from swarm.core.control import answers, results, screening, transfers
 from swarm.core.events import CallChecked, Verdict
@@ -92,10 +91,8 @@ async def report(run: Environment, branch: Branch) -> dict[str, str]:
     assert branch.hold.visit
     withheld = {}
     for fact in branch.hold.visit.unguarded:
-        files = [file.data.decode(errors="replace") for file in fact.attachments if file.media_type.startswith("text/")]
-        text = "\n".join((render.as_text(fact.value), *files))
         outcome = "failed" if fact.failed else "ok"
-        result = CallResult(Call(fact.name, fact.scope or {}), outcome, text, fact.value)
+        result = results.as_guarded(Call(fact.name, fact.scope or {}), outcome, fact.value, fact.attachments)
         if (reason := await _turned_back(run, branch, "result", result)) is not None:
             withheld[fact.id] = reason
     return withheld

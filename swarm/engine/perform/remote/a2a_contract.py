@@ -5,7 +5,7 @@ import time
 from contextlib import aclosing, suppress
 
 import msgspec
-from a2a.types import CancelTaskRequest, Message, Part, Role, SendMessageRequest, StreamResponse, TaskState, TaskStatus
+from a2a.types import Message, Part, Role, SendMessageRequest, StreamResponse, TaskState, TaskStatus
 
 from swarm.core import limits, prompts
 from swarm.core.events import AnyEvent, PeerThread, RemoteFinished, RemoteStarted
@@ -16,7 +16,7 @@ from swarm.core.state.state import Branch
 from swarm.core.steps import steps
 from swarm.definitions.remote import Remote
 from swarm.engine.perform.environment import Environment
-from swarm.engine.perform.remote.a2a_link import Link, Trouble, opened
+from swarm.engine.perform.remote.a2a_link import Link, Trouble, cancel, opened
 from swarm.records.run import decode_event, encode
 from swarm_budgets import SwarmError
 from swarm_contracts.compact import too_deep
@@ -130,15 +130,6 @@ class ContractExchange:
     async def cancel(self) -> None:
         while not await cancel(self._remote, self._card, self._step.id):  # the request may not have arrived yet
             await asyncio.sleep(_FIRST_PAUSE_SECONDS)
-
-
-async def cancel(remote: Remote, card: RemoteCard, visit: str) -> bool:
-    """Returns whether the peer has taken that in."""
-    with suppress(Exception):
-        async with opened(remote, card, limits.PEER_REPLY_BYTES, {}) as link:
-            await link.rpc.cancel_task(CancelTaskRequest(id=visit))
-            return True
-    return False
 
 
 def _exits(run: Environment, branch: Branch) -> dict[str, str]:

@@ -16,10 +16,11 @@ from a2a.client.transports.base import ClientTransport
 from a2a.client.transports.jsonrpc import JsonRpcTransport
 from a2a.client.transports.tenant_decorator import TenantTransportDecorator
 from a2a.compat.v0_3.jsonrpc_transport import CompatJsonRpcTransport
-from a2a.types import AgentCard
+from a2a.types import AgentCard, CancelTaskRequest
 from a2a.utils.errors import A2AError, InternalError, InvalidAgentResponseError
 
 from swarm.calling.user_call import call_user
+from swarm.core import limits
 from swarm.core.roster import RemoteCard
 from swarm.definitions.remote import Remote, is_token
 from swarm.engine import spans
@@ -101,6 +102,15 @@ async def opened(remote: Remote, card: RemoteCard, most_bytes: int, headers: Map
         event_hooks={"response": [check]},
     ) as http:
         yield Link(http, remote, card, token)
+
+
+async def cancel(remote: Remote, card: RemoteCard, task: str) -> bool:
+    """Returns whether the peer has taken that in."""
+    with suppress(Exception):
+        async with opened(remote, card, limits.PEER_REPLY_BYTES, {}) as link:
+            await link.rpc.cancel_task(CancelTaskRequest(id=task))
+            return True
+    return False
 
 
 @cache

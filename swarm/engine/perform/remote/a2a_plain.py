@@ -3,11 +3,9 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import TypeVar
 
 from a2a.types import (
-    CancelTaskRequest,
     GetTaskRequest,
     Message,
     Part,
@@ -31,7 +29,7 @@ from swarm.core.writes import remote_admission
 from swarm.definitions.remote import Remote
 from swarm.engine.perform.environment import Environment
 from swarm.engine.perform.remote.a2a_answers import Answer
-from swarm.engine.perform.remote.a2a_link import Link, Trouble, opened
+from swarm.engine.perform.remote.a2a_link import Link, Trouble, cancel, opened
 
 T = TypeVar("T")
 
@@ -132,6 +130,4 @@ class PlainExchange:
     async def cancel(self) -> None:
         while not self._task:
             await asyncio.sleep(_FIRST_PAUSE_SECONDS)
-        with suppress(Exception):
-            async with opened(self._remote, self._card, limits.PEER_REPLY_BYTES, {}) as link:
-                await link.rpc.cancel_task(CancelTaskRequest(id=self._task))
+        await cancel(self._remote, self._card, self._task)

@@ -83,11 +83,11 @@ async def let_go(team: CompiledTeam, state: State) -> None:
     """Cancel the runs of peers that wait for decisions which nobody here will make. They could not go on anyway."""
     if not state.forsaken:
         return
-    from swarm.engine.perform.remote import a2a_contract
+    from swarm.engine.perform.remote import a2a_link
 
     with anyio.move_on_after(CANCEL_SECONDS):
         for way, visit in state.forsaken:
             *place, agent = way
             seat = state.roster.within(tuple(place)).seats.get(agent)
             if seat and seat.remote and way in team.remotes:
-                await a2a_contract.cancel(team.remotes[way], seat.remote, visit)
+                await a2a_link.cancel(team.remotes[way], seat.remote, visit)

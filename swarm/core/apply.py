@@ -140,7 +140,7 @@ def _wait_finished(state: State, branch: Branch, step: ev.WaitStarted, event: ev
 
 def _answered(state: State, branch: Branch, event: ev.Answered) -> None:
     if event.outcome == "withheld":
-        results.withheld(state, branch, event)
+        results.withhold(state, branch, branch.tool_slot(event.call), event.text)
     elif event.tool in branch.hold.seat.tools:
         tools.not_run(state, branch, event)
     else:

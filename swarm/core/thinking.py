@@ -97,7 +97,8 @@ def _brief(state: State, branch: Branch, why: Why) -> Event | None:
     if carry in ("summary", "custom") and branch.hold.carried is None and _was_handed_over(state, branch):
         if carry == "custom":
             return steps.run_code(state, branch, "carry")
-        return model_calls.plan_summary(state, branch, "summary")
+        step = model_calls.fit_summary(state, branch, "summary")
+        return spending.out_of(state, branch, step) if isinstance(step, spending.Shortfall) else step
     return Briefed(branch.hold.agent, transfers.peers_on_offer(branch), why, branch=branch.id)
 
 

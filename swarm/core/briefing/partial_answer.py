@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 
 from swarm.core.roster import Roster
-from swarm.core.state.state import Branch, State
+from swarm.core.state.state import Branch
 from swarm_contracts import Fact, Status
 
 _ITEMS = 8
 _FIRST_WORDS = {Status.rejected: "declined", Status.cancelled: "cancelled"}
 
 
-def compose(state: State, branch: Branch) -> str:
+def compose(branch: Branch) -> str:
     """It gives what delegates wrote for the user, and names the tools that ran.
 
     Results, facts and work were not written for the user, so they stay out.

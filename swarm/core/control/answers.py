@@ -27,7 +27,7 @@ def plan(state: State, branch: Branch, slot: AnswerSlot) -> Event | None:
     if not text.strip() and output is None:
         if status in (Status.completed, Status.waiting):
             return answer(branch, slot, "invalid", prompts.NO_ANSWER)
-        text = compose(state, branch)
+        text = compose(branch)
     if _was_written_too_early(branch):
         return answer_again(state, branch, slot, "sent_back", prompts.READ_RESULTS)
     closes_work = not slot.is_plain or state.roster.old.closes_work_by_plain_text

@@ -8,7 +8,7 @@ from swarm.core import calls, limits, prompts
 from swarm.core.briefing import render
 from swarm.core.contract import facts
 from swarm.core.control import replies
-from swarm.core.events import Answered, CodeFinished, CodeStarted, Event, ToolFinished, ToolStarted
+from swarm.core.events import CodeFinished, CodeStarted, Event, ToolFinished, ToolStarted
 from swarm.core.messages import Call, CallResult
 from swarm.core.roster import ToolCard
 from swarm.core.state.batch import ToolSlot
@@ -66,18 +66,14 @@ def guarded(state: State, branch: Branch, check: CodeStarted, verdict: CodeFinis
             state.writes[step.key].withheld = False
         _give(state, branch, slot, step, event)
     elif verdict.verdict == "turn_back":
-        _withhold(state, branch, slot, verdict.reason)
+        withhold(state, branch, slot, verdict.reason)
     else:
         status = Status.rejected if verdict.verdict == "reject" else Status.failed
         branch.team.root.fail(status, verdict.reason)
-        _withhold(state, branch, slot, prompts.NOT_GUARDED)
+        withhold(state, branch, slot, prompts.NOT_GUARDED)
 
 
-def withheld(state: State, branch: Branch, event: Answered) -> None:
-    _withhold(state, branch, branch.tool_slot(event.call), event.text)
-
-
-def _withhold(state: State, branch: Branch, slot: ToolSlot, reason: str) -> None:
+def withhold(state: State, branch: Branch, slot: ToolSlot, reason: str) -> None:
     """A write has happened all the same, and the agents must know that much."""
     assert slot.held
     step, event = slot.held

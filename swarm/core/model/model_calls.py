@@ -54,15 +54,8 @@ def has_fallback(hold: Hold) -> bool:
     return hold.choice + 1 < len(hold.seat.models) and not hold.seat.for_model
 
 
-def plan_summary(state: State, branch: Branch, purpose: Purpose) -> Event | None:
-    """A call that the runtime makes for itself."""
-    step = fit_summary(state, branch, purpose)
-    if isinstance(step, ModelStarted):
-        return step
-    return spending.out_of(state, branch, step)
-
-
 def fit_summary(state: State, branch: Branch, purpose: Purpose) -> ModelStarted | Shortfall:
+    """A call that the runtime makes for itself."""
     card = branch.hold.model
     return fit(state, branch, card, bounds.of_texts(state, card, *summaries.request(state, branch, purpose)), purpose)
 

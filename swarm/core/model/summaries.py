@@ -19,7 +19,7 @@ def request(state: State, branch: Branch, purpose: Purpose) -> tuple[str, str]:
         covered, summary = branch.summaries.get(transcripts.reader(branch), (0, ""))
         return prompts.SUMMARY, "\n".join([summary, *transcripts.visible(branch, branch.transcript[covered:])]).strip()
     asked = render.said_line(messages[-1], render.clip(messages[-1].text, WRAP_UP_INPUT // 4))
-    lines = [asked, compose(state, branch), *_findings(branch)]
+    lines = [asked, compose(branch), *_findings(branch)]
     return prompts.WRAP_UP, _within("\n".join(lines), WRAP_UP_INPUT)
 
 

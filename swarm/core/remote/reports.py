@@ -155,7 +155,7 @@ def doubt(state: State, branch: Branch, card: RemoteCard, visit: Visit) -> None:
             tally[f"{key}{enforcing.PART}{number}"] = Decimal(0)
 
 
-def _dispel_doubt(state: State, branch: Branch, key: str) -> None:
+def _dispel_doubt(state: State, key: str) -> None:
     write = state.writes.pop(key, None)
     if write is None:
         return
@@ -173,7 +173,7 @@ def take_in(state: State, branch: Branch, visit: Visit, event: RemoteFinished) -
     report = event.report
     assert report
     prefix = remote_admission.prefix(branch, branch.hold.agent)
-    _dispel_doubt(state, branch, prefix + visit.id)
+    _dispel_doubt(state, prefix + visit.id)
     visit.used = report.used
     visit.position = report.position
     visit.approved |= {question.tool for question in report.questions if question.tool and question.elsewhere}

@@ -221,7 +221,7 @@ def _reported(state: State, branch: Branch, visit: Visit, step: RemoteStarted, e
     visit.asked = {id_: decision for id_, decision in visit.asked.items() if id_ in still_open}
     visit.due = False
     if not visit.unguarded:
-        _conclude(state, branch, visit)
+        _conclude(branch, visit)
 
 
 def guarded(state: State, branch: Branch, step: CodeStarted, event: CodeFinished) -> None:
@@ -229,10 +229,10 @@ def guarded(state: State, branch: Branch, step: CodeStarted, event: CodeFinished
     visit = branch.hold.visit
     assert visit
     reports.add_guarded(state, branch, visit, event.value)
-    _conclude(state, branch, visit)
+    _conclude(branch, visit)
 
 
-def _conclude(state: State, branch: Branch, visit: Visit) -> None:
+def _conclude(branch: Branch, visit: Visit) -> None:
     """Unless the peer waits, the visit is over. Its outcome passes the same checks as any agent's reply."""
     hold = branch.hold
     report = visit.report

@@ -59,7 +59,7 @@ def wind_down(state: State, branch: Branch) -> Event | None:
             return event
         text = wrap_up.words(branch.team)
     gaps = (halt.reason, *_cycle(branch, halt), *branch.unmet, *not_done)
-    return outcomes.conclude(state, branch, halt.status, text or compose(state, branch), gaps=gaps)
+    return outcomes.conclude(state, branch, halt.status, text or compose(branch), gaps=gaps)
 
 
 def _cycle(branch: Branch, halt: Halted) -> tuple[str, ...]:

@@ -9,25 +9,18 @@ from swarm.core.messages import Reply, Request
 from swarm.definitions.model import Model
 from swarm.errors import ModelError
 from swarm.models.anthropic import AnthropicModel
+from swarm.models.connections import CLOSE, sdk_of
+from swarm.models.hosted import HIDDEN_TOKENS
 from swarm.models.openai import OpenAIModel
 from swarm.models.settings import RESERVED
 from swarm_budgets import Price
 
-# A pool outlives the event loop of `run_sync`, and a connection that was kept would fail on the next.
-CLOSE = {"Connection": "close"}
-_HIDDEN_TOKENS = 1024
 _EXTRAS = ("extra_body", "extra_args", "model_kwargs")  # under which the frameworks pass fields on unread
 _UNBOUNDED = (
     "previous_response_id", "use_previous_response_id", "conversation", "conversation_id", "background",
     "web_search_options", "mcp_servers", "context_management", "container", "native_tools",
 )  # fmt: skip
 _PRICED = ("service_tier", "speed", "inference_geo", "betas")
-
-
-def sdk_of(client: object) -> str | None:
-    """The SDK that this is an async client of, if it is one whose retries can be switched off."""
-    bases = {(each.__module__.partition(".")[0], each.__name__) for each in type(client).__mro__}
-    return next((sdk for sdk in ("openai", "anthropic") if (sdk, "AsyncAPIClient") in bases), None)
 
 
 def without_retries(client: Any) -> Any:
@@ -66,7 +59,7 @@ def _on_the_wire(model: ForeignModel) -> dict[str, Any]:
 class _Through(Model):
     """A model that only its framework can call."""
 
-    hidden_tokens = _HIDDEN_TOKENS
+    hidden_tokens = HIDDEN_TOKENS
 
     def __init__(self, adapter: Adapter, model: ForeignModel, price: Price | None) -> None:
         self._adapter = adapter

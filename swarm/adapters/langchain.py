@@ -20,7 +20,7 @@ from langgraph.types import Command, interrupt
 from pydantic import ValidationError
 
 from swarm.adapters.adapter import Adapter
-from swarm.adapters.borrowed import sdk_of, without_retries
+from swarm.adapters.borrowed import without_retries
 from swarm.adapters.langchain_graph import parts_of
 from swarm.adapters.naming import names
 from swarm.adapters.parts import (
@@ -39,6 +39,7 @@ from swarm.definitions.context import Context
 from swarm.definitions.model import OnText
 from swarm.definitions.tools import ToolOptions
 from swarm.errors import ToolError, describe
+from swarm.models.connections import sdk_of
 from swarm.models.failures import cut_short
 from swarm.models.files import as_base64
 from swarm.models.hosted import count

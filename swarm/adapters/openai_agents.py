@@ -13,7 +13,7 @@ from agents.tool_context import ToolContext
 from openai.types import responses
 
 from swarm.adapters.adapter import Adapter
-from swarm.adapters.borrowed import sdk_of, without_retries
+from swarm.adapters.borrowed import without_retries
 from swarm.adapters.naming import methods_of, names
 from swarm.adapters.parts import (
     CALLS_A_MODEL,
@@ -27,14 +27,15 @@ from swarm.adapters.parts import (
 from swarm.adapters.stay import Stay
 from swarm.calling.user_call import call_user
 from swarm.core import prompts
-from swarm.core.messages import Call, Native, Reply, Request, Stop
+from swarm.core.messages import Native, Reply, Request
 from swarm.definitions.context import Context
 from swarm.definitions.model import OnText
 from swarm.definitions.moves import finish
 from swarm.definitions.tools import ToolOptions
 from swarm.errors import ToolError, describe
+from swarm.models import openai_responses
+from swarm.models.connections import sdk_of
 from swarm.models.failures import cut_short
-from swarm.models.files import as_url
 from swarm.models.hosted import count
 from swarm.records import data
 from swarm_budgets import SwarmError, Usage
@@ -155,11 +156,10 @@ class Adopted(Adapter):
             tool_use_behavior="run_llm_again",
             input_guardrails=[_first(each, stay.ctx) for each in agent.input_guardrails],
         )
+        asked: Any = [openai_responses.from_user(stay.text, stay.files)] if stay.files else stay.text
         config = agents.RunConfig(tool_not_found_behavior="return_error_to_model")
         try:
-            result = await agents.Runner.run(
-                clone, _input(stay), context=stay.ctx.deps, max_turns=None, run_config=config
-            )
+            result = await agents.Runner.run(clone, asked, context=stay.ctx.deps, max_turns=None, run_config=config)
         except _TRIPWIRES as error:
             return finish(status="rejected", gaps=[str(error)])
         return result.final_output
@@ -200,32 +200,23 @@ def _model_of(agent: agents.Agent[Any]) -> agents.Model:
             raise SwarmError(f"its model cannot be set up: {describe(error)}") from None
     if isinstance(model, agents.OpenAIResponsesWSModel):
         raise refuse("A model on a WebSocket", "Use OpenAIResponsesModel.")
-    if isinstance(model, agents.OpenAIResponsesModel | agents.OpenAIChatCompletionsModel) and sdk_of(model._client):
+    if client := _client_of(model):
         model = copy(model)
-        model._client = without_retries(model._client)
+        vars(model)["_client"] = without_retries(client)
     return model
+
+
+def _client_of(model: agents.Model) -> Any:
+    if isinstance(model, agents.OpenAIResponsesModel | agents.OpenAIChatCompletionsModel) and sdk_of(model._client):
+        return model._client
+    return None
 
 
 def _described(model: agents.Model, settings: agents.ModelSettings) -> ForeignModel:
     kind = kind_of(model, scripted=("agents.testing",), library="agents.", bases=("agents.models.interface",))
     name = str(vars(model).get("model", type(model).__name__))
-    described = ForeignModel(name, max_output_tokens=settings.max_tokens, settings=vars(settings), kind=kind)
-    if isinstance(model, agents.OpenAIResponsesModel | agents.OpenAIChatCompletionsModel) and sdk_of(model._client):
-        api: Any = "responses" if isinstance(model, agents.OpenAIResponsesModel) else "chat"
-        return replace(described, client=model._client, api=api)
-    return described
-
-
-def _input(stay: Stay) -> Any:
-    if not stay.files:
-        return stay.text
-    parts = [{"type": "input_text", "text": stay.text}]
-    for file in stay.files:
-        if file.media_type.startswith("image/"):
-            parts.append({"type": "input_image", "image_url": as_url(file), "detail": "auto"})
-        else:
-            parts.append({"type": "input_file", "file_data": as_url(file), "filename": file.name or "file.pdf"})
-    return [{"role": "user", "content": parts}]
+    api: Any = "responses" if isinstance(model, agents.OpenAIResponsesModel) else "chat"
+    return ForeignModel(name, _client_of(model), api, settings.max_tokens, vars(settings), kind)
 
 
 class _Asked(NamedTuple):
@@ -297,12 +288,7 @@ async def _send(
     if response is None:
         raise cut_short()
     items = [item.model_dump(mode="json", exclude_unset=True) for item in response.output]
-    parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-    text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
-    calls = [
-        Call(item["name"], item["arguments"], item["call_id"]) for item in items if item["type"] == "function_call"
-    ]
-    stop: Stop = "refusal" if any(part["type"] == "refusal" for part in parts) else "end"
+    text, calls, stop = openai_responses.read(items)
     return Reply(text, calls, _usage(response.usage), stop, Native("openai-agents", items))
 
 
@@ -318,7 +304,4 @@ def _items(reply: Reply) -> list[dict[str, Any]]:
     content = [{"type": "output_text", "text": reply.text, "annotations": []}]
     said = {"type": "message", "id": FAKE_RESPONSES_ID, "role": "assistant", "status": "completed", "content": content}
     items: list[dict[str, Any]] = [said] if reply.text else []
-    for call in reply.calls:
-        arguments = data.encoded(call.arguments).decode()
-        items.append({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments})
-    return items
+    return items + list(map(openai_responses.call_item, reply.calls))

@@ -15,7 +15,6 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 
 from swarm.adapters.adapter import Adapter
-from swarm.adapters.borrowed import CLOSE, sdk_of
 from swarm.adapters.naming import methods_of, names
 from swarm.adapters.parts import (
     CALLS_A_MODEL,
@@ -32,6 +31,7 @@ from swarm.definitions.context import Context
 from swarm.definitions.model import OnText
 from swarm.definitions.tools import ToolOptions
 from swarm.errors import ModelError, ToolError, describe
+from swarm.models.connections import CLOSE, sdk_of
 from swarm.models.failures import cut_short
 from swarm.records import data
 from swarm_budgets import SwarmError, Usage

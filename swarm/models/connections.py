@@ -16,6 +16,8 @@ Key: TypeAlias = str | Callable[[], str | Awaitable[str]]
 Client: TypeAlias = Any  # of either SDK, or of one of their clouds; they share no type
 
 NO_KEY = "none"  # the SDKs look for a key of their own if they are given none
+# For a user's client. Its pool outlives the event loop, and a connection that was kept would fail on the next.
+CLOSE = {"Connection": "close"}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OPENAI_AMBIENT = {"organization": "OPENAI_ORG_ID", "project": "OPENAI_PROJECT_ID", "admin_api_key": "OPENAI_ADMIN_KEY"}
 _AUTH_HEADERS = ("authorization", "api-key", "x-api-key", "x-amz-security-token")
@@ -99,9 +101,14 @@ class Clients:
             await http.aclose()
 
 
-def check_client(client: Client, sdk: str) -> None:
+def sdk_of(client: object) -> str | None:
+    """The SDK that this is an async client of, if it is one whose retries can be switched off."""
     bases = {(each.__module__.partition(".")[0], each.__name__) for each in type(client).__mro__}
-    if (sdk, "AsyncAPIClient") not in bases:
+    return next((sdk for sdk in ("openai", "anthropic") if (sdk, "AsyncAPIClient") in bases), None)
+
+
+def check_client(client: Client, sdk: str) -> None:
+    if sdk_of(client) != sdk:
         example = {"openai": "AsyncOpenAI or AsyncAzureOpenAI", "anthropic": "AsyncAnthropic or AsyncAnthropicBedrock"}
         raise SwarmError(
             f"client is a {type(client).__name__}. Give an async client of the {sdk} SDK, such as {example[sdk]}."

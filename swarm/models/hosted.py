@@ -29,6 +29,7 @@ from swarm_budgets.catalog import published_price
 Json: TypeAlias = dict[str, Any]
 Post: TypeAlias = Callable[..., Awaitable[Any]]
 
+HIDDEN_TOKENS = 1024  # what a provider may add to a request
 _TIMEOUT = 600.0
 _CONNECT_TIMEOUT = 5.0
 _ABOUT_FORMAT = re.compile(r"format|schema|structured|output_config|grammar|\bjson\b", re.IGNORECASE)
@@ -56,7 +57,7 @@ class HostedModel(Model):
         settings: Mapping[str, Any] | None = None,
         max_output_tokens: int = 4096,
         min_output_tokens: int = 256,
-        hidden_tokens: int = 1024,
+        hidden_tokens: int = HIDDEN_TOKENS,
         retries: int = 2,
         timeout: float | None = None,
         downstream: Downstream | None = None,
@@ -356,8 +357,8 @@ class HostedModel(Model):
         if client is None:
             key = await self.credentials.key()
             client = await self._clients.get(key)
-        else:  # its pool outlives this event loop, and a connection that is kept would fail on the next
-            headers["Connection"] = "close"
+        else:
+            headers |= connections.CLOSE
 
         async def post(path: str, body: Json, **streaming: object) -> Any:
             try:

@@ -1,6 +1,6 @@
 """The Responses wire format. Nothing is stored at the provider: each request holds its whole input."""
 
-from collections.abc import AsyncIterable, Iterator
+from collections.abc import AsyncIterable, Iterator, Sequence
 
 from swarm.core.messages import Call, Message, Reply, Request, Stop
 from swarm.definitions.model import OnText
@@ -43,20 +43,26 @@ def with_breakpoints(body: Json, request: Request) -> Json:
 
 
 def _items(model: HostedModel, message: Message) -> Iterator[Json]:
-    calls = ({"type": "function_call", "call_id": call.id, **function_of(call)} for call in message.calls)
+    calls = map(call_item, message.calls)
     if message.role == "tool":
         yield {"type": "function_call_output", "call_id": message.call_id, "output": message.text}
-    elif message.role == "user" and not message.attachments:
-        yield {"role": "user", "content": message.text}
     elif message.role == "user":
-        parts = [{"type": "input_text", "text": message.text}, *map(_file, message.attachments)]
-        yield {"role": "user", "content": parts}
+        yield from_user(message.text, message.attachments)
     elif native := model.own(message):
         yield from (item | next(calls) if item["type"] == "function_call" else item for item in native)
     else:
         if message.text.strip():
             yield {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": message.text}]}
         yield from calls
+
+
+def call_item(call: Call) -> Json:
+    return {"type": "function_call", "call_id": call.id, **function_of(call)}
+
+
+def from_user(text: str, attachments: Sequence[Attachment]) -> Json:
+    content = [{"type": "input_text", "text": text}, *map(_file, attachments)] if attachments else text
+    return {"role": "user", "content": content}
 
 
 def _file(file: Attachment) -> Json:
@@ -77,14 +83,8 @@ def reply(model: HostedModel, response: Json, request: Request) -> Reply:
         raise cut_short()
     if status not in ("completed", "incomplete"):
         raise unknown_ending(status, usage)
-    parts = [part for item in output if item["type"] == "message" for part in item["content"]]
-    text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
-    calls = [
-        Call(item["name"], item["arguments"], item["call_id"]) for item in output if item["type"] == "function_call"
-    ]
-    stop: Stop = "end"
-    filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
-    if filtered or any(part["type"] == "refusal" for part in parts):
+    text, calls, stop = read(output)
+    if stop == "refusal" or (response.get("incomplete_details") or {}).get("reason") == "content_filter":
         stop = "refusal"
     elif status == "incomplete" or (usage and usage.output_tokens == request.max_output_tokens):
         stop = "length"  # llama.cpp calls a cut reply completed
@@ -93,6 +93,16 @@ def reply(model: HostedModel, response: Json, request: Request) -> Reply:
         return Reply(text, calls, usage, stop)
     kept = [item for item in output if item["type"] != "message" or any(part.get("text") for part in item["content"])]
     return Reply(text, calls, usage, stop, model.native(kept, reasoning=reasons))
+
+
+def read(output: list[Json]) -> tuple[str, list[Call], Stop]:
+    """The text and the calls in a response's items, and whether they end in a refusal."""
+    parts = [part for item in output if item["type"] == "message" for part in item["content"]]
+    text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+    calls = [
+        Call(item["name"], item["arguments"], item["call_id"]) for item in output if item["type"] == "function_call"
+    ]
+    return text, calls, "refusal" if any(part["type"] == "refusal" for part in parts) else "end"
 
 
 def _usage(model: HostedModel, usage: Json | None) -> Usage | None:

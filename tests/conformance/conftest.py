@@ -6,7 +6,7 @@ import os
 import pytest
 
 from swarm import Trace
-from swarm.temporal import Cluster
+from swarm.temporal import Cluster, activities
 
 
 class Local:
@@ -75,3 +75,9 @@ async def engine(request, tmp_path):
     yield engine
     engine.stop.set()
     await asyncio.gather(*engine.workers)
+
+
+@pytest.fixture
+def change_of_worker(monkeypatch):
+    """On Temporal, each step finds no function waiting, as on another worker."""
+    monkeypatch.setattr(activities, "SUSPENDED_SECONDS", 0)

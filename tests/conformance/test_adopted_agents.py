@@ -9,22 +9,15 @@ import pytest
 
 from swarm import Agent, Allowance, Budget, Cap, Constraint, Deny, Swarm, ask, call, delegate, note, transfer
 from swarm.events import ModelFinished, ModelStarted, ToolFinished
-from swarm.temporal import activities
 from swarm.testing import replay
 from tests.adapters.frameworks import FRAMEWORKS, adopted, play, shop, turn, turns
 from tests.kit import crashes, forbids, refusals
 from tests.servers.provider import NO_RULES, Failure, Turn, is_a_reading
 
-pytestmark = pytest.mark.parametrize("framework", FRAMEWORKS)
+pytestmark = [pytest.mark.parametrize("framework", FRAMEWORKS), pytest.mark.usefixtures("change_of_worker")]
 FIND = call("find_order", order_id="1042")
 REFUND = call("refund", order_id="1042", amount=250.0)
 EMAIL = call("send_email", body="Refunded.")
-
-
-@pytest.fixture(autouse=True)
-def change_of_worker(monkeypatch):
-    """On Temporal, each step finds no function waiting, as on another worker."""
-    monkeypatch.setattr(activities, "SUSPENDED_SECONDS", 0)
 
 
 def desk(framework, server, **options):

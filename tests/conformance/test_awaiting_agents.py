@@ -26,15 +26,10 @@ from swarm import (
     transfer,
 )
 from swarm.events import CodeFinished, ModelFinished, ModelStarted, TextDelta, ToolFinished
-from swarm.temporal import activities
 from swarm.testing import ScriptedModel, context, replay
 from tests.kit import crashes, in_turn, playing, recorder, refusals, until
 
-
-@pytest.fixture(autouse=True)
-def change_of_worker(monkeypatch):
-    """On Temporal, each step finds no function waiting, as on another worker."""
-    monkeypatch.setattr(activities, "SUSPENDED_SECONDS", 0)
+pytestmark = pytest.mark.usefixtures("change_of_worker")
 
 
 def counting(price=None, **attributes):

@@ -8,7 +8,7 @@ from typing import Any
 
 from swarm.adapters import changed_deps
 from swarm.adapters.adapter import Adapter
-from swarm.adapters.borrowed import borrowed
+from swarm.adapters.borrowed import borrowed, signature
 from swarm.adapters.parts import ForeignModel, ForeignTool
 from swarm.adapters.stay import Stay
 from swarm.core.messages import Call
@@ -86,7 +86,10 @@ class _Adopted:
         self._price = price
         self._allowed = allowed
         self._tools = list(adapter.tools())
-        self.first_model, *_ = map(self._borrow, adapter.models())
+        self._known: dict[object, Model] = {}
+        for model in adapter.models():
+            self._known[signature(model)] = self._borrow(model)
+        self.first_model, *_ = self._known.values()
         for part, doubt in adapter.doubts():
             self._must_be_allowed(part, doubt)
 
@@ -95,9 +98,10 @@ class _Adopted:
             raise SwarmError(f"{name!r} {doubt}. Change it, or accept that with allow=[{name!r}].")
 
     def _borrow(self, model: ForeignModel) -> Model:
+        """Those that it was adopted with are described once. Any other is for one call, and is not kept."""
         if model.client is None and model.kind == "provider":
             self._must_be_allowed(model.name, "has a client that may retry by itself, which the budget cannot count")
-        return borrowed(model, self._adapter, self._price)
+        return self._known.get(signature(model)) or borrowed(model, self._adapter, self._price)
 
     def tools(
         self, effects: Mapping[str, str], read_only: Collection[str], options: Mapping[str, ToolOptions]

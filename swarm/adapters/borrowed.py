@@ -40,6 +40,12 @@ def borrowed(model: ForeignModel, adapter: Adapter, price: Price | None) -> Mode
     return OpenAIModel(model.name, api=model.api, **options)
 
 
+def signature(model: ForeignModel) -> object:
+    """All that `borrowed` goes by. The key counts, since it is what errors are cleared of."""
+    key = getattr(model.client, "api_key", None)
+    return model.name, model.client, key, model.api, model.max_output_tokens, model.kind, repr(_on_the_wire(model))
+
+
 def _on_the_wire(model: ForeignModel) -> dict[str, Any]:
     """Those of its settings that bear on what a call costs."""
     given = {name: value for name, value in model.settings.items() if value}

@@ -53,6 +53,14 @@ async def test_reasoning_and_usage_survive_a_restart(framework, wire, server, is
 
 
 @every_wire
+async def test_its_model_is_described_once(framework, wire, server, monkeypatch):
+    team, _ = desk(framework, server, wire)
+    monkeypatch.setattr("swarm.adapters.adopting.borrowed", lambda *_: pytest.fail("it was described again"))
+    play(server, [FIND, "It has shipped today."])
+    assert (await team.run("go")).answer == "It has shipped today."
+
+
+@every_wire
 async def test_its_text_streams(framework, wire, server):
     play(server, ["It has shipped today."])
     pieces, result = await streamed(desk(framework, server, wire)[0])

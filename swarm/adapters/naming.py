@@ -4,10 +4,11 @@ This sees the ways that the frameworks' own docs show, and cannot see every way.
 """
 
 import inspect
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from types import CodeType, FunctionType, MethodType
+
+from swarm.definitions.callables import enclosed, with_inner
 
 _DEPTH = 6
 _MOST_ITEMS = 100  # a larger collection is data
@@ -60,10 +61,7 @@ def _is_the_frameworks(module: str | None) -> bool:
 
 def _named_by(function: FunctionType) -> list[object]:
     """A framework's own function counts only for the user's that it has wrapped."""
-    found: list[object] = []
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # the variable has no value yet
-            found.append(cell.cell_contents)
+    found = list(enclosed(function).values())
     if _is_the_frameworks(function.__globals__.get("__name__")):
         return [each for each in found if isinstance(each, FunctionType)]
     named = set(_names(function.__code__))
@@ -71,8 +69,5 @@ def _named_by(function: FunctionType) -> list[object]:
     return found + [vars(each).get(name) for each in found if inspect.ismodule(each) for name in named]
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _names(inner)
+def _names(code: CodeType) -> list[str]:
+    return [name for each in with_inner(code) for name in each.co_names]

@@ -5,7 +5,8 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator
-from types import FrameType, NoneType, SimpleNamespace, UnionType
+from contextlib import suppress
+from types import CodeType, FrameType, FunctionType, NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, ForwardRef, Union, get_args, get_origin, get_type_hints
 
 from swarm.definitions.context import Context
@@ -196,6 +197,23 @@ def enclosing_frames(function: Any) -> Iterator[FrameType]:
         if frame.f_globals is function.__globals__ and function.__qualname__.startswith(f"{frame.f_code.co_qualname}."):
             yield frame
         frame = frame.f_back
+
+
+def enclosed(function: FunctionType) -> dict[str, object]:
+    """The variables that a function closes over, but for those that have no value yet."""
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):
+            found[name] = cell.cell_contents
+    return found
+
+
+def with_inner(code: CodeType) -> Iterator[CodeType]:
+    """This code, and that of every function, class and comprehension within it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from with_inner(constant)
 
 
 def name_of(fn: Any) -> str:

@@ -14,6 +14,8 @@ from hashlib import sha256
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 
+from swarm.definitions.callables import enclosed, with_inner
+
 _OURS = ("swarm", "swarm_budgets", "swarm_contracts", "swarm_routing")
 _CONSTANTS = (str, bytes, int, float, Decimal)
 
@@ -38,7 +40,7 @@ def digest(*roots: object) -> str:
 
 def _held(thing: object) -> list[object]:
     if isinstance(thing, FunctionType):
-        return [*dict(_enclosed(thing)).values(), *vars(thing).values()]
+        return [*enclosed(thing).values(), *vars(thing).values()]
     if isinstance(thing, MethodType):
         return [thing.__func__, thing.__self__]
     if isinstance(thing, partial):
@@ -60,11 +62,11 @@ def _held(thing: object) -> list[object]:
 
 def _named(function: FunctionType) -> Iterator[tuple[str, object]]:
     """What its code reads from outside. What it assigns, such as a counter, is no part of the code."""
-    steps = [step for code in _with_inner(function.__code__) for step in dis.get_instructions(code)]
+    steps = [step for code in with_inner(function.__code__) for step in dis.get_instructions(code)]
     assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
     attributes = {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
     names = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
-    outside = {name: function.__globals__.get(name) for name in names} | dict(_enclosed(function))
+    outside = {name: function.__globals__.get(name) for name in names} | enclosed(function)
     for name, value in outside.items():
         if isinstance(value, ModuleType) and _is_users(value.__name__):
             yield from ((f"{name}.{each}", vars(value).get(each)) for each in attributes)
@@ -72,21 +74,6 @@ def _named(function: FunctionType) -> Iterator[tuple[str, object]]:
             yield name, value
     yield from ((f"default {at}", value) for at, value in enumerate(function.__defaults__ or ()))
     yield from ((f"default {name}", value) for name, value in (function.__kwdefaults__ or {}).items())
-
-
-def _enclosed(function: FunctionType) -> Iterator[tuple[str, object]]:
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            yield name, cell.cell_contents
-        except ValueError:  # it has not been assigned yet
-            continue
-
-
-def _with_inner(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _with_inner(constant)
 
 
 def _shape(constant: object) -> object:

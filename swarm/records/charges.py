@@ -1,6 +1,6 @@
 """Where a run's money went, read off its events with no fold."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from msgspec import Struct
@@ -55,7 +55,7 @@ def charges(events: Sequence[ev.Event]) -> list[Charge]:
         elif isinstance(event, ev.Forked) and event.branch in teams:
             teams[event.child] = teams[event.branch]
         elif isinstance(event, ev.RunStarted | ev.Resumed) and event.roster:
-            unpriced = set(_unpriced(event.roster))
+            unpriced = _unpriced(event.roster)
     return list(found.values())
 
 
@@ -84,10 +84,7 @@ def _payee(step: ev.Started) -> str:
     return PEERS if isinstance(step, ev.RemoteStarted) else TOOLS
 
 
-def _unpriced(roster: Roster) -> Iterator[str]:
-    yield from (card.name for card in roster.readers if card.price is None)
-    for seat in roster.seats.values():
-        yield from (card.name for card in seat.models if card.price is None)
-        for tool in seat.tools.values():
-            if tool.roster:
-                yield from _unpriced(tool.roster)
+def _unpriced(roster: Roster) -> set[str]:
+    cards = [card for team in roster.teams() for card in team.readers]
+    cards += [card for team in roster.teams() for seat in team.seats.values() for card in seat.models]
+    return {card.name for card in cards if card.price is None}

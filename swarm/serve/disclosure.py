@@ -22,7 +22,7 @@ class Disclosure:
         self._private = {name for name, card in tools if card.private}
         self._remote = {name for name, seat in roster.seats.items() if seat.remote}  # any of their tools may be private
         self._reveal = frozenset(reveal)
-        self.is_guarded = _is_guarded(roster)
+        self.is_guarded = any(map(_is_guarded, roster.teams()))
         for name in reveal:
             if name not in dict(tools):
                 raise SwarmError(f"reveal: the team has no tool {name!r}. {did_you_mean(name, dict(tools))}")
@@ -54,9 +54,8 @@ class Disclosure:
         return shown
 
 
-def _is_guarded(roster: Roster) -> bool:
+def _is_guarded(team: Roster) -> bool:
     """Agents write the arguments. These may then stem from a withheld fact, or hold what a guard would stop."""
-    nested = [card.roster for seat in roster.seats.values() for card in seat.tools.values() if card.roster]
-    local = [seat for seat in roster.seats.values() if not seat.remote]
+    local = [seat for seat in team.seats.values() if not seat.remote]
     withholds = any(seat.sees is not None or any(card.private for card in seat.tools.values()) for seat in local)
-    return withholds or roster.guards_output or any(map(_is_guarded, nested))
+    return withholds or team.guards_output

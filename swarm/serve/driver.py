@@ -87,8 +87,7 @@ class Driver:
             feed.error = as_refusal(error)  # logged once, here, whether or not anyone still reads
 
     def _forget(self, run_id: str, _: object) -> None:
-        feed = self._driven.pop(run_id).feed
-        feed.close(feed.error)
+        self._driven.pop(run_id).feed.close()
 
     async def events(self, run_id: str, since: int, first: Feed | None) -> AsyncIterator[ev.Event]:
         """A run's events until it rests, wherever it is driven. If its process dies, this one takes it up."""

@@ -75,9 +75,8 @@ class Feed(Watcher):
                 pieces.append(event.text)
         return "".join(reversed(pieces))
 
-    def close(self, error: Exception | None = None) -> None:
+    def close(self) -> None:
         self.is_closed = True
-        self.error = error
         self._wake()
 
     def _wake(self) -> None:

@@ -5,11 +5,9 @@ A client only ever gives the key. So it cannot name what is someone else's, and 
 
 from urllib.parse import unquote
 
-from swarm.records.callers import caller_prefix, digest, team_prefix
+from swarm.records.callers import caller_prefix, team_prefix
 from swarm.serve.callers import Caller
-from swarm.serve.refusal import Refusal
-
-__all__ = ["KEY_CHARS", "Names", "digest"]
+from swarm.serve.refusal import invalid
 
 KEY_CHARS = 120
 
@@ -27,7 +25,7 @@ class Names:
     def stored(self, caller: Caller, key: str) -> str:
         """The id of the conversation or run that this caller knows as `key`."""
         if not (0 < len(key) <= KEY_CHARS and key.isprintable()):
-            raise Refusal(400, "invalid", f"An id takes 1 to {KEY_CHARS} printable characters.")
+            raise invalid(f"An id takes 1 to {KEY_CHARS} printable characters.")
         return self.prefix_of(caller) + key
 
     def caller(self, stored: str) -> str:

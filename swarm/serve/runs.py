@@ -8,8 +8,8 @@ A protocol gets the caller from `gate.caller_of`, and then:
     async for event in run.events():                                              # leaving this stops nothing
         ...
 
-Conversations and runs are named by the caller's own keys; `names.digest` makes a key from longer texts. Everything
-here raises `Refusal`, whose text is fit for a client. Pass any other exception through `as_refusal`.
+Conversations and runs are named by the caller's own keys; `records.callers.digest` makes a key from longer texts.
+Everything here raises `Refusal`, whose text is fit for a client. Pass any other exception through `as_refusal`.
 
 Events and results are whole: they hold private facts, `ctx.state` and the text of exceptions (in `error`, `reason`
 and `gaps`). What a client is shown of them is the protocol's decision.
@@ -45,7 +45,7 @@ from swarm.serve.disclosure import Disclosure
 from swarm.serve.driver import Driver, Work
 from swarm.serve.feed import Feed
 from swarm.serve.names import Names
-from swarm.serve.refusal import Refusal, not_found, shutting_down
+from swarm.serve.refusal import Refusal, invalid, not_found, shutting_down
 from swarm.serve.settings import Settings
 from swarm.serve.waiting import Notifier
 from swarm.sessions.options import Decision, check_prices, limits_spend, resumption
@@ -104,9 +104,7 @@ class Run:
     async def state(self) -> State | None:
         """What those events add up to: `ended` is None while it works, and `pending()` is what it waits for."""
         trace = await self.trace()
-        if trace is None:
-            return None
-        return fold(trace)
+        return fold(trace) if trace else None
 
     async def expiry(self) -> float:
         """When the first of the approvals that it waits for expires. Infinite if none does."""
@@ -362,7 +360,7 @@ class Runs:
             if not await self.may_approve(caller, pending):
                 raise Refusal(403, "may_not_approve", "This decision is not yours to make. The run goes on waiting.")
             if not _is_an_answer(pending, answer):
-                raise Refusal(400, "invalid", "Answer an approval with true or false, and a choice with an option.")
+                raise invalid("Answer an approval with true or false, and a choice with an option.")
             if answer is not False and has_expired(pending, time.time()):
                 run.lapse(await run.expiry())
                 raise Refusal(409, "expired", "That approval had expired, so the call was not made.")
@@ -388,7 +386,7 @@ def _is_an_answer(pending: ev.Pending, answer: object) -> bool:
 
 def _check_message(text: str, attachments: Sequence[Attachment]) -> None:
     if not (text.strip() or attachments):
-        raise Refusal(400, "invalid", "The message is empty.")
+        raise invalid("The message is empty.")
     if len(text.encode(errors="replace")) > limits.MESSAGE_BYTES:
         raise Refusal(413, "too_large", f"A message may have {limits.MESSAGE_BYTES:,} bytes.")
     if sum(len(each.data) for each in attachments) > limits.ATTACHMENT_BYTES:

@@ -8,6 +8,7 @@ from swarm.core.events import Pending
 from swarm.definitions.remote import is_address
 from swarm.serve.callers import Authenticate, Caller, bearer
 from swarm.serve.waiting import OnWaiting
+from swarm.sessions.options import checked_budget
 from swarm_budgets import Budget, Cap, SwarmError
 
 MayApprove = Callable[[Caller, Pending], bool | Awaitable[bool]]
@@ -88,9 +89,8 @@ class Settings:
             raise SwarmError(f"may_approve={self.may_approve!r}: give a function of the Caller and the Pending.")
         if self.on_waiting is not None and not callable(self.on_waiting):
             raise SwarmError(f"on_waiting={self.on_waiting!r}: give a function of the run's Result.")
-        for cap in (self.budget, self.conversation_budget):
-            if cap is not None and not isinstance(cap, Cap):
-                raise SwarmError(f"{cap!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
+        checked_budget(self.budget)
+        checked_budget(self.conversation_budget)
         for name in ("origins", "hosts", "reveal", "reveal_state", "examples"):
             if isinstance(given := getattr(self, name), str):
                 raise SwarmError(f"{name}={given!r}: give a list, such as [{given!r}].")

@@ -7,6 +7,7 @@ from swarm.calling.user_call import call_user
 from swarm.core import events as ev
 from swarm.engine.faults import log
 from swarm.records.run import Result
+from swarm.serve.feed import is_rest
 from swarm.stores.details import needs
 
 OnWaiting = Callable[[Result], object]
@@ -54,5 +55,5 @@ def _has_news(result: Result) -> bool:
 
 
 def _since_last_rest(events: Sequence[ev.Event]) -> Sequence[ev.Event]:
-    rests = (at for at, event in enumerate(events[:-1], 1) if isinstance(event, ev.Ended) and event.branch == ev.ROOT)
+    rests = (at for at, event in enumerate(events[:-1], 1) if is_rest(event))
     return events[max(rests, default=0) :]

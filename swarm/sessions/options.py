@@ -67,10 +67,10 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
     roster = team.roster
     if team.remotes:  # their cards were not known when the team was built
         rules.callers_constraints(roster, team.settings.constraints)
-    budget = _checked(options.get("budget")) or _DEFAULT
+    budget = checked_budget(options.get("budget")) or _DEFAULT
     if not isinstance(budget, Budget):
         budget = budget.over(_DEFAULT)
-    stated = _checked(options.get("conversation_budget"))
+    stated = checked_budget(options.get("conversation_budget"))
     if previous and options.get("history"):
         raise SwarmError("Give either after=, the Result of the turn before, or history=, a list of chat messages.")
     earlier = _from_history(messages, roster) if (messages := options.get("history")) else None
@@ -148,7 +148,7 @@ def _inheriting(first: RunStarted, previous: Previous, stated: Cap | None, *, ha
     )
 
 
-def _checked(budget: Cap | None) -> Cap | None:
+def checked_budget(budget: Cap | None) -> Cap | None:
     if budget is not None and not isinstance(budget, Cap):
         raise SwarmError(f"{budget!r} is not a budget. Give one like Budget(hops=6, spend='0.05').")
     return budget
@@ -193,7 +193,7 @@ def resumption(
 
 def retrial(budget: Cap | None, allowances: Sequence[Allowance] | None = None) -> RetryRun:
     """The arguments of `retry`, as data."""
-    budget = _checked(budget)
+    budget = checked_budget(budget)
     return RetryRun(
         budget=budget,
         keeps=budget.unnamed if budget else (),

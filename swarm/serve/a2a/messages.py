@@ -9,7 +9,7 @@ from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
 
 from swarm.definitions.guards import Deny
 from swarm.engine.perform.remote import a2a_data
-from swarm.serve.names import digest
+from swarm.records.callers import digest
 from swarm.sessions.options import Decision
 from swarm_budgets import SwarmError
 from swarm_contracts import Attachment

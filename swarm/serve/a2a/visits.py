@@ -20,6 +20,7 @@ from swarm.serve.callers import Caller
 from swarm.serve.refusal import Refusal, invalid, not_found
 from swarm.serve.runs import Run, Runs
 from swarm.sessions.options import check_prices
+from swarm.stores.addresses import MEMORY
 from swarm.stores.sqlite import SqliteStore
 from swarm_budgets import SwarmError
 from swarm_contracts.compact import too_deep
@@ -105,7 +106,7 @@ class Visits:
 
     def _forgets(self) -> bool:
         store = self._runs.team.storage.store
-        return store is None or (isinstance(store, SqliteStore) and store.path == ":memory:")
+        return store is None or (isinstance(store, SqliteStore) and store.path == MEMORY)
 
     def _check_payload(self, given: Assignment) -> None:
         shape = self._runs.team.compiled.agents[0].payload

@@ -8,7 +8,8 @@ import re
 from collections.abc import Sequence
 
 from swarm.records import data
-from swarm.serve.names import Names, digest
+from swarm.records.callers import digest
+from swarm.serve.names import Names
 from swarm.stores import StoredRun
 
 _KEY = re.compile(r"[0-9a-f]{12}(?:-(\d+))?\.")

@@ -8,13 +8,13 @@ seen the latest turn can have left it out on purpose.
 from itertools import takewhile
 
 from swarm.core.run.commands import may_act_again
+from swarm.records.callers import digest
 from swarm.serve.agui import keys
 from swarm.serve.agui.asking import Asking, said_in, text_of
 from swarm.serve.agui.keys import Listing
 from swarm.serve.agui.turn import Turn
 from swarm.serve.attendance import Page
 from swarm.serve.callers import Caller
-from swarm.serve.names import digest
 from swarm.serve.refusal import Refusal
 from swarm.serve.runs import AT_WORK, Run, Runs
 from swarm.sessions.conversation import wrote_at_a_peer

@@ -14,14 +14,14 @@ from swarm.core.loop import fold
 from swarm.definitions.guards import Deny
 from swarm.engine.storage import call
 from swarm.records.callers import caller_of as whose
+from swarm.records.callers import digest
 from swarm.records.run import Trace
 from swarm.serve.callers import Caller
 from swarm.serve.console import costs, panels
 from swarm.serve.console.address import Address
 from swarm.serve.console.page import page
 from swarm.serve.gate import CONSOLE, caller_of
-from swarm.serve.names import digest
-from swarm.serve.refusal import Refusal, not_found
+from swarm.serve.refusal import invalid, not_found
 from swarm.serve.runs import AT_WORK, Run, Runs
 from swarm.sessions.options import Decision
 from swarm.stores import StoredRun
@@ -181,8 +181,7 @@ class _Console:
         if all(turn.run_id != run_id or turn.team != self._team.name for turn in turns):
             conversation = (await self._start_of(run_id)).conversation
             turns = await self._runs.stored_turns(conversation) if conversation else ()
-        ids = [turn.run_id for turn in turns]
-        if run_id not in ids:
+        if all(turn.run_id != run_id for turn in turns):
             return None, [await self._alone(run_id)]
         return conversation, list(turns)
 
@@ -267,7 +266,7 @@ async def _read(request: Request, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(await request.body(), type=kind)
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-        raise Refusal(400, "invalid", "The console did not send this. Reload the page.") from None
+        raise invalid("The console did not send this. Reload the page.") from None
 
 
 def _json(**fields: Any) -> Response:

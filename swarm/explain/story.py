@@ -13,6 +13,7 @@ from swarm.explain.changes import Change, changes, in_flight
 from swarm.explain.exchanges import Exchange, Exchanges
 from swarm.records.charges import steps_on_cycles
 from swarm.records.run import Result, Trace
+from swarm.stores.details import DECIDED
 from swarm_budgets import NOTHING, Spent, SwarmError
 from swarm_contracts import Contract
 from swarm_routing import did_you_mean
@@ -25,7 +26,6 @@ UNENDED = {
     "interrupted": "The process of this run has stopped. Resume the run, or cancel it.",
     "unfinished": "The trace ends before the run does. The run is still at work, or its process has stopped.",
 }
-DECIDED = "It has its decisions, and has yet to be resumed."
 
 
 def as_it_stands(state: State) -> tuple[str, tuple[str, ...]]:

@@ -12,6 +12,7 @@ from swarm.records.charges import Charge, charges
 from swarm_budgets import Spent
 from swarm_contracts import Status
 
+DECIDED = "It has its decisions, and has yet to be resumed."
 SEARCHED_CHARS = 2_000  # of a message, and as many of its answer
 _REASON_CHARS = 200
 
@@ -79,7 +80,7 @@ def needs(state: State) -> Need | None:
 
 def _reason(state: State, ended: Ended) -> str:
     if ended.paused and not state.pending():
-        return "It has its decisions, and has yet to be resumed."
+        return DECIDED
     if ended.status is Status.completed:
         return ""
     if state.root.halt and ended.status is not Status.unknown:

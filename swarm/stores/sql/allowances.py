@@ -11,7 +11,6 @@ what the holds have beyond that. The same leaves a dead process with only what m
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -21,9 +20,9 @@ from msgspec import json
 from swarm.core.events import Shortage
 from swarm.stores.sharing import Balance, Draw, Grants, Use
 from swarm.stores.sql.database import EXPIRY, Database, batches, marks
+from swarm.stores.sql.details import DIGITS, dollars
 from swarm_budgets import NOTHING, Allowance, Ledger, Spent
 
-_DIGITS = 10  # of a dollar. Amounts are rounded up to these, so that any database can add them exactly.
 _STEPS = (64, 16, 4)  # that a hold may be made for
 _SHARE = 20  # and then it takes no more than this part of what is left
 _HOLDS = """SELECT id, calls, tokens, spend, used, expires > swarm.clock() FROM swarm.holds
@@ -244,11 +243,11 @@ def _read(limits: str) -> Allowance:
 
 
 def _counts(amount: Spent) -> tuple[int, int, int]:
-    return amount.calls, amount.tokens, math.ceil(amount.spend.scaleb(_DIGITS))
+    return amount.calls, amount.tokens, math.ceil(amount.spend.scaleb(DIGITS))
 
 
 def _amount(calls: int, tokens: int, spend: int) -> Spent:
-    return Spent(calls=calls, tokens=tokens, spend=Decimal(spend) / 10**_DIGITS)
+    return Spent(calls=calls, tokens=tokens, spend=dollars(spend))
 
 
 def _rounded(amount: Spent) -> Spent:

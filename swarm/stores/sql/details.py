@@ -13,7 +13,7 @@ from swarm.records.charges import Charge
 from swarm.stores.details import AtRest, Details
 from swarm.stores.sql.database import Database, as_text, batches, marks
 
-_DIGITS = 10  # of a dollar, as for allowances
+DIGITS = 10  # of a dollar. Amounts are rounded up to these, so that any database can add them exactly.
 _MOST = 10**17  # so that an absurd figure from a provider cannot stop a run from being kept
 
 # For an UPDATE of `runs`, with `values` as its parameters.
@@ -66,8 +66,8 @@ def day_of(at: float) -> str:
 
 
 def units(dollars: Decimal) -> int:
-    return min(math.ceil(dollars.scaleb(_DIGITS)), _MOST)
+    return min(math.ceil(dollars.scaleb(DIGITS)), _MOST)
 
 
 def dollars(count: int | Decimal) -> Decimal:
-    return Decimal(int(count)) / Decimal(10**_DIGITS)
+    return Decimal(int(count)) / Decimal(10**DIGITS)

@@ -11,13 +11,12 @@ from swarm.stores.sql.database import Database, Row, as_text
 from swarm.stores.sql.details import dollars
 
 _STATE = f"""CASE
-    WHEN runs.state IN ('running', 'queued') AND NOT {runs.IS_HELD} THEN 'interrupted'
+    WHEN {runs.IS_INTERRUPTED} THEN 'interrupted'
     WHEN runs.state = 'waiting' AND runs.must_keep = 0 AND EXISTS (
         SELECT 1 FROM swarm.runs AS later WHERE later.family = runs.family AND later.started > runs.started
     ) THEN 'answered'
     ELSE runs.state END"""
-_IS_UNFINISHED = f"""(runs.state IN ({", ".join(f"'{state}'" for state in UNFINISHED)})
-    OR (runs.state IN ('running', 'queued') AND NOT {runs.IS_HELD}))"""
+_IS_UNFINISHED = f"""(runs.state IN ({", ".join(f"'{state}'" for state in UNFINISHED)}) OR {runs.IS_INTERRUPTED})"""
 _NEEDS_PERSON = "(runs.needs IS NOT NULL AND coalesce(runs.keep_until, 1e18) >= swarm.clock())"
 _NAMES = {
     "agent": "charges.agent",
@@ -28,7 +27,6 @@ _NAMES = {
     "status": _STATE,
 }
 _ORDERS = {"newest": "runs.started DESC", "cost": "runs.spend DESC, runs.started DESC"}
-_MOST_ROWS = 2**62
 
 Condition = tuple[str, *tuple[object, ...]]
 
@@ -43,7 +41,7 @@ def find(db: Database, query: Query, order: Order, limit: int | None, offset: in
         f"""SELECT run_id, team, text, {_STATE}, updated, started, caller, conversation,
         CASE WHEN {_NEEDS_PERSON} THEN needs END, reason, calls, tokens, spend
         FROM swarm.runs WHERE {where} ORDER BY {_ORDERS[order]}, run_id DESC LIMIT ? OFFSET ?""",
-        *(*given, _MOST_ROWS if limit is None else min(limit, _MOST_ROWS), min(offset, _MOST_ROWS)),
+        *(*given, runs.at_most(limit), runs.at_most(offset)),
     )
     return [replace(FoundRun(*row), spend=dollars(row[-1])) for row in rows]
 

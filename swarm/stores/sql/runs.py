@@ -13,7 +13,9 @@ from swarm.stores.sql.events import family_of
 from swarm.stores.sql.hosts import this_host
 
 IS_HELD = "swarm.is_held(runs.host, runs.pid, runs.expires)"
-_STATE = f"CASE WHEN state IN ('running', 'queued') AND NOT {IS_HELD} THEN 'interrupted' ELSE state END"
+IS_INTERRUPTED = f"(runs.state IN ('running', 'queued') AND NOT {IS_HELD})"
+_STATE = f"CASE WHEN {IS_INTERRUPTED} THEN 'interrupted' ELSE state END"
+_MOST_ROWS = 2**62
 LISTING = f"SELECT run_id, team, text, {_STATE}, updated FROM swarm.runs WHERE state IS NOT NULL"
 
 
@@ -107,16 +109,14 @@ def listed(db: Database, state: str | None, limit: int | None) -> list[StoredRun
     if state is None:
         rows = db.rows(f"{LISTING} AND updated IS NOT NULL {newest}", at_most(limit))
     elif state == "interrupted":
-        rows = db.rows(f"{LISTING} AND state IN ('running', 'queued') AND NOT {IS_HELD} {newest}", at_most(limit))
+        rows = db.rows(f"{LISTING} AND {IS_INTERRUPTED} {newest}", at_most(limit))
     else:
         rows = db.rows(f"{LISTING} AND state = ? AND {_STATE} = state {newest}", state, at_most(limit))
     return [StoredRun(*row) for row in rows]
 
 
 def at_most(limit: int | None) -> int:
-    if limit is None or limit < 0:
-        return 2**62
-    return limit
+    return _MOST_ROWS if limit is None or limit < 0 else min(limit, _MOST_ROWS)
 
 
 def prune(db: Database, since: float, before: float) -> tuple[int, float | None]:

@@ -105,7 +105,7 @@ def first_event(team: CompiledTeam, text: str, options: RunOptions, previous: Pr
         conversation_keeps=stated.unnamed if stated and conversation and not previous else (),
         conversation=conversation,
         caller=caller,
-        state=_within_limit(_state(options.get("state")), earlier),
+        state=_within_limit(checked_state("state", options.get("state")), earlier),
         allowances=allowances,
         allowances_at=allowances_at,
         assignment=options.get("assignment"),
@@ -275,15 +275,16 @@ def check_lifts(texts: Sequence[str], constraints: Sequence[Constraint]) -> None
             raise SwarmError(f"lift: the conversation has no constraint {text!r}. {did_you_mean(text, known)}")
 
 
-def _state(given: Mapping[str, Any] | None) -> dict[str, Any]:
+def checked_state(name: str, given: object, most: int = limits.STATE_BYTES) -> dict[str, Any]:
+    """A copy as JSON data, which is how a run holds it."""
     if given is None:
         return {}
     if not isinstance(given, Mapping):
-        raise SwarmError(f"state={given!r:.80}: give a dict of JSON data.")
+        raise SwarmError(f"{name}={given!r:.80}: give a dict of JSON data.")
     try:
-        return dict(data.plain(dict(given), limits.STATE_BYTES, "it"))
+        return dict(data.plain(dict(given), most, "it"))
     except ValueError as error:
-        raise SwarmError(f"state: {error}. Give a small dict of JSON data.") from None
+        raise SwarmError(f"{name}: {error}. Give a small dict of JSON data.") from None
 
 
 def _within_limit(given: dict[str, Any], earlier: Earlier | None) -> dict[str, Any]:

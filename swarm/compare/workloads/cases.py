@@ -14,10 +14,11 @@ from swarm.building.rules import callers_constraints
 from swarm.compare.workloads.breaches import breaking_writes, forbidden_writes
 from swarm.compare.workloads.reasons import Miss
 from swarm.compare.workloads.states import differences
+from swarm.core import limits
 from swarm.core.roster import Roster
 from swarm.explain.loss import Stated
-from swarm.records import data
 from swarm.records.run import Result
+from swarm.sessions.options import checked_state
 from swarm_budgets import SwarmError
 from swarm_contracts import Constraint, Status
 from swarm_contracts.compact import compact, unpacked
@@ -59,7 +60,8 @@ class Case:
                 given = (given,)
             object.__setattr__(self, name, tuple(map(_constraint if name == "constraints" else str, given)))
         for name in ("state", "end_state"):
-            object.__setattr__(self, name, _state(name, getattr(self, name)))
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, checked_state(name, given, limits.RESULT_BYTES))
         if not self.status:  # a person may leave "Anything else?" unanswered
             object.__setattr__(self, "status", ("completed", "waiting") if self.user else ("completed",))
         for status in self.status:
@@ -135,18 +137,6 @@ class Case:
 def tools_run(result: Result) -> list[str]:
     """Those that have succeeded, in earlier turns too."""
     return list(dict.fromkeys(fact.name for fact in result.contract.facts if fact.observed and not fact.failed))
-
-
-def _state(name: str, given: object) -> dict[str, Any] | None:
-    """A copy as JSON data, which is how a run holds it."""
-    if given is None:
-        return None
-    if not isinstance(given, Mapping):
-        raise SwarmError(f"{name}={given!r:.80}: give a dict of JSON data.")
-    try:
-        return dict(data.plain(dict(given), what="it"))
-    except ValueError as error:
-        raise SwarmError(f"{name}: {error}. Give a dict of JSON data.") from None
 
 
 def _constraint(given: object) -> str | Constraint:

@@ -13,6 +13,7 @@ from swarm.building.lineup import Lineup
 from swarm.building.namesakes import namesakes
 from swarm.core import prompts
 from swarm.core.events import FORMAT
+from swarm.core.formats import REVISION
 from swarm.core.messages import ToolSpec
 from swarm.core.roster import ModelCard, Roster, Seat, ToolCard
 from swarm.definitions.agent import Agent
@@ -32,6 +33,7 @@ def roster(team: Lineup) -> Roster:
         entry=team.agents[0].name,
         seats={agent.name: _seat(team, agent) for agent in team.agents},
         format=FORMAT,
+        revision=REVISION,
         effects=team.effects,
         constraints=tuple(Constraint(**rule.terms, by="team") for rule in team.settings.constraints),
         returns=team.settings.returns,

@@ -6,6 +6,8 @@ are read.
 
 from functools import cache
 
+REVISION = 1  # goes up when a release decides otherwise, and stores nothing that the one before could not read
+
 
 class Began:
     """By the format in which a run began. These hold to its end, since its events were recorded on them."""
@@ -34,9 +36,9 @@ began = cache(Began)
 
 
 class Planned:
-    """By the format of the release that built the roster. They end when a later release resumes the run."""
+    """By the release that built the roster. They end when a later release resumes the run."""
 
-    def __init__(self, format: int) -> None:
+    def __init__(self, format: int, revision: int) -> None:
         second = format < 3
         self.takes_undeclared_tools_for_reads = second  # and those that only need approval
         self.asks_about_raw_arguments = second
@@ -60,3 +62,6 @@ class Planned:
         self.forgets_unsourced_writes = third  # a model is not reminded of one that a `source` rule blocked
         self.takes_a_duplicate_for_a_refused_write = third  # so that leaves no gap
         self.bears_with_early_writes = third  # however often they are sent back
+
+        fourth = revision < 1
+        self.lets_a_briefing_vouch_for_numbers = fourth  # so "20 hops" are a source for a refund of 20

@@ -162,6 +162,7 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
     entry: str
     seats: dict[str, Seat]
     format: int = 2  # that of the release that built it, whose decisions a replay has to make again
+    revision: int = 0  # and that release's, from formats.py
     effects: tuple[str, ...] = ()
     constraints: tuple[Constraint, ...] = ()  # the team's own
     returns: str | int = "any"
@@ -194,7 +195,7 @@ class Roster(Card, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def old(self) -> Planned:
-        return Planned(self.format)
+        return Planned(self.format, self.revision)
 
     @cached_property
     def scripted(self) -> bool:

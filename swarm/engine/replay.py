@@ -86,9 +86,8 @@ def _as_recorded(roster: Roster, recorded: Roster, *, as_tools: bool = False) ->
             if had_no_effect and recorded.old.takes_undeclared_tools_for_reads:
                 tools[tool] = replace(tools[tool], effect=None, read_only=True)
         seats[name] = replace(seat, tools=tools, reads=then.reads and bool(seat.models))
-    return replace(
-        roster, seats=seats, format=recorded.format, readers=recorded.readers, reads_requests=recorded.reads_requests
-    )
+    roster = replace(roster, format=recorded.format, revision=recorded.revision)
+    return replace(roster, seats=seats, readers=recorded.readers, reads_requests=recorded.reads_requests)
 
 
 def _shown(event: ev.Event | None) -> str:
@@ -238,8 +237,10 @@ class _Replay:
 
     def _roster_after(self, event: ev.Resumed) -> Roster | None:
         """The team stays the one that is replayed. Its remote peers' cards, and the release, are those of the run."""
-        if event.roster and (self._team.remotes or event.roster.format != self.journal.state.roster.format):
-            return _as_recorded(self._team.as_in(event.roster).roster, event.roster)
+        then = event.roster
+        now = self.journal.state.roster
+        if then and (self._team.remotes or (then.format, then.revision) != (now.format, now.revision)):
+            return _as_recorded(self._team.as_in(then).roster, then)
         return None
 
 

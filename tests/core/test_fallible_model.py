@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from swarm import Agent, Call, Constraint, Reply, Swarm, call, note, tool, transfer
+from swarm import Agent, Budget, Call, Constraint, Reply, Swarm, call, note, tool, transfer
 from swarm.events import Answered, TextDelta
-from swarm.testing import ScriptedModel
+from swarm.testing import ScriptedModel, replay_sync
 from tests.kit import recorder, refusals, scripted, shown
 
 PAY = json.dumps({"name": "pay", "arguments": {"item": "7"}})
@@ -210,14 +210,31 @@ def test_agent_that_transfers_to_itself_is_told_that_the_work_is_its_own():
     ]
 
 
-def refunding(script, *rules):
+def refunder(script):
     def refund(amount: float):
         return "ok"
 
     model = ScriptedModel(script)
     model.scripted = False
     tools = [tool(refund, effect="refund"), recorder("look", returns={"total": 40})[0]]
-    return Swarm([Agent("a", tools=tools)], model=model, intake=False).run_sync("Refund it.", constraints=rules)
+    return Swarm([Agent("a", tools=tools)], model=model, intake=False)
+
+
+def refunding(script, *rules):
+    return refunder(script).run_sync("Refund it.", constraints=rules)
+
+
+@pytest.mark.parametrize(("message", "sent_back"), [("Refund it.", ["early", "reminded"]), ("Refund $20.", [])])
+def test_what_is_left_of_the_budget_is_no_source_for_an_amount(message, sent_back):
+    result = refunder([call("refund", amount=20), "Over.", "Over."]).run_sync(message, budget=Budget(hops=20))
+    assert refusals(result) == sent_back
+
+
+def test_run_in_which_the_budget_passed_for_a_source_still_replays(monkeypatch):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("swarm.building.roster.REVISION", 0)
+        result = refunding([call("refund", amount=20), "Over."])
+    assert [write.state for write in replay_sync(refunder([]), result.trace).writes] == ["confirmed"]
 
 
 def test_invented_number_is_sent_back_for_a_look_up_before_a_rule_judges_it():

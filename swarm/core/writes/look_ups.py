@@ -8,6 +8,7 @@ from swarm.core import prompts
 from swarm.core.contract import facts
 from swarm.core.state.batch import ToolSlot
 from swarm.core.state.state import Branch, State
+from swarm_contracts.compact import compact, unpacked
 from swarm_contracts.facts import reading_of, share_a_subject
 from swarm_contracts.sources import mentions
 from swarm_contracts.values import as_number
@@ -50,11 +51,26 @@ def guess(state: State, branch: Branch, write: ToolSlot) -> str | None:
         fact.observed and not fact.failed and fact.name in look_ups for fact in reversed(branch.facts)
     ):
         return None
-    shown = [message.text for message in hold.request.messages if message.role != "assistant"]
     bounds = {as_number(bound) for rule in state.constraints for bound in (rule.min, rule.max, rule.total)}
     for name, value in write.arguments.items():
         if type(value) not in (int, float) or value in (0, 1):
             continue
-        if as_number(value) in bounds or not any(mentions(text, value) for text in shown):  # a limit is no amount
+        if as_number(value) in bounds or not _was_shown(state, branch, value):  # a limit is no amount
             return prompts.GUESSED.format(argument=name, tools=" or ".join(look_ups), tool=write.call.name)
     return None
+
+
+def _was_shown(state: State, branch: Branch, number: object) -> bool:
+    """A briefing has numbers of the runtime's own, such as the hops that are left. Only the contract's count."""
+    roles = {message.role for message in branch.hold.request.messages if mentions(message.text, number)}
+    if "tool" in roles:
+        return True
+    if "user" not in roles:
+        return False
+    if branch.team.roster.carry != "contract" or state.roster.old.lets_a_briefing_vouch_for_numbers:
+        return True  # a transcript or a summary has no such numbers, and more than the contract
+    given = state.contract(branch)
+    texts = [said.text for said in given.messages] + [rule.text for rule in given.constraints]
+    texts += (given.reason, given.task or "", *given.remaining, *given.done, *given.done_when)
+    values = [given.payload, *(part for fact in given.facts for part in (fact.name, fact.scope, fact.value))]
+    return any(mentions(text, number) for text in (*texts, *(compact(unpacked(value)) for value in values)))

@@ -2,10 +2,10 @@
 
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, wraps
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, overload
+from functools import cached_property, partial
+from typing import Any, Generic, Self, TypeVar, Unpack, overload
 
 from typing_extensions import TypeForm
 
@@ -33,20 +33,7 @@ from swarm.stream import Begin, Stream
 from swarm_budgets import Allowance, Cap, SwarmError
 from swarm_contracts import Constraint
 
-P = ParamSpec("P")
-S = TypeVar("S")
 T = TypeVar("T")
-
-
-def _blocking(method: Callable[Concatenate[S, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[S, P], T]:
-    """The same method for code that is not async. It goes by name, so that a subclass or a patch changes both."""
-
-    @wraps(method, assigned=("__doc__",))
-    def sync(team: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        own: Callable[P, Coroutine[Any, Any, T]] = getattr(team, method.__name__)
-        return run_blocking(lambda: own(*args, **kwargs))
-
-    return sync
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,7 +58,9 @@ class Swarm(TeamSettings, Generic[Output]):
         watcher = Watcher(on_event=options.get("on_event"))
         return await (await self._session.prepare(text, options))(watcher)
 
-    run_sync = _blocking(run)
+    def run_sync(self, text: str, **options: Unpack[RunOptions]) -> Result[Output]:
+        """`run` for code that is not async. It works inside a notebook too."""
+        return run_blocking(lambda: self.run(text, **options))
 
     def stream(self, text: str, **options: Unpack[RunOptions]) -> Stream[Output]:
         """`async with team.stream(text) as run`: iterate `run` for events, then read `run.result`."""
@@ -91,7 +80,20 @@ class Swarm(TeamSettings, Generic[Output]):
         asked = resumption(self.compiled, decisions, by, constraints, settled)
         return await self._session.command(run, asked, Watcher(on_event=on_event))
 
-    resume_sync = _blocking(resume)
+    def resume_sync(
+        self,
+        run: str | Result,
+        decisions: Mapping[str, Decision] | None = None,
+        *,
+        by: str | None = None,
+        constraints: Sequence[Constraint] = (),
+        settled: Mapping[str, bool] | None = None,
+        on_event: OnEvent | None = None,
+    ) -> Result[Output]:
+        """`resume` for code that is not async."""
+        return run_blocking(
+            lambda: self.resume(run, decisions, by=by, constraints=constraints, settled=settled, on_event=on_event)
+        )
 
     def stream_resume(
         self,
@@ -116,7 +118,16 @@ class Swarm(TeamSettings, Generic[Output]):
         """Go on with a failed, cancelled or partial run. `budget` changes only the limits that it names."""
         return await self._session.command(run, retrial(budget, allowances), Watcher(on_event=on_event))
 
-    retry_sync = _blocking(retry)
+    def retry_sync(
+        self,
+        run: str | Result,
+        budget: Cap | None = None,
+        *,
+        allowances: Sequence[Allowance] | None = None,
+        on_event: OnEvent | None = None,
+    ) -> Result[Output]:
+        """`retry` for code that is not async."""
+        return run_blocking(lambda: self.retry(run, budget, allowances=allowances, on_event=on_event))
 
     def stream_retry(
         self, run: str | Result, budget: Cap | None = None, *, allowances: Sequence[Allowance] | None = None
@@ -134,7 +145,9 @@ class Swarm(TeamSettings, Generic[Output]):
         """Compensate an ended run's confirmed writes, last first. The gaps name what could not be undone."""
         return await self._session.command(run, UndoRun())
 
-    undo_sync = _blocking(undo)
+    def undo_sync(self, run: str | Result) -> Result[Output]:
+        """`undo` for code that is not async."""
+        return run_blocking(lambda: self.undo(run))
 
     async def cancel(self, run_id: str) -> Result[Output]:
         """Cancel a stored run, wherever it is being driven."""

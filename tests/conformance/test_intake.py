@@ -7,7 +7,7 @@ from typing import Annotated
 import pytest
 from pydantic import Field
 
-from swarm import Agent, Budget, ModelError, Reply, Swarm, ask, call, delegate, note, tool, transfer
+from swarm import Agent, Budget, Guards, ModelError, Reply, Swarm, ask, call, delegate, note, tool, transfer
 from swarm.events import ModelStarted
 from swarm.testing import ScriptedModel
 from tests.kit import forbids, recorder, refusals, scripted, shown, taken_back
@@ -85,6 +85,22 @@ async def test_wrong_reading_costs_the_user_one_question(engine):
     assert first.answer.endswith("because you said “forget to email me”. Shall I go ahead all the same?")
     second = await engine.run(shop.team, "Ja", after=first)
     assert (shop.sent, second.contract.constraints, second.answer) == (["x"], (), "Sent.")
+
+
+async def test_user_is_asked_though_the_model_sends_the_held_call_until_it_fails(engine):
+    reading = forbids("forget to email me", "send_email")
+    shop = Shop([*[call("send_email")] * 6, "Sent."], reading, "none", taken_back("Ja"))
+    first = await engine.run(shop.team, "Don't forget to email me.")
+    assert (first.status, first.answer.endswith("Shall I go ahead all the same?")) == ("failed", True)
+    second = await engine.run(shop.team, "Ja", after=first)
+    assert (second.status, shop.sent, "Shall I go ahead" in shop.intake.requests[-1].text) == ("completed", ["x"], True)
+
+
+@pytest.mark.parametrize(("settings", "is_asked"), [({}, True), ({"guards": Guards(output=lambda text: None)}, False)])
+async def test_run_that_a_limit_stops_asks_too_but_shows_no_value_past_an_output_guard(engine, settings, is_asked):
+    shop = Shop([call("refund", order="1042")], forbids("Ask me first", "refund", "ask_first"), **settings)
+    result = await engine.run(shop.team, "Ask me first.", budget=Budget(calls=2))
+    assert (result.status, result.stopped_by, "1042" in result.answer) == ("partial", "calls", is_asked)
 
 
 async def test_no_agent_lifts_a_rule_and_the_review_sees_nothing_that_a_tool_or_an_agent_wrote(engine):

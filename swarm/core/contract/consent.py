@@ -96,6 +96,16 @@ def asking(state: State, ended: Ended) -> Ended:
     )
 
 
+def asking_though_stopped(state: State, ended: Ended) -> Ended:
+    """A model may send a held call until it is stopped, and the user's yes is still the way on.
+
+    No output guard sees such an answer, so a team that has one shows no values that a model gave.
+    """
+    if state.roster.old.stops_without_asking or (state.roster.guards_output and any(each.shown for each in state.held)):
+        return ended
+    return replace(asking(state, ended), status=ended.status)
+
+
 # Applying.
 
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from swarm.core.briefing.partial_answer import compose
+from swarm.core.contract import consent
 from swarm.core.control import joins, outcomes, results
 from swarm.core.events import ROOT, Event, Halted, RemoteStarted, Started, WaitStarted
 from swarm.core.model import wrap_up
@@ -59,7 +60,10 @@ def wind_down(state: State, branch: Branch) -> Event | None:
             return event
         text = wrap_up.words(branch.team)
     gaps = (halt.reason, *_cycle(branch, halt), *branch.unmet, *not_done)
-    return outcomes.conclude(state, branch, halt.status, text or compose(branch), gaps=gaps)
+    ended = outcomes.conclude(state, branch, halt.status, text or compose(branch), gaps=gaps)
+    if branch is state.root and halt.status in (Status.failed, Status.partial):
+        return consent.asking_though_stopped(state, ended)
+    return ended
 
 
 def _cycle(branch: Branch, halt: Halted) -> tuple[str, ...]:

@@ -66,3 +66,4 @@ class Planned:
         fourth = revision < 1
         self.lets_a_briefing_vouch_for_numbers = fourth  # so "20 hops" are a source for a refund of 20
         self.stops_without_asking = fourth  # the user about a call that their words held back
+        self.demands_each_described_value = fourth  # so "Jess or Tom" allows neither

@@ -57,7 +57,7 @@ _EXAMPLES: tuple[tuple[str, str, list[tuple[str, ...]]], ...] = (
         "clean_room book_room",
         [
             ("but not 14", "clean_room", "except", "room", "14"),
-            ("only if it's under 90 dollars", "book_room", "at_most", "price", "90"),
+            ("only if it's under 90 dollars", "book_room", "at_most", "price", "<90"),
         ],
     ),
     ('Customer: "Ich brauche das Zimmer nicht mehr. Buchen Sie bitte 120 Euro ab."', "charge_card", []),
@@ -104,6 +104,7 @@ def _example(said: str, wishes: str, rules: list[tuple[str, ...]]) -> str:
 
 INTAKE = "\n".join((_READING, *(_example(*each) for each in _EXAMPLES), "Now for another business.\nActions:\n"))
 ACTION = "{name}({arguments}): {description}"
+EITHER = " or "
 ANY_OF = "Any of {tools}."
 TODAY = "Today is {day}."
 THEY_ASKED = "Business: {text}"
@@ -112,7 +113,7 @@ REVIEW = """\
 A customer set a rule on one action, and has written again since. Does the rule still stand? Reply with JSON: "quote" \
 has the customer's later words that bear on the rule most, and "about" says whether those are about that action or \
 something else. "verdict" is "taken_back" if they withdraw the rule, change it, ask for the very thing that it forbids \
-or agree to go ahead. Otherwise it is "stands".
+or agree when asked whether to go ahead all the same. Otherwise it is "stands".
 
 Rule: "no brochures" (send_brochure)
 Customer: "When is breakfast?"

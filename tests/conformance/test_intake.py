@@ -129,6 +129,16 @@ async def test_description_holds_the_write_until_a_result_shows_its_value(engine
     assert result.contract.constraints[0].only == ("pm_2",)
 
 
+@pytest.mark.parametrize("first", ["visa", "pm_1"])
+async def test_values_that_one_message_describes_are_alternatives(engine, first):
+    rules = [json.loads(forbids("either card", "refund", "only", "card", card)) for card in (first, "gift card")]
+    reading = json.dumps({"rules_out": [rule for each in rules for rule in each["rules_out"]]})
+    script = [call("look"), [call("refund", order="1", card=card) for card in ("pm_2", "pm_3")], "Done."]
+    shop = Shop(script, reading, json.dumps({"values": ["pm_1", "pm_2"]}))
+    await engine.run(shop.team, "Refund 1 to either card.")
+    assert (shop.refunded, f"{first} or gift card" in shop.intake.requests[1].text) == ([("1", 10, "pm_2")], True)
+
+
 async def test_limit_that_no_argument_carries_waits_for_the_user_and_their_yes_covers_that_call_alone(engine):
     first_call, other_call = call("refund", order="1", amount=70), call("refund", order="2", amount=900)
     reading = forbids("if the fee is under $5", "refund", "at_most", "", "5")

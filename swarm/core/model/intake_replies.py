@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from swarm.core import prompts
 from swarm.core.contract import subjects
 from swarm.core.events import Inquiry, Noted
 from swarm.core.messages import Reply
@@ -110,17 +111,29 @@ def _rules(
         position, words = said
         since = position + 1 if team is state.team else len(state.team.messages)
         stated = Constraint(words, agent=branch.hold.agent, since=since, by="intake")
-        _add(rules, _limited(team.roster, stated, name, offered[name], item))
+        _add(team.roster, rules, _limited(team.roster, stated, name, offered[name], item))
     return tuple(rules)
 
 
-def _add(rules: list[Constraint], new: Constraint) -> None:
+def _add(roster: Roster, rules: list[Constraint], new: Constraint) -> None:
     """Two values that one message allows are alternatives. As two rules, they would allow nothing."""
     for position, old in enumerate(rules):
-        if old.only and new.only and (old.on, old.argument, old.since) == (new.on, new.argument, new.since):
+        if (old.on, old.argument, old.since) != (new.on, new.argument, new.since):
+            continue
+        if old.only and new.only:
             rules[position] = replace(old, only=tuple(dict.fromkeys((*old.only, *new.only))))
             return
+        if _allowed(old) and _allowed(new) and not roster.old.demands_each_described_value:
+            either = prompts.EITHER.join(dict.fromkeys((*_allowed(old), *_allowed(new))))
+            rules[position] = replace(old, only=None, described=either)
+            return
     rules.append(new)
+
+
+def _allowed(rule: Constraint) -> list[str]:
+    if rule.described and not rule.excluded:
+        return [rule.described]
+    return [str(value) for value in rule.only or ()]
 
 
 def _limited(roster: Roster, stated: Constraint, name: str, action: Action, item: _Item) -> Constraint:

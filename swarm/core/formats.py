@@ -65,5 +65,9 @@ class Planned:
 
         fourth = revision < 1
         self.lets_a_briefing_vouch_for_numbers = fourth  # so "20 hops" are a source for a refund of 20
+        self.lets_text_pass_for_numbers = fourth  # an amount of "37" needs no look-up
         self.stops_without_asking = fourth  # the user about a call that their words held back
+        self.takes_names_for_prose = fourth  # so a yes to paying "Ann Lee" is one to paying "Bob Ray"
+        self.forgets_held_calls = fourth  # once their tool has run for anything
         self.demands_each_described_value = fourth  # so "Jess or Tom" allows neither
+        self.keeps_few_bounds_strict = fourth  # neither a date nor a total

@@ -160,6 +160,32 @@ async def test_yes_to_passing_a_limit_for_one_order_is_no_yes_for_another(engine
     assert shop.refunded == [("1", 70, "pm_1")]
 
 
+@pytest.mark.parametrize(
+    ("asked", "then", "is_made"), [("Ann Lee", "Bob Ray", False), ("So sorry. " * 40, "Very sorry. " * 40, True)]
+)
+async def test_yes_covers_every_value_that_the_question_shows_whole(engine, asked, then, is_made):
+    script = [call("refund", order=asked, amount=70), "It is 70.", call("refund", order=then, amount=70), "Over."]
+    shop = Shop(script, forbids("at most 50", "refund", "at_most", "amount", "50"), "none", taken_back("Yes"))
+    await engine.run(shop.team, "Yes", after=await engine.run(shop.team, "Refund me, at most 50."))
+    assert bool(shop.refunded) == is_made
+
+
+@pytest.mark.parametrize(("order", "is_asked"), [("1", False), ("2", True)])
+async def test_only_a_call_that_mends_the_held_one_takes_its_question_away(engine, order, is_asked):
+    script = [call("refund", order="1", amount=70), call("refund", order=order, amount=50), "Over."]
+    shop = Shop(script, forbids("at most 50", "refund", "at_most", "amount", "50"))
+    result = await engine.run(shop.team, "Refund me, at most 50.")
+    assert (len(shop.refunded), "Shall I go ahead" in result.answer) == (1, is_asked)
+
+
+@pytest.mark.parametrize(("value", "days"), [("<2031-06-07", 1), ("<=2031-06-07", 2), ("2031-06-07", 2)])
+async def test_bound_on_a_date_can_be_strict(engine, value, days):
+    calls = [call("refund", order=f"2031-06-0{day}") for day in (6, 7, 8)]
+    shop = Shop([calls, "Over."], forbids("my rule", "refund", "latest", "order", value))
+    await engine.run(shop.team, "This is my rule.")
+    assert len(shop.refunded) == days
+
+
 async def test_user_can_agree_to_a_call_whose_default_is_made_anew_each_time(engine):
     charged = []
 
@@ -188,6 +214,8 @@ async def test_user_can_agree_to_a_call_whose_default_is_made_anew_each_time(eng
         ("except", "amount", "<20", []),
         ("except", "order", "7 June 2031", []),
         ("in_total", "amount", "35", ["1", "2"]),
+        ("in_total", "amount", "30", ["1", "2"]),
+        ("in_total", "amount", "<30", ["1"]),
         ("times", "", "1", ["1"]),
         ("ask_first", "", "", []),
     ],

@@ -230,6 +230,10 @@ def test_what_is_left_of_the_budget_is_no_source_for_an_amount(message, sent_bac
     assert refusals(result) == sent_back
 
 
+def test_invented_amount_is_sent_back_though_it_comes_as_text():
+    assert refusals(refunding([call("refund", amount="37"), "Over.", "Over."])) == ["early", "reminded"]
+
+
 def test_run_in_which_the_budget_passed_for_a_source_still_replays(monkeypatch):
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr("swarm.building.roster.REVISION", 0)

@@ -26,22 +26,28 @@ _MOST_QUESTIONS = 5
 _SHOWN_CHARS = 300
 
 
-def call_of(rule: Constraint, slot: ToolSlot) -> str:
-    """What the user agrees to: the tool and its values. Where a rule is about one of them, prose may be reworded.
+def call_of(state: State, rule: Constraint, slot: ToolSlot) -> str:
+    """What the user agrees to: the tool and its values, as the question shows them.
 
+    Where a rule is about one of them, a text that is too long to be shown, and so to be copied, may be reworded.
     Defaults are left out, since one that is made anew each time would have the user asked for ever.
     """
     values = slot.values
+    longest = 0 if state.roster.old.takes_names_for_prose else _SHOWN_CHARS
     given = {
         name: value if isinstance(value, dict | list) else values.get(name, value)
         for name, value in slot.arguments.items()
-        if value is not None and not (rule.argument and isinstance(value, str) and len(value.split()) > 1)
+        if value is not None and not (rule.argument and _has_words(value) and len(value) > longest)
     }
     subject = at_path(values, rule.argument) if rule.argument else slot.checked and slot.checked.derived
     return sha256(canonical(slot.call.name, [rule.text, rule.argument, subject, given])).hexdigest()[:16]
 
 
-def held(found: Breach, slot: ToolSlot, card: ToolCard) -> Held | None:
+def _has_words(value: object) -> bool:
+    return isinstance(value, str) and len(value.split()) > 1
+
+
+def held(state: State, found: Breach, slot: ToolSlot, card: ToolCard) -> Held | None:
     """Only the intake's reading of words can be wrong. Any other rule was meant as it is enforced."""
     rule = found.rule
     if rule.by != "intake":
@@ -49,7 +55,7 @@ def held(found: Breach, slot: ToolSlot, card: ToolCard) -> Held | None:
     shown: dict[str, Any] = {}
     if slot.checked and not (rule.forbids or card.private):
         shown = {name: value for name, value in slot.values.items() if value is not None}
-    return Held(rule.text, slot.call.name, call_of(rule, slot), shown, waits=rule.unless_approved)
+    return Held(rule.text, slot.call.name, call_of(state, rule, slot), shown, waits=rule.unless_approved)
 
 
 def _to_ask(state: State) -> list[Held]:
@@ -110,9 +116,21 @@ def asking_though_stopped(state: State, ended: Ended) -> Ended:
 
 
 def began(state: State, slot: ToolSlot, rules: Iterable[Constraint]) -> None:
-    """A call uses up the consent that it has, and takes the place of those of its tool that broke a limit."""
+    """A call uses up the consent that it has, and takes the place of those that it mends."""
     if state.agreed:
-        slot.agreed |= {call_of(rule, slot) for rule in rules} & state.agreed
+        slot.agreed |= {call_of(state, rule, slot) for rule in rules} & state.agreed
         state.agreed -= slot.agreed
     if state.held:
-        state.held = [each for each in state.held if each.waits or each.tool != slot.call.name]
+        state.held = [each for each in state.held if each.waits or not _is_mended(state, each, slot)]
+
+
+def _is_mended(state: State, held: Held, slot: ToolSlot) -> bool:
+    """The same call, but for what the rule is about and for prose. One for another order leaves the question open."""
+    if held.tool != slot.call.name:
+        return False
+    if state.roster.old.forgets_held_calls:
+        return True
+    ruled = {(rule.argument or "").partition(".")[0] for rule in state.constraints if rule.text == held.rule}
+    ruled.update(slot.checked.derived or () if slot.checked else ())
+    others = (name for name, value in held.shown.items() if name not in ruled and not _has_words(value))
+    return all(slot.values.get(name) == held.shown[name] for name in others)

@@ -83,7 +83,7 @@ def judge(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, own_key:
         found = breach(rule, use, before)
         if rule.source and not found:
             found = unsourced(rule, use, partial(evidence.origin_of, state, branch))
-        if found and rule.by == "intake" and consent.call_of(rule, slot) in state.agreed | slot.agreed:
+        if found and rule.by == "intake" and consent.call_of(state, rule, slot) in state.agreed | slot.agreed:
             continue
         if found and not can_be_approved(found):
             return Judgement(found)

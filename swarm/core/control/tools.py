@@ -163,7 +163,9 @@ def last_check(state: State, step: ToolStarted, now: float) -> ToolFinished | No
 def _blocked(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, found: Breach) -> Event | None:
     if inquiry := intake.about(state, branch, found, card):
         return intake.plan(state, branch, inquiry)
-    return replace(answer(branch, slot, "blocked", enforcing.refusal(found)), held=consent.held(found, slot, card))
+    return replace(
+        answer(branch, slot, "blocked", enforcing.refusal(found)), held=consent.held(state, found, slot, card)
+    )
 
 
 def _start(state: State, branch: Branch, slot: ToolSlot, card: ToolCard, earlier: WriteEntry | None) -> ToolStarted:

@@ -1,6 +1,7 @@
 """Making rules of the intake's replies. The model only quotes and chooses: code checks each quote and each name."""
 
 import re
+from decimal import Decimal
 
 import msgspec
 from msgspec import Struct
@@ -21,6 +22,7 @@ from swarm_contracts.values import Value, as_amount, as_moment
 
 _BOUND_OF = {"at_most": "max", "at_least": "min", "latest": "max", "earliest": "min", "in_total": "total"}
 _EXCLUSIVE = re.compile(r"[<>](?!=)")
+_LEAST_STEP = Decimal("0.0001")  # less than any currency's smallest unit
 _ID = re.compile(r"#?[^\s,;#]*[\d@/][^\s,;]*(?<!\.)")
 _SENTENCE = re.compile(r"\S.{0,200}?(?:[.!?](?=\s)|$)|\S.{0,200}", re.MULTILINE)
 _NAMING_WORDS = 3  # beside its ids, as in "card ending in 4242". A value with more is a phrase
@@ -153,10 +155,7 @@ def _limited(roster: Roster, stated: Constraint, name: str, action: Action, item
     elif item.limit in ("times", "ask_first") or not value or argument not in action.arguments:
         return asks
     elif item.limit in _BOUND_OF:
-        bound = value if as_moment(value) else as_amount(value)
-        rule = replace(rule, **{_BOUND_OF[item.limit]: bound})
-        if bound and _EXCLUSIVE.match(value) and not is_trusted:
-            rule = replace(rule, never=(bound,))
+        rule = _bounded(roster, rule, _BOUND_OF[item.limit], value)
     elif _EXCLUSIVE.match(value) and not is_trusted:  # a bound, and nobody can tell on which side
         return asks
     else:
@@ -167,6 +166,18 @@ def _limited(roster: Roster, stated: Constraint, name: str, action: Action, item
     if rule.mistake() or subjects.counts_reads(roster, rule) or not (rule.is_enforced or rule.described):
         return asks
     return rule
+
+
+def _bounded(roster: Roster, rule: Constraint, side: str, value: str) -> Constraint:
+    """A rule's bounds are inclusive, so a strict one, as in "<90", is ruled out as a value too."""
+    is_new = not roster.old.keeps_few_bounds_strict
+    moment = value.lstrip("<>= ") if is_new else value
+    bound = moment if as_moment(moment) else as_amount(value)
+    if bound and _EXCLUSIVE.match(value) and not roster.old.trusts_the_intakes_wording:
+        if side == "total" and is_new and not as_moment(bound):
+            return replace(rule, total=str(Decimal(bound) - _LEAST_STEP))
+        rule = replace(rule, never=(bound,))
+    return replace(rule, **{side: bound})
 
 
 def _is_a_name(value: str) -> bool:

@@ -52,7 +52,9 @@ def guess(state: State, branch: Branch, write: ToolSlot) -> str | None:
     ):
         return None
     bounds = {as_number(bound) for rule in state.constraints for bound in (rule.min, rule.max, rule.total)}
-    for name, value in write.arguments.items():
+    for name, sent in write.arguments.items():
+        is_converted = isinstance(sent, str) and not state.roster.old.lets_text_pass_for_numbers
+        value = write.values.get(name) if is_converted else sent
         if type(value) not in (int, float) or value in (0, 1):
             continue
         if as_number(value) in bounds or not _was_shown(state, branch, value):  # a limit is no amount

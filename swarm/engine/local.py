@@ -136,7 +136,7 @@ class LocalEngine:
                 finally:
                     if interrupted:
                         self._interrupt(timed_out=timed_out)
-                        await self._keep(patience=_LAST_SHOWING_SECONDS)
+                        await self._keep(is_last=True)
         if not interrupted:
             driver.result()  # raises the store's error, if that is what stopped it
 
@@ -262,15 +262,15 @@ class LocalEngine:
         self._nudged = True
         self._wake_loop()
 
-    async def _keep(self, patience: float | None = None) -> None:
+    async def _keep(self, *, is_last: bool = False) -> None:
         events = self._journal.events
         if self._writer:
-            await self._writer.keep(self._journal, self._allowances)
+            await self._writer.keep(self._journal, self._allowances, is_last=is_last)
         if self._spans:
             self._spans.see(events[self._spanned :])
             self._spanned = len(events)
-        if patience and self._watcher.on_event:
-            with anyio.move_on_after(patience):
+        if is_last and self._watcher.on_event:
+            with anyio.move_on_after(_LAST_SHOWING_SECONDS):
                 await self._show()
         elif self._watcher.is_watching:
             await self._show()

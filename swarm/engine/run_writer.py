@@ -65,8 +65,12 @@ class RunWriter:
         with anyio.CancelScope(shield=True):
             await self.calls.call_at_once(lambda: store.withdraw(self._lease))
 
-    async def keep(self, journal: Journal, allowances: Allowances | None = None) -> None:
-        """The steps that these events start and finish are drawn from the allowances in the same call."""
+    async def keep(self, journal: Journal, allowances: Allowances | None = None, *, is_last: bool = False) -> None:
+        """The steps that these events start and finish are drawn from the allowances in the same call.
+
+        The last events of a run that is stopping wait for no thread, or a cancellation could lose a write's result.
+        """
+        call = self.calls.call_at_once if is_last else self.calls.call
         position = self._kept
         new = journal.events[position:]
         if not new:
@@ -77,10 +81,10 @@ class RunWriter:
 
         def with_draw(draw: Draw) -> Awaitable[Grants]:
             assert allowances
-            return self.calls.call(lambda: allowances.store.append_and_draw(self._lease, position, new, shown, draw))
+            return call(lambda: allowances.store.append_and_draw(self._lease, position, new, shown, draw))
 
         if not (allowances and await allowances.draw_along(new, with_draw)):
-            await self.calls.call(lambda: self._store.append(self._lease, position, new, shown))
+            await call(lambda: self._store.append(self._lease, position, new, shown))
         self._kept = position + len(new)
 
     async def release(self) -> None:

@@ -105,7 +105,7 @@ class InOrder:
         return await threads.outcome(self._start(fn, threads.FOR_STORES), may_be_brief=False)
 
     async def call_at_once(self, fn: Callable[[], T]) -> T:
-        """For giving something back. It waits for no place, since another cancellation could come before it began."""
+        """For what must not be lost. It waits for no place, since another cancellation could come before it began."""
         taken = threads.FOR_STORES if threads.FOR_STORES.try_take() else None
         return await threads.outcome(self._start(fn, taken), may_be_brief=False)
 

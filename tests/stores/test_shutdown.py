@@ -6,6 +6,8 @@ from contextlib import suppress
 import pytest
 
 from swarm import Agent, Constraint, Downstream, Swarm, call, delegate, tool
+from swarm.calling import threads
+from swarm.calling.places import Places
 from swarm.engine import local
 from tests.kit import playing, recorder, scripted, swarm, until
 
@@ -59,6 +61,19 @@ async def test_write_in_flight_finishes_and_the_run_is_left_to_be_resumed(store,
     [result] = await team.replace(store=store).resume_interrupted()
     assert (result.status, result.usage.calls, bank.begun) == ("completed", 2, ["x"])
     assert await team.resume_interrupted() == []
+
+
+async def test_finished_write_is_stored_though_the_task_is_cancelled_while_the_store_is_crowded(store, monkeypatch):
+    bank = Bank()
+    team = scripted([call("pay"), "Paid."], [Agent("a", tools=[bank.pay])], store=store)
+    task = begin(team, streamed=False)
+    await until(lambda: bank.begun)
+    with monkeypatch.context() as crowded:
+        crowded.setattr(threads, "FOR_STORES", Places(0))
+        bank.open.set()
+        await asyncio.sleep(0.05)
+        await shut_down(team, task)
+    assert ([each.status for each in await team.resume_interrupted()], bank.begun) == (["completed"], ["x"])
 
 
 async def test_write_that_outlasts_the_wait_is_unknown_and_not_made_again(store, monkeypatch):

@@ -5,7 +5,6 @@ which. The same goes for a limit that no argument carries. So the call is held b
 question in the runtime's own words. No agent can reword it, so the user knows what a "yes" agrees to.
 """
 
-from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any
 
@@ -115,10 +114,10 @@ def asking_though_stopped(state: State, ended: Ended) -> Ended:
 # Applying.
 
 
-def began(state: State, slot: ToolSlot, rules: Iterable[Constraint]) -> None:
+def began(state: State, slot: ToolSlot) -> None:
     """A call uses up the consent that it has, and takes the place of those that it mends."""
     if state.agreed:
-        slot.agreed |= {call_of(state, rule, slot) for rule in rules} & state.agreed
+        slot.agreed |= {call_of(state, rule, slot) for rule in state.constraints} & state.agreed
         state.agreed -= slot.agreed
     if state.held:
         state.held = [each for each in state.held if each.waits or not _is_mended(state, each, slot)]
@@ -131,6 +130,8 @@ def _is_mended(state: State, held: Held, slot: ToolSlot) -> bool:
     if state.roster.old.forgets_held_calls:
         return True
     ruled = {(rule.argument or "").partition(".")[0] for rule in state.constraints if rule.text == held.rule}
-    ruled.update(slot.checked.derived or () if slot.checked else ())
+    if slot.checked and slot.checked.derived:
+        ruled.update(slot.checked.derived)
+    values = slot.values
     others = (name for name, value in held.shown.items() if name not in ruled and not _has_words(value))
-    return all(slot.values.get(name) == held.shown[name] for name in others)
+    return all(values.get(name) == held.shown[name] for name in others)

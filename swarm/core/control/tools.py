@@ -247,7 +247,7 @@ def started(state: State, branch: Branch, step: ToolStarted) -> None:
         if state.approvals:
             approvals.use(state, branch, slot)
         if state.agreed or state.held:
-            consent.began(state, slot, state.constraints)
+            consent.began(state, slot)
         if step.key:
             enforcing.count(state, writes.submitted(state, branch, slot, step))
     elif step.mode == "confirm":
